@@ -1,0 +1,94 @@
+#include "runtime_rt2/base/file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+#include <random>
+#include <system_error>
+#include <utility>
+
+#include "runtime_rt2/base/error.h"
+
+namespace rt2 {
+namespace {
+
+[[noreturn]] void Fail(std::string_view action, const std::string& path, int cause) {
+  const bool full = cause == ENOSPC || cause == EDQUOT;
+  throw Error(Code::kIo, "cannot {} '{}': {}{}", action, path,
+              std::generic_category().message(cause),
+              full ? "; free some space or write to another disk" : "");
+}
+
+struct CloseOnExit {
+  int descriptor;
+  ~CloseOnExit() { close(descriptor); }
+};
+
+}  // namespace
+
+MappedFile::MappedFile(const std::string& path) {
+  // Without O_NONBLOCK, opening a pipe would wait for a writer.
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) Fail("read", path, errno);
+  const CloseOnExit closer{descriptor};
+  struct stat status = {};
+  if (fstat(descriptor, &status) != 0) Fail("read", path, errno);
+  if (S_ISDIR(status.st_mode)) Fail("read", path, EISDIR);
+  if (!S_ISREG(status.st_mode)) {
+    throw Error(Code::kIo, "cannot read '{}': it is not a regular file; copy it to one", path);
+  }
+  const auto size = static_cast<size_t>(status.st_size);
+  if (size == 0) return;
+  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+  if (address == MAP_FAILED) Fail("map", path, errno);
+  bytes_ = {static_cast<const std::byte*>(address), size};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+}
+
+AtomicFile::AtomicFile(std::string path, unsigned mode) : path_(std::move(path)) {
+  const std::filesystem::path folder = std::filesystem::path(path_).parent_path();
+  std::error_code problem;
+  if (!folder.empty()) std::filesystem::create_directories(folder, problem);
+  if (problem) Fail("create the folder of", path_, problem.value());
+  // Process ids repeat across containers that share a folder, so the name is random.
+  std::random_device random;
+  temporary_ = folder / Text(".{:08x}{:08x}.partial", random(), random());
+  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  if (descriptor_ < 0) Fail("write", path_, errno);
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor_ >= 0) close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void AtomicFile::Write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) Fail("write", path_, errno);
+    if (written > 0) bytes = bytes.subspan(static_cast<size_t>(written));
+  }
+}
+
+void AtomicFile::Commit() {
+  // Network file systems report a full disk only when the file is closed.
+  if (close(std::exchange(descriptor_, -1)) != 0) Fail("write", path_, errno);
+  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) Fail("replace", path_, errno);
+  temporary_.clear();
+}
+
+void WriteFileAtomically(const std::string& path, std::string_view contents) {
+  AtomicFile file(path);
+  file.Write(contents);
+  file.Commit();
+}
+
+}  // namespace rt2

@@ -1,0 +1,49 @@
+// Whole-file input and output. Every failure is an Error(kIo) that names the file and the cause.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace rt2 {
+
+// A regular file, mapped read-only. It stays readable after the file is replaced or unlinked.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::string& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::span<const std::byte> bytes() const { return bytes_; }
+  std::string_view text() const {
+    return {reinterpret_cast<const char*>(bytes_.data()), bytes_.size()};
+  }
+
+ private:
+  std::span<const std::byte> bytes_;
+};
+
+// Writes beside `path` and renames on Commit, so that readers see the old file or the whole new
+// one. Without Commit nothing is left behind. Missing folders are created.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::string path, unsigned mode = 0666);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void Write(std::span<const std::byte> bytes);
+  void Write(std::string_view text) { Write(std::as_bytes(std::span(text))); }
+  void Commit();
+
+ private:
+  std::string path_;
+  std::string temporary_;  // Empty once committed.
+  int descriptor_ = -1;
+};
+
+void WriteFileAtomically(const std::string& path, std::string_view contents);
+
+}  // namespace rt2
