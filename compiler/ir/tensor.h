@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "compiler/ir/format.h"
+#include "runtime_rt2/base/data_type.h"
+
+namespace ge {
+
+using rt2::DataType;
+
+// Throws if a size is negative or the product overflows.
+int64_t ElementCount(std::span<const int64_t> shape);
+
+// An immutable constant in row-major order. Copies share the bytes, which may be a view of a mapped
+// model file and need not be aligned.
+class Tensor {
+ public:
+  Tensor() = default;
+  // `owner` keeps `bytes` alive. Throws if their count does not fit the type and shape.
+  Tensor(DataType dtype, std::vector<int64_t> shape, std::span<const std::byte> bytes,
+         std::shared_ptr<const void> owner);
+  Tensor(DataType dtype, std::vector<int64_t> shape, std::vector<std::byte> bytes);
+
+  // Both convert to `dtype` as a cast does.
+  static Tensor FromInts(DataType dtype, std::vector<int64_t> shape,
+                         std::span<const int64_t> values);
+  static Tensor FromFloats(DataType dtype, std::vector<int64_t> shape,
+                           std::span<const double> values);
+
+  DataType dtype() const { return dtype_; }
+  const std::vector<int64_t>& shape() const { return shape_; }
+  Format format() const { return format_; }
+  int64_t count() const { return ElementCount(shape_); }
+  size_t byte_size() const { return bytes_.size(); }
+  // Equal for tensors that share their bytes. Asking is no read.
+  const void* identity() const { return bytes_.data(); }
+
+  // These look at the values, and so tell this thread's ConstantReadObserver.
+  std::span<const std::byte> bytes() const;
+  std::vector<int64_t> ToInts() const;
+  std::vector<double> ToFloats() const;
+  Tensor Aligned() const;                      // To its element size; copies only if it must.
+  bool operator==(const Tensor& other) const;  // Bit for bit.
+
+  Tensor Reshaped(std::vector<int64_t> shape) const;
+  Tensor WithFormat(Format format) const;
+
+ private:
+  DataType dtype_ = DataType::kUndefined;
+  Format format_ = Format::kNd;
+  std::vector<int64_t> shape_;
+  std::span<const std::byte> bytes_;
+  std::shared_ptr<const void> owner_;
+};
+
+// While one lives, it hears of every constant whose values its thread looks at. Observers nest, and
+// all of them hear. This is how the cache learns which weights a pass depended on.
+class ConstantReadObserver {
+ public:
+  ConstantReadObserver();
+  ConstantReadObserver(const ConstantReadObserver&) = delete;
+  ConstantReadObserver& operator=(const ConstantReadObserver&) = delete;
+  virtual ~ConstantReadObserver();
+
+ private:
+  friend class Tensor;
+  virtual void OnRead(const Tensor& tensor) = 0;  // Must not read the values itself.
+
+  ConstantReadObserver* outer_;
+};
+
+}  // namespace ge
