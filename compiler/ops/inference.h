@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "compiler/ops/op_call.h"
+
+namespace ge {
+
+// What a shape rule reads and writes. Its results reach the node only if it returns.
+class Inference final : public OpCall {
+ public:
+  explicit Inference(Node& node);
+
+  // `elements` are the contents, where the rule can follow them (see Value::elements).
+  void SetOutput(size_t port, DataType dtype, std::optional<Dims> dims,
+                 std::optional<Dims> elements = std::nullopt);
+  // A size that depends on data; the node's step binds it.
+  Expr NewSize();
+
+  Dims ReadInts(size_t port) override;
+  void AddCheck(Check check) override { facts_.checks.push_back(std::move(check)); }
+
+ private:
+  friend void InferNode(Node& node);
+  void InferByExpanding();
+  void Commit();
+
+  std::vector<TensorType> types_;
+  std::vector<std::optional<Dims>> elements_;
+  NodeFacts facts_;
+};
+
+// Sets the node's output types and facts from its inputs, or throws and changes nothing. Data nodes
+// keep their types, and so do nodes with a true attribute kShapeLocked.
+void InferNode(Node& node);
+inline constexpr std::string_view kShapeLocked = "_out_shape_locked";
+
+enum class OnError : uint8_t {
+  kThrow,  // But for NotYetKnown.
+  kSkip,
+};
+
+// InferNode; a node whose error is passed over is left with outputs of unknown type. False if so.
+bool TryInferNode(Node& node, OnError on_error);
+
+// In topological order. The rules of If and Loop infer their subgraphs.
+void InferGraph(Graph& graph, OnError on_error = OnError::kThrow);
+
+// The symbol for an open size of a model's input.
+Expr InputSize(std::string_view input_name, size_t axis, Bounds bounds = kSizeBounds);
+
+}  // namespace ge
