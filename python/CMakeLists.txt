@@ -1,0 +1,44 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+
+# Debian's pybind11 2.10 corrupts NumPy 2 arrays, so take the one that this interpreter has.
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c "import pybind11; print(pybind11.get_cmake_dir())"
+  OUTPUT_VARIABLE pybind11_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(pybind11 3 CONFIG QUIET HINTS ${pybind11_folder})
+if(NOT pybind11_FOUND)
+  message(FATAL_ERROR "pybind11 3 is missing: ${Python_EXECUTABLE} -m pip install 'pybind11>=3'")
+endif()
+
+# Builds ge.<name> from the sources in `folder`. Python's own symbols are left undefined: they come
+# from the process, which must never hold a second libpython.
+function(omkit_add_python_module name folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  if(NOT sources)
+    return()
+  endif()
+  Python_add_library(${name} MODULE WITH_SOABI ${sources})
+  target_link_libraries(${name} PRIVATE pybind11::headers ${ARGN})
+  set_target_properties(${name} PROPERTIES
+    CXX_VISIBILITY_PRESET hidden
+    INSTALL_RPATH $ORIGIN/lib
+    LIBRARY_OUTPUT_DIRECTORY ${OMKIT_PACKAGE_DIR})
+endfunction()
+
+omkit_add_python_module(_bridge bridge ge_compiler)
+omkit_add_python_module(_rt2 rt2 rt2)
+
+# Links, so that an edit to the package needs no build.
+file(MAKE_DIRECTORY ${OMKIT_PACKAGE_DIR})
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ge ge/*)
+list(REMOVE_ITEM entries __pycache__)
+foreach(entry ${entries})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ge/${entry} ${OMKIT_PACKAGE_DIR}/${entry} SYMBOLIC)
+endforeach()
+
+file(CONFIGURE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/pyatc CONTENT [[#!@Python_EXECUTABLE@
+from ge.pyatc import main
+
+main()
+]] @ONLY)
+file(CHMOD ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/pyatc PERMISSIONS
+  OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)

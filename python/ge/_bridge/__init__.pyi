@@ -1,0 +1,1 @@
+"""The native layer. Only the ge package uses it."""
