@@ -1,0 +1,20 @@
+// Finds plug-ins without starting Python.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "compiler/plugins/plugin_host.h"
+
+namespace ge {
+
+// The plug-ins on `search_path` (--py_op_path or --py_pass_path), then those on the variable of
+// that kind (ASCEND_CUSTOM_OPP_PATH or ASCEND_GE_PY_PASS_PATH), each once and with an absolute
+// path. Throws for an entry that is missing or not Python, but for those of ASCEND_CUSTOM_OPP_PATH,
+// which also lists native packages.
+//
+// If the program that calls the compiler is Python and has itself registered something of that
+// kind, a last plug-in with an empty path stands for it. Nothing about that one may be cached.
+std::vector<Plugin> DiscoverPlugins(Plugin::Kind kind, std::string_view search_path);
+
+}  // namespace ge

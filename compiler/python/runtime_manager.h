@@ -1,0 +1,34 @@
+// The one way into Python, for every entry point. It is thread-safe, and needs no GIL.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace ge {
+
+class PassContext;
+
+class GePythonRuntimeManager {
+ public:
+  // Attaches to the interpreter that runs in this process, or else starts the one that FindPython
+  // finds. Throws Error(kNoPython), which says what to install. Only the first success costs time.
+  static void EnsureReady();
+
+  // Whether this process runs an interpreter, ours or its own. Starts nothing.
+  static bool InterpreterIsRunning();
+  // Whether EnsureReady started it. If not, what it read earlier and its hash seed are unknown.
+  static bool OwnsInterpreter();
+
+  // EnsureReady, then module.function(*arguments) with each argument as bytes, after the context if
+  // there is one. The function returns None, bytes or a list of bytes. If it raises, this throws
+  // Error(kPluginFailed) with the traceback.
+  static std::vector<std::string> Call(const std::string& module, const std::string& function,
+                                       const std::vector<std::string>& arguments = {},
+                                       PassContext* context = nullptr);
+
+  // Finalises the interpreter if it is ours, which runs its exit handlers and flushes its output.
+  // It cannot start again, as NumPy would not survive that. This also runs when the process exits.
+  static void ShutdownProcess();
+};
+
+}  // namespace ge
