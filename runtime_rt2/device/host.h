@@ -1,0 +1,31 @@
+// Facts about the machine and the process.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace rt2 {
+
+// The CPUs that this process may use, by its affinity mask and its container's quota.
+int AvailableCpus();
+
+// The bytes of memory and swap of the machine, or the container's limit if that is less.
+uint64_t AvailableMemory();
+
+// Never 0, and greater in the child after each fork.
+uint64_t ProcessGeneration();
+
+// A lock that is free in the child after fork, whoever held it in the parent. It cannot block.
+class ForkSafeLock {
+ public:
+  bool try_lock() {
+    const uint64_t generation = ProcessGeneration();
+    return held_in_.exchange(generation, std::memory_order_acquire) != generation;
+  }
+  void unlock() { held_in_.store(0, std::memory_order_release); }
+
+ private:
+  std::atomic<uint64_t> held_in_{0};
+};
+
+}  // namespace rt2
