@@ -1,0 +1,49 @@
+// Constants in a core graph.
+//
+// A small constant is folded to a Const at once. A large one stays as the nodes that compute it,
+// and is computed while the file is written, so that changed weights are never all in memory. To
+// transpose, scale or join weights, a rewrite just adds the ordinary nodes.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+
+namespace ge {
+
+// A Const, or the result of nodes that will be computed at compile time. Its shape is static.
+bool IsConstant(const Value& value);
+
+// Equal for constants that are known to be equal, in any graph of one model.
+std::string ConstantKey(const Value& value);
+
+// The nodes that compute a constant, producers first.
+std::vector<const Node*> ConstantRecipe(const Value& value);
+
+// Gives the constants of one model their keys.
+class ConstantTable {
+ public:
+  // `node` is a Const, or reads only constants. Returns a number that equal nodes share.
+  int64_t Mark(Node& node);
+  static void Unmark(Attrs& attrs);
+
+ private:
+  int64_t NumberOf(const Tensor& tensor);
+  int64_t NumberOf(const Node& node);
+
+  struct Entry {
+    Tensor tensor;
+    int64_t number;
+  };
+
+  int64_t next_number_ = 0;
+  std::unordered_map<size_t, Entry> first_by_sample_;
+  std::unordered_map<size_t, std::vector<Entry>> others_by_content_;
+  std::map<std::string, int64_t> recipes_;
+};
+
+}  // namespace ge

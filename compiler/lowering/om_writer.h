@@ -1,0 +1,28 @@
+// The back end's entry point: from a graph to the bytes of an OM file.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+#include "compiler/lowering/options.h"
+#include "runtime_rt2/format/container.h"
+
+namespace ge {
+
+struct OmSummary {
+  size_t steps = 0;  // Where sizes are open, those of the usual case.
+  uint64_t plan_bytes = 0;
+  uint64_t weight_bytes = 0;
+};
+
+// `graph` is verified and its inputs are typed; the bounds of their symbols are the ranges that the
+// model accepts. All other types are inferred anew. Weights are computed and handed to `sink` one
+// at a time. The bytes depend on nothing but the arguments.
+OmSummary WriteOm(const Graph& graph, const LoweringOptions& options,
+                  const rt2::OmStream::Sink& sink);
+
+std::vector<std::byte> OmBytes(const Graph& graph, const LoweringOptions& options = {});
+
+}  // namespace ge

@@ -1,0 +1,123 @@
+// What the lowering of one core op sees and does: it takes views of its inputs, places its outputs,
+// and adds steps.
+//
+//   void LowerSoftmax(OpLowering& op) {
+//     const View x = op.DenseInput(0);
+//     op.AddStep(fb::CreateSoftmax(op.tables()), {x}, {op.Output(0)});
+//   }
+//   const OpLowerings kLowerings({{"SoftmaxV2", LowerSoftmax}});
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+#include "compiler/lowering/chain.h"
+#include "compiler/lowering/options.h"
+#include "compiler/lowering/view.h"
+#include "runtime_rt2/format/plan_generated.h"
+
+namespace ge {
+
+namespace fb = rt2::fb;
+
+class GraphEmitter;
+
+// Says whether a step can work with a view that is not dense.
+using ViewTest = std::function<bool(const View&)>;
+inline bool AnyView(const View&) { return true; }
+
+// A weight that is made from constants while the file is written.
+struct WeightSpec {
+  std::vector<const Value*> sources;  // Each IsConstant, or is null.
+  // Tells apart the weights of the same sources: it names the layout, and all that `pack` captures.
+  std::string layout;
+  DataType dtype = DataType::kUndefined;
+  Ints shape;
+  // Gets the sources' values (aligned; of undefined type for a null), and zeroed, aligned memory.
+  std::function<void(std::span<const Tensor> sources, std::span<std::byte> packed)> pack;
+};
+
+class OpLowering {
+ public:
+  OpLowering(GraphEmitter& emitter, const Node& node, const Chain* epilogue = nullptr)
+      : emitter_(emitter), node_(node), epilogue_(epilogue) {}
+
+  const Node& node() const { return node_; }
+  const LoweringOptions& options() const;
+
+  // As the value lies, with any strides. An absent input gives an absent view. A constant takes
+  // room in the file only if a step reads its view.
+  View Input(size_t port);
+  View ViewOf(const Value& value);
+  // Dense in that order, or else such that `also` accepts it. It is copied only if it must be.
+  View DenseInput(size_t port, const AxisOrder& order = {}, const ViewTest& also = {});
+  View Dense(const View& view, const AxisOrder& order = {});
+  View Reshaped(const View& view, const Dims& dims);  // Copies only if it must.
+  View Weight(WeightSpec spec);
+
+  // Memory for an output, which overlaps no input: dense in that order, or else a view that `also`
+  // accepts, such as its part of a later Concat.
+  View Output(size_t port, const AxisOrder& order = {}, const ViewTest& also = {});
+  // For an output that is a view of an input or of a temporary.
+  void SetOutput(size_t port, View view);
+  View Temporary(DataType dtype, Dims dims, const AxisOrder& order = {});
+
+  // For an op that asked for it: the element-wise chain that alone reads its one output and has
+  // that output's dims, or null. All that the chain reads is ready, and the op may run it with
+  // ScalarProgram::Of(*epilogue(), node().output()). After TakeEpilogue, output 0 stands for the
+  // chain's result, and has its type. A chain that is not taken becomes a step of its own.
+  const Chain* epilogue() const { return epilogue_; }
+  void TakeEpilogue() { epilogue_taken_ = true; }
+  bool epilogue_taken() const { return epilogue_taken_; }
+
+  // Where the op's table is built.
+  flatbuffers::FlatBufferBuilder& tables();
+  template <class Table>
+  void AddStep(flatbuffers::Offset<Table> op, const std::vector<View>& inputs,
+               const std::vector<View>& outputs, const Dims& arguments = {}) {
+    AddStep(fb::OpTraits<Table>::enum_value, op.Union(), inputs, outputs, arguments);
+  }
+  // Each view of `from` to the one of `to`, in one step. Pairs that are the same are left out.
+  void Copy(const std::vector<View>& from, const std::vector<View>& to);
+
+  // Binds one of the node's result sizes to an integer (of rank 0) that an earlier step wrote.
+  void ReadSize(Expr symbol, const View& element);
+
+  GraphEmitter& emitter() const { return emitter_; }
+  std::vector<std::string> NodeNames() const;
+
+ private:
+  void AddStep(fb::Op type, flatbuffers::Offset<void> op, const std::vector<View>& inputs,
+               const std::vector<View>& outputs, const Dims& arguments);
+  const Value& OutputValue(size_t port) const;
+
+  GraphEmitter& emitter_;
+  const Node& node_;
+  const Chain* epilogue_;
+  bool epilogue_taken_ = false;
+};
+
+struct OpLoweringDef {
+  std::string_view type;
+  void (*lower)(OpLowering&);
+  bool wants_epilogue = false;
+};
+
+// The type under which the one lowering of all custom ops is listed.
+inline constexpr std::string_view kCustomOps = "<custom>";
+
+// Each file of lowerings defines one of these.
+struct OpLowerings {
+  OpLowerings(std::initializer_list<OpLoweringDef> defs);
+
+  static const OpLoweringDef* Find(const Node& node);  // Null if there is none.
+};
+
+}  // namespace ge

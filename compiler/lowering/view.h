@@ -1,0 +1,56 @@
+// Where a lowered value lies: a strided window on a buffer. Changing a view costs no step.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "compiler/ir/attribute.h"
+
+namespace ge {
+
+using BufferId = uint32_t;
+
+// A tensor's axes from the outermost in memory to the innermost. Empty stands for row-major.
+using AxisOrder = std::vector<size_t>;
+
+// Element (i, j, ...) is number offset + i * strides[0] + j * strides[1] + ... of the buffer.
+// Strides may be zero or negative, and that of an axis of size 1 means nothing.
+struct View {
+  BufferId buffer = 0;
+  DataType dtype = DataType::kUndefined;  // Left so for an absent operand.
+  Expr offset;
+  Dims dims;
+  Dims strides;
+
+  static View Dense(BufferId buffer, DataType dtype, Dims dims, const AxisOrder& order = {});
+
+  bool present() const { return dtype != DataType::kUndefined; }
+  size_t rank() const { return dims.size(); }
+  Expr ByteCount() const;
+
+  // These two say whether it can be proved.
+  bool IsDense(const AxisOrder& order = {}) const;
+  bool SameElements(const View& other) const;
+
+  // The order that the axes most likely have in memory.
+  AxisOrder Order() const;
+
+  View Transposed(const AxisOrder& permutation) const;  // Axis i is the old axis permutation[i].
+  View BroadcastTo(const Dims& target) const;
+  View Sliced(size_t axis, Expr start, Expr size, Expr step = 1) const;
+  View At(size_t axis, Expr index) const;  // Without that axis.
+  View WithAxis(size_t position, Expr size, Expr stride = 0) const;
+  // Nothing if the strides do not allow it. They always do for a dense, row-major view.
+  std::optional<View> Reshaped(const Dims& target) const;
+};
+
+AxisOrder RowMajor(size_t rank);
+AxisOrder ChannelsLast(size_t rank);  // 0, 2, 3, ..., 1.
+AxisOrder Inverse(const AxisOrder& permutation);
+
+// The value at typical sizes. It may steer choices of speed and memory, never of meaning.
+int64_t Estimate(Expr expr);
+
+}  // namespace ge
