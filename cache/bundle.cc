@@ -1,0 +1,125 @@
+#include "cache/bundle.h"
+
+#include <cstring>
+#include <set>
+#include <vector>
+
+#include "cache/entry/record.h"
+#include "cache/local/local_store.h"
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/file.h"
+
+namespace cache {
+namespace {
+
+using rt2::Code;
+using rt2::Error;
+
+// Between them come the items, records before blobs: shelf, digest, 64-bit size and bytes.
+constexpr std::string_view kStart = "omkit cache bundle 1\n";
+constexpr std::string_view kEnd = "end\n";
+
+void WriteItem(rt2::AtomicFile& file, const Name& name, const std::string& bytes) {
+  const uint64_t size = bytes.size();
+  file.Write(std::string(1, static_cast<char>(name.shelf))
+                 .append(name.digest.view())
+                 .append(reinterpret_cast<const char*>(&size), sizeof(size)));
+  file.Write(bytes);
+}
+
+std::string_view Take(std::string_view& rest, uint64_t size) {
+  if (size > rest.size()) throw Error(Code::kIo, "it has been cut short");
+  const std::string_view taken = rest.substr(0, size);
+  rest.remove_prefix(size);
+  return taken;
+}
+
+Item ReadItem(std::string_view& rest) {
+  const auto shelf = static_cast<Shelf>(Take(rest, 1).front());
+  const Digest digest = Digest::FromBytes(Take(rest, Digest::kSize));
+  uint64_t size = 0;
+  std::memcpy(&size, Take(rest, sizeof(size)).data(), sizeof(size));
+  return {{shelf, digest}, std::string(Take(rest, size))};
+}
+
+// Drops the entries that `wanted` refuses, counts both kinds, and lists the blobs of those kept.
+template <class Wanted>
+Record Sift(const Digest& key, const std::string& bytes, Wanted wanted, BundleCounts& counts,
+            std::set<Digest>& blobs) {
+  Record record = DecodeRecord(key, bytes);
+  counts.left_out +=
+      std::erase_if(record, [&](const SealedEntry& entry) { return !wanted(entry); });
+  counts.entries += record.size();
+  for (const SealedEntry& entry : record) {
+    for (const BlobReference& blob : entry.Blobs()) blobs.insert(blob.digest);
+  }
+  return record;
+}
+
+std::vector<Item> ReadItems(std::string_view rest, const Keyring& keys, BundleCounts& counts) {
+  const auto trusted = [&](const SealedEntry& entry) {
+    return keys.Accepts(entry.digest(), entry.signature());
+  };
+  std::vector<Item> items;
+  std::set<Digest> blobs;
+  while (rest != kEnd) {
+    Item item = ReadItem(rest);
+    const Digest& digest = item.name.digest;
+    if (item.name.shelf == Shelf::kRecord) {
+      const Record record = Sift(digest, item.bytes, trusted, counts, blobs);
+      if (!record.empty()) items.push_back({item.name, EncodeRecord(record)});
+    } else if (item.name.shelf != Shelf::kBlob || Sha256(item.bytes) != digest) {
+      throw Error(Code::kIo, "a large result has been altered");
+    } else if (blobs.contains(digest)) {
+      items.push_back(std::move(item));
+    }
+  }
+  return items;
+}
+
+}  // namespace
+
+BundleCounts ExportBundle(const Options& options, const std::string& path) {
+  const LocalStore store(options.folder, options.most_bytes, false);
+  const auto may_leave = [&](const SealedEntry& entry) {
+    return options.share_weights || !entry.holds_weights();
+  };
+  rt2::AtomicFile file(path);
+  file.Write(kStart);
+  BundleCounts counts;
+  std::set<Digest> blobs;
+  for (const auto& [name, size] : store.Sizes()) {
+    if (name.shelf != Shelf::kRecord) continue;
+    const std::optional<std::string> bytes = store.Get(name);
+    if (!bytes) continue;  // A build has just evicted it.
+    const Record record = Sift(name.digest, *bytes, may_leave, counts, blobs);
+    if (!record.empty()) WriteItem(file, name, EncodeRecord(record));
+  }
+  for (const Digest& digest : blobs) {
+    const Name name{Shelf::kBlob, digest};
+    if (const std::optional<std::string> bytes = store.Get(name)) WriteItem(file, name, *bytes);
+  }
+  file.Write(kEnd);
+  file.Commit();
+  return counts;
+}
+
+BundleCounts ImportBundle(const Options& options, const std::string& path) {
+  const Keyring keys(options.sign_key_file, options.trust_key_files);
+  const rt2::MappedFile file(path);
+  if (!file.text().starts_with(kStart)) {
+    throw Error(Code::kIo, "'{}' is not a cache bundle; `atc cache export FILE` writes one", path);
+  }
+  BundleCounts counts;
+  std::vector<Item> items;
+  try {
+    items = ReadItems(file.text().substr(kStart.size()), keys, counts);
+  } catch (const Error& error) {
+    throw Error(Code::kIo, "the bundle '{}' is damaged ({}); copy or export it again", path,
+                error.what());
+  }
+  LocalStore(options.folder, options.most_bytes, true).Put(items);
+  return counts;
+}
+
+}  // namespace cache

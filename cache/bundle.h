@@ -1,0 +1,22 @@
+// The local store as one file, to carry to machines that share no server.
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "cache/options.h"
+
+namespace cache {
+
+struct BundleCounts {
+  size_t entries = 0;
+  // By an export, those that hold weights; by an import, those that no trusted key signed.
+  size_t left_out = 0;
+};
+
+BundleCounts ExportBundle(const Options& options, const std::string& path);
+
+// Adds to what is there. If the file is damaged it throws, and adds nothing.
+BundleCounts ImportBundle(const Options& options, const std::string& path);
+
+}  // namespace cache

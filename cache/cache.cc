@@ -1,0 +1,228 @@
+#include "cache/cache.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cache/entry/packing.h"
+#include "cache/local/containment.h"
+
+namespace cache {
+
+Cache::Cache(Options options, Warn warn)
+    : options_(std::move(options)),
+      warn_(std::move(warn)),
+      keys_(options_.sign_key_file, options_.trust_key_files) {
+  if (!options_.remote_url.empty()) remote_.emplace(options_.remote_url, warn_);
+  try {
+    local_.emplace(options_.folder, options_.most_bytes, options_.mode != Mode::kReadOnly);
+    surroundings_.files() = FileDigests(local_->LoadFileDigests());
+  } catch (const rt2::Error& error) {
+    warn_(rt2::Text("there is no local cache: {}; name a folder with --cache_dir", error.what()));
+  }
+}
+
+void Cache::UseLocal(const std::function<void(const LocalStore&)>& body) {
+  if (!local_) return;
+  std::string warning;
+  try {
+    body(*local_);
+    return;
+  } catch (const Damaged& error) {
+    warning = error.what();
+  } catch (const rt2::Error& error) {
+    warning = rt2::Text("the local cache failed, which costs only time: {}", error.what());
+    local_.reset();
+  }
+  if (!std::exchange(warned_of_local_, true)) warn_(warning);
+}
+
+void Cache::ReadLocally(const Digest& key, Slot& slot) {
+  if (std::exchange(slot.read_locally, true)) return;
+  UseLocal([&](const LocalStore& store) {
+    const std::optional<std::string> bytes = store.Get({Shelf::kRecord, key});
+    if (!bytes) return;
+    for (SealedEntry& entry : DecodeRecord(key, *bytes)) {
+      slot.candidates.push_back({.sealed = std::move(entry), .is_local = true});
+    }
+  });
+}
+
+void Cache::FetchExpected() {
+  std::vector<Digest> keys;
+  for (const auto& [key, slot] : slots_) {
+    if (!slot.remote) keys.push_back(key);
+  }
+  if (keys.empty()) return;
+  std::vector<Record> records = remote_->GetRecords(keys);
+  for (size_t i = 0; i < keys.size(); ++i) {
+    Slot& slot = slots_.at(keys[i]);
+    ReadLocally(keys[i], slot);
+    for (const SealedEntry& entry : records[i]) {
+      slot.candidates.push_back({.sealed = entry, .is_local = false});
+    }
+    slot.remote = std::move(records[i]);
+  }
+}
+
+Lookup Cache::Find(const Digest& key, const Digest& input, const Objection& objection) {
+  if (options_.mode == Mode::kRefresh) return {.why_not = "--cache_mode is refresh"};
+  Slot& slot = slots_[key];
+  ReadLocally(key, slot);
+  Lookup lookup;
+  for (size_t i = 0;; ++i) {
+    if (i == slot.candidates.size() && remote_ && !slot.remote) FetchExpected();
+    if (i == slot.candidates.size() || Try(slot.candidates[i], input, objection, lookup)) {
+      return lookup;
+    }
+  }
+}
+
+std::string Cache::Open(Candidate& candidate) {
+  const SealedEntry& sealed = candidate.sealed;
+  if (!keys_.Accepts(sealed.digest(), sealed.signature())) {
+    return sealed.signature().empty() ? "an unsigned entry was refused"
+                                      : "an entry that no trusted key signed was refused";
+  }
+  try {
+    candidate.opened = sealed.Open();
+    return "";
+  } catch (const rt2::Error& error) {
+    return error.what();
+  }
+}
+
+bool Cache::Try(Candidate& candidate, const Digest& input, const Objection& objection,
+                Lookup& lookup) {
+  const auto refuse = [&](const std::string& reason) {
+    if (lookup.why_not.empty()) lookup.why_not = reason;
+    return false;
+  };
+  if (!candidate.opened && candidate.refusal.empty()) candidate.refusal = Open(candidate);
+  if (!candidate.opened) return refuse(candidate.refusal);
+  const auto found = candidate.opened->answers.find(input);
+  if (found == candidate.opened->answers.end()) return false;
+
+  if (candidate.checked_generation != surroundings_.generation()) {
+    candidate.change = surroundings_.FirstChange(candidate.opened->manifest);
+    candidate.checked_generation = surroundings_.generation();
+  }
+  if (!candidate.change.empty()) return refuse(candidate.change);
+
+  Answer answer = found->second;
+  try {
+    const std::string reason = objection ? objection(answer.details) : "";
+    if (!reason.empty()) return refuse(reason);
+    if (const std::optional<BlobReference> blob = std::exchange(answer.blob, std::nullopt)) {
+      const std::string* packed = FindBlob(*blob);
+      if (packed == nullptr) return refuse("its result has been evicted");
+      answer.payload = Unpack(*packed);
+    }
+  } catch (const rt2::Error& error) {
+    return refuse(error.what());
+  }
+  candidate.used = true;
+  lookup = {.manifest = &candidate.opened->manifest, .answer = std::move(answer)};
+  return true;
+}
+
+const std::string* Cache::FindBlob(const BlobReference& blob) {
+  if (const auto known = blobs_.find(blob.digest); known != blobs_.end()) return &known->second;
+  std::optional<std::string> bytes;
+  UseLocal([&](const LocalStore& store) { bytes = store.Get({Shelf::kBlob, blob.digest}); });
+  // The store's checksum has ruled out accidents. Only a signature calls for the slower proof.
+  const bool must_prove = !options_.sign_key_file.empty() || !options_.trust_key_files.empty();
+  if (bytes && (!must_prove || Sha256(*bytes) == blob.digest)) {
+    local_blobs_.insert(blob.digest);
+  } else {
+    bytes = remote_ ? remote_->GetBlob(blob) : std::nullopt;
+  }
+  return bytes ? &(blobs_[blob.digest] = std::move(*bytes)) : nullptr;
+}
+
+void Cache::Store(const Digest& key, const Entry& entry) {
+  if (options_.mode == Mode::kReadOnly) return;
+  try {
+    std::vector<Item> blobs;
+    slots_[key].stored.emplace_back(key, entry, keys_, blobs);
+    for (Item& blob : blobs) blobs_[blob.name.digest] = std::move(blob.bytes);
+  } catch (const rt2::Error& error) {
+    warn_(rt2::Text("a result was not cached: {}", error.what()));
+  }
+}
+
+void Cache::Remember(const Digest& subject, std::string note) {
+  notes_.push_back({{Shelf::kNote, subject}, std::move(note)});
+}
+
+std::string Cache::Recall(const Digest& subject) {
+  std::optional<std::string> note;
+  UseLocal([&](const LocalStore& store) { note = store.Get({Shelf::kNote, subject}); });
+  return note.value_or("");
+}
+
+void Cache::Flush(const Tally& tally) {
+  if (options_.mode == Mode::kReadOnly) return;
+  if (remote_ && options_.remote_writable) FlushRemotely();
+  FlushLocally(tally);
+}
+
+void Cache::FlushLocally(const Tally& tally) {
+  std::vector<Name> used;
+  std::vector<Item> items;
+  for (const auto& [key, slot] : slots_) {
+    Record lacking = slot.stored;
+    for (const Candidate& candidate : slot.candidates) {
+      if (candidate.used) used.push_back({Shelf::kRecord, key});
+      if (candidate.used && !candidate.is_local) lacking.push_back(candidate.sealed);
+    }
+    if (!lacking.empty()) items.push_back({{Shelf::kRecord, key}, EncodeRecord(lacking)});
+  }
+  for (auto& [digest, bytes] : blobs_) {
+    used.push_back({Shelf::kBlob, digest});
+    if (!local_blobs_.contains(digest)) items.push_back({used.back(), std::move(bytes)});
+  }
+  UseLocal([&](const LocalStore& store) {
+    // Notes alone are not worth a transaction: a build of hits writes none.
+    if (!items.empty()) {
+      items.insert(items.end(), notes_.begin(), notes_.end());
+      try {
+        store.Put(items);
+      } catch (const Damaged&) {
+        store.Put(items);  // Into the fresh store.
+        throw;
+      }
+    }
+    store.NoteUse(used, tally);
+    FileDigests& files = surroundings_.files();
+    if (files.learned()) store.SaveFileDigests(files.Serialize());
+  });
+}
+
+// Local hits go too, so that a server that is new, or has evicted them, fills up again. Two
+// machines may replace one record at once; the entry that is lost goes up with its next use.
+void Cache::FlushRemotely() {
+  FetchExpected();
+  std::vector<Item> items;
+  for (const auto& [key, slot] : slots_) {
+    Record lacking = slot.stored;
+    for (const Candidate& candidate : slot.candidates) {
+      if (candidate.used && !Contains(*slot.remote, candidate.sealed)) {
+        lacking.push_back(candidate.sealed);
+      }
+    }
+    std::erase_if(lacking, [&](const SealedEntry& entry) {
+      return entry.holds_weights() && !options_.share_weights;
+    });
+    if (lacking.empty()) continue;
+    for (const SealedEntry& entry : lacking) {
+      for (const BlobReference& blob : entry.Blobs()) {
+        const std::string* bytes = FindBlob(blob);
+        if (bytes != nullptr) items.push_back({{Shelf::kBlob, blob.digest}, *bytes});
+      }
+    }
+    items.push_back({{Shelf::kRecord, key}, EncodeRecord(lacking, *slot.remote)});
+  }
+  remote_->Put(items);
+}
+
+}  // namespace cache

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "cache/entry/record.h"
+#include "cache/local/local_store.h"
+#include "cache/manifest/surroundings.h"
+#include "cache/options.h"
+#include "cache/remote/remote_store.h"
+
+namespace cache {
+
+struct Lookup {
+  // On a hit, the manifest that the answer rests on. It lives as long as the Cache.
+  const Manifest* manifest = nullptr;
+  Answer answer;
+  // On a miss, what was wrong with the newest entry that came close; empty if none did.
+  std::string why_not;
+};
+
+// One build's view of all tiers. A broken tier costs one warning and time, never an error; only a
+// key file that cannot be read makes the constructor throw.
+class Cache {
+ public:
+  using Warn = std::function<void(const std::string&)>;
+  // Given an answer's details, why it does not apply; empty if it does.
+  using Objection = std::function<std::string(const std::string& details)>;
+
+  Cache(Options options, Warn warn);
+
+  Surroundings& surroundings() { return surroundings_; }
+
+  // Says that the key may be looked up, so that one round trip can fetch it along with others.
+  void Expect(const Digest& key) { slots_.try_emplace(key); }
+  // The local tier first; the remote only if that has no answer.
+  Lookup Find(const Digest& key, const Digest& input, const Objection& objection = nullptr);
+
+  // These take effect at Flush.
+  void Store(const Digest& key, const Entry& entry);
+  void Remember(const Digest& subject, std::string note);
+  std::string Recall(const Digest& subject);
+
+  // Gives each tier the entries that were stored or used and that it lacks.
+  void Flush(const Tally& tally);
+
+ private:
+  struct Candidate {
+    SealedEntry sealed;
+    bool is_local;
+    bool used = false;
+    std::optional<Entry> opened;
+    std::string refusal;  // Why it cannot be opened.
+    std::string change;   // Why its manifest does not hold, as of `checked_generation`.
+    int checked_generation = -1;
+  };
+  struct Slot {
+    std::deque<Candidate> candidates;
+    bool read_locally = false;
+    std::optional<Record> remote;  // Once it has been fetched.
+    Record stored;
+  };
+
+  void UseLocal(const std::function<void(const LocalStore&)>& body);
+  void ReadLocally(const Digest& key, Slot& slot);
+  void FetchExpected();
+  bool Try(Candidate& candidate, const Digest& input, const Objection& objection, Lookup& lookup);
+  std::string Open(Candidate& candidate);
+  const std::string* FindBlob(const BlobReference& blob);
+  void FlushLocally(const Tally& tally);
+  void FlushRemotely();
+
+  Options options_;
+  Warn warn_;
+  Keyring keys_;
+  std::optional<LocalStore> local_;
+  bool warned_of_local_ = false;
+  std::optional<RemoteStore> remote_;
+  Surroundings surroundings_;
+  std::map<Digest, Slot> slots_;
+  std::map<Digest, std::string> blobs_;
+  std::set<Digest> local_blobs_;
+  std::vector<Item> notes_;
+};
+
+}  // namespace cache

@@ -1,0 +1,25 @@
+// A record holds the entries of one key, newest first: one for each state of what was read.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "cache/entry/entry.h"
+
+namespace cache {
+
+using Record = std::vector<SealedEntry>;
+
+// What a reader accepts. Writers stay well below it.
+inline constexpr size_t kMostRecordBytes = size_t{32} << 20;
+
+// Throws unless every entry is whole and belongs to the key.
+Record DecodeRecord(const Digest& key, const std::string& bytes);
+
+// The entries of `newer` and then of `older`, each once, less the oldest if there are too many.
+std::string EncodeRecord(const Record& newer, const Record& older = {});
+
+bool Contains(const Record& record, const SealedEntry& entry);
+
+}  // namespace cache

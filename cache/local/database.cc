@@ -1,0 +1,171 @@
+#include "cache/local/database.h"
+
+#include <lmdb.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+#include "cache/local/containment.h"
+#include "cache/system.h"
+
+namespace cache {
+namespace {
+
+// A value needs contiguous pages, so large ones are cut into chunks. The last is shorter than this,
+// if need be empty. With its checksum and LMDB's header a chunk just fills 64 pages.
+constexpr size_t kChunkBytes = (size_t{256} << 10) - 64;
+constexpr size_t kKeyBytes = 1 + Digest::kSize + sizeof(uint32_t);
+// Address space only: the file grows as it is used.
+constexpr uint64_t kSpareMapBytes = uint64_t{256} << 20;
+
+std::string ChunkKey(const Name& name, uint32_t index) {
+  std::string key(1, static_cast<char>(name.shelf));
+  key += name.digest.view();
+  return key.append(reinterpret_cast<const char*>(&index), sizeof(index));
+}
+
+MDB_val ValueOf(const std::string& bytes) {
+  return {bytes.size(), const_cast<char*>(bytes.data())};
+}
+
+bool BlamesTheMachine(int code) {
+  constexpr std::array kCodes = {ENOSPC, EDQUOT, EFBIG, EIO, EACCES, EPERM, EROFS, EMFILE, ENOENT};
+  return std::find(kCodes.begin(), kCodes.end(), code) != kCodes.end();
+}
+
+}  // namespace
+
+void Database::Closer::operator()(MDB_env* environment) const { mdb_env_close(environment); }
+void Database::Closer::operator()(MDB_txn* transaction) const { mdb_txn_abort(transaction); }
+
+Database::Database(std::string path, std::optional<ForWriting> writing)
+    : path_(std::move(path)), file_bytes_(FileSize(path_)) {
+  MDB_env* environment = nullptr;
+  Call([&] { return mdb_env_create(&environment); });
+  environment_.reset(environment);
+  mdb_env_set_assert(environment, [](MDB_env*, const char*) { AbandonCall(); });
+  const uint64_t room = writing ? 2 * writing->room_bytes + kSpareMapBytes : 0;
+  Call([&] { return mdb_env_set_mapsize(environment, file_bytes_ + room); });
+
+  // Without the second sync a power cut may lose the last commit, but cannot damage the file.
+  const unsigned flags = MDB_NOSUBDIR | MDB_NOLOCK | (writing ? MDB_NOMETASYNC : MDB_RDONLY);
+  const unsigned mode = writing ? writing->file_mode : 0;
+  Call([&] { return mdb_env_open(environment, path_.c_str(), flags, mode); });
+  if (file_bytes_ == 0) {
+    chmod(path_.c_str(), mode);  // Whatever the umask.
+    file_bytes_ = FileSize(path_);
+  }
+  if (BytesInUse() > file_bytes_) throw Damaged("it has been cut short");
+
+  MDB_txn* transaction = nullptr;
+  Call([&] { return mdb_txn_begin(environment, nullptr, flags & MDB_RDONLY, &transaction); });
+  transaction_.reset(transaction);
+  Call([&] { return mdb_dbi_open(transaction, nullptr, 0, &table_); });
+}
+
+bool Database::Call(const std::function<int()>& call) const {
+  int code = 0;
+  CatchingFaults([&] { code = call(); });
+  if (code == MDB_SUCCESS || code == MDB_NOTFOUND) return code == MDB_SUCCESS;
+  if (!BlamesTheMachine(code)) throw Damaged(mdb_strerror(code));
+  // LMDB reports a write that the disk took only in part as EIO.
+  if (code == EIO) throw rt2::Error(rt2::Code::kIo, "the disk of '{}' is full or failing", path_);
+  ThrowSystemError("use", path_, code);
+}
+
+uint64_t Database::BytesInUse() const {
+  MDB_envinfo info = {};
+  MDB_stat statistics = {};
+  Call([&] { return mdb_env_info(environment_.get(), &info); });
+  Call([&] { return mdb_env_stat(environment_.get(), &statistics); });
+  return (info.me_last_pgno + 1) * statistics.ms_psize;
+}
+
+std::optional<std::string> Database::GetChunk(const std::string& key) {
+  MDB_val wanted = ValueOf(key);
+  MDB_val found = {};
+  if (!Call([&] { return mdb_get(transaction_.get(), table_, &wanted, &found); })) {
+    return std::nullopt;
+  }
+  Checksum checksum;
+  if (found.mv_size < checksum.size() || found.mv_size > checksum.size() + kChunkBytes) {
+    throw Damaged("a value has an impossible size");
+  }
+  std::string chunk(found.mv_size - checksum.size(), '\0');
+  CatchingFaults([&] {
+    std::memcpy(checksum.data(), found.mv_data, checksum.size());
+    std::memcpy(chunk.data(), static_cast<char*>(found.mv_data) + checksum.size(), chunk.size());
+  });
+  if (ChecksumOf(chunk, key) != checksum) throw Damaged("a value fails its checksum");
+  return chunk;
+}
+
+std::optional<std::string> Database::Get(const Name& name) {
+  std::optional<std::string> bytes = GetChunk(ChunkKey(name, 0));
+  for (uint32_t index = 1; bytes && bytes->size() == index * kChunkBytes; ++index) {
+    const std::optional<std::string> chunk = GetChunk(ChunkKey(name, index));
+    if (!chunk) throw Damaged("a value has lost its end");
+    *bytes += *chunk;
+  }
+  return bytes;
+}
+
+std::map<Name, uint64_t> Database::Sizes() {
+  MDB_cursor* opened = nullptr;
+  Call([&] { return mdb_cursor_open(transaction_.get(), table_, &opened); });
+  const std::unique_ptr<MDB_cursor, decltype(&mdb_cursor_close)> cursor(opened, mdb_cursor_close);
+  std::map<Name, uint64_t> sizes;
+  std::string previous;
+  MDB_val key = {};
+  MDB_val value = {};
+  while (Call([&] { return mdb_cursor_get(opened, &key, &value, MDB_NEXT); })) {
+    if (key.mv_size != kKeyBytes) throw Damaged("a key has an impossible size");
+    std::string text(kKeyBytes, '\0');
+    CatchingFaults([&] { std::memcpy(text.data(), key.mv_data, kKeyBytes); });
+    // This also ends a walk that damaged links lead in a circle.
+    if (text <= previous) throw Damaged("its keys are out of order");
+    const Name name{static_cast<Shelf>(text[0]), Digest::FromBytes(text.substr(1, Digest::kSize))};
+    sizes[name] += value.mv_size;
+    previous = std::move(text);
+  }
+  return sizes;
+}
+
+void Database::Put(const Name& name, std::string_view bytes) {
+  uint32_t index = 0;
+  for (size_t offset = 0; offset <= bytes.size(); offset += kChunkBytes) {
+    const std::string key = ChunkKey(name, index++);
+    const std::string_view chunk = bytes.substr(offset, kChunkBytes);
+    const Checksum checksum = ChecksumOf(chunk, key);
+    const std::string stored = std::string(checksum.data(), checksum.size()).append(chunk);
+    MDB_val key_value = ValueOf(key);
+    MDB_val value = ValueOf(stored);
+    Call([&] { return mdb_put(transaction_.get(), table_, &key_value, &value, 0); });
+  }
+  for (bool deleted = true; deleted;) {  // The rest of a longer value.
+    const std::string key = ChunkKey(name, index++);
+    MDB_val key_value = ValueOf(key);
+    deleted = Call([&] { return mdb_del(transaction_.get(), table_, &key_value, nullptr); });
+  }
+}
+
+void Database::Commit() {
+  Call([&] { return mdb_txn_commit(transaction_.release()); });
+  // LMDB does not write last pages that it has freed again, which would look like a cut file.
+  const uint64_t in_use = BytesInUse();
+  if (FileSize(path_) < in_use && truncate(path_.c_str(), static_cast<off_t>(in_use)) != 0) {
+    ThrowSystemError("write", path_, errno);
+  }
+}
+
+uint64_t FileSize(const std::string& path) {
+  struct stat status = {};
+  return stat(path.c_str(), &status) == 0 ? status.st_size : 0;
+}
+
+}  // namespace cache

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "cache/item.h"
+#include "cache/system.h"
+
+namespace cache {
+
+struct Tally {
+  uint64_t hits = 0;
+  uint64_t misses = 0;
+  uint64_t saved_microseconds = 0;
+};
+
+// When each item was last used, and the totals of all builds. They are kept beside the database so
+// that a hit needs no transaction. Nothing depends on their being right, so errors are passed over.
+class Usage {
+ public:
+  Usage(const std::string& path, bool writable, unsigned file_mode);
+
+  void Touch(std::span<const Name> names) const;
+  uint64_t LastUse(const Name& name) const;
+
+  void Add(const Tally& tally) const;
+  Tally Total() const;
+
+ private:
+  template <class T>
+  T ReadAt(uint64_t offset) const;
+  template <class T>
+  bool WriteAt(uint64_t offset, const T& value) const;
+
+  Descriptor file_;
+};
+
+}  // namespace cache

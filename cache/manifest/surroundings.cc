@@ -1,0 +1,191 @@
+#include "cache/manifest/surroundings.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <utility>
+
+#include "runtime_rt2/base/text.h"
+
+namespace cache {
+namespace {
+
+namespace fs = std::filesystem;
+using Kind = Dependency::Kind;
+using rt2::Text;
+
+std::string Absent() { return std::string(Dependency::kAbsent); }
+
+int64_t Nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
+
+std::string StatusField(const std::string& path, const std::string& field, bool follow_links) {
+  struct stat status = {};
+  if ((follow_links ? stat : lstat)(path.c_str(), &status) != 0) return Absent();
+  if (field == "type") return Text("{}", status.st_mode & S_IFMT);
+  if (field == "st_mode") return Text("{}", status.st_mode);
+  if (field == "st_size") return Text("{}", status.st_size);
+  if (field == "st_ino") return Text("{}", status.st_ino);
+  if (field == "st_dev") return Text("{}", status.st_dev);
+  if (field == "st_nlink") return Text("{}", status.st_nlink);
+  if (field == "st_uid") return Text("{}", status.st_uid);
+  if (field == "st_gid") return Text("{}", status.st_gid);
+  if (field == "st_mtime_ns") return Text("{}", Nanoseconds(status.st_mtim));
+  if (field == "st_ctime_ns") return Text("{}", Nanoseconds(status.st_ctim));
+  return "unknown field";
+}
+
+std::optional<std::vector<std::string>> SortedNames(const std::string& folder) {
+  std::vector<std::string> names;
+  std::error_code problem;
+  for (fs::directory_iterator entry(folder, problem); !problem && entry != fs::directory_iterator();
+       entry.increment(problem)) {
+    // Python adds this folder as it pleases, and no module of a user's is ever loaded from it.
+    if (entry->path().filename() != "__pycache__") names.push_back(entry->path().filename());
+  }
+  if (problem) return std::nullopt;
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+bool CouldProvide(const std::string& file, const std::string& module) {
+  if (!file.starts_with(module)) return false;
+  const std::string_view suffix = std::string_view(file).substr(module.size());
+  return suffix.empty() || suffix == ".py" || suffix == ".pyc" ||
+         (suffix.starts_with('.') && suffix.ends_with(".so"));
+}
+
+std::string EnvironmentNames() {
+  std::vector<std::string> names;
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    const std::string_view text = *variable;
+    names.emplace_back(text.substr(0, text.find('=')));
+  }
+  std::sort(names.begin(), names.end());
+  return rt2::Join(names, "", [](const std::string& name) { return name + "="; });
+}
+
+std::string Normal(const std::string& path) {
+  std::string normal = fs::path(path).lexically_normal();
+  if (normal.size() > 1 && normal.ends_with('/')) normal.pop_back();
+  return normal;
+}
+
+}  // namespace
+
+void Surroundings::SetAnchor(const std::string& label, std::string folder) {
+  anchors_[label] = std::move(folder);
+}
+
+void Surroundings::SetSetting(const std::string& name, std::string value) {
+  settings_[name] = std::move(value);
+}
+
+std::optional<std::string> Surroundings::PathOf(const Dependency& dependency) const {
+  if (dependency.anchor.empty()) return dependency.name;
+  const auto folder = anchors_.find(dependency.anchor);
+  if (folder == anchors_.end()) return std::nullopt;
+  return folder->second + "/" + dependency.name;
+}
+
+std::string Surroundings::Answer(const Dependency& question) {
+  if (question.kind == Kind::kEnvironmentNames) return EnvironmentNames();
+  if (question.kind == Kind::kEnvironment) {
+    const char* value = std::getenv(question.name.c_str());
+    return value == nullptr ? Absent() : Text("={}", value);
+  }
+  if (question.kind == Kind::kSetting) {
+    const auto setting = settings_.find(question.name);
+    return setting == settings_.end() ? Absent() : "=" + setting->second;
+  }
+  const std::optional<std::string> path = PathOf(question);
+  return path ? AnswerAboutPath(question, *path) : "unknown anchor";
+}
+
+std::string Surroundings::AnswerAboutPath(const Dependency& question, const std::string& path) {
+  std::error_code problem;
+  switch (question.kind) {
+    case Kind::kContent: {
+      const auto [known, is_new] = contents_.try_emplace(path);
+      if (is_new) {
+        const std::optional<Digest> content = files_.Of(path);
+        known->second = content ? content->Hex() : Absent();
+      }
+      return known->second;
+    }
+    case Kind::kStatus:
+    case Kind::kLinkStatus:
+      return StatusField(path, question.detail, question.kind == Kind::kStatus);
+    case Kind::kAccess:
+      return access(path.c_str(), question.detail[0] - '0') == 0 ? "1" : "0";
+    case Kind::kLinkTarget: {
+      const std::string target = fs::read_symlink(path, problem);
+      return problem ? Absent() : "=" + target;
+    }
+    case Kind::kRealPath:
+      return fs::path(Normal(fs::weakly_canonical(path, problem))).lexically_relative(Normal(path));
+    case Kind::kListing:
+    case Kind::kModules:
+      return Listing(question, path);
+    default:
+      return Normal(path);
+  }
+}
+
+std::string Surroundings::Listing(const Dependency& question, const std::string& folder) {
+  const auto [known, is_new] = listings_.try_emplace(folder);
+  if (is_new) known->second = SortedNames(folder);
+  // To an import, a missing folder is an empty one.
+  if (!known->second) return question.kind == Kind::kModules ? "" : Absent();
+  std::string answer;
+  for (const std::string& name : *known->second) {
+    const bool counts = question.kind == Kind::kModules ? CouldProvide(name, question.detail)
+                                                        : name.ends_with(question.detail);
+    if (counts) answer += name + "/";
+  }
+  return answer;
+}
+
+std::string Surroundings::FirstChange(const Manifest& manifest) {
+  for (const Dependency& dependency : manifest) {
+    const std::string answer = Answer(dependency);
+    if (dependency.Fingerprint(answer) != dependency.seen)
+      return DescribeChange(dependency, answer);
+  }
+  return "";
+}
+
+std::string Surroundings::DescribeChange(const Dependency& dependency,
+                                         const std::string& answer) const {
+  const char* change = "changed";
+  if (answer == Dependency::kAbsent) change = "is gone";
+  if (dependency.seen == dependency.Fingerprint(Dependency::kAbsent)) change = "is new";
+  const std::string path = Normal(PathOf(dependency).value_or(dependency.name));
+  switch (dependency.kind) {
+    case Kind::kEnvironment:
+      return Text("the environment variable {} {}", dependency.name, change);
+    case Kind::kEnvironmentNames:
+      return "the set of environment variables changed";
+    case Kind::kSetting:
+      return Text("the {} {}", dependency.name, change);
+    case Kind::kListing:
+      return Text("the listing of '{}' {}", path, change);
+    case Kind::kModules:
+      return Text("a module '{}' came or went in '{}'", dependency.detail, path);
+    case Kind::kLocation:
+      return Text("it used the absolute path of a folder that is now '{}'", path);
+    default:
+      if (!dependency.detail.starts_with("st_")) return Text("'{}' {}", path, change);
+      return Text("the {} of '{}' {}", dependency.detail, path, change);
+  }
+}
+
+void Surroundings::Forget() {
+  contents_.clear();
+  listings_.clear();
+  ++generation_;
+}
+
+}  // namespace cache

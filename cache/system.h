@@ -1,0 +1,41 @@
+// The few system calls that several parts of the cache share.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace cache {
+
+// An open file, or the failure to open one.
+class Descriptor {
+ public:
+  // Never waits for the other end of a pipe, and is not inherited by programs.
+  Descriptor(const std::string& path, int flags, unsigned mode = 0);
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+
+  explicit operator bool() const { return number_ >= 0; }
+  int number() const { return number_; }
+  int error() const { return error_; }  // Why it is not open.
+
+  std::string Read(size_t most_bytes) const;  // To the end, or that many bytes.
+  // Takes flock's LOCK_SH or LOCK_EX until it is closed. False if that takes too long.
+  bool Lock(int kind, int patience_ms) const;
+
+ private:
+  int number_;
+  int error_ = 0;
+};
+
+// Nothing if there is no such file. It reads rather than maps, because others may cut it short.
+std::optional<std::string> ReadFile(const std::string& path, size_t most_bytes);
+
+[[noreturn]] void ThrowSystemError(std::string_view action, const std::string& path, int cause);
+
+std::string EnvironmentValue(const char* name);  // Empty if it is not set.
+
+}  // namespace cache
