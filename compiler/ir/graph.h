@@ -86,6 +86,7 @@ class Node {
   NodeId id() const { return id_; }
   const std::string& name() const { return name_; }  // Need not be unique.
   const OpDef& def() const { return *def_; }
+  const std::shared_ptr<const OpDef>& shared_def() const { return def_; }
   const std::string& type() const;
   Graph& graph() const { return *graph_; }
   bool removed() const { return removed_; }
@@ -220,6 +221,7 @@ class Graph {
 
  private:
   void Enlist(Node& node);
+  void RequireOwn(const Value* value, const Node& reader) const;
 
   std::string name_;
   std::string symbol_scope_;
@@ -239,5 +241,6 @@ std::vector<Graph*> WithSubgraphs(Graph& graph);
 // each has a NetOutput and inputs numbered from 0, and each node has the ports and attributes of
 // its schema.
 void Verify(const Graph& graph);
+void VerifyNode(const Node& node);  // The last of these alone.
 
 }  // namespace ge

@@ -9,8 +9,8 @@
 //   }
 //
 // `_` is an absent input, and a name that is no identifier is quoted. `?` is an open size with no
-// name; each open size of an input is a symbol of its own. A result may carry ": type", which is a
-// remark and is not read back. `after name, ...` lists control edges by the producers' results.
+// name; each open size of an input is a symbol of its own. `after name, ...` lists control edges
+// by the producers' results. Formats and checks are not shown.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +23,7 @@
 namespace ge {
 
 struct PrintOptions {
-  bool result_types = false;
+  bool result_types = false;  // As comments.
   bool node_names = true;
   bool value_names = true;  // False numbers the results, so that equal structure prints equally.
   bool attributes = true;

@@ -29,10 +29,12 @@ struct PortDef {
 struct AttrDef {
   AttrDef(std::string name, AttrType type);  // Required.
   AttrDef(std::string name, Attr default_value);
+  static AttrDef Optional(std::string name, AttrType type);  // Its absence has a meaning.
 
   std::string name;
   AttrType type;
   std::optional<Attr> default_value;
+  bool may_be_absent = false;
 };
 
 // A core op has `infer`, and a lowering in compiler/lowering. A composite has `expand`, from which

@@ -1,0 +1,215 @@
+#include "compiler/ir/expr.h"
+
+#include <algorithm>
+#include <mutex>
+#include <numeric>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "compiler/ir/expr_table.h"
+#include "runtime_rt2/base/error.h"
+
+namespace ge {
+
+struct Expr::Term {
+  Kind kind;
+  Dims operands;
+  Bounds bounds;
+  std::string name;
+  uint64_t hash;
+
+  bool operator==(const Term&) const = default;
+};
+
+namespace {
+
+using Kind = Expr::Kind;
+
+constexpr size_t kLongestText = 200;
+
+uint64_t Mix(uint64_t state, uint64_t value) {
+  const uint64_t product = (state ^ value ^ 0x9E3779B97F4A7C15U) * 0xD6E8FEB86659FD93U;
+  return (product ^ (product >> 32U)) * 0xD6E8FEB86659FD93U;
+}
+
+std::string_view FunctionName(Kind kind) {
+  switch (kind) {
+    case Kind::kFloorDiv:
+      return "floordiv";
+    case Kind::kFloorMod:
+      return "mod";
+    case Kind::kMin:
+      return "min";
+    case Kind::kMax:
+      return "max";
+    case Kind::kBroadcast:
+      return "broadcast";
+    case Kind::kEqual:
+      return "equal";
+    case Kind::kLess:
+      return "less";
+    case Kind::kSelect:
+      return "select";
+    default:
+      return "";
+  }
+}
+
+// Shared operands make the full text exponential in the worst case, so printing stops at a length.
+void Print(Expr expr, bool is_factor, std::string& text) {
+  if (text.size() > kLongestText) return;
+  const Kind kind = expr.kind();
+  if (kind == Kind::kConstant || kind == Kind::kSymbol) {
+    text += expr.is_constant() ? std::to_string(*expr.constant()) : expr.symbol_name();
+    return;
+  }
+  const bool bracketed = kind == Kind::kSum ? is_factor : kind != Kind::kProduct;
+  text += FunctionName(kind);
+  if (bracketed) text += '(';
+  bool first = true;
+  for (const Expr operand : expr.operands()) {
+    const bool has_sign = operand.constant().value_or(0) < 0;
+    if (!first && kind == Kind::kSum && !has_sign) text += '+';
+    if (!first && kind != Kind::kSum) text += kind == Kind::kProduct ? '*' : ',';
+    first = false;
+    Print(operand, kind == Kind::kProduct, text);
+  }
+  if (bracketed) text += ')';
+}
+
+Expr Fold(std::span<const Expr> operands, Expr (*combine)(Expr, Expr)) {
+  return std::accumulate(operands.begin() + 1, operands.end(), operands.front(), combine);
+}
+
+Expr Substitute(Expr expr, const std::function<Expr(Expr)>& replace,
+                std::unordered_map<Expr, Expr, ExprHash>& done) {
+  if (expr.is_constant()) return expr;
+  if (const auto found = done.find(expr); found != done.end()) return found->second;
+  Dims operands;
+  for (const Expr operand : expr.operands()) operands.push_back(Substitute(operand, replace, done));
+  const Expr result = expr.kind() == Kind::kSymbol ? replace(expr) : Combine(expr.kind(), operands);
+  return done[expr] = result;
+}
+
+void CollectSymbols(std::span<const Expr> exprs, std::unordered_set<Expr, ExprHash>& seen,
+                    Dims& symbols) {
+  for (const Expr expr : exprs) {
+    if (expr.is_constant() || !seen.insert(expr).second) continue;
+    if (expr.kind() == Kind::kSymbol) symbols.push_back(expr);
+    CollectSymbols(expr.operands(), seen, symbols);
+  }
+}
+
+}  // namespace
+
+int64_t Narrow(Wide value) {
+  if (value < Bounds().min || value > Bounds().max) {
+    throw rt2::Error(rt2::Code::kLimitExceeded, "arithmetic on sizes overflows 64 bits");
+  }
+  return static_cast<int64_t>(value);
+}
+
+Bounds Clamp(Wide min, Wide max) {
+  // Each end stays short of the other extreme, so that sure overflow does not pass for a constant.
+  constexpr Bounds kAll;
+  return {.min = static_cast<int64_t>(std::clamp<Wide>(min, kAll.min, kAll.max - 1)),
+          .max = static_cast<int64_t>(std::clamp<Wide>(max, kAll.min + 1, kAll.max))};
+}
+
+Expr ExprTable::Intern(Kind kind, Dims operands, Bounds bounds, std::string_view name) {
+  if (bounds.min == bounds.max) return bounds.min;
+  uint64_t hash = Mix(Mix(static_cast<uint64_t>(kind), bounds.min), bounds.max);
+  for (const char letter : name) hash = Mix(hash, static_cast<unsigned char>(letter));
+  for (const Expr operand : operands) hash = Mix(hash, operand.hash());
+
+  struct Table {
+    struct Hash {
+      size_t operator()(const Expr::Term& term) const { return term.hash; }
+    };
+    std::mutex mutex;
+    std::unordered_set<Expr::Term, Hash> terms;
+  };
+  // Never destroyed: a host program's graphs may outlive this library's static objects.
+  static Table& table = *new Table;
+  const std::scoped_lock lock(table.mutex);
+  Expr expr;
+  expr.term_ =
+      &*table.terms.insert({kind, std::move(operands), bounds, std::string(name), hash}).first;
+  return expr;
+}
+
+Expr Expr::Symbol(std::string_view name, Bounds bounds) {
+  return ExprTable::Intern(Kind::kSymbol, {}, bounds, name);
+}
+
+Kind Expr::kind() const { return is_constant() ? Kind::kConstant : term_->kind; }
+const std::string& Expr::symbol_name() const { return term_->name; }
+Bounds Expr::bounds() const { return is_constant() ? Bounds{value_, value_} : term_->bounds; }
+uint64_t Expr::hash() const { return is_constant() ? Mix(0, value_) : term_->hash; }
+
+std::span<const Expr> Expr::operands() const {
+  return is_constant() ? std::span<const Expr>() : term_->operands;
+}
+
+Expr Combine(Kind kind, std::span<const Expr> operands) {
+  switch (kind) {
+    case Kind::kSum:
+      return Fold(operands, operator+);
+    case Kind::kProduct:
+      return Product(operands);
+    case Kind::kFloorDiv:
+      return Fold(operands, FloorDiv);
+    case Kind::kFloorMod:
+      return Fold(operands, FloorMod);
+    case Kind::kMin:
+      return Fold(operands, Min);
+    case Kind::kMax:
+      return Fold(operands, Max);
+    case Kind::kBroadcast:
+      return Fold(operands, BroadcastSize);
+    case Kind::kEqual:
+      return Fold(operands, Equal);
+    case Kind::kLess:
+      return Fold(operands, Less);
+    case Kind::kSelect:
+      return Select(operands[0], operands[1], operands[2]);
+    case Kind::kConstant:
+    case Kind::kSymbol:
+      break;
+  }
+  throw rt2::Error(rt2::Code::kInternal, "constants and symbols have no operands to combine");
+}
+
+Expr Substitute(Expr expr, const std::function<Expr(Expr)>& replace) {
+  std::unordered_map<Expr, Expr, ExprHash> done;
+  return Substitute(expr, replace, done);
+}
+
+Dims SymbolsOf(std::span<const Expr> exprs) {
+  std::unordered_set<Expr, ExprHash> seen;
+  Dims symbols;
+  CollectSymbols(exprs, seen, symbols);
+  return symbols;
+}
+
+std::optional<std::vector<int64_t>> Constants(std::span<const Expr> exprs) {
+  std::vector<int64_t> values;
+  values.reserve(exprs.size());
+  for (const Expr expr : exprs) {
+    if (!expr.is_constant()) return std::nullopt;
+    values.push_back(*expr.constant());
+  }
+  return values;
+}
+
+std::string ToString(Expr expr) {
+  std::string text;
+  Print(expr, false, text);
+  return text.size() > kLongestText ? text.substr(0, kLongestText) + "..." : text;
+}
+
+std::string ToString(std::span<const Expr> exprs) {
+  return "[" + rt2::Join(exprs, ",", [](Expr expr) { return ToString(expr); }) + "]";
+}
+
+}  // namespace ge

@@ -1,0 +1,29 @@
+// What the files that simplify expressions share. Nothing else includes this.
+#pragma once
+
+#include <utility>
+
+#include "compiler/ir/expr.h"
+
+namespace ge {
+
+// Wide enough for the sum or product of any two int64, so overflow is checked once, on the way out.
+__extension__ using Wide = __int128;
+
+int64_t Narrow(Wide value);  // Throws on overflow.
+Bounds Clamp(Wide min, Wide max);
+
+// Holds each distinct expression once, for the life of the process.
+class ExprTable {
+ public:
+  // The operands are already simplified and in order. Bounds that leave one value give that value.
+  static Expr Intern(Expr::Kind kind, Dims operands, Bounds bounds, std::string_view name = "");
+};
+
+// Operands of commutative kinds are sorted by this, which makes equal expressions identical.
+inline bool ComesBefore(Expr a, Expr b) { return a.hash() < b.hash(); }
+
+// The least and greatest value of a - b, after like terms cancel.
+std::pair<Wide, Wide> DifferenceRange(Expr a, Expr b);
+
+}  // namespace ge

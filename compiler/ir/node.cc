@@ -1,0 +1,98 @@
+#include <algorithm>
+
+#include "compiler/ir/graph.h"
+#include "compiler/ir/not_yet_known.h"
+#include "compiler/ops/op_def.h"
+
+namespace ge {
+
+using rt2::Code;
+using rt2::Error;
+
+const Dims& Value::dims() const {
+  if (!type_.dims) {
+    throw NotYetKnown(rt2::Text("the rank of output {} of {} is not known before run time", port_,
+                                producer_->Label()));
+  }
+  return *type_.dims;
+}
+
+bool Value::is_graph_output() const {
+  const Node* net_output = producer_->graph().net_output();
+  if (net_output == nullptr) return false;
+  // The shorter list is searched: a constant may have very many readers.
+  if (net_output->inputs().size() < uses_.size()) {
+    return std::ranges::count(net_output->inputs(), this) > 0;
+  }
+  return std::ranges::count(uses_, net_output, &Use::node) > 0;
+}
+
+const Tensor* Value::constant() const {
+  return producer_->type() == "Const" ? std::get_if<Tensor>(producer_->FindAttr("value")) : nullptr;
+}
+
+std::optional<Dims> Value::elements() const {
+  const Tensor* tensor = constant();
+  if (tensor == nullptr) return elements_;
+  if (IsFloat(tensor->dtype()) || tensor->count() > kMostElements) return std::nullopt;
+  const Ints values = tensor->ToInts();
+  const bool wrapped = tensor->dtype() == DataType::kUint64 &&
+                       std::ranges::any_of(values, [](int64_t value) { return value < 0; });
+  return wrapped ? std::nullopt : std::optional(ToDims(values));
+}
+
+Node::~Node() = default;
+
+const std::string& Node::type() const { return def_->name; }
+
+std::string Node::Label() const { return rt2::Text("node '{}' ({})", name_, type()); }
+
+Value* Node::output(size_t port) const {
+  if (port >= outputs_.size()) {
+    throw Error(Code::kInvalidGraph, "{} has {} outputs, so it has no output {}", Label(),
+                outputs_.size(), port);
+  }
+  return &outputs_[port];
+}
+
+std::vector<Value*> Node::outputs() const {
+  std::vector<Value*> values;
+  values.reserve(outputs_.size());
+  for (Value& value : outputs_) values.push_back(&value);
+  return values;
+}
+
+const Attr* Node::FindAttr(std::string_view key) const {
+  const auto found = attrs_.find(key);
+  return found != attrs_.end() ? &found->second : nullptr;
+}
+
+void Node::ThrowBadAttr(std::string_view key) const {
+  const Attr* attr = FindAttr(key);
+  if (attr == nullptr) throw Error(Code::kInvalidGraph, "{} has no attribute '{}'", Label(), key);
+  throw Error(Code::kInvalidGraph, "{}: its attribute '{}' cannot be of type {}", Label(), key,
+              Name(TypeOf(*attr)));
+}
+
+std::string Node::InputFormatKey(size_t port) { return rt2::Text("_input_format_{}", port); }
+
+Format Node::input_format(size_t port) const {
+  if (const auto* format = std::get_if<int64_t>(FindAttr(InputFormatKey(port)))) {
+    return static_cast<Format>(*format);
+  }
+  return input(port) != nullptr ? input(port)->type().format : Format::kNd;
+}
+
+NodeSpec CopyOf(const Node& node) {
+  NodeSpec spec = {.type = node.type(),
+                   .attrs = node.attrs(),
+                   .output_count = node.output_count(),
+                   .name = node.name(),
+                   .def = node.shared_def()};
+  for (size_t i = 0; i < node.subgraph_count(); ++i) {
+    spec.subgraphs.push_back(node.subgraph(i).Clone());
+  }
+  return spec;
+}
+
+}  // namespace ge

@@ -1,0 +1,147 @@
+#include "compiler/ops/inference.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/ir/not_yet_known.h"
+#include "compiler/ops/builder.h"
+#include "compiler/ops/op_def.h"
+#include "runtime_rt2/format/limits.h"
+
+namespace ge {
+namespace {
+
+using rt2::Code;
+
+bool KeepsItsTypes(const Node& node) {
+  const Attr* locked = node.FindAttr(kShapeLocked);
+  return node.type() == "Data" ||
+         (locked != nullptr && Coerce(*locked, AttrType::kBool) == Attr(true));
+}
+
+void SetKeepingFormats(Value& value, const TensorType& type, std::optional<Dims> elements) {
+  value.producer().graph().SetType(
+      value, {type.dtype, type.dims, value.type().format, value.type().origin_format},
+      std::move(elements));
+}
+
+// What stands for `value` in the graph where a composite is expanded to learn its types.
+Value* StandIn(Graph& scratch, const Value* value) {
+  if (value == nullptr) return nullptr;
+  const Tensor* constant = value->constant();
+  Value* stand_in = constant != nullptr ? scratch.AddConst(*constant) : scratch.AddInput("", {});
+  scratch.SetType(*stand_in, value->type(), constant != nullptr ? std::nullopt : value->elements());
+  return stand_in;
+}
+
+}  // namespace
+
+Inference::Inference(Node& node)
+    : OpCall(node), types_(node.output_count()), elements_(node.output_count()) {}
+
+void Inference::SetOutput(size_t port, DataType dtype, std::optional<Dims> dims,
+                          std::optional<Dims> elements) {
+  if (port >= types_.size()) Fail(Code::kInvalidGraph, "it has no output {}", port);
+  if (dims) {
+    if (dims->size() > rt2::kMaxRank) {
+      Fail(Code::kLimitExceeded, "its result has rank {}; the limit is {}", dims->size(),
+           rt2::kMaxRank);
+    }
+    for (Expr& size : *dims) {
+      if (size.bounds().min >= 0) continue;
+      // Later rules can then rely on every size being provably at least 0.
+      Require(LessEqual(0, size), "its result would have the negative size {}", {size});
+      size = Max(size, 0);
+    }
+  }
+  if (elements && elements->size() > Value::kMostElements) elements.reset();
+  types_[port] = {dtype, std::move(dims)};
+  elements_[port] = std::move(elements);
+}
+
+Expr Inference::NewSize() {
+  return facts_.result_sizes.emplace_back(Expr::Symbol(
+      rt2::Text("{}n{}_{}", node_.graph().SymbolScope(), node_.id(), facts_.result_sizes.size())));
+}
+
+Dims Inference::ReadInts(size_t port) {
+  if (std::optional<Dims> known = KnownInts(port)) return *std::move(known);
+  const Value& value = *input(port);
+  const Bounds bounds = value.dtype() == DataType::kBool ? Bounds{0, 1} : Bounds{};
+  // Named after the value, so that all its readers agree on them.
+  const std::string stem =
+      rt2::Text("{}v{}_{}", node_.graph().SymbolScope(), value.producer().id(), value.port());
+  const bool read_before = std::ranges::count(facts_.reads, port, &ElementBinding::input) > 0;
+  Dims symbols(*Product(value.dims()).constant());
+  for (uint32_t i = 0; i < symbols.size(); ++i) {
+    symbols[i] = Expr::Symbol(rt2::Text("{}_{}", stem, i), bounds);
+    if (!read_before) facts_.reads.push_back({symbols[i], static_cast<uint32_t>(port), i});
+  }
+  return symbols;
+}
+
+void Inference::InferByExpanding() {
+  Graph scratch;
+  scratch.SetSymbolScope(rt2::Text("{}n{}_", node_.graph().SymbolScope(), node_.id()));
+  NodeSpec spec = CopyOf(node_);
+  for (const Value* value : node_.inputs()) spec.inputs.push_back(StandIn(scratch, value));
+  const std::vector<Value*> results = Builder(scratch).Expand(scratch.AddNode(std::move(spec)));
+  for (size_t port = 0; port < results.size(); ++port) {
+    const Value& result = *results[port];
+    SetOutput(port, result.dtype(), result.type().dims, result.elements());
+  }
+  facts_.checks = scratch.checks();
+  for (const Node* part : scratch.Nodes()) {
+    facts_.checks.insert(facts_.checks.end(), part->facts().checks.begin(),
+                         part->facts().checks.end());
+  }
+}
+
+void Inference::Commit() {
+  for (size_t port = 0; port < types_.size(); ++port) {
+    SetKeepingFormats(*node_.output(port), types_[port], std::move(elements_[port]));
+  }
+  node_.graph().SetFacts(node_, std::move(facts_));
+}
+
+void InferNode(Node& node) {
+  VerifyNode(node);
+  if (KeepsItsTypes(node)) return;
+  for (const Value* input : node.inputs()) {
+    if (input == nullptr || input->dtype() != DataType::kUndefined) continue;
+    throw NotYetKnown(rt2::Text("{}: the type of its input from {} is not known", node.Label(),
+                                input->producer().Label()));
+  }
+  Inference inference(node);
+  if (node.def().infer && !(node.def().expand_if && IsComposite(node))) {
+    node.def().infer(inference);
+  } else {
+    inference.InferByExpanding();
+  }
+  inference.Commit();
+}
+
+bool TryInferNode(Node& node, OnError on_error) {
+  try {
+    InferNode(node);
+    return true;
+  } catch (const rt2::Error& error) {
+    // A plug-in that fails would fail again, and each of its callbacks is to run once.
+    const bool skipped = on_error == OnError::kSkip && error.code() != Code::kPluginFailed &&
+                         error.code() != Code::kNoPython;
+    if (!skipped && dynamic_cast<const NotYetKnown*>(&error) == nullptr) throw;
+  }
+  for (Value* output : node.outputs()) SetKeepingFormats(*output, {}, std::nullopt);
+  node.graph().SetFacts(node, {});
+  return false;
+}
+
+void InferGraph(Graph& graph, OnError on_error) {
+  for (Node* node : graph.SortedNodes()) TryInferNode(*node, on_error);
+}
+
+Expr InputSize(std::string_view input_name, size_t axis, Bounds bounds) {
+  return Expr::Symbol(rt2::Text("{}[{}]", input_name, axis), bounds);
+}
+
+}  // namespace ge
