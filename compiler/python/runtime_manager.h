@@ -16,8 +16,10 @@ class GePythonRuntimeManager {
 
   // Whether this process runs an interpreter, ours or its own. Starts nothing.
   static bool InterpreterIsRunning();
-  // Whether EnsureReady started it. If not, what it read earlier and its hash seed are unknown.
-  static bool OwnsInterpreter();
+  // False if it is a user's program: what that has read, and its hash seed, are unknown.
+  static bool InterpreterIsPristine();
+  // For pyatc, whose interpreter starts as ours would and runs nothing but the compiler.
+  static void VouchForInterpreter();
 
   // EnsureReady, then module.function(*arguments) with each argument as bytes, after the context if
   // there is one. The function returns None, bytes or a list of bytes. If it raises, this throws

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace rt2 {
 
@@ -34,6 +35,13 @@ template <class Range>
 std::string Join(const Range& items, std::string_view separator = ", ") {
   return Join(items, separator, [](const auto& item) { return Text("{}", item); });
 }
+
+// Keeps empty parts, but an empty text has none.
+std::vector<std::string> Split(std::string_view text, char separator);
+std::string_view Trim(std::string_view text);  // Of spaces, tabs and line ends.
+
+// The value of an environment variable; empty if it is unset.
+std::string Environment(const char* name);
 
 // "; did you mean 'x'?" for the candidate nearest to a mistyped `name`, or "" if none is near.
 std::string Suggestion(std::string_view name, std::span<const std::string> candidates);
