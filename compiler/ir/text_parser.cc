@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <charconv>
 #include <unordered_map>
 #include <utility>
 
@@ -16,17 +15,8 @@ using rt2::Text;
 using Kind = TextScanner::Kind;
 
 template <class Number>
-std::optional<Number> AsNumber(const TextScanner& in) {
-  const std::string& token = in.token();
-  Number number = 0;
-  const auto [end, problem] = std::from_chars(token.data(), token.data() + token.size(), number);
-  const bool whole = problem == std::errc() && end == token.data() + token.size();
-  return whole && in.kind() != Kind::kString ? std::optional(number) : std::nullopt;
-}
-
-template <class Number>
 Number TakeNumber(TextScanner& in) {
-  const std::optional<Number> number = AsNumber<Number>(in);
+  const std::optional<Number> number = in.AsNumber<Number>();
   if (!number) in.FailExpecting("a number of this type");
   in.Take();
   return *number;
@@ -88,8 +78,8 @@ std::optional<Attr> ListOf(const std::vector<Attr>& items, AttrType item_type) {
 Attr ParseAttr(TextScanner& in, int depth = 0) {
   if (in.kind() == Kind::kString) return in.Take();
   if (in.At("true") || in.At("false")) return in.Take() == "true";
-  if (AsNumber<int64_t>(in)) return TakeNumber<int64_t>(in);
-  if (AsNumber<double>(in)) return TakeNumber<double>(in);
+  if (in.AsNumber<int64_t>()) return TakeNumber<int64_t>(in);
+  if (in.AsNumber<double>()) return TakeNumber<double>(in);
   if (AsDataType(in)) {
     const DataType dtype = TakeDataType(in);
     return in.At("[") ? Attr(ParseTensor(in, dtype)) : Attr(dtype);
@@ -156,9 +146,9 @@ class GraphParser {
       if (!type.dims) in_.FailExpecting("']'");
       const bool open = in_.AtName() || in_.At("?");
       hints.push_back(in_.AtName() ? in_.token() : "");
-      if (!open && AsNumber<int64_t>(in_).value_or(-1) < 0)
+      if (!open && in_.AsNumber<int64_t>().value_or(-1) < 0)
         in_.FailExpecting("a size, a name or '?'");
-      type.dims->push_back(open ? InputSize(name, type.dims->size()) : *AsNumber<int64_t>(in_));
+      type.dims->push_back(open ? InputSize(name, type.dims->size()) : *in_.AsNumber<int64_t>());
       in_.Take();
     });
     Value& input = *graph_->AddInput(name, std::move(type));
@@ -238,7 +228,7 @@ class GraphParser {
 }  // namespace
 
 std::unique_ptr<Graph> ParseGraph(std::string_view text) {
-  TextScanner in(text);
+  TextScanner in(text, "the graph's text");
   std::unique_ptr<Graph> graph = GraphParser(in, 0).Parse();
   if (in.kind() != Kind::kEnd) in.FailExpecting("the end");
   return graph;

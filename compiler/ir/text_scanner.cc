@@ -27,7 +27,9 @@ bool IsTextKeyword(std::string_view word) {
   return std::ranges::count(kKeywords, word) > 0 || rt2::DataTypeNamed(word).has_value();
 }
 
-TextScanner::TextScanner(std::string_view text) : text_(text) {
+TextScanner::TextScanner(std::string_view text, std::string source)
+    : text_(text), source_(std::move(source)) {
+  if (text_.find('\0') != std::string_view::npos) Fail("it is not UTF-8 text; save it as that");
   if (text_.starts_with(kByteOrderMark)) text_.remove_prefix(kByteOrderMark.size());
   Advance();
 }
@@ -59,8 +61,9 @@ void TextScanner::Expect(std::string_view bare) {
 
 void TextScanner::Fail(std::string_view problem) const {
   const std::string_view before = text_.substr(0, start_);
-  throw rt2::Error(rt2::Code::kCorruptModel, "line {}, column {} of the graph's text: {}",
-                   std::ranges::count(before, '\n') + 1, start_ - before.rfind('\n'), problem);
+  throw rt2::Error(rt2::Code::kCorruptModel, "line {}, column {} of {}: {}",
+                   std::ranges::count(before, '\n') + 1, start_ - before.rfind('\n'), source_,
+                   problem);
 }
 
 void TextScanner::FailExpecting(std::string_view wanted) const {

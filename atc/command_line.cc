@@ -1,0 +1,91 @@
+#include "atc/command_line.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "runtime_rt2/base/error.h"
+
+namespace atc {
+namespace {
+
+using rt2::Code;
+using rt2::Error;
+using Takes = ge::OptionDef::Takes;
+
+void AddOwnFlags(CLI::App& app, CommandLine& line) {
+  app.add_option("--model", line.model, "The ONNX file to compile");
+  app.add_option("--output", line.output, "The file to write, to which .om is added");
+  app.add_option_function<int>(
+      "--framework", [&](int number) { line.framework = number; },
+      "5: ONNX (default); 1: a graph from save_to_air");
+  app.add_option(
+      "--mode", line.mode,
+      "0: compile (default); 1: --om to --json; 3: check the model's ops; 6: describe --om");
+  app.add_option("--singleop", line.singleop,
+                 "Compile each op of this JSON file into the folder --output");
+  app.add_option("--om", line.om, "The file to read in modes 1 and 6");
+  app.add_option("--json", line.json, "The file to write in mode 1");
+  app.add_option("--check_report", line.check_report, "The file to write in mode 3");
+}
+
+void AddCompileFlags(CLI::App& app, ge::CompileOptions& options) {
+  for (const ge::OptionDef& def : ge::OptionDefs()) {
+    const auto set = [&options, name = def.name](const CLI::results_t& values) {
+      for (const std::string& value : values) ge::SetOption(options, name, value);
+      return true;
+    };
+    app.add_option(rt2::Text("--{}", def.name), set, std::string(def.help))
+        ->group(std::string(def.group))
+        ->expected(def.takes == Takes::kOptionalValue ? 0 : 1, 1)
+        ->multi_option_policy(def.takes == Takes::kValues ? CLI::MultiOptionPolicy::TakeAll
+                                                          : CLI::MultiOptionPolicy::TakeLast);
+  }
+}
+
+[[noreturn]] void RefuseExtra(const CLI::App& app, const std::string& extra) {
+  if (!extra.starts_with('-')) {
+    throw Error(Code::kInvalidArgument,
+                "'{}' belongs to no flag; write --flag=value, with quotes around a value that has "
+                "blanks or ';'",
+                extra);
+  }
+  std::vector<std::string> names;
+  for (const CLI::Option* option : app.get_options())
+    names.push_back("--" + option->get_single_name());
+  const std::string flag = extra.substr(0, extra.find('='));
+  throw Error(Code::kInvalidArgument, "there is no flag {}{}", flag, rt2::Suggestion(flag, names));
+}
+
+}  // namespace
+
+std::optional<CommandLine> ParseCommandLine(std::vector<std::string> arguments) {
+  CommandLine line;
+  line.options.passes.export_compile_stat = 1;
+  CLI::App app(
+      "Compiles an ONNX model, with your Python passes and ops, to an OM file that runs without "
+      "Python.",
+      "atc");
+  app.footer("atc cache stats|clear|export|import|keygen manages the cache.");
+  app.set_version_flag("--version", "atc (omkit) " OMKIT_VERSION);
+  app.allow_extras()->option_defaults()->take_last();
+  AddOwnFlags(app, line);
+  AddCompileFlags(app, line.options);
+
+  // Scripts write --flag=$UNSET, and CLI11 would take the next argument for its value.
+  std::erase_if(arguments, [](const std::string& argument) {
+    return argument.starts_with("--") && argument.find('=') == argument.size() - 1;
+  });
+  std::ranges::reverse(arguments);
+  try {
+    app.parse(arguments);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw Error(Code::kInvalidArgument, "{}", error.what());
+  }
+  if (app.remaining_size() > 0) RefuseExtra(app, app.remaining().front());
+  return line;
+}
+
+}  // namespace atc

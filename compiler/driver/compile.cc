@@ -1,0 +1,145 @@
+#include "compiler/driver/compile.h"
+
+#include <exception>
+#include <functional>
+#include <memory>
+
+#include "compiler/lowering/om_writer.h"
+#include "compiler/model_io/model_io.h"
+#include "compiler/onnx/import.h"
+#include "compiler/passes/executor.h"
+#include "compiler/plugins/discovery.h"
+#include "compiler/plugins/live_host.h"
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/file.h"
+
+namespace ge {
+namespace {
+
+using rt2::Text;
+
+void PrintNotes(const CompileOptions& options) {
+  if (!options.ignored.empty()) {
+    PrintLine(Text("Note: --{} {} nothing here.", rt2::Join(options.ignored, ", --"),
+                   options.ignored.size() == 1 ? "tunes" : "tune"));
+  }
+  if (options.soc_version.starts_with("Ascend")) {
+    PrintLine(Text(
+        "Note: passes see soc_version {}, but this OM runs on a CPU with omkit's runtime, not on "
+        "Ascend hardware. --export_onnx writes the rewritten graph for a vendor's compiler.",
+        options.soc_version));
+  }
+  if (!options.precision_mode.empty()) {
+    PrintLine(Text(
+        "Note: precision mode {} allows less precision, but the CPU device keeps the model's own.",
+        options.precision_mode));
+  }
+}
+
+std::vector<Plugin> FindPlugins(const CompileOptions& options) {
+  std::vector<Plugin> plugins = DiscoverPlugins(Plugin::Kind::kOps, options.py_op_path);
+  const std::vector<Plugin> passes = DiscoverPlugins(Plugin::Kind::kPasses, options.py_pass_path);
+  plugins.insert(plugins.end(), passes.begin(), passes.end());
+  return plugins;
+}
+
+// One compile. Its members are in the order in which they depend on each other.
+class Compilation {
+ public:
+  Compilation(const ModelSource& source, const CompileOptions& options)
+      : source_(source),
+        options_(options),
+        log_(options.log),
+        io_(options.io),
+        plugins_(FindPlugins(options)),
+        host_(NewLiveHost()),
+        registrations_(host_->Load(plugins_)),
+        executor_(Passes(), options.passes) {
+    log_.Stage(Text("loaded {} plug-ins", plugins_.size()));
+  }
+
+  void Run(const rt2::OmStream::Sink& sink) {
+    try {
+      Build(sink);
+    } catch (const std::exception& failure) {
+      executor_.WriteReports(failure.what());
+      throw;
+    }
+    executor_.WriteReports();
+  }
+
+ private:
+  PassRegistry Passes() const {
+    PassRegistry registry;
+    for (const std::string& library : options_.pass_libraries) registry.AddLibraries(library);
+    for (size_t i = 0; i < plugins_.size(); ++i)
+      registry.AddPlugin(*host_, plugins_[i], registrations_[i]);
+    return registry;
+  }
+
+  std::unique_ptr<Graph> Import() {
+    std::unique_ptr<Graph> graph;
+    if (const auto* onnx = std::get_if<OnnxFile>(&source_)) {
+      graph =
+          ImportOnnx(onnx->path, {.input_shapes = io_.input_shapes(), .outputs = io_.out_nodes()});
+    } else {
+      graph = std::get<const Graph*>(source_)->Clone();
+      io_.Select(*graph);
+    }
+    Verify(*graph);
+    io_.ApplyGears(*graph);
+    log_.Stage(Text("imported {} nodes", graph->node_count()));
+    return graph;
+  }
+
+  void Build(const rt2::OmStream::Sink& sink) {
+    const std::unique_ptr<Graph> graph = Import();
+    executor_.Run(*graph);
+    log_.Stage(Text("ran the passes, leaving {} nodes", graph->node_count()));
+    executor_.Check(*graph);
+    io_.AddConversions(*graph);
+    LoweringOptions lowering = {.gears = io_.gears()};
+    if (!options_.soc_version.empty())
+      lowering.properties.emplace_back("soc_version", options_.soc_version);
+    const OmSummary om = WriteOm(*graph, lowering, sink);
+    log_.Stage(Text("wrote {} steps and {} bytes of weights", om.steps, om.weight_bytes));
+  }
+
+  const ModelSource& source_;
+  const CompileOptions& options_;
+  Log log_;
+  ModelIo io_;
+  std::vector<Plugin> plugins_;
+  std::unique_ptr<PluginHost> host_;
+  std::vector<Registrations> registrations_;
+  PassExecutor executor_;
+};
+
+void Compile(const ModelSource& source, const CompileOptions& options,
+             const rt2::OmStream::Sink& sink) {
+  PrintNotes(options);
+  Compilation(source, options).Run(sink);
+}
+
+}  // namespace
+
+void CompileToFile(const ModelSource& source, const CompileOptions& options,
+                   const std::string& path) {
+  // Opened at the first byte, so that a build that fails earlier makes no folder.
+  std::optional<rt2::AtomicFile> file;
+  Compile(source, options, [&](std::span<const std::byte> bytes) {
+    if (!file) file.emplace(path);
+    file->Write(bytes);
+  });
+  file->Commit();
+}
+
+std::vector<std::byte> CompileToBytes(const ModelSource& source, const CompileOptions& options) {
+  std::vector<std::byte> om;
+  Compile(source, options, [&](std::span<const std::byte> bytes) {
+    om.insert(om.end(), bytes.begin(), bytes.end());
+  });
+  return om;
+}
+
+}  // namespace ge

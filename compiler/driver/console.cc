@@ -1,0 +1,29 @@
+#include "compiler/driver/console.h"
+
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+#include "runtime_rt2/base/text.h"
+
+namespace ge {
+
+void PrintLine(std::string_view line) {
+  std::fwrite(line.data(), 1, line.size(), stdout);
+  std::fputc('\n', stdout);
+  std::fflush(stdout);
+}
+
+Log::Log(LogLevel level) {
+  const char* to_screen = std::getenv("ASCEND_SLOG_PRINT_TO_STDOUT");
+  shown_ = level <= LogLevel::kInfo && to_screen != nullptr && std::string_view(to_screen) == "1";
+}
+
+void Log::Stage(std::string_view what) {
+  if (!shown_) return;
+  const auto now = std::chrono::steady_clock::now();
+  const std::chrono::duration<double, std::milli> taken = now - std::exchange(last_, now);
+  PrintLine(rt2::Text("[INFO] {} ({:.1f} ms)", what, taken.count()));
+}
+
+}  // namespace ge

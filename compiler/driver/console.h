@@ -1,0 +1,28 @@
+// What a compile tells its user.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string_view>
+
+namespace ge {
+
+// One line on standard output, written at once so that it keeps its place among Python's.
+void PrintLine(std::string_view line);
+
+enum class LogLevel : uint8_t { kDebug, kInfo, kWarning, kError, kNull };
+
+// As in GE, the log is shown only when ASCEND_SLOG_PRINT_TO_STDOUT is 1.
+class Log {
+ public:
+  explicit Log(LogLevel level);
+
+  // Logs a finished stage with the time since the last one.
+  void Stage(std::string_view what);
+
+ private:
+  bool shown_;
+  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace ge

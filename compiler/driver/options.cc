@@ -1,0 +1,231 @@
+#include "compiler/driver/options.h"
+
+#include <algorithm>
+#include <initializer_list>
+
+#include "runtime_rt2/base/error.h"
+
+namespace ge {
+namespace {
+
+using rt2::Code;
+using rt2::Error;
+using Options = CompileOptions;
+using Setter = std::function<void(Options&, const std::string&)>;
+using Takes = OptionDef::Takes;
+
+size_t OneOf(const std::string& value, const std::vector<std::string>& choices) {
+  const auto found = std::ranges::find(choices, value);
+  if (found == choices.end()) {
+    throw Error(Code::kInvalidArgument, "it must be one of {}{}", rt2::Join(choices),
+                rt2::Suggestion(value, choices));
+  }
+  return found - choices.begin();
+}
+
+void Store(std::string& field, const std::string& value) { field = value; }
+void Store(std::vector<std::string>& field, const std::string& value) { field.push_back(value); }
+void Store(std::optional<std::string>& field, const std::string& value) { field = value; }
+void Store(bool& field, const std::string& value) {
+  field = value.empty() || OneOf(value, {"0", "1", "false", "true"}) % 2 == 1;
+}
+
+constexpr Takes TakesFor(const std::string* /*field*/) { return Takes::kValue; }
+constexpr Takes TakesFor(const std::vector<std::string>* /*field*/) { return Takes::kValues; }
+constexpr Takes TakesFor(const void* /*field*/) { return Takes::kOptionalValue; }
+
+// Collects the options of one heading of --help.
+struct Group {
+  std::string_view heading;
+  std::vector<OptionDef>& defs;
+
+  void Add(std::string_view name, std::string_view ge_key, std::string_view help, Setter set,
+           Takes takes = Takes::kValue) const {
+    defs.push_back({name, ge_key, heading, help, takes, std::move(set)});
+  }
+  template <class Field>
+  void Add(std::string_view name, std::string_view ge_key, std::string_view help,
+           Field Options::* field) const {
+    Add(
+        name, ge_key, help,
+        [=](Options& options, const std::string& value) { Store(options.*field, value); },
+        TakesFor(static_cast<Field*>(nullptr)));
+  }
+  template <class Part, class Field>
+  void Add(std::string_view name, std::string_view ge_key, std::string_view help,
+           Part Options::* part, Field Part::* field) const {
+    Add(
+        name, ge_key, help,
+        [=](Options& options, const std::string& value) { Store(options.*part.*field, value); },
+        TakesFor(static_cast<Field*>(nullptr)));
+  }
+};
+
+void AddIoOptions(const Group& group) {
+  constexpr auto kIo = &Options::io;
+  group.Add("input_shape", "ge.inputShape", "Sizes by input, as a:1,3,224,224;b:-1,8~512", kIo,
+            &IoOptions::input_shape);
+  group.Add("input_shape_range", "", "The older form, as a:[1~8,3,-1]", kIo,
+            &IoOptions::input_shape_range);
+  group.Add("input_format", "", "NCHW, NHWC, NCDHW or ND; only AIPP depends on it", kIo,
+            &IoOptions::input_format);
+  group.Add("dynamic_batch_size", "ge.dynamicBatchSize",
+            "The only batch sizes to accept, as 1,4,16", kIo, &IoOptions::dynamic_batch_size);
+  group.Add("dynamic_image_size", "ge.dynamicImageSize",
+            "The only image sizes to accept, as h,w;h,w", kIo, &IoOptions::dynamic_image_size);
+  group.Add("dynamic_dims", "ge.dynamicDims", "The only values to accept for the -1s, as 1,32;2,64",
+            kIo, &IoOptions::dynamic_dims);
+  group.Add("out_nodes", "ge.outputNodeName", "Other outputs, as node:0;node2:1 or by tensor name",
+            kIo, &IoOptions::out_nodes);
+  group.Add("output_type", "ge.outputDatatype", "FP16, INT32 and so on, or node:0:FP16;...", kIo,
+            &IoOptions::output_type);
+  group.Add("input_fp16_nodes", "ge.INPUT_NODES_SET_FP16", "Inputs to take as float16, as a;b", kIo,
+            &IoOptions::input_fp16_nodes);
+  group.Add("insert_op_conf", "ge.insertOpFile", "A static AIPP file: image preprocessing", kIo,
+            &IoOptions::insert_op_conf);
+}
+
+void SetPassOption(Options& options, const std::string& value) {
+  const size_t equals = value.find('=');
+  if (equals == std::string::npos || equals == 0)
+    throw Error(Code::kInvalidArgument, "it must be KEY=VALUE");
+  options.passes.values[value.substr(0, equals)] = value.substr(equals + 1);
+}
+
+void SetCompileStat(Options& options, const std::string& value) {
+  options.passes.export_compile_stat = static_cast<int>(OneOf(value, {"0", "1", "2"}));
+}
+
+void AddPassOptions(const Group& group) {
+  constexpr auto kPasses = &Options::passes;
+  group.Add("py_pass_path", "", "Python passes: files and folders, as A:B", &Options::py_pass_path);
+  group.Add("py_op_path", "", "Python custom ops: files and folders, as A:B", &Options::py_op_path);
+  group.Add("pass_library", "", "A shared library of C++ passes, or a folder of them",
+            &Options::pass_libraries);
+  group.Add("pass_option", "", "KEY=VALUE, for passes to read", SetPassOption, Takes::kValues);
+  group.Add("fusion_switch_file", "ge.fusionSwitchFile", "A file that switches passes on and off",
+            kPasses, &PassOptions::fusion_switch_file);
+  group.Add("optimization_switch", "ge.optimizationSwitch", "The same, as P:on;Q:off", kPasses,
+            &PassOptions::optimization_switch);
+  group.Add("allow_python_runtime", "", "Let the model call Python when it runs",
+            &Options::allow_python_runtime);
+}
+
+void AddInspectionOptions(const Group& group) {
+  constexpr auto kPasses = &Options::passes;
+  group.Add("verify", "",
+            "Compare the graph before and after the passes, on seeded inputs or =FILE.npz", kPasses,
+            &PassOptions::verify);
+  group.Add("explain", "", "Tell why this pass nearly matched but did not", kPasses,
+            &PassOptions::explain);
+  group.Add("require_fusion", "", "PASS:N fails the build below N fusions", kPasses,
+            &PassOptions::require_fusion);
+  group.Add("report", "", "Write what each pass did to FILE.html or FILE.json", kPasses,
+            &PassOptions::report);
+  group.Add("export_compile_stat", "ge.exportCompileStat", "0 does not write fusion_result.json",
+            SetCompileStat);
+  group.Add("export_onnx", "", "Also write the graph after the passes as ONNX",
+            &Options::export_onnx);
+  group.Add("log", "", "debug, info, warning, error or null",
+            [](Options& options, const std::string& value) {
+              options.log = static_cast<LogLevel>(
+                  OneOf(value, {"debug", "info", "warning", "error", "null"}));
+            });
+}
+
+void AddCacheOptions(const Group& group) {
+  using cache::Flags;
+  constexpr auto kCache = &Options::cache;
+  group.Add("cache_dir", "", "The local cache; by default $XDG_CACHE_HOME/atc", kCache,
+            &Flags::cache_dir);
+  group.Add("cache_mode", "", "on, off, readonly or refresh", kCache, &Flags::cache_mode);
+  group.Add("cache_max_size", "", "The local cache's limit, such as 500M", kCache,
+            &Flags::cache_max_size);
+  group.Add("remote_cache", "", "A shared cache: http(s)://, s3:// or file://", kCache,
+            &Flags::remote_cache);
+  group.Add("remote_cache_mode", "", "readwrite or readonly", kCache, &Flags::remote_cache_mode);
+  group.Add("cache_sign_key", "", "Sign entries with this private key", kCache,
+            &Flags::cache_sign_key);
+  group.Add("cache_trust_key", "", "Accept only entries signed for these public keys, as A:B",
+            kCache, &Flags::cache_trust_key);
+  group.Add("share_weights", "", "Let weights that a pass computed leave this machine", kCache,
+            &Flags::share_weights);
+}
+
+// The first `exact` choices keep the model's precision; the others allow less.
+Setter PrecisionFrom(std::vector<std::string> choices, size_t exact) {
+  return [choices = std::move(choices), exact](Options& options, const std::string& value) {
+    options.precision_mode = OneOf(value, choices) < exact ? "" : value;
+  };
+}
+
+void AddTargetOptions(const Group& group) {
+  group.Add("soc_version", "ge.socVersion", "Shown to passes; the model runs on the CPU",
+            &Options::soc_version);
+  group.Add("precision_mode_v2", "ge.exec.precision_mode_v2",
+            "origin (default), or a mode that allows less",
+            PrecisionFrom({"origin", "fp16", "cube_fp16in_fp32out", "mixed_float16",
+                           "mixed_bfloat16", "mixed_hif8", "cube_hif8"},
+                          1));
+  group.Add(
+      "precision_mode", "ge.exec.precision_mode", "The older form",
+      PrecisionFrom({"must_keep_origin_dtype", "force_fp32", "force_fp16", "cube_fp16in_fp32out",
+                     "allow_fp32_to_fp16", "allow_fp32_to_bf16", "allow_mix_precision",
+                     "allow_mix_precision_fp16", "allow_mix_precision_bf16"},
+                    2));
+}
+
+void AddTuningOptions(const Group& group) {
+  for (const std::string_view name :
+       {"op_select_implmode", "optypelist_for_implmode", "enable_small_channel", "buffer_optimize",
+        "keep_dtype", "op_compiler_cache_mode", "op_compiler_cache_dir", "host_env_os",
+        "host_env_cpu"}) {
+    group.Add(name, "", "",
+              [name](Options& options, const std::string&) { options.ignored.emplace_back(name); });
+  }
+}
+
+}  // namespace
+
+std::span<const OptionDef> OptionDefs() {
+  static const std::vector<OptionDef> kDefs = [] {
+    std::vector<OptionDef> defs;
+    AddIoOptions({"Inputs and outputs", defs});
+    AddPassOptions({"Plug-ins", defs});
+    AddInspectionOptions({"Seeing and proving", defs});
+    AddCacheOptions({"Cache", defs});
+    AddTargetOptions({"Target", defs});
+    AddTuningOptions({"", defs});
+    return defs;
+  }();
+  return kDefs;
+}
+
+void SetOption(CompileOptions& options, std::string_view key, const std::string& value) {
+  const std::span<const OptionDef> defs = OptionDefs();
+  const auto def = std::ranges::find_if(defs, [&](const OptionDef& candidate) {
+    return key == candidate.name || (!key.empty() && key == candidate.ge_key);
+  });
+  if (def == defs.end() && key.find('.') != std::string_view::npos) {
+    options.passes.values[std::string(key)] = value;
+    return;
+  }
+  if (def == defs.end()) {
+    std::vector<std::string> names;
+    for (const OptionDef& known : defs) names.emplace_back(known.name);
+    throw Error(Code::kInvalidArgument, "there is no option '{}'{}", key,
+                rt2::Suggestion(key, names));
+  }
+  try {
+    def->set(options, value);
+  } catch (const Error& error) {
+    throw Error(error.code(), "--{}={}: {}", def->name, value, error.what());
+  }
+  if (def->ge_key.starts_with("ge.")) options.passes.values[std::string(def->ge_key)] = value;
+}
+
+void SetOptions(CompileOptions& options, const std::map<std::string, std::string>& values) {
+  for (const auto& [key, value] : values) SetOption(options, key, value);
+}
+
+}  // namespace ge
