@@ -1,7 +1,6 @@
 #include "compiler/driver/console.h"
 
 #include <cstdio>
-#include <cstdlib>
 #include <utility>
 
 #include "runtime_rt2/base/text.h"
@@ -14,10 +13,8 @@ void PrintLine(std::string_view line) {
   std::fflush(stdout);
 }
 
-Log::Log(LogLevel level) {
-  const char* to_screen = std::getenv("ASCEND_SLOG_PRINT_TO_STDOUT");
-  shown_ = level <= LogLevel::kInfo && to_screen != nullptr && std::string_view(to_screen) == "1";
-}
+Log::Log(LogLevel level)
+    : shown_(level <= LogLevel::kInfo && rt2::Environment("ASCEND_SLOG_PRINT_TO_STDOUT") == "1") {}
 
 void Log::Stage(std::string_view what) {
   if (!shown_) return;

@@ -10,12 +10,7 @@ namespace {
 
 using rt2::Code;
 using rt2::Error;
-
-std::string_view Trim(std::string_view text, std::string_view unwanted = " \t\r\n") {
-  const size_t first = text.find_first_not_of(unwanted);
-  if (first == std::string_view::npos) return "";
-  return text.substr(first, text.find_last_not_of(unwanted) + 1 - first);
-}
+using rt2::Trim;
 
 int64_t ParseSize(std::string_view flag, std::string_view text, int64_t least) {
   text = Trim(text);
@@ -48,12 +43,10 @@ Bounds ParseRange(std::string_view flag, std::string_view text) {
 // Unlike SplitList's, an empty item here is a size left out, and so an error.
 template <class Parse>
 auto ParseEach(std::string_view text, Parse parse) {
+  text = Trim(text);
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
   std::vector<decltype(parse(text))> items;
-  while (!text.empty()) {
-    const size_t comma = std::min(text.find(','), text.size());
-    items.push_back(parse(text.substr(0, comma)));
-    text = Trim(text.substr(std::min(comma + 1, text.size())));
-  }
+  for (const std::string& item : rt2::Split(text, ',')) items.push_back(parse(item));
   return items;
 }
 
@@ -61,17 +54,14 @@ auto ParseEach(std::string_view text, Parse parse) {
 
 std::vector<std::string> SplitList(std::string_view text, char separator) {
   std::vector<std::string> items;
-  for (size_t start = 0; start < text.size();) {
-    const size_t end = std::min(text.find(separator, start), text.size());
-    if (const auto item = Trim(text.substr(start, end - start)); !item.empty())
-      items.emplace_back(item);
-    start = end + 1;
+  for (const std::string& item : rt2::Split(text, separator)) {
+    if (!Trim(item).empty()) items.emplace_back(Trim(item));
   }
   return items;
 }
 
 Ints ParseSizes(std::string_view flag, std::string_view text, int64_t least) {
-  return ParseEach(Trim(text), [&](std::string_view item) { return ParseSize(flag, item, least); });
+  return ParseEach(text, [&](std::string_view item) { return ParseSize(flag, item, least); });
 }
 
 std::vector<InputShape> ParseInputShapes(std::string_view flag, std::string_view text) {
@@ -87,9 +77,9 @@ std::vector<InputShape> ParseInputShapes(std::string_view flag, std::string_view
     if (std::ranges::count(shapes, name, &InputShape::name) > 0) {
       throw Error(Code::kInvalidArgument, "--{} names '{}' twice; keep one", flag, name);
     }
-    shapes.push_back(
-        {name, ParseEach(Trim(item.substr(colon + 1), " \t[]"),
-                         [&](std::string_view size) { return ParseRange(flag, size); })});
+    shapes.push_back({name, ParseEach(item.substr(colon + 1), [&](std::string_view size) {
+                        return ParseRange(flag, size);
+                      })});
   }
   return shapes;
 }

@@ -17,6 +17,8 @@
 namespace rt2 {
 namespace {
 
+constexpr const char* kOwnDescriptors = "/proc/self/fd/";
+
 [[noreturn]] void Fail(std::string_view action, const std::string& path, int cause) {
   const bool full = cause == ENOSPC || cause == EDQUOT;
   throw Error(Code::kIo, "cannot {} '{}': {}{}", action, path,
@@ -61,7 +63,15 @@ AtomicFile::AtomicFile(std::string path, unsigned mode) : path_(std::move(path))
   // Process ids repeat across containers that share a folder, so the name is random.
   std::random_device random;
   temporary_ = folder / Text(".{:08x}{:08x}.partial", random(), random());
-  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  // A file with no name yet leaves nothing behind if the process is killed. Not every file system
+  // has them, and naming one later takes /proc.
+  if (access(kOwnDescriptors, X_OK) == 0) {
+    descriptor_ =
+        open(folder.empty() ? "." : folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+  }
+  unnamed_ = descriptor_ >= 0;
+  if (!unnamed_)
+    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor_ < 0) Fail("write", path_, errno);
 }
 
@@ -79,6 +89,11 @@ void AtomicFile::Write(std::span<const std::byte> bytes) {
 }
 
 void AtomicFile::Commit() {
+  const std::string link = kOwnDescriptors + std::to_string(descriptor_);
+  if (unnamed_ &&
+      linkat(AT_FDCWD, link.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    Fail("write", path_, errno);
+  }
   // Network file systems report a full disk only when the file is closed.
   if (close(std::exchange(descriptor_, -1)) != 0) Fail("write", path_, errno);
   if (std::rename(temporary_.c_str(), path_.c_str()) != 0) Fail("replace", path_, errno);

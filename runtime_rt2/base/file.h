@@ -42,6 +42,7 @@ class AtomicFile {
   std::string path_;
   std::string temporary_;  // Empty once committed.
   int descriptor_ = -1;
+  bool unnamed_ = false;
 };
 
 void WriteFileAtomically(const std::string& path, std::string_view contents);
