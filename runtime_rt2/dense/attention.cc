@@ -1,0 +1,165 @@
+// Attention for a block of queries at a time, so that the scores never leave the caches.
+#include <algorithm>
+#include <memory>
+
+#include "runtime_rt2/dense/dense_kernels.h"
+#include "runtime_rt2/dense/operands.h"
+#include "runtime_rt2/device/thread_pool.h"
+
+namespace rt2 {
+namespace {
+
+enum Input : size_t { kQueries, kKeys, kValues, kBias, kKeep, kInputs };
+
+constexpr int64_t kBlockQueries = 48;
+
+struct Head {
+  int64_t batch = -1;
+  int64_t index = -1;
+
+  bool operator==(const Head&) const = default;
+};
+
+template <class T>
+RowsOf<T> RowsFor(const Operand& operand, T* data, Head head, int64_t first_row) {
+  if (data == nullptr) return {};
+  const std::span<const int64_t> strides = operand.strides;
+  return {data + head.batch * strides[0] + head.index * strides[1] + first_row * strides[2],
+          strides[2]};
+}
+
+// A mask may be transposed, or turn out to have one column for all keys.
+template <class T>
+const T* ContiguousRow(const Operand& mask, const T* row, float* spare) {
+  if (row == nullptr || mask.strides[3] == 1) return row;
+  T* copy = reinterpret_cast<T*>(spare);
+  for (int64_t key = 0; key < mask.dims[3]; ++key) copy[key] = row[key * mask.strides[3]];
+  return copy;
+}
+
+class Attention final : public Kernel {
+ public:
+  Attention(float scale, float fill, bool guard_nan)
+      : softmax_{.scale = scale, .fill = fill, .guard_nan = guard_nan} {}
+
+  size_t Prepare(const StepShapes& shapes) override {
+    CheckOperands(shapes);
+    softmax_.size = keys();
+    blocks_ = DivideUp(y_.dims[2], kBlockQueries);
+    score_stride_ = RoundUp(keys(), kPanelWidth) | kPanelWidth;  // An odd number of cache lines.
+    ScratchPlan scratch;
+    key_panels_ =
+        scratch.Add(ScratchSize({RoundUp(keys(), kPanelWidth), key_size()}), shapes.threads);
+    value_panels_ =
+        scratch.Add(ScratchSize({keys(), RoundUp(value_size(), kPanelWidth)}), shapes.threads);
+    scores_ = scratch.Add(std::min(y_.dims[2], kBlockQueries) * score_stride_, shapes.threads);
+    mask_rows_ = scratch.Add(2 * score_stride_, shapes.threads);
+    return scratch.bytes();
+  }
+
+  void Run(const StepData& data) override {
+    if (y_.ElementCount() == 0) return;
+    const int64_t heads = y_.dims[1];
+    const int64_t tasks = y_.dims[0] * heads * blocks_;
+    const auto grain = static_cast<int64_t>(kTaskWork * tasks / (flops() + 1)) + 1;
+    data.pool.ParallelRanges(tasks, grain, [&](int64_t begin, int64_t end, int worker) {
+      Head packed;
+      for (int64_t task = begin; task < end; ++task) {
+        const Head head = {task / blocks_ / heads, task / blocks_ % heads};
+        const Head shared = {head.batch, head.index / (heads / inputs_[kKeys].dims[1])};
+        if (shared != packed) Pack(data, shared, worker);
+        packed = shared;
+        Attend(data, head, PartOf(y_.dims[2], blocks_, task % blocks_), worker);
+      }
+    });
+  }
+
+  std::string_view name() const override { return "attention"; }
+
+  double flops() const override {
+    return 2.0 * y_.dims[0] * y_.dims[1] * y_.dims[2] * keys() * (key_size() + value_size());
+  }
+
+ private:
+  int64_t keys() const { return inputs_[kKeys].dims[2]; }
+  int64_t key_size() const { return inputs_[kKeys].dims[3]; }
+  int64_t value_size() const { return y_.dims[3]; }
+
+  void CheckOperands(const StepShapes& shapes) {
+    RequireInputs(shapes, kInputs, 3);
+    inputs_ = shapes.inputs;
+    y_ = shapes.outputs[0];
+    Require(y_.rank() == 4 && y_.dtype == DataType::kFloat && inputs_[kKeys].rank() == 4,
+            "float32 heads of rank 4");
+    const int64_t batch = y_.dims[0];
+    const int64_t heads = y_.dims[1];
+    const int64_t queries = y_.dims[2];
+    const int64_t groups = inputs_[kKeys].dims[1];
+    Require(heads == 0 || (groups > 0 && heads % groups == 0), "equal groups of heads");
+    RequireDims(inputs_[kQueries], DataType::kFloat, {batch, heads, queries, key_size()});
+    RequireDims(inputs_[kKeys], DataType::kFloat, {batch, groups, keys(), key_size()});
+    RequireDims(inputs_[kValues], DataType::kFloat, {batch, groups, keys(), value_size()});
+    RequireContiguousLastAxis(inputs_[kQueries]);
+    RequireContiguousLastAxis(y_);
+    for (const Input mask : {kBias, kKeep}) {
+      if (!inputs_[mask].present()) continue;
+      RequireDims(inputs_[mask], mask == kKeep ? DataType::kBool : DataType::kFloat,
+                  {batch, heads, queries, keys()});
+    }
+  }
+
+  void Pack(const StepData& data, Head head, int worker) const {
+    const ConstRows k = RowsFor(inputs_[kKeys], data.input<float>(kKeys), head, 0);
+    const ConstRows v = RowsFor(inputs_[kValues], data.input<float>(kValues), head, 0);
+    PackPanels({k.data, inputs_[kKeys].strides[3], k.stride}, key_size(), keys(),
+               key_panels_.For(data, worker));
+    PackPanels({v.data, v.stride, inputs_[kValues].strides[3]}, keys(), value_size(),
+               value_panels_.For(data, worker));
+  }
+
+  void Attend(const StepData& data, Head head, Range queries, int worker) const {
+    const auto multiply = RT2_DISPATCH(kProductKernels).multiply;
+    const auto softmax = RT2_DISPATCH(kRowKernels).softmax;
+    const Rows scores = {scores_.For(data, worker), score_stride_};
+    multiply({.a = RowsFor(inputs_[kQueries], data.input<float>(kQueries), head, queries.begin),
+              .b = {key_panels_.For(data, worker), key_size() * kPanelWidth},
+              .y = scores,
+              .rows = queries.size(),
+              .depth = key_size(),
+              .columns = RoundUp(keys(), kPanelWidth)});
+    const auto bias = RowsFor(inputs_[kBias], data.input<float>(kBias), head, queries.begin);
+    const auto keep = RowsFor(inputs_[kKeep], data.input<uint8_t>(kKeep), head, queries.begin);
+    float* spare = mask_rows_.For(data, worker);
+    SoftmaxRow row = softmax_;
+    for (int64_t query = 0; query < queries.size(); ++query) {
+      row.x = row.y = scores.row(query);
+      row.bias = ContiguousRow(inputs_[kBias], bias.row(query), spare);
+      row.keep = ContiguousRow(inputs_[kKeep], keep.row(query), spare + score_stride_);
+      softmax(row);
+    }
+    multiply({.a = scores,
+              .b = {value_panels_.For(data, worker), keys() * kPanelWidth},
+              .y = RowsFor(y_, data.output<float>(0), head, queries.begin),
+              .rows = queries.size(),
+              .depth = keys(),
+              .columns = value_size()});
+  }
+
+  SoftmaxRow softmax_;
+  std::span<const Operand> inputs_;
+  Operand y_;
+  int64_t blocks_ = 0;
+  int64_t score_stride_ = 0;
+  ScratchPlan::Part key_panels_;
+  ScratchPlan::Part value_panels_;
+  ScratchPlan::Part scores_;
+  ScratchPlan::Part mask_rows_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeAttention(float scale, float fill, bool guard_nan) {
+  return std::make_unique<Attention>(scale, fill, guard_nan);
+}
+
+}  // namespace rt2

@@ -1,0 +1,59 @@
+// Cuts matrix products into tasks for the threads, and each task into blocks for the caches.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime_rt2/dense/epilogue.h"
+#include "runtime_rt2/dense/operands.h"
+#include "runtime_rt2/device/kernel.h"
+
+namespace rt2 {
+
+struct ProductShape {
+  int64_t batches = 1;
+  int64_t rows = 0;
+  int64_t depth = 0;
+  int64_t columns = 0;
+
+  double multiply_adds() const { return 1.0 * batches * rows * depth * columns; }
+};
+
+// Where the blocks of each product come from. A block that does not exist in the right layout is
+// built in `space`, which belongs to the calling thread.
+class ProductOperands {
+ public:
+  virtual ~ProductOperands() = default;
+  virtual ConstRows Left(int64_t batch, Range rows, Range depth, Rows space) const = 0;
+  // `space` is there only if the product was told that it packs.
+  virtual Panels Right(int64_t batch, Range depth, Range columns, float* space) const = 0;
+  virtual Destination Output(int64_t batch) const = 0;
+};
+
+// For a left operand that is a matrix already.
+ConstRows LeftBlock(StridedMatrix matrix, Range rows, Range depth, Rows space);
+
+class BlockedProduct {
+ public:
+  BlockedProduct() = default;
+  BlockedProduct(const ProductShape& shape, bool packs_right, int threads, ScratchPlan& scratch);
+
+  const ProductShape& shape() const { return shape_; }
+  void Run(const ProductOperands& operands, const StepData& data) const;
+
+ private:
+  void SplitForThreads(int threads);
+  void RunTask(const ProductOperands& operands, int64_t task, Rows left_space,
+               float* right_space) const;
+
+  ProductShape shape_;
+  bool packs_right_ = false;
+  bool parallel_ = false;
+  int64_t row_blocks_ = 0;
+  int64_t depth_blocks_ = 0;
+  int64_t column_blocks_ = 0;
+  int64_t left_stride_ = 0;
+  ScratchPlan::Part left_space_;
+  ScratchPlan::Part right_space_;
+};
+
+}  // namespace rt2

@@ -1,0 +1,103 @@
+// Convolution in float32, as one matrix product for each group or by Winograd's algorithm.
+#include <algorithm>
+#include <memory>
+#include <optional>
+
+#include "runtime_rt2/dense/blocked_product.h"
+#include "runtime_rt2/dense/dense_kernels.h"
+#include "runtime_rt2/dense/patches.h"
+#include "runtime_rt2/dense/winograd.h"
+
+namespace rt2 {
+namespace {
+
+// The distance between pixels, if each output pixel reads just the input pixel of its number.
+std::optional<int64_t> PointwiseStride(const Window& window) {
+  int64_t pixels = 1;
+  int64_t stride = window.image_stride;
+  for (size_t i = window.axes.size(); i-- > 0;) {
+    const WindowAxis& axis = window.axes[i];
+    if (axis.kernel != 1 || axis.stride != 1 || axis.pad != 0 || axis.inputs != axis.outputs)
+      return {};
+    if (axis.inputs <= 1) continue;
+    if (pixels == 1) stride = axis.input_stride;
+    if (axis.input_stride != stride * pixels) return {};
+    pixels *= axis.inputs;
+  }
+  if (window.images > 1 && window.image_stride != stride * pixels) return {};
+  return stride;
+}
+
+class Conv final : public Kernel, private ProductOperands {
+ public:
+  Conv(const Window& window, const EpilogueOptions& epilogue)
+      : window_(window), epilogue_(epilogue) {}
+
+  size_t Prepare(const StepShapes& shapes) override {
+    RequireInputs(shapes, Epilogue::kStepInputs, 2);
+    window_.Prepare(shapes);
+    epilogue_.Prepare(shapes);
+    const Operand& filter = shapes.inputs[1];
+    const int64_t outputs = shapes.outputs[0].dims.back();
+    const int64_t groups = RequireGroups(filter, window_.channels, outputs);
+    group_inputs_ = window_.channels / groups;
+    const ProductShape shape = {groups, window_.output_pixels(), window_.taps() * group_inputs_,
+                                outputs / groups};
+    RequireDense(filter, DataType::kFloat,
+                 {groups, PanelCount(shape.columns), shape.depth, kPanelWidth});
+    pointwise_stride_ = PointwiseStride(window_);
+
+    ScratchPlan scratch;
+    product_ = BlockedProduct(shape, false, shapes.threads, scratch);
+    winograd_.reset();
+    if (groups == 1 && Winograd::Pays(window_, outputs))
+      winograd_.emplace(window_, outputs, shapes.threads, scratch);
+    return scratch.bytes();
+  }
+
+  void Run(const StepData& data) override {
+    x_ = data.input<float>(0);
+    filter_ = {data.input<float>(1), product_.shape().depth * kPanelWidth};
+    output_ = epilogue_.Bind(data);
+    if (winograd_ && winograd_->Run(x_, filter_, output_, data)) return;
+    product_.Run(*this, data);
+  }
+
+  std::string_view name() const override { return winograd_ ? "conv_winograd" : "conv"; }
+  double flops() const override { return 2 * product_.shape().multiply_adds(); }
+
+ private:
+  ConstRows Left(int64_t group, Range rows, Range depth, Rows space) const override {
+    const float* x = x_ + group * group_inputs_;
+    if (pointwise_stride_) return LeftBlock({x, *pointwise_stride_, 1}, rows, depth, space);
+    GatherPatches(window_, x, group_inputs_, rows, depth, space);
+    return space;
+  }
+
+  Panels Right(int64_t group, Range depth, Range columns, float* /*space*/) const override {
+    return filter_.At(depth.begin,
+                      group * RoundUp(product_.shape().columns, kPanelWidth) + columns.begin);
+  }
+
+  Destination Output(int64_t group) const override {
+    return output_.At(0, group * product_.shape().columns);
+  }
+
+  Window window_;
+  Epilogue epilogue_;
+  int64_t group_inputs_ = 0;
+  std::optional<int64_t> pointwise_stride_;
+  BlockedProduct product_;
+  std::optional<Winograd> winograd_;
+  const float* x_ = nullptr;
+  Panels filter_;
+  Destination output_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeConv(const Window& window, const EpilogueOptions& epilogue) {
+  return std::make_unique<Conv>(window, epilogue);
+}
+
+}  // namespace rt2

@@ -1,0 +1,66 @@
+// Vectors of floats for the dense kernels. Arrays of them need a fixed width: x86 and NEON, not
+// SVE.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime_rt2/dense/vector_kernels.h"
+#include "runtime_rt2/kernels/math-inl.h"
+#include "runtime_rt2/kernels/simd.h"
+
+// Left rolled, a loop over an array of vectors would keep them on the stack.
+#define RT2_UNROLL _Pragma("GCC unroll 16")
+
+HWY_BEFORE_NAMESPACE();
+namespace rt2::RT2_TARGET {
+
+using FloatTag = hn::ScalableTag<float>;
+using Floats = hn::Vec<FloatTag>;
+inline constexpr FloatTag kFloats;
+inline constexpr int64_t kLanes = HWY_LANES(float);
+
+HWY_INLINE Floats Splat(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE Floats LoadFloats(const float* from) { return hn::LoadU(kFloats, from); }
+HWY_INLINE void StoreFloats(Floats value, float* to) { hn::StoreU(value, kFloats, to); }
+HWY_INLINE float SumOf(Floats value) { return hn::GetLane(hn::SumOfLanes(kFloats, value)); }
+
+// The first `count` lanes, which are at most all. Memory past them is not touched, and the other
+// lanes are 0.
+HWY_INLINE Floats LoadSome(const float* from, int64_t count) {
+  if (count == kLanes) return LoadFloats(from);
+#if HWY_MEM_OPS_MIGHT_FAULT && HWY_TARGET != HWY_AVX2
+  float lanes[kLanes] = {};
+  for (int64_t lane = 0; lane < count; ++lane) lanes[lane] = from[lane];
+  return LoadFloats(lanes);
+#else
+  return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
+#endif
+}
+
+HWY_INLINE void StoreSome(Floats value, float* to, int64_t count) {
+  if (count == kLanes) return StoreFloats(value, to);
+#if HWY_MEM_OPS_MIGHT_FAULT && HWY_TARGET != HWY_AVX2
+  float lanes[kLanes];
+  StoreFloats(value, lanes);
+  for (int64_t lane = 0; lane < count; ++lane) to[lane] = lanes[lane];
+#else
+  hn::BlendedStore(value, hn::FirstN(kFloats, count), kFloats, to);
+#endif
+}
+
+// Calls body(start, count) for each vector of [0, size). Only the last may be short.
+template <class Body>
+HWY_INLINE void ForEachVector(int64_t size, Body body) {
+  int64_t start = 0;
+  for (; start + kLanes <= size; start += kLanes) body(start, kLanes);
+  if (start < size) body(start, size - start);
+}
+#define RT2_INLINE_LAMBDA HWY_ATTR __attribute__((always_inline))
+
+// A NaN in x passes.
+HWY_INLINE Floats Clamped(Floats x, Floats low, Floats high) {
+  return AtMost(AtLeast(x, low), high);
+}
+
+}  // namespace rt2::RT2_TARGET
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,16 @@
+// A convolution's input as the left factor of a matrix product: one row for each output pixel,
+// and one column for each tap and channel. It is built a block at a time, never whole.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime_rt2/dense/matrix.h"
+#include "runtime_rt2/dense/window.h"
+
+namespace rt2 {
+
+// `x` points at the first of the group's `channels`.
+void GatherPatches(const Window& window, const float* x, int64_t channels, Range pixels,
+                   Range columns, Rows to);
+
+}  // namespace rt2

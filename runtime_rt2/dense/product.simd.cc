@@ -1,0 +1,192 @@
+// The matrix product's register tile.
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <utility>
+
+#include "runtime_rt2/dense/floats-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rt2::RT2_TARGET {
+namespace {
+
+// The sums of a tile hide the latency of a multiply-add, and leave registers for one row of
+// weights and a broadcast: 12 of AVX2's 16, 24 of the 32 that AVX-512 and NEON have.
+constexpr int kTileVectors = kLanes == 8 ? 2 : 4;
+constexpr int kTileRows = HWY_ARCH_X86 && kLanes == 4 ? 2 : 6;
+constexpr int64_t kTileColumns = kTileVectors * kLanes;
+// A lone row needs more vectors to hide that latency, and more streams to keep memory busy.
+constexpr int kLoneRowVectors = 8;
+constexpr int64_t kStepsPerPrefetch = 4;
+
+// Tiles of equal height, one below the other.
+struct TileStack {
+  ConstRows a;
+  Panels b;
+  Rows y;
+  int64_t depth;
+  Finish finish;
+  Panels prefetch;
+  int64_t prefetch_step;  // So small that all tiles of a strip together cover the next strip.
+};
+
+template <int kRows, int kVectors>
+using Sums = Floats[kRows][kVectors];
+
+template <int kRows, int kVectors>
+HWY_INLINE void MultiplyAddStep(ConstRows a, Panels b, Sums<kRows, kVectors>& sums) {
+  Floats weights[kVectors];
+  RT2_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    weights[v] =
+        LoadFloats(b.data + v * kLanes / kPanelWidth * b.stride + v * kLanes % kPanelWidth);
+  }
+  RT2_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    const Floats factor = Splat(*a.row(r));
+    RT2_UNROLL
+    for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, weights[v], sums[r][v]);
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void FinishTile(const Finish& finish, Sums<kRows, kVectors>& sums, Rows y) {
+  if (finish.addend) {
+    RT2_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      RT2_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        sums[r][v] += LoadFloats(finish.addend.row(r) + v * kLanes);
+    }
+  }
+  if (finish.clamp != nullptr) {
+    const Floats low = Splat(finish.clamp->alpha);
+    const Floats high = Splat(finish.clamp->beta);
+    RT2_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      RT2_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = Clamped(sums[r][v], low, high);
+    }
+  }
+  RT2_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    RT2_UNROLL
+    for (int v = 0; v < kVectors; ++v) StoreFloats(sums[r][v], y.row(r) + v * kLanes);
+  }
+}
+
+// Computes `count` tiles, and moves `stack` down past them.
+template <int kRows, int kVectors>
+void MultiplyTiles(TileStack& stack, int64_t count) {
+  constexpr int64_t kPanels = DivideUp(kVectors * kLanes, kPanelWidth);
+  for (; count > 0; --count) {
+    Sums<kRows, kVectors> sums;
+    RT2_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const float* bias = stack.finish.bias;
+      const Floats start = bias == nullptr ? Splat(0) : LoadFloats(bias + v * kLanes);
+      RT2_UNROLL
+      for (int r = 0; r < kRows; ++r) sums[r][v] = start;
+    }
+    ConstRows a = stack.a;
+    Panels b = stack.b;
+    const float* prefetch = stack.prefetch.data;
+    for (int64_t left = stack.depth / kStepsPerPrefetch; left > 0; --left) {
+      RT2_UNROLL
+      for (int64_t panel = 0; panel < kPanels; ++panel) {
+        __builtin_prefetch(prefetch + panel * stack.prefetch.stride, 0, 2);
+      }
+      prefetch += stack.prefetch_step;
+      RT2_UNROLL
+      for (int64_t step = 0; step < kStepsPerPrefetch; ++step, ++a.data, b.data += kPanelWidth) {
+        MultiplyAddStep<kRows, kVectors>(a, b, sums);
+      }
+    }
+    for (int64_t left = stack.depth % kStepsPerPrefetch; left > 0; --left) {
+      MultiplyAddStep<kRows, kVectors>(a, b, sums);
+      ++a.data;
+      b.data += kPanelWidth;
+    }
+    FinishTile<kRows, kVectors>(stack.finish, sums, stack.y);
+    stack.prefetch.data = prefetch;
+    stack.a.data += kRows * stack.a.stride;
+    stack.y.data += kRows * stack.y.stride;
+    stack.finish.addend = stack.finish.addend.At(kRows, 0);
+  }
+}
+
+template <int... kIndex>
+constexpr auto ListTiles(std::integer_sequence<int, kIndex...> /*indices*/) {
+  return std::array{MultiplyTiles<kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+}
+
+void MultiplyTiles(int64_t rows, int64_t vectors, TileStack& stack, int64_t count) {
+  static constexpr auto kTiles =
+      ListTiles(std::make_integer_sequence<int, kTileRows * kTileVectors>());
+  kTiles[(rows - 1) * kTileVectors + vectors - 1](stack, count);
+}
+
+TileStack StackAt(const ProductBlock& block, int64_t column, int64_t columns) {
+  Panels b = block.b.At(0, column - column % kPanelWidth);
+  Panels next = {b.data + PanelCount(columns) * b.stride, b.stride};
+  if (column + columns >= block.columns) next = block.upcoming.data == nullptr ? b : block.upcoming;
+  b.data += column % kPanelWidth;
+  return {block.a, b,          block.y.At(0, column), block.depth, block.finish.At(0, column),
+          next,    kPanelWidth};
+}
+
+// The columns that do not fill a vector. Panels are padded, but nothing else is.
+void MultiplyLastColumns(const ProductBlock& block, int64_t column) {
+  const int64_t count = block.columns - column;
+  const Finish finish = block.finish.At(0, column);
+  float bias[kLanes];
+  StoreFloats(finish.bias == nullptr ? Splat(0) : LoadSome(finish.bias, count), bias);
+  float sums[kTileRows][kLanes];
+  TileStack stack = StackAt(block, column, count);
+  stack.finish = {.bias = bias};
+  for (int64_t first = 0; first < block.rows; first += kTileRows) {
+    const int64_t rows = std::min<int64_t>(kTileRows, block.rows - first);
+    stack.y = {sums[0], kLanes};
+    MultiplyTiles(rows, 1, stack, 1);
+    for (int64_t r = 0; r < rows; ++r) {
+      Floats sum = LoadFloats(sums[r]);
+      if (finish.addend) sum += LoadSome(finish.addend.row(first + r), count);
+      if (finish.clamp != nullptr) {
+        sum = Clamped(sum, Splat(finish.clamp->alpha), Splat(finish.clamp->beta));
+      }
+      StoreSome(sum, block.y.row(first + r) + column, count);
+    }
+  }
+}
+
+void Multiply(const ProductBlock& block) {
+  if (block.rows == 0) return;
+  int64_t column = 0;
+  constexpr int64_t kLoneRowColumns = kLoneRowVectors * kLanes;
+  for (; block.rows == 1 && column + kLoneRowColumns <= block.columns; column += kLoneRowColumns) {
+    TileStack stack = StackAt(block, column, kLoneRowColumns);
+    MultiplyTiles<1, kLoneRowVectors>(stack, 1);
+  }
+  // Tiles of two neighbouring heights, because a very low one would wait on its own sums.
+  const int64_t tiles = DivideUp(block.rows, kTileRows);
+  const int64_t height = DivideUp(block.rows, tiles);
+  const int64_t lower_tiles = height * tiles - block.rows;
+  const int64_t prefetch_step =
+      std::min(kPanelWidth, DivideUp(kStepsPerPrefetch * kPanelWidth, tiles));
+  while (column + kLanes <= block.columns) {
+    const int64_t vectors = std::min<int64_t>(kTileVectors, (block.columns - column) / kLanes);
+    TileStack stack = StackAt(block, column, vectors * kLanes);
+    stack.prefetch_step = prefetch_step;
+    MultiplyTiles(height, vectors, stack, tiles - lower_tiles);
+    if (lower_tiles > 0) MultiplyTiles(height - 1, vectors, stack, lower_tiles);
+    column += vectors * kLanes;
+  }
+  if (column < block.columns) MultiplyLastColumns(block, column);
+}
+
+}  // namespace
+
+const ProductKernels kProductKernels = {kTileRows, kTileColumns, Multiply};
+
+}  // namespace rt2::RT2_TARGET
+HWY_AFTER_NAMESPACE();
