@@ -1,0 +1,85 @@
+"""Runs ruff, mypy, clang-format and clang-tidy on all the code, after a build in build/."""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+BUILD = ROOT / "build"
+ROOMS = ["atc", "cache", "compiler", "docs", "python", "runtime_rt2", "tests"]
+
+# From release 22 on, clang-tidy skips system headers, which makes it three times as fast.
+CLANG_TIDY = ["clang-tidy-22", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+
+
+def passes(*command):
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        print(done.stdout, done.stderr, sep="", flush=True)
+    return done.returncode == 0
+
+
+def sources(*suffixes):
+    paths = (path for room in ROOMS for path in (ROOT / room).rglob("*"))
+    return sorted(path for path in paths if path.suffix in suffixes)
+
+
+def write_database():
+    """One command for each source, though kernels are compiled once for each vector target."""
+    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    by_source = {Path(command["file"]): command for command in commands}
+    (BUILD / "tidy").mkdir(exist_ok=True)
+    (BUILD / "tidy/compile_commands.json").write_text(json.dumps(list(by_source.values())))
+    return by_source
+
+
+def is_tidy(source, command):
+    """A source that passed is checked again once it has been recompiled, as for a new header."""
+    if command is None:
+        # Examples and test programs that the build leaves out get a neighbour's flags.
+        return passes(*CLANG_TIDY, "-p", BUILD / "tidy", source)
+    words = command["command"].split()
+    compiled = Path(command["directory"], words[words.index("-o") + 1])
+    stamp = compiled.with_suffix(".tidy")
+    changed = max(path.stat().st_mtime for path in (compiled, ROOT / ".clang-tidy"))
+    if stamp.exists() and stamp.stat().st_mtime > changed:
+        return True
+    if not passes(*CLANG_TIDY, "-p", BUILD / "tidy", source):
+        return False
+    stamp.touch()
+    return True
+
+
+def clang_tidy():
+    commands = write_database()
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = [pool.submit(is_tidy, path, commands.get(path)) for path in sources(".c", ".cc")]
+    return all(result.result() for result in results)
+
+
+LINTERS = {
+    "ruff check": lambda: passes(sys.executable, "-m", "ruff", "check"),
+    "ruff format": lambda: passes(sys.executable, "-m", "ruff", "format", "--diff"),
+    "mypy": lambda: passes(sys.executable, "-m", "mypy"),
+    "clang-format": lambda: passes(
+        "clang-format-19", "--dry-run", "--Werror", *sources(".c", ".cc", ".h")
+    ),
+    "clang-tidy": clang_tidy,
+}
+
+
+def main():
+    failed = []
+    for name, linter in LINTERS.items():
+        print(f"{name} ...", flush=True)
+        if not linter():
+            failed.append(name)
+    if failed:
+        sys.exit(f"failed: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
