@@ -22,11 +22,15 @@
 namespace rt2 {
 
 struct ModelOptions {
-  int threads = 0;  // 0: as many as the affinity mask and the container's quota allow.
+  // 0: the value of the environment variable RT2_THREADS, or else as many as the affinity mask and
+  // the container's quota allow.
+  int threads = 0;
   std::string device = "cpu";
   // The bytes that one run may take for its outputs and intermediate tensors. 0: the value of the
   // environment variable RT2_MEMORY_LIMIT, or else the memory of the machine or container.
   uint64_t memory_limit = 0;
+  // The loop iterations that one run may take in all, for models that are not trusted. 0: any.
+  uint64_t iteration_limit = 0;
   bool allow_embedded_code = false;   // Consent to run native code that the file holds.
   bool allow_python_runtime = false;  // Consent to run the Python ops that the file names.
 };
@@ -76,7 +80,7 @@ class OutputAllocator {
   virtual void* Allocate(size_t output, std::span<const int64_t> dims, size_t bytes) = 0;
 };
 
-// One execution of one step. Its text lives as long as the model.
+// One execution of one step. Its node names live as long as the model.
 struct StepRecord {
   const void* step = nullptr;  // The same for each execution of a step.
   std::string kernel;

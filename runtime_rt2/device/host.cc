@@ -2,13 +2,17 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
 #include <string>
 #include <vector>
+
+#include "runtime_rt2/base/error.h"
 
 namespace rt2 {
 namespace {
@@ -82,6 +86,18 @@ int AvailableCpus() {
 uint64_t AvailableMemory() {
   static const uint64_t bytes = MeasureMemory();
   return bytes;
+}
+
+std::byte* AllocateHostMemory(size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20U;
+  const bool huge = bytes >= kHugePage;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, huge ? kHugePage : 64, std::max<size_t>(bytes, 1)) != 0) {
+    throw Error(Code::kOutOfMemory, "out of memory: the system refused {} bytes", bytes);
+  }
+  // Huge pages spare the first run most of its page faults, and later runs their TLB misses.
+  if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
+  return static_cast<std::byte*>(memory);
 }
 
 uint64_t ProcessGeneration() { return generation.load(std::memory_order_relaxed); }

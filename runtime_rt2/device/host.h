@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 
 namespace rt2 {
@@ -11,6 +12,9 @@ int AvailableCpus();
 
 // The bytes of memory and swap of the machine, or the container's limit if that is less.
 uint64_t AvailableMemory();
+
+// 64-byte aligned, to be released with std::free. Throws Error(kOutOfMemory).
+std::byte* AllocateHostMemory(size_t bytes);
 
 // Never 0, and greater in the child after each fork.
 uint64_t ProcessGeneration();

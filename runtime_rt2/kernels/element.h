@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <type_traits>
@@ -58,6 +59,16 @@ To ConvertElement(From x) {
   } else {
     return static_cast<To>(x);  // NOLINT(bugprone-signed-char-misuse): int8 is a number.
   }
+}
+
+template <class T>
+ValueType<T> ValueAt(const std::byte* address) {
+  return ValueOf(*reinterpret_cast<const T*>(address));
+}
+
+template <class T, class Value>
+void StoreAt(std::byte* address, Value value) {
+  *reinterpret_cast<T*>(address) = ConvertElement<T>(value);
 }
 
 // Arithmetic on values. Signed integers wrap, and NaN passes through Larger and Smaller.

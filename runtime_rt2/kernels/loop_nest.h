@@ -33,6 +33,7 @@ class LoopNest {
   int64_t rows() const { return sizes_[kRowAxis]; }
   int64_t columns() const { return sizes_[kColumnAxis]; }
   int64_t positions() const { return planes_ * rows() * columns(); }
+  int64_t column_step(size_t operand) const { return steps_[operand * rank_ + kColumnAxis]; }
 
   // One operand's view of a plane. `origin` is the address of its element (0, 0, ...).
   Tile Plane(size_t operand, const std::byte* origin, int64_t plane) const {

@@ -1,0 +1,176 @@
+#include "runtime_rt2/executor/executor.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/executor/integer_program.h"
+#include "runtime_rt2/executor/placement.h"
+#include "runtime_rt2/format/vectors.h"
+#include "runtime_rt2/kernels/element.h"
+
+namespace rt2 {
+namespace {
+
+int64_t ByteCount(DataType dtype, std::span<const int64_t> dims) {
+  return CheckedElementCount(dims) * static_cast<int64_t>(SizeOf(dtype));
+}
+
+void CheckAddress(const void* address, int64_t bytes, DataType dtype, std::string_view name) {
+  if (bytes == 0) return;
+  if (address == nullptr || (reinterpret_cast<uintptr_t>(address) & (SizeOf(dtype) - 1)) != 0) {
+    throw Error(Code::kInvalidArgument, "the data of '{}' is null, or not aligned for {}", name,
+                Name(dtype));
+  }
+}
+
+}  // namespace
+
+Executor::Executor(const VerifiedPlan& plan, Device& device, ThreadPool& pool,
+                   const ModelOptions& options)
+    : verified_(plan),
+      plan_(*plan.plan),
+      device_(device),
+      pool_(pool),
+      iteration_limit_(options.iteration_limit),
+      memory_(plan_, device, options.memory_limit),
+      registers_(plan_.registers()->begin(), plan_.registers()->end()),
+      steps_(plan_.blocks()->size()) {}
+
+void Executor::Run(std::span<const TensorView> inputs, OutputAllocator& outputs, Profile* profile) {
+  outputs_ = &outputs;
+  profile_ = profile;
+  iterations_ = 0;
+  output_allocated_.assign(OrEmpty(plan_.outputs()).size(), 0);
+  memory_.BeginRun();
+  BindSizes(inputs);
+  BindInputs(inputs);
+  RunBlock(0);
+  Require(std::ranges::count(output_allocated_, 0) == 0, "one Result for each output");
+}
+
+void Executor::BindSizes(std::span<const TensorView> inputs) {
+  for (const uint32_t index : verified_.variables)
+    registers_[index] = plan_.registers()->Get(index);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const int64_t* size = inputs[i].dims.data();
+    for (const fb::InputDim* dim : OrEmpty(plan_.inputs()->Get(i)->dims())) {
+      if (dim->min() != dim->max()) registers_[dim->result()] = *size;
+      ++size;
+    }
+  }
+}
+
+void Executor::BindInputs(std::span<const TensorView> inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorView& input = inputs[i];
+    const int64_t bytes = ByteCount(input.dtype, input.dims);
+    CheckAddress(input.data, bytes, input.dtype, plan_.inputs()->Get(i)->name()->string_view());
+    memory_.BindInput(i, input.data, bytes);
+  }
+}
+
+void Executor::RunBlock(uint32_t block) {
+  const auto& segments = OrEmpty(plan_.blocks()->Get(block)->segments());
+  steps_[block].resize(segments.size());
+  for (uint32_t i = 0; i < segments.size(); ++i) {
+    const fb::Segment& segment = *segments[i];
+    RunSegment(segment, steps_[block][i]);
+    if (const fb::If* branch = segment.control_as_If()) RunBlock(BranchTaken(*branch));
+    if (const fb::Loop* loop = segment.control_as_Loop()) RunLoop(*loop);
+  }
+}
+
+uint32_t Executor::BranchTaken(const fb::If& branch) const {
+  return registers_[branch.condition()] != 0 ? branch.then_block() : branch.else_block();
+}
+
+void Executor::RunLoop(const fb::Loop& loop) {
+  while (registers_[loop.condition()] != 0) {
+    if (++iterations_ > iteration_limit_ && iteration_limit_ != 0) {
+      throw Error(Code::kLimitExceeded, "the model's loops passed the iteration_limit of {}",
+                  iteration_limit_);
+    }
+    RunBlock(loop.body());
+  }
+}
+
+void Executor::RunSegment(const fb::Segment& segment, std::unique_ptr<StepList>& steps) {
+  for (const fb::Read* read : OrEmpty(segment.reads())) {
+    registers_[read->result()] = ReadElement(*read->element());
+  }
+  for (const fb::Swap* swap : OrEmpty(segment.swaps())) {
+    memory_.Swap(memory_.SlotOf(swap->first()), memory_.SlotOf(swap->second()));
+  }
+  RunIntegerProgram(plan_, segment, registers_);
+  for (const fb::Reserve* reserve : OrEmpty(segment.reserves())) {
+    memory_.Reserve(memory_.SlotOf(reserve->buffer()), registers_[reserve->bytes()],
+                    reserve->keep());
+  }
+  for (const fb::Result* result : OrEmpty(segment.results())) AllocateOutput(*result);
+  if (OrEmpty(segment.steps()).size() == 0) return;
+  if (!steps) steps = std::make_unique<StepList>(segment, verified_, memory_);
+  steps->Run(registers_, memory_, device_, pool_, profile_);
+}
+
+int64_t Executor::ReadElement(const fb::View& view) const {
+  const Operand scalar{static_cast<DataType>(view.dtype())};
+  const Placement placement = Place(scalar, registers_[view.base()], registers_[view.offset()]);
+  const RunMemory::Slot slot = memory_.SlotOf(view.buffer());
+  Require(placement.end <= memory_.size(slot), "views within their buffers");
+  return VisitElementType(scalar.dtype, [&]<class T>(T element) {
+    device_.Copy(&element, memory_.address(slot) + placement.origin, sizeof element);
+    return ConvertElement<int64_t>(ValueOf(element));
+  });
+}
+
+std::span<const int64_t> Executor::DimsOf(const fb::Result& result) {
+  result_dims_.clear();
+  for (const uint32_t index : OrEmpty(result.dims())) result_dims_.push_back(registers_[index]);
+  return result_dims_;
+}
+
+void Executor::AllocateOutput(const fb::Result& result) {
+  Require(std::exchange(output_allocated_[result.output()], 1) == 0, "one Result for each output");
+  const fb::Output& output = *plan_.outputs()->Get(result.output());
+  const auto dtype = static_cast<DataType>(output.dtype());
+  const std::span<const int64_t> dims = DimsOf(result);
+  const int64_t bytes = ByteCount(dtype, dims);
+  memory_.Charge(bytes);
+  void* address = outputs_->Allocate(result.output(), dims, bytes);
+  CheckAddress(address, bytes, dtype, output.name()->string_view());
+  memory_.BindOutput(result.output(), address, bytes);
+}
+
+Executor::OutputDims Executor::FindOutputDims(std::span<const TensorView> inputs) {
+  BindSizes(inputs);
+  OutputDims dims(OrEmpty(plan_.outputs()).size());
+  FollowSizes(0, dims);
+  // What follows a read or a loop may still have a shape that never changes.
+  for (uint32_t i = 0; i < dims.size(); ++i) {
+    const auto& declared = OrEmpty(plan_.outputs()->Get(i)->dims());
+    const bool fixed =
+        std::all_of(declared.begin(), declared.end(), [](int64_t size) { return size >= 0; });
+    if (!dims[i] && fixed) dims[i].emplace(declared.begin(), declared.end());
+  }
+  return dims;
+}
+
+// Runs only the integer programs. Returns false on coming to something that needs a tensor.
+bool Executor::FollowSizes(uint32_t block, OutputDims& dims) {
+  for (const fb::Segment* segment : OrEmpty(plan_.blocks()->Get(block)->segments())) {
+    if (OrEmpty(segment->reads()).size() > 0) return false;
+    RunIntegerProgram(plan_, *segment, registers_);
+    for (const fb::Result* result : OrEmpty(segment->results())) {
+      CheckedElementCount(DimsOf(*result));
+      dims[result->output()] = result_dims_;
+    }
+    if (segment->control_as_Loop() != nullptr) return false;
+    const fb::If* branch = segment->control_as_If();
+    if (branch != nullptr && !FollowSizes(BranchTaken(*branch), dims)) return false;
+  }
+  return true;
+}
+
+}  // namespace rt2

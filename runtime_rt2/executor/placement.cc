@@ -1,0 +1,48 @@
+#include "runtime_rt2/executor/placement.h"
+
+#include <algorithm>
+
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/format/limits.h"
+
+namespace rt2 {
+namespace {
+
+bool IsModest(int64_t value) { return value >= -kMaxElements && value <= kMaxElements; }
+
+}  // namespace
+
+int64_t CheckedElementCount(std::span<const int64_t> dims) {
+  int64_t count = 1;
+  bool empty = false;
+  for (const int64_t size : dims) {
+    if (size < 0)
+      throw Error(Code::kInvalidInput, "the shape [{}] has a negative size", Join(dims));
+    empty = empty || size == 0;
+    if (__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) || count > kMaxElements) {
+      throw Error(Code::kLimitExceeded, "the shape [{}] is beyond the limit of {} elements",
+                  Join(dims), kMaxElements);
+    }
+  }
+  return empty ? 0 : count;
+}
+
+Placement Place(const Operand& operand, int64_t base, int64_t offset) {
+  const int64_t count = CheckedElementCount(operand.dims);
+  Require(std::ranges::all_of(operand.strides, IsModest), "strides within the limits");
+  if (count == 0) return {};
+  const auto size = static_cast<int64_t>(SizeOf(operand.dtype));
+  Require(IsModest(base) && IsModest(offset) && (base & (size - 1)) == 0, "aligned views");
+  int64_t lowest = offset, highest = offset;
+  for (size_t axis = 0; axis < operand.rank(); ++axis) {
+    int64_t reach = 0;
+    Require(!__builtin_mul_overflow(operand.dims[axis] - 1, operand.strides[axis], &reach) &&
+                IsModest(reach),
+            "views within their buffers");
+    (reach < 0 ? lowest : highest) += reach;
+  }
+  Require(base + lowest * size >= 0, "views within their buffers");
+  return {base + offset * size, base + (highest + 1) * size};
+}
+
+}  // namespace rt2

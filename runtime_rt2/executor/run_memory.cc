@@ -1,0 +1,92 @@
+#include "runtime_rt2/executor/run_memory.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/format/vectors.h"
+
+namespace rt2 {
+
+RunMemory::RunMemory(const fb::Plan& plan, Device& device, uint64_t limit)
+    : device_(device),
+      limit_(static_cast<int64_t>(std::min<uint64_t>(limit, INT64_MAX / 4))),
+      first_output_(kFirstInput + OrEmpty(plan.inputs()).size()) {
+  Slot next = first_output_ + OrEmpty(plan.outputs()).size();
+  for (const fb::Buffer* buffer : OrEmpty(plan.buffers())) {
+    const fb::BufferKind kind = buffer->kind();
+    if (kind == fb::BufferKind::Input) slots_.push_back(kFirstInput + buffer->index());
+    if (kind == fb::BufferKind::Output) slots_.push_back(first_output_ + buffer->index());
+    if (kind == fb::BufferKind::Weights) slots_.push_back(kWeights);
+    if (kind == fb::BufferKind::Work) slots_.push_back(next++);
+  }
+  regions_.resize(next);
+  // The verifier has seen that no step writes to weights or inputs.
+  regions_[kWeights] = {const_cast<std::byte*>(device.weights().data()),
+                        std::ssize(device.weights())};
+}
+
+RunMemory::~RunMemory() {
+  for (Region& region : regions_) Release(region);
+}
+
+void RunMemory::BeginRun() {
+  for (Region& region : std::span(regions_).subspan(first_output_)) region.size = 0;
+  regions_[kScratch].size = 0;
+  in_use_ = 0;
+}
+
+void RunMemory::BindInput(size_t input, const void* address, int64_t bytes) {
+  regions_[kFirstInput + input] = {static_cast<std::byte*>(const_cast<void*>(address)), bytes};
+}
+
+void RunMemory::BindOutput(size_t output, void* address, int64_t bytes) {
+  regions_[first_output_ + output] = {static_cast<std::byte*>(address), bytes};
+}
+
+void RunMemory::Charge(int64_t bytes) {
+  if (bytes > limit_ - in_use_) {
+    throw Error(Code::kOutOfMemory,
+                "this run needs at least {} bytes of memory, and the limit is {}; use smaller "
+                "inputs, or raise the limit (memory_limit or RT2_MEMORY_LIMIT) if there is room",
+                static_cast<uint64_t>(in_use_) + bytes, limit_);
+  }
+  in_use_ += bytes;
+}
+
+void RunMemory::Reserve(Slot slot, int64_t bytes, bool keep) {
+  Require(bytes >= 0, "buffer sizes that are not negative");
+  Region& region = regions_[slot];
+  Charge(bytes - region.size);
+  if (bytes > region.capacity) Grow(region, bytes, keep);
+  region.size = bytes;
+}
+
+void RunMemory::Swap(Slot first, Slot second) { std::swap(regions_[first], regions_[second]); }
+
+void RunMemory::Grow(Region& region, int64_t bytes, bool keep) {
+  // Spare room, so that a size that creeps up is not reallocated at every step.
+  const int64_t roomy = region.capacity + region.capacity / (keep ? 1 : 4);
+  const int64_t capacity = std::clamp(roomy, bytes, bytes + limit_ - in_use_);
+  if (!keep) Release(region);
+  if (allocated_ + capacity > limit_) {
+    for (Region& other : regions_) {
+      if (other.size == 0) Release(other);
+    }
+  }
+  std::byte* address = device_.Allocate(capacity);
+  if (region.size > 0) device_.Copy(address, region.address, region.size);
+  Release(region);
+  region = {address, 0, capacity};
+  allocated_ += capacity;
+}
+
+void RunMemory::Release(Region& region) {
+  if (region.capacity == 0) return;
+  device_.Free(region.address);
+  allocated_ -= region.capacity;
+  region = {};
+}
+
+}  // namespace rt2

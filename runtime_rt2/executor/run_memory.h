@@ -1,0 +1,63 @@
+// The buffers of one run. Work buffers keep their memory from run to run, so a repeated shape
+// allocates nothing.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "runtime_rt2/device/device.h"
+#include "runtime_rt2/format/plan_generated.h"
+
+namespace rt2 {
+
+class RunMemory {
+ public:
+  // A buffer's place in this table. Plan buffers that name the same input or output share one.
+  using Slot = uint32_t;
+  // Its address is always null.
+  static constexpr Slot kNowhere = 0;
+  static constexpr Slot kScratch = 1;
+
+  RunMemory(const fb::Plan& plan, Device& device, uint64_t limit);
+  RunMemory(const RunMemory&) = delete;
+  RunMemory& operator=(const RunMemory&) = delete;
+  ~RunMemory();
+
+  Slot SlotOf(uint32_t buffer) const { return slots_[buffer]; }
+  std::byte* address(Slot slot) const { return regions_[slot].address; }
+  int64_t size(Slot slot) const { return regions_[slot].size; }
+
+  // Empties every output and work buffer.
+  void BeginRun();
+  void BindInput(size_t input, const void* address, int64_t bytes);
+  void BindOutput(size_t output, void* address, int64_t bytes);
+  // Counts memory that someone else is about to allocate against the limit.
+  void Charge(int64_t bytes);
+
+  void Reserve(Slot slot, int64_t bytes, bool keep);
+  void Swap(Slot first, Slot second);
+
+ private:
+  static constexpr Slot kWeights = 2;
+  static constexpr Slot kFirstInput = 3;
+
+  struct Region {
+    std::byte* address = nullptr;
+    int64_t size = 0;
+    int64_t capacity = 0;  // 0 for memory that is only borrowed.
+  };
+
+  void Grow(Region& region, int64_t bytes, bool keep);
+  void Release(Region& region);
+
+  Device& device_;
+  int64_t limit_;
+  Slot first_output_;
+  std::vector<Slot> slots_;
+  std::vector<Region> regions_;
+  int64_t in_use_ = 0;     // The sizes of outputs, work buffers and scratch.
+  int64_t allocated_ = 0;  // The capacities.
+};
+
+}  // namespace rt2

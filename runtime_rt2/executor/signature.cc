@@ -1,0 +1,102 @@
+#include "runtime_rt2/executor/signature.h"
+
+#include <algorithm>
+
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/format/vectors.h"
+
+namespace rt2 {
+namespace {
+
+TensorInfo InfoOf(const fb::Input& input) {
+  TensorInfo info{input.name()->str(), static_cast<DataType>(input.dtype()), {}};
+  for (const fb::InputDim* dim : OrEmpty(input.dims())) {
+    info.dims.push_back({dim->min(), dim->max(), flatbuffers::GetString(dim->name())});
+  }
+  return info;
+}
+
+TensorInfo InfoOf(const fb::Output& output) {
+  TensorInfo info{output.name()->str(), static_cast<DataType>(output.dtype()), {}};
+  const auto& names = OrEmpty(output.dim_names());
+  for (const int64_t size : OrEmpty(output.dims())) {
+    const std::string name = names.size() > 0 ? names[info.dims.size()]->str() : "";
+    info.dims.push_back(size >= 0 ? DimInfo{size, size, ""} : DimInfo{0, -1, name});
+  }
+  return info;
+}
+
+std::string DimText(const DimInfo& dim) {
+  if (dim.size() >= 0) return std::to_string(dim.size());
+  if (dim.max >= 0) return Text("{}~{}", dim.min, dim.max);
+  if (dim.min > 0) return Text("{}~", dim.min);
+  return dim.name.empty() ? "?" : dim.name;
+}
+
+bool Accepts(const DimInfo& dim, int64_t size) {
+  return size >= dim.min && (dim.max < 0 || size <= dim.max);
+}
+
+}  // namespace
+
+std::string TensorInfo::TypeText() const {
+  return Text("{}[{}]", Name(dtype), Join(dims, ", ", DimText));
+}
+
+Signature::Signature(const fb::Plan& plan) : gears_(plan.gears()) {
+  for (const fb::Input* input : OrEmpty(plan.inputs())) inputs_.push_back(InfoOf(*input));
+  for (const fb::Output* output : OrEmpty(plan.outputs())) outputs_.push_back(InfoOf(*output));
+}
+
+void Signature::CheckInputs(std::span<const TensorView> given) const {
+  if (given.size() != inputs_.size()) {
+    throw Error(Code::kInvalidInput, "expected {} inputs ({}), but got {}", inputs_.size(),
+                InputsText(), given.size());
+  }
+  for (size_t i = 0; i < given.size(); ++i) {
+    const TensorInfo& input = inputs_[i];
+    if (given[i].dtype == DataType::kUndefined) {
+      throw Error(Code::kInvalidInput, "input '{}' is missing; expected {}", input.name,
+                  InputsText());
+    }
+    if (given[i].dtype != input.dtype || !std::ranges::equal(input.dims, given[i].dims, Accepts)) {
+      throw Error(Code::kInvalidInput, "input '{}': expected {}, but got {}[{}]", input.name,
+                  input.TypeText(), Name(given[i].dtype), Join(given[i].dims));
+    }
+  }
+  if (gears_ != nullptr) CheckGear(given);
+}
+
+void Signature::CheckGear(std::span<const TensorView> given) const {
+  const auto& values = *gears_->values();
+  const auto& slots = *gears_->slots();
+  const auto given_size = [&](const fb::GearSlot* slot) {
+    return given[slot->input()].dims[slot->axis()];
+  };
+  for (uint32_t first = 0; first < values.size(); first += gears_->width()) {
+    const auto fits = [&](const fb::GearSlot* slot) {
+      return given_size(slot) == values[first + slot->column()];
+    };
+    if (std::all_of(slots.begin(), slots.end(), fits)) return;
+  }
+  std::vector<std::string> gears;
+  for (uint32_t first = 0; first < values.size(); first += gears_->width()) {
+    gears.push_back(Join(slots, ", ", [&](const fb::GearSlot* slot) {
+      return std::to_string(values[first + slot->column()]);
+    }));
+  }
+  const auto slot_text = [&](const fb::GearSlot* slot) {
+    return Text("axis {} of '{}' is {}", slot->axis(), inputs_[slot->input()].name,
+                given_size(slot));
+  };
+  throw Error(Code::kInvalidInput, "the inputs match no gear: {}; expected one of ({})",
+              Join(slots, ", ", slot_text), Join(gears, "), ("));
+}
+
+std::string Signature::InputsText() const {
+  return Join(inputs_, ", ", [](const TensorInfo& input) {
+    return Text("'{}' {}", input.name, input.TypeText());
+  });
+}
+
+}  // namespace rt2

@@ -1,0 +1,34 @@
+// The inputs that a model accepts and the outputs that it promises.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime_rt2/format/plan_generated.h"
+#include "runtime_rt2/model.h"
+
+namespace rt2 {
+
+class Signature {
+ public:
+  explicit Signature(const fb::Plan& plan);
+
+  const std::vector<TensorInfo>& inputs() const { return inputs_; }
+  const std::vector<TensorInfo>& outputs() const { return outputs_; }
+
+  // Checks number, types, shapes and gears. A refusal says what was expected.
+  void CheckInputs(std::span<const TensorView> given) const;
+
+  // Such as "'ids' int64[1, 128], 'mask' int64[1, 128]".
+  std::string InputsText() const;
+
+ private:
+  void CheckGear(std::span<const TensorView> given) const;
+
+  const fb::Gears* gears_;
+  std::vector<TensorInfo> inputs_;
+  std::vector<TensorInfo> outputs_;
+};
+
+}  // namespace rt2

@@ -1,0 +1,194 @@
+#include "runtime_rt2/executor/step_list.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/device/thread_pool.h"
+#include "runtime_rt2/executor/placement.h"
+#include "runtime_rt2/format/vectors.h"
+
+namespace rt2 {
+namespace {
+
+std::vector<std::string_view> NodesOf(const fb::Step& step) {
+  std::vector<std::string_view> nodes;
+  for (const flatbuffers::String* node : OrEmpty(step.nodes()))
+    nodes.push_back(node->string_view());
+  return nodes;
+}
+
+std::string ShapesText(std::span<const Operand> operands) {
+  return Join(operands, " ", [](const Operand& operand) {
+    return operand.present() ? Text("[{}]", Join(operand.dims, ",")) : "-";
+  });
+}
+
+void SortUnique(std::vector<uint32_t>& items) {
+  std::ranges::sort(items);
+  items.erase(std::unique(items.begin(), items.end()), items.end());
+}
+
+}  // namespace
+
+StepList::StepList(const fb::Segment& segment, const VerifiedPlan& plan, const RunMemory& memory) {
+  for (const fb::Step* source : OrEmpty(segment.steps())) {
+    Step& step = steps_.emplace_back(Step{source});
+    step.first_value = value_registers_.size();
+    step.first_input = operands_.size();
+    for (const fb::View* view : OrEmpty(source->inputs())) AddOperand(*view, memory);
+    step.first_output = operands_.size();
+    for (const fb::View* view : OrEmpty(source->outputs())) AddOperand(*view, memory);
+    step.end_operand = operands_.size();
+    step.first_argument = value_registers_.size();
+    for (const uint32_t index : OrEmpty(source->arguments())) value_registers_.push_back(index);
+    step.end_value = value_registers_.size();
+  }
+  origins_.resize(operands_.size());
+  addresses_.resize(operands_.size());
+  values_.resize(value_registers_.size());
+  for (const Step& step : steps_) {
+    const int64_t* next = values_.data() + step.first_value;
+    for (size_t i = step.first_input; i < step.end_operand; ++i) {
+      const size_t rank = positions_[i].rank;
+      operands_[i].dims = {next, rank};
+      operands_[i].strides = {next + rank, rank};
+      next += 2 * rank;
+    }
+  }
+  ListBuffers();
+  WatchVariables(plan);
+}
+
+void StepList::AddOperand(const fb::View& view, const RunMemory& memory) {
+  operands_.push_back({static_cast<DataType>(view.dtype())});
+  if (!operands_.back().present()) return positions_.push_back({RunMemory::kNowhere});
+  const auto& dims = OrEmpty(view.dims());
+  positions_.push_back({memory.SlotOf(view.buffer()), dims.size(), view.base(), view.offset()});
+  for (const uint32_t index : dims) value_registers_.push_back(index);
+  for (const uint32_t index : OrEmpty(view.strides())) value_registers_.push_back(index);
+}
+
+void StepList::ListBuffers() {
+  std::vector<RunMemory::Slot> slots;
+  for (const Position& position : positions_) slots.push_back(position.slot);
+  SortUnique(slots);
+  for (const RunMemory::Slot slot : slots) ends_.push_back({slot, 0});
+  for (Position& position : positions_) {
+    position.end = std::ranges::lower_bound(slots, position.slot) - slots.begin();
+  }
+}
+
+void StepList::WatchVariables(const VerifiedPlan& plan) {
+  std::vector<uint32_t> used;
+  const auto note = [&](uint32_t index) {
+    if (std::ranges::binary_search(plan.variables, index)) used.push_back(index);
+  };
+  for (const uint32_t index : value_registers_) note(index);
+  for (const Position& position : positions_) {
+    note(position.base);
+    note(position.offset);
+  }
+  SortUnique(used);
+  for (const uint32_t index : used) watches_.push_back({index, 0});
+}
+
+void StepList::Run(std::span<const int64_t> registers, RunMemory& memory, Device& device,
+                   ThreadPool& pool, Profile* profile) {
+  try {
+    if (NoteChanges(registers) || !resolved_) Resolve(registers, device, pool.size());
+    current_ = steps_.size();
+    for (const Location& end : ends_) {
+      Require(end.bytes <= memory.size(end.slot), "views within their buffers");
+    }
+    memory.Reserve(RunMemory::kScratch, std::min<size_t>(scratch_bytes_, INT64_MAX), false);
+    for (current_ = 0; current_ < steps_.size(); ++current_) {
+      if (profile == nullptr) {
+        RunStep(steps_[current_], memory, pool);
+      } else {
+        ProfileStep(steps_[current_], memory, pool, *profile);
+      }
+    }
+  } catch (const Error& error) {
+    if (current_ == steps_.size()) throw;
+    const std::vector<std::string_view> nodes = NodesOf(*steps_[current_].source);
+    if (nodes.empty()) throw;
+    throw Error(error.code(), "node '{}': {}", Join(nodes, "', '"), error.what());
+  }
+}
+
+bool StepList::NoteChanges(std::span<const int64_t> registers) {
+  bool changed = false;
+  for (Watch& watch : watches_) {
+    changed |= std::exchange(watch.value, registers[watch.index]) != registers[watch.index];
+  }
+  return changed;
+}
+
+void StepList::Resolve(std::span<const int64_t> registers, Device& device, int threads) {
+  resolved_ = false;
+  scratch_bytes_ = 0;
+  for (Location& end : ends_) end.bytes = 0;
+  for (current_ = 0; current_ < steps_.size(); ++current_) {
+    ResolveStep(steps_[current_], registers, device, threads);
+    scratch_bytes_ = std::max(scratch_bytes_, steps_[current_].scratch_bytes);
+  }
+  resolved_ = true;
+}
+
+void StepList::ResolveStep(Step& step, std::span<const int64_t> registers, Device& device,
+                           int threads) {
+  for (size_t i = step.first_value; i < step.end_value; ++i) {
+    const int64_t value = registers[value_registers_[i]];
+    if (std::exchange(values_[i], value) != value) step.prepared = false;
+  }
+  for (size_t i = step.first_input; i < step.end_operand; ++i) {
+    if (!operands_[i].present()) continue;
+    const Position& position = positions_[i];
+    const Placement placement =
+        Place(operands_[i], registers[position.base], registers[position.offset]);
+    origins_[i] = {placement.end > 0 ? position.slot : RunMemory::kNowhere, placement.origin};
+    ends_[position.end].bytes = std::max(ends_[position.end].bytes, placement.end);
+  }
+  if (step.prepared) return;
+  if (!step.kernel) step.kernel = device.MakeKernel(*step.source);
+  step.scratch_bytes = step.kernel->Prepare(ShapesOf(step, threads));
+  step.prepared = true;
+}
+
+StepShapes StepList::ShapesOf(const Step& step, int threads) const {
+  const Operand* operands = operands_.data();
+  return {{operands + step.first_input, operands + step.first_output},
+          {operands + step.first_output, operands + step.end_operand},
+          {values_.data() + step.first_argument, values_.data() + step.end_value},
+          threads};
+}
+
+void StepList::RunStep(const Step& step, const RunMemory& memory, ThreadPool& pool) {
+  for (size_t i = step.first_input; i < step.end_operand; ++i) {
+    addresses_[i] = memory.address(origins_[i].slot) + origins_[i].bytes;
+  }
+  step.kernel->Run({addresses_.data() + step.first_input, addresses_.data() + step.first_output,
+                    memory.address(RunMemory::kScratch), pool});
+}
+
+void StepList::ProfileStep(const Step& step, const RunMemory& memory, ThreadPool& pool,
+                           Profile& profile) {
+  using Seconds = std::chrono::duration<double>;
+  const auto start = std::chrono::steady_clock::now();
+  RunStep(step, memory, pool);
+  const auto end = std::chrono::steady_clock::now();
+  const StepShapes shapes = ShapesOf(step, pool.size());
+  profile.records.push_back(
+      {.step = step.source,
+       .kernel = std::string(step.kernel->name()),
+       .nodes = NodesOf(*step.source),
+       .shapes = Text("{} -> {}", ShapesText(shapes.inputs), ShapesText(shapes.outputs)),
+       .flops = step.kernel->flops(),
+       .start_seconds = Seconds(start - profile.start).count(),
+       .seconds = Seconds(end - start).count()});
+  profile.start += std::chrono::steady_clock::now() - end;  // The record is not the model's work.
+}
+
+}  // namespace rt2

@@ -1,0 +1,213 @@
+#include "runtime_rt2/format/verifier.h"
+
+#include <algorithm>
+
+#include "runtime_rt2/base/data_type.h"
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/device/kernel.h"
+#include "runtime_rt2/format/limits.h"
+#include "runtime_rt2/format/vectors.h"
+
+namespace rt2 {
+namespace {
+
+using Registers = flatbuffers::Vector<uint32_t>;
+
+void CheckType(uint8_t dtype) {
+  Require(SizeOf(static_cast<DataType>(dtype)) != 0, "a known element type");
+}
+
+void CheckRank(size_t rank) {
+  if (rank > kMaxRank) {
+    throw Error(Code::kLimitExceeded, "a tensor has {} axes; the limit is {}", rank, kMaxRank);
+  }
+}
+
+class PlanChecker {
+ public:
+  explicit PlanChecker(const fb::Plan& plan)
+      : plan_(plan), written_(plan.registers()->size()), visited_(plan.blocks()->size()) {}
+
+  VerifiedPlan Check() {
+    for (const fb::Input* input : OrEmpty(plan_.inputs())) CheckInput(*input);
+    for (const fb::Output* output : OrEmpty(plan_.outputs())) CheckOutput(*output);
+    if (plan_.gears() != nullptr) CheckGears(*plan_.gears());
+    for (const fb::Buffer* buffer : OrEmpty(plan_.buffers())) CheckBuffer(*buffer);
+    for (const fb::Check* check : OrEmpty(plan_.checks())) CheckReads(check->values());
+    CheckBlock(0, 0);
+    VerifiedPlan verified{&plan_, {}};
+    for (uint32_t i = 0; i < written_.size(); ++i) {
+      if (written_[i]) verified.variables.push_back(i);
+    }
+    return verified;
+  }
+
+ private:
+  void CheckRead(uint32_t index) const { Require(index < written_.size(), "registers in range"); }
+
+  void CheckReads(const Registers* registers) const {
+    for (const uint32_t index : OrEmpty(registers)) CheckRead(index);
+  }
+
+  void CheckWrite(uint32_t index) {
+    CheckRead(index);
+    written_[index] = true;
+  }
+
+  void CheckInput(const fb::Input& input) {
+    CheckType(input.dtype());
+    CheckRank(OrEmpty(input.dims()).size());
+    for (const fb::InputDim* dim : OrEmpty(input.dims())) {
+      Require(dim->min() >= 0 && (dim->max() == -1 || dim->max() >= dim->min()),
+              "a range of sizes");
+      if (dim->min() != dim->max()) CheckWrite(dim->result());
+    }
+  }
+
+  static void CheckOutput(const fb::Output& output) {
+    CheckType(output.dtype());
+    const size_t rank = OrEmpty(output.dims()).size();
+    CheckRank(rank);
+    const size_t names = OrEmpty(output.dim_names()).size();
+    Require(names == 0 || names == rank, "a name for each axis of an output, or for none");
+  }
+
+  void CheckGears(const fb::Gears& gears) const {
+    const uint32_t width = gears.width();
+    Require(gears.kind() <= fb::GearKind::MAX && width > 0 && gears.values()->size() > 0 &&
+                gears.values()->size() % width == 0 &&
+                (gears.kind() != fb::GearKind::Batch || width == 1) &&
+                (gears.kind() != fb::GearKind::ImageSize || width == 2),
+            "a table of gears");
+    const auto& inputs = OrEmpty(plan_.inputs());
+    for (const fb::GearSlot* slot : *gears.slots()) {
+      Require(slot->input() < inputs.size() && slot->column() < width &&
+                  slot->axis() < OrEmpty(inputs[slot->input()]->dims()).size(),
+              "gears on axes of inputs");
+    }
+  }
+
+  void CheckBuffer(const fb::Buffer& buffer) const {
+    Require(buffer.kind() <= fb::BufferKind::MAX, "a known kind of buffer");
+    Require(
+        buffer.kind() != fb::BufferKind::Input || buffer.index() < OrEmpty(plan_.inputs()).size(),
+        "inputs in range");
+    Require(
+        buffer.kind() != fb::BufferKind::Output || buffer.index() < OrEmpty(plan_.outputs()).size(),
+        "outputs in range");
+  }
+
+  fb::BufferKind KindOf(uint32_t buffer) const {
+    Require(buffer < OrEmpty(plan_.buffers()).size(), "buffers in range");
+    return plan_.buffers()->Get(buffer)->kind();
+  }
+
+  void CheckWorkBuffer(uint32_t buffer) const {
+    Require(KindOf(buffer) == fb::BufferKind::Work, "only work buffers reserved and swapped");
+  }
+
+  void CheckView(const fb::View& view, bool written) const {
+    if (static_cast<DataType>(view.dtype()) == DataType::kUndefined) return;
+    CheckType(view.dtype());
+    const fb::BufferKind kind = KindOf(view.buffer());
+    Require(!written || kind == fb::BufferKind::Work || kind == fb::BufferKind::Output,
+            "no writes to inputs or weights");
+    CheckRank(OrEmpty(view.dims()).size());
+    Require(OrEmpty(view.dims()).size() == OrEmpty(view.strides()).size(),
+            "a stride for each axis");
+    CheckRead(view.base());
+    CheckRead(view.offset());
+    CheckReads(view.dims());
+    CheckReads(view.strides());
+  }
+
+  void CheckInstruction(const fb::Instruction& instruction) {
+    Require(instruction.op() <= fb::IntegerOp::MAX, "a known instruction");
+    CheckRead(instruction.a());
+    if (instruction.op() == fb::IntegerOp::Check) {
+      Require(instruction.b() < OrEmpty(plan_.checks()).size(), "checks in range");
+      return;
+    }
+    CheckRead(instruction.b());
+    CheckRead(instruction.c());
+    CheckWrite(instruction.result());
+  }
+
+  void CheckStep(const fb::Step& step) const {
+    if (step.op_type() > fb::Op::MAX) {
+      throw Error(Code::kUnsupported, "the model has a kind of step that needs a newer runtime");
+    }
+    Require(step.op_type() != fb::Op::NONE && step.op() != nullptr, "an op in each step");
+    for (const fb::View* view : OrEmpty(step.inputs())) CheckView(*view, false);
+    for (const fb::View* view : OrEmpty(step.outputs())) CheckView(*view, true);
+    CheckReads(step.arguments());
+  }
+
+  void CheckSegment(const fb::Segment& segment) {
+    for (const fb::Read* read : OrEmpty(segment.reads())) {
+      CheckType(read->element()->dtype());
+      CheckView(*read->element(), false);
+      Require(OrEmpty(read->element()->dims()).size() == 0, "reads of single elements");
+      CheckWrite(read->result());
+    }
+    for (const fb::Swap* swap : OrEmpty(segment.swaps())) {
+      CheckWorkBuffer(swap->first());
+      CheckWorkBuffer(swap->second());
+    }
+    for (const fb::Instruction* instruction : OrEmpty(segment.program()))
+      CheckInstruction(*instruction);
+    for (const fb::Reserve* reserve : OrEmpty(segment.reserves())) {
+      CheckWorkBuffer(reserve->buffer());
+      CheckRead(reserve->bytes());
+    }
+    for (const fb::Result* result : OrEmpty(segment.results())) {
+      Require(result->output() < OrEmpty(plan_.outputs()).size(), "outputs in range");
+      CheckRank(OrEmpty(result->dims()).size());
+      CheckReads(result->dims());
+    }
+    for (const fb::Step* step : OrEmpty(segment.steps())) CheckStep(*step);
+  }
+
+  void CheckBlock(uint32_t index, int depth) {
+    Require(index < visited_.size() && !visited_[index], "blocks that form a tree");
+    visited_[index] = true;
+    if (depth > kMaxBlockNesting) {
+      throw Error(Code::kLimitExceeded, "If and Loop are nested more than {} deep",
+                  kMaxBlockNesting);
+    }
+    for (const fb::Segment* segment : OrEmpty(plan_.blocks()->Get(index)->segments())) {
+      CheckSegment(*segment);
+      if (const fb::If* branch = segment->control_as_If()) {
+        CheckRead(branch->condition());
+        CheckBlock(branch->then_block(), depth + 1);
+        CheckBlock(branch->else_block(), depth + 1);
+      } else if (const fb::Loop* loop = segment->control_as_Loop()) {
+        CheckRead(loop->condition());
+        CheckBlock(loop->body(), depth + 1);
+      } else {
+        Require(segment->control_type() == fb::Control::NONE, "a known kind of control");
+      }
+    }
+  }
+
+  const fb::Plan& plan_;
+  std::vector<bool> written_;
+  std::vector<bool> visited_;
+};
+
+}  // namespace
+
+VerifiedPlan VerifyPlan(std::span<const std::byte> bytes) {
+  if (bytes.size() > kMaxPlanBytes) {
+    throw Error(Code::kLimitExceeded, "the plan has {} bytes; the limit is {}", bytes.size(),
+                kMaxPlanBytes);
+  }
+  // Tables may be shared, but not so often that a small file takes long to check.
+  constexpr uint32_t kMaxDepth = 16;
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(),
+                                 kMaxDepth, /*max_tables=*/bytes.size());
+  Require(fb::VerifyPlanBuffer(verifier), "a well-formed FlatBuffer");
+  return PlanChecker(*fb::GetPlan(bytes.data())).Check();
+}
+
+}  // namespace rt2
