@@ -24,8 +24,11 @@ Ints PerAxis(const Node& node, const char* key, size_t count, int64_t least) {
   return given;
 }
 
+// A convolution, fused or not, has a filter.
+bool IsPool(const Node& node) { return node.input(1) == nullptr; }
+
 Ints KernelShape(const Node& node, size_t count) {
-  if (node.type() != "Conv") return PerAxis(node, "kernel_shape", count, 1);
+  if (IsPool(node)) return PerAxis(node, "kernel_shape", count, 1);
   const std::optional<Ints> shape = Constants(std::span(node.input(1)->dims()).subspan(2));
   if (!shape) throw NotYetKnown(node.Label() + ": the spatial sizes of its filter must be fixed");
   return *shape;
@@ -50,7 +53,7 @@ void Slide(const Node& node, WindowAxis& axis) {
   }
   const Expr room = axis.input + axis.pad_before + axis.pad_after - extent;
   axis.output = FloorDiv(room, axis.stride) + 1;
-  if (node.type() != "Conv" && auto_pad == "NOTSET" && node.attr<int64_t>("ceil_mode") != 0) {
+  if (IsPool(node) && auto_pad == "NOTSET" && node.attr<int64_t>("ceil_mode") != 0) {
     // A last window that would start in the padding is left out.
     const Expr last = CeilDiv(room, axis.stride);
     axis.output = last + Less(last * axis.stride, axis.input + axis.pad_before);

@@ -1,0 +1,188 @@
+// Lowers convolution and pooling. Their results lie channels last, and so a whole network does.
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <vector>
+
+#include "compiler/lowering/dense/steps.h"
+#include "compiler/ops/core/window.h"
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/dense/panels.h"
+
+namespace ge {
+namespace {
+
+constexpr size_t kSpatialAxes = 3;
+
+// The node's window, with axes of size 1 in front.
+class Sliding {
+ public:
+  explicit Sliding(const Node& node) : axes_(WindowGeometry(node)) {
+    if (axes_.size() > kSpatialAxes) {
+      throw rt2::Error(rt2::Code::kUnsupported,
+                       "{}: it has {} spatial axes, and at most {} are supported", node.Label(),
+                       axes_.size(), kSpatialAxes);
+    }
+    for (const WindowAxis& axis : axes_) {
+      if (std::max({axis.kernel, axis.stride, axis.dilation}) >
+          std::numeric_limits<int32_t>::max()) {
+        throw rt2::Error(rt2::Code::kLimitExceeded,
+                         "{}: kernel sizes, strides and dilations must be below 2^31",
+                         node.Label());
+      }
+    }
+    axes_.insert(axes_.begin(), kSpatialAxes - axes_.size(), {1, 1, 0, 0, 1, 1, 1});
+  }
+
+  auto Write(flatbuffers::FlatBufferBuilder& tables) const {
+    std::vector<fb::WindowAxis> structs;
+    for (const WindowAxis& axis : axes_)
+      structs.emplace_back(axis.kernel, axis.stride, axis.dilation);
+    return tables.CreateVectorOfStructs(structs);
+  }
+
+  Dims Each(Expr WindowAxis::* field) const {
+    return {axes_[0].*field, axes_[1].*field, axes_[2].*field};
+  }
+
+ private:
+  std::vector<WindowAxis> axes_;
+};
+
+View AsImage(View view) {
+  if (!view.present()) return view;
+  view = view.Transposed(ChannelsLast(view.rank()));
+  while (view.rank() < kSpatialAxes + 2) view = view.WithAxis(1, 1);
+  return view;
+}
+
+bool IsImage(const View& view) { return HasContiguousRows(AsImage(view)); }
+bool IsImageRows(const View& view) { return IsRows(AsImage(view)); }
+
+View ImageInput(OpLowering& op, size_t port, const ViewTest& also) {
+  return AsImage(OptionalInput(op, port, ChannelsLast(op.node().output()->rank()), also));
+}
+
+View ImageOutput(OpLowering& op) {
+  return AsImage(op.Output(0, ChannelsLast(op.node().output()->rank()), IsImageRows));
+}
+
+// A filter is stored as [groups * outputs, inputs, taps...].
+struct FilterSizes {
+  FilterSizes(const Dims& dims, int64_t group_count)
+      : groups(group_count),
+        outputs(FloorDiv(dims[0], groups)),
+        inputs(dims[1]),
+        taps(Product(std::span(dims).subspan(2))) {}
+
+  Dims PanelDims() const {
+    return {groups, CeilDiv(outputs, rt2::kPanelWidth), taps * inputs, rt2::kPanelWidth};
+  }
+
+  int64_t groups;
+  Expr outputs;
+  Expr inputs;
+  Expr taps;
+};
+
+void PackFilter(const FilterSizes& sizes, const float* filter, float* panel) {
+  const int64_t outputs = *sizes.outputs.constant();
+  const int64_t inputs = *sizes.inputs.constant();
+  const int64_t taps = *sizes.taps.constant();
+  for (int64_t group = 0; group < sizes.groups; ++group) {
+    for (int64_t output = 0; output < outputs; output += rt2::kPanelWidth) {
+      const float* first = filter + (group * outputs + output) * inputs * taps;
+      for (int64_t tap = 0; tap < taps; ++tap, panel += inputs * rt2::kPanelWidth) {
+        rt2::CopyMatrix({first + tap, taps, inputs * taps}, inputs,
+                        std::min(rt2::kPanelWidth, outputs - output), {panel, rt2::kPanelWidth});
+      }
+    }
+  }
+}
+
+// [groups, taps * inputs, outputs]
+View FilterMatrices(OpLowering& op, size_t port, const FilterSizes& sizes) {
+  const View split =
+      op.Reshaped(op.Input(port), {sizes.groups, sizes.outputs, sizes.inputs, sizes.taps});
+  return op.Reshaped(split.Transposed({0, 3, 2, 1}),
+                     {sizes.groups, sizes.taps * sizes.inputs, sizes.outputs});
+}
+
+View FilterPanels(OpLowering& op, size_t port, int64_t groups) {
+  const Value& filter = *op.node().input(port);
+  const FilterSizes sizes(filter.dims(), groups);
+  if (!IsConstant(filter)) {
+    const View matrices = FilterMatrices(op, port, sizes);
+    View panels = op.Temporary(DataType::kFloat, sizes.PanelDims());
+    AddDenseStep(op, fb::CreatePackPanels(op.tables()), {matrices}, panels);
+    return panels;
+  }
+  const auto pack = [sizes](std::span<const Tensor> sources, std::span<std::byte> packed) {
+    PackFilter(sizes, reinterpret_cast<const float*>(sources[0].bytes().data()),
+               reinterpret_cast<float*>(packed.data()));
+  };
+  return op.Weight({.sources = {&filter},
+                    .layout = rt2::Text("panels of a filter {}", ToString(filter.dims())),
+                    .dtype = DataType::kFloat,
+                    .shape = *Constants(sizes.PanelDims()),
+                    .pack = pack});
+}
+
+void LowerDepthwise(OpLowering& op, const Sliding& sliding) {
+  const bool expands = op.node().input(kExpansion) != nullptr;
+  const std::vector<View> inputs = {
+      ImageInput(op, kX, IsImage), FilterPanels(op, kWeights, 1).At(0, 0), OptionalInput(op, kBias),
+      expands ? FilterPanels(op, kExpansion, 1).At(0, 0) : View(),
+      OptionalInput(op, kExpansionBias)};
+  const View y = ImageOutput(op);
+  const fb::Activation activation = ActivationStruct(op.node());
+  const fb::Activation expansion_activation = ActivationStruct(op.node(), kExpansionActivation);
+  AddDenseStep(op,
+               fb::CreateDepthwiseConv(op.tables(), sliding.Write(op.tables()), &activation,
+                                       &expansion_activation),
+               inputs, y, sliding.Each(&WindowAxis::pad_before));
+}
+
+void LowerConv(OpLowering& op) {
+  const Node& node = op.node();
+  const Sliding sliding(node);
+  const int64_t groups = node.attr<int64_t>("group");
+  const Dims pads = sliding.Each(&WindowAxis::pad_before);
+  if (node.output()->dtype() != DataType::kFloat) {
+    const FilterSizes sizes(node.input(kWeights)->dims(), groups);
+    const std::vector<View> inputs = {ImageInput(op, kX, IsImage),
+                                      op.Dense(FilterMatrices(op, kWeights, sizes))};
+    const View y = ImageOutput(op);
+    return AddDenseStep(op, fb::CreatePlainConv(op.tables(), sliding.Write(op.tables())), inputs, y,
+                        pads);
+  }
+  if (IsDepthwise(node)) return LowerDepthwise(op, sliding);
+  const std::vector<View> inputs = {ImageInput(op, kX, IsImage), FilterPanels(op, kWeights, groups),
+                                    OptionalInput(op, kBias), ImageInput(op, kAddend, IsImageRows),
+                                    ImageInput(op, kAfter, IsImageRows)};
+  const View y = ImageOutput(op);
+  const auto window = sliding.Write(op.tables());
+  AddDenseStep(op, fb::CreateConv(op.tables(), window, EpilogueTable(op)), inputs, y, pads);
+}
+
+void LowerPool(OpLowering& op) {
+  const Sliding sliding(op.node());
+  const bool average = op.node().type() == "AveragePool";
+  const bool counts_padding = average && op.node().attr<int64_t>("count_include_pad") != 0;
+  Dims arguments = sliding.Each(&WindowAxis::pad_before);
+  for (const auto side : {&WindowAxis::pad_before, &WindowAxis::pad_after}) {
+    for (const Expr pad : sliding.Each(side)) arguments.push_back(counts_padding ? pad : 0);
+  }
+  const View x = ImageInput(op, 0, IsImage);
+  const View y = ImageOutput(op);
+  AddDenseStep(op, fb::CreatePool(op.tables(), sliding.Write(op.tables()), average), {x}, y,
+               arguments);
+}
+
+const OpLowerings kLowerings({{"Conv", LowerConv},
+                              {"FusedConv", LowerConv},
+                              {"MaxPool", LowerPool},
+                              {"AveragePool", LowerPool}});
+
+}  // namespace
+}  // namespace ge
