@@ -5,6 +5,7 @@
 #include <new>
 #include <utility>
 
+#include "atc/cache_command.h"
 #include "atc/command_line.h"
 #include "compiler/driver/compile.h"
 #include "runtime_rt2/base/error.h"
@@ -79,6 +80,10 @@ void Run(const CommandLine& line) {
 
 int Main(std::vector<std::string> arguments) {
   try {
+    if (!arguments.empty() && arguments.front() == "cache") {
+      RunCacheCommand({arguments.begin() + 1, arguments.end()});
+      return 0;
+    }
     const std::optional<CommandLine> line = ParseCommandLine(std::move(arguments));
     if (!line) return 0;
     PrintLine("ATC start working now, please wait for a moment.");

@@ -97,6 +97,7 @@ bool Cache::Try(Candidate& candidate, const Digest& input, const Objection& obje
     if (lookup.why_not.empty()) lookup.why_not = reason;
     return false;
   };
+  lookup.knows_key = true;
   if (!candidate.opened && candidate.refusal.empty()) candidate.refusal = Open(candidate);
   if (!candidate.opened) return refuse(candidate.refusal);
   const auto found = candidate.opened->answers.find(input);
@@ -143,7 +144,11 @@ void Cache::Store(const Digest& key, const Entry& entry) {
   if (options_.mode == Mode::kReadOnly) return;
   try {
     std::vector<Item> blobs;
-    slots_[key].stored.emplace_back(key, entry, keys_, blobs);
+    SealedEntry sealed(key, entry, keys_, blobs);
+    if (sealed.bytes().size() > kMostRecordBytes / 2) {
+      throw rt2::Error(rt2::Code::kLimitExceeded, "its callbacks read or printed too much");
+    }
+    slots_[key].stored.push_back(std::move(sealed));
     for (Item& blob : blobs) blobs_[blob.name.digest] = std::move(blob.bytes);
   } catch (const rt2::Error& error) {
     warn_(rt2::Text("a result was not cached: {}", error.what()));

@@ -23,6 +23,7 @@ struct Lookup {
   Answer answer;
   // On a miss, what was wrong with the newest entry that came close; empty if none did.
   std::string why_not;
+  bool knows_key = false;  // Whether there was any entry, for other inputs if not for this.
 };
 
 // One build's view of all tiers. A broken tier costs one warning and time, never an error; only a

@@ -1,12 +1,9 @@
 #include "cache/options.h"
 
-#include <algorithm>
 #include <cctype>
 #include <charconv>
-#include <sstream>
 
 #include "cache/remote/transport.h"
-#include "cache/system.h"
 #include "runtime_rt2/base/error.h"
 
 namespace cache {
@@ -19,14 +16,14 @@ using rt2::Error;
 constexpr uint64_t kSmallestStore = uint64_t{256} << 10;
 
 std::string FlagOr(const std::string& flag, const char* variable) {
-  return flag.empty() ? EnvironmentValue(variable) : flag;
+  return flag.empty() ? rt2::Environment(variable) : flag;
 }
 
 std::string DefaultFolder() {
   // The XDG specification says to ignore a relative path.
-  const std::string base = EnvironmentValue("XDG_CACHE_HOME");
+  const std::string base = rt2::Environment("XDG_CACHE_HOME");
   if (base.starts_with('/')) return base + "/atc";
-  const std::string home = EnvironmentValue("HOME");
+  const std::string home = rt2::Environment("HOME");
   return home.empty() ? "" : home + "/.cache/atc";
 }
 
@@ -61,13 +58,6 @@ uint64_t ParseSize(const std::string& text) {
               "--cache_max_size is '{}'; give a size of at least 256K, such as 500M or 2G", text);
 }
 
-std::vector<std::string> SplitPaths(const std::string& list) {
-  std::vector<std::string> paths;
-  std::istringstream stream(list);
-  for (std::string path; std::getline(stream, path, ':');) paths.push_back(path);
-  return paths;
-}
-
 }  // namespace
 
 Options ParseOptions(const Flags& flags) {
@@ -78,8 +68,9 @@ Options ParseOptions(const Flags& flags) {
       .remote_writable =
           ParseRemoteWritable(FlagOr(flags.remote_cache_mode, "ATC_REMOTE_CACHE_MODE")),
       .sign_key_file = FlagOr(flags.cache_sign_key, "ATC_CACHE_SIGN_KEY"),
-      .trust_key_files = SplitPaths(FlagOr(flags.cache_trust_key, "ATC_CACHE_TRUST_KEY")),
+      .trust_key_files = rt2::Split(FlagOr(flags.cache_trust_key, "ATC_CACHE_TRUST_KEY"), ':'),
       .share_weights = flags.share_weights};
+  std::erase(options.trust_key_files, "");
   if (options.folder.empty()) options.folder = DefaultFolder();
   const std::string size = FlagOr(flags.cache_max_size, "ATC_CACHE_MAX_SIZE");
   if (!size.empty()) options.most_bytes = ParseSize(size);

@@ -8,7 +8,6 @@
 #include <array>
 #include <cerrno>
 #include <chrono>
-#include <cstdlib>
 #include <system_error>
 #include <thread>
 
@@ -58,11 +57,6 @@ std::optional<std::string> ReadFile(const std::string& path, size_t most_bytes) 
 void ThrowSystemError(std::string_view action, const std::string& path, int cause) {
   throw rt2::Error(rt2::Code::kIo, "cannot {} '{}': {}", action, path,
                    std::generic_category().message(cause));
-}
-
-std::string EnvironmentValue(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
 }
 
 }  // namespace cache

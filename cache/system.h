@@ -36,6 +36,4 @@ std::optional<std::string> ReadFile(const std::string& path, size_t most_bytes);
 
 [[noreturn]] void ThrowSystemError(std::string_view action, const std::string& path, int cause);
 
-std::string EnvironmentValue(const char* name);  // Empty if it is not set.
-
 }  // namespace cache

@@ -1,4 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(ge_compiler SHARED ${sources})
 omkit_add_schemas(ge_compiler)
+include(caching/source_digest.cmake)
+# Whole, so that `atc cache` finds here the parts that a compile does not use.
+target_link_libraries(ge_compiler PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,omkit_cache>)
 target_link_libraries(ge_compiler PUBLIC rt2 PRIVATE ${CMAKE_DL_LIBS})

@@ -8,7 +8,6 @@
 
 #include "cache/entry/entry_generated.h"
 #include "cache/entry/flat.h"
-#include "cache/system.h"
 
 namespace cache {
 namespace {
@@ -44,7 +43,7 @@ std::vector<Secret> SecretsIn(std::string_view bytes, const Manifest& manifest) 
   std::vector<Secret> secrets;
   for (const Dependency& dependency : manifest) {
     if (dependency.kind != Dependency::Kind::kEnvironment) continue;
-    Secret secret{dependency.name, EnvironmentValue(dependency.name.c_str())};
+    Secret secret{dependency.name, rt2::Environment(dependency.name.c_str())};
     if (secret.value.size() >= kShortestSecret && Search(bytes, secret.value, 0) < bytes.size()) {
       secrets.push_back(std::move(secret));
     }
@@ -125,7 +124,7 @@ std::string Unpack(const std::string& packed) {
   const auto& root = VerifiedRoot<fb::Packed>(packed);
   std::vector<std::string> values;
   for (const fb::Variable* variable : *root.variables()) {
-    Secret secret{variable->name()->str(), EnvironmentValue(variable->name()->c_str())};
+    Secret secret{variable->name()->str(), rt2::Environment(variable->name()->c_str())};
     if (ValueDigest(secret).view() != View(variable->value_digest())) {
       throw Error(Code::kIo, "the environment variable {} changed", secret.name);
     }

@@ -62,7 +62,7 @@ std::string LocalFolderFor(const std::string& wanted) {
   std::error_code problem;
   const fs::path folder = fs::absolute(wanted, problem);
   if (!IsOnNetwork(folder)) return folder;
-  const std::string temporary = EnvironmentValue("TMPDIR");
+  const std::string temporary = rt2::Environment("TMPDIR");
   const std::string base = rt2::Text(
       "{}/atc-{}", temporary.starts_with('/') && !IsOnNetwork(temporary) ? temporary : "/var/tmp",
       geteuid());

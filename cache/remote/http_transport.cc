@@ -7,7 +7,6 @@
 
 #include "cache/digest.h"
 #include "cache/remote/curl_library.h"
-#include "cache/system.h"
 #include "runtime_rt2/base/error.h"
 
 namespace cache {
@@ -72,7 +71,7 @@ class Request {
     for (const std::string& line : endpoint.headers) AddHeader(line);
     if (endpoint.user.empty()) {
       Set(CURLOPT_NETRC, long{CURL_NETRC_OPTIONAL});
-      const std::string netrc = EnvironmentValue("NETRC");
+      const std::string netrc = rt2::Environment("NETRC");
       if (!netrc.empty()) Set(CURLOPT_NETRC_FILE, netrc.c_str());
     } else {
       Set(CURLOPT_USERNAME, endpoint.user.c_str());
@@ -87,7 +86,7 @@ class Request {
     Set(CURLOPT_URL, (endpoint.url + "/" + path).c_str());
     Authenticate(endpoint, upload);
     Set(CURLOPT_HTTPHEADER, headers_);
-    const std::string authorities = EnvironmentValue("SSL_CERT_FILE");
+    const std::string authorities = rt2::Environment("SSL_CERT_FILE");
     if (!authorities.empty()) Set(CURLOPT_CAINFO, authorities.c_str());
     Set(CURLOPT_NOSIGNAL, 1L);
     Set(CURLOPT_QUICK_EXIT, 1L);  // Giving up does not wait for a slow name lookup.

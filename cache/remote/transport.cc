@@ -42,13 +42,13 @@ std::string WithoutFinalSlashes(std::string url) {
 }
 
 std::string FirstOf(const char* variable, const char* other_variable) {
-  const std::string value = EnvironmentValue(variable);
-  return value.empty() ? EnvironmentValue(other_variable) : value;
+  const std::string value = rt2::Environment(variable);
+  return value.empty() ? rt2::Environment(other_variable) : value;
 }
 
 // A line break in the value would start a header of its own.
 void AddHeaderFrom(const char* variable, std::string_view start, HttpEndpoint& endpoint) {
-  const std::string value = EnvironmentValue(variable);
+  const std::string value = rt2::Environment(variable);
   if (value.find_first_of("\r\n") != std::string::npos) {
     throw rt2::Error(rt2::Code::kInvalidArgument, "{} holds a line break", variable);
   }
@@ -71,8 +71,8 @@ HttpEndpoint S3Endpoint(const std::string& bucket_and_prefix) {
   }
   HttpEndpoint endpoint{.url = server + "/" + WithoutFinalSlashes(bucket_and_prefix),
                         .s3_region = region,
-                        .user = EnvironmentValue("AWS_ACCESS_KEY_ID"),
-                        .password = EnvironmentValue("AWS_SECRET_ACCESS_KEY")};
+                        .user = rt2::Environment("AWS_ACCESS_KEY_ID"),
+                        .password = rt2::Environment("AWS_SECRET_ACCESS_KEY")};
   AddHeaderFrom("AWS_SESSION_TOKEN", "x-amz-security-token: ", endpoint);
   return endpoint;
 }

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "compiler/caching/caching_host.h"
 #include "compiler/lowering/om_writer.h"
 #include "compiler/model_io/model_io.h"
 #include "compiler/onnx/import.h"
@@ -52,7 +53,7 @@ class Compilation {
         log_(options.log),
         io_(options.io),
         plugins_(FindPlugins(options)),
-        host_(NewLiveHost()),
+        host_(NewCachingHost(NewLiveHost(), options.cache)),
         registrations_(host_->Load(plugins_)),
         executor_(Passes(), options.passes) {
     log_.Stage(Text("loaded {} plug-ins", plugins_.size()));
@@ -62,13 +63,19 @@ class Compilation {
     try {
       Build(sink);
     } catch (const std::exception& failure) {
-      executor_.WriteReports(failure.what());
+      Finish(failure.what());
       throw;
     }
-    executor_.WriteReports();
+    Finish("");
   }
 
  private:
+  void Finish(const std::string& failure) {
+    for (const CacheNote& note : host_->Finish())
+      executor_.NoteCallback(note.subject, note.outcome);
+    executor_.WriteReports(failure);
+  }
+
   PassRegistry Passes() const {
     PassRegistry registry;
     for (const std::string& library : options_.pass_libraries) registry.AddLibraries(library);
@@ -94,6 +101,7 @@ class Compilation {
 
   void Build(const rt2::OmStream::Sink& sink) {
     const std::unique_ptr<Graph> graph = Import();
+    host_->NoteModel(*graph);
     executor_.Run(*graph);
     log_.Stage(Text("ran the passes, leaving {} nodes", graph->node_count()));
     executor_.Check(*graph);
@@ -110,7 +118,7 @@ class Compilation {
   Log log_;
   ModelIo io_;
   std::vector<Plugin> plugins_;
-  std::unique_ptr<PluginHost> host_;
+  std::unique_ptr<CachingHost> host_;
   std::vector<Registrations> registrations_;
   PassExecutor executor_;
 };

@@ -1,0 +1,86 @@
+"""Watches the random generators of Python and NumPy. Once seeded, they are ordinary code."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from ge._tracking import ledger, patching
+from ge._tracking.patching import Function
+from ge._tracking.untrackable import CHANCE
+
+
+class _GlobalGenerator:
+    """It has too many methods to wrap, all written in C, so its state is compared instead."""
+
+    def __init__(self, name: str, get_state: Callable[[], object]) -> None:
+        self._name = name
+        self._get_state = get_state
+        self.forget_seed()
+
+    def forget_seed(self) -> None:
+        self._is_seeded = False
+        self._state = self._get_state()
+
+    def check(self) -> None:
+        if not self._is_seeded and self._get_state() != self._state:
+            ledger.untracked(f"{CHANCE} ({self._name})")
+            self._state = self._get_state()
+
+    def before_seeding(self, seed: object) -> None:
+        self.check()
+        self._is_seeded = seed is not None
+
+
+_generators: list[_GlobalGenerator] = []
+
+
+def _patch_python(random: ModuleType) -> None:
+    generator = _GlobalGenerator("random", random.getstate)
+    _generators.append(generator)
+
+    def wrap(original: Function) -> Function:
+        def seed(self: Any, a: Any = None, version: int = 2) -> None:
+            if a is None:
+                ledger.untracked(f"{CHANCE} (random.Random)")
+            if self is random._inst:
+                generator.before_seeding(a)
+            original(self, a, version)
+
+        return seed
+
+    patching.replace_method(random.Random, "seed", wrap)
+    patching.replace(random, "seed", lambda _: lambda *a, **k: random._inst.seed(*a, **k))
+
+
+def _patch_numpy(random: ModuleType) -> None:
+    def get_state() -> object:
+        _, key, *position = random.get_state()
+        return (key.tobytes(), position)
+
+    generator = _GlobalGenerator("numpy.random", get_state)
+    _generators.append(generator)
+
+    # Other generators take their entropy from os.urandom.
+    def wrap(original: Function) -> Function:
+        def watcher(seed: Any = None) -> None:
+            generator.before_seeding(seed)
+            original(seed)
+
+        return watcher
+
+    patching.replace(random, "seed", wrap)
+
+
+def start() -> None:
+    for generator in _generators:
+        generator.forget_seed()
+
+
+def check() -> None:
+    for generator in _generators:
+        generator.check()
+
+
+def install() -> None:
+    patching.when_imported("random", _patch_python)
+    patching.when_imported("numpy.random", _patch_numpy)
