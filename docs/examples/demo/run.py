@@ -75,7 +75,7 @@ def demo():
     if Path("demo.om").read_bytes() != first_om:
         sys.exit("the cached compile wrote other bytes")
     print(
-        f"\nThe first compile took {cold:.0f} ms; the cached one {warm:.0f} ms, for the same bytes."
+        f"\nThe same bytes: {cold:.0f} ms the first time, {warm:.0f} ms from the cache."
     )
 
 
