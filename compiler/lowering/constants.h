@@ -15,21 +15,23 @@
 
 namespace ge {
 
+inline constexpr int64_t kSmallConstant = 1024;  // Elements.
+
 // A Const, or the result of nodes that will be computed at compile time. Its shape is static.
 bool IsConstant(const Value& value);
 
 // Equal for constants that are known to be equal, in any graph of one model.
 std::string ConstantKey(const Value& value);
 
-// The nodes that compute a constant, producers first.
-std::vector<const Node*> ConstantRecipe(const Value& value);
+// `node`, which reads only constants, and all that compute them, producers first.
+std::vector<const Node*> ConstantRecipe(const Node& node);
 
 // Gives the constants of one model their keys.
-class ConstantTable {
+class ConstantNumbers {
  public:
   // `node` is a Const, or reads only constants. Returns a number that equal nodes share.
   int64_t Mark(Node& node);
-  static void Unmark(Attrs& attrs);
+  static void Unmark(Node& node);
 
  private:
   int64_t NumberOf(const Tensor& tensor);

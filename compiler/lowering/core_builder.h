@@ -25,7 +25,9 @@ namespace ge {
 struct CoreContext {
   const LoweringOptions& options;
   bool fold = true;  // False while a node is being folded.
-  ConstantTable constants;
+  ConstantNumbers constants;
+  // What the symbols of the graphs that are being rebuilt stand for now, innermost graph last.
+  std::vector<std::unordered_map<Expr, Expr, ExprHash>> renamings;
   int graph_count = 0;
   int rank_splits = 0;
 };
@@ -51,7 +53,9 @@ class CoreBuilder final : public Builder {
   std::vector<Value*> Resolve(Node& node);
   std::vector<Value*> WithSizesRead(const Node& node);
   std::vector<Value*> Folded(Node& node);
-  Value* Merged(Node& constant);
+  std::vector<Value*> Merged(Node& constant);
+  void InferAndTakeChecks(Node& node);
+  Value* KnownResult(const Node& node);
 
   CoreContext& context_;
   EqualNodes equal_nodes_;

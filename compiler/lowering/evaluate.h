@@ -14,11 +14,11 @@ namespace ge {
 std::vector<Tensor> Evaluate(const Graph& graph, std::span<const Tensor> inputs,
                              const LoweringOptions& options = {});
 
-// Whether an inferred node could be computed now if its inputs were constants: it is built in, has
-// no effects and no subgraphs, and has outputs of a static shape.
+// Whether an inferred node could be computed now if its inputs were constants: it is built in, and
+// has neither effects nor subgraphs.
 bool IsFoldable(const Node& node);
 
-// The outputs of a foldable node that reads only Consts. Nothing if running it fails, as on an
+// The outputs of a foldable node that reads only constants. Nothing if running it fails, as on an
 // index out of range: that is an error only if a run reaches the node.
 std::optional<std::vector<Tensor>> Fold(const Node& node);
 

@@ -20,7 +20,9 @@
 #include "compiler/ir/graph.h"
 #include "compiler/lowering/chain.h"
 #include "compiler/lowering/options.h"
+#include "compiler/lowering/placement.h"
 #include "compiler/lowering/view.h"
+#include "compiler/lowering/weights.h"
 #include "runtime_rt2/format/plan_generated.h"
 
 namespace ge {
@@ -28,21 +30,6 @@ namespace ge {
 namespace fb = rt2::fb;
 
 class GraphEmitter;
-
-// Says whether a step can work with a view that is not dense.
-using ViewTest = std::function<bool(const View&)>;
-inline bool AnyView(const View&) { return true; }
-
-// A weight that is made from constants while the file is written.
-struct WeightSpec {
-  std::vector<const Value*> sources;  // Each IsConstant, or is null.
-  // Tells apart the weights of the same sources: it names the layout, and all that `pack` captures.
-  std::string layout;
-  DataType dtype = DataType::kUndefined;
-  Ints shape;
-  // Gets the sources' values (aligned; of undefined type for a null), and zeroed, aligned memory.
-  std::function<void(std::span<const Tensor> sources, std::span<std::byte> packed)> pack;
-};
 
 class OpLowering {
  public:
@@ -109,9 +96,6 @@ struct OpLoweringDef {
   void (*lower)(OpLowering&);
   bool wants_epilogue = false;
 };
-
-// The type under which the one lowering of all custom ops is listed.
-inline constexpr std::string_view kCustomOps = "<custom>";
 
 // Each file of lowerings defines one of these.
 struct OpLowerings {

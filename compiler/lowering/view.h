@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/ir/attribute.h"
+#include "compiler/ir/graph.h"
 
 namespace ge {
 
@@ -49,6 +49,10 @@ struct View {
 AxisOrder RowMajor(size_t rank);
 AxisOrder ChannelsLast(size_t rank);  // 0, 2, 3, ..., 1.
 AxisOrder Inverse(const AxisOrder& permutation);
+
+// For axes that inference has accepted: a negative one counts from the end.
+size_t AxisFromStart(int64_t axis, size_t rank);
+AxisOrder AxesIn(const Value& axes, size_t rank);  // Its elements are constants.
 
 // The value at typical sizes. It may steer choices of speed and memory, never of meaning.
 int64_t Estimate(Expr expr);

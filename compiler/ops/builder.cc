@@ -26,8 +26,9 @@ std::vector<Value*> Builder::Add(NodeSpec spec) {
   const Node* node = graph_.Find(first_new);
   if (node == nullptr || node->removed() || node->output_count() == 0) return results;
   for (const ElementBinding& read : node->facts().reads)
-    binders_.emplace(read.symbol, node->output());
-  for (const Expr size : node->facts().result_sizes) binders_.emplace(size, node->output());
+    binders_.insert_or_assign(read.symbol, node->output());
+  for (const Expr size : node->facts().result_sizes)
+    binders_.insert_or_assign(size, node->output());
   return results;
 }
 

@@ -56,11 +56,12 @@ class Builder {
   // fold, merge or expand the node here, and remove it.
   virtual std::vector<Value*> Finish(Node& node);
 
+  std::string origin_;  // What new nodes are named: the node that is being expanded.
+
  private:
   Value* ShapeValue(const Dims& values, Ints shape);
 
   Graph& graph_;
-  std::string origin_;  // The name of the node being expanded.
   std::unordered_map<Expr, Value*, ExprHash> binders_;
 };
 

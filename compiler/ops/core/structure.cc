@@ -37,7 +37,8 @@ void InferShape(Inference& op) {
 }
 
 void InferShapeValue(Inference& op) {
-  op.SetOutput(0, DataType::kInt64, ToDims(op.attr<Ints>("shape")), op.attr<Dims>("values"));
+  op.SetOutput(0, op.attr<DataType>("dtype"), ToDims(op.attr<Ints>("shape")),
+               op.attr<Dims>("values"));
 }
 
 void InferReadInts(Inference& op) { op.SetOutput(0, op.dtype(0), op.dims(0), op.ReadInts(0)); }
@@ -65,7 +66,9 @@ std::vector<OpDef> StructureOps() {
       {.name = "ShapeValue",
        .doc = "A tensor of expressions. The anchors come from the nodes that bind their symbols.",
        .inputs = {"anchors*"},
-       .attrs = {{"values", AttrType::kExprs}, {"shape", AttrType::kInts}},
+       .attrs = {{"values", AttrType::kExprs},
+                 {"shape", AttrType::kInts},
+                 {"dtype", DataType::kInt64}},
        .internal = true,
        .infer = InferShapeValue},
       {.name = "ReadInts",

@@ -1,0 +1,91 @@
+#include "compiler/lowering/evaluate.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/lowering/constants.h"
+#include "compiler/lowering/graph_copier.h"
+#include "compiler/lowering/lowered_model.h"
+#include "compiler/ops/op_def.h"
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/model.h"
+
+namespace ge {
+namespace {
+
+std::vector<Tensor> Run(const LoweredModel& lowered, std::span<const Tensor> inputs, int threads) {
+  WeightMemory memory;
+  const std::span<std::byte> weights = memory.Take(lowered.weights.byte_count());
+  lowered.weights.Write([&](uint64_t offset, std::span<const std::byte> bytes) {
+    std::ranges::copy(bytes, weights.subspan(offset).begin());
+  });
+  // Any code in the plan is that of the plug-ins which this compile was told to load.
+  const rt2::Model model = rt2::Model::FromPlan(
+      lowered.plan, weights,
+      {.threads = threads, .allow_embedded_code = true, .allow_python_runtime = true});
+
+  std::vector<Tensor> aligned;
+  for (const Tensor& input : inputs) aligned.push_back(input.Aligned());
+  std::vector<rt2::TensorView> views;
+  for (const Tensor& input : aligned)
+    views.push_back({input.dtype(), input.shape(), input.bytes().data()});
+  std::vector<Tensor> outputs;
+  for (rt2::Tensor& output : model.Run(views)) {
+    outputs.emplace_back(output.dtype, std::move(output.dims),
+                         std::span<const std::byte>(output.data.get(), output.byte_size),
+                         output.data);
+  }
+  return outputs;
+}
+
+std::vector<Tensor> ComputeOutputs(const Node& node) {
+  Graph graph;
+  GraphCopier copier(graph);
+  // Large constants are fed, so that they are not copied. Shape rules may need the small ones.
+  std::vector<Tensor> inputs;
+  std::vector<Value*> outputs;
+  for (const Node* part : ConstantRecipe(node)) {
+    const Tensor* constant = part->output()->constant();
+    if (constant != nullptr && constant->count() > kSmallConstant) {
+      copier.Stand(part->output(), graph.AddInput(part->name(), part->output()->type()));
+      inputs.push_back(*constant);
+    } else {
+      outputs = copier.Copy(*part).outputs();
+    }
+  }
+  graph.SetOutputs(outputs);
+  // A composite is folded through its parts, which may need one another's values.
+  return Run(LowerModel(graph, {.optimize = false}, IsComposite(node)), inputs, 1);
+}
+
+}  // namespace
+
+std::vector<Tensor> Evaluate(const Graph& graph, std::span<const Tensor> inputs,
+                             const LoweringOptions& options) {
+  return Run(LowerModel(graph, options), inputs, 0);
+}
+
+bool IsFoldable(const Node& node) {
+  const OpDef& def = node.def();
+  const bool is_source = def.name == "Data" || def.name == "Const" || def.name == "ShapeValue";
+  return !is_source && def.custom == nullptr && !def.has_side_effects && node.output_count() > 0 &&
+         node.subgraph_count() == 0 && node.control_inputs().empty() &&
+         node.control_outputs().empty();
+}
+
+std::optional<std::vector<Tensor>> Fold(const Node& node) {
+  try {
+    return ComputeOutputs(node);
+  } catch (const rt2::Error& error) {
+    if (error.code() != rt2::Code::kInvalidInput && error.code() != rt2::Code::kShapeMismatch)
+      throw;
+    return std::nullopt;
+  }
+}
+
+Tensor ComputeConstant(const Value& value) {
+  const Tensor* constant = value.constant();
+  return constant != nullptr ? *constant : ComputeOutputs(value.producer()).at(value.port());
+}
+
+}  // namespace ge

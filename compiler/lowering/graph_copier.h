@@ -1,0 +1,24 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "compiler/ir/graph.h"
+
+namespace ge {
+
+// Copies nodes of other graphs into one, producers first, with their types and facts.
+class GraphCopier {
+ public:
+  explicit GraphCopier(Graph& target) : target_(target) {}
+
+  Node& Copy(const Node& node);
+  // Readers of `original` will read `copy`.
+  void Stand(const Value* original, Value* copy) { copies_[original] = copy; }
+  Value* CopyFor(const Value* original) const;
+
+ private:
+  Graph& target_;
+  std::unordered_map<const Value*, Value*> copies_;
+};
+
+}  // namespace ge

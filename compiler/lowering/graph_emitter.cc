@@ -1,0 +1,128 @@
+#include "compiler/lowering/graph_emitter.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "compiler/lowering/constants.h"
+#include "compiler/lowering/op_lowering.h"
+#include "compiler/lowering/steps/elementwise.h"
+#include "runtime_rt2/base/error.h"
+
+namespace ge {
+namespace {
+
+using rt2::Code;
+using rt2::Error;
+
+// Element number `index`, in row-major order, of a view with a static shape.
+View ElementOf(View view, int64_t index) {
+  for (size_t axis = view.rank(); axis-- > 0;) {
+    const int64_t size = *view.dims[axis].constant();
+    view = view.At(axis, index % size);
+    index /= size;
+  }
+  return view;
+}
+
+}  // namespace
+
+GraphEmitter::GraphEmitter(PlanBuilder& plan, const LoweringOptions& options, const Graph& graph,
+                           std::vector<OutputSink> sinks)
+    : plan_(plan), options_(options), graph_(graph), placement_(plan, graph, std::move(sinks)) {}
+
+void GraphEmitter::Emit(std::span<const View> inputs) {
+  for (const Node* input : graph_.InputNodes()) {
+    AddView(*input->output(), inputs[input->attr<int64_t>("index")]);
+  }
+  std::vector<size_t> checks(graph_.checks().size());
+  std::iota(checks.begin(), checks.end(), 0);
+  AddChecksOnceKnown(checks);
+  for (const Task& task : Schedule(graph_, options_.optimize)) Lower(task);
+  DeliverOutputs();
+}
+
+void GraphEmitter::Lower(const Task& task) {
+  const bool has_chain = !task.chain.nodes.empty();
+  if (task.node != nullptr) {
+    const OpLoweringDef* def = OpLowerings::Find(*task.node);
+    if (def == nullptr) {
+      throw Error(Code::kUnsupported, "{}: the runtime has no step for its op", task.node->Label());
+    }
+    ReadElements(*task.node);
+    OpLowering op(*this, *task.node, has_chain ? &task.chain : nullptr);
+    def->lower(op);
+    if (op.epilogue_taken()) return;
+  }
+  if (has_chain) {
+    OpLowering op(*this, *task.chain.nodes.back(), &task.chain);
+    LowerChain(op);
+  }
+}
+
+const std::vector<View>& GraphEmitter::ViewsOf(const Value& value) {
+  if (!views_.contains(&value)) {
+    OpLowering op(*this, value.producer());
+    if (IsConstant(value)) {
+      AddView(value, op.Weight({{&value}, "plain", value.dtype(), *Constants(value.dims())}));
+    } else if (value.producer().type() == "ShapeValue") {
+      WriteIntegers(op, value.producer().attr<Dims>("values"), op.Output(0));
+    } else {
+      throw Error(Code::kInternal, "{} is read before it has run", value.producer().Label());
+    }
+  }
+  return views_.at(&value);
+}
+
+void GraphEmitter::ReadElements(const Node& node) {
+  Dims symbols;
+  std::vector<View> elements;
+  for (const ElementBinding& read : node.facts().reads) {
+    if (!plan_.integers().FindUnbound({&read.symbol, 1})) continue;
+    symbols.push_back(read.symbol);
+    elements.push_back(ElementOf(ViewsOf(*node.input(read.input)).front(), read.element));
+  }
+  if (!symbols.empty()) Bind(symbols, plan_.StartSegment(elements));
+}
+
+void GraphEmitter::Bind(std::span<const Expr> symbols, std::span<const Register> values) {
+  std::vector<size_t> checks;
+  for (size_t i = 0; i < symbols.size(); ++i) {
+    plan_.integers().Bind(symbols[i], values[i]);
+    if (const auto waiting = checks_waiting_for_.extract(symbols[i])) {
+      checks.insert(checks.end(), waiting.mapped().begin(), waiting.mapped().end());
+    }
+  }
+  std::ranges::sort(checks);
+  AddChecksOnceKnown(checks);
+}
+
+// A check runs as early as it can, and so before any step that relies on it.
+void GraphEmitter::AddChecksOnceKnown(std::span<const size_t> indices) {
+  for (const size_t index : indices) {
+    const Check& check = graph_.checks()[index];
+    if (checked_.contains(check.condition)) continue;
+    std::optional<Expr> unbound = plan_.integers().FindUnbound({&check.condition, 1});
+    if (!unbound) unbound = plan_.integers().FindUnbound(check.values);
+    if (unbound) {
+      checks_waiting_for_[*unbound].push_back(index);
+    } else {
+      checked_.insert(check.condition);
+      plan_.AddCheck(check);
+    }
+  }
+}
+
+void GraphEmitter::DeliverOutputs() {
+  std::vector<View> from;
+  std::vector<View> to;
+  for (size_t index = 0; index < graph_.outputs().size(); ++index) {
+    const View memory = placement_.OfOutput(index);
+    if (!memory.present()) continue;
+    from.push_back(ViewsOf(*graph_.outputs()[index]).front());
+    to.push_back(memory);
+  }
+  OpLowering(*this, *graph_.net_output()).Copy(from, to);
+}
+
+}  // namespace ge

@@ -1,0 +1,53 @@
+// Lowers one core graph into the current block of a plan.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+#include "compiler/lowering/options.h"
+#include "compiler/lowering/placement.h"
+#include "compiler/lowering/plan_builder.h"
+#include "compiler/lowering/schedule.h"
+
+namespace ge {
+
+class GraphEmitter {
+ public:
+  // There is an entry of `sinks` for each output of the graph.
+  GraphEmitter(PlanBuilder& plan, const LoweringOptions& options, const Graph& graph,
+               std::vector<OutputSink> sinks);
+
+  // The symbols in the inputs' types are bound. An input that nothing reads may be absent.
+  void Emit(std::span<const View> inputs);
+
+  PlanBuilder& plan() const { return plan_; }
+  const LoweringOptions& options() const { return options_; }
+  Placement& placement() { return placement_; }
+
+  // A value's first view is where it was produced, and the others are copies in other layouts.
+  const std::vector<View>& ViewsOf(const Value& value);
+  void AddView(const Value& value, View view) { views_[&value].push_back(std::move(view)); }
+
+  // Also adds the checks that have been waiting for the symbols.
+  void Bind(std::span<const Expr> symbols, std::span<const Register> values);
+
+ private:
+  void Lower(const Task& task);
+  void ReadElements(const Node& node);
+  void AddChecksOnceKnown(std::span<const size_t> indices);
+  void DeliverOutputs();
+
+  PlanBuilder& plan_;
+  const LoweringOptions& options_;
+  const Graph& graph_;
+  Placement placement_;
+  std::unordered_map<const Value*, std::vector<View>> views_;
+  std::unordered_map<Expr, std::vector<size_t>, ExprHash> checks_waiting_for_;
+  std::unordered_set<Expr, ExprHash> checked_;
+};
+
+}  // namespace ge

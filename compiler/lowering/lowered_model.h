@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+#include "compiler/lowering/options.h"
+#include "compiler/lowering/weights.h"
+
+namespace ge {
+
+// A finished plan, and weights that have their places but have not been computed.
+struct LoweredModel {
+  std::vector<std::byte> plan;
+  WeightSection weights;
+  std::vector<std::unique_ptr<Graph>> graphs;  // What the weights are computed from.
+  size_t steps = 0;
+};
+
+// `fold` is false only for the graph in which a constant is itself computed.
+LoweredModel LowerModel(const Graph& source, const LoweringOptions& options, bool fold = true);
+
+}  // namespace ge

@@ -1,0 +1,28 @@
+#include "compiler/lowering/om_writer.h"
+
+#include <span>
+
+#include "compiler/lowering/lowered_model.h"
+
+namespace ge {
+
+OmSummary WriteOm(const Graph& graph, const LoweringOptions& options,
+                  const rt2::OmStream::Sink& sink) {
+  const LoweredModel model = LowerModel(graph, options);
+  rt2::OmStream stream(sink, model.plan, model.weights.byte_count());
+  model.weights.Write([&](uint64_t offset, std::span<const std::byte> bytes) {
+    stream.WriteWeight(offset, bytes);
+  });
+  stream.Finish();
+  return {model.steps, model.plan.size(), model.weights.byte_count()};
+}
+
+std::vector<std::byte> OmBytes(const Graph& graph, const LoweringOptions& options) {
+  std::vector<std::byte> file;
+  WriteOm(graph, options, [&](std::span<const std::byte> bytes) {
+    file.insert(file.end(), bytes.begin(), bytes.end());
+  });
+  return file;
+}
+
+}  // namespace ge

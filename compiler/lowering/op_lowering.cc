@@ -1,0 +1,120 @@
+#include "compiler/lowering/op_lowering.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "compiler/lowering/core_builder.h"
+#include "compiler/lowering/graph_emitter.h"
+
+namespace ge {
+namespace {
+
+std::unordered_map<std::string_view, OpLoweringDef>& Definitions() {
+  static std::unordered_map<std::string_view, OpLoweringDef> definitions;
+  return definitions;
+}
+
+void AddNamesOf(const Node& node, std::vector<std::string>& names) {
+  const auto* fused = std::get_if<std::vector<std::string>>(node.FindAttr(kFusedNodes));
+  for (const std::string& name : fused != nullptr ? *fused : std::vector{node.name()}) {
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
+}
+
+}  // namespace
+
+OpLowerings::OpLowerings(std::initializer_list<OpLoweringDef> defs) {
+  for (const OpLoweringDef& def : defs) Definitions().emplace(def.type, def);
+}
+
+const OpLoweringDef* OpLowerings::Find(const Node& node) {
+  const auto found = Definitions().find(node.type());
+  return found != Definitions().end() ? &found->second : nullptr;
+}
+
+const LoweringOptions& OpLowering::options() const { return emitter_.options(); }
+flatbuffers::FlatBufferBuilder& OpLowering::tables() { return emitter_.plan().tables(); }
+
+View OpLowering::Input(size_t port) {
+  return node_.input(port) != nullptr ? ViewOf(*node_.input(port)) : View();
+}
+
+View OpLowering::ViewOf(const Value& value) { return emitter_.ViewsOf(value).front(); }
+
+View OpLowering::DenseInput(size_t port, const AxisOrder& order, const ViewTest& also) {
+  const Value* value = node_.input(port);
+  if (value == nullptr) return {};
+  for (const View& view : emitter_.ViewsOf(*value)) {
+    if (view.IsDense(order) || (also && also(view))) return view;
+  }
+  View copy = Dense(ViewOf(*value), order);
+  emitter_.AddView(*value, copy);
+  return copy;
+}
+
+View OpLowering::Dense(const View& view, const AxisOrder& order) {
+  if (view.IsDense(order)) return view;
+  View copy = Temporary(view.dtype, view.dims, order);
+  Copy({view}, {copy});
+  return copy;
+}
+
+View OpLowering::Reshaped(const View& view, const Dims& dims) {
+  const std::optional<View> reshaped = view.Reshaped(dims);
+  return reshaped ? *reshaped : *Dense(view).Reshaped(dims);
+}
+
+View OpLowering::Weight(WeightSpec spec) {
+  View view = View::Dense(0, spec.dtype, ToDims(spec.shape));
+  view.buffer = emitter_.plan().memory().Weight(std::move(spec));
+  return view;
+}
+
+const Value& OpLowering::OutputValue(size_t port) const {
+  return epilogue_taken_ ? epilogue_->result() : *node_.output(port);
+}
+
+View OpLowering::Output(size_t port, const AxisOrder& order, const ViewTest& also) {
+  View view = emitter_.placement().Place(OutputValue(port), order, also);
+  SetOutput(port, view);
+  return view;
+}
+
+void OpLowering::SetOutput(size_t port, View view) {
+  emitter_.AddView(OutputValue(port), std::move(view));
+}
+
+View OpLowering::Temporary(DataType dtype, Dims dims, const AxisOrder& order) {
+  return emitter_.placement().Temporary(dtype, std::move(dims), order);
+}
+
+void OpLowering::AddStep(fb::Op type, flatbuffers::Offset<void> op, const std::vector<View>& inputs,
+                         const std::vector<View>& outputs, const Dims& arguments) {
+  emitter_.plan().AddStep({type, op, inputs, outputs, arguments, NodeNames()});
+}
+
+void OpLowering::Copy(const std::vector<View>& from, const std::vector<View>& to) {
+  std::vector<View> sources;
+  std::vector<View> targets;
+  for (size_t i = 0; i < from.size(); ++i) {
+    if (from[i].SameElements(to[i])) continue;
+    sources.push_back(from[i]);
+    targets.push_back(to[i]);
+  }
+  if (!sources.empty()) AddStep(fb::CreateCopy(tables()), sources, targets);
+}
+
+void OpLowering::ReadSize(Expr symbol, const View& element) {
+  emitter_.Bind({&symbol, 1}, emitter_.plan().StartSegment({&element, 1}));
+}
+
+std::vector<std::string> OpLowering::NodeNames() const {
+  std::vector<std::string> names;
+  if (!IsElementwise(node_)) AddNamesOf(node_, names);
+  if (epilogue_taken_) {
+    for (const Node* node : epilogue_->nodes) AddNamesOf(*node, names);
+  }
+  return names;
+}
+
+}  // namespace ge

@@ -1,0 +1,123 @@
+// Every kind of gather and scatter is one step, over views that are broadcast to the same dims.
+#include "compiler/lowering/steps/indexing.h"
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace ge {
+namespace {
+
+// Position p selects data[p, indices[0][p], indices[1][p], ...].
+struct Selection {
+  View data;
+  std::vector<View> indices;
+};
+
+// Makes `axis` the last one, for an index to choose along.
+View WithIndexedAxis(const View& view, const View& x, size_t axis) {
+  return view.WithAxis(view.rank(), x.dims[axis], x.strides[axis]);
+}
+
+Selection SelectElements(const View& x, size_t axis, const View& indices) {
+  View data = x;
+  data.dims = indices.dims;
+  data.strides[axis] = 0;
+  return {WithIndexedAxis(data, x, axis), {indices}};
+}
+
+// The tuples on the last axis of `tuples` choose along the axes of x from `first` on. Of the axes
+// before those, `batch` are shared with `tuples`.
+Selection SelectSlices(const View& x, size_t first, size_t batch, const View& tuples) {
+  const size_t depth = *tuples.dims.back().constant();
+  const size_t tuple_axis = tuples.rank() - 1;
+  View data = x;
+  View indices = tuples;
+  for (size_t i = 0; i < depth; ++i) data = data.At(first, 0);
+  for (size_t axis = batch; axis < tuple_axis; ++axis) {
+    data = data.WithAxis(first + axis - batch, tuples.dims[axis]);
+  }
+  for (size_t axis = batch; axis < first; ++axis) indices = indices.WithAxis(axis, x.dims[axis]);
+  for (size_t axis = first + depth; axis < x.rank(); ++axis) {
+    indices = indices.WithAxis(indices.rank() - 1, x.dims[axis]);
+  }
+  Selection selection = {data, {}};
+  for (size_t i = 0; i < depth; ++i) {
+    selection.data = WithIndexedAxis(selection.data, x, first + i);
+    selection.indices.push_back(indices.At(indices.rank() - 1, static_cast<int64_t>(i)));
+  }
+  return selection;
+}
+
+void AddGather(OpLowering& op, Selection selection, const View& y) {
+  selection.indices.insert(selection.indices.begin(), selection.data);
+  op.AddStep(fb::CreateGather(op.tables()), selection.indices, {y});
+}
+
+void LowerGather(OpLowering& op) {
+  const View x = op.Input(0);
+  const View indices = op.Input(1);
+  const View y = op.Output(0, indices.rank() == 1 ? x.Order() : AxisOrder());
+  GatherAlong(op, x, AxesIn(*op.node().input(2), x.rank())[0], indices, y);
+}
+
+void LowerGatherElements(OpLowering& op) {
+  const View x = op.Input(0);
+  const size_t axis = AxisFromStart(op.node().attr<int64_t>("dim"), x.rank());
+  const Selection selection = SelectElements(x, axis, op.Input(1));
+  AddGather(op, selection, op.Output(0));
+}
+
+void LowerGatherNd(OpLowering& op) {
+  const View x = op.Input(0);
+  const View tuples = op.Input(1);
+  const size_t batch = AxisFromStart(op.node().attr<int64_t>("batch_dims"), tuples.rank());
+  AddGather(op, SelectSlices(x, batch, batch, tuples), op.Output(0));
+}
+
+View CopyOfData(OpLowering& op) {
+  const View data = op.Input(0);
+  View y = op.Output(0, data.Order());
+  op.Copy({data}, {y});
+  return y;
+}
+
+void AddScatter(OpLowering& op, Selection selection) {
+  static const std::map<std::string, fb::ScatterOp> kOps = {
+      {"none", fb::ScatterOp::Assign}, {"add", fb::ScatterOp::Add}, {"mul", fb::ScatterOp::Mul},
+      {"max", fb::ScatterOp::Max},     {"min", fb::ScatterOp::Min},
+  };
+  selection.indices.insert(selection.indices.begin(), op.Input(2));
+  op.AddStep(fb::CreateScatter(op.tables(), kOps.at(op.node().attr<std::string>("reduction"))),
+             selection.indices, {selection.data});
+}
+
+void LowerScatterElements(OpLowering& op) {
+  const View y = CopyOfData(op);
+  const size_t axis = AxisFromStart(op.node().attr<int64_t>("axis"), y.rank());
+  AddScatter(op, SelectElements(y, axis, op.Input(1)));
+}
+
+void LowerScatterNd(OpLowering& op) {
+  const View y = CopyOfData(op);
+  AddScatter(op, SelectSlices(y, 0, 0, op.Input(1)));
+}
+
+void LowerIota(OpLowering& op) { op.AddStep(fb::CreateIota(op.tables()), {}, {op.Output(0)}); }
+
+const OpLowerings kLowerings({
+    {"Iota", LowerIota},
+    {"GatherV2", LowerGather},
+    {"GatherElements", LowerGatherElements},
+    {"GatherND", LowerGatherNd},
+    {"ScatterElements", LowerScatterElements},
+    {"ScatterND", LowerScatterNd},
+});
+
+}  // namespace
+
+void GatherAlong(OpLowering& op, const View& x, size_t axis, const View& indices, const View& y) {
+  AddGather(op, SelectSlices(x, axis, 0, indices.WithAxis(indices.rank(), 1)), y);
+}
+
+}  // namespace ge

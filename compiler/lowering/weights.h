@@ -1,0 +1,62 @@
+// The weight section of an OM file. It is laid out first, and computed only while it is written.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/graph.h"
+
+namespace ge {
+
+// A weight that is made from constants while the file is written.
+struct WeightSpec {
+  std::vector<const Value*> sources;  // Each IsConstant, or is null.
+  // Tells apart the weights of the same sources: it names the layout, and all that `pack` captures.
+  std::string layout;
+  DataType dtype = DataType::kUndefined;
+  Ints shape;
+  // Gets the sources' values (aligned; of undefined type for a null), and zeroed, aligned memory.
+  // Without it, the weight is its one source as it is.
+  std::function<void(std::span<const Tensor> sources, std::span<std::byte> packed)> pack;
+
+  std::string Key() const;  // Equal for equal weights.
+  uint64_t ByteCount() const { return ElementCount(shape) * SizeOf(dtype); }
+};
+
+// Memory that is aligned as weights are in a file.
+class WeightMemory {
+ public:
+  // Zeroed. What an earlier call gave is void.
+  std::span<std::byte> Take(size_t bytes);
+
+ private:
+  std::vector<std::byte> storage_;
+};
+
+class WeightSection {
+ public:
+  using Writer = std::function<void(uint64_t offset, std::span<const std::byte> bytes)>;
+
+  // Returns the weight's offset. The graphs of its sources must outlive the section.
+  uint64_t Append(WeightSpec spec);
+  uint64_t byte_count() const { return byte_count_; }
+
+  // In rising order of offset.
+  void Write(const Writer& write) const;
+
+ private:
+  struct Placed {
+    uint64_t offset;
+    WeightSpec spec;
+  };
+
+  std::vector<Placed> weights_;
+  uint64_t byte_count_ = 0;
+};
+
+}  // namespace ge

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/ir/graph.h"
+
+namespace ge {
+
+// Whether the node, or one in its subgraphs, must run even if nothing reads it.
+bool HasEffects(const Node& node);
+
+struct Liveness {
+  std::vector<Node*> live;  // Producers first.
+  std::vector<Node*> dead;  // Readers first.
+};
+
+// Live are the inputs, the nodes with effects, those that `keep` names, and all that these need.
+Liveness FindLiveNodes(const Graph& graph, bool (*keep)(const Node&) = nullptr);
+
+}  // namespace ge
