@@ -39,3 +39,5 @@ foreach(target ${OMKIT_SIMD_TARGETS})
   endif()
   target_link_libraries(rt2 PRIVATE rt2_${target})
 endforeach()
+
+add_subdirectory(omrun)

@@ -4,7 +4,6 @@
 #include <array>
 #include <atomic>
 #include <charconv>
-#include <cstdlib>
 #include <cstring>
 
 #include "runtime_rt2/base/error.h"
@@ -19,17 +18,13 @@
 namespace rt2 {
 namespace {
 
-std::shared_ptr<std::byte> SharedHostMemory(size_t bytes) {
-  return {AllocateHostMemory(bytes), [](std::byte* memory) { std::free(memory); }};
-}
-
 // 0 if the variable is not set.
 uint64_t NumberInEnvironment(const char* variable) {
-  const char* text = std::getenv(variable);
-  if (text == nullptr || *text == '\0') return 0;
-  const char* end = text + std::strlen(text);
+  const std::string text = Environment(variable);
+  if (text.empty()) return 0;
+  const char* end = text.data() + text.size();
   uint64_t number = 0;
-  const std::from_chars_result parsed = std::from_chars(text, end, number);
+  const std::from_chars_result parsed = std::from_chars(text.data(), end, number);
   if (parsed.ec != std::errc() || parsed.ptr != end) {
     throw Error(Code::kInvalidArgument, "{} is '{}'; expected a whole number", variable, text);
   }

@@ -100,6 +100,10 @@ std::byte* AllocateHostMemory(size_t bytes) {
   return static_cast<std::byte*>(memory);
 }
 
+std::shared_ptr<std::byte> SharedHostMemory(size_t bytes) {
+  return {AllocateHostMemory(bytes), [](std::byte* memory) { std::free(memory); }};
+}
+
 uint64_t ProcessGeneration() { return generation.load(std::memory_order_relaxed); }
 
 }  // namespace rt2

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 namespace rt2 {
 
@@ -15,6 +16,7 @@ uint64_t AvailableMemory();
 
 // 64-byte aligned, to be released with std::free. Throws Error(kOutOfMemory).
 std::byte* AllocateHostMemory(size_t bytes);
+std::shared_ptr<std::byte> SharedHostMemory(size_t bytes);
 
 // Never 0, and greater in the child after each fork.
 uint64_t ProcessGeneration();

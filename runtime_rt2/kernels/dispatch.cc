@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
+#include <string>
 
 #include "runtime_rt2/base/error.h"
 
@@ -26,8 +26,8 @@ bool CpuRuns(SimdTarget target) { return target == SimdTarget::kBaseline; }
 #endif
 
 SimdTarget HighestAllowed() {
-  const char* cap = std::getenv("RT2_MAX_SIMD");
-  if (cap == nullptr || *cap == '\0') return SimdTarget::kAvx512;
+  const std::string cap = Environment("RT2_MAX_SIMD");
+  if (cap.empty()) return SimdTarget::kAvx512;
   const auto* found = std::ranges::find(kTargetNames, cap);
   if (found == kTargetNames.end()) {
     throw Error(Code::kInvalidArgument, "RT2_MAX_SIMD is '{}'; use one of {}", cap,

@@ -1,0 +1,37 @@
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Name, type name, and for each axis its least size, greatest size (or -1) and name.
+_Description: TypeAlias = tuple[str, str, list[tuple[int, int, str]]]
+
+class Error(RuntimeError): ...
+
+class Options:
+    def __init__(
+        self,
+        *,
+        threads: int,
+        device: str,
+        memory_limit: int,
+        iteration_limit: int,
+        allow_embedded_code: bool,
+        allow_python_runtime: bool,
+    ) -> None: ...
+
+class Model:
+    def __init__(
+        self,
+        source: bytes,
+        is_path: bool,
+        options: Options,
+        dtype_named: Callable[[str], np.dtype[Any]],
+        as_array: Callable[[Any, np.dtype[Any]], NDArray[Any]],
+        /,
+    ) -> None: ...
+    def inputs(self) -> tuple[_Description, ...]: ...
+    def outputs(self) -> tuple[_Description, ...]: ...
+    def threads(self) -> int: ...
+    def run(self, feeds: dict[str, Any], /) -> list[NDArray[Any]]: ...

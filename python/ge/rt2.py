@@ -1,0 +1,118 @@
+"""Runs OM files. It needs NumPy and the runtime library, and not the compiler.
+
+model = Model("resnet50.om")
+(scores,) = model.run({"image": array})
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ge import _rt2
+from ge._rt2 import Error
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+__all__ = ["Error", "Model", "TensorInfo"]
+
+
+class TensorInfo(NamedTuple):
+    """An input or output of a model."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    """-1 stands for an open size."""
+    ranges: tuple[tuple[int, int | None], ...]
+    """The least and the greatest size of each axis; None is no bound."""
+    dim_names: tuple[str, ...]
+    """What the open sizes are called; "" for a size that has no name."""
+
+
+class Model:
+    """A loaded OM. Any number of threads may run it at once, and it works after fork."""
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | bytes,
+        threads: int | None = None,
+        device: str = "cpu",
+        *,
+        memory_limit: int | None = None,
+        iteration_limit: int | None = None,
+        allow_embedded_code: bool = False,
+        allow_python_runtime: bool = False,
+    ) -> None:
+        """Loads the file at a path, or a file's contents given as bytes.
+
+        `threads` defaults to all CPUs that the process may use. `memory_limit` (bytes) and
+        `iteration_limit` (of all loops together) apply to each run. The last two arguments consent
+        to running the native and the Python custom ops of the file.
+        """
+        options = _rt2.Options(
+            threads=threads or 0,
+            device=device,
+            memory_limit=memory_limit or 0,
+            iteration_limit=iteration_limit or 0,
+            allow_embedded_code=allow_embedded_code,
+            allow_python_runtime=allow_python_runtime,
+        )
+        is_path = not isinstance(source, bytes)
+        self._native = _rt2.Model(os.fsencode(source), is_path, options, _dtype_named, _as_array)
+        self.inputs = [_tensor_info(*described) for described in self._native.inputs()]
+        self.outputs = [_tensor_info(*described) for described in self._native.outputs()]
+        self.threads = self._native.threads()
+
+    def run(self, feeds: Mapping[str, Any]) -> list[NDArray[Any]]:
+        """Returns new arrays, in the order of `outputs`. Other threads run meanwhile.
+
+        A feed is an array of any strides, a DLPack tensor in host memory, or Python numbers.
+        An array must have the input's dtype: it is never converted silently.
+        """
+        if type(feeds) is dict:
+            return self._native.run(feeds)
+        if not isinstance(feeds, Mapping):
+            names = [info.name for info in self.inputs]
+            raise Error(f"expected a dict with the keys {names}, but got {type(feeds).__name__}")
+        return self._native.run(dict(feeds))
+
+
+def _tensor_info(name: str, dtype: str, dims: list[tuple[int, int, str]]) -> TensorInfo:
+    return TensorInfo(
+        name,
+        _dtype_named(dtype),
+        shape=tuple(least if least == most else -1 for least, most, _ in dims),
+        ranges=tuple((least, most if most >= 0 else None) for least, most, _ in dims),
+        dim_names=tuple(dim_name for _, _, dim_name in dims),
+    )
+
+
+def _dtype_named(name: str) -> np.dtype[Any]:
+    if name == "bfloat16":
+        try:
+            importlib.import_module("ml_dtypes")
+        except ImportError:
+            raise Error("NumPy needs ml_dtypes for bfloat16: pip install ml_dtypes") from None
+    return np.dtype(name)
+
+
+def _as_array(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+        value = np.from_dlpack(value)
+    array = np.asarray(value)
+    if not hasattr(value, "dtype") and _holds_numbers(dtype, array):
+        return np.array(value, dtype, order="C")
+    return np.require(array, array.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def _holds_numbers(dtype: np.dtype[Any], numbers: NDArray[Any]) -> bool:
+    """Python's numbers have no width, so they take the input's if nothing but rounding is lost."""
+    if numbers.dtype.kind == "i" and dtype.kind in "iu":
+        return np.array_equal(numbers.astype(dtype), numbers)
+    return numbers.size == 0 or (numbers.dtype.kind in "if" and dtype.kind in "fV")

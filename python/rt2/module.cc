@@ -1,0 +1,147 @@
+// ge._rt2: the native half of ge.rt2. It links librt2 and not the compiler.
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/model.h"
+
+namespace py = pybind11;
+
+namespace rt2 {
+namespace {
+
+py::tuple Describe(const std::vector<TensorInfo>& infos) {
+  py::list described;
+  for (const TensorInfo& info : infos) {
+    py::list dims;
+    for (const DimInfo& dim : info.dims) dims.append(py::make_tuple(dim.min, dim.max, dim.name));
+    described.append(py::make_tuple(info.name, Name(info.dtype), dims));
+  }
+  return {std::move(described)};
+}
+
+// A call does as little as it can for arrays that are ready to use, and leaves the rest to Python.
+class NativeModel {
+ public:
+  // dtype_named(name) gives a NumPy dtype. as_array(value, dtype) gives a dense, aligned array.
+  NativeModel(Model model, const py::function& dtype_named, py::function as_array)
+      : model_(std::move(model)), as_array_(std::move(as_array)) {
+    for (const TensorInfo& input : model_.inputs()) {
+      input_indices_[py::str(input.name)] = input_types_.size();
+      input_types_.emplace_back(dtype_named(Name(input.dtype)));
+    }
+    for (const TensorInfo& output : model_.outputs()) {
+      output_types_.emplace_back(dtype_named(Name(output.dtype)));
+    }
+  }
+
+  const Model& model() const { return model_; }
+
+  py::list Run(const py::dict& feeds) const {
+    std::vector<Feed> held(input_types_.size());
+    std::vector<TensorView> inputs(held.size());
+    for (const auto& [name, value] : feeds) {
+      const size_t index = InputIndex(name);
+      inputs[index] = Hold(index, value, held[index]);
+    }
+    std::vector<Tensor> tensors;
+    {
+      const py::gil_scoped_release released;
+      tensors = model_.Run(inputs);
+    }
+    py::list outputs(tensors.size());
+    for (size_t i = 0; i < tensors.size(); ++i) outputs[i] = Adopt(tensors[i], output_types_[i]);
+    return outputs;
+  }
+
+ private:
+  // The dims are copied, as another thread may reshape the array during the run.
+  struct Feed {
+    py::object array;
+    std::vector<int64_t> dims;
+  };
+
+  size_t InputIndex(py::handle name) const {
+    if (PyObject* index = PyDict_GetItem(input_indices_.ptr(), name.ptr()))
+      return PyLong_AsSize_t(index);
+    return model_.InputIndex(std::string(py::str(name)));
+  }
+
+  static bool IsReady(py::handle value, const py::dtype& dtype) {
+    constexpr int kFlags =
+        py::detail::npy_api::NPY_ARRAY_C_CONTIGUOUS_ | py::detail::npy_api::NPY_ARRAY_ALIGNED_;
+    if (!py::isinstance<py::array>(value)) return false;
+    const auto array = py::reinterpret_borrow<py::array>(value);
+    return (array.flags() & kFlags) == kFlags && array.dtype().equal(dtype);
+  }
+
+  TensorView Hold(size_t index, py::handle value, Feed& feed) const {
+    const TensorInfo& input = model_.inputs()[index];
+    const py::dtype& dtype = input_types_[index];
+    const bool ready = IsReady(value, dtype);
+    const py::array array =
+        ready ? py::reinterpret_borrow<py::object>(value) : as_array_(value, dtype);
+    feed = {array, {array.shape(), array.shape() + array.ndim()}};
+    if (!ready && !IsReady(array, dtype)) {
+      throw Error(Code::kInvalidInput, "input '{}': expected {}, but got {}[{}]", input.name,
+                  input.TypeText(), std::string(py::str(array.dtype())), Join(feed.dims));
+    }
+    return {input.dtype, feed.dims, array.data()};
+  }
+
+  static py::array Adopt(Tensor& tensor, const py::dtype& dtype) {
+    using Memory = std::shared_ptr<std::byte>;
+    const std::byte* data = tensor.data.get();
+    const py::capsule owner(new Memory(std::move(tensor.data)),
+                            [](void* memory) { delete static_cast<Memory*>(memory); });
+    return {dtype, std::move(tensor.dims), data, owner};
+  }
+
+  Model model_;
+  py::function as_array_;
+  py::dict input_indices_;
+  std::vector<py::dtype> input_types_;
+  std::vector<py::dtype> output_types_;
+};
+
+Model Load(const std::string& path, const ModelOptions& options) {
+  const py::gil_scoped_release released;
+  return Model(path, options);
+}
+
+Model LoadFromMemory(const py::bytes& file, const ModelOptions& options) {
+  const auto bytes = static_cast<std::string_view>(file);
+  const py::gil_scoped_release released;
+  return Model::FromMemory(std::as_bytes(std::span(bytes)), options);
+}
+
+void Bind(py::module_& module) {
+  py::register_local_exception<Error>(module, "Error", PyExc_RuntimeError);
+
+  py::class_<ModelOptions>(module, "Options")
+      .def(py::init<int, std::string, uint64_t, uint64_t, bool, bool>(), py::kw_only(),
+           py::arg("threads"), py::arg("device"), py::arg("memory_limit"),
+           py::arg("iteration_limit"), py::arg("allow_embedded_code"),
+           py::arg("allow_python_runtime"));
+
+  py::class_<NativeModel>(module, "Model")
+      .def(py::init([](const py::bytes& source, bool is_path, const ModelOptions& options,
+                       const py::function& dtype_named, const py::function& as_array) {
+        return NativeModel(is_path ? Load(source, options) : LoadFromMemory(source, options),
+                           dtype_named, as_array);
+      }))
+      .def("inputs", [](const NativeModel& self) { return Describe(self.model().inputs()); })
+      .def("outputs", [](const NativeModel& self) { return Describe(self.model().outputs()); })
+      .def("threads", [](const NativeModel& self) { return self.model().threads(); })
+      .def("run", &NativeModel::Run);
+}
+
+}  // namespace
+}  // namespace rt2
+
+PYBIND11_MODULE(_rt2, module) { rt2::Bind(module); }

@@ -1,0 +1,142 @@
+// omrun: runs an OM file on NumPy files, and times it.
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <exception>
+#include <iterator>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/file.h"
+#include "runtime_rt2/model.h"
+#include "runtime_rt2/omrun/command_line.h"
+#include "runtime_rt2/omrun/npy.h"
+#include "runtime_rt2/omrun/report.h"
+
+namespace rt2 {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double SecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+void PrintLine(const std::string& line) { std::puts(line.c_str()); }
+
+void PrintSignature(const Model& model) {
+  for (const TensorInfo& input : model.inputs())
+    PrintLine(Text("input  {}: {}", input.name, input.TypeText()));
+  for (const TensorInfo& output : model.outputs())
+    PrintLine(Text("output {}: {}", output.name, output.TypeText()));
+}
+
+// Both a name and a path may hold "=", so the model's own names are tried first.
+NamedTensor ReadNamedArray(const Model& model, const std::string& argument) {
+  size_t split = argument.find('=');
+  if (split == std::string::npos) {
+    throw Error(Code::kInvalidArgument, "--input={} names no input; expected --input=NAME=FILE.npy",
+                argument);
+  }
+  for (const TensorInfo& input : model.inputs()) {
+    if (argument.starts_with(input.name + "=")) split = std::max(split, input.name.size());
+  }
+  return {argument.substr(0, split), ReadNpy(argument.substr(split + 1))};
+}
+
+// In the model's order. One that is missing is left undefined, for the model to refuse.
+std::vector<Tensor> ReadInputs(const Model& model, const CommandLine& line) {
+  std::vector<NamedTensor> given;
+  for (const std::string& path : line.input_archives)
+    std::ranges::move(ReadNpz(path), std::back_inserter(given));
+  for (const std::string& argument : line.input_arrays)
+    given.push_back(ReadNamedArray(model, argument));
+  std::vector<Tensor> inputs(model.inputs().size());
+  for (auto& [name, tensor] : given) {
+    Tensor& input = inputs[model.InputIndex(name)];
+    if (input.data) throw Error(Code::kInvalidArgument, "input '{}' is given twice", name);
+    input = std::move(tensor);
+  }
+  return inputs;
+}
+
+void ReportOutputs(const Model& model, const std::vector<Tensor>& tensors,
+                   const std::string& path) {
+  std::vector<NamedTensor> outputs;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    outputs.push_back({model.outputs()[i].name, tensors[i]});
+    PrintLine(Text("{}: {}", outputs.back().name, Preview(tensors[i])));
+  }
+  if (!path.empty()) WriteNpz(path, outputs);
+}
+
+void Benchmark(const Model& model, std::span<const TensorView> inputs, double duration) {
+  constexpr size_t kFewestRuns = 5;
+  std::vector<double> seconds;
+  for (const auto start = Clock::now();
+       seconds.size() < kFewestRuns || SecondsSince(start) < duration;) {
+    const auto run_start = Clock::now();
+    model.Run(inputs);
+    seconds.push_back(SecondsSince(run_start));
+  }
+  PrintLine(BenchmarkSummary(std::move(seconds), model.threads()));
+}
+
+void Profile(const Model& model, std::span<const TensorView> inputs, double duration) {
+  constexpr size_t kEnoughRecords = 100'000;
+  std::vector<StepRecord> records;
+  int runs = 0;
+  const auto start = Clock::now();
+  do {
+    model.Run(inputs, &records);
+    ++runs;
+  } while (SecondsSince(start) < duration && records.size() < kEnoughRecords);
+  PrintLine(ProfileTable(records, runs));
+}
+
+void Trace(const Model& model, std::span<const TensorView> inputs, const std::string& path) {
+  std::vector<StepRecord> records;
+  model.Run(inputs, &records);
+  WriteFileAtomically(path, ChromeTrace(records));
+}
+
+void Run(const CommandLine& line) {
+  const auto load_start = Clock::now();
+  const Model model(line.model_path, line.options);
+  const double load_seconds = SecondsSince(load_start);
+  if (line.info) return PrintSignature(model);
+
+  const std::vector<Tensor> tensors = ReadInputs(model, line);
+  std::vector<TensorView> inputs;
+  for (const Tensor& tensor : tensors) inputs.push_back(tensor.view());
+  const auto run_start = Clock::now();
+  const std::vector<Tensor> outputs = model.Run(inputs);
+  const double run_seconds = SecondsSince(run_start);
+  ReportOutputs(model, outputs, line.output_path);
+
+  if (line.bench) {
+    PrintLine(Text("load {:.4g} ms, first run {:.4g} ms", load_seconds * 1e3, run_seconds * 1e3));
+    Benchmark(model, inputs, line.seconds);
+  }
+  if (line.profile) Profile(model, inputs, line.seconds);
+  if (!line.trace_path.empty()) Trace(model, inputs, line.trace_path);
+}
+
+}  // namespace
+}  // namespace rt2
+
+int main(int argc, char** argv) {
+  // A write past the file size limit then fails like any other, and is reported and cleaned up.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    if (const auto line = rt2::ParseCommandLine(argc, argv)) rt2::Run(*line);
+    return 0;
+  } catch (const std::exception& error) {
+    std::fflush(stdout);
+    std::fprintf(stderr, "omrun: %s\n", error.what());
+    return 255;
+  }
+}
