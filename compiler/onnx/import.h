@@ -7,12 +7,12 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "compiler/ir/graph.h"
+#include "compiler/onnx/data_types.h"
 
 namespace ge {
 
@@ -58,7 +58,13 @@ std::unique_ptr<Graph> ImportOnnx(const std::string& path, const ImportOptions& 
 std::unique_ptr<Graph> ImportOnnxBytes(std::span<const std::byte> bytes,
                                        const ImportOptions& options = {});
 
-// From a number of TensorProto.DataType; nothing for a type that we do not have.
-std::optional<DataType> DataTypeFromOnnx(int64_t number);
+struct NodeSupport {
+  std::string name;
+  std::string type;
+  std::string problem;  // Empty if its op is supported.
+};
+
+// The nodes that ImportOnnx would need, with those of subgraphs and functions. It imports nothing.
+std::vector<NodeSupport> SurveyOnnx(const std::string& path, const ImportOptions& options = {});
 
 }  // namespace ge

@@ -13,17 +13,6 @@ namespace {
 using rt2::Code;
 using rt2::Error;
 
-// An empty list stands for the least value on every axis.
-Ints PerAxis(const Node& node, const char* key, size_t count, int64_t least) {
-  const auto& given = node.attr<Ints>(key);
-  if (given.empty()) return Ints(count, least);
-  if (given.size() != count || *std::ranges::min_element(given) < least) {
-    throw Error(Code::kShapeMismatch, "{}: `{}` must be {} numbers of at least {}, not [{}]",
-                node.Label(), key, count, least, rt2::Join(given));
-  }
-  return given;
-}
-
 // A convolution, fused or not, has a filter.
 bool IsPool(const Node& node) { return node.input(1) == nullptr; }
 
@@ -103,13 +92,6 @@ void InferPool(Inference& op) {
   op.SetOutput(0, op.dtype(0), ResultDims(op, op.dims(0)[1]));
 }
 
-std::vector<AttrDef> WindowAttrs(std::vector<AttrDef> attrs) {
-  attrs.insert(
-      attrs.end(),
-      {{"strides", Ints()}, {"dilations", Ints()}, {"pads", Ints()}, {"auto_pad", "NOTSET"}});
-  return attrs;
-}
-
 std::vector<OpDef> WindowOps() {
   return {
       {.name = "Conv",
@@ -134,6 +116,23 @@ std::vector<OpDef> WindowOps() {
 const BuiltinOps kOps(WindowOps);
 
 }  // namespace
+
+Ints PerAxis(const Node& node, const char* key, size_t count, int64_t least) {
+  const auto& given = node.attr<Ints>(key);
+  if (given.empty()) return Ints(count, least);
+  if (given.size() != count || *std::ranges::min_element(given) < least) {
+    throw Error(Code::kShapeMismatch, "{}: `{}` must be {} numbers of at least {}, not [{}]",
+                node.Label(), key, count, least, rt2::Join(given));
+  }
+  return given;
+}
+
+std::vector<AttrDef> WindowAttrs(std::vector<AttrDef> attrs) {
+  attrs.insert(
+      attrs.end(),
+      {{"strides", Ints()}, {"dilations", Ints()}, {"pads", Ints()}, {"auto_pad", "NOTSET"}});
+  return attrs;
+}
 
 std::vector<WindowAxis> WindowGeometry(const Node& node) {
   const std::span<const Expr> sizes = std::span(node.input(0)->dims()).subspan(2);

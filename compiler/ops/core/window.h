@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "compiler/ir/graph.h"
+#include "compiler/ops/op_def.h"
 
 namespace ge {
 
@@ -18,6 +18,12 @@ struct WindowAxis {
   int64_t stride;
   int64_t dilation;
 };
+
+// `attrs`, and ONNX's strides, dilations, pads and auto_pad.
+std::vector<AttrDef> WindowAttrs(std::vector<AttrDef> attrs);
+
+// A list attribute of `count` numbers. An empty one stands for the least value on every axis.
+Ints PerAxis(const Node& node, const char* key, size_t count, int64_t least);
 
 // One for each axis of the node's first input after the batch and the channels.
 std::vector<WindowAxis> WindowGeometry(const Node& node);

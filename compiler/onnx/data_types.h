@@ -1,0 +1,28 @@
+// ONNX's numbers for element types.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "compiler/ir/tensor.h"
+
+namespace ge {
+
+// From a number of TensorProto.DataType; nothing for a type that we do not have.
+std::optional<DataType> DataTypeFromOnnx(int64_t number);
+
+namespace onnx {
+
+int64_t NumberOf(DataType dtype);
+std::string TypeName(int64_t number);  // For messages, also of the types that we do not have.
+
+// An integer type of under 8 bits. We hold each of its elements in a byte.
+struct NarrowType {
+  int bits;
+  DataType storage;
+};
+std::optional<NarrowType> FindNarrowType(int64_t number);
+
+}  // namespace onnx
+}  // namespace ge

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <protozero/pbf_reader.hpp>
+#include <string_view>
+#include <vector>
+
+namespace ge::onnx {
+
+// Walks the fields of a protobuf message. A field that is not read is skipped, and one that is
+// read as another wire type than it has throws, as all damage does, a protozero::exception.
+class Message {
+ public:
+  explicit Message(std::string_view bytes) : reader_(bytes.data(), bytes.size()) {}
+
+  bool Next() {
+    if (unread_) reader_.skip();
+    unread_ = reader_.next();
+    return unread_;
+  }
+  uint32_t field() const { return reader_.tag(); }
+  bool is_packed() const { return reader_.wire_type() == Wire::length_delimited; }
+
+  int64_t Int() { return Take(Wire::varint).get_int64(); }
+  float Float() { return Take(Wire::fixed32).get_float(); }
+  double Double() { return Take(Wire::fixed64).get_double(); }
+  std::string_view Bytes() {
+    const protozero::data_view view = Take(Wire::length_delimited).get_view();
+    return {view.data(), view.size()};
+  }
+
+  // A repeated field may be packed or not, whatever the schema says.
+  void AppendInts(std::vector<int64_t>& values) {
+    if (!is_packed()) return values.push_back(Int());
+    for (const int64_t value : Take(Wire::length_delimited).get_packed_int64()) {
+      values.push_back(value);
+    }
+  }
+  void AppendFloats(std::vector<double>& values) {
+    if (!is_packed()) return values.push_back(Float());
+    for (const float value : Take(Wire::length_delimited).get_packed_float()) {
+      values.push_back(value);
+    }
+  }
+
+ private:
+  using Wire = protozero::pbf_wire_type;
+
+  protozero::pbf_reader& Take(Wire wire) {
+    if (reader_.wire_type() != wire) throw protozero::unknown_pbf_wire_type_exception();
+    unread_ = false;
+    return reader_;
+  }
+
+  protozero::pbf_reader reader_;
+  bool unread_ = false;
+};
+
+}  // namespace ge::onnx

@@ -1,0 +1,37 @@
+// QuantizeLinear and DequantizeLinear, which ONNX Runtime has in its own domain too.
+#include "compiler/onnx/data_types.h"
+#include "compiler/onnx/rules/rule.h"
+
+namespace ge::onnx {
+namespace {
+
+// A result of under 8 bits is held in bytes, and only its range is narrower.
+void Quantize(NodeImport& n) {
+  n.Ignore("saturate");  // It is about 8-bit floats.
+  Attrs attrs;
+  if (n.Peek<int64_t>("precision") == 0) n.Ignore("precision");
+  const int64_t stated = n.Peek<int64_t>("output_dtype").value_or(0);
+  if (const std::optional<NarrowType> narrow = FindNarrowType(n.NarrowTypeOf(2).value_or(stated))) {
+    attrs = {{"output_dtype", narrow->storage}, {"bits", int64_t{narrow->bits}}};
+  }
+  if (stated == 0 || !attrs.empty()) n.Ignore("output_dtype");
+  n.Emit("QuantizeLinear", n.inputs(), attrs);
+}
+
+void Dequantize(NodeImport& n) {
+  if (n.Peek<int64_t>("output_dtype") == 0) n.Ignore("output_dtype");
+  n.Emit("DequantizeLinear", n.inputs());
+}
+
+}  // namespace
+
+std::vector<Rule> QuantizationRules() {
+  return {
+      {"QuantizeLinear", "QuantizeLinear", Quantize},
+      {"DequantizeLinear", "DequantizeLinear", Dequantize},
+      {"QuantizeLinear", "QuantizeLinear", Quantize, kMicrosoftDomain},
+      {"DequantizeLinear", "DequantizeLinear", Dequantize, kMicrosoftDomain},
+  };
+}
+
+}  // namespace ge::onnx

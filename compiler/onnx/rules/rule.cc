@@ -1,0 +1,147 @@
+#include "compiler/onnx/rules/rule.h"
+
+#include <map>
+#include <utility>
+
+namespace ge::onnx {
+namespace {
+
+using Table = std::map<std::pair<std::string_view, std::string_view>, Rule>;
+
+// These have ONNX's name, inputs and attributes in the graph too.
+constexpr std::string_view kUnchanged[] = {
+    "Abs",
+    "Acos",
+    "Acosh",
+    "AffineGrid",
+    "Asin",
+    "Asinh",
+    "Atan",
+    "Atanh",
+    "Bernoulli",
+    "BitCast",
+    "BitShift",
+    "BitwiseAnd",
+    "BitwiseNot",
+    "BitwiseOr",
+    "BitwiseXor",
+    "BlackmanWindow",
+    "CausalConvWithState",
+    "Ceil",
+    "Celu",
+    "CenterCropPad",
+    "Col2Im",
+    "Compress",
+    "Cos",
+    "Cosh",
+    "CumProd",
+    "CumSum",
+    "DepthToSpace",
+    "Det",
+    "DynamicQuantizeLinear",
+    "Elu",
+    "Erf",
+    "Exp",
+    "Expand",
+    "Expm1",
+    "EyeLike",
+    "Flatten",
+    "Floor",
+    "GatherND",
+    "GeGLU",
+    "GlobalAveragePool",
+    "GlobalLpPool",
+    "GlobalMaxPool",
+    "GroupedMatMul",
+    "HannWindow",
+    "HardSwish",
+    "InstanceNormalization",
+    "IsInf",
+    "LRN",
+    "Log",
+    "Log1p",
+    "LogCumSumExp",
+    "LpNormalization",
+    "LpPool",
+    "MatMulInteger",
+    "MaxRoiPool",
+    "MaxUnpool",
+    "Mean",
+    "MeanVarianceNormalization",
+    "MelWeightMatrix",
+    "Mish",
+    "Mod",
+    "Multinomial",
+    "Neg",
+    "NegativeLogLikelihoodLoss",
+    "NonMaxSuppression",
+    "NonZero",
+    "OneHot",
+    "QLinearMatMul",
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+    "Reciprocal",
+    "Relu",
+    "Reshape",
+    "ReverseSequence",
+    "RotaryEmbedding",
+    "Round",
+    "STFT",
+    "ScatterElements",
+    "ScatterND",
+    "Selu",
+    "Shrink",
+    "Sigmoid",
+    "Sign",
+    "Sin",
+    "Sinh",
+    "Size",
+    "SoftmaxCrossEntropyLoss",
+    "Softplus",
+    "Softsign",
+    "SpaceToDepth",
+    "Sqrt",
+    "Sum",
+    "SwiGLU",
+    "Tan",
+    "Tanh",
+    "TensorScatter",
+    "TfIdfVectorizer",
+    "ThresholdedRelu",
+    "Tile",
+    "Trilu",
+    "Unique",
+    "Unpack",
+};
+
+Table MakeTable() {
+  Table table;
+  for (const std::string_view type : kUnchanged) table[{kDefaultDomain, type}] = {type, type};
+  for (const auto rules : {MathRules, TensorRules, LayerRules, ControlRules, SequenceRules,
+                           QuantizationRules, MicrosoftRules}) {
+    for (const Rule& rule : rules()) table[{rule.domain, rule.type}] = rule;
+  }
+  return table;
+}
+
+const Table& Rules() {
+  static const Table table = MakeTable();
+  return table;
+}
+
+}  // namespace
+
+const Rule* FindRule(std::string_view domain, std::string_view type) {
+  const auto found = Rules().find({domain, type});
+  return found == Rules().end() ? nullptr : &found->second;
+}
+
+std::vector<const Rule*> AllRules() {
+  std::vector<const Rule*> rules;
+  for (const auto& [key, rule] : Rules()) rules.push_back(&rule);
+  return rules;
+}
+
+}  // namespace ge::onnx

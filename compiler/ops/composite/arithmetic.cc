@@ -1,0 +1,146 @@
+// Element-wise ops that are short formulas over the core ones.
+#include "compiler/ops/composite/formula.h"
+
+namespace ge::composite {
+namespace {
+
+Array Constant(Expansion& op) { return {op, op.builder().Const(op.attr<Tensor>("value"))}; }
+
+Array Same(Expansion& /*op*/, Array x) { return x; }
+
+Array ZerosLike(Expansion& /*op*/, Array x) { return x.Like(0).BroadcastTo(x.dims()); }
+
+Array CastLike(Expansion& /*op*/, Array x, Array target) { return x.As(target.dtype()); }
+
+Array Div(Expansion& /*op*/, Array a, Array b) { return a / b; }
+
+Array Adds(Expansion& op, Array x) { return (x.AsFloats() + Float(op, "value")).As(x.dtype()); }
+
+Array Muls(Expansion& op, Array x) { return (x.AsFloats() * Float(op, "value")).As(x.dtype()); }
+
+Array BiasAdd(Expansion& op, Array x, Array bias) {
+  op.RequireRank(1, 1);
+  const bool last = Choice(op, "data_format", {"NHWC", "NDHWC", "NCHW", "NCDHW"}).ends_with('C');
+  return x + bias.Along(last ? -1 : 1, x.rank());
+}
+
+Array Reciprocal(Expansion& /*op*/, Array x) { return 1 / x; }
+
+Array Rsqrt(Expansion& /*op*/, Array x) { return 1 / Sqrt(x); }
+
+// The quotient undoes the rounding of 1 + x.
+Array Log1p(Expansion& /*op*/, Array x) {
+  const Array sum = x + 1;
+  return Where(Equals(sum, 1), x, Log(sum) * Where(x < 1, x / (sum - 1), 1));
+}
+
+Array Expm1(Expansion& /*op*/, Array x) {
+  const Array power = Exp(x);
+  return Where(Equals(power, 1), x, (power - 1) * Where(Abs(x) < 1, x / Log(power), 1));
+}
+
+Array MaskedFill(Expansion& /*op*/, Array x, Array mask, Array value) {
+  return Where(mask.As(DataType::kBool), x.Like(value), x);
+}
+
+Array Xor(Expansion& /*op*/, Array a, Array b) { return ~Equals(a, b); }
+
+Array IsInf(Expansion& op, Array x) {
+  const Array above = Scalar(op, DataType::kBool, Flag(op, "detect_positive"));
+  const Array below = Scalar(op, DataType::kBool, Flag(op, "detect_negative"));
+  return (above & Equals(x, kInfinity)) | (below & Equals(x, -kInfinity));
+}
+
+Array WideSum(Expansion& op) {
+  Array total;
+  for (const Array& x : InputsBetween(op, 0, op.input_count())) {
+    total = total ? total + x.Widened() : x.Widened();
+  }
+  return total;
+}
+
+Array Sum(Expansion& op) { return WideSum(op).As(op.dtype(0)); }
+
+Array Mean(Expansion& op) { return (WideSum(op) / op.input_count()).As(op.dtype(0)); }
+
+Arrays Dropout(Expansion& op, Array x, Array ratio, Array training_mode) {
+  if (training_mode) {
+    const Array drops = ratio ? training_mode & (ratio > 0) : training_mode;
+    op.Require(Equal(drops.ReadInt(), 0),
+               "training_mode is not supported; export the model for inference");
+  }
+  return {x, Scalar(op, DataType::kBool, 1).BroadcastTo(x.dims())};
+}
+
+std::vector<OpDef> ArithmeticOps() {
+  return {
+      {.name = "Constant",
+       .doc = "A constant.",
+       .attrs = {{"value", AttrType::kTensor}},
+       .expand = Formula(Constant)},
+      {.name = "TensorMove", .doc = "y = x", .inputs = {"x"}, .expand = Formula(Same)},
+      {.name = "ZerosLike",
+       .doc = "Zeros of x's type and shape.",
+       .inputs = {"x"},
+       .expand = Formula(ZerosLike)},
+      {.name = "CastLike",
+       .doc = "x in the type of `target`.",
+       .inputs = {"x", "target"},
+       .expand = Formula(CastLike)},
+      {.name = "Div",
+       .doc = "The same as RealDiv.",
+       .inputs = {"x1", "x2"},
+       .expand = Formula(Div)},
+      {.name = "Adds",
+       .doc = "y = x + value",
+       .inputs = {"x"},
+       .attrs = {{"value", AttrType::kFloat}},
+       .expand = Formula(Adds)},
+      {.name = "Muls",
+       .doc = "y = x * value",
+       .inputs = {"x"},
+       .attrs = {{"value", AttrType::kFloat}},
+       .expand = Formula(Muls)},
+      {.name = "BiasAdd",
+       .doc = "Adds one number to each channel.",
+       .inputs = {"x", "bias"},
+       .attrs = {{"data_format", "NHWC"}},
+       .expand = Formula(BiasAdd)},
+      {.name = "Reciprocal", .doc = "y = 1 / x", .inputs = {"x"}, .expand = Formula(Reciprocal)},
+      {.name = "Rsqrt", .doc = "y = 1 / sqrt(x)", .inputs = {"x"}, .expand = Wide(Rsqrt)},
+      {.name = "Log1p",
+       .doc = "y = log(1 + x), accurate near 0.",
+       .inputs = {"x"},
+       .expand = Wide(Log1p)},
+      {.name = "Expm1",
+       .doc = "y = exp(x) - 1, accurate near 0.",
+       .inputs = {"x"},
+       .expand = Wide(Expm1)},
+      {.name = "MaskedFill",
+       .doc = "x, with `value` where the mask holds.",
+       .inputs = {"x", "mask", "value"},
+       .expand = Formula(MaskedFill)},
+      {.name = "Xor",
+       .doc = "Whether exactly one of x1 and x2 holds.",
+       .inputs = {"x1", "x2"},
+       .commutative = true,
+       .expand = Formula(Xor)},
+      {.name = "IsInf",
+       .doc = "Whether x is infinite.",
+       .inputs = {"x"},
+       .attrs = {{"detect_negative", 1}, {"detect_positive", 1}},
+       .expand = Formula(IsInf)},
+      {.name = "Sum", .doc = "The sum of the inputs.", .inputs = {"x*"}, .expand = Formula(Sum)},
+      {.name = "Mean", .doc = "The mean of the inputs.", .inputs = {"x*"}, .expand = Formula(Mean)},
+      {.name = "Dropout",
+       .doc = "y = x, as in inference.",
+       .inputs = {"x", "ratio?", "training_mode?"},
+       .outputs = {"y", "mask"},
+       .expand = Formula(Dropout)},
+  };
+}
+
+const BuiltinOps kOps(ArithmeticOps);
+
+}  // namespace
+}  // namespace ge::composite

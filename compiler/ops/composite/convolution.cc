@@ -1,0 +1,255 @@
+// Convolutions that come down to the core one.
+#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/composite/image_layout.h"
+#include "compiler/ops/core/window.h"
+
+namespace ge::composite {
+namespace {
+
+constexpr int64_t kMostPhaseTaps = int64_t{1} << 24;
+
+// A filter with no format of its own has that of the data.
+Array FilterAsNchw(Expansion& op, size_t port, const ImageLayout& layout) {
+  RequireDefault(op, "offset_x");
+  if (op.has(port + 2)) op.Fail(Code::kUnsupported, "offset_w is not supported; subtract it first");
+  op.RequireRank(port, 4);
+  const Array filter(op, op.input(port));
+  switch (op.node().input_format(port)) {
+    case Format::kNchw:
+      return filter;
+    case Format::kNhwc:
+      return filter.MoveAxis(3, 1);
+    case Format::kHwcn:
+      return filter.Transpose({3, 2, 0, 1});
+    case Format::kNd:
+      return layout.ToChannelsFirst(filter);
+    default:
+      op.Fail(Code::kUnsupported, "its filter's format must be NCHW, NHWC or HWCN");
+  }
+}
+
+Attrs SlidingAttrs(const ImageLayout& layout, int64_t groups) {
+  return {{"strides", layout.Spatial("strides")},
+          {"dilations", layout.Spatial("dilations")},
+          {"pads", layout.Pads()},
+          {"group", groups}};
+}
+
+Array Conv2D(Expansion& op, Array x, Array /*filter*/, Array bias) {
+  const ImageLayout layout(op);
+  return layout.FromChannelsFirst(
+      Apply("Conv", {layout.ToChannelsFirst(x), FilterAsNchw(op, 1, layout), bias},
+            SlidingAttrs(layout, Int(op, "groups"))));
+}
+
+// The filter is [multiplier, channels, ...] or [channels * multiplier, 1, ...].
+Array DepthwiseConv2D(Expansion& op, Array input, Array /*filter*/, Array bias) {
+  const ImageLayout layout(op);
+  const Array x = layout.ToChannelsFirst(input);
+  const Array filter = FilterAsNchw(op, 1, layout).MoveAxis(0, 1).MergeAxes(0, 2).Unsqueeze(1);
+  return layout.FromChannelsFirst(
+      Apply("Conv", {x, filter, bias}, SlidingAttrs(layout, x.fixed_dim(1))));
+}
+
+Array Conv2DTranspose(Expansion& op, Array /*input_size*/, Array x, Array /*filter*/, Array bias) {
+  const ImageLayout layout(op);
+  Attrs attrs = SlidingAttrs(layout, Int(op, "groups"));
+  attrs.emplace("output_padding", layout.Spatial("output_padding"));
+  Array y = Apply("ConvTranspose", {layout.ToChannelsFirst(x), FilterAsNchw(op, 2, layout)}, attrs);
+  const Dims sizes = op.ReadInts(0);
+  if (sizes.size() != 4)
+    op.Fail(Code::kShapeMismatch, "input_size must be 4 numbers, not {}", sizes.size());
+  for (const int64_t axis : {2, 3}) {
+    const Expr size = sizes[layout.channels_last() ? axis - 1 : axis];
+    op.Require(Or(LessEqual(size, 0), Equal(size, y.dim(axis))),
+               "input_size asks for {}, but pads and output_padding give {}", {size, y.dim(axis)});
+  }
+  return layout.FromChannelsFirst(bias ? y + bias.Along(1, 4) : y);
+}
+
+// The outputs whose positions leave the same remainders by the strides form a phase, and each phase
+// is a plain convolution with some of the taps. This has, for each phase and tap, the place in the
+// flattened kernel, or the one past its end for a tap that does not exist.
+Array PhaseTable(Expansion& op, const Ints& kernel, const Ints& taps, const Ints& strides,
+                 const Ints& dilations) {
+  const int64_t tap_count = ElementCount(taps);
+  const Ints shape = {ElementCount(strides), tap_count};
+  if (ElementCount(shape) > kMostPhaseTaps) {
+    op.Fail(Code::kLimitExceeded,
+            "its strides and dilations spread the kernel over more than {} taps", kMostPhaseTaps);
+  }
+  Ints table(ElementCount(shape), ElementCount(kernel));
+  for (int64_t place = 0; place < ElementCount(kernel); ++place) {
+    int64_t phase = 0;
+    int64_t tap = 0;
+    int64_t inner = ElementCount(kernel);
+    for (size_t axis = 0; axis < kernel.size(); ++axis) {
+      inner /= kernel[axis];
+      const int64_t offset = place / inner % kernel[axis] * dilations[axis];
+      phase = (phase * strides[axis]) + (offset % strides[axis]);
+      tap = (tap * taps[axis]) + (taps[axis] - 1 - (offset / strides[axis]));
+    }
+    table[(phase * tap_count) + tap] = place;
+  }
+  return {op, op.builder().Const(Tensor::FromInts(DataType::kInt64, shape, table))};
+}
+
+// Every output that any input reaches, and perhaps some zeros after them.
+Array SpreadByPhases(Array x, Array filter, const Ints& kernel, const Ints& strides,
+                     const Ints& dilations) {
+  Expansion& op = x.op();
+  const int64_t groups = PositiveInt(op, "group");
+  const auto count = std::ssize(kernel);
+  Ints taps;
+  Ints pads(2 * count);
+  Ints interleave = {0, 1};
+  for (int64_t i = 0; i < count; ++i) {
+    taps.push_back(*FloorDiv(Expr(kernel[i] - 1) * dilations[i], strides[i]).constant() + 1);
+    pads[i] = pads[count + i] = taps[i] - 1;
+    interleave.insert(interleave.end(), {2 + count + i, 2 + i});
+  }
+  const Array phases = filter.MergeAxes(2, filter.rank())
+                           .Pad(2, 0, 1, 0)
+                           .Gather(2, PhaseTable(op, kernel, taps, strides, dilations))
+                           .SplitAxis(0, {groups, ExactQuotient(op, filter.dim(0), groups)})
+                           .MoveAxis(1, 3)
+                           .MergeAxes(0, 3)
+                           .SplitAxis(2, ToDims(taps));
+  Array y = Apply("Conv", {x, phases}, {{"pads", pads}, {"group", groups}})
+                .SplitAxis(1, Joined({filter.dim(1) * groups}, ToDims(strides)))
+                .Transpose(interleave);
+  Dims dims = y.dims(0, 2);
+  for (int64_t i = 0; i < count; ++i) dims.push_back(y.dim(2 + (2 * i)) * strides[i]);
+  return y.Reshape(dims);
+}
+
+Array ConvTranspose(Expansion& op, Array x, Array filter, Array bias) {
+  op.RequireRank(1, x.rank());
+  const size_t count = x.dims(2, x.rank()).size();
+  Ints kernel;
+  for (int64_t axis = 2; axis < x.rank(); ++axis) kernel.push_back(filter.fixed_dim(axis));
+  const Ints strides = PerAxis(op.node(), "strides", count, 1);
+  const Ints dilations = PerAxis(op.node(), "dilations", count, 1);
+  const Ints pads = PerAxis(op.node(), "pads", 2 * count, 0);
+  const Ints extra = PerAxis(op.node(), "output_padding", count, 0);
+  const auto& wanted = op.attr<Ints>("output_shape");
+  if (!wanted.empty() && wanted.size() < count)
+    op.Fail(Code::kShapeMismatch, "its output_shape has too few sizes");
+  const std::string_view auto_pad =
+      Choice(op, "auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+
+  Array y = SpreadByPhases(x, filter, kernel, strides, dilations);
+  for (size_t i = 0; i < count; ++i) {
+    const auto axis = static_cast<int64_t>(i + 2);
+    const Expr full =
+        ((x.dim(axis) - 1) * strides[i]) + (Expr(kernel[i] - 1) * dilations[i]) + 1 + extra[i];
+    Expr before = pads[i];
+    Expr size = full - pads[i] - pads[count + i];
+    if (!wanted.empty() || auto_pad.starts_with("SAME")) {
+      size = wanted.empty() ? x.dim(axis) * strides[i] : wanted[wanted.size() - count + i];
+      const Expr cut = Max(full - size, 0);
+      before = auto_pad == "SAME_UPPER" ? FloorDiv(cut, 2) : CeilDiv(cut, 2);
+    }
+    y = y.Pad(axis, -before, before + size - y.dim(axis), 0);
+  }
+  return bias ? y + bias.Along(1, y.rank()) : y;
+}
+
+Arrays CausalConvWithState(Expansion& op, Array x, Array weight, Array bias, Array past) {
+  op.RequireRank(0, 3);
+  const int64_t dilation = PositiveInt(op, "dilation");
+  const Expr history = (weight.dim(2) - 1) * dilation;
+  const Expr length = x.dim(2);
+  // An empty input still needs one window, which is dropped again.
+  const Array all =
+      (past ? Concat({past, x}, 2) : x.Pad(2, history, 0, 0)).Pad(2, 0, length == 0 ? 1 : 0, 0);
+  const Array y = Apply("Conv", {all, weight, bias},
+                        {{"dilations", Ints{dilation}}, {"group", weight.fixed_dim(0)}})
+                      .Slice(2, 0, length);
+  const bool plain = Choice(op, "activation", {"none", "silu", "swish"}) == "none";
+  return {plain ? y : y * Sigmoid(y), all.Slice(2, length, history)};
+}
+
+// Adds each column's elements at their places in the padded image, and crops that.
+Array Col2Im(Expansion& op, Array x) {
+  op.RequireRank(0, 3);
+  const Dims image = op.ReadInts(1);
+  const Dims block = op.ReadInts(2);
+  const auto count = std::ssize(image);
+  if (block.size() != image.size())
+    op.Fail(Code::kShapeMismatch, "its image and its block differ in rank");
+  const Ints strides = PerAxis(op.node(), "strides", count, 1);
+  const Ints dilations = PerAxis(op.node(), "dilations", count, 1);
+  const Ints pads = PerAxis(op.node(), "pads", 2 * count, 0);
+  Dims padded;
+  Array place = Scalar(op, DataType::kInt64, 0).Reshape({1, 1});  // [taps, windows]
+  for (int64_t i = 0; i < count; ++i) {
+    padded.push_back(image[i] + pads[i] + pads[count + i]);
+    const Expr windows = FloorDiv(padded[i] - ((block[i] - 1) * dilations[i]) - 1, strides[i]) + 1;
+    const Array along =
+        (Iota(op, block[i]) * dilations[i]).Along(1, 4) + Iota(op, windows) * strides[i];
+    place = (place.Unsqueeze(1).Unsqueeze(3) * padded[i] + along).MergeAxes(2, 4).MergeAxes(0, 2);
+  }
+  op.Require(Equal(place.dim(1), x.dim(2)), "the image has {} blocks, but x has {}",
+             {place.dim(1), x.dim(2)});
+  const Dims planes = {x.dim(0), ExactQuotient(op, x.dim(1), place.dim(0))};
+  const Array values = x.Reshape(Joined(planes, {place.count()}));
+  Array y = Apply("ScatterElements",
+                  {x.Like(0).BroadcastTo(Joined(planes, {Product(padded)})),
+                   place.Flatten().BroadcastTo(values.dims()), values},
+                  {{"axis", 2}, {"reduction", "add"}})
+                .SplitAxis(2, padded);
+  for (int64_t i = 0; i < count; ++i) y = y.Slice(2 + i, pads[i], image[i]);
+  return y;
+}
+
+std::vector<OpDef> ConvolutionOps() {
+  const AttrDef strides = {"strides", AttrType::kInts};
+  const AttrDef pads = {"pads", AttrType::kInts};
+  const AttrDef dilations = {"dilations", Ints{1, 1, 1, 1}};
+  const AttrDef data_format = {"data_format", "NHWC"};
+  return {
+      {.name = "Conv2D",
+       .doc = "Convolution of images; `pads` is top, bottom, left, right.",
+       .inputs = {"x", "filter", "bias?", "offset_w?"},
+       .attrs = {strides, pads, dilations, {"groups", 1}, data_format, {"offset_x", 0}},
+       .expand = Formula(Conv2D)},
+      {.name = "DepthwiseConv2D",
+       .doc = "Conv2D with one group for each channel.",
+       .inputs = {"x", "filter", "bias?", "offset_w?"},
+       .attrs = {strides, dilations, pads, data_format, {"offset_x", 0}},
+       .expand = Formula(DepthwiseConv2D)},
+      {.name = "Conv2DTranspose",
+       .doc = "The transpose of Conv2D. `input_size` is the result's shape, or zeros.",
+       .inputs = {"input_size", "x", "filter", "bias?", "offset_w?"},
+       .attrs = {strides,
+                 pads,
+                 dilations,
+                 {"groups", 1},
+                 data_format,
+                 {"output_padding", Ints{0, 0, 0, 0}},
+                 {"offset_x", 0}},
+       .expand = Formula(Conv2DTranspose)},
+      {.name = "ConvTranspose",
+       .doc = "The transpose of Conv.",
+       .inputs = {"x", "filter", "bias?"},
+       .attrs = WindowAttrs({{"group", 1}, {"output_padding", Ints()}, {"output_shape", Ints()}}),
+       .expand = Wide(ConvTranspose)},
+      {.name = "CausalConvWithState",
+       .doc = "Depthwise convolution over time, which continues from a state.",
+       .inputs = {"x", "weight", "bias?", "past_state?"},
+       .outputs = {"y", "present_state"},
+       .attrs = {{"activation", "none"}, {"dilation", 1}},
+       .expand = Wide(CausalConvWithState)},
+      {.name = "Col2Im",
+       .doc = "Adds sliding blocks together into an image.",
+       .inputs = {"x", "image_shape", "block_shape"},
+       .attrs = {{"strides", Ints()}, {"dilations", Ints()}, {"pads", Ints()}},
+       .expand = Wide(Col2Im)},
+  };
+}
+
+const BuiltinOps kOps(ConvolutionOps);
+
+}  // namespace
+}  // namespace ge::composite

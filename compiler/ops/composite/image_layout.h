@@ -1,0 +1,29 @@
+// GE's two-dimensional convolutions and pools, in the terms of the core ones.
+#pragma once
+
+#include <string_view>
+
+#include "compiler/ops/composite/array.h"
+
+namespace ge::composite {
+
+// Reads the node's `data_format`.
+class ImageLayout {
+ public:
+  explicit ImageLayout(Expansion& op);
+
+  bool channels_last() const { return channels_last_; }
+  Array ToChannelsFirst(Array x) const;
+  Array FromChannelsFirst(Array y) const;
+  // The height and the width in a list of four, which is ordered as the format.
+  Ints Spatial(std::string_view key) const;
+  Ints Pads() const;  // In ONNX's order.
+
+ private:
+  const Ints& FourOf(std::string_view key) const;
+
+  Expansion& op_;
+  bool channels_last_;
+};
+
+}  // namespace ge::composite

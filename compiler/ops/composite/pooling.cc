@@ -1,0 +1,194 @@
+// Pools that come down to the two core ones.
+#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/composite/image_layout.h"
+#include "compiler/ops/core/window.h"
+
+namespace ge::composite {
+namespace {
+
+// Finding the indices takes a few nodes for each element of the window.
+constexpr int64_t kMostIndexedTaps = 4096;
+
+Ints SpatialAxes(Array x) { return AxesBetween(2, x.rank()); }
+
+Array GlobalAveragePool(Expansion& /*op*/, Array x) { return x.Mean(SpatialAxes(x)); }
+
+Array GlobalMaxPool(Expansion& /*op*/, Array x) { return x.Greatest(SpatialAxes(x)); }
+
+Array RootOf(Array sum) { return Pow(sum, 1.0 / static_cast<double>(PositiveInt(sum.op(), "p"))); }
+
+Array GlobalLpPool(Expansion& op, Array x) {
+  return RootOf(Pow(Abs(x), Int(op, "p")).Sum(SpatialAxes(x)));
+}
+
+// The core pool `type`, with the geometry of a GE pool.
+Array Pool2D(Array x, const ImageLayout& layout, std::string type, Attrs attrs) {
+  const Expansion& op = x.op();
+  const std::string_view padding = Choice(op, "padding_mode", {"CALCULATED", "SAME", "VALID"});
+  attrs.emplace("kernel_shape", layout.Spatial("ksize"));
+  attrs.emplace("strides", layout.Spatial("strides"));
+  if (padding == "SAME") attrs.emplace("auto_pad", "SAME_UPPER");
+  if (padding == "CALCULATED") {
+    attrs.emplace("pads", layout.Pads());
+    attrs.emplace("ceil_mode", int64_t{Flag(op, "ceil_mode")});
+  }
+  return Apply(std::move(type), {x}, std::move(attrs));
+}
+
+Array MaxPoolV3(Expansion& op, Array input) {
+  const ImageLayout layout(op);
+  const Array x = layout.ToChannelsFirst(input);
+  return layout.FromChannelsFirst(Flag(op, "global_pooling") ? GlobalMaxPool(op, x)
+                                                             : Pool2D(x, layout, "MaxPool", {}));
+}
+
+Array AvgPoolV2(Expansion& op, Array input) {
+  const ImageLayout layout(op);
+  const Array x = layout.ToChannelsFirst(input);
+  const bool global = Flag(op, "global_pooling");
+  if (const int64_t divisor = Int(op, "divisor_override"); divisor != 0) {
+    return layout.FromChannelsFirst((global ? x.Sum({2, 3}) : Pool2D(x, layout, "SumPool", {})) /
+                                    divisor);
+  }
+  const Attrs counting = {{"count_include_pad", int64_t{!Flag(op, "exclusive")}}};
+  return layout.FromChannelsFirst(global ? x.Mean({2, 3})
+                                         : Pool2D(x, layout, "AveragePool", counting));
+}
+
+// Pads x until it is exactly what the node's windows cover.
+Array Covered(Array x, const Operand& fill) {
+  int64_t axis = 2;
+  for (const WindowAxis& window : WindowGeometry(x.op().node())) {
+    const Expr reach =
+        ((window.output - 1) * window.stride) + (Expr(window.kernel - 1) * window.dilation) + 1;
+    x = x.Pad(axis++, window.pad_before, reach - window.pad_before - window.input, fill);
+  }
+  return x;
+}
+
+Array SumPool(Expansion& op, Array x) {
+  if (x.rank() < 3) op.Fail(Code::kShapeMismatch, "x needs a batch, channels and a spatial axis");
+  Attrs attrs = AttrsFor(op, "AveragePool");
+  for (const char* padding : {"pads", "auto_pad", "ceil_mode"}) attrs.erase(padding);
+  return Apply("AveragePool", {Covered(x, 0)}, attrs) * ElementCount(op.attr<Ints>("kernel_shape"));
+}
+
+Array LpPool(Expansion& op, Array x) { return RootOf(SumPool(op, Pow(Abs(x), Int(op, "p")))); }
+
+// Each element's place in x, with the spatial axes counted in either order.
+Array Places(Array x, bool column_major) {
+  const Array flat = Iota(x.op(), x.count());
+  if (!column_major) return flat.Reshape(x.dims());
+  Ints reverse = {0, 1};
+  Dims dims = x.dims(0, 2);
+  for (int64_t axis = x.rank() - 1; axis >= 2; --axis) {
+    reverse.push_back(axis);
+    dims.push_back(x.dim(axis));
+  }
+  return flat.Reshape(dims).Transpose(reverse);
+}
+
+Arrays MaxPoolWithIndices(Expansion& op, Array x) {
+  const Array y = Apply("MaxPool", {x}, AttrsFor(op, "MaxPool"));
+  const std::vector<WindowAxis> windows = WindowGeometry(op.node());
+  const int64_t taps = ElementCount(op.attr<Ints>("kernel_shape"));
+  if (taps > kMostIndexedTaps) {
+    op.Fail(Code::kLimitExceeded, "its window has {} elements; with indices the limit is {}", taps,
+            kMostIndexedTaps);
+  }
+  const Array all_values = Covered(x, 0);
+  const Array all_places = Covered(Places(x, Flag(op, "storage_order")), -1);
+  Array index = Scalar(op, DataType::kInt64, -1);
+  // From the last tap to the first, which therefore wins a tie.
+  for (int64_t tap = taps - 1; tap >= 0; --tap) {
+    Array value = all_values;
+    Array place = all_places;
+    for (int64_t i = std::ssize(windows) - 1, rest = tap; i >= 0; rest /= windows[i--].kernel) {
+      const Expr start = rest % windows[i].kernel * windows[i].dilation;
+      value = value.Slice(2 + i, start, y.dim(2 + i), windows[i].stride);
+      place = place.Slice(2 + i, start, y.dim(2 + i), windows[i].stride);
+    }
+    const Array greatest = Equals(value, y) | ~Equals(value, value);
+    index = Where(greatest & (place >= 0), place, index);
+  }
+  return {y, index};
+}
+
+Array MaxUnpool(Expansion& op, Array x, Array indices, Array output_shape) {
+  const size_t count = SpatialAxes(x).size();
+  const Ints kernel = PerAxis(op.node(), "kernel_shape", count, 1);
+  const Ints strides = PerAxis(op.node(), "strides", count, 1);
+  const Ints pads = PerAxis(op.node(), "pads", 2 * count, 0);
+  Dims dims = x.dims();
+  for (size_t i = 0; i < count; ++i) {
+    dims[2 + i] = ((dims[2 + i] - 1) * strides[i]) + kernel[i] - pads[i] - pads[count + i];
+  }
+  const Array zeros = x.Like(0).BroadcastTo(output_shape ? op.ReadInts(2) : dims);
+  return Apply("ScatterElements", {zeros.Flatten(), indices.Flatten(), x.Flatten()})
+      .Reshape(zeros.dims());
+}
+
+std::vector<AttrDef> GePoolAttrs(const std::vector<AttrDef>& more) {
+  std::vector<AttrDef> attrs = {
+      {"ksize", AttrType::kInts}, {"strides", AttrType::kInts}, {"padding_mode", "CALCULATED"},
+      {"pads", Ints{0, 0, 0, 0}}, {"data_format", "NCHW"},      {"global_pooling", false},
+      {"ceil_mode", false}};
+  attrs.insert(attrs.end(), more.begin(), more.end());
+  return attrs;
+}
+
+std::vector<OpDef> PoolingOps() {
+  const AttrDef kernel_shape = {"kernel_shape", AttrType::kInts};
+  return {
+      {.name = "MaxPoolV3",
+       .doc = "MaxPool of images; `pads` is top, bottom, left, right.",
+       .inputs = {"x"},
+       .attrs = GePoolAttrs({}),
+       .expand = Formula(MaxPoolV3)},
+      {.name = "AvgPoolV2",
+       .doc = "AveragePool of images; with `exclusive` the padding does not count.",
+       .inputs = {"x"},
+       .attrs = GePoolAttrs({{"exclusive", true}, {"divisor_override", 0}}),
+       .expand = Formula(AvgPoolV2)},
+      {.name = "GlobalAveragePool",
+       .doc = "The mean of each channel.",
+       .inputs = {"x"},
+       .expand = Formula(GlobalAveragePool)},
+      {.name = "GlobalMaxPool",
+       .doc = "The greatest element of each channel.",
+       .inputs = {"x"},
+       .expand = Formula(GlobalMaxPool)},
+      {.name = "GlobalLpPool",
+       .doc = "The p-norm of each channel.",
+       .inputs = {"x"},
+       .attrs = {{"p", 2}},
+       .expand = Wide(GlobalLpPool)},
+      {.name = "SumPool",
+       .doc = "The sum of each window.",
+       .inputs = {"x"},
+       .attrs = WindowAttrs({kernel_shape, {"ceil_mode", 0}}),
+       .internal = true,
+       .expand = Wide(SumPool)},
+      {.name = "LpPool",
+       .doc = "The p-norm of each window.",
+       .inputs = {"x"},
+       .attrs = WindowAttrs({kernel_shape, {"ceil_mode", 0}, {"p", 2}}),
+       .expand = Wide(LpPool)},
+      {.name = "MaxPoolWithIndices",
+       .doc = "MaxPool, and the place of each result in the flattened x.",
+       .inputs = {"x"},
+       .outputs = {"y", "indices"},
+       .attrs = WindowAttrs({kernel_shape, {"ceil_mode", 0}, {"storage_order", 0}}),
+       .expand = Formula(MaxPoolWithIndices)},
+      {.name = "MaxUnpool",
+       .doc = "Zeros, with x at the places that MaxPoolWithIndices gave.",
+       .inputs = {"x", "indices", "output_shape?"},
+       .attrs = {kernel_shape, {"strides", Ints()}, {"pads", Ints()}},
+       .expand = Formula(MaxUnpool)},
+  };
+}
+
+const BuiltinOps kOps(PoolingOps);
+
+}  // namespace
+}  // namespace ge::composite
