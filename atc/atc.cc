@@ -3,12 +3,16 @@
 #include <exception>
 #include <filesystem>
 #include <new>
+#include <set>
 #include <utility>
 
 #include "atc/cache_command.h"
 #include "atc/command_line.h"
 #include "compiler/driver/compile.h"
+#include "compiler/driver/describe.h"
+#include "compiler/driver/single_op.h"
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/file.h"
 
 namespace atc {
 namespace {
@@ -67,10 +71,43 @@ void Compile(const CommandLine& line) {
   ge::CompileToFile(source, line.options, output + ".om");
 }
 
+void WriteJson(const CommandLine& line) {
+  const std::string& model = Required(line.om, "the file to describe as --om=FILE");
+  const std::string& json = Required(line.json, "the file to write as --json=FILE");
+  rt2::WriteFileAtomically(json, line.framework
+                                     ? ge::ModelJson(Source(model, line.framework), line.options)
+                                     : ge::OmJson(model));
+}
+
+void CheckOps(const CommandLine& line) {
+  const ge::ModelSource source =
+      Source(Required(line.model, "the model to check as --model=FILE.onnx"), line.framework);
+  const auto* onnx = std::get_if<ge::OnnxFile>(&source);
+  if (onnx == nullptr) throw Error(Code::kInvalidArgument, "--mode=3 checks ONNX files only");
+  const std::vector<ge::NodeSupport> nodes = ge::CheckOps(*onnx, line.options);
+  rt2::WriteFileAtomically(line.check_report, ge::SupportJson(nodes));
+  std::set<std::string> refused;
+  for (const ge::NodeSupport& node : nodes) {
+    if (!node.problem.empty()) refused.insert(node.type);
+  }
+  if (refused.empty()) return;
+  throw Error(Code::kUnsupported,
+              "these ops are not supported: {}; '{}' gives each node and the cause",
+              rt2::Join(refused), line.check_report);
+}
+
 void Run(const CommandLine& line) {
   switch (line.mode) {
     case 0:
-      return Compile(line);
+      if (line.singleop.empty()) return Compile(line);
+      return ge::CompileSingleOps(line.singleop, line.options,
+                                  Required(line.output, "the folder to write to as --output=DIR"));
+    case 1:
+      return WriteJson(line);
+    case 3:
+      return CheckOps(line);
+    case 6:
+      return PrintLine(ge::OmFacts(Required(line.om, "the file to describe as --om=FILE")));
     default:
       throw Error(Code::kInvalidArgument, "--mode={}: it must be 0, 1, 3 or 6", line.mode);
   }

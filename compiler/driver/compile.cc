@@ -5,12 +5,14 @@
 #include <memory>
 
 #include "compiler/caching/caching_host.h"
+#include "compiler/driver/describe.h"
 #include "compiler/lowering/om_writer.h"
 #include "compiler/model_io/model_io.h"
-#include "compiler/onnx/import.h"
+#include "compiler/ops/inference.h"
 #include "compiler/passes/executor.h"
 #include "compiler/plugins/discovery.h"
 #include "compiler/plugins/live_host.h"
+#include "compiler/serial/serial.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
 
@@ -44,6 +46,12 @@ std::vector<Plugin> FindPlugins(const CompileOptions& options) {
   return plugins;
 }
 
+std::unique_ptr<Graph> GraphOf(const ModelSource& source) {
+  if (const auto* file = std::get_if<GraphFile>(&source)) return LoadGraph(file->path);
+  if (const auto* make = std::get_if<GraphMaker>(&source)) return (*make)();
+  return std::get<const Graph*>(source)->Clone();
+}
+
 // One compile. Its members are in the order in which they depend on each other.
 class Compilation {
  public:
@@ -69,6 +77,16 @@ class Compilation {
     Finish("");
   }
 
+  std::string Describe() {
+    const std::unique_ptr<Graph> graph = Import();
+    InferGraph(*graph, OnError::kSkip);
+    return GraphJson(*graph);
+  }
+
+  std::vector<NodeSupport> Survey() {
+    return SurveyOnnx(std::get<OnnxFile>(source_).path, OnnxOptions());
+  }
+
  private:
   void Finish(const std::string& failure) {
     for (const CacheNote& note : host_->Finish())
@@ -84,13 +102,16 @@ class Compilation {
     return registry;
   }
 
+  ImportOptions OnnxOptions() {
+    return {.input_shapes = io_.input_shapes(), .outputs = io_.out_nodes()};
+  }
+
   std::unique_ptr<Graph> Import() {
     std::unique_ptr<Graph> graph;
     if (const auto* onnx = std::get_if<OnnxFile>(&source_)) {
-      graph =
-          ImportOnnx(onnx->path, {.input_shapes = io_.input_shapes(), .outputs = io_.out_nodes()});
+      graph = ImportOnnx(onnx->path, OnnxOptions());
     } else {
-      graph = std::get<const Graph*>(source_)->Clone();
+      graph = GraphOf(source_);
       io_.Select(*graph);
     }
     Verify(*graph);
@@ -148,6 +169,14 @@ std::vector<std::byte> CompileToBytes(const ModelSource& source, const CompileOp
     om.insert(om.end(), bytes.begin(), bytes.end());
   });
   return om;
+}
+
+std::string ModelJson(const ModelSource& source, const CompileOptions& options) {
+  return Compilation(source, options).Describe();
+}
+
+std::vector<NodeSupport> CheckOps(const OnnxFile& file, const CompileOptions& options) {
+  return Compilation(file, options).Survey();
 }
 
 }  // namespace ge

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "compiler/driver/options.h"
 #include "compiler/ir/graph.h"
+#include "compiler/onnx/import.h"
 
 namespace ge {
 
@@ -18,11 +21,17 @@ struct OnnxFile {
 struct GraphFile {
   std::string path;
 };
-using ModelSource = std::variant<OnnxFile, GraphFile, const Graph*>;
+// Called once the custom ops are loaded, so that it can use them.
+using GraphMaker = std::function<std::unique_ptr<Graph>()>;
+using ModelSource = std::variant<OnnxFile, GraphFile, const Graph*, GraphMaker>;
 
 // `path` is replaced only by a complete OM file.
 void CompileToFile(const ModelSource& source, const CompileOptions& options,
                    const std::string& path);
 std::vector<std::byte> CompileToBytes(const ModelSource& source, const CompileOptions& options);
+
+// These load the plug-ins and read the model, but run no pass.
+std::string ModelJson(const ModelSource& source, const CompileOptions& options);
+std::vector<NodeSupport> CheckOps(const OnnxFile& file, const CompileOptions& options);
 
 }  // namespace ge

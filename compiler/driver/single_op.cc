@@ -1,0 +1,181 @@
+#include "compiler/driver/single_op.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "compiler/driver/compile.h"
+#include "compiler/ops/inference.h"
+#include "compiler/ops/op_def.h"
+#include "runtime_rt2/base/file.h"
+
+namespace ge {
+namespace {
+
+using nlohmann::json;
+using rt2::Code;
+using rt2::Error;
+using rt2::Text;
+
+DataType ParseType(const std::string& name) {
+  const std::map<std::string, DataType> aliases = {{"float", DataType::kFloat},
+                                                   {"fp16", DataType::kFloat16},
+                                                   {"half", DataType::kFloat16},
+                                                   {"double", DataType::kDouble},
+                                                   {"UNDEFINED", DataType::kUndefined}};
+  if (aliases.contains(name)) return aliases.at(name);
+  if (const std::optional<DataType> dtype = rt2::DataTypeNamed(name)) return *dtype;
+  throw Error(Code::kInvalidArgument,
+              "'{}' is no tensor type; write float, float16, int32 and so on", name);
+}
+
+Format ParseFormat(const std::string& name) {
+  const std::map<std::string, Format> formats = {
+      {"ND", Format::kNd},     {"NCHW", Format::kNchw},        {"NHWC", Format::kNhwc},
+      {"HWCN", Format::kHwcn}, {"NCDHW", Format::kNcdhw},      {"NDHWC", Format::kNdhwc},
+      {"NCL", Format::kNcl},   {"RESERVED", Format::kReserved}};
+  if (formats.contains(name)) return formats.at(name);
+  throw Error(Code::kUnsupported,
+              "the format '{}' is not supported; give the tensor as ND, NCHW or NHWC", name);
+}
+
+TensorType ParseDesc(const json& desc, const std::string& name) {
+  const Format format = ParseFormat(desc.value("format", "ND"));
+  TensorType type = {ParseType(desc.at("type").get<std::string>()), Dims(), format, format};
+  const auto ranges = desc.value("shape_range", std::vector<std::array<int64_t, 2>>());
+  size_t open = 0;
+  for (const int64_t size : desc.value("shape", Ints())) {
+    Bounds bounds = size == -1 ? kSizeBounds : Bounds{size, size};
+    if (size == -1 && open < ranges.size()) {
+      const auto [least, most] = ranges[open++];
+      bounds = {least, most == -1 ? kSizeBounds.max : most};
+    }
+    if (bounds.min < 0 || bounds.min > bounds.max) {
+      throw Error(Code::kInvalidArgument,
+                  "'{}' needs a shape of sizes or -1, and ranges as [low, high]", name);
+    }
+    type.dims->push_back(InputSize(name, type.dims->size(), bounds));
+  }
+  return type;
+}
+
+Attr ParseAttr(const json& attr) {
+  const auto type = attr.at("type").get<std::string>();
+  const json& value = attr.at("value");
+  if (type == "bool") return value.get<bool>();
+  if (type == "int") return value.get<int64_t>();
+  if (type == "float") return value.get<double>();
+  if (type == "string") return value.get<std::string>();
+  if (type == "list_bool") return value.get<std::vector<bool>>();
+  if (type == "list_int") return value.get<Ints>();
+  if (type == "list_float") return value.get<std::vector<double>>();
+  if (type == "list_string") return value.get<std::vector<std::string>>();
+  if (type == "list_list_int") return value.get<std::vector<Ints>>();
+  if (type == "data_type") return ParseType(value.get<std::string>());
+  throw Error(Code::kInvalidArgument,
+              "'{}' is no attribute type; write bool, int, float, string, their list_ "
+              "forms, list_list_int or data_type",
+              type);
+}
+
+Value* AddOperand(Graph& graph, const json& desc, size_t port) {
+  const std::string name = desc.value("name", Text("input_{}", port));
+  const TensorType type = ParseDesc(desc, name);
+  if (type.dtype == DataType::kUndefined) return nullptr;
+  if (!desc.value("is_const", false)) return graph.AddInput(name, type);
+  const std::optional<Ints> shape = Constants(*type.dims);
+  if (!shape) throw Error(Code::kInvalidArgument, "the constant '{}' needs a fixed shape", name);
+  const json& values = desc.at("const_value");
+  const Tensor tensor =
+      IsFloat(type.dtype)
+          ? Tensor::FromFloats(type.dtype, *shape, values.get<std::vector<double>>())
+          : Tensor::FromInts(type.dtype, *shape, values.get<Ints>());
+  return graph.AddConst(tensor.WithFormat(type.format), name);
+}
+
+void RequireDeclaredType(const Value& output, const TensorType& declared) {
+  const auto may_be_equal = [](Expr a, Expr b) { return Equal(a, b) != 0; };
+  if (output.dtype() == declared.dtype &&
+      std::ranges::equal(output.dims(), *declared.dims, may_be_equal))
+    return;
+  throw Error(Code::kShapeMismatch, "output_desc {} says {}, but the op gives {}", output.port(),
+              ToString(declared), ToString(output.type()));
+}
+
+std::unique_ptr<Graph> MakeGraph(const json& entry) {
+  auto graph = std::make_unique<Graph>();
+  const json& outputs = entry.at("output_desc");
+  NodeSpec spec = {.def = OperatorFactory::Get(entry.at("op").get<std::string>())};
+  const bool dynamic =
+      std::ranges::count(spec.def->outputs, PortDef::Arity::kDynamic, &PortDef::arity) > 0;
+  if (dynamic) spec.output_count = outputs.size();
+  for (const json& desc : entry.at("input_desc"))
+    spec.inputs.push_back(AddOperand(*graph, desc, spec.inputs.size()));
+  for (const json& attr : entry.value("attr", json::array())) {
+    const auto name = attr.at("name").get<std::string>();
+    if (spec.def->FindAttr(name) == nullptr)
+      throw Error(Code::kInvalidArgument, "{} has no attribute '{}'", spec.def->name, name);
+    spec.attrs[name] = ParseAttr(attr);
+  }
+  Node& node = graph->AddNode(std::move(spec));
+  InferNode(node);
+  std::vector<Value*> results;
+  for (size_t port = 0; port < outputs.size(); ++port) {
+    const std::string name = outputs[port].value("name", Text("output_{}", port));
+    const TensorType declared = ParseDesc(outputs[port], name);
+    if (declared.dtype == DataType::kUndefined) continue;
+    RequireDeclaredType(*results.emplace_back(node.output(port)), declared);
+    graph->SetName(*results.back(), name);
+  }
+  graph->SetOutputs(std::move(results));
+  return graph;
+}
+
+std::string FileName(const json& entry, size_t number) {
+  std::string name = Text("{}_{}", number, entry.at("op").get<std::string>());
+  for (const char* side : {"input_desc", "output_desc"}) {
+    for (const json& desc : entry.at(side)) {
+      const TensorType type = ParseDesc(desc, side);
+      name += Text("_{}_{}", static_cast<int>(type.dtype), static_cast<int>(type.format));
+      for (const int64_t size : desc.value("shape", Ints())) name += Text("_{}", size);
+    }
+  }
+  name = entry.value("name", name);
+  if (name.empty() || name.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
+    throw Error(Code::kInvalidArgument, "'{}' cannot be the name of a file in --output", name);
+  }
+  return name + ".om";
+}
+
+}  // namespace
+
+void CompileSingleOps(const std::string& json_path, const CompileOptions& options,
+                      const std::string& folder) {
+  const rt2::MappedFile file(json_path);
+  std::map<std::string, std::vector<std::byte>> oms;
+  std::string place = "--singleop=" + json_path;
+  try {
+    const json entries = json::parse(file.text());
+    if (!entries.is_array() || entries.empty())
+      throw Error(Code::kInvalidArgument, "it must hold a list of ops");
+    for (const json& entry : entries) {
+      place = Text("--singleop={}, entry {}", json_path, oms.size());
+      const std::string name = FileName(entry, oms.size());
+      if (oms.contains(name))
+        throw Error(Code::kInvalidArgument, "an earlier entry is also named {}", name);
+      oms[name] = CompileToBytes(GraphMaker([&] { return MakeGraph(entry); }), options);
+    }
+  } catch (const json::exception& error) {
+    throw Error(Code::kInvalidArgument, "{}: {}", place, error.what());
+  } catch (const Error& error) {
+    throw Error(error.code(), "{}: {}", place, error.what());
+  }
+  for (const auto& [name, bytes] : oms) {
+    rt2::AtomicFile om(std::filesystem::path(folder) / name);
+    om.Write(bytes);
+    om.Commit();
+  }
+}
+
+}  // namespace ge

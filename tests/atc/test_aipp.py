@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from support.models import assert_outputs, compile_model, onnx_model, save
+from support.programs import atc, write
+
+NCHW = "(float[N, 3, 4, 6] x) => (y) { y = Identity(x) }"
+
+NORMALISING = """\
+# From a camera that gives BGR.
+aipp_op {
+  aipp_mode: static
+  input_format : RGB888_U8
+  rbuv_swap_switch: true
+  src_image_size_w: 9
+  src_image_size_h: 7
+  crop: true
+  load_start_pos_w: 2
+  load_start_pos_h: 1
+  crop_size_w: 4
+  crop_size_h: 3
+  mean_chn_0: 100  min_chn_0: 0.5  var_reci_chn_0: 0.25
+  mean_chn_2: 7
+  padding: true
+  left_padding_size: 2
+  bottom_padding_size: 1
+  padding_value: -1
+}
+"""
+
+
+def pixels(*shape):
+    return np.random.default_rng(0).integers(0, 256, shape, dtype=np.uint8)
+
+
+def matrix_keys(matrix):
+    return " ".join(f"matrix_r{r}c{c}: {value}" for (r, c), value in np.ndenumerate(matrix))
+
+
+def preprocess(config, image, *flags, model=NCHW):
+    conf = f"--insert_op_conf={write('aipp.cfg', config)}"
+    return compile_model(onnx_model(model), conf, *flags).run({"x": image})
+
+
+def channels_first(image):
+    return [image.transpose(0, 3, 1, 2).astype(np.float32)]
+
+
+@pytest.mark.parametrize(
+    "config", [NORMALISING, "\ufeff" + NORMALISING.replace("\n", "\r\n").replace("  ", "\t")]
+)
+def test_swap_crop_normalise_and_pad(config):
+    image = pixels(2, 7, 9, 3)
+    kept = (image[:, 1:4, 2:6, ::-1] - np.array([100.5, 0, 7])) * [0.25, 1, 1]
+    padded = np.pad(kept, [(0, 0), (0, 1), (2, 0), (0, 0)], constant_values=-1)
+    assert_outputs(preprocess(config, image), channels_first(padded))
+
+
+def test_yuv420_becomes_rgb():
+    matrix = np.array([[298, 0, 409], [298, -100, -208], [298, 516, 0]])
+    config = f"""aipp_op {{ input_format: YUV420SP_U8 csc_switch: true {matrix_keys(matrix)}
+                 input_bias_0: 16 input_bias_1: 128 input_bias_2: 120 }}"""
+    planes = pixels(1, 6, 6, 1)
+    chroma = planes[:, 4:].reshape(1, 2, 3, 2).repeat(2, axis=1).repeat(2, axis=2)
+    yuv = np.concatenate([planes[:, :4], chroma], axis=3).astype(int) - [16, 128, 120]
+    rgb = np.clip((yuv @ matrix.T) >> 8, 0, 255)
+    assert_outputs(preprocess(config, planes), channels_first(rgb))
+
+
+def test_xrgb_becomes_gray_for_a_channels_last_model():
+    matrix = np.array([[76, 150, 30], [0, 0, 0], [0, 0, 0]])
+    config = f"""aipp_op {{ input_format: XRGB8888_U8 ax_swap_switch: true csc_switch: true
+                 {matrix_keys(matrix)} output_bias_0: 3 }}"""
+    image = pixels(1, 4, 6, 4)
+    gray = np.clip(((image[..., 1:].astype(int) @ matrix[:1].T) >> 8) + 3, 0, 255)
+    model = "(float[1, 4, 6, 1] x) => (y) { y = Identity(x) }"
+    outputs = preprocess(config, image, "--input_format=NHWC", model=model)
+    assert_outputs(outputs, [gray.astype(np.float32)])
+
+
+def test_image_size_gears_follow_the_image():
+    image = pixels(1, 2, 5, 3)
+    flags = ["--input_shape=x:1,3,-1,-1", "--dynamic_image_size=4,6;2,5"]
+    outputs = preprocess("aipp_op { input_format: RGB888_U8 }", image, *flags)
+    assert_outputs(outputs, channels_first(image))
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("mean_chn0: 1", "line 1, column 35 of 'aipp.cfg': the key 'mean_chn0' is not supported"),
+        ("aipp_mode: dynamic", "aipp_mode cannot be 'dynamic'; it takes static"),
+        ("mean_chn_0: 0,5", "expected a key"),
+        ("crop: true crop: false", "crop is given twice"),
+        ("src_image_size_w: 8", "it yields a width of 8, but input 'x' has 6"),
+        ("src_image_size_w: 8 crop: true load_start_pos_w: 3", "the crop ends at 9"),
+        ("related_input_rank: 1", "the model has 1 inputs"),
+    ],
+)
+def test_a_bad_file_is_explained(keys, message):
+    write("aipp.cfg", f"aipp_op {{ input_format: RGB888_U8 {keys} }}")
+    flags = [f"--model={save(onnx_model(NCHW))}", "--output=m", "--insert_op_conf=aipp.cfg"]
+    assert message in atc(*flags, status=255)
