@@ -14,15 +14,12 @@ constexpr int64_t kBlockRows = 216;
 constexpr int64_t kPackedColumns = 256;
 // More than one, so that a thread that is held up does not hold up the step.
 constexpr int64_t kTasksPerThread = 2;
-// Rows a multiple of this many floats apart compete for a few cache sets.
-constexpr int64_t kConflictingStride = 512;
 
 }  // namespace
 
 ConstRows LeftBlock(StridedMatrix matrix, Range rows, Range depth, Rows space) {
   const StridedMatrix block = matrix.At(rows.begin, depth.begin);
-  const bool conflicts = rows.size() > 8 && matrix.row_stride % kConflictingStride == 0;
-  if (matrix.column_stride == 1 && !conflicts) return {block.data, block.row_stride};
+  if (matrix.column_stride == 1) return {block.data, block.row_stride};
   CopyMatrix(block, rows.size(), depth.size(), space);
   return space;
 }

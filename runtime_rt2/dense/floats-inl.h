@@ -62,5 +62,59 @@ HWY_INLINE Floats Clamped(Floats x, Floats low, Floats high) {
   return AtMost(AtLeast(x, low), high);
 }
 
+// sum += a * b, in the register that holds the sum. Left to choose among x86's three forms, GCC
+// moves the sums of a tile from register to register, and then spills them.
+HWY_INLINE void AddProduct(Floats& sum, Floats a, Floats b) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
+// One step of depth for a tile: the first column of `a` times a row of weights.
+template <int kRows, int kVectors>
+HWY_INLINE void AddOuterProduct(ConstRows a, const Floats (&weights)[kVectors],
+                                Floats (&sums)[kRows][kVectors]) {
+  RT2_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    const Floats factor = Splat(*a.row(r));
+    RT2_UNROLL
+    for (int v = 0; v < kVectors; ++v) AddProduct(sums[r][v], factor, weights[v]);
+  }
+}
+
+// One vector from a row of panels that lie side by side.
+HWY_INLINE Floats LoadWeights(Panels b, int64_t row, int vector) {
+  return LoadFloats(b.At(row, vector * kLanes).data + vector * kLanes % kPanelWidth);
+}
+
+// Stores sums that hold their bias already.
+template <int kRows, int kVectors>
+HWY_INLINE void FinishTile(const Finish& finish, Floats (&sums)[kRows][kVectors], Rows y) {
+  if (finish.addend) {
+    RT2_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      RT2_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        sums[r][v] += LoadFloats(finish.addend.row(r) + v * kLanes);
+    }
+  }
+  if (finish.clamp != nullptr) {
+    const Floats low = Splat(finish.clamp->alpha);
+    const Floats high = Splat(finish.clamp->beta);
+    RT2_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      RT2_UNROLL
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = Clamped(sums[r][v], low, high);
+    }
+  }
+  RT2_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    RT2_UNROLL
+    for (int v = 0; v < kVectors; ++v) StoreFloats(sums[r][v], y.row(r) + v * kLanes);
+  }
+}
+
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

@@ -15,7 +15,7 @@ struct Panels {
   const float* data = nullptr;
   int64_t stride = 0;  // From one panel to the next.
 
-  // `column` is a multiple of kPanelWidth.
+  // From that row of the panel that holds that column.
   Panels At(int64_t row, int64_t column) const {
     return {data + column / kPanelWidth * stride + row * kPanelWidth, stride};
   }

@@ -37,42 +37,8 @@ template <int kRows, int kVectors>
 HWY_INLINE void MultiplyAddStep(ConstRows a, Panels b, Sums<kRows, kVectors>& sums) {
   Floats weights[kVectors];
   RT2_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
-    weights[v] =
-        LoadFloats(b.data + v * kLanes / kPanelWidth * b.stride + v * kLanes % kPanelWidth);
-  }
-  RT2_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    const Floats factor = Splat(*a.row(r));
-    RT2_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(factor, weights[v], sums[r][v]);
-  }
-}
-
-template <int kRows, int kVectors>
-HWY_INLINE void FinishTile(const Finish& finish, Sums<kRows, kVectors>& sums, Rows y) {
-  if (finish.addend) {
-    RT2_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      RT2_UNROLL
-      for (int v = 0; v < kVectors; ++v)
-        sums[r][v] += LoadFloats(finish.addend.row(r) + v * kLanes);
-    }
-  }
-  if (finish.clamp != nullptr) {
-    const Floats low = Splat(finish.clamp->alpha);
-    const Floats high = Splat(finish.clamp->beta);
-    RT2_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      RT2_UNROLL
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = Clamped(sums[r][v], low, high);
-    }
-  }
-  RT2_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    RT2_UNROLL
-    for (int v = 0; v < kVectors; ++v) StoreFloats(sums[r][v], y.row(r) + v * kLanes);
-  }
+  for (int v = 0; v < kVectors; ++v) weights[v] = LoadWeights(b, 0, v);
+  AddOuterProduct<kRows, kVectors>(a, weights, sums);
 }
 
 // Computes `count` tiles, and moves `stack` down past them.

@@ -3,7 +3,9 @@
 // padding belong to their callers.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <numbers>
 
 #include "runtime_rt2/dense/activation.h"
 #include "runtime_rt2/dense/matrix.h"
@@ -111,6 +113,20 @@ inline constexpr int kWinogradTile = 4;
 inline constexpr int kWinogradPatch = 6;
 inline constexpr int kWinogradPoints = kWinogradPatch * kWinogradPatch;
 
+inline constexpr int kWinogradRows = 4;
+
+// The transforms use the points 0, +-sqrt(1/2), +-sqrt(2) and infinity, which round several times
+// less than the usual 1 and 2.
+inline constexpr float kWinogradFar = std::numbers::sqrt2_v<float>;
+inline constexpr float kWinogradNear = kWinogradFar / 2;
+
+// result = taps[0] + point * taps[1] + point^2 * taps[2]
+struct FilterPolynomial {
+  std::array<Panels, 3> taps;
+  float point = 0;
+  Rows result;  // A row for each panel.
+};
+
 // The part of a tile that lies inside the image. Strides of y and the addend are a pixel's.
 struct WinogradOutput {
   ConstRows sums;  // One row for each point.
@@ -126,8 +142,10 @@ struct WinogradOutput {
 struct WinogradKernels {
   // Writes one row for each point.
   void (*transform_input)(const float* const* patch, int64_t channels, Rows points);
-  // Takes one row for each of the nine taps, and writes one for each point in `point_row`.
-  void (*transform_filter)(int point_row, ConstRows taps, int64_t size, Rows points);
+  void (*transform_filter)(const FilterPolynomial& filter, int64_t depth, int64_t columns);
+  // The same, and the product of the first kWinogradRows rows of `block` with the result, which
+  // hides the wait for the filter.
+  void (*transform_and_multiply)(const FilterPolynomial& filter, const ProductBlock& block);
   // False if a sum is not finite.
   bool (*transform_output)(const WinogradOutput& tile);
 };

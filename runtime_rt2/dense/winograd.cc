@@ -1,6 +1,7 @@
 #include "runtime_rt2/dense/winograd.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 
 #include "runtime_rt2/device/thread_pool.h"
@@ -9,7 +10,7 @@ namespace rt2 {
 namespace {
 
 constexpr int64_t kFilterTaps = 9;
-// Six points of a filter for this many channels fill most of the L1 cache.
+// The buffers for a filter of this many channels fit the L1 cache.
 constexpr int64_t kChunkChannels = 64;
 // Enough to make the filter's transform a small share, and few enough for the sums to stay in L2.
 constexpr int64_t kBlockTiles = 54;
@@ -19,6 +20,72 @@ int64_t TilesAlong(const WindowAxis& axis) { return DivideUp(axis.outputs, kWino
 int64_t TileCount(const Window& window) {
   return window.images * TilesAlong(window.height()) * TilesAlong(window.width());
 }
+
+constexpr int kFilterBuffers = 4;
+// A load that follows a store 4 KB away waits for it, so the buffers start 1 KB apart in a page.
+constexpr int64_t kBufferGap = 256;
+constexpr int kInfinity = kWinogradPatch - 1;
+// Points 1 to 4. At 0 a polynomial is its first tap, and at infinity its last.
+constexpr float kPoints[] = {0, kWinogradNear, -kWinogradNear, kWinogradFar, -kWinogradFar};
+
+// The 36 products for one chunk of input channels and one strip of output channels.
+struct ChunkProducts {
+  Panels filter;
+  Panels upcoming;
+  int64_t tap_rows;  // From one tap of the filter to the next.
+  ConstRows inputs;  // A row for each point, as `sums` has.
+  Rows sums;
+  bool accumulate;
+  ProductBlock first;  // The sizes and strides of each product.
+  Rows space;          // A row for each of kFilterBuffers.
+
+  Panels Tap(int row, int column) const { return filter.At((3 * row + column) * tap_rows, 0); }
+  Rows Buffer(int index) const { return {space.row(index), first.depth * kPanelWidth}; }
+  Panels Held(int index) const { return {Buffer(index).data, Buffer(index).stride}; }
+
+  ProductBlock ProductAt(int point, Panels weights) const {
+    ProductBlock product = first;
+    product.a.data = inputs.row(point);
+    product.b = weights;
+    product.y.data = sums.row(point);
+    if (accumulate) product.finish.addend = product.y;
+    // Four products fetch one tap of the next chunk.
+    product.upcoming = upcoming.At(point / 4 * tap_rows + point % 4 * first.depth / 4, 0);
+    return product;
+  }
+
+  void Multiply(int point, const FilterPolynomial& polynomial) const {
+    ProductBlock product = ProductAt(point, {polynomial.result.data, polynomial.result.stride});
+    RT2_DISPATCH(kWinogradKernels).transform_and_multiply(polynomial, product);
+    if (product.rows == kWinogradRows) return;
+    product.rows -= kWinogradRows;
+    product.a = product.a.At(kWinogradRows, 0);
+    product.y = product.y.At(kWinogradRows, 0);
+    product.finish = product.finish.At(kWinogradRows, 0);
+    RT2_DISPATCH(kProductKernels).multiply(product);
+  }
+
+  // The filter is first transformed down its three columns, and then across them.
+  void MultiplyRow(int row) const {
+    const int point = row * kWinogradPatch;
+    std::array<Panels, 3> line = {Held(0), Held(1), Held(2)};
+    if (row == 0 || row == kInfinity) {
+      for (int column = 0; column < 3; ++column) line[column] = Tap(row == 0 ? 0 : 2, column);
+      RT2_DISPATCH(kProductKernels).multiply(ProductAt(point, line[0]));
+      RT2_DISPATCH(kProductKernels).multiply(ProductAt(point + kInfinity, line[2]));
+    } else {
+      const auto down = [&](int column) {
+        return FilterPolynomial{
+            {Tap(0, column), Tap(1, column), Tap(2, column)}, kPoints[row], Buffer(column)};
+      };
+      Multiply(point, down(0));
+      Multiply(point + kInfinity, down(2));
+      RT2_DISPATCH(kWinogradKernels).transform_filter(down(1), first.depth, first.columns);
+    }
+    for (int column = 1; column < kInfinity; ++column)
+      Multiply(point + column, {line, kPoints[column], Buffer(3)});
+  }
+};
 
 }  // namespace
 
@@ -35,13 +102,12 @@ bool Winograd::Pays(const Window& window, int64_t outputs) {
   // In multiply-adds. The transforms' costs were measured on Zen 3.
   constexpr double kFilterCost = 100;
   constexpr double kTileCost = 350;
-  constexpr int64_t kFewestRows = 4;  // A product with fewer takes no less time.
   const int64_t tiles = TileCount(window);
   const double pairs = 1.0 * window.channels * outputs;
-  const double cost = pairs * kWinogradPoints * std::max(tiles, kFewestRows) +
+  const double cost = pairs * kWinogradPoints * tiles +
                       pairs * kFilterCost * DivideUp(tiles, kBlockTiles) +
                       kTileCost * tiles * (window.channels + outputs);
-  return cost < pairs * kFilterTaps * window.output_pixels();
+  return tiles >= kWinogradRows && cost < pairs * kFilterTaps * window.output_pixels();
 }
 
 Winograd::Winograd(const Window& window, int64_t outputs, int threads, ScratchPlan& scratch)
@@ -59,7 +125,7 @@ Winograd::Winograd(const Window& window, int64_t outputs, int threads, ScratchPl
   input_points_ = scratch.Add(ScratchSize({DivideUp(window.channels, chunk_), kWinogradPoints,
                                            PointStride({{0, block_tiles}, nullptr})}),
                               threads_share_blocks_ ? 1 : threads);
-  filter_points_ = scratch.Add(kWinogradPatch * (chunk_ * strip_ + kPanelWidth), threads);
+  filter_points_ = scratch.Add(kFilterBuffers * (chunk_ * strip_ + kBufferGap), threads);
   sums_ = scratch.Add(kWinogradPoints * sums_stride_, threads);
 }
 
@@ -104,33 +170,26 @@ void Winograd::TransformInput(const float* x, const float* zeros, const Block& b
 }
 
 // `sums` has a row for each point, which holds `strip_` columns for each tile.
-void Winograd::Multiply(const Block& block, Panels filter, int64_t columns, float* filter_points,
+void Winograd::Multiply(const Block& block, Panels filter, int64_t columns, float* space,
                         Rows sums) const {
-  const auto transform_filter = RT2_DISPATCH(kWinogradKernels).transform_filter;
-  const auto multiply = RT2_DISPATCH(kProductKernels).multiply;
   const int64_t channels = window_.channels;
-  const int64_t panel_size = chunk_ * kPanelWidth;
-  const Rows weights = {filter_points, chunk_ * strip_ + kPanelWidth};
-  ProductBlock product = {
-      .a = {block.points, chunk_}, .rows = block.tiles.size(), .columns = columns};
   for (int64_t channel = 0; channel < channels; channel += chunk_) {
-    product.depth = std::min(chunk_, channels - channel);
-    const Panels next =
-        channel + chunk_ < channels ? filter.At(channel + chunk_, 0) : filter.At(0, strip_);
-    for (int point = 0; point < kWinogradPoints; ++point) {
-      for (int64_t panel = 0; point % kWinogradPatch == 0 && panel < PanelCount(columns); ++panel) {
-        transform_filter(point / kWinogradPatch,
-                         {filter.At(channel, panel * kPanelWidth).data, channels * kPanelWidth},
-                         product.depth * kPanelWidth, weights.At(0, panel * panel_size));
-      }
-      product.b = {weights.row(point % kWinogradPatch), panel_size};
-      product.y = {sums.row(point), strip_};
-      product.finish.addend = channel == 0 ? ConstRows{} : product.y;
-      // Four products fetch one tap of the next chunk.
-      product.upcoming = next.At(point / 4 * channels + point % 4 * chunk_ / 4, 0);
-      multiply(product);
-      product.a.data += PointStride(block);
-    }
+    const ChunkProducts products = {
+        .filter = filter.At(channel, 0),
+        .upcoming =
+            channel + chunk_ < channels ? filter.At(channel + chunk_, 0) : filter.At(0, strip_),
+        .tap_rows = channels,
+        .inputs = {block.points + channel / chunk_ * kWinogradPoints * PointStride(block),
+                   PointStride(block)},
+        .sums = sums,
+        .accumulate = channel > 0,
+        .first = {.a = {nullptr, chunk_},
+                  .y = {nullptr, strip_},
+                  .rows = block.tiles.size(),
+                  .depth = std::min(chunk_, channels - channel),
+                  .columns = columns},
+        .space = {space, chunk_ * strip_ + kBufferGap}};
+    for (int row = 0; row < kWinogradPatch; ++row) products.MultiplyRow(row);
   }
 }
 

@@ -40,8 +40,7 @@ class Winograd {
   Tile TileAt(int64_t index) const;
   int64_t PointStride(const Block& block) const;
   void TransformInput(const float* x, const float* zeros, const Block& block, Range tiles) const;
-  void Multiply(const Block& block, Panels filter, int64_t columns, float* filter_points,
-                Rows sums) const;
+  void Multiply(const Block& block, Panels filter, int64_t columns, float* space, Rows sums) const;
   bool TransformOutput(Range tiles, ConstRows sums, int64_t columns,
                        const Destination& output) const;
 

@@ -1,9 +1,8 @@
 // The transforms of Winograd's F(4x4, 3x3), at the points 0, +-a, +-b and infinity.
 //
-// a = sqrt(1/2) and b = sqrt(2) round several times less than the usual 1 and 2. Filters are
-// transformed on every run, so the interpolation's divisors are kept in the output's transform.
+// Filters are transformed on every run, so the interpolation's divisors are kept out of their
+// transform, and in that of the output.
 #include <cstdint>
-#include <numbers>
 
 #include "runtime_rt2/dense/floats-inl.h"
 
@@ -11,8 +10,8 @@ HWY_BEFORE_NAMESPACE();
 namespace rt2::RT2_TARGET {
 namespace {
 
-constexpr float kB = std::numbers::sqrt2_v<float>;
-constexpr float kA = kB / 2;
+constexpr float kB = kWinogradFar;
+constexpr float kA = kWinogradNear;
 constexpr float kASquared = 0.5F;
 constexpr float kBSquared = 2;
 constexpr float kAWeight = 1 / (2 * kASquared * (kASquared - kBSquared));
@@ -62,39 +61,74 @@ void TransformInput(const float* const* patch, int64_t channels, Rows points) {
   }
 }
 
-// The polynomial whose coefficients are three taps, at one of the points.
-template <int kPoint>
-HWY_INLINE Floats FilterAt(Floats first, Floats second, Floats third) {
-  if constexpr (kPoint == 0) return first;
-  if constexpr (kPoint == kWinogradPatch - 1) return third;
-  const Floats even = PlusTimes(first, kPoint <= 2 ? kASquared : kBSquared, third);
-  constexpr float kSize = kPoint <= 2 ? kA : kB;
-  return kPoint % 2 == 1 ? PlusTimes(even, kSize, second) : MinusTimes(even, kSize, second);
+HWY_INLINE Floats FilterAt(const FilterPolynomial& filter, int64_t row, int vector) {
+  const Floats higher = PlusTimes(LoadWeights(filter.taps[1], row, vector), filter.point,
+                                  LoadWeights(filter.taps[2], row, vector));
+  const Floats value = PlusTimes(LoadWeights(filter.taps[0], row, vector), filter.point, higher);
+  const int64_t column = vector * kLanes;
+  StoreFloats(value,
+              filter.result.row(column / kPanelWidth) + row * kPanelWidth + column % kPanelWidth);
+  return value;
 }
 
-template <int kPointRow>
-void TransformFilterRow(ConstRows taps, int64_t size, Rows points) {
-  for (int64_t i = 0; i < size; i += kLanes) {
-    Floats line[3];
-    RT2_UNROLL
-    for (int j = 0; j < 3; ++j) {
-      line[j] = FilterAt<kPointRow>(LoadFloats(taps.row(j) + i), LoadFloats(taps.row(3 + j) + i),
-                                    LoadFloats(taps.row(6 + j) + i));
+HWY_INLINE FilterPolynomial FromColumn(FilterPolynomial filter, int64_t column) {
+  RT2_UNROLL
+  for (Panels& tap : filter.taps) tap = tap.At(0, column);
+  filter.result = filter.result.At(column / kPanelWidth, 0);
+  return filter;
+}
+
+constexpr int kPanelVectors = kPanelWidth / kLanes;
+
+void TransformFilter(const FilterPolynomial& whole, int64_t depth, int64_t columns) {
+  for (int64_t column = 0; column < columns; column += kPanelWidth) {
+    const FilterPolynomial filter = FromColumn(whole, column);
+    for (int64_t row = 0; row < depth; ++row) {
+      RT2_UNROLL
+      for (int v = 0; v < kPanelVectors; ++v) FilterAt(filter, row, v);
     }
-    StoreFloats(FilterAt<0>(line[0], line[1], line[2]), points.row(0) + i);
-    StoreFloats(FilterAt<1>(line[0], line[1], line[2]), points.row(1) + i);
-    StoreFloats(FilterAt<2>(line[0], line[1], line[2]), points.row(2) + i);
-    StoreFloats(FilterAt<3>(line[0], line[1], line[2]), points.row(3) + i);
-    StoreFloats(FilterAt<4>(line[0], line[1], line[2]), points.row(4) + i);
-    StoreFloats(FilterAt<5>(line[0], line[1], line[2]), points.row(5) + i);
   }
 }
 
-void TransformFilter(int point_row, ConstRows taps, int64_t size, Rows points) {
-  static constexpr void (*kByRow[])(ConstRows, int64_t, Rows) = {
-      TransformFilterRow<0>, TransformFilterRow<1>, TransformFilterRow<2>,
-      TransformFilterRow<3>, TransformFilterRow<4>, TransformFilterRow<5>};
-  kByRow[point_row](taps, size, points);
+template <int kPanels>
+void TransformAndMultiplyPanels(const FilterPolynomial& whole, const ProductBlock& block,
+                                int64_t column) {
+  constexpr int kVectors = kPanels * kPanelVectors;
+  FilterPolynomial filter = FromColumn(whole, column);
+  ConstRows a = block.a;
+  Panels upcoming = block.upcoming.At(0, column);
+  Floats sums[kWinogradRows][kVectors];
+  RT2_UNROLL
+  for (int i = 0; i < kWinogradRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = Splat(0);
+  constexpr int kStepsPerPrefetch = 4;  // As in a plain tile.
+  for (int64_t left = block.depth / kStepsPerPrefetch; left > 0; --left) {
+    RT2_UNROLL
+    for (int panel = 0; panel < kPanels; ++panel)
+      __builtin_prefetch(upcoming.data + panel * upcoming.stride, 0, 2);
+    RT2_UNROLL
+    for (int k = 0; k < kStepsPerPrefetch; ++k) {
+      Floats weights[kVectors];
+      RT2_UNROLL
+      for (int v = 0; v < kVectors; ++v) weights[v] = FilterAt(filter, k, v);
+      AddOuterProduct<kWinogradRows, kVectors>({a.data + k, a.stride}, weights, sums);
+    }
+    upcoming.data += kPanelWidth;
+    a.data += kStepsPerPrefetch;
+    RT2_UNROLL
+    for (Panels& tap : filter.taps) tap.data += kStepsPerPrefetch * kPanelWidth;
+    filter.result.data += kStepsPerPrefetch * kPanelWidth;
+  }
+  FinishTile<kWinogradRows, kVectors>(block.finish.At(0, column), sums, block.y.At(0, column));
+}
+
+void TransformAndMultiply(const FilterPolynomial& filter, const ProductBlock& block) {
+  constexpr int kWidePanels = kLanes == kPanelWidth ? 4 : 1;
+  int64_t column = 0;
+  for (; column + kWidePanels * kPanelWidth <= block.columns; column += kWidePanels * kPanelWidth) {
+    TransformAndMultiplyPanels<kWidePanels>(filter, block, column);
+  }
+  for (; column < block.columns; column += kPanelWidth)
+    TransformAndMultiplyPanels<1>(filter, block, column);
 }
 
 HWY_INLINE void OutputLine(const Six& sums, Floats (&y)[kWinogradTile]) {
@@ -147,7 +181,8 @@ bool TransformOutput(const WinogradOutput& arguments) {
 
 }  // namespace
 
-const WinogradKernels kWinogradKernels = {TransformInput, TransformFilter, TransformOutput};
+const WinogradKernels kWinogradKernels = {TransformInput, TransformFilter, TransformAndMultiply,
+                                          TransformOutput};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

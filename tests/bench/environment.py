@@ -1,0 +1,59 @@
+"""Installs what the benchmark needs under build/bench, and makes its models."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+HOME = HERE.parents[1] / "build" / "bench"
+PEERS = HOME / "peers"
+EXPORTER_PACKAGES = ("torchvision", "transformers", "onnx", "onnxscript")
+
+
+def install_peers():
+    """Makes ONNX Runtime and OpenVINO importable in the processes that we start."""
+    if all(map(importlib.util.find_spec, ("onnxruntime", "openvino"))):
+        return
+    if not PEERS.exists():
+        print(f"Installing the peers in {PEERS}", flush=True)
+        install = ["-m", "pip", "install", "--quiet", f"--target={PEERS}"]
+        subprocess.run([sys.executable, *install, "-r", HERE / "requirements.txt"], check=True)
+    os.environ["PYTHONPATH"] = str(PEERS)
+
+
+def exporter_python():
+    """A Python with PyTorch: the one that OMKIT_TORCH_PYTHON names, or else one of our own."""
+    if given := os.environ.get("OMKIT_TORCH_PYTHON"):
+        return Path(given)
+    prefix = HOME / "exporter"
+    python = prefix / "bin" / "python"
+    if (prefix / "complete").exists():
+        return python
+    print(f"Installing PyTorch in {prefix}", flush=True)
+    shutil.rmtree(prefix, ignore_errors=True)
+    # PyPI's PyTorch comes with gigabytes of CUDA libraries, and conda-forge has one without.
+    if shutil.which("micromamba"):
+        create = ["micromamba", "create", "--yes", "--quiet", "-p", prefix, "-c", "conda-forge"]
+        subprocess.run([*create, "python=3.12", "pytorch-cpu", *EXPORTER_PACKAGES], check=True)
+    else:
+        subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
+        subprocess.run(
+            [python, "-m", "pip", "install", "--quiet", "torch", *EXPORTER_PACKAGES], check=True
+        )
+    (prefix / "complete").touch()
+    return python
+
+
+def model_path(folder, name):
+    """Exports the model unless it is there. Its sample inputs are written last."""
+    path = folder.resolve() / f"{name}.onnx"
+    if not path.with_suffix(".npz").exists():
+        command = [exporter_python(), HERE / "export_models.py", folder, name]
+        print(f"Exporting {name}", flush=True)
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode != 0:
+            sys.exit(f"{done.stderr}\nCould not export {name}.")
+    return path

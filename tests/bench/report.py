@@ -1,0 +1,73 @@
+"""Turns a suite's rows into a Markdown table, and a chart for the terminal and for the docs."""
+
+from html import escape
+from statistics import geometric_mean
+
+SCALES = {"ms": 1e3, "µs": 1e6, "MB": 1e-6}
+MEAN = "geometric mean"
+
+
+def ratio(row):
+    """How many times better we are than the better peer."""
+    peers = [value for engine, value in row.results.items() if engine != "omkit"]
+    return min(peers) / row.results["omkit"]
+
+
+def figure(value):
+    return f"{value:.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
+
+
+def table(rows, unit, mean):
+    checked = rows[0].error is not None
+    header = ["Model", *(f"{engine}, {unit}" for engine in rows[0].results), "Best peer / omkit"]
+    header += ["Error"] * checked
+    lines = [header, ["---", *["---:"] * (len(header) - 1)]]
+    for row in rows:
+        figures = [figure(value * SCALES[unit]) for value in row.results.values()]
+        error = [f"{row.error:.0e}"] if checked else []
+        lines.append([row.model, *figures, f"{ratio(row):.2f}", *error])
+    lines.append([MEAN, *[""] * len(rows[0].results), f"**{mean:.2f}**", *[""] * checked])
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def text_chart(ratios):
+    per_unit = 50 / max(2, *ratios.values())
+    return "\n".join(
+        f"{name:>22} {'█' * round(value * per_unit)} {value:.2f}" for name, value in ratios.items()
+    )
+
+
+def svg_chart(title, ratios):
+    left, top, pitch = 160, 56, 24
+    per_unit = 420 / max(2, *ratios.values())
+    bottom = top + pitch * len(ratios)
+    parts = [
+        '<rect width="100%" height="100%" fill="white"/>',
+        f'<text x="12" y="22" font-weight="bold">{escape(title)}: the better peer / omkit</text>',
+    ]
+    for index, (name, value) in enumerate(ratios.items()):
+        y, width = top + index * pitch, value * per_unit
+        color = "#1b4f8a" if name == MEAN else "#5b9bd5"
+        parts += [
+            f'<text x="{left - 8}" y="{y + 14}" text-anchor="end">{escape(name)}</text>',
+            f'<rect x="{left}" y="{y}" width="{width:.1f}" height="18" fill="{color}"/>',
+            f'<text x="{left + width + 6:.1f}" y="{y + 14}">{value:.2f}</text>',
+        ]
+    parity = f"{left + per_unit:.1f}"
+    parts += [
+        f'<path d="M{parity} {top - 6}V{bottom}" stroke="black" stroke-dasharray="3"/>',
+        f'<text x="{parity}" y="{top - 10}" text-anchor="middle">equal</text>',
+    ]
+    size = f'width="640" height="{bottom + 10}" font-family="sans-serif" font-size="13"'
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *parts, "</svg>\n"])
+
+
+def publish(name, suite, rows, folder):
+    ratios = {row.model: ratio(row) for row in rows}
+    ratios[MEAN] = geometric_mean(ratios.values())
+    markdown = table(rows, suite.unit, ratios[MEAN])
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / f"{name}.md").write_text(markdown, encoding="utf-8")
+    (folder / f"{name}.svg").write_text(svg_chart(suite.title, ratios), encoding="utf-8")
+    print(f"\n{suite.title}\n\n{markdown}\n{text_chart(ratios)}\n")
+    print(f"Written to {folder / name}.md and .svg\n", flush=True)

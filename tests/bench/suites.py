@@ -1,0 +1,191 @@
+"""What is measured. Each suite gives, for one model, one number for each engine; less is better."""
+
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from statistics import median
+
+import engines
+import environment
+import numpy as np
+import onnx
+from workers import Worker, run_to_end
+
+REFERENCE = "ONNX Runtime"
+TOLERANCE = 1e-4  # Of the range of the reference's output.
+
+IMAGE_MODELS = ("resnet18", "resnet50", "mobilenet_v2", "efficientnet_b0", "vit_small")
+TEXT_MODELS = ("minilm", "bert_base", "llama_small")
+REFERENCE_MODELS = (*IMAGE_MODELS, *TEXT_MODELS, "click")
+OTHER_MODELS = (
+    "squeezenet", "densenet121", "convnext_tiny", "regnet_y_800mf", "swin_tiny", "distilgpt2",
+    "lstm", "gru", "whisper_encoder", "wav2vec2",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Row:
+    model: str
+    results: dict[str, float]
+    error: float | None = None
+
+
+def sample_inputs(source):
+    return dict(np.load(source.with_suffix(".npz")))
+
+
+class Bench:
+    """Measures one model, in a folder of its own."""
+
+    def __init__(self, options, folder):
+        self.options = options
+        self.folder = folder
+
+    def source(self, model):
+        return environment.model_path(self.options.models, model)
+
+    def prepare(self, source, inputs, threads):
+        """Has each engine write its own optimised form. Returns the arguments for loading it."""
+        for engine in engines.ENGINES:
+            with Worker(engine) as worker:
+                worker.call("compile", source, self.folder, threads)
+        paths = [self.folder / f"inputs{index}.npz" for index in range(len(inputs))]
+        for path, feeds in zip(paths, inputs, strict=True):
+            np.savez(path, **feeds)
+        return source, self.folder, threads, paths
+
+    def check_outputs(self, model, workers):
+        """Returns our greatest error, as a share of the output's range."""
+        outputs = {}
+        for engine in ("omkit", REFERENCE):
+            workers[engine].call("save_outputs", self.folder / "outputs.npz")
+            outputs[engine] = list(dict(np.load(self.folder / "outputs.npz")).values())
+        errors = []
+        for ours, theirs in zip(outputs["omkit"], outputs[REFERENCE], strict=True):
+            if ours.shape != theirs.shape:
+                sys.exit(f"{model}: an output has the shape {ours.shape}, not {theirs.shape}")
+            errors.append(np.abs(ours - theirs).max() / (np.ptp(theirs) or np.abs(theirs).max()))
+        error = float(np.max(errors))
+        if not error <= TOLERANCE:
+            sys.exit(f"{model}: outputs differ from {REFERENCE}'s by {error:.1e} of their range")
+        return error
+
+    def race(self, model, source, inputs, threads=None):
+        loading = self.prepare(source, inputs, threads or self.options.threads)
+        with ExitStack() as stack:
+            workers = {engine: stack.enter_context(Worker(engine)) for engine in engines.ENGINES}
+            for worker in workers.values():
+                worker.call("load", *loading)
+            error = self.check_outputs(model, workers)
+            turns = self.alternate(
+                workers, lambda engine: median(workers[engine].call("time", self.options.seconds))
+            )
+        return Row(model, turns, error)
+
+    def alternate(self, names, measure):
+        """The median of each engine's turns."""
+        turns = [{name: measure(name) for name in names} for _ in range(self.options.rounds)]
+        return {name: median(turn[name] for turn in turns) for name in names}
+
+
+def latency(bench, model, threads=None):
+    source = bench.source(model)
+    return bench.race(model, source, [sample_inputs(source)], threads)
+
+
+def batch_of_eight(bench, model):
+    if model in IMAGE_MODELS:  # Their batch is fixed when they are exported.
+        return latency(bench, f"{model}_batch8")
+    source = bench.source(model)
+    inputs = {name: np.concatenate([one] * 8) for name, one in sample_inputs(source).items()}
+    return bench.race(f"{model}_batch8", source, [inputs])
+
+
+def changing_length(bench, model):
+    source = bench.source(model)
+    sample = sample_inputs(source)
+    full = sample["input_ids"].shape[1]
+    lengths = np.random.default_rng(0).choice(np.arange(full // 4, full), 8, replace=False)
+    return bench.race(
+        model, source, [{name: x[:, :n] for name, x in sample.items()} for n in lengths]
+    )
+
+
+def decoding(bench, model):
+    source = bench.source(model)
+    sample = sample_inputs(source)
+    steps = [
+        {name: x[:, :, :past] if name.startswith("past") else x for name, x in sample.items()}
+        for past in range(33, 65)
+    ]
+    return bench.race(model, source, steps)
+
+
+def one_call(bench, model):
+    source = bench.folder / "call.onnx"
+    text = f"call (float[1,8] x) => (float[1,8] y) {{ y = {model}(x) }}"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 18]> {text}'), source)
+    # Many inputs in a pass, so that reading the clock is no large share of it.
+    return bench.race(model, source, [{"x": np.arange(-4, 4, dtype=np.float32)[None]}] * 100)
+
+
+def fresh_process(bench, model, memory):
+    source = bench.source(model)
+    loading = bench.prepare(source, [sample_inputs(source)], bench.options.threads)
+
+    def measure(engine):
+        with Worker(engine) as worker:
+            seconds = worker.call("load", *loading)
+            if not memory:
+                return seconds
+            worker.call("time", 0)
+            return worker.call("peak_bytes")
+
+    return Row(model, bench.alternate(engines.ENGINES, measure))
+
+
+def compiling(bench, model, memory):
+    source = bench.source(model)
+    commands = {
+        "omkit": engines.Omkit.compile_command(source, bench.folder),
+        REFERENCE: [sys.executable, engines.__file__, REFERENCE, source, bench.folder],
+    }
+
+    def measure(engine):
+        for earlier in bench.folder.iterdir():
+            earlier.unlink()
+        seconds, peak_bytes = run_to_end(commands[engine], bench.folder)
+        return peak_bytes if memory else seconds
+
+    return Row(model, bench.alternate(commands, measure))
+
+
+@dataclass(frozen=True)
+class Suite:
+    title: str
+    models: tuple[str, ...]
+    measure: Callable[[Bench, str], Row]
+    unit: str = "ms"
+
+
+SUITES = {
+    "latency": Suite("Latency in float32", REFERENCE_MODELS, latency),
+    "one-thread": Suite("Latency on one thread", REFERENCE_MODELS, partial(latency, threads=1)),
+    "batch": Suite("Latency at batch 8", REFERENCE_MODELS, batch_of_eight),
+    "lengths": Suite("Latency with another length on every call", TEXT_MODELS, changing_length),
+    "others": Suite("Latency of other architectures", OTHER_MODELS, latency),
+    "decode": Suite("Decoding, for each token", ("llama_decode",), decoding),
+    "first-result": Suite(
+        "Load and first result", REFERENCE_MODELS, partial(fresh_process, memory=False)
+    ),
+    "memory": Suite(
+        "Peak memory when running", REFERENCE_MODELS, partial(fresh_process, memory=True), "MB"
+    ),
+    "compile": Suite("Time to compile", REFERENCE_MODELS, partial(compiling, memory=False)),
+    "compile-memory": Suite(
+        "Peak memory when compiling", REFERENCE_MODELS, partial(compiling, memory=True), "MB"
+    ),
+    "call": Suite("One call from Python, on a model of one op", ("Relu",), one_call, "µs"),
+}

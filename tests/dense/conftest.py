@@ -1,0 +1,45 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx.reference import ReferenceEvaluator
+from support.models import assert_outputs, onnx_model, save
+from support.programs import atc, omrun
+
+
+def run_on(target):
+    """False if the runtime was built without a target as low as this."""
+    flags = ["--inputs=inputs.npz", "--outputs=outputs.npz", "--trace=trace.json", "--threads=3"]
+    try:
+        omrun("model.om", *flags, env={"RT2_MAX_SIMD": target})
+    except AssertionError as failure:
+        if target == "avx512" or "allows none of them" not in str(failure):
+            raise
+        return False
+    return True
+
+
+@pytest.fixture
+def check():
+    """Compiles a graph in ONNX's text form, and checks its outputs on every vector target.
+
+    They are compared with `expected`, or else with ONNX's reference. Returns the kernels that ran.
+    """
+
+    def compile_and_check(text, weights, feeds, expected=None, tolerance=2e-5):
+        model = onnx_model(text, weights, opset=20)
+        if expected is None:
+            with np.errstate(all="ignore"):
+                expected = ReferenceEvaluator(model).run(None, feeds)
+        atc(f"--model={save(model)}", "--output=model")
+        np.savez("inputs.npz", **feeds)
+        for _ in filter(run_on, ["baseline", "avx2", "avx512"]):
+            with np.load("outputs.npz") as outputs:
+                actual = [outputs[value.name] for value in model.graph.output]
+            assert_outputs(actual, expected, rtol=tolerance, atol=tolerance)
+        return [
+            event["name"] for event in json.loads(Path("trace.json").read_text())["traceEvents"]
+        ]
+
+    return compile_and_check

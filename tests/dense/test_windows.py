@@ -1,0 +1,167 @@
+"""Convolution and pooling against loops over the taps, in float64."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from support.models import random
+
+
+@dataclass
+class Window:
+    kernel: tuple
+    stride: int = 1
+    dilation: int = 1
+    pads: tuple = (0, 0)  # Before and after each axis.
+
+    def attributes(self):
+        rank = len(self.kernel)
+        pads = [self.pads[0]] * rank + [self.pads[1]] * rank
+        return f"kernel_shape={list(self.kernel)}, strides={[self.stride] * rank}, dilations={[self.dilation] * rank}, pads={pads}"
+
+    def taps(self, x, fill):
+        """For each tap, its index and the inputs under it."""
+        padded = np.pad(
+            x.astype(float), [(0, 0)] * 2 + [self.pads] * len(self.kernel), constant_values=fill
+        )
+        for tap in np.ndindex(self.kernel):
+            spans = zip(tap, self.kernel, padded.shape[2:], strict=True)
+            cuts = [
+                slice(t * self.dilation, n - (k - 1 - t) * self.dilation, self.stride)
+                for t, k, n in spans
+            ]
+            yield tap, padded[(..., *cuts)]
+
+    def convolve(self, x, w, groups=1):
+        total = 0
+        for tap, cells in self.taps(x, 0):
+            grouped = cells.reshape(len(x), groups, w.shape[1], -1)
+            weights = w[(..., *tap)].reshape(groups, -1, w.shape[1])
+            total = total + (weights @ grouped).reshape(len(x), len(w), *cells.shape[2:])
+        return total
+
+
+def filter_for(outputs, inputs, kernel):
+    return random(outputs, inputs, *kernel, seed=1) / np.float32((inputs * np.prod(kernel)) ** 0.5)
+
+
+def per_channel(vector, rank):
+    return vector.reshape(-1, *[1] * (rank - 2))
+
+
+SAME = Window((3, 3), pads=(1, 1))
+
+# The input's shape, the outputs, the groups, the window, and the kernel that should take it.
+CONVOLUTIONS = [
+    ((2, 5, 40), 7, 1, Window((4,), stride=3, pads=(2, 1)), "conv"),
+    ((1, 1, 300), 20, 1, Window((10,), stride=5), "conv"),
+    ((1, 3, 33, 29), 35, 1, Window((7, 7), stride=2, pads=(3, 3)), "conv"),
+    ((2, 70, 9, 11), 19, 1, SAME, "conv"),
+    ((1, 12, 8, 9), 18, 3, Window((2, 3), dilation=2, pads=(3, 0)), "conv"),
+    ((1, 4, 2, 1), 8, 4, Window((5, 5), pads=(6, 6)), "conv"),
+    ((2, 24, 17, 15), 40, 1, Window((1, 1)), "conv"),
+    ((1, 24, 9, 9), 16, 2, Window((1, 1), stride=2), "conv"),
+    ((2, 4, 5, 6, 7), 9, 1, Window((2, 3, 2), pads=(1, 0)), "conv"),
+    ((1, 5, 4, 4, 4), 5, 5, Window((3, 3, 3), pads=(1, 1)), "conv"),
+    ((1, 80, 7, 7), 112, 1, SAME, "conv_winograd"),
+    ((1, 144, 14, 13), 48, 1, SAME, "conv_winograd"),
+    ((3, 48, 30, 33), 80, 1, Window((3, 3), pads=(0, 2)), "conv_winograd"),
+    ((2, 37, 14, 14), 37, 37, SAME, "depthwise"),
+    ((1, 16, 90, 67), 16, 16, Window((5, 5), stride=2, pads=(2, 2)), "depthwise"),
+    ((1, 3, 3, 9), 3, 3, Window((3, 2), dilation=4, pads=(5, 4)), "depthwise"),
+    ((1, 20, 11, 11), 20, 20, Window((2, 2), stride=3), "depthwise"),
+    ((2, 18, 50), 18, 18, Window((7,), pads=(6, 0)), "depthwise"),
+]
+
+
+@pytest.mark.parametrize(("shape", "outputs", "groups", "window", "kernel"), CONVOLUTIONS)
+def test_convolution(check, shape, outputs, groups, window, kernel):
+    """With constant weights and an epilogue, and with weights that are an input."""
+    x, bias = random(*shape), random(outputs)
+    w = filter_for(outputs, shape[1] // groups, window.kernel)
+    plain = window.convolve(x, w, groups)
+    skip = random(*plain.shape, seed=2)
+    biased = plain + per_channel(bias, x.ndim)
+    attributes = f"<group={groups}, {window.attributes()}>"
+    text = f"""(float{list(shape)} x, float{list(w.shape)} given, float{list(skip.shape)} skip) => (y, z) {{
+        a = Conv{attributes}(x, w, bias)
+        b = Add(a, skip)
+        y = Relu(b)
+        c = Conv{attributes}(x, given)
+        d = Tanh(c)
+        z = Mul(d, skip)
+    }}"""
+    expected = [np.maximum(biased + skip, 0), np.tanh(plain) * skip]
+    feeds = {"x": x, "given": w, "skip": skip}
+    kernels = check(text, {"w": w, "bias": bias}, feeds, [y.astype(np.float32) for y in expected])
+    assert kernels.count(kernel) == 2
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf, 3e38])
+def test_winograd_keeps_an_extreme_value_to_the_windows_that_hold_it(check, special):
+    x, w = random(1, 64, 12, 12), filter_for(64, 64, (3, 3))
+    x[0, 5, 6, 7] = special
+    with np.errstate(all="ignore"):
+        expected = SAME.convolve(x, w).astype(np.float32)
+    text = f"(float[1,64,12,12] x) => (y) {{ y = Conv<{SAME.attributes()}>(x, w) }}"
+    assert "conv_winograd" in check(text, {"w": w}, {"x": x}, [expected])
+
+
+@pytest.mark.parametrize(
+    ("size", "window"), [(7, SAME), (45, Window((5, 5), stride=2, pads=(2, 2)))]
+)
+def test_expansion_feeds_depthwise_without_a_step_between(check, size, window):
+    x, shift = random(2, 10, size, size), 1 + random(44)
+    weights = {
+        "wide": filter_for(44, 10, (1, 1)),
+        "shift": shift,
+        "w": filter_for(44, 1, window.kernel),
+    }
+    text = f"""(float[N,10,H,W] x) => (y) {{
+        a = Conv(x, wide, shift)
+        b = Sigmoid(a)
+        c = Conv<group=44, {window.attributes()}>(b, w, shift)
+        y = Relu(c)
+    }}"""
+    expanded = Window((1, 1)).convolve(x, weights["wide"]) + per_channel(shift, 4)
+    mixed = window.convolve(1 / (1 + np.exp(-expanded)), weights["w"], 44) + per_channel(shift, 4)
+    kernels = check(text, weights, {"x": x}, [np.maximum(mixed, 0).astype(np.float32)])
+    assert [name for name in kernels if name != "copy"] == ["expand_depthwise"]
+
+
+def test_float64_convolution(check):
+    x, w, bias = (
+        array.astype(float) for array in (random(2, 4, 5, 6), random(6, 2, 3, 3), random(6))
+    )
+    text = f"(double[2,4,5,6] x) => (y) {{ y = Conv<group=2, {SAME.attributes()}>(x, w, bias) }}"
+    check(
+        text,
+        {"w": w, "bias": bias},
+        {"x": x},
+        [SAME.convolve(x, w, 2) + per_channel(bias, 4)],
+        1e-13,
+    )
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("double", np.float64)])
+@pytest.mark.parametrize(
+    ("shape", "window"),
+    [
+        ((2, 3, 20), Window((3,), stride=2, dilation=2, pads=(2, 1))),
+        ((1, 75, 31, 30), Window((3, 3), stride=2, pads=(1, 1))),
+        ((1, 200, 60, 60), Window((60, 60))),
+        ((2, 9, 4, 5, 6), Window((2, 3, 2), pads=(1, 0))),
+    ],
+)
+def test_pooling(check, name, dtype, shape, window):
+    x = (random(*shape) - 3).astype(dtype)
+    x.flat[5] = np.nan
+    text = f"""({name}{list(shape)} x) => (largest, inside, padded) {{
+        largest = MaxPool<{window.attributes()}>(x)
+        inside = AveragePool<{window.attributes()}>(x)
+        padded = AveragePool<count_include_pad=1, {window.attributes()}>(x)
+    }}"""
+    total, count = (sum(cells for _, cells in window.taps(of, 0)) for of in (x, np.ones_like(x)))
+    largest = np.max([cells for _, cells in window.taps(x, -np.inf)], axis=0)
+    expected = [largest, total / count, total / np.prod(window.kernel)]
+    check(text, {}, {"x": x}, [y.astype(dtype) for y in expected])
