@@ -20,6 +20,8 @@ list(FILTER sources EXCLUDE REGEX "\\.simd\\.cc$")
 
 add_library(rt2 SHARED ${sources})
 omkit_add_schemas(rt2)
+target_compile_features(rt2 INTERFACE cxx_std_20)
+target_include_directories(rt2 INTERFACE $<INSTALL_INTERFACE:include>)
 target_link_libraries(rt2 PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # Unoptimised kernels are too slow to test with, even in a debug build.
 set(options -O2 -fno-math-errno)
@@ -40,4 +42,6 @@ foreach(target ${OMKIT_SIMD_TARGETS})
   target_link_libraries(rt2 PRIVATE rt2_${target})
 endforeach()
 
+add_subdirectory(acl)
 add_subdirectory(omrun)
+include(install/install.cmake)

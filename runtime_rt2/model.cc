@@ -83,7 +83,6 @@ class Model::Loaded {
 
   const Signature& signature() const { return signature_; }
   const fb::Plan& plan() const { return *verified_.plan; }
-  const Device& device() const { return *device_; }
   int threads() const { return options_.threads; }
 
   // An executor that has thrown is dropped, with all the memory that it took.
@@ -150,7 +149,6 @@ Model::~Model() = default;
 const std::vector<TensorInfo>& Model::inputs() const { return loaded_->signature().inputs(); }
 const std::vector<TensorInfo>& Model::outputs() const { return loaded_->signature().outputs(); }
 int Model::threads() const { return loaded_->threads(); }
-size_t Model::weight_bytes() const { return loaded_->device().weights().size(); }
 const fb::Plan& Model::plan() const { return loaded_->plan(); }
 
 size_t Model::InputIndex(std::string_view name) const {

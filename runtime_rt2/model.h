@@ -115,7 +115,6 @@ class Model {
   // Throws, naming the inputs that there are, if there is none of that name.
   size_t InputIndex(std::string_view name) const;
   int threads() const;
-  size_t weight_bytes() const;
   // For tools that show or interpret the file; see format/plan.fbs.
   const fb::Plan& plan() const;
 

@@ -1,0 +1,84 @@
+// Device memory is host memory, so the kind of a copy and the policy of an allocation do not
+// matter.
+#include "runtime_rt2/acl/memory.h"
+
+#include <cstring>
+#include <utility>
+
+#include "runtime_rt2/acl/context.h"
+#include "runtime_rt2/acl/handles.h"
+#include "runtime_rt2/device/host.h"
+
+namespace rt2::acl {
+namespace {
+
+// Its handle is its address.
+struct Allocation {
+  static constexpr std::string_view kName = "allocation";
+  static constexpr aclError kBadHandle = ACL_ERROR_RT_PARAM_INVALID;
+  std::shared_ptr<std::byte> memory;
+};
+
+void CheckDestination(const void* destination, size_t room, size_t count) {
+  if (count > room) {
+    throw Refusal(ACL_ERROR_INVALID_PARAM, "{} bytes do not fit in a destination of {}", count,
+                  room);
+  }
+  if (count > 0) NotNull(destination, "the destination");
+}
+
+auto CheckedCopy(void* destination, size_t room, const void* source, size_t count) {
+  CheckDestination(destination, room, count);
+  if (count > 0) NotNull(source, "the source");
+  return [=] {
+    if (count > 0) std::memmove(destination, source, count);
+  };
+}
+
+}  // namespace
+
+void* GiveToProgram(std::shared_ptr<std::byte> memory) {
+  void* address = memory.get();
+  Handles<Allocation>::All().emplace(address, Allocation{std::move(memory)});
+  return address;
+}
+
+}  // namespace rt2::acl
+
+using namespace rt2::acl;
+
+aclError aclrtMallocHost(void** hostPtr, size_t size) {
+  return Locked([&] {
+    NotNull(hostPtr, "the pointer to fill");
+    RequireContext();
+    if (size == 0) throw Refusal(ACL_ERROR_INVALID_PARAM, "cannot allocate 0 bytes");
+    *hostPtr = GiveToProgram(rt2::SharedHostMemory(size));
+  });
+}
+
+aclError aclrtMalloc(void** devPtr, size_t size, aclrtMemMallocPolicy /*policy*/) {
+  return aclrtMallocHost(devPtr, size);
+}
+
+aclError aclrtFreeHost(void* hostPtr) {
+  return Locked([&] { Handles<Allocation>::Remove(NotNull(hostPtr, "the memory to free")); });
+}
+
+aclError aclrtFree(void* devPtr) { return aclrtFreeHost(devPtr); }
+
+aclError aclrtMemset(void* devPtr, size_t maxCount, int32_t value, size_t count) {
+  return Guarded([&] {
+    CheckDestination(devPtr, maxCount, count);
+    if (count > 0) std::memset(devPtr, value, count);
+  });
+}
+
+aclError aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
+                     aclrtMemcpyKind /*kind*/) {
+  return Guarded([&] { CheckedCopy(dst, destMax, src, count)(); });
+}
+
+aclError aclrtMemcpyAsync(void* dst, size_t destMax, const void* src, size_t count,
+                          aclrtMemcpyKind /*kind*/, aclrtStream stream) {
+  return Locked([&] { StreamOf(stream)->Enqueue(CheckedCopy(dst, destMax, src, count)); });
+}

@@ -1,0 +1,58 @@
+#include "runtime_rt2/acl/stream.h"
+
+#include <utility>
+
+namespace rt2::acl {
+namespace {
+
+std::exception_ptr FailureOf(const std::function<void()>& task) {
+  try {
+    task();
+    return nullptr;
+  } catch (...) {
+    return std::current_exception();
+  }
+}
+
+}  // namespace
+
+Stream::~Stream() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  if (thread_.joinable()) thread_.join();
+}
+
+void Stream::Enqueue(std::function<void()> task) {
+  const std::lock_guard lock(mutex_);
+  if (!thread_.joinable()) thread_ = std::thread(&Stream::Serve, this);
+  tasks_.push_back(std::move(task));
+  ++enqueued_;
+  changed_.notify_all();
+}
+
+std::exception_ptr Stream::Synchronize() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this, last = enqueued_] { return finished_ >= last; });
+  return std::exchange(failure_, nullptr);
+}
+
+void Stream::Serve() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [this] { return stopping_ || !tasks_.empty(); });
+    if (tasks_.empty()) return;
+    std::function<void()> task = std::move(tasks_.front());
+    tasks_.pop_front();
+    lock.unlock();
+    const std::exception_ptr failure = FailureOf(std::exchange(task, nullptr));
+    lock.lock();
+    if (!failure_) failure_ = failure;
+    ++finished_;
+    changed_.notify_all();
+  }
+}
+
+}  // namespace rt2::acl

@@ -1,0 +1,20 @@
+# The component "runtime" is all that running an OM needs. It can be moved after it is installed.
+include(CMakePackageConfigHelpers)
+
+set_target_properties(omrun PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+install(TARGETS omrun DESTINATION bin COMPONENT runtime)
+install(TARGETS rt2 ascendcl EXPORT omkit-targets DESTINATION lib COMPONENT runtime)
+
+install(DIRECTORY acl/include/acl DESTINATION include COMPONENT runtime)
+install(FILES model.h DESTINATION include/runtime_rt2 COMPONENT runtime)
+install(FILES base/data_type.h DESTINATION include/runtime_rt2/base COMPONENT runtime)
+
+install(EXPORT omkit-targets NAMESPACE omkit:: DESTINATION lib/cmake/omkit COMPONENT runtime)
+write_basic_package_version_file(omkit-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES install/omkit-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/omkit-config-version.cmake
+  DESTINATION lib/cmake/omkit COMPONENT runtime)
+
+foreach(library rt2 ascendcl)
+  configure_file(install/library.pc.in ${library}.pc @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${library}.pc DESTINATION lib/pkgconfig COMPONENT runtime)
+endforeach()
