@@ -24,7 +24,7 @@ function(omkit_add_python_module name folder)
     LIBRARY_OUTPUT_DIRECTORY ${OMKIT_PACKAGE_DIR})
 endfunction()
 
-omkit_add_python_module(_bridge bridge ge_compiler)
+omkit_add_python_module(_bridge bridge ge_compiler atc_command)
 omkit_add_python_module(_rt2 rt2 rt2)
 
 # Links, so that an edit to the package needs no build.
@@ -36,9 +36,9 @@ foreach(entry ${entries})
 endforeach()
 
 file(CONFIGURE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/pyatc CONTENT [[#!@Python_EXECUTABLE@
-from ge.pyatc import main
+from ge.pyatc import run_program
 
-main()
+run_program()
 ]] @ONLY)
 file(CHMOD ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/pyatc PERMISSIONS
   OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)

@@ -1,5 +1,6 @@
 #include "compiler/driver/compile.h"
 
+#include <algorithm>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -41,8 +42,10 @@ void PrintNotes(const CompileOptions& options) {
 
 std::vector<Plugin> FindPlugins(const CompileOptions& options) {
   std::vector<Plugin> plugins = DiscoverPlugins(Plugin::Kind::kOps, options.py_op_path);
-  const std::vector<Plugin> passes = DiscoverPlugins(Plugin::Kind::kPasses, options.py_pass_path);
-  plugins.insert(plugins.end(), passes.begin(), passes.end());
+  for (const Plugin& plugin : DiscoverPlugins(Plugin::Kind::kPasses, options.py_pass_path)) {
+    // A file that holds both ops and passes may be on both paths.
+    if (std::ranges::count(plugins, plugin.path, &Plugin::path) == 0) plugins.push_back(plugin);
+  }
   return plugins;
 }
 

@@ -1,4 +1,31 @@
 // ge._bridge, the native layer under the ge package.
-#include <pybind11/pybind11.h>
+#include "python/bridge/bindings.h"
+#include "python/bridge/convert.h"
+#include "runtime_rt2/base/error.h"
 
-PYBIND11_MODULE(_bridge, module) { module.doc() = "The native layer of the ge package."; }
+namespace ge::bridge {
+namespace {
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
+void TranslateError(std::exception_ptr failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const rt2::Error& error) {
+    if (error.code() == rt2::Code::kInvalidArgument) {
+      return py::set_error(PyExc_ValueError, ToStr(error.what()));
+    }
+    py::set_error(py::module_::import("ge.error").attr("GeError"), ToStr(error.what()));
+  }
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_bridge, module) {
+  py::register_local_exception_translator(&TranslateError);
+  BindValues(module);
+  BindGraph(module);
+  BindPasses(module);
+  BindCompile(module);
+}
+
+}  // namespace ge::bridge

@@ -1,0 +1,89 @@
+// Compiling and running. None of it holds the GIL while it works: plug-ins take it as they need it.
+#include <map>
+#include <vector>
+
+#include "atc/atc.h"
+#include "compiler/driver/compile.h"
+#include "compiler/ops/inference.h"
+#include "compiler/python/runtime_manager.h"
+#include "python/bridge/bindings.h"
+#include "python/bridge/convert.h"
+#include "python/bridge/graph_handle.h"
+#include "runtime_rt2/base/file.h"
+#include "runtime_rt2/model.h"
+
+namespace ge::bridge {
+namespace {
+
+// Later maps override earlier ones, under whichever name they give an option.
+using OptionMaps = std::vector<std::map<std::string, std::string>>;
+
+struct OmFile {
+  std::vector<std::byte> bytes;
+};
+
+CompileOptions ParseOptions(const OptionMaps& maps) {
+  CompileOptions options;
+  for (const auto& values : maps) SetOptions(options, values);
+  return options;
+}
+
+OmFile Compile(const GraphHandle& handle, const OptionMaps& maps) {
+  const CompileOptions options = ParseOptions(maps);
+  const std::unique_ptr<Graph> graph = handle.graph().Clone();  // Other threads may edit theirs.
+  const py::gil_scoped_release release;
+  return {CompileToBytes(graph.get(), options)};
+}
+
+void Save(const OmFile& om, const std::string& path) {
+  rt2::AtomicFile file(path);
+  file.Write(om.bytes);
+  file.Commit();
+}
+
+class Runner {
+ public:
+  // This process has just compiled the file, so any code in it is the caller's own.
+  explicit Runner(const OmFile& om)
+      : model_(rt2::Model::FromMemory(
+            om.bytes, {.allow_embedded_code = true, .allow_python_runtime = true})) {}
+
+  std::vector<Tensor> Run(std::vector<Tensor> inputs) const {
+    const py::gil_scoped_release release;
+    std::vector<rt2::TensorView> views;
+    for (Tensor& input : inputs) {
+      input = input.Aligned();
+      views.push_back({input.dtype(), input.shape(), input.bytes().data()});
+    }
+    std::vector<Tensor> outputs;
+    for (const rt2::Tensor& output : model_.Run(views)) {
+      outputs.emplace_back(output.dtype, output.dims,
+                           std::span(output.data.get(), output.byte_size), output.data);
+    }
+    return outputs;
+  }
+
+ private:
+  rt2::Model model_;
+};
+
+void Infer(const GraphHandle& handle) {
+  if (PassContext* context = handle.context()) return context->rewriter().RefreshTypes();
+  InferGraph(handle.graph());
+}
+
+}  // namespace
+
+void BindCompile(py::module_& module) {
+  py::class_<OmFile>(module, "OmFile")
+      .def(py::init(&Compile))
+      .def("size", [](const OmFile& om) { return om.bytes.size(); })
+      .def("save", &Save);
+  py::class_<Runner>(module, "Runner").def(py::init<const OmFile&>()).def("run", &Runner::Run);
+  module.def("check_options", [](const OptionMaps& maps) { ParseOptions(maps); })
+      .def("infer", &Infer)
+      .def("vouch_for_interpreter", &GePythonRuntimeManager::VouchForInterpreter)
+      .def("atc_main", &atc::Main, py::call_guard<py::gil_scoped_release>());
+}
+
+}  // namespace ge::bridge

@@ -1,0 +1,30 @@
+// Between the compiler's values and those of the ge package. All of it needs the GIL.
+#pragma once
+
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "compiler/ir/graph.h"
+
+namespace ge::bridge {
+
+namespace py = pybind11;
+
+// A model's names need not be valid UTF-8.
+py::str ToStr(std::string_view text);
+
+DataType DataTypeFromNumber(int number);  // Raises ValueError for one that omkit does not have.
+
+py::object AttrToPython(const Attr& attr);
+Attr AttrFromPython(py::handle value);  // Raises TypeError.
+
+std::unique_ptr<Graph> CloneGraph(py::handle graph);  // Of a ge.graph.Graph.
+
+// The exception and the user's part of its traceback.
+std::string DescribeFailure(const py::error_already_set& failure);
+
+}  // namespace ge::bridge

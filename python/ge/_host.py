@@ -1,0 +1,88 @@
+"""What the compiler's live plug-in host calls. Arguments and results are bytes.
+
+The empty path stands for the running program, which has nothing to import or unload.
+"""
+
+import os
+import sys
+import threading
+from collections import Counter
+from types import ModuleType
+
+from ge import _bridge, _plugins
+
+# Compiles on several threads share a plug-in, which stays until the last of them ends.
+_users: Counter[str] = Counter()
+_lock = threading.RLock()
+
+
+def _registries() -> list[ModuleType]:
+    """Those that somebody has imported; the others can hold nothing."""
+    names = ("ge.passes._registry", "ge._op_host")
+    return [sys.modules[name] for name in names if name in sys.modules]
+
+
+def _op_registrations(path: str) -> bytes:
+    ops = sys.modules.get("ge._op_host")
+    return ops.registrations(path) if ops else b""
+
+
+def _pass_registrations(path: str) -> list[bytes]:
+    passes = sys.modules.get("ge.passes._registry")
+    return passes.registrations(path) if passes else []
+
+
+def _discard(path: str) -> None:
+    if path:
+        for registry in _registries():
+            registry.unload(path)
+        _plugins.forget(path)
+    if not +_users:
+        _plugins.forget_helpers()
+
+
+def executable() -> bytes:
+    return os.fsencode(sys.executable)
+
+
+def program_has(kind: bytes) -> list[bytes]:
+    """Holds an item if the program has registered any "ops" or "passes"."""
+    found = _op_registrations("") if kind == b"ops" else _pass_registrations("")
+    return [kind] if found else []
+
+
+def load(plugin: bytes) -> list[bytes]:
+    path = os.fsdecode(plugin)
+    with _lock:
+        first_user = not _users[path]
+        try:
+            if path and first_user:
+                _plugins.import_plugin(path)
+            reply = [_op_registrations(path), *_pass_registrations(path)]
+        except BaseException:
+            if first_user:
+                _discard(path)
+            raise
+        _users[path] += 1
+        return reply
+
+
+def unload(plugin: bytes) -> None:
+    path = os.fsdecode(plugin)
+    with _lock:
+        _users[path] -= 1
+        if not _users[path]:
+            _discard(path)
+
+
+def run_pass(graph: _bridge.Graph, name: bytes) -> None:
+    from ge.passes import _registry, _running
+
+    entry = _registry.find(name.decode())
+    _running.run(entry.pass_class(), graph, entry.op_types)
+
+
+def query(plugin: bytes, request: bytes) -> bytes:
+    from ge import _op_host
+
+    return _op_host.query(os.fsdecode(plugin), request)

@@ -1,0 +1,254 @@
+"""Builds a graph: its inputs, constants and outputs. Op functions add the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from enum import Enum
+from typing import Any
+
+from ge import _bridge
+from ge._arguments import expect, expect_index
+from ge.error import GeError
+from ge.es._scope import applying
+from ge.es.tensor_holder import TensorHolder, call
+from ge.graph import DataType, Format, Graph, Node, Tensor, TensorDesc, _elements
+
+__all__ = ["GraphBuilder", "InputType", "TensorHolder", "attr_scope", "control_dependency_scope"]
+
+
+class InputType(Enum):
+    """Each makes a Data node here."""
+
+    DATA = "Data"
+    REF_DATA = "RefData"
+    AIPP_DATA = "AippData"
+    ANY_DATA = "AnyData"
+
+
+class GraphBuilder:
+    def __init__(self, name: str | None = None) -> None:
+        self._handle = _bridge.Graph("graph" if name is None else expect(name, str, "name"))
+        self._input_indexes: set[int] = set()
+        self._outputs: dict[int, TensorHolder] = {}
+        self._spent = False
+
+    @property
+    def name(self) -> str:
+        return self._graph().name()
+
+    def create_input(
+        self,
+        index: int,
+        *,
+        name: str | None = None,
+        type_str: InputType = InputType.DATA,
+        data_type: DataType = DataType.DT_FLOAT,
+        format: Format = Format.FORMAT_ND,
+        shape: Iterable[int] | None = None,
+    ) -> TensorHolder:
+        InputType(type_str)
+        desc = TensorDesc(shape, format, data_type)
+        graph = self._open_graph()
+        if expect_index(index, "index") in self._input_indexes:
+            raise ValueError(f"graph '{self.name}' already has an input {index}")
+        node = graph.add_input(
+            index, f"input_{index}" if name is None else expect(name, str, "name")
+        )
+        self._input_indexes.add(index)
+        Node(graph, node).update_output_desc(0, desc)
+        return TensorHolder(self, (node, 0))
+
+    def create_inputs(self, num: int, start_index: int = 0) -> list[TensorHolder]:
+        return [self.create_input(start_index + i) for i in range(expect_index(num, "num"))]
+
+    def create_variable(self, index: int, name: str) -> TensorHolder:
+        raise GeError(
+            f"variable '{name}': a model keeps no state between runs; use create_const for a "
+            "weight, or create_input and an output for state",
+            "create_variable",
+        )
+
+    def create_const(self, value: object) -> TensorHolder:
+        """From a Tensor or a NumPy array, whose type it keeps, or from numbers."""
+        return call("Const", (), {"value": _as_tensor(value)}, self)
+
+    def create_const_float(self, value: object, shape: Iterable[int] | None = None) -> TensorHolder:
+        return self._typed_const(value, DataType.DT_FLOAT, shape)
+
+    def create_const_int32(self, value: object, shape: Iterable[int] | None = None) -> TensorHolder:
+        return self._typed_const(value, DataType.DT_INT32, shape)
+
+    def create_const_int64(self, value: object, shape: Iterable[int] | None = None) -> TensorHolder:
+        return self._typed_const(value, DataType.DT_INT64, shape)
+
+    def create_const_uint32(
+        self, value: object, shape: Iterable[int] | None = None
+    ) -> TensorHolder:
+        return self._typed_const(value, DataType.DT_UINT32, shape)
+
+    def create_const_uint64(
+        self, value: object, shape: Iterable[int] | None = None
+    ) -> TensorHolder:
+        return self._typed_const(value, DataType.DT_UINT64, shape)
+
+    def create_scalar_float(self, value: float) -> TensorHolder:
+        return self.create_const_float(value, [])
+
+    def create_scalar_int32(self, value: int) -> TensorHolder:
+        return self.create_const_int32(value, [])
+
+    def create_scalar_int64(self, value: int) -> TensorHolder:
+        return self.create_const_int64(value, [])
+
+    def create_scalar_uint32(self, value: int) -> TensorHolder:
+        return self.create_const_uint32(value, [])
+
+    def create_scalar_uint64(self, value: int) -> TensorHolder:
+        return self.create_const_uint64(value, [])
+
+    def create_vector_int64(self, value: Sequence[int]) -> TensorHolder:
+        return self.create_const_int64(value, [len(value)])
+
+    def set_graph_attr_int64(self, attr_name: str, value: int) -> None:
+        Graph._wrap(self._open_graph()).set_attr(attr_name, expect(value, int, "value"))
+
+    def set_graph_attr_string(self, attr_name: str, value: str) -> None:
+        Graph._wrap(self._open_graph()).set_attr(attr_name, expect(value, str, "value"))
+
+    def set_graph_attr_bool(self, attr_name: str, value: bool) -> None:
+        Graph._wrap(self._open_graph()).set_attr(attr_name, expect(value, bool, "value"))
+
+    def set_node_attr_int64(self, tensor: TensorHolder, attr_name: str, value: int) -> None:
+        self._producer(tensor).set_attr(attr_name, expect(value, int, "value"))
+
+    def set_node_attr_string(self, tensor: TensorHolder, attr_name: str, value: str) -> None:
+        self._producer(tensor).set_attr(attr_name, expect(value, str, "value"))
+
+    def set_node_attr_bool(self, tensor: TensorHolder, attr_name: str, value: bool) -> None:
+        self._producer(tensor).set_attr(attr_name, expect(value, bool, "value"))
+
+    def set_tensor_attr_int64(self, tensor: TensorHolder, attr_name: str, value: int) -> None:
+        self._set_tensor_attr(tensor, attr_name, expect(value, int, "value"))
+
+    def set_tensor_attr_string(self, tensor: TensorHolder, attr_name: str, value: str) -> None:
+        self._set_tensor_attr(tensor, attr_name, expect(value, str, "value"))
+
+    def set_tensor_attr_bool(self, tensor: TensorHolder, attr_name: str, value: bool) -> None:
+        self._set_tensor_attr(tensor, attr_name, expect(value, bool, "value"))
+
+    def add_control_dependency(
+        self, dst_tensor: TensorHolder, src_tensors: Iterable[TensorHolder]
+    ) -> None:
+        after = self._producer(dst_tensor)
+        for tensor in src_tensors:
+            self._graph().set_control_edge(self._producer(tensor)._id, after._id, True)
+
+    def set_graph_output(self, tensor: TensorHolder, output_index: int) -> None:
+        self._producer(tensor)
+        self._outputs[expect_index(output_index, "output_index")] = tensor
+
+    def build_and_reset(self, outputs: Iterable[TensorHolder] | None = None) -> Graph:
+        """Spends the builder. Its holders can still be captured by a pattern."""
+        graph = self._open_graph()
+        for index, tensor in enumerate(
+            [outputs] if isinstance(outputs, TensorHolder) else outputs or ()
+        ):
+            self.set_graph_output(tensor, index)
+        indexes = sorted(self._outputs)
+        if indexes != list(range(len(indexes))):
+            raise GeError(
+                f"the outputs of graph '{self.name}' must count from 0, but are {indexes}"
+            )
+        if indexes:
+            graph.set_outputs([self._outputs[index]._port for index in indexes])
+        self._outputs.clear()
+        self._spent = True
+        return Graph._wrap(graph)
+
+    def _graph(self) -> _bridge.Graph:
+        return self._handle
+
+    def _open_graph(self) -> _bridge.Graph:
+        graph = self._graph()
+        if self._spent:
+            raise GeError(f"graph '{self.name}' has been built, so its builder is spent")
+        return graph
+
+    def _add_node(
+        self,
+        op_type: str,
+        inputs: list[tuple[int, int] | None],
+        attrs: dict[str, Any],
+        output_count: int | None,
+        subgraphs: Sequence[Graph],
+    ) -> int:
+        handles = [expect(graph, Graph, f"a subgraph of {op_type}")._handle for graph in subgraphs]
+        return self._open_graph().add_node(op_type, inputs, attrs, output_count, handles, "")
+
+    def _add_literal(self, value: Any) -> tuple[int, int]:
+        """A Const for what was written in an input's place. Bare numbers suit their reader."""
+        if _elements.is_array(value) and not hasattr(value, "__len__"):
+            value = value.item()  # A NumPy scalar, such as np.sqrt returns.
+        attrs: dict[str, Any] = {"value": _as_tensor(value)}
+        if not isinstance(value, Tensor) and not _elements.is_array(value):
+            attrs[_bridge.UNTYPED_CONST] = True
+        return self._open_graph().add_node("Const", (), attrs, None, (), ""), 0
+
+    def _typed_const(
+        self, value: object, data_type: DataType, shape: Iterable[int] | None
+    ) -> TensorHolder:
+        if shape is None and not _elements.is_array(value):
+            shape = _elements.flatten(value)[1]
+        return self.create_const(Tensor(value, None, data_type, shape=shape))
+
+    def _producer(self, tensor: TensorHolder) -> Node:
+        self._open_graph()
+        if expect(tensor, TensorHolder, "a tensor")._builder is not self:
+            raise ValueError(f"'{tensor.name}' comes from another builder")
+        return tensor._get_node_snapshot()
+
+    def _set_tensor_attr(self, tensor: TensorHolder, attr_name: str, value: object) -> None:
+        self._producer(tensor).set_output_attr(attr_name, tensor._port[1], value)
+
+
+def _as_tensor(value: object) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if _elements.is_array(value):
+        return Tensor(value)
+    numbers, shape = _elements.flatten(value)
+    data_type = DataType.DT_BOOL if numbers else DataType.DT_INT64
+    for number in numbers:
+        if not hasattr(number, "__float__"):
+            raise TypeError(
+                f"expected a TensorHolder, a Tensor or numbers, not {type(number).__name__}"
+            )
+        if not hasattr(number, "__index__"):
+            data_type = DataType.DT_FLOAT
+        elif data_type is DataType.DT_BOOL and not isinstance(number, bool):
+            data_type = DataType.DT_INT64
+    return Tensor._wrap(_elements.from_numbers(numbers, data_type, shape))
+
+
+def attr_scope(attrs: Mapping[str, object]) -> AbstractContextManager[None]:
+    """Gives these attributes to each op and constant that is created in the block."""
+    fixed = dict(attrs)
+
+    def set_attrs(node: Node) -> None:
+        for key, value in fixed.items():
+            node.set_attr(key, value)
+
+    return applying(set_attrs)
+
+
+def control_dependency_scope(tensors: Iterable[TensorHolder]) -> AbstractContextManager[None]:
+    """Makes each op that is created in the block run after the producers of these tensors."""
+    earlier = [expect(tensor, TensorHolder, "a tensor")._get_node_snapshot() for tensor in tensors]
+
+    def add_edges(node: Node) -> None:
+        for before in earlier:
+            if node.type != "Const" and before._is_in(node._graph):
+                node._graph.set_control_edge(before._id, node._id, True)
+
+    return applying(add_edges)

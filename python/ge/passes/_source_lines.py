@@ -1,0 +1,40 @@
+"""Marks each node of a pattern with the line that made it, which --explain shows."""
+
+import contextlib
+import os
+import sys
+import tokenize
+from types import FrameType
+
+from ge import _bridge
+from ge._frames import OUR_FILES
+from ge.es._scope import applying
+from ge.graph import Node
+
+
+def _read_lines(file: str) -> list[str]:
+    """Not through linecache, which would make the pass depend on the file's time."""
+    if file.startswith("<"):
+        return []
+    try:
+        with tokenize.open(file) as source:
+            return source.readlines()
+    except OSError:
+        return []
+
+
+def marking() -> contextlib.AbstractContextManager[None]:
+    files: dict[str, list[str]] = {}
+
+    def mark(node: Node) -> None:
+        frame: FrameType = sys._getframe()
+        while frame.f_code.co_filename.startswith(OUR_FILES) and frame.f_back is not None:
+            frame = frame.f_back
+        file, number = frame.f_code.co_filename, frame.f_lineno
+        if file not in files:
+            files[file] = _read_lines(file)
+        text = "".join(files[file][number - 1 : number]).strip()
+        place = f"{os.path.basename(file)}:{number}"
+        node.set_attr(_bridge.PATTERN_SOURCE, f"{place}: {text}" if text else place)
+
+    return applying(mark)
