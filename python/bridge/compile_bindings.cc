@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "atc/atc.h"
+#include "compiler/caching/tracker.h"
 #include "compiler/driver/compile.h"
 #include "compiler/ops/inference.h"
 #include "compiler/python/runtime_manager.h"
@@ -83,6 +84,7 @@ void BindCompile(py::module_& module) {
   module.def("check_options", [](const OptionMaps& maps) { ParseOptions(maps); })
       .def("infer", &Infer)
       .def("vouch_for_interpreter", &GePythonRuntimeManager::VouchForInterpreter)
+      .def("before_sharing_module", &Tracker::AnnounceSharing)
       .def("atc_main", &atc::Main, py::call_guard<py::gil_scoped_release>());
 }
 

@@ -4,7 +4,6 @@ import hashlib
 import os
 import posixpath
 import stat
-import sys
 from collections.abc import Iterator
 from os import listdir as _listdir
 from os import readlink as _readlink
@@ -14,7 +13,13 @@ from typing import Any
 
 from ge._tracking import ledger, patching
 from ge._tracking.ledger import ABSENT
-from ge._tracking.origins import Origin, origin_of, origin_of_frame, standard_module_of
+from ge._tracking.origins import (
+    Origin,
+    caller_frame,
+    origin_of,
+    origin_of_frame,
+    standard_module_of,
+)
 from ge._tracking.patching import Function
 from ge._tracking.places import CWD
 
@@ -131,7 +136,7 @@ def on_open(target: Any, _mode: str | None, flags: int) -> None:
 
 
 def on_listing(target: Any) -> None:
-    if _is_watched(sys._getframe(2)):
+    if _is_watched(caller_frame(2)):
         read_listing(_path_of("." if target is None else target))
 
 
@@ -157,7 +162,7 @@ class _Status:
         value = getattr(self._result, name)
         # From these the standard library takes only the type, and the size of a buffer.
         is_routine = name in ("st_mode", "st_blksize")
-        if not is_routine or origin_of_frame(sys._getframe(1)) is not Origin.STANDARD:
+        if not is_routine or origin_of_frame(caller_frame()) is not Origin.STANDARD:
             self._use(name)
         return value
 
@@ -182,7 +187,7 @@ class _Status:
 def _watch_status(follows: bool) -> patching.Wrap:
     def wrap(original: Function) -> Function:
         def watcher(path: Any, **options: Any) -> Any:
-            if not _is_watched(sys._getframe(1)):
+            if not _is_watched(caller_frame()):
                 return original(path, **options)
             name = _path_of(path, options.get("dir_fd"))
             follow = options.get("follow_symlinks", follows)
@@ -319,7 +324,7 @@ def _watch_realpath(original: Function) -> Function:
 
 def _watch_getcwd(original: Function) -> Function:
     def watcher() -> Any:
-        caller = sys._getframe(1)
+        caller = caller_frame()
         if _is_watched(caller):
             ledger.learn_working_folder()
             if not _only_makes_absolute(caller):

@@ -13,7 +13,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from ge._tracking import files, ledger, patching, source
-from ge._tracking.origins import LIBRARIES, Origin, origin_of, origin_of_frame
+from ge._tracking.origins import LIBRARIES, Origin, caller_frame, origin_of, origin_of_frame
 from ge._tracking.patching import Function
 
 # Plug-ins that share a name may share state, and are cached as one group. This one is shared
@@ -192,7 +192,7 @@ def _watch_import_statement(original: Function) -> Function:
         if (
             level == 0
             and ledger.watching_plugin()
-            and origin_of_frame(sys._getframe(1)) is not Origin.OWN
+            and origin_of_frame(caller_frame()) is not Origin.OWN
         ):
             _use_module(name)
         return original(name, globals, locals, fromlist, level)

@@ -2,6 +2,7 @@
 
 import enum
 import os
+import sys
 from types import FrameType
 
 # Their imports probe the clock and the host but keep nothing of it that shapes a result, their
@@ -40,6 +41,14 @@ def origin_of(path: str) -> Origin:
     if is_within(path, _STANDARD_FOLDER) or path.startswith("<frozen "):
         return Origin.STANDARD
     return Origin.USER
+
+
+def caller_frame(depth: int = 1) -> FrameType:
+    """Who called the function that asks. If native code did, the outermost frame, which is ours."""
+    frame = sys._getframe(1)
+    for _ in range(depth):
+        frame = frame.f_back or frame
+    return frame
 
 
 def origin_of_frame(frame: FrameType) -> Origin:

@@ -7,7 +7,7 @@ from types import FrameType, ModuleType
 from typing import Any
 
 from ge._tracking import ledger, patching
-from ge._tracking.origins import Origin, origin_of_frame, standard_module_of
+from ge._tracking.origins import Origin, caller_frame, origin_of_frame, standard_module_of
 from ge._tracking.patching import Function
 
 CHANCE = "it used unseeded randomness"
@@ -60,7 +60,7 @@ def _flag(module: ModuleType, name: str, deed: str, *, most_arguments: int = sys
             if (
                 ledger.watching_plugin()
                 and sum(argument is not None for argument in arguments) <= most_arguments
-                and not _is_excused(sys._getframe(1))
+                and not _is_excused(caller_frame())
             ):
                 ledger.untracked(reason)
             return original(*arguments, **options)
