@@ -11,6 +11,14 @@
 // Left rolled, a loop over an array of vectors would keep them on the stack.
 #define RT2_UNROLL _Pragma("GCC unroll 16")
 
+// A long chain of dependent instructions fills the CPU's scheduler before it sees the next chain.
+// With this GCC interleaves the chains of a function, as Clang does by itself.
+#ifdef __clang__
+#define RT2_INTERLEAVED
+#else
+#define RT2_INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace rt2::RT2_TARGET {
 

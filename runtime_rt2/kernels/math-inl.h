@@ -69,6 +69,13 @@ HWY_INLINE V PowerOfTwo(D d, V biased) {
   return hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<D>(), biased)));
 }
 
+// 2^fraction on [-1/2, 1/2].
+template <class D, class V>
+HWY_INLINE V Exp2OfFraction(D d, V fraction) {
+  return Polynomial(d, fraction, 1.0F, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F,
+                    0.00132647261F);
+}
+
 // Splits x into n ln 2 + r, sets `biased` to n + kBiasedRounder, and returns exp(r) - 1.
 template <class D, class V>
 HWY_INLINE V ReducedExpm1(D d, V x, V& biased) {
@@ -224,8 +231,7 @@ HWY_INLINE V Gelu(D d, V x) {
                              0.00782349985F, -6.8934029e-4F, 2.3861503e-5F);
   const V biased = hn::Add(power, hn::Set(d, math::kBiasedRounder));
   const V fraction = hn::Sub(power, hn::Sub(biased, hn::Set(d, math::kBiasedRounder)));
-  const V mantissa = Polynomial(d, fraction, 1.0F, 0.693147004F, 0.240222424F, 0.0555073358F,
-                                0.00967151299F, 0.00132647261F);
+  const V mantissa = math::Exp2OfFraction(d, fraction);
   const V tail = hn::IfThenElseZero(hn::Lt(a, hn::Set(d, 6.0F)),
                                     hn::Mul(mantissa, math::PowerOfTwo(d, biased)));
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, hn::Sub(hn::Set(d, 1.0F), tail)));
