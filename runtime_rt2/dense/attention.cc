@@ -74,7 +74,7 @@ class Attention final : public Kernel {
     });
   }
 
-  std::string_view name() const override { return "attention"; }
+  std::string_view name() const override { return "Attention"; }
 
   double flops() const override {
     return 2.0 * y_.dims[0] * y_.dims[1] * y_.dims[2] * keys() * (key_size() + value_size());

@@ -63,7 +63,7 @@ class Conv final : public Kernel, private ProductOperands {
     product_.Run(*this, data);
   }
 
-  std::string_view name() const override { return winograd_ ? "conv_winograd" : "conv"; }
+  std::string_view name() const override { return winograd_ ? "WinogradConv" : "Conv"; }
   double flops() const override { return 2 * product_.shape().multiply_adds(); }
 
  private:

@@ -63,7 +63,7 @@ class DepthwiseConv final : public Kernel {
     });
   }
 
-  std::string_view name() const override { return expands_ ? "expand_depthwise" : "depthwise"; }
+  std::string_view name() const override { return expands_ ? "ExpandDepthwise" : "DepthwiseConv"; }
 
   double flops() const override {
     const double inputs = 1.0 * window_.images * window_.height().inputs * window_.width().inputs;

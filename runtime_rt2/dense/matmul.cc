@@ -40,7 +40,7 @@ class MatMul final : public Kernel, private ProductOperands {
     product_.Run(*this, data);
   }
 
-  std::string_view name() const override { return "matmul"; }
+  std::string_view name() const override { return "MatMul"; }
   double flops() const override { return 2 * product_.shape().multiply_adds(); }
 
  private:
@@ -91,7 +91,7 @@ class PanelPacker final : public Kernel {
     });
   }
 
-  std::string_view name() const override { return "pack_panels"; }
+  std::string_view name() const override { return "PackPanels"; }
 
  private:
   Operand x_;

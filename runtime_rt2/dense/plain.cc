@@ -79,7 +79,7 @@ class PlainMatMul final : public PlainKernel<PlainMatMul> {
     }
   }
 
-  std::string_view name() const override { return "plain_matmul"; }
+  std::string_view name() const override { return "PlainMatMul"; }
 
  private:
   Operand a_;
@@ -117,7 +117,7 @@ class PlainConv final : public PlainKernel<PlainConv> {
     }
   }
 
-  std::string_view name() const override { return "plain_conv"; }
+  std::string_view name() const override { return "PlainConv"; }
 
  private:
   Window window_;

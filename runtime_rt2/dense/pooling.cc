@@ -71,7 +71,7 @@ class Pool final : public Kernel {
                              });
   }
 
-  std::string_view name() const override { return average_ ? "average_pool" : "max_pool"; }
+  std::string_view name() const override { return average_ ? "AveragePool" : "MaxPool"; }
 
  private:
   template <class T>

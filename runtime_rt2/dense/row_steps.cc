@@ -57,7 +57,7 @@ class Softmax final : public RowStep {
     RunRows(data, [&](const float* x, float* y) { softmax({.x = x, .y = y, .size = columns()}); });
   }
 
-  std::string_view name() const override { return "softmax"; }
+  std::string_view name() const override { return "Softmax"; }
 };
 
 class Normalize final : public RowStep {
@@ -78,7 +78,7 @@ class Normalize final : public RowStep {
     RunRows(data, [&](const float* x, float* y) { normalize(how, x, columns(), y); });
   }
 
-  std::string_view name() const override { return center_ ? "layer_norm" : "rms_norm"; }
+  std::string_view name() const override { return center_ ? "LayerNorm" : "RmsNorm"; }
 
  private:
   float epsilon_;
@@ -116,7 +116,7 @@ class Rotary final : public Kernel {
     });
   }
 
-  std::string_view name() const override { return "rotary"; }
+  std::string_view name() const override { return "Rotary"; }
 
  private:
   std::array<Operand, 4> operands_;

@@ -44,7 +44,7 @@ def run_after_product(check, body):
     ],
 )
 def test_epilogue_joins_the_product(check, body):
-    assert run_after_product(check, body) == ["matmul"]
+    assert run_after_product(check, body) == ["MatMul"]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_siblings_become_one_product(check):
         y = Concat<axis=1>(v, q, k)
     }"""
     weights = {"wq": random(9, 20), "wk": random(9, 7), "wv": random(20, 9), "bias": random(20)}
-    assert check(text, weights, {"x": random(5, 9)}).count("matmul") == 1
+    assert check(text, weights, {"x": random(5, 9)}).count("MatMul") == 1
 
 
 @pytest.mark.parametrize(
@@ -76,10 +76,10 @@ def test_siblings_become_one_product(check):
     [
         (
             "m = ReduceMean(x, last) c = Sub(x, m) {variance} r = Sqrt(e) n = Div(c, r)",
-            "layer_norm",
+            "LayerNorm",
         ),
-        ("c = Identity(x) {variance} r = Sqrt(e) i = Reciprocal(r) n = Mul(c, i)", "rms_norm"),
-        ("c = Identity(x) {variance} i = Pow(e, minus_half) n = Mul(i, c)", "rms_norm"),
+        ("c = Identity(x) {variance} r = Sqrt(e) i = Reciprocal(r) n = Mul(c, i)", "RmsNorm"),
+        ("c = Identity(x) {variance} i = Pow(e, minus_half) n = Mul(i, c)", "RmsNorm"),
     ],
 )
 def test_spelled_out_norm(check, body, kernel):
@@ -120,12 +120,12 @@ def run_attention(check, body, queries=53, keys=27):
 )
 def test_attention(check, body):
     kernels = run_attention(check, body)
-    assert "attention" in kernels
-    assert not {"matmul", "softmax", "copy"} & set(kernels)
+    assert "Attention" in kernels
+    assert not {"MatMul", "Softmax", "Copy"} & set(kernels)
 
 
 def test_attention_for_one_query(check):
-    assert "attention" in run_attention(
+    assert "Attention" in run_attention(
         check, "s = MatMul(q, kt) t = Add(s, bias) p = Softmax(t)", queries=1
     )
 
@@ -140,7 +140,7 @@ def test_attention_for_one_query(check):
     ],
 )
 def test_attention_look_alike(check, body):
-    assert "attention" not in run_attention(check, body)
+    assert "Attention" not in run_attention(check, body)
 
 
 def test_rotary_embedding_and_grouped_queries(check):
@@ -160,6 +160,6 @@ def test_rotary_embedding_and_grouped_queries(check):
     feeds = {"q": random(1, 6, 7, 20), "k": random(1, 2, 7, 20), "v": random(1, 2, 7, 20, seed=1)}
     angles = random(7, 20)
     assert check(text, {}, feeds | {"cos": np.cos(angles), "sin": np.sin(angles)}) == [
-        "rotary",
-        "attention",
+        "Rotary",
+        "Attention",
     ]

@@ -30,7 +30,7 @@ def test_products_with_bias_residual_and_relu(check, constant):
     inputs = ", ".join(f"float{list(x.shape)} {name}" for name, x in feeds.items())
     outputs = ", ".join(f"y{i}" for i in range(len(SIZES)))
     kernels = check(f"({inputs}) => ({outputs}) {{ {' '.join(body)} }}", weights, feeds, expected)
-    assert set(kernels) == {"matmul"}
+    assert set(kernels) == {"MatMul"}
 
 
 def test_batches_broadcast_and_operands_may_be_transposed(check):
@@ -41,7 +41,7 @@ def test_batches_broadcast_and_operands_may_be_transposed(check):
         z = Gemm<transA=1, transB=1>(c, w)
     }"""
     feeds = {"a": random(2, 1, 21, 9), "b": random(3, 35, 21), "c": random(9, 21)}
-    assert check(text, {"w": random(19, 9)}, feeds) == ["matmul", "matmul"]
+    assert check(text, {"w": random(19, 9)}, feeds) == ["MatMul", "MatMul"]
 
 
 @pytest.mark.parametrize(

@@ -53,24 +53,24 @@ SAME = Window((3, 3), pads=(1, 1))
 
 # The input's shape, the outputs, the groups, the window, and the kernel that should take it.
 CONVOLUTIONS = [
-    ((2, 5, 40), 7, 1, Window((4,), stride=3, pads=(2, 1)), "conv"),
-    ((1, 1, 300), 20, 1, Window((10,), stride=5), "conv"),
-    ((1, 3, 33, 29), 35, 1, Window((7, 7), stride=2, pads=(3, 3)), "conv"),
-    ((2, 70, 9, 11), 19, 1, SAME, "conv"),
-    ((1, 12, 8, 9), 18, 3, Window((2, 3), dilation=2, pads=(3, 0)), "conv"),
-    ((1, 4, 2, 1), 8, 4, Window((5, 5), pads=(6, 6)), "conv"),
-    ((2, 24, 17, 15), 40, 1, Window((1, 1)), "conv"),
-    ((1, 24, 9, 9), 16, 2, Window((1, 1), stride=2), "conv"),
-    ((2, 4, 5, 6, 7), 9, 1, Window((2, 3, 2), pads=(1, 0)), "conv"),
-    ((1, 5, 4, 4, 4), 5, 5, Window((3, 3, 3), pads=(1, 1)), "conv"),
-    ((1, 80, 7, 7), 112, 1, SAME, "conv_winograd"),
-    ((1, 144, 14, 13), 48, 1, SAME, "conv_winograd"),
-    ((3, 48, 30, 33), 80, 1, Window((3, 3), pads=(0, 2)), "conv_winograd"),
-    ((2, 37, 14, 14), 37, 37, SAME, "depthwise"),
-    ((1, 16, 90, 67), 16, 16, Window((5, 5), stride=2, pads=(2, 2)), "depthwise"),
-    ((1, 3, 3, 9), 3, 3, Window((3, 2), dilation=4, pads=(5, 4)), "depthwise"),
-    ((1, 20, 11, 11), 20, 20, Window((2, 2), stride=3), "depthwise"),
-    ((2, 18, 50), 18, 18, Window((7,), pads=(6, 0)), "depthwise"),
+    ((2, 5, 40), 7, 1, Window((4,), stride=3, pads=(2, 1)), "Conv"),
+    ((1, 1, 300), 20, 1, Window((10,), stride=5), "Conv"),
+    ((1, 3, 33, 29), 35, 1, Window((7, 7), stride=2, pads=(3, 3)), "Conv"),
+    ((2, 70, 9, 11), 19, 1, SAME, "Conv"),
+    ((1, 12, 8, 9), 18, 3, Window((2, 3), dilation=2, pads=(3, 0)), "Conv"),
+    ((1, 4, 2, 1), 8, 4, Window((5, 5), pads=(6, 6)), "Conv"),
+    ((2, 24, 17, 15), 40, 1, Window((1, 1)), "Conv"),
+    ((1, 24, 9, 9), 16, 2, Window((1, 1), stride=2), "Conv"),
+    ((2, 4, 5, 6, 7), 9, 1, Window((2, 3, 2), pads=(1, 0)), "Conv"),
+    ((1, 5, 4, 4, 4), 5, 5, Window((3, 3, 3), pads=(1, 1)), "Conv"),
+    ((1, 80, 7, 7), 112, 1, SAME, "WinogradConv"),
+    ((1, 144, 14, 13), 48, 1, SAME, "WinogradConv"),
+    ((3, 48, 30, 33), 80, 1, Window((3, 3), pads=(0, 2)), "WinogradConv"),
+    ((2, 37, 14, 14), 37, 37, SAME, "DepthwiseConv"),
+    ((1, 16, 90, 67), 16, 16, Window((5, 5), stride=2, pads=(2, 2)), "DepthwiseConv"),
+    ((1, 3, 3, 9), 3, 3, Window((3, 2), dilation=4, pads=(5, 4)), "DepthwiseConv"),
+    ((1, 20, 11, 11), 20, 20, Window((2, 2), stride=3), "DepthwiseConv"),
+    ((2, 18, 50), 18, 18, Window((7,), pads=(6, 0)), "DepthwiseConv"),
 ]
 
 
@@ -104,7 +104,7 @@ def test_winograd_keeps_an_extreme_value_to_the_windows_that_hold_it(check, spec
     with np.errstate(all="ignore"):
         expected = SAME.convolve(x, w).astype(np.float32)
     text = f"(float[1,64,12,12] x) => (y) {{ y = Conv<{SAME.attributes()}>(x, w) }}"
-    assert "conv_winograd" in check(text, {"w": w}, {"x": x}, [expected])
+    assert "WinogradConv" in check(text, {"w": w}, {"x": x}, [expected])
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def test_expansion_feeds_depthwise_without_a_step_between(check, size, window):
     expanded = Window((1, 1)).convolve(x, weights["wide"]) + per_channel(shift, 4)
     mixed = window.convolve(1 / (1 + np.exp(-expanded)), weights["w"], 44) + per_channel(shift, 4)
     kernels = check(text, weights, {"x": x}, [np.maximum(mixed, 0).astype(np.float32)])
-    assert [name for name in kernels if name != "copy"] == ["expand_depthwise"]
+    assert [name for name in kernels if name != "Copy"] == ["ExpandDepthwise"]
 
 
 def test_float64_convolution(check):

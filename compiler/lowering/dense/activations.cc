@@ -17,7 +17,7 @@ using rt2::ActivationKind;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr size_t kMostNodes = 16;
-constexpr size_t kMostUses = 4;
+constexpr size_t kMostUses = 6;
 
 using Polynomial = std::array<double, 4>;  // In x, lowest power first.
 constexpr Polynomial kZero = {};
