@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # ./build.sh               installs what is missing and builds; .venv/bin then holds the programs
 # ./build.sh demo          the same, then compiles and runs an example
+# ./build.sh dist          the same, then a wheel and a runtime-only tarball in dist/
 # ./build.sh test          the same, then the linters and every test
 # ./build.sh test ARGS...  the same, then only what pytest selects with ARGS
 set -euo pipefail
@@ -8,8 +9,8 @@ cd "$(dirname "$0")"
 
 task=${1:-build}
 case $task in
-  build | demo | test) shift $(($# > 0)) ;;
-  *) sed -n '2,5s/^# //p' "$0" >&2 && exit 2 ;;
+  build | demo | dist | test) shift $(($# > 0)) ;;
+  *) sed -n '2,6s/^# //p' "$0" >&2 && exit 2 ;;
 esac
 
 package_lists=(third_party/packages.txt)
@@ -68,6 +69,14 @@ build() {
   echo "$PWD/build/site" > "$site_packages/omkit.pth"
 }
 
+make_packages() {
+  .venv/bin/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
+  cmake --install build --component runtime --strip --prefix build/omkit-runtime > /dev/null
+  cp LICENSE build/omkit-runtime/
+  tar -C build -czf "dist/omkit-runtime-$(uname -m).tar.gz" omkit-runtime
+  ls dist/*
+}
+
 install_system_packages
 install_python_packages
 build
@@ -75,6 +84,7 @@ build
 case $task in
   build) echo "Built. Put $PWD/.venv/bin on PATH for atc, omrun, pyatc and a python with ge." ;;
   demo) .venv/bin/python docs/examples/demo/run.py ;;
+  dist) make_packages ;;
   test)
     if (($# > 0)); then exec .venv/bin/python -m pytest "$@"; fi
     .venv/bin/python tests/lint.py
