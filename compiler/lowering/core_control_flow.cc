@@ -1,5 +1,6 @@
 #include "compiler/lowering/core_control_flow.h"
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -54,7 +55,11 @@ std::vector<Value*> BuildIf(CoreBuilder& builder, const Node& node) {
 std::vector<Value*> BuildLoop(CoreBuilder& builder, const Node& node) {
   std::unique_ptr<Graph> body;
   SettleLoopBody(node, [&](std::span<const SubgraphInput> inputs) -> const Graph& {
-    body = BuildCoreGraph(node.subgraph(0), inputs, builder.context());
+    // If a rank has changed, SettleLoopBody is about to say so.
+    const auto is_typed = [](const SubgraphInput& input) { return input.type.known(); };
+    if (body == nullptr || std::ranges::all_of(inputs, is_typed)) {
+      body = BuildCoreGraph(node.subgraph(0), inputs, builder.context());
+    }
     return *body;
   });
   const Value& again = *body->outputs()[0];

@@ -20,6 +20,7 @@ struct WeightSpec {
   std::string layout;
   DataType dtype = DataType::kUndefined;
   Ints shape;
+  // May run on another thread.
   // Gets the sources' values (aligned; of undefined type for a null), and zeroed, aligned memory.
   // Without it, the weight is its one source as it is.
   std::function<void(std::span<const Tensor> sources, std::span<std::byte> packed)> pack;
@@ -46,7 +47,7 @@ class WeightSection {
   uint64_t Append(WeightSpec spec);
   uint64_t byte_count() const { return byte_count_; }
 
-  // In rising order of offset.
+  // In rising order of offset, a large weight in several pieces.
   void Write(const Writer& write) const;
 
  private:

@@ -6,8 +6,11 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <map>
+#include <mutex>
 #include <random>
 #include <system_error>
 #include <utility>
@@ -31,6 +34,19 @@ struct CloseOnExit {
   ~CloseOnExit() { close(descriptor); }
 };
 
+struct Mappings {
+  std::mutex mutex;
+  std::map<uintptr_t, uintptr_t> begin_by_end;
+};
+
+// Never destroyed: a static object of the host program may hold a mapped file.
+Mappings& LiveMappings() {
+  static Mappings& mappings = *new Mappings;
+  return mappings;
+}
+
+uintptr_t Address(const std::byte* byte) { return reinterpret_cast<uintptr_t>(byte); }
+
 }  // namespace
 
 MappedFile::MappedFile(const std::string& path) {
@@ -49,10 +65,25 @@ MappedFile::MappedFile(const std::string& path) {
   void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (address == MAP_FAILED) Fail("map", path, errno);
   bytes_ = {static_cast<const std::byte*>(address), size};
+  const std::scoped_lock lock(LiveMappings().mutex);
+  LiveMappings().begin_by_end[Address(bytes_.data()) + size] = Address(bytes_.data());
 }
 
 MappedFile::~MappedFile() {
-  if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+  if (bytes_.empty()) return;
+  const std::scoped_lock lock(LiveMappings().mutex);
+  LiveMappings().begin_by_end.erase(Address(bytes_.data()) + bytes_.size());
+  munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+}
+
+void MappedFile::Release(std::span<const std::byte> bytes) {
+  const uintptr_t begin = Address(bytes.data());
+  const uintptr_t end = begin + bytes.size();
+  const std::scoped_lock lock(LiveMappings().mutex);
+  const auto file = LiveMappings().begin_by_end.lower_bound(end);
+  if (file == LiveMappings().begin_by_end.end() || file->second > begin) return;
+  const uintptr_t page = begin - (begin % sysconf(_SC_PAGESIZE));
+  madvise(reinterpret_cast<void*>(page), end - page, MADV_DONTNEED);
 }
 
 AtomicFile::AtomicFile(std::string path, unsigned mode) : path_(std::move(path)) {

@@ -21,6 +21,10 @@ class MappedFile {
     return {reinterpret_cast<const char*>(bytes_.data()), bytes_.size()};
   }
 
+  // If `bytes` lie in a mapped file, their pages stop counting as this process's memory until they
+  // are read again. Any other memory is left alone.
+  static void Release(std::span<const std::byte> bytes);
+
  private:
   std::span<const std::byte> bytes_;
 };
