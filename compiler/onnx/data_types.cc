@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 #include <string_view>
+#include <utility>
 
 #include "runtime_rt2/base/text.h"
 
@@ -73,6 +75,20 @@ std::optional<NarrowType> FindNarrowType(int64_t number) {
   const ElementType type = Find(number);
   if (type.narrow_bits == 0) return std::nullopt;
   return NarrowType{type.narrow_bits, type.storage};
+}
+
+Tensor Widen(const Tensor& packed, NarrowType type, const std::vector<int64_t>& shape) {
+  const std::span<const std::byte> from = packed.bytes();
+  const size_t per_byte = 8 / type.bits;
+  std::vector<std::byte> bytes(ElementCount(shape));
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    // Moved to the top of the byte and back, so that a signed value extends its sign.
+    const std::byte top = from[i / per_byte] << (8 - (i % per_byte + 1) * type.bits);
+    const int value = type.storage == DataType::kInt8 ? int{static_cast<int8_t>(top)}
+                                                      : int{static_cast<uint8_t>(top)};
+    bytes[i] = static_cast<std::byte>(value >> (8 - type.bits));
+  }
+  return {type.storage, shape, std::move(bytes)};
 }
 
 }  // namespace onnx

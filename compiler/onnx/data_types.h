@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "compiler/ir/tensor.h"
 
@@ -23,6 +24,9 @@ struct NarrowType {
   DataType storage;
 };
 std::optional<NarrowType> FindNarrowType(int64_t number);
+
+// `packed` has bytes enough for `shape`, each filled from its low bits up.
+Tensor Widen(const Tensor& packed, NarrowType type, const std::vector<int64_t>& shape);
 
 }  // namespace onnx
 }  // namespace ge

@@ -43,20 +43,6 @@ bool IsInside(const fs::path& file, const fs::path& folder) {
   return !relative.empty() && *relative.begin() != "..";
 }
 
-Tensor Widen(const Tensor& packed, NarrowType type, const Ints& shape) {
-  const std::span<const std::byte> from = packed.bytes();
-  const size_t per_byte = 8 / type.bits;
-  std::vector<std::byte> bytes(ElementCount(shape));
-  for (size_t i = 0; i < bytes.size(); ++i) {
-    // Moved to the top of the byte and back, so that a signed value extends its sign.
-    const std::byte top = from[i / per_byte] << (8 - (i % per_byte + 1) * type.bits);
-    const int value = type.storage == DataType::kInt8 ? int{static_cast<int8_t>(top)}
-                                                      : int{static_cast<uint8_t>(top)};
-    bytes[i] = static_cast<std::byte>(value >> (8 - type.bits));
-  }
-  return {type.storage, shape, std::move(bytes)};
-}
-
 // `index` is a position in row-major order, or one coordinate for each axis.
 int64_t FlatPosition(std::span<const int64_t> index, const Ints& shape) {
   const Ints limits = index.size() == 1 ? Ints{ElementCount(shape)} : shape;

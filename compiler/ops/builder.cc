@@ -90,6 +90,15 @@ Value* Builder::Size(Expr value) { return ShapeValue({value}, {}); }
 Dims Builder::ReadInts(Value* value) {
   if (const Tensor* constant = value->constant()) return ToDims(constant->ToInts());
   if (std::optional<Dims> elements = value->elements()) return *std::move(elements);
+  if (value->producer().type() == "ConcatD" && value->rank() == 1) {
+    // Shapes are often joined from parts of which some are known.
+    Dims elements;
+    for (Value* part : value->producer().inputs()) {
+      const Dims more = part->dims()[0] == 0 ? Dims() : ReadInts(part);
+      elements.insert(elements.end(), more.begin(), more.end());
+    }
+    return elements;
+  }
   const Value* read = Op("ReadInts", {value});
   if (std::optional<Dims> elements = read->elements()) return *std::move(elements);
   Dims symbols;

@@ -30,6 +30,7 @@ class CpuDevice final : public Device {
     switch (step.op_type()) {
       case fb::Op::Elementwise: return rt2::MakeKernel(*step.op_as_Elementwise());
       case fb::Op::Copy: return rt2::MakeKernel(*step.op_as_Copy());
+      case fb::Op::RandomBits: return rt2::MakeKernel(*step.op_as_RandomBits());
       case fb::Op::Iota: return rt2::MakeKernel(*step.op_as_Iota());
       case fb::Op::Reduce: return rt2::MakeKernel(*step.op_as_Reduce());
       case fb::Op::Cumulate: return rt2::MakeKernel(*step.op_as_Cumulate());

@@ -15,6 +15,7 @@ struct Elementwise;
 std::unique_ptr<Kernel> MakeKernel(const fb::Elementwise& op);
 std::unique_ptr<Kernel> MakeKernel(const fb::Copy& op);
 std::unique_ptr<Kernel> MakeKernel(const fb::Iota& op);
+std::unique_ptr<Kernel> MakeKernel(const fb::RandomBits& op);
 std::unique_ptr<Kernel> MakeKernel(const fb::Reduce& op);
 std::unique_ptr<Kernel> MakeKernel(const fb::Cumulate& op);
 std::unique_ptr<Kernel> MakeKernel(const fb::Gather& op);

@@ -105,7 +105,12 @@ void LowerScatterNd(OpLowering& op) {
 
 void LowerIota(OpLowering& op) { op.AddStep(fb::CreateIota(op.tables()), {}, {op.Output(0)}); }
 
+void LowerRandomBits(OpLowering& op) {
+  op.AddStep(fb::CreateRandomBits(op.tables()), {}, {op.Output(0)});
+}
+
 const OpLowerings kLowerings({
+    {"RandomBits", LowerRandomBits},
     {"Iota", LowerIota},
     {"GatherV2", LowerGather},
     {"GatherElements", LowerGatherElements},

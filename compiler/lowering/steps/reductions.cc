@@ -34,7 +34,8 @@ void LowerReduce(OpLowering& op) {
   op.AddStep(fb::CreateReduce(op.tables(), kOp, mask, last_index), {x}, {y});
 }
 
-void LowerCumSum(OpLowering& op) {
+template <fb::ReduceOp kOp>
+void LowerCumulate(OpLowering& op) {
   const Node& node = op.node();
   View x = op.Input(0);
   View y = op.Output(0, x.Order());
@@ -49,7 +50,7 @@ void LowerCumSum(OpLowering& op) {
     x = x.Sliced(axis, 0, Max(size - 1, 0));
     y = y.Sliced(axis, 1, Max(size - 1, 0));
   }
-  op.AddStep(fb::CreateCumulate(op.tables(), fb::ReduceOp::Sum, axis), {x}, {y});
+  op.AddStep(fb::CreateCumulate(op.tables(), kOp, axis), {x}, {y});
 }
 
 const OpLowerings kLowerings({
@@ -60,7 +61,8 @@ const OpLowerings kLowerings({
     {"ReduceMin", LowerReduce<fb::ReduceOp::Min>},
     {"ArgMaxV2", LowerReduce<fb::ReduceOp::ArgMax>},
     {"ArgMinV2", LowerReduce<fb::ReduceOp::ArgMin>},
-    {"CumSum", LowerCumSum},
+    {"CumSum", LowerCumulate<fb::ReduceOp::Sum>},
+    {"CumProd", LowerCumulate<fb::ReduceOp::Prod>},
 });
 
 }  // namespace

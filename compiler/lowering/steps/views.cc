@@ -21,6 +21,13 @@ void LowerReshape(OpLowering& op) {
   }
 }
 
+void LowerBitCast(OpLowering& op) {
+  const View x = op.Input(0);
+  View y = op.Output(0, x.Order());
+  y.dtype = x.dtype;
+  op.Copy({x}, {y});
+}
+
 void LowerTranspose(OpLowering& op) {
   const View x = op.Input(0);
   op.SetOutput(0, x.Transposed(AxesIn(*op.node().input(1), x.rank())));
@@ -54,6 +61,7 @@ void LowerConcat(OpLowering& op) {
 const OpLowerings kLowerings({
     {"ReadInts", LowerReadInts},
     {"Reshape", LowerReshape},
+    {"BitCast", LowerBitCast},
     {"Transpose", LowerTranspose},
     {"BroadcastTo", LowerBroadcastTo},
     {"Window", LowerWindow},

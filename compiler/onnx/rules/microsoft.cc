@@ -1,9 +1,307 @@
-// The ops that ONNX Runtime optimisers and quantisers write.
+// The ops that the optimisers and quantisers of ONNX Runtime write. Most are fusions, which we take
+// apart, so that passes and our own fusions meet the usual ops.
+#include <string>
+#include <utility>
+
+#include "compiler/onnx/data_types.h"
 #include "compiler/onnx/rules/rule.h"
 
 namespace ge::onnx {
-namespace {}  // namespace
+namespace {
 
-std::vector<Rule> MicrosoftRules() { return {{"Gelu", "Gelu", nullptr, kMicrosoftDomain}}; }
+using rt2::Code;
+
+constexpr double kSkipNormEpsilon = 1e-12F;
+
+Value* Plus(NodeImport& n, Value* x, Value* addend) {
+  return addend == nullptr ? x : n.Helper("Add", {x, addend});
+}
+
+void ThenAdd(NodeImport& n, Value* addend) { n.SetResult(0, {Plus(n, n.result(0), addend)}); }
+
+void RequireAbsent(const NodeImport& n, size_t port, std::string_view name) {
+  if (n.optional(port) != nullptr)
+    n.Fail(Code::kUnsupported, "its input {} is not supported", name);
+}
+
+// For an attribute that we implement only at its default.
+void IgnoreIf(NodeImport& n, std::string_view key, int64_t value) {
+  if (n.Peek<int64_t>(key) == value) n.Ignore(key);
+}
+
+void BiasedActivation(NodeImport& n) { n.Emit(n.target(), {Plus(n, n.input(0), n.optional(1))}); }
+
+void QuickGelu(NodeImport& n) {
+  n.Emit("Swish", n.inputs(), {{"scale", n.Take("alpha", double{1.702F})}});
+}
+
+void EmitLayerNorm(NodeImport& n, Value* x, Value* gamma, Value* beta) {
+  n.Emit("LayerNormV3", {x, gamma, beta != nullptr ? beta : n.Helper("ZerosLike", {gamma})},
+         {{"begin_norm_axis", -1},
+          {"begin_params_axis", -1},
+          {"epsilon", n.Take("epsilon", kSkipNormEpsilon)}});
+}
+
+void SkipLayerNormalization(NodeImport& n) {
+  Value* sum = n.Helper("Add", {Plus(n, n.input(0), n.optional(4)), n.input(1)});
+  EmitLayerNorm(n, sum, n.input(2), n.optional(3));
+  n.SetResult(3, {sum});
+}
+
+void SkipSimplifiedLayerNormalization(NodeImport& n) {
+  Value* sum = n.Helper("Add", {Plus(n, n.input(0), n.optional(3)), n.input(1)});
+  n.Emit("RmsNorm", {sum, n.input(2)}, {{"epsilon", n.Take("epsilon", kSkipNormEpsilon)}});
+  n.SetResult(2, {n.result(1)});
+  if (n.wants(1)) n.SetResult(1, {n.Helper("ZerosLike", {n.result(1)})});
+  n.SetResult(3, {sum});
+}
+
+Value* Pick(NodeImport& n, Value* x, Value* indices) {
+  return n.Helper("GatherV2", {x, indices, n.IntScalar(0)});
+}
+
+void EmbedLayerNormalization(NodeImport& n) {
+  n.Ignore("mask_index_type");
+  Value* positions = n.optional(8);
+  if (positions == nullptr)
+    positions = n.Helper("Range", {n.IntScalar(0), n.SizeOfAxis(n.input(0), 1), n.IntScalar(1)});
+  Value* sum = n.Helper("Add", {Pick(n, n.input(2), n.input(0)), Pick(n, n.input(3), positions)});
+  if (n.optional(1) != nullptr) sum = n.Helper("Add", {sum, Pick(n, n.input(4), n.input(1))});
+  EmitLayerNorm(n, sum, n.input(5), n.input(6));
+  if (n.wants(1)) {
+    Value* mask = n.optional(7) != nullptr ? n.input(7) : n.Helper("ZerosLike", {n.input(0)});
+    n.SetResult(1, {n.Helper("ReduceSum", {mask, n.IntList({1})})});
+  }
+  n.SetResult(2, {sum});
+}
+
+void FusedMatMul(NodeImport& n) {
+  const auto operand = [&](size_t port, std::string_view batch_first) {
+    if (!n.Take(batch_first, false)) return n.input(port);
+    return n.Helper("MoveAxis", {n.input(port)}, {{"source", 0}, {"destination", -2}});
+  };
+  n.Emit("BatchMatMulV2", {operand(0, "transBatchA"), operand(1, "transBatchB")},
+         {{"adj_x1", n.Take("transA", false)}, {"adj_x2", n.Take("transB", false)}});
+  if (const double alpha = n.Take("alpha", 1.0); alpha != 1) n.Then("Muls", {}, {{"value", alpha}});
+}
+
+void ThenActivate(NodeImport& n, std::vector<double> parameters) {
+  const auto name = n.Take<std::string>("activation", "");
+  parameters.resize(2);
+  if (name == "Relu" || name == "Tanh" || name == "Sigmoid" || name == "Softplus" ||
+      name == "Softsign" || name == "HardSwish") {
+    n.Then(name, {});
+  } else if (name == "LeakyRelu") {
+    n.Then(name, {}, {{"negative_slope", parameters[0]}});
+  } else if (name == "HardSigmoid") {
+    n.Then(name, {}, {{"alpha", parameters[0]}, {"beta", parameters[1]}});
+  } else if (name == "Clip") {
+    n.Then("ClipByValue", {n.FloatScalar(parameters[0]), n.FloatScalar(parameters[1])});
+  } else if (!name.empty()) {
+    n.Fail(Code::kUnsupported, "its activation '{}' is not supported", name);
+  }
+}
+
+void FusedConv(NodeImport& n) {
+  ImportConv(n);
+  ThenAdd(n, n.optional(3));
+  ThenActivate(n, n.Take("activation_params", std::vector<double>()));
+}
+
+void FusedGemm(NodeImport& n) {
+  ImportGemm(n);
+  ThenActivate(n, {n.Take("activation_alpha", 0.0), n.Take("activation_beta", 0.0)});
+}
+
+void RotaryEmbedding(NodeImport& n) {
+  IgnoreIf(n, "is_packed_batching", 0);
+  n.Ignore("scale");  // ONNX Runtime does not apply it either.
+  n.Emit("RotaryEmbedding", {n.input(0), n.input(2), n.input(3), n.input(1)});
+}
+
+void GroupQueryAttention(NodeImport& n) {
+  IgnoreIf(n, "qk_output", 0);
+  IgnoreIf(n, "causal", 1);
+  n.Emit(n.target(), n.inputs());
+}
+
+// `projected` holds the queries, keys and values side by side, and `past` is [2, ...].
+void EmitPackedAttention(NodeImport& n, Value* projected, Value* mask, Value* added, Value* past) {
+  IgnoreIf(n, "do_rotary", 0);
+  IgnoreIf(n, "past_present_share_buffer", 0);
+  n.Ignore("rotary_embedding_dim");
+  const Ints sizes = n.Take("qkv_hidden_sizes", Ints());
+  NodeSpec split = {.type = sizes.empty() ? "SplitD" : "SplitVD",
+                    .inputs = {projected},
+                    .attrs = {{"split_dim", 2}, {"num_split", 3}},
+                    .output_count = 3};
+  if (!sizes.empty()) split.attrs.emplace("size_splits", sizes);
+  Values inputs = n.graph().AddNode(std::move(split)).outputs();
+  inputs.insert(inputs.end(), {nullptr, mask, added});
+  for (int64_t half = 0; past != nullptr && half < 2; ++half)
+    inputs.push_back(Pick(n, past, n.IntScalar(half)));
+  n.Emit("MultiHeadAttention", inputs);
+  if (n.wants(1)) n.SetResult(1, {n.Helper("Pack", {n.result(1), n.result(2)}, {{"N", 2}})});
+}
+
+void Attention(NodeImport& n) {
+  Value* projected = Plus(n, n.Helper("BatchMatMulV2", {n.input(0), n.input(1)}), n.optional(2));
+  EmitPackedAttention(n, projected, n.optional(3), n.optional(5), n.optional(4));
+}
+
+Value* AsFloats(NodeImport& n, Value* integers, Value* a_scale, Value* b_scale) {
+  return n.Helper("Mul",
+                  {n.Helper("CastLike", {integers, a_scale}), n.Helper("Mul", {a_scale, b_scale})});
+}
+
+void QAttention(NodeImport& n) {
+  Value* product =
+      n.Helper("MatMulInteger", {n.input(0), n.input(1), n.optional(6), n.optional(7)});
+  EmitPackedAttention(n, Plus(n, AsFloats(n, product, n.input(3), n.input(4)), n.input(2)),
+                      n.optional(5), nullptr, n.optional(8));
+}
+
+void MatMulIntegerToFloat(NodeImport& n) {
+  n.Emit("MatMulInteger", {n.input(0), n.input(1), n.optional(4), n.optional(5)});
+  n.SetResult(0, {Plus(n, AsFloats(n, n.result(0), n.input(2), n.input(3)), n.optional(6))});
+}
+
+void DynamicQuantizeMatMul(NodeImport& n) {
+  const Values a =
+      n.graph().AddNode({.type = "DynamicQuantizeLinear", .inputs = {n.input(0)}}).outputs();
+  n.Emit("MatMulInteger", {a[0], n.input(1), a[2], n.optional(3)});
+  n.SetResult(0, {Plus(n, AsFloats(n, n.result(0), a[1], n.input(2)), n.optional(4))});
+}
+
+// A constant whose bytes each hold several codes, as `rows` rows of codes.
+Value* UnpackedRows(NodeImport& n, size_t port, int64_t rows, int64_t bits) {
+  const Tensor* packed = n.input(port)->constant();
+  if (packed == nullptr || packed->dtype() != DataType::kUint8 || rows < 1 ||
+      packed->count() % rows != 0) {
+    n.Fail(Code::kUnsupported, "its input {} must be a constant of uint8 with {} rows", port, rows);
+  }
+  return n.Const(Widen(*packed, {static_cast<int>(bits), DataType::kUint8},
+                       {rows, packed->count() / rows * (8 / bits)}));
+}
+
+Value* FirstColumns(NodeImport& n, Value* x, int64_t count) {
+  return n.Helper("Slice", {x, n.IntList({0, 0}), n.IntList({-1, count})});
+}
+
+void MatMulNBits(NodeImport& n) {
+  n.Ignore("accuracy_level");
+  IgnoreIf(n, "weight_prepacked", 0);
+  RequireAbsent(n, 4, "g_idx");
+  const auto depth = n.Take<int64_t>("K");
+  const auto rows = n.Take<int64_t>("N");
+  const auto block = n.Take<int64_t>("block_size");
+  const int64_t bits = n.TakeInt("bits", 4);
+  if ((bits != 2 && bits != 4 && bits != 8) || block < 1 || depth < 1)
+    n.Fail(Code::kUnsupported, "it must have 2, 4 or 8 bits, and positive sizes");
+  const int64_t blocks = ((depth - 1) / block) + 1;
+  const auto per_block = [&](Value* x) {
+    return n.Helper("Reshape", {x, n.IntList({rows, blocks, -1})});
+  };
+  Value* scales = per_block(n.input(2));
+  Value* zero = n.optional(3);
+  if (zero == nullptr) {
+    zero = n.IntScalar(int64_t{1} << (bits - 1));
+  } else {
+    zero = per_block(zero->dtype() == DataType::kUint8
+                         ? FirstColumns(n, UnpackedRows(n, 3, rows, bits), blocks)
+                         : zero);
+  }
+  Value* codes = n.Helper("CastLike", {per_block(UnpackedRows(n, 1, rows, bits)), scales});
+  Value* weights =
+      n.Helper("Mul", {n.Helper("Sub", {codes, n.Helper("CastLike", {zero, scales})}), scales});
+  n.Emit("BatchMatMulV2", {n.input(0), FirstColumns(n, n.Helper("Flatten", {weights}), depth)},
+         {{"adj_x2", true}});
+  ThenAdd(n, n.optional(5));
+}
+
+// The quantised tensor at `port` is followed by its scale and its zero point.
+Value* Dequantized(NodeImport& n, size_t port) {
+  return n.Helper("DequantizeLinear", {n.input(port), n.input(port + 1), n.optional(port + 2)});
+}
+
+void ThenQuantize(NodeImport& n, size_t scale_port, Value* like) {
+  Value* zero = n.optional(scale_port + 1);
+  n.Then("QuantizeLinear", {n.input(scale_port),
+                            zero != nullptr ? zero : n.Helper("CastLike", {n.IntScalar(0), like})});
+}
+
+void QLinearBinary(NodeImport& n) {
+  n.Emit(n.target(), {Dequantized(n, 0), Dequantized(n, 3)});
+  ThenQuantize(n, 6, n.input(0));
+}
+
+void QLinearUnary(NodeImport& n) {
+  IgnoreIf(n, "channels_last", 0);
+  Attrs attrs;
+  if (n.target() == "LeakyRelu") attrs.emplace("negative_slope", n.Take("alpha", double{0.01F}));
+  if (n.target() == "SoftmaxV2") {
+    const int64_t axis = n.TakeInt("axis", -1);
+    const bool flattens = n.TakeInt("opset", 13) < 13;
+    if (flattens && axis != -1 && n.RankOf(n.input(0)) != axis + 1)
+      n.Fail(Code::kUnsupported, "before opset 13 its axis must be the last");
+    attrs.emplace("axes", Ints{axis});
+  }
+  n.Emit(n.target(), {Dequantized(n, 0)}, attrs);
+  ThenQuantize(n, 3, n.input(0));
+}
+
+void QLinearConcat(NodeImport& n) {
+  Values parts;
+  for (size_t port = 2; port < n.input_count(); port += 3) parts.push_back(Dequantized(n, port));
+  n.Emit("ConcatD", parts, {{"concat_dim", n.Take<int64_t>("axis")}, {"N", std::ssize(parts)}});
+  ThenQuantize(n, 0, n.input(2));
+}
+
+void QGemm(NodeImport& n) {
+  const auto operand = [&](size_t port, std::string_view turned) {
+    return n.Take(turned, false) ? n.Helper("Transpose", {n.input(port), n.IntList({1, 0})})
+                                 : n.input(port);
+  };
+  n.Emit("MatMulInteger", {operand(0, "transA"), operand(3, "transB"), n.input(2), n.input(5)});
+  Value* a_scale = n.Helper("Muls", {n.input(1)}, {{"value", n.Take("alpha", 1.0)}});
+  n.SetResult(0, {AsFloats(n, Plus(n, n.result(0), n.optional(6)), a_scale, n.input(4))});
+  if (n.optional(7) != nullptr) ThenQuantize(n, 7, n.input(0));
+}
+
+}  // namespace
+
+std::vector<Rule> MicrosoftRules() {
+  std::vector<Rule> rules = {
+      {"Gelu", "Gelu"},
+      {"BiasGelu", "Gelu", BiasedActivation},
+      {"FastGelu", "GeluTanh", BiasedActivation},
+      {"QuickGelu", "Swish", QuickGelu},
+      {"SkipLayerNormalization", "LayerNormV3", SkipLayerNormalization},
+      {"SkipSimplifiedLayerNormalization", "RmsNorm", SkipSimplifiedLayerNormalization},
+      {"EmbedLayerNormalization", "LayerNormV3", EmbedLayerNormalization},
+      {"FusedMatMul", "BatchMatMulV2", FusedMatMul},
+      {"FusedConv", "Conv2D", FusedConv},
+      {"FusedGemm", "MatMulV2", FusedGemm},
+      {"RotaryEmbedding", "RotaryEmbedding", RotaryEmbedding},
+      {"Attention", "MultiHeadAttention", Attention},
+      {"QAttention", "MultiHeadAttention", QAttention},
+      {"MultiHeadAttention", "MultiHeadAttention"},
+      {"GroupQueryAttention", "GroupQueryAttention", GroupQueryAttention},
+      {"MatMulIntegerToFloat", "MatMulInteger", MatMulIntegerToFloat},
+      {"DynamicQuantizeMatMul", "MatMulInteger", DynamicQuantizeMatMul},
+      {"MatMulNBits", "BatchMatMulV2", MatMulNBits},
+      {"QGemm", "MatMulInteger", QGemm},
+      {"QLinearAdd", "Add", QLinearBinary},
+      {"QLinearMul", "Mul", QLinearBinary},
+      {"QLinearConcat", "ConcatD", QLinearConcat},
+      {"QLinearSigmoid", "Sigmoid", QLinearUnary},
+      {"QLinearLeakyRelu", "LeakyRelu", QLinearUnary},
+      {"QLinearSoftmax", "SoftmaxV2", QLinearUnary},
+      {"QLinearAveragePool", "AveragePool", QLinearUnary},
+      {"QLinearGlobalAveragePool", "GlobalAveragePool", QLinearUnary},
+  };
+  for (Rule& rule : rules) rule.domain = kMicrosoftDomain;
+  return rules;
+}
 
 }  // namespace ge::onnx

@@ -1,6 +1,7 @@
 #include "compiler/ops/composite/array.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -44,6 +45,14 @@ Array Array::Widened() const {
 Array Array::AsFloats() const {
   if (IsFloat(dtype())) return Widened();
   return As(SizeOf(dtype()) <= 2 ? DataType::kFloat : DataType::kDouble);
+}
+
+Array Array::Saturated(DataType dtype, int64_t bits) const {
+  if (!IsInteger(dtype)) return As(dtype);
+  const double range =
+      std::ldexp(1, bits > 0 ? static_cast<int>(bits) : 8 * static_cast<int>(SizeOf(dtype)));
+  const double least = IsSignedInteger(dtype) ? -range / 2 : 0;
+  return Clamp(Round(*this), least, least + range - 1).As(dtype);
 }
 
 Dims Array::ReadInts() const {

@@ -42,6 +42,8 @@ class Array {
   Array As(DataType dtype) const;
   Array Widened() const;   // 16-bit floats as float32.
   Array AsFloats() const;  // Also integers, as float64 if float32 would round them.
+  // Rounded, and limited to an integer type or to fewer `bits` of it. A float type is just a cast.
+  Array Saturated(DataType dtype, int64_t bits = 0) const;
   Dims ReadInts() const;
   Expr ReadInt() const;
 

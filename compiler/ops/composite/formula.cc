@@ -40,7 +40,15 @@ int64_t PositiveInt(const Expansion& op, std::string_view key) {
 }
 
 std::optional<int64_t> OptionalInt(const Expansion& op, std::string_view key) {
-  return op.node().FindAttr(key) != nullptr ? std::optional(Int(op, key)) : std::nullopt;
+  return HasAttr(op, key) ? std::optional(Int(op, key)) : std::nullopt;
+}
+
+bool HasAttr(const Expansion& op, std::string_view key) {
+  return op.node().FindAttr(key) != nullptr;
+}
+
+DataType DataTypeOr(const Expansion& op, std::string_view key, DataType otherwise) {
+  return HasAttr(op, key) ? op.attr<DataType>(key) : otherwise;
 }
 
 double Float(const Expansion& op, std::string_view key) { return op.attr<double>(key); }

@@ -46,6 +46,7 @@ Arrays InputsBetween(Expansion& op, size_t first, size_t end);
 int64_t Int(const Expansion& op, std::string_view key);
 int64_t PositiveInt(const Expansion& op, std::string_view key);
 std::optional<int64_t> OptionalInt(const Expansion& op, std::string_view key);
+DataType DataTypeOr(const Expansion& op, std::string_view key, DataType otherwise);
 double Float(const Expansion& op, std::string_view key);
 bool Flag(const Expansion& op, std::string_view key);  // GE's are bools, and ONNX's are ints.
 // A string attribute, which must be one of `choices`.
@@ -53,6 +54,7 @@ std::string_view Choice(const Expansion& op, std::string_view key,
                         std::initializer_list<std::string_view> choices);
 // Those of the node's attributes that the op `type` has too.
 Attrs AttrsFor(const Expansion& op, std::string_view type);
+bool HasAttr(const Expansion& op, std::string_view key);
 // Refuses an attribute whose other values we do not implement.
 void RequireDefault(const Expansion& op, std::string_view key);
 Expr ExactQuotient(Expansion& op, Expr size, Expr parts);

@@ -1,17 +1,9 @@
 // Ops that add borders. A negative amount crops.
 #include "compiler/ops/composite/formula.h"
+#include "compiler/ops/composite/interpolation.h"
 
 namespace ge::composite {
 namespace {
-
-// Where in an axis of `size` elements the one at each position, inside or out, comes from.
-Array SourceOf(Array position, Expr size, std::string_view mode) {
-  if (mode == "edge") return Clamp(position, 0, size - 1);
-  if (mode == "wrap" || mode == "circular") return position % Max(size, 1);
-  const Expr period = mode == "reflect" ? (2 * size) - 2 : 2 * size;
-  const Array phase = position % Max(period, 1);
-  return Minimum(phase, (mode == "reflect" ? period : period - 1) - phase);
-}
 
 Array PadAxis(Array x, int64_t axis, Expr before, Expr after, Array value) {
   Expansion& op = x.op();
@@ -24,7 +16,7 @@ Array PadAxis(Array x, int64_t axis, Expr before, Expr after, Array value) {
   const Expr added = Max(before, 0) + Max(after, 0);
   if (added == 0) return x;
   const Array position = Iota(op, x.dim(axis) + added) - Max(before, 0);
-  return x.Gather(axis, SourceOf(position, x.dim(axis), mode));
+  return x.Gather(axis, SourceOf(position, x.dim(axis), mode == "circular" ? "wrap" : mode));
 }
 
 // The amounts are in pairs for each axis, or else all those before and then all those after.

@@ -1,13 +1,11 @@
 // Pools that come down to the two core ones.
 #include "compiler/ops/composite/formula.h"
 #include "compiler/ops/composite/image_layout.h"
+#include "compiler/ops/composite/windows.h"
 #include "compiler/ops/core/window.h"
 
 namespace ge::composite {
 namespace {
-
-// Finding the indices takes a few nodes for each element of the window.
-constexpr int64_t kMostIndexedTaps = 4096;
 
 Ints SpatialAxes(Array x) { return AxesBetween(2, x.rank()); }
 
@@ -55,19 +53,7 @@ Array AvgPoolV2(Expansion& op, Array input) {
                                          : Pool2D(x, layout, "AveragePool", counting));
 }
 
-// Pads x until it is exactly what the node's windows cover.
-Array Covered(Array x, const Operand& fill) {
-  int64_t axis = 2;
-  for (const WindowAxis& window : WindowGeometry(x.op().node())) {
-    const Expr reach =
-        ((window.output - 1) * window.stride) + (Expr(window.kernel - 1) * window.dilation) + 1;
-    x = x.Pad(axis++, window.pad_before, reach - window.pad_before - window.input, fill);
-  }
-  return x;
-}
-
 Array SumPool(Expansion& op, Array x) {
-  if (x.rank() < 3) op.Fail(Code::kShapeMismatch, "x needs a batch, channels and a spatial axis");
   Attrs attrs = AttrsFor(op, "AveragePool");
   for (const char* padding : {"pads", "auto_pad", "ceil_mode"}) attrs.erase(padding);
   return Apply("AveragePool", {Covered(x, 0)}, attrs) * ElementCount(op.attr<Ints>("kernel_shape"));
@@ -90,26 +76,13 @@ Array Places(Array x, bool column_major) {
 
 Arrays MaxPoolWithIndices(Expansion& op, Array x) {
   const Array y = Apply("MaxPool", {x}, AttrsFor(op, "MaxPool"));
-  const std::vector<WindowAxis> windows = WindowGeometry(op.node());
-  const int64_t taps = ElementCount(op.attr<Ints>("kernel_shape"));
-  if (taps > kMostIndexedTaps) {
-    op.Fail(Code::kLimitExceeded, "its window has {} elements; with indices the limit is {}", taps,
-            kMostIndexedTaps);
-  }
-  const Array all_values = Covered(x, 0);
-  const Array all_places = Covered(Places(x, Flag(op, "storage_order")), -1);
+  const Arrays values = WindowTaps(x, 0);
+  const Arrays places = WindowTaps(Places(x, Flag(op, "storage_order")), -1);
   Array index = Scalar(op, DataType::kInt64, -1);
-  // From the last tap to the first, which therefore wins a tie.
-  for (int64_t tap = taps - 1; tap >= 0; --tap) {
-    Array value = all_values;
-    Array place = all_places;
-    for (int64_t i = std::ssize(windows) - 1, rest = tap; i >= 0; rest /= windows[i--].kernel) {
-      const Expr start = rest % windows[i].kernel * windows[i].dilation;
-      value = value.Slice(2 + i, start, y.dim(2 + i), windows[i].stride);
-      place = place.Slice(2 + i, start, y.dim(2 + i), windows[i].stride);
-    }
-    const Array greatest = Equals(value, y) | ~Equals(value, value);
-    index = Where(greatest & (place >= 0), place, index);
+  // From the last tap to the first, which therefore wins a tie. NaN is the greatest.
+  for (size_t tap = values.size(); tap-- > 0;) {
+    const Array greatest = Equals(values[tap], y) | ~Equals(values[tap], values[tap]);
+    index = Where(greatest & (places[tap] >= 0), places[tap], index);
   }
   return {y, index};
 }

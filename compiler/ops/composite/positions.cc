@@ -29,8 +29,7 @@ Array Diagonals(Array x) { return Iota(x.op(), x.dim(-1)) - Iota(x.op(), x.dim(-
 
 Array EyeLike(Expansion& op, Array x) {
   op.RequireRank(0, 2);
-  const bool typed = op.node().FindAttr("dtype") != nullptr;
-  return Equals(Diagonals(x), Int(op, "k")).As(typed ? op.attr<DataType>("dtype") : x.dtype());
+  return Equals(Diagonals(x), Int(op, "k")).As(DataTypeOr(op, "dtype", x.dtype()));
 }
 
 Array Trilu(Expansion& op, Array x, Array k) {

@@ -44,35 +44,24 @@ Array ReduceMeanD(Expansion& op, Array x) {
                AttrsFor(op, "ReduceMean"));
 }
 
-// A running total in rounds: each combines every element with the one twice as far back as before.
-// An open size gets the rounds of the longest axis that we allow.
-Array Running(Array x, int64_t axis, const Operand& neutral, Array (*combine)(Array, Array)) {
-  constexpr int64_t kLongestAxis = int64_t{1} << 24;
-  const Expr size = x.dim(axis);
-  x.op().Require(LessEqual(size, kLongestAxis), "the axis has {} elements; the limit is {}",
-                 {size, kLongestAxis});
-  for (int64_t reach = 1; reach < std::min(size.bounds().max, kLongestAxis); reach *= 2) {
-    const Expr gap = Min(reach, size);
-    x = combine(x.Slice(axis, 0, size - gap).Pad(axis, gap, 0, neutral), x);
-  }
-  return x;
-}
-
-Array CumProd(Expansion& op, Array x) {
-  const int64_t axis = op.ConstantInt(1);
-  if (Flag(op, "reverse")) x = x.Reversed(axis);
-  if (Flag(op, "exclusive")) x = x.Pad(axis, 1, -1, 1);
-  x = Running(x, axis, 1, [](Array a, Array b) { return a * b; });
-  return Flag(op, "reverse") ? x.Reversed(axis) : x;
-}
-
 Array LogAddExp(Array a, Array b) {
   const Array high = Maximum(a, b);
   return Where(Abs(high) < kInfinity, high + Apply("Log1p", {Exp(Minimum(a, b) - high)}), high);
 }
 
+// In rounds: each combines every element with the one twice as far back as before. An open size
+// gets the rounds of the longest axis that we allow.
 Array LogCumSumExp(Expansion& op, Array x) {
-  return Running(x, Int(op, "axis"), -kInfinity, LogAddExp);
+  constexpr int64_t kLongestAxis = int64_t{1} << 24;
+  const int64_t axis = Int(op, "axis");
+  const Expr size = x.dim(axis);
+  op.Require(LessEqual(size, kLongestAxis), "the axis has {} elements; the limit is {}",
+             {size, kLongestAxis});
+  for (int64_t reach = 1; reach < std::min(size.bounds().max, kLongestAxis); reach *= 2) {
+    const Expr gap = Min(reach, size);
+    x = LogAddExp(x.Slice(axis, 0, size - gap).Pad(axis, gap, 0, -kInfinity), x);
+  }
+  return x;
 }
 
 Array NegativeLogLikelihood(Expansion& op, Array x, Array labels, Array weights) {
@@ -123,11 +112,6 @@ std::vector<OpDef> ReductionOps() {
        .inputs = {"x"},
        .attrs = {{"axes", AttrType::kInts}, {"keep_dims", false}, {"noop_with_empty_axes", false}},
        .expand = Formula(ReduceMeanD)},
-      {.name = "CumProd",
-       .doc = "The running product along `axis`.",
-       .inputs = {"x", "axis"},
-       .attrs = {{"exclusive", 0}, {"reverse", 0}},
-       .expand = Wide(CumProd)},
       {.name = "LogCumSumExp",
        .doc = "The running log(sum(exp(x))) along `axis`.",
        .inputs = {"x"},

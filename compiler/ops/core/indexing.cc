@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/ops/builder.h"
+#include "compiler/ops/composite/formula.h"
 #include "compiler/ops/core/elements.h"
 #include "compiler/ops/inference.h"
 #include "compiler/ops/op_def.h"
@@ -10,6 +11,7 @@
 namespace ge {
 namespace {
 
+using composite::Array;
 using rt2::Code;
 
 void RequireIndices(const OpCall& op, size_t port) {
@@ -154,7 +156,7 @@ void InferScatter(Inference& op, const Dims& updated) {
   const auto& reduction = op.attr<std::string>("reduction");
   if (reduction != "none" && reduction != "add" && reduction != "mul" && reduction != "max" &&
       reduction != "min") {
-    op.Fail(Code::kUnsupported, "its reduction '{}' is none of none, add, mul, max and min",
+    op.Fail(Code::kUnsupported, "its reduction '{}' is none of none, add, mul, max, min and mean",
             reduction);
   }
   RequireSameSizes(op, op.dims(2), updated, "the updates");
@@ -167,6 +169,24 @@ void InferScatterElements(Inference& op) {
 }
 
 void InferScatterNd(Inference& op) { InferScatter(op, SelectedShape(op, 0)); }
+
+bool TakesMean(const Node& node) { return node.attr<std::string>("reduction") == "mean"; }
+
+// The data's own element counts too. Integers round down.
+Array ScatterMean(Expansion& op, Array data, Array indices, Array updates) {
+  Attrs attrs = composite::AttrsFor(op, op.node().type());
+  attrs["reduction"] = "add";
+  const DataType wide = IsFloat(data.dtype())               ? DataType::kDouble
+                        : data.dtype() == DataType::kUint64 ? DataType::kUint64
+                                                            : DataType::kInt64;
+  const auto total = [&](Array own, Array added) {
+    return composite::Apply(op.node().type(), {own.As(wide), indices, added.As(wide)}, attrs);
+  };
+  const Array sum = total(data, updates);
+  const Array count =
+      total(data.Like(1).BroadcastTo(data.dims()), data.Like(1).BroadcastTo(updates.dims()));
+  return ((IsFloat(wide) ? sum : sum - sum % count) / count).As(data.dtype());
+}
 
 std::vector<OpDef> IndexingOps() {
   return {
@@ -196,12 +216,16 @@ std::vector<OpDef> IndexingOps() {
        .doc = "The data with the updates written where GatherElements would read.",
        .inputs = {"data", "indices", "updates"},
        .attrs = {{"axis", 0}, {"reduction", "none"}},
-       .infer = InferScatterElements},
+       .infer = InferScatterElements,
+       .expand = composite::Formula(ScatterMean),
+       .expand_if = TakesMean},
       {.name = "ScatterND",
        .doc = "The data with the updates written where GatherND would read.",
        .inputs = {"data", "indices", "updates"},
        .attrs = {{"reduction", "none"}},
-       .infer = InferScatterNd},
+       .infer = InferScatterNd,
+       .expand = composite::Formula(ScatterMean),
+       .expand_if = TakesMean},
   };
 }
 

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "compiler/ops/builder.h"
+#include "compiler/ops/composite/formula.h"
 #include "compiler/ops/inference.h"
 #include "compiler/ops/op_def.h"
 
@@ -78,9 +79,17 @@ OpDef ArgExtremeOp(const char* name, const char* doc) {
           .infer = InferArgExtreme};
 }
 
-void InferCumSum(Inference& op) {
+void InferCumulate(Inference& op) {
   op.Axis(op.ConstantInt(1), op.rank(0));
   op.SetOutput(0, op.dtype(0), op.dims(0));
+}
+
+bool IsExclusive(const Node& node) { return node.attr<int64_t>("exclusive") != 0; }
+
+composite::Array ExclusiveProduct(Expansion& op, composite::Array x, composite::Array axis) {
+  const int64_t shift = composite::Flag(op, "reverse") ? -1 : 1;
+  return composite::Apply("CumProd", {x.Pad(op.ConstantInt(1), shift, -shift, 1), axis},
+                          {{"reverse", op.attr<int64_t>("reverse")}});
 }
 
 std::vector<OpDef> ReductionOps() {
@@ -96,7 +105,14 @@ std::vector<OpDef> ReductionOps() {
        .doc = "The running sum along `axis`.",
        .inputs = {"x", "axis"},
        .attrs = {{"exclusive", 0}, {"reverse", 0}},
-       .infer = InferCumSum},
+       .infer = InferCumulate},
+      {.name = "CumProd",
+       .doc = "The running product along `axis`.",
+       .inputs = {"x", "axis"},
+       .attrs = {{"exclusive", 0}, {"reverse", 0}},
+       .infer = InferCumulate,
+       .expand = composite::Formula(ExclusiveProduct),
+       .expand_if = IsExclusive},
   };
 }
 

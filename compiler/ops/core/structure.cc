@@ -43,6 +43,14 @@ void InferShapeValue(Inference& op) {
 
 void InferReadInts(Inference& op) { op.SetOutput(0, op.dtype(0), op.dims(0), op.ReadInts(0)); }
 
+void InferBitCast(Inference& op) {
+  const auto to = op.attr<DataType>("to");
+  if (SizeOf(to) != SizeOf(op.dtype(0))) {
+    op.Fail(rt2::Code::kShapeMismatch, "{} and {} differ in size", Name(op.dtype(0)), Name(to));
+  }
+  op.SetOutput(0, to, op.dims(0));
+}
+
 std::vector<OpDef> StructureOps() {
   return {
       {.name = "Data", .doc = "An input of the graph.", .attrs = {{"index", 0}}},
@@ -58,6 +66,16 @@ std::vector<OpDef> StructureOps() {
        .has_side_effects = true,
        .infer = [](Inference&) {}},
       {.name = "Identity", .doc = "y = x", .inputs = {"x"}, .infer = InferIdentity},
+      {.name = "BitCast",
+       .doc = "The bits of x, read as another type of the same size.",
+       .inputs = {"x"},
+       .attrs = {{"to", AttrType::kDataType}},
+       .infer = InferBitCast},
+      {.name = "RandomBits",
+       .doc = "A uint64 scalar that differs every time.",
+       .has_side_effects = true,
+       .internal = true,
+       .infer = [](Inference& op) { op.SetOutput(0, DataType::kUint64, Dims()); }},
       {.name = "Shape",
        .doc = "The sizes of x's axes from `start` up to `end`.",
        .inputs = {"x"},

@@ -1,0 +1,316 @@
+// Attention in the forms of ONNX and of ONNX Runtime. Heads are [batch, heads, tokens, width].
+#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/composite/loops.h"
+
+namespace ge::composite {
+namespace {
+
+// From [batch, tokens, heads * width]; an array of heads stays as it is.
+Array ToHeads(Array x, std::string_view heads_key) {
+  if (x.rank() == 4) return x;
+  if (x.rank() != 3)
+    x.op().Fail(Code::kShapeMismatch, "an input of shape {} must have rank 3 or 4",
+                ToString(x.dims()));
+  const Expr heads = PositiveInt(x.op(), heads_key);
+  return x.SplitAxis(2, {heads, ExactQuotient(x.op(), x.dim(2), heads)}).MoveAxis(2, 1);
+}
+
+Array FromHeads(Array x) { return x.MoveAxis(1, 2).MergeAxes(2, 4); }
+
+Array SharedAmong(Array x, Expr heads) {
+  return x.RepeatEach(1, ExactQuotient(x.op(), heads, x.dim(1)));
+}
+
+Array After(Array past, Array x) { return past ? Concat({past, x}, 2) : x; }
+
+Array Plus(Array a, Array b) { return a && b ? a + b : a ? a : b; }
+
+Array Both(Array a, Array b) { return a ? a & b : b; }
+
+Array ScaleFor(Array q) {
+  const Expansion& op = q.op();
+  if (HasAttr(op, "scale") && Float(op, "scale") != 0) return q.Like(Float(op, "scale"));
+  return 1 / Sqrt(q.Like(q.dim(-1)));
+}
+
+Array Scores(Array q, Array k) {
+  return MatMul(q, SharedAmong(k, q.dim(1)).Transposed()) * ScaleFor(q);
+}
+
+Array Capped(Array scores) {
+  const double cap = Float(scores.op(), "softcap");
+  return cap > 0 ? Tanh(scores / cap) * cap : scores;
+}
+
+Array Softmax(Array scores) { return Apply("SoftmaxV2", {scores}); }
+
+Array Mixed(Array weights, Array v) {
+  return MatMul(weights, SharedAmong(weights.Like(v), weights.dim(1)));
+}
+
+// What to add to the scores, which `like` gives the type of.
+Array Penalty(Array allowed, Array like, double amount = -kInfinity) {
+  return allowed ? Where(allowed, like.Like(0), amount) : allowed;
+}
+
+// How far each key lies behind each query, where `offset` keys precede the first query.
+Array Lag(Array q, Array k, const Operand& offset) {
+  return Iota(q.op(), q.dim(2)).Unsqueeze(1) + offset - Iota(q.op(), k.dim(2));
+}
+
+Array AttentionBias(Array q, Array k, Array mask, Array past, Array valid_keys) {
+  Expansion& op = q.op();
+  const Array valid = valid_keys ? valid_keys.Along(0, 4) : Array();
+  const Array lag = Lag(q, k, past ? Operand(past.dim(2)) : valid ? Operand(valid - q.dim(2)) : 0);
+  Array allowed;
+  if (Flag(op, "is_causal")) allowed = lag >= 0;
+  if (Int(op, "left_window_size") >= 0) allowed = Both(allowed, lag <= Int(op, "left_window_size"));
+  if (Int(op, "right_window_size") >= 0)
+    allowed = Both(allowed, lag >= -Int(op, "right_window_size"));
+  if (valid) allowed = Both(allowed, Iota(op, k.dim(2)) < valid);
+  if (mask) {
+    mask = mask.dtype() == DataType::kBool ? Penalty(mask, q) : q.Like(mask);
+    mask = mask.Pad(-1, 0, Max(k.dim(2) - mask.dim(-1), 0), -kInfinity);
+  }
+  return Plus(mask, Penalty(allowed, q));
+}
+
+Arrays Attention(Expansion& op, Array query, Array key, Array value, Array mask, Array past_key,
+                 Array past_value, Array valid_keys) {
+  const Array q = ToHeads(query, "q_num_heads").Widened();
+  const Array k = After(past_key, ToHeads(key, "kv_num_heads"));
+  const Array v = After(past_value, ToHeads(value, "kv_num_heads"));
+  const Array bias = AttentionBias(q, k, mask, past_key, valid_keys);
+  Arrays stages = {Scores(q, k.Widened())};
+  stages.push_back(Capped(stages[0]));
+  stages.push_back(Plus(stages[1], bias));
+  stages.push_back(Softmax(stages[2]));
+  Array y = Mixed(stages[3], v);
+  if (mask || valid_keys || Int(op, "left_window_size") >= 0) {
+    const Array blind = Equals(bias.Greatest({-1}), -kInfinity);
+    y = Where(blind, 0, y);
+    stages[3] = Where(blind, 0, stages[3]);
+  }
+  const int64_t stage = Int(op, "qk_matmul_output_mode");
+  if (stage < 0 || stage > 3)
+    op.Fail(Code::kUnsupported, "qk_matmul_output_mode must be from 0 to 3, not {}", stage);
+  return {query.Like(query.rank() == 3 ? FromHeads(y) : y), k, v, query.Like(stages[stage])};
+}
+
+// `cos` and `sin` are [batch, tokens, pairs].
+Array Rotated(Array x, Array cos, Array sin, bool interleaved) {
+  const Expr pairs = cos.dim(-1);
+  const Array first = interleaved ? x.Slice(3, 0, pairs, 2) : x.Slice(3, 0, pairs);
+  const Array second = interleaved ? x.Slice(3, 1, pairs, 2) : x.Slice(3, pairs, pairs);
+  cos = cos.Unsqueeze(-3);
+  sin = sin.Unsqueeze(-3);
+  const Array turned =
+      Stack({first * cos - second * sin, first * sin + second * cos}, interleaved ? 4 : 3)
+          .MergeAxes(3, 5);
+  const Expr rest = x.dim(3) - (2 * pairs);
+  return rest == 0 ? turned : Concat({turned, x.Slice(3, 2 * pairs, rest)}, 3);
+}
+
+// As in ONNX Runtime, one position may stand for the first, and the caches may give the width.
+Array RotaryEmbedding(Expansion& op, Array input, Array cos, Array sin, Array positions) {
+  const bool by_width = input.rank() == 3 && Int(op, "num_heads") == 0;
+  const Array x =
+      by_width
+          ? input.SplitAxis(2, {ExactQuotient(op, input.dim(2), 2 * cos.dim(-1)), 2 * cos.dim(-1)})
+                .MoveAxis(2, 1)
+          : ToHeads(input, "num_heads");
+  if (positions && positions.rank() < 2) positions = positions.Scalar() + Iota(op, x.dim(2));
+  const int64_t turned = Int(op, "rotary_embedding_dim");
+  const auto angles = [&](Array cache) {
+    return (positions ? cache.Gather(0, positions) : cache)
+        .Slice(-1, 0, turned > 0 ? turned / 2 : cache.dim(-1));
+  };
+  const Array y = Rotated(x, angles(cos), angles(sin), Flag(op, "interleaved"));
+  return input.rank() == 3 ? FromHeads(y) : y;
+}
+
+// The mask holds each sequence's length, the ends and then the starts, or a flag for each key.
+Array UnpaddedKeys(Array mask, Array k) {
+  if (mask.rank() > 1) return (mask.rank() == 2 ? mask.Unsqueeze(1) : mask).Unsqueeze(1) > 0;
+  Expansion& op = k.op();
+  const Expr batch = k.dim(0);
+  op.Require(Or(Equal(mask.dim(0), batch), Equal(mask.dim(0), 2 * batch)),
+             "its mask has {} numbers for a batch of {}", {mask.dim(0), batch});
+  const Array bounds =
+      mask.As(DataType::kInt64).Pad(0, 0, (2 * batch) - mask.dim(0), 0).Along(0, 4);
+  const Array index = Iota(op, k.dim(2));
+  return (index < bounds.Slice(0, 0, batch)) & (index >= bounds.Slice(0, batch, batch));
+}
+
+Arrays MultiHeadAttention(Expansion& op, Array query, Array key, Array value, Array bias,
+                          Array mask, Array added, Array past_key, Array past_value) {
+  if (!value || key.rank() > 4)
+    op.Fail(Code::kUnsupported,
+            "packed queries, keys and values are not supported; export them apart");
+  const auto heads = [&](Array x, Expr bias_start) {
+    return ToHeads(bias && x.rank() == 3 ? x + bias.Slice(0, bias_start, x.dim(2)) : x,
+                   "num_heads");
+  };
+  const Array q = heads(query, 0);
+  const Array k = After(past_key, heads(key, query.dim(-1)));
+  const Array v = After(past_value, heads(value, 2 * query.dim(-1)));
+  Array penalty =
+      Plus(added, Penalty(mask ? UnpaddedKeys(mask, k) : mask, q, Float(op, "mask_filter_value")));
+  if (Flag(op, "unidirectional"))
+    penalty = Plus(penalty, Penalty(Lag(q, k, past_key ? past_key.dim(2) : 0) >= 0, q));
+  return {FromHeads(Mixed(Softmax(Plus(Scores(q, k), penalty)), v)), k, v};
+}
+
+// The sink takes a share of each row's weight, and has no value.
+Array SoftmaxWithSink(Array scores, Array sink) {
+  const Array column = sink.BroadcastTo(Joined(scores.dims(0, 3), {1}));
+  return Softmax(Concat({scores, column}, 3)).Slice(3, 0, scores.dim(3));
+}
+
+// The caches may be longer than what they hold: `last_index` says where each sequence ends.
+Arrays GroupQueryAttention(Expansion& op, Array query, Array key, Array value, Array past_key,
+                           Array past_value, Array last_index, Array total_length, Array cos,
+                           Array sin, Array positions, Array added, Array sink) {
+  const Expr q_heads = PositiveInt(op, "num_heads");
+  const Expr kv_heads = PositiveInt(op, "kv_num_heads");
+  const bool packed = !key || !value;
+  const Expr width = ExactQuotient(op, query.dim(2), packed ? q_heads + (2 * kv_heads) : q_heads);
+  const auto heads = [&](Array x, Expr first, Expr count) {
+    return (packed ? query.Slice(2, first * width, count * width) : x)
+        .SplitAxis(2, {count, width})
+        .MoveAxis(2, 1);
+  };
+  Array q = heads(query, 0, q_heads);
+  Array k = heads(key, q_heads, kv_heads);
+  const Array start = Maximum(last_index.As(DataType::kInt64).Flatten() + (1 - q.dim(2)), 0);
+  if (Flag(op, "do_rotary")) {
+    op.RequireRank(7, 2);
+    op.RequireRank(8, 2);
+    if (!positions) positions = start.Unsqueeze(1) + Iota(op, q.dim(2));
+    for (Array* x : {&q, &k})
+      *x = Rotated(*x, cos.Gather(0, positions), sin.Gather(0, positions),
+                   Flag(op, "rotary_interleaved"));
+  }
+  const Expr total = Max(total_length.ReadInt(), 0);
+  const auto cached = [&](Array past, Array x) {
+    if (!past) past = x.Slice(2, 0, 0);
+    return Apply("TensorScatter", {past.Pad(2, 0, Max(total - past.dim(2), 0), 0), x, start});
+  };
+  const Array keys = cached(past_key, k);
+  const Array values = cached(past_value, heads(value, q_heads + kv_heads, kv_heads));
+  k = keys.Slice(2, 0, total);
+  const Array lag = Lag(q, k, start.Along(0, 4));
+  const int64_t window = Int(op, "local_window_size");
+  const Array penalty = Penalty(window > 0 ? (lag >= 0) & (lag < window) : lag >= 0, q);
+  const Array scores =
+      Capped(Scores(q, k)) + Plus(added ? added.Slice(3, 0, total) : added, penalty);
+  if (sink || Int(op, "smooth_softmax") == 1) sink = sink ? sink.Along(1, 4) : q.Like(0);
+  const Array weights = sink ? SoftmaxWithSink(scores, sink) : Softmax(scores);
+  return {FromHeads(Mixed(weights, values.Slice(2, 0, total))), keys, values};
+}
+
+Arrays LinearAttentionStep(Expansion& /*op*/, Array trip, Array state, Array q, Array k, Array v,
+                           Array decay, Array beta) {
+  const auto row = [&](Array x) { return x.Gather(2, trip).Unsqueeze(2); };
+  if (decay) state = state * Exp(row(decay).Transposed());
+  state =
+      state + row(k).Transposed() * (beta ? row(beta) * (row(v) - MatMul(row(k), state)) : row(v));
+  return {state, MatMul(row(q), SharedAmong(state, q.dim(1))).Without({2}), state};
+}
+
+Arrays LinearAttention(Expansion& op, Array query, Array key, Array value, Array past, Array decay,
+                       Array beta) {
+  const std::string_view rule =
+      Choice(op, "update_rule", {"linear", "gated", "delta", "gated_delta"});
+  if (rule.starts_with("gated") != op.has(4) || rule.ends_with("delta") != op.has(5)) {
+    op.Fail(Code::kInvalidGraph, "whether it has a decay and a beta does not fit its rule '{}'",
+            rule);
+  }
+  const std::string_view state_heads = Int(op, "v_num_heads") != 0 ? "v_num_heads" : "kv_num_heads";
+  const auto heads = [](Array x, std::string_view count) {
+    return x ? ToHeads(x.Widened(), count) : x;
+  };
+  const Array v = heads(value, state_heads);
+  const Array k = SharedAmong(heads(key, "kv_num_heads"), v.dim(1));
+  Array q = heads(query, "q_num_heads");
+  q = SharedAmong(q * ScaleFor(q), Max(q.dim(1), v.dim(1)));
+  const Array state =
+      past ? v.Like(past) : v.Like(0).BroadcastTo({v.dim(0), v.dim(1), k.dim(3), v.dim(3)});
+  const Arrays results = Repeat(op, v.dim(2), "LinearAttentionStep", {state},
+                                {q, k, v, heads(decay, state_heads),
+                                 beta ? beta.Widened().MoveAxis(2, 1).Unsqueeze(3) : beta});
+  const Array kept = past ? past : query;
+  return {query.Like(FromHeads(results[1].MoveAxis(0, 2))), kept.Like(results[0]),
+          kept.Like(results[2].MoveAxis(0, 1))};
+}
+
+std::vector<OpDef> AttentionOps() {
+  const AttrDef scale = AttrDef::Optional("scale", AttrType::kFloat);
+  const std::vector<PortDef> with_caches = {"y", "present_key", "present_value"};
+  return {
+      {.name = "Attention",
+       .doc = "Scaled dot-product attention, with masks, grouped heads and a cache.",
+       .inputs = {"q", "k", "v", "attn_mask?", "past_key?", "past_value?", "nonpad_kv_seqlen?"},
+       .outputs = {"y", "present_key", "present_value", "qk_matmul_output"},
+       .attrs = {{"is_causal", 0},
+                 {"q_num_heads", 0},
+                 {"kv_num_heads", 0},
+                 scale,
+                 {"softcap", 0.0},
+                 {"left_window_size", -1},
+                 {"right_window_size", -1},
+                 {"qk_matmul_output_mode", 0}},
+       .expand = Formula(Attention)},
+      {.name = "RotaryEmbedding",
+       .doc = "Turns pairs of features by angles that depend on the position.",
+       .inputs = {"x", "cos_cache", "sin_cache", "position_ids?"},
+       .attrs = {{"interleaved", 0}, {"num_heads", 0}, {"rotary_embedding_dim", 0}},
+       .expand = Wide(RotaryEmbedding)},
+      {.name = "MultiHeadAttention",
+       .doc = "ONNX Runtime's attention over projected queries, keys and values.",
+       .inputs = {"query", "key", "value?", "bias?", "key_padding_mask?", "attention_bias?",
+                  "past_key?", "past_value?"},
+       .outputs = with_caches,
+       .attrs = {{"num_heads", AttrType::kInt},
+                 {"mask_filter_value", -10000.0},
+                 scale,
+                 {"unidirectional", 0}},
+       .expand = Wide(MultiHeadAttention)},
+      {.name = "GroupQueryAttention",
+       .doc = "ONNX Runtime's causal attention with grouped heads and a cache.",
+       .inputs = {"query", "key?", "value?", "past_key?", "past_value?", "seqlens_k",
+                  "total_sequence_length", "cos_cache?", "sin_cache?", "position_ids?",
+                  "attention_bias?", "head_sink?"},
+       .outputs = with_caches,
+       .attrs = {{"num_heads", AttrType::kInt},
+                 {"kv_num_heads", AttrType::kInt},
+                 {"do_rotary", 0},
+                 {"rotary_interleaved", 0},
+                 {"local_window_size", -1},
+                 scale,
+                 {"smooth_softmax", -1},
+                 {"softcap", 0.0}},
+       .expand = Wide(GroupQueryAttention)},
+      {.name = "LinearAttention",
+       .doc = "Attention as a recurrence over a matrix of state for each head.",
+       .inputs = {"query", "key", "value", "past_state?", "decay?", "beta?"},
+       .outputs = {"y", "present_state", "states"},
+       .attrs = {{"q_num_heads", AttrType::kInt},
+                 {"kv_num_heads", AttrType::kInt},
+                 {"v_num_heads", 0},
+                 scale,
+                 {"update_rule", "gated_delta"}},
+       .expand = Formula(LinearAttention)},
+      {.name = "LinearAttentionStep",
+       .doc = "One token of LinearAttention.",
+       .inputs = {"trip", "state", "q", "k", "v", "decay?", "beta?"},
+       .outputs = {"state", "y", "snapshot"},
+       .internal = true,
+       .expand = Formula(LinearAttentionStep)},
+  };
+}
+
+const BuiltinOps kOps(AttentionOps);
+
+}  // namespace
+}  // namespace ge::composite

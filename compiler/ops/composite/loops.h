@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "compiler/ops/composite/array.h"
+
+namespace ge::composite {
+
+// A Loop whose body is one node of the op `step`, which takes the trip's number, the carried values
+// and the captured ones, of which some may be absent. It gives the next carried values, and then
+// what is stacked. The step takes the attributes that it shares with the node being expanded.
+//
+// The body is an op because it is inferred again as its types settle, which an expansion cannot be.
+Arrays Repeat(Expansion& op, Expr trips, const std::string& step, const Arrays& carried,
+              const Arrays& captured, Attrs more_attrs = {});
+
+}  // namespace ge::composite

@@ -1,0 +1,167 @@
+// Quantised arithmetic. It runs on the float kernels, in ways that keep integer results exact.
+#include <algorithm>
+
+#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/composite/windows.h"
+#include "compiler/ops/core/window.h"
+
+namespace ge::composite {
+namespace {
+
+// A sum of this many products of 9-bit integers is exact in float32.
+constexpr int64_t kExactDepth = 256;
+constexpr int64_t kMostChunks = 128;
+
+// One number, or one for each index of an axis.
+Array PerChannel(Array parameter, int64_t axis, int64_t rank) {
+  if (!parameter) return parameter;
+  if (parameter.count() == 1) return parameter.Scalar();
+  return parameter.rank() == 1 ? parameter.Along(axis, rank) : parameter;
+}
+
+// A scale or a zero point, in a shape that broadcasts against x.
+Array Spread(Array parameter, Array x) {
+  const int64_t axis = Int(x.op(), "axis");
+  const int64_t block = Int(x.op(), "block_size");
+  if (!parameter || block <= 0 || parameter.count() == 1)
+    return PerChannel(parameter, axis, x.rank());
+  return parameter.Gather(axis, Iota(x.op(), x.dim(axis)) / block);
+}
+
+Array Centred(Array x, Array zero_point) {
+  const Array wide = x.As(DataType::kFloat);
+  return zero_point ? wide - wide.Like(zero_point) : wide;
+}
+
+// `steps` counts units of the scale.
+Array Quantized(Array steps, Array zero_point, DataType dtype, int64_t bits = 0) {
+  const Array whole = Round(steps).Widened();
+  return (zero_point ? whole + whole.Like(zero_point) : whole).Saturated(dtype, bits);
+}
+
+Array QuantizeLinear(Expansion& op, Array x, Array scale, Array zero_point) {
+  const DataType dtype =
+      DataTypeOr(op, "output_dtype", zero_point ? zero_point.dtype() : DataType::kUint8);
+  const DataType precision =
+      DataTypeOr(op, "precision", IsFloat(scale.dtype()) ? scale.dtype() : DataType::kFloat);
+  return Quantized(x.As(precision) / Spread(scale, x).As(precision), Spread(zero_point, x), dtype,
+                   Int(op, "bits"));
+}
+
+Array DequantizeLinear(Expansion& op, Array x, Array scale, Array zero_point) {
+  const Array y = Centred(x, Spread(zero_point, x)) * Spread(scale, x).As(DataType::kFloat);
+  return y.As(DataTypeOr(op, "output_dtype", scale.dtype()));
+}
+
+Arrays DynamicQuantizeLinear(Expansion& /*op*/, Array x) {
+  const Ints all = AxesBetween(0, x.rank());
+  const Array least = Minimum(x.Least(all).Scalar(), 0);
+  const Array range = Maximum(x.Greatest(all).Scalar(), 0) - least;
+  const Array scale = Where(Equals(range, 0), 1, range / 255);
+  const Array zero_point = (-least / scale).Saturated(DataType::kUint8);
+  return {Quantized(x / scale, zero_point, DataType::kUint8), scale, zero_point};
+}
+
+// The operands are floats that hold small integers.
+Array ExactProduct(Array a, Array b) {
+  const int64_t depth = a.dim(-1).constant().value_or(INT64_MAX);
+  if (depth == 0 || depth > kExactDepth * kMostChunks)
+    return MatMul(a.As(DataType::kInt32), b.As(DataType::kInt32));
+  const int64_t rows = b.rank() == 1 ? 0 : -2;
+  a.op().Require(Equal(b.dim(rows), depth), "a has {} columns but b has {} rows",
+                 {depth, b.dim(rows)});
+  Array sum;
+  for (int64_t start = 0; start < depth; start += kExactDepth) {
+    const int64_t size = std::min(kExactDepth, depth - start);
+    const Array part =
+        MatMul(a.Slice(-1, start, size), b.Slice(rows, start, size)).As(DataType::kInt32);
+    sum = sum ? sum + part : part;
+  }
+  return sum;
+}
+
+Array MatMulInteger(Expansion& /*op*/, Array a, Array b, Array a_zero, Array b_zero) {
+  return ExactProduct(Centred(a, PerChannel(a_zero, 0, 2)), Centred(b, PerChannel(b_zero, 1, 2)));
+}
+
+Array QLinearMatMul(Expansion& op, Array a, Array a_scale, Array a_zero, Array b, Array b_scale,
+                    Array b_zero, Array y_scale, Array y_zero) {
+  const Array factor =
+      PerChannel(a_scale, 0, 2) * PerChannel(b_scale, 1, 2) / PerChannel(y_scale, 0, 2);
+  return Quantized(MatMulInteger(op, a, b, a_zero, b_zero).As(DataType::kFloat) * factor,
+                   PerChannel(y_zero, 0, 2), y_zero.dtype());
+}
+
+// The float convolution may use Winograd's method, which rounds; a matrix product does not.
+Array ConvInteger(Expansion& op, Array x, Array filter, Array x_zero, Array filter_zero) {
+  op.RequireRank(1, x.rank());
+  const Expr groups = PositiveInt(op, "group");
+  const Array columns = Stack(WindowTaps(Centred(x, PerChannel(x_zero, 1, x.rank())), 0), 2);
+  const Dims positions = columns.dims(3, columns.rank());
+  const Array rows = Centred(filter, PerChannel(filter_zero, 0, x.rank())).MergeAxes(1, x.rank());
+  return ExactProduct(rows.SplitAxis(0, {groups, ExactQuotient(op, filter.dim(0), groups)}),
+                      columns.Reshape({x.dim(0), groups, rows.dim(1), Product(positions)}))
+      .Reshape(Joined({x.dim(0), filter.dim(0)}, positions));
+}
+
+Array QLinearConv(Expansion& op, Array x, Array x_scale, Array x_zero, Array filter,
+                  Array filter_scale, Array filter_zero, Array y_scale, Array y_zero, Array bias) {
+  const Array sum =
+      Apply("Conv",
+            {Centred(x, x_zero.Scalar()), Centred(filter, PerChannel(filter_zero, 0, x.rank())),
+             bias ? bias.As(DataType::kFloat) : bias},
+            AttrsFor(op, "Conv"));
+  return Quantized(
+      sum * (x_scale.Scalar() * PerChannel(filter_scale, 1, x.rank()) / y_scale.Scalar()),
+      y_zero.Scalar(), y_zero.dtype());
+}
+
+std::vector<OpDef> QuantizationOps() {
+  const AttrDef output_dtype = AttrDef::Optional("output_dtype", AttrType::kDataType);
+  return {
+      {.name = "QuantizeLinear",
+       .doc = "y = round(x / scale) + zero_point, limited to its type or to fewer `bits`.",
+       .inputs = {"x", "scale", "zero_point?"},
+       .attrs = {{"axis", 1},
+                 {"block_size", 0},
+                 output_dtype,
+                 AttrDef::Optional("precision", AttrType::kDataType),
+                 {"bits", 0}},
+       .expand = Formula(QuantizeLinear)},
+      {.name = "DequantizeLinear",
+       .doc = "y = (x - zero_point) * scale",
+       .inputs = {"x", "scale", "zero_point?"},
+       .attrs = {{"axis", 1}, {"block_size", 0}, output_dtype},
+       .expand = Formula(DequantizeLinear)},
+      {.name = "DynamicQuantizeLinear",
+       .doc = "Quantises to uint8 over the range of x.",
+       .inputs = {"x"},
+       .outputs = {"y", "scale", "zero_point"},
+       .expand = Formula(DynamicQuantizeLinear)},
+      {.name = "MatMulInteger",
+       .doc = "y = (a - a_zero_point) @ (b - b_zero_point), as int32.",
+       .inputs = {"a", "b", "a_zero_point?", "b_zero_point?"},
+       .expand = Formula(MatMulInteger)},
+      {.name = "ConvInteger",
+       .doc = "Conv of 8-bit integers less their zero points, as int32.",
+       .inputs = {"x", "filter", "x_zero_point?", "filter_zero_point?"},
+       .attrs = WindowAttrs({{"group", 1}}),
+       .expand = Formula(ConvInteger)},
+      {.name = "QLinearMatMul",
+       .doc = "A matrix product with quantised operands and result.",
+       .inputs = {"a", "a_scale", "a_zero_point", "b", "b_scale", "b_zero_point", "y_scale",
+                  "y_zero_point"},
+       .expand = Wide(QLinearMatMul)},
+      {.name = "QLinearConv",
+       .doc = "Conv with quantised operands and result.",
+       .inputs = {"x", "x_scale", "x_zero_point", "filter", "filter_scale", "filter_zero_point",
+                  "y_scale", "y_zero_point", "bias?"},
+       .attrs = WindowAttrs({{"group", 1}}),
+       .expand = Wide(QLinearConv)},
+  };
+}
+
+const BuiltinOps kOps(QuantizationOps);
+
+}  // namespace
+}  // namespace ge::composite

@@ -1,0 +1,206 @@
+// Resize, one axis after the other. Coordinates are float32, as in the frameworks, so that the
+// nearest element is the same one.
+#include <cmath>
+#include <optional>
+
+#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/composite/interpolation.h"
+
+namespace ge::composite {
+namespace {
+
+struct ResizedAxis {
+  int64_t axis;
+  Expr from;
+  Expr to;
+  Array scale;
+  bool unit_scale = false;  // It is known to be 1.
+  Array roi_start;
+  Array roi_end;
+};
+
+std::string_view Mapping(const Expansion& op) {
+  return Choice(op, "coordinate_transformation_mode",
+                {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                 "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"});
+}
+
+bool Crops(const Expansion& op) { return Mapping(op) == "tf_crop_and_resize"; }
+
+Array AsFloat(Expansion& op, Expr size) { return Scalar(op, DataType::kFloat, size); }
+
+// Where it can, this gives an expression, so that the size needs no step at run time.
+Expr ScaledSize(const ResizedAxis& axis, std::optional<double> known) {
+  constexpr int64_t kDenominator = 1024;
+  if (known && *known > 0 && *known < kDenominator) {
+    if (const std::optional<int64_t> from = axis.from.constant()) {
+      return static_cast<int64_t>(static_cast<float>(*from) * static_cast<float>(*known));
+    }
+    const double numerator = *known * kDenominator;
+    if (numerator == std::floor(numerator))
+      return FloorDiv(axis.from * static_cast<int64_t>(numerator), kDenominator);
+  }
+  return Floor(axis.scale * axis.from).ReadInt();
+}
+
+void ApplyScales(std::vector<ResizedAxis>& axes, Array scales) {
+  const Tensor* constant = scales.value()->constant();
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const std::optional<double> known =
+        constant != nullptr ? std::optional(constant->ToFloats()[i]) : std::nullopt;
+    axes[i].scale = scales.As(DataType::kFloat).At(0, static_cast<int64_t>(i));
+    axes[i].unit_scale = known == 1.0;
+    axes[i].to = axes[i].unit_scale ? axes[i].from : ScaledSize(axes[i], known);
+  }
+}
+
+void ApplySizes(std::vector<ResizedAxis>& axes, Expansion& op) {
+  const std::string_view policy =
+      Choice(op, "keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  const Dims sizes = op.ReadInts(3);
+  Array common;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    ResizedAxis& axis = axes[i];
+    axis.to = sizes[i];
+    axis.scale = AsFloat(op, axis.to) / axis.from;
+    axis.unit_scale = policy == "stretch" && axis.to == axis.from;
+    if (policy == "stretch") continue;
+    common = !common                  ? axis.scale
+             : policy == "not_larger" ? Minimum(common, axis.scale)
+                                      : Maximum(common, axis.scale);
+  }
+  for (ResizedAxis& axis : axes) {
+    if (!common) break;
+    axis.scale = common;
+    axis.to = Floor(common * axis.from + 0.5).ReadInt();
+  }
+}
+
+std::vector<ResizedAxis> ResizedAxes(Array x, Array roi, Array scales, Array sizes) {
+  Expansion& op = x.op();
+  const auto& listed = op.attr<Ints>("axes");
+  std::vector<ResizedAxis> axes;
+  for (const size_t axis : op.Axes(listed.empty() ? AxesBetween(0, x.rank()) : listed, x.rank())) {
+    axes.push_back({.axis = static_cast<int64_t>(axis), .from = x.dims()[axis]});
+  }
+  const auto count = std::ssize(axes);
+  const auto given = [](Array input) { return input && input.count() != 0; };
+  const Array target = given(sizes) ? sizes : scales;
+  if (!given(target) || target.rank() != 1 || target.fixed_dim(0) != count) {
+    op.Fail(Code::kShapeMismatch, "it needs {} scales or {} sizes", count, count);
+  }
+  if (given(sizes)) {
+    ApplySizes(axes, op);
+  } else {
+    ApplyScales(axes, scales);
+  }
+  for (int64_t i = 0; i < count && Crops(op); ++i) {
+    axes[i].roi_start = given(roi) ? roi.As(DataType::kFloat).At(0, i) : AsFloat(op, 0);
+    axes[i].roi_end = given(roi) ? roi.As(DataType::kFloat).At(0, count + i) : AsFloat(op, 1);
+  }
+  return axes;
+}
+
+// Where in the input each output element lies.
+Array Coordinates(Expansion& op, const ResizedAxis& axis) {
+  const std::string_view mapping = Mapping(op);
+  const Array index = Iota(op, axis.to, DataType::kFloat);
+  const Expr last = axis.from - 1;
+  const Expr steps = Max(axis.to - 1, 1);
+  const Array single = Scalar(op, DataType::kBool, Equal(axis.to, 1));
+  if (mapping == "asymmetric") return index / axis.scale;
+  if (mapping == "align_corners") return index * last / steps;
+  if (mapping == "tf_half_pixel_for_nn") return (index + 0.5) / axis.scale;
+  if (mapping == "tf_crop_and_resize") {
+    const Array length = (axis.roi_end - axis.roi_start) * last;
+    return axis.roi_start * last + Where(single, length / 2, index * length / steps);
+  }
+  const Array centred = (index + 0.5) / axis.scale - 0.5;
+  if (mapping == "pytorch_half_pixel") return Where(single, 0, centred);
+  if (mapping == "half_pixel") return centred;
+  return centred + (1 - AsFloat(op, axis.to) / (axis.scale * axis.from)) * axis.from / 2;
+}
+
+Array Nearest(Array point, const ResizedAxis& axis) {
+  const std::string_view mode =
+      Choice(point.op(), "nearest_mode",
+             {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "ceil_if_shrinking"});
+  if (mode == "round_prefer_floor") return Ceil(point - 0.5);
+  if (mode == "round_prefer_ceil") return Floor(point + 0.5);
+  if (mode == "ceil_if_shrinking") return Where(axis.scale < 1, Ceil(point), Floor(point));
+  return mode == "floor" ? Floor(point) : Ceil(point);
+}
+
+Array Interpolated(Array x, Array point, const ResizedAxis& axis,
+                   const InterpolationKernel& kernel) {
+  const bool excludes = Flag(x.op(), "exclude_outside");
+  Array sum;
+  Array total;
+  for (const Tap& tap :
+       Bounded(TapsAround(point, kernel), axis.from, excludes ? "zeros" : "edge")) {
+    const Array weight = x.Like(tap.weight).Along(axis.axis, x.rank());
+    const Array term = x.Gather(axis.axis, tap.index) * weight;
+    sum = sum ? sum + term : term;
+    total = total ? total + weight : weight;
+  }
+  return excludes ? sum / total : sum;
+}
+
+// Shrinking stretches the kernel, so the number of taps depends on the scale.
+Array Antialiased(Array x, Array point, const ResizedAxis& axis,
+                  const InterpolationKernel& kernel) {
+  Expansion& op = x.op();
+  const Array shrink = Minimum(axis.scale, 1);
+  const Expr reach = Ceil(kernel.radius() / shrink).ReadInt();
+  const Array place =
+      Floor(point).Unsqueeze(1) + (Iota(op, 2 * reach, DataType::kFloat) + (1 - reach));
+  const Tap tap =
+      Bounded({{place.As(DataType::kInt64), kernel((place - point.Unsqueeze(1)) * shrink)}},
+              axis.from, Flag(op, "exclude_outside") ? "zeros" : "edge")[0];
+  const Array weight = x.Like(tap.weight / tap.weight.Sum({1})).Along(axis.axis, x.rank() + 1);
+  return (x.Gather(axis.axis, tap.index) * weight).Sum({axis.axis + 1}).Without({axis.axis + 1});
+}
+
+Array Resize(Expansion& op, Array input, Array roi, Array scales, Array sizes) {
+  const std::string_view mode = Choice(op, "mode", {"nearest", "linear", "cubic"});
+  const InterpolationKernel kernel = {mode == "cubic", Float(op, "cubic_coeff_a")};
+  const std::vector<ResizedAxis> axes = ResizedAxes(input, roi, scales, sizes);
+  Array x = mode == "nearest" ? input : input.AsFloats();
+  Array outside = Scalar(op, DataType::kBool, 0);
+  // The last axis is the slowest to gather along, so it goes first, while x is small.
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    if (axis->unit_scale && !Crops(op)) continue;
+    const Array point = Coordinates(op, *axis);
+    if (mode == "nearest") {
+      x = x.Gather(axis->axis,
+                   SourceOf(Nearest(point, *axis).As(DataType::kInt64), axis->from, "edge"));
+    } else {
+      x = (Flag(op, "antialias") ? Antialiased : Interpolated)(x, point, *axis, kernel);
+    }
+    if (Crops(op))
+      outside = outside | ((point < 0) | (point > axis->from - 1)).Along(axis->axis, x.rank());
+  }
+  if (Crops(op)) x = Where(outside, Float(op, "extrapolation_value"), x);
+  return mode == "nearest" ? x : x.Saturated(input.dtype());
+}
+
+std::vector<OpDef> ResizeOps() {
+  return {{.name = "Resize",
+           .doc = "Resamples x by the scales, or to the sizes, as in ONNX.",
+           .inputs = {"x", "roi?", "scales?", "sizes?"},
+           .attrs = {{"coordinate_transformation_mode", "half_pixel"},
+                     {"cubic_coeff_a", -0.75},
+                     {"exclude_outside", 0},
+                     {"extrapolation_value", 0.0},
+                     {"mode", "nearest"},
+                     {"nearest_mode", "round_prefer_floor"},
+                     {"antialias", 0},
+                     {"axes", Ints()},
+                     {"keep_aspect_ratio_policy", "stretch"}},
+           .expand = Formula(Resize)}};
+}
+
+const BuiltinOps kOps(ResizeOps);
+
+}  // namespace
+}  // namespace ge::composite
