@@ -1,0 +1,51 @@
+"""Tells the user's code from libraries, so that messages can name the user's line."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+import traceback
+from collections.abc import Iterable
+from types import FrameType
+
+_LIBRARIES = sys.stdlib_module_names | {"ge", "numpy", "scipy"}
+
+
+def is_library(module_name: str) -> bool:
+    return module_name.partition(".")[0] in _LIBRARIES
+
+
+def _user_lines(frames: Iterable[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:
+    return [pair for pair in frames if not is_library(pair[0].f_globals.get("__name__", ""))]
+
+
+def place(file: str, line: int) -> str:
+    """Without the folder, since it ends up in cache entries and OM files."""
+    return f"{os.path.basename(file)}:{line}"
+
+
+def user_frame() -> FrameType:
+    """The innermost frame that runs the user's code."""
+    frames = _user_lines(traceback.walk_stack(sys._getframe()))
+    return frames[0][0] if frames else sys._getframe()
+
+
+def quote(frame: FrameType, line: int) -> str:
+    file = frame.f_code.co_filename
+    text = linecache.getline(file, line).strip()
+    return f"{place(file, line)}: {text}" if text else place(file, line)
+
+
+def raised_at(error: BaseException, *, quoted: bool = False) -> str:
+    """The innermost of the user's lines that `error` passed through, or ""."""
+    frames = _user_lines(traceback.walk_tb(error.__traceback__))
+    if not frames:
+        return ""
+    frame, line = frames[-1]
+    return quote(frame, line) if quoted else place(frame.f_code.co_filename, line)
+
+
+def describe(error: BaseException) -> str:
+    where = raised_at(error)
+    return f"{type(error).__name__}: {error}" + (f" ({where})" if where else "")

@@ -1,0 +1,34 @@
+"""Sizes at which a trace is compared with plain calls."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterable
+
+_RANDOM_POINTS = 200
+_MOST_BOUNDARIES = 200
+_LARGEST_BITS = 24
+
+
+def points(size_count: int, constants: Iterable[int]) -> list[tuple[int, ...]]:
+    """Values for all the sizes: small ones, those around the trace's constants, and random ones."""
+    near = {abs(constant) + offset for constant in constants for offset in (-1, 0, 1)}
+    near = {value for value in near | set(range(9)) if 0 <= value <= 2**_LARGEST_BITS}
+    boundaries = sorted(near)[:_MOST_BOUNDARIES]
+    generator = random.Random(0)
+
+    def draw() -> int:
+        kind = generator.random()
+        if kind < 0.5:
+            return generator.choice(boundaries)
+        if kind < 0.7:
+            return generator.choice(boundaries) * generator.randrange(2, 6)
+        return generator.getrandbits(generator.randrange(1, _LARGEST_BITS))
+
+    def point() -> tuple[int, ...]:
+        # Ops often need some sizes to be equal, which chance alone would seldom give.
+        pool = [draw() for _ in range(generator.randint(1, max(size_count, 1) * 2))]
+        return tuple(generator.choice(pool) for _ in range(size_count))
+
+    uniform = [(value,) * size_count for value in boundaries]
+    return list(dict.fromkeys(uniform + [point() for _ in range(_RANDOM_POINTS)]))
