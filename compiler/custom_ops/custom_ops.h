@@ -1,0 +1,49 @@
+// Keeps custom ops in the OperatorFactory for as long as one compile lasts.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "compiler/custom_ops/custom_op.h"
+#include "compiler/lowering/options.h"
+#include "compiler/onnx/import.h"
+
+namespace ge {
+
+class RegisteredOps;
+
+// Loading is a transaction: everything is read and checked before anything is registered. Compiles
+// on several threads may load the same op, which stays until the last of them ends. Each thread's
+// nodes are answered by its own compile, so this must be destroyed on the thread that made it.
+class CustomOps final : public NodeImporter {
+ public:
+  // `registrations` are those of `plugins`. The host must outlive this.
+  CustomOps(PluginHost& host, std::vector<Plugin> plugins,
+            const std::vector<Registrations>& registrations, CustomOpOptions options);
+  CustomOps(const CustomOps&) = delete;
+  CustomOps& operator=(const CustomOps&) = delete;
+  ~CustomOps() override;
+
+  // Those of the compile that this thread is in; none outside one.
+  static std::vector<Plugin> CurrentPlugins();
+
+  // An infer_meta that cannot be traced is tabulated over the gears.
+  void SetGears(const Graph& model, const Gears& gears);
+
+  bool Claims(const std::string& domain, int64_t opset, const std::string& type) override;
+  std::vector<Value*> Import(const ForeignNode& node, Graph& graph) override;
+
+ private:
+  friend class RegisteredOps;
+
+  std::vector<Plugin> plugins_;
+  std::shared_ptr<RegisteredOps> ops_;
+  const CustomOps* outer_;
+};
+
+// Registers the ops of a Python program that is no plug-in, in place of its earlier ones, so that
+// it can build graphs of them before any compile. Throws Error(kInvalidArgument) for a taken name.
+void PublishProgramOps(std::string_view registrations);
+
+}  // namespace ge
