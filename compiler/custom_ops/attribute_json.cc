@@ -87,7 +87,8 @@ T Decode(const json& encoded) {
     }
     return items;
   } else {
-    if (encoded.is_number_float()) throw Error(Code::kPluginFailed, "{} is a float", encoded.dump());
+    if (encoded.is_number_float())
+      throw Error(Code::kPluginFailed, "{} is a float", encoded.dump());
     return encoded.get<T>();
   }
 }

@@ -92,8 +92,9 @@ std::vector<Value*> ReplayBody(Expansion& call, const PythonPart& body, Trace tr
   for (Check& check : TakeRefusals(call, trace)) call.AddCheck(std::move(check));
   const Outcome& outcome = trace.front();
   if (outcome.results.size() != shapes.types.size()) {
-    call.Fail(Code::kPluginFailed, "its body ({}) returns {} arrays, but its shape function gives {}",
-              body.where, outcome.results.size(), shapes.types.size());
+    call.Fail(Code::kPluginFailed,
+              "its body ({}) returns {} arrays, but its shape function gives {}", body.where,
+              outcome.results.size(), shapes.types.size());
   }
   std::vector<Value*> values;
   for (const BodyStep& step : outcome.steps) {

@@ -106,7 +106,8 @@ std::vector<Value*> AddCall(Expansion& call, const Callee& callee, const CallSpe
   Ints ranks;
   Dims sizes;
   for (const TensorType& type : spec.types) {
-    if (!type.dims) call.Fail(Code::kUnsupported, "its shape function must give each output a rank");
+    if (!type.dims)
+      call.Fail(Code::kUnsupported, "its shape function must give each output a rank");
     dtypes.push_back(type.dtype);
     ranks.push_back(std::ssize(*type.dims));
     sizes.insert(sizes.end(), type.dims->begin(), type.dims->end());

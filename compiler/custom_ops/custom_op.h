@@ -62,7 +62,7 @@ struct CustomOpOptions {
 
 struct CustomOp {
   Prototype prototype;
-  std::string where;  // Of the prototype.
+  std::string where;                     // Of the prototype.
   std::optional<PythonPart> infer_meta;  // Without it, the prototype is native.
   std::optional<PythonPart> body;
   std::optional<PythonPart> implementation;

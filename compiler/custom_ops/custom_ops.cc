@@ -45,8 +45,9 @@ void RequireAvailable(const CustomOp& op) {
   if (def == nullptr) return;
   const auto* registered = static_cast<const Prototype*>(def->custom.get());
   if (registered != nullptr && SamePrototype(*registered, op.prototype)) return;
-  throw Error(Code::kInvalidArgument, "{} declares the op '{}', but {} has that name; choose another",
-              op.where, name, registered != nullptr ? "another custom op" : "a built-in op");
+  throw Error(Code::kInvalidArgument,
+              "{} declares the op '{}', but {} has that name; choose another", op.where, name,
+              registered != nullptr ? "another custom op" : "a built-in op");
 }
 
 }  // namespace
@@ -116,9 +117,6 @@ CustomOps::CustomOps(PluginHost& host, std::vector<Plugin> plugins,
     : plugins_(std::move(plugins)), outer_(current_compile) {
   std::vector<PythonPart> parts;
   for (size_t i = 0; i < plugins_.size(); ++i) {
-    // A file may be on the op path and on the pass path.
-    const auto earlier = std::span(plugins_).first(i);
-    if (std::ranges::count(earlier, plugins_[i].path, &Plugin::path) > 0) continue;
     for (PythonPart& part : ReadRegistrations(host, plugins_[i], registrations.at(i).ops)) {
       parts.push_back(std::move(part));
     }

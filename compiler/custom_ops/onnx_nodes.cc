@@ -52,7 +52,8 @@ Attr InDeclaredType(const ForeignNode& node, const Attr& value, AttrType type) {
   }
   const Ints elements = matrix->ToInts();
   std::vector<Ints> rows;
-  for (auto row = elements.begin(); std::ssize(rows) < matrix->shape()[0]; row += matrix->shape()[1]) {
+  for (auto row = elements.begin(); std::ssize(rows) < matrix->shape()[0];
+       row += matrix->shape()[1]) {
     rows.emplace_back(row, row + matrix->shape()[1]);
   }
   return rows;
@@ -137,8 +138,9 @@ std::vector<Value*> ImportCustomNode(const ForeignNode& node, const PythonPart* 
   } else {
     const auto def = OperatorFactory::Get(plugin != nullptr ? plugin->target : node.type);
     const bool parses = plugin != nullptr && !plugin->methods.empty();
-    results = AddOp(node, *def, parses ? ParseOnnxNode(*plugin, node) : ParsedNode{OwnAttrs(node, *def)},
-                    graph);
+    results =
+        AddOp(node, *def, parses ? ParseOnnxNode(*plugin, node) : ParsedNode{OwnAttrs(node, *def)},
+              graph);
   }
   results.resize(node.output_names.size());
   return results;

@@ -73,11 +73,9 @@ void OpSet::AddPrototype(CustomOp op) {
   const std::string op_type = op.prototype.op_type;
   op.options = &options_;
   if (const CustomOp* first = Find(op_type)) {
-    // Python has compared the two functions, unless one of them came from the cache.
     const bool repeated = first->infer_meta && op.infer_meta &&
                           SamePrototype(first->prototype, op.prototype) &&
-                          (first->infer_meta->plugin.path == op.infer_meta->plugin.path ||
-                           IsRepeat(*first->infer_meta, *op.infer_meta));
+                          IsRepeat(*first->infer_meta, *op.infer_meta);
     if (!repeated) RefuseSecond("prototypes", op_type, first->where, op.where);
     return;
   }
@@ -115,7 +113,8 @@ void OpSet::AddImplementation(const PythonPart& part) {
   const bool is_body = part.kind == Kind::kBody;
   std::optional<PythonPart>& slot = is_body ? op.body : op.implementation;
   if (slot && IsRepeat(*slot, part)) return;
-  if (slot) RefuseSecond(is_body ? "bodies" : "implementations", part.op_type, slot->where, part.where);
+  if (slot)
+    RefuseSecond(is_body ? "bodies" : "implementations", part.op_type, slot->where, part.where);
   // Within one plug-in, the decorators have compared them.
   if (!op.infer_meta || op.infer_meta->plugin.path != part.plugin.path) {
     CheckSignature(part, op.prototype);

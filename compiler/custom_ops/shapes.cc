@@ -84,13 +84,14 @@ std::string Obstacle(const Trace& trace) {
 
 [[noreturn]] void RefuseUntraceable(const OpCall& call, const PythonPart& part,
                                     const std::string& obstacle) {
-  call.Fail(Code::kUnsupported,
-            "its infer_meta ({}) cannot run without Python, since {}\n"
-            "Any of these fixes it:\n"
-            "  - compute sizes with arithmetic, comparisons, min, max, math.ceil and math.prod;\n"
-            "  - fix the sizes with --input_shape, or allow at most {} shapes with gears or ranges;\n"
-            "  - pass --allow_python_runtime, and deploy the model with Python.",
-            part.where, obstacle, kMostTableRows);
+  call.Fail(
+      Code::kUnsupported,
+      "its infer_meta ({}) cannot run without Python, since {}\n"
+      "Any of these fixes it:\n"
+      "  - compute sizes with arithmetic, comparisons, min, max, math.ceil and math.prod;\n"
+      "  - fix the sizes with --input_shape, or allow at most {} shapes with gears or ranges;\n"
+      "  - pass --allow_python_runtime, and deploy the model with Python.",
+      part.where, obstacle, kMostTableRows);
 }
 
 void CheckWellFormed(const OpCall& call, const PythonPart& part, const Outcome& outcome) {

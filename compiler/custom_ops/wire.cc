@@ -197,10 +197,11 @@ Trace AskForTrace(const PythonPart& part, const Node& node, const char* kind,
 
 PythonPart ReadPart(PluginHost& host, const Plugin& plugin, const json& entry) {
   using enum PythonPart::Kind;
-  static const std::map<std::string, PythonPart::Kind> kKinds = {{"prototype", kPrototype},
-                                                                 {"body", kBody},
-                                                                 {"implementation", kImplementation},
-                                                                 {"onnx", kOnnxPlugin}};
+  static const std::map<std::string, PythonPart::Kind> kKinds = {
+      {"prototype", kPrototype},
+      {"body", kBody},
+      {"implementation", kImplementation},
+      {"onnx", kOnnxPlugin}};
   const PythonPart::Kind kind = kKinds.at(entry.at("kind"));
   return {.kind = kind,
           .host = &host,

@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "compiler/caching/caching_host.h"
+#include "compiler/custom_ops/custom_ops.h"
 #include "compiler/driver/describe.h"
 #include "compiler/lowering/om_writer.h"
 #include "compiler/model_io/model_io.h"
@@ -55,6 +56,12 @@ std::unique_ptr<Graph> GraphOf(const ModelSource& source) {
   return std::get<const Graph*>(source)->Clone();
 }
 
+CustomOpOptions OpOptions(const CompileOptions& options) {
+  return {.libraries = options.op_libraries,
+          .allow_python_runtime = options.allow_python_runtime,
+          .soc_version = options.soc_version};
+}
+
 // One compile. Its members are in the order in which they depend on each other.
 class Compilation {
  public:
@@ -66,6 +73,7 @@ class Compilation {
         plugins_(FindPlugins(options)),
         host_(NewCachingHost(NewLiveHost(), options.cache)),
         registrations_(host_->Load(plugins_)),
+        custom_ops_(*host_, plugins_, registrations_, OpOptions(options)),
         executor_(Passes(), options.passes) {
     log_.Stage(Text("loaded {} plug-ins", plugins_.size()));
   }
@@ -106,7 +114,9 @@ class Compilation {
   }
 
   ImportOptions OnnxOptions() {
-    return {.input_shapes = io_.input_shapes(), .outputs = io_.out_nodes()};
+    return {.input_shapes = io_.input_shapes(),
+            .outputs = io_.out_nodes(),
+            .custom_nodes = &custom_ops_};
   }
 
   std::unique_ptr<Graph> Import() {
@@ -119,6 +129,7 @@ class Compilation {
     }
     Verify(*graph);
     io_.ApplyGears(*graph);
+    if (io_.gears()) custom_ops_.SetGears(*graph, *io_.gears());
     log_.Stage(Text("imported {} nodes", graph->node_count()));
     return graph;
   }
@@ -144,6 +155,7 @@ class Compilation {
   std::vector<Plugin> plugins_;
   std::unique_ptr<CachingHost> host_;
   std::vector<Registrations> registrations_;
+  CustomOps custom_ops_;
   PassExecutor executor_;
 };
 

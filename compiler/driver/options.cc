@@ -102,6 +102,8 @@ void AddPassOptions(const Group& group) {
   group.Add("py_op_path", "", "Python custom ops: files and folders, as A:B", &Options::py_op_path);
   group.Add("pass_library", "", "A shared library of C++ passes, or a folder of them",
             &Options::pass_libraries);
+  group.Add("op_library", "", "A shared library of C or C++ ops, which the model will hold",
+            &Options::op_libraries);
   group.Add("pass_option", "", "KEY=VALUE, for passes to read", SetPassOption, Takes::kValues);
   group.Add("fusion_switch_file", "ge.fusionSwitchFile", "A file that switches passes on and off",
             kPasses, &PassOptions::fusion_switch_file);

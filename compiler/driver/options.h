@@ -24,6 +24,7 @@ struct CompileOptions {
   std::string py_pass_path;
   std::string py_op_path;
   std::vector<std::string> pass_libraries;
+  std::vector<std::string> op_libraries;
   bool allow_python_runtime = false;
   std::string soc_version;
   std::string precision_mode;  // As given, for the note; empty keeps the model's precision.

@@ -4,6 +4,7 @@
 
 #include "atc/atc.h"
 #include "compiler/caching/tracker.h"
+#include "compiler/custom_ops/custom_ops.h"
 #include "compiler/driver/compile.h"
 #include "compiler/ops/inference.h"
 #include "compiler/python/runtime_manager.h"
@@ -76,6 +77,7 @@ void Infer(const GraphHandle& handle) {
 }  // namespace
 
 void BindCompile(py::module_& module) {
+  module.def("publish_custom_ops", &PublishProgramOps);
   py::class_<OmFile>(module, "OmFile")
       .def(py::init(&Compile))
       .def("size", [](const OmFile& om) { return om.bytes.size(); })

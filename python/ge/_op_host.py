@@ -68,6 +68,11 @@ def owner_of(entry: Registration) -> str:
     return next(owner for owner, entries in _by_owner.items() if entry in entries)
 
 
+def is_repeat(old: Registration, new: Registration) -> bool:
+    """A file that a program imports may be on its plug-in path as well."""
+    return old.where == new.where and owner_of(old) != _plugins.importing()
+
+
 def add(entry: Registration, *, replaces: Callable[[Registration], bool] = lambda _: False) -> None:
     owner = _plugins.importing()
     _commit(owner, [*(old for old in _by_owner.get(owner, []) if not replaces(old)), entry])

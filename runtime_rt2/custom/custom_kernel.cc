@@ -60,9 +60,9 @@ class CustomKernel final : public Kernel {
     }
     if (step_.reports_sizes()) {
       const Operand& sizes = shapes.outputs.back();
-      Require(sizes.dtype == DataType::kInt64 && sizes.IsDense() &&
-                  sizes.ElementCount() == size_count,
-              "room for the sizes of a custom op's results");
+      Require(
+          sizes.dtype == DataType::kInt64 && sizes.IsDense() && sizes.ElementCount() == size_count,
+          "room for the sizes of a custom op's results");
     }
     outputs_ = rooms_;
     return 0;

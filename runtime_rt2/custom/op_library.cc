@@ -44,7 +44,8 @@ std::string UnusedPathOf(int descriptor) {
 class TemporaryFile {
  public:
   TemporaryFile() {
-    for (const std::string& folder : {Environment("TMPDIR"), std::string("/tmp"), std::string(".")}) {
+    for (const std::string& folder :
+         {Environment("TMPDIR"), std::string("/tmp"), std::string(".")}) {
       path_ = folder + "/omkit-op-XXXXXX";
       descriptor_ = folder.empty() ? -1 : mkostemp(path_.data(), O_CLOEXEC);
       if (descriptor_ >= 0) return;

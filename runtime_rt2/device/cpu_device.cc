@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/custom/custom_steps.h"
 #include "runtime_rt2/dense/dense.h"
 #include "runtime_rt2/device/device.h"
 #include "runtime_rt2/device/host.h"
@@ -15,7 +16,8 @@ namespace {
 
 class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(std::span<const std::byte> weights) : weights_(weights) {}
+  CpuDevice(const fb::Plan& plan, std::span<const std::byte> weights, const ModelOptions& options)
+      : weights_(weights), custom_steps_(plan, weights, options) {}
 
   std::span<const std::byte> weights() const override { return weights_; }
 
@@ -41,6 +43,7 @@ class CpuDevice final : public Device {
       case fb::Op::Unique: return rt2::MakeKernel(*step.op_as_Unique());
       case fb::Op::NonMaxSuppression: return rt2::MakeKernel(*step.op_as_NonMaxSuppression());
       case fb::Op::Dense: return MakeDenseKernel(*step.op_as_Dense());
+      case fb::Op::Custom: return custom_steps_.MakeKernel(*step.op_as_Custom());
       default: RejectPlan("a known kind of step");
     }
     // clang-format on
@@ -48,11 +51,12 @@ class CpuDevice final : public Device {
 
  private:
   std::span<const std::byte> weights_;
+  CustomSteps custom_steps_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> OpenDevice(const fb::Plan& /*plan*/, std::span<const std::byte> weights,
+std::unique_ptr<Device> OpenDevice(const fb::Plan& plan, std::span<const std::byte> weights,
                                    const ModelOptions& options) {
   if (options.device == "cuda") {
     throw Error(Code::kUnsupported, "this runtime has no CUDA device; the only device is 'cpu'");
@@ -61,7 +65,7 @@ std::unique_ptr<Device> OpenDevice(const fb::Plan& /*plan*/, std::span<const std
     throw Error(Code::kInvalidArgument, "unknown device '{}'; the only device is 'cpu'",
                 options.device);
   }
-  return std::make_unique<CpuDevice>(weights);
+  return std::make_unique<CpuDevice>(plan, weights, options);
 }
 
 }  // namespace rt2

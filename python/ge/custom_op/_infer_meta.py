@@ -32,7 +32,9 @@ def call(op: PythonOp, node: Call, sizes: Sequence[Any] = ()) -> list[Any]:
 
 def _kind_of(value: Any) -> str:
     cls = value.__class__
-    return "None" if value is None else f"a {cls.__module__}.{cls.__name__}".replace("builtins.", "")
+    return (
+        "None" if value is None else f"a {cls.__module__}.{cls.__name__}".replace("builtins.", "")
+    )
 
 
 def _read_result(result: Any, ports: list[Port]) -> list[Any]:
@@ -58,7 +60,9 @@ def _read_output(value: Any, port: Port, what: str) -> Any:
 
 def _read_desc(value: Any, what: str) -> Json:
     if not isinstance(value, TensorDesc):
-        raise MalformedResultError(f"{what} must be a ge.runtime.TensorDesc, but is {_kind_of(value)}")
+        raise MalformedResultError(
+            f"{what} must be a ge.runtime.TensorDesc, but is {_kind_of(value)}"
+        )
     dims = [numbers.unwrap(dim) for dim in value.shape.origin_shape]
     return {"dtype": int(value.data_type), "dims": dims}
 
@@ -68,7 +72,9 @@ def _with_dims(outputs: list[Any], convert: Callable[[Any], Any]) -> list[Any]:
 
 
 def _encode(explored: list[Path], table: terms.Table) -> list[Json]:
-    return _outcomes.encode(explored, table, lambda ports: {"outputs": _with_dims(ports, table.add)})
+    return _outcomes.encode(
+        explored, table, lambda ports: {"outputs": _with_dims(ports, table.add)}
+    )
 
 
 def _plain_path(op: PythonOp, node: Call, sizes: Sequence[int]) -> Path:

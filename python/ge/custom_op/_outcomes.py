@@ -45,4 +45,6 @@ def refusal(reason: str) -> Json:
 def taken_path(paths: list[Json], values: list[int]) -> int | None:
     """The path that these values lead down, if it was traced and its arithmetic holds."""
     number = next(number for number, path in enumerate(paths) if values[path["when"]])
-    return None if "untraceable" in paths[number] or not values[paths[number]["exact_if"]] else number
+    return (
+        None if "untraceable" in paths[number] or not values[paths[number]["exact_if"]] else number
+    )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ge import _op_host, _plugins
+from ge import _op_host
 from ge.custom_op._implementation import Body, Implementation
 from ge.custom_op._prototype import Prototype, PythonOp
 
@@ -52,8 +52,7 @@ def register_op_impl(*, op_type: str) -> Callable[[_Decorated], _Decorated]:
 
 def _add_implementation(entry: Body | Implementation) -> None:
     for other in _op_host.each(type(entry), entry.op_type):
-        # A file that a program imports may be on its plug-in path as well.
-        if other.where != entry.where or _op_host.owner_of(other) == _plugins.importing():
+        if not _op_host.is_repeat(other, entry):
             raise ValueError(
                 f"the op '{entry.op_type}' already has {other.noun}, "
                 f"{other.definition.__name__} ({other.where}); keep one of the two"

@@ -2,6 +2,7 @@
 
 from ge.graph.graph import Graph
 from ge.graph.node import Node
+from ge.graph.operator import Operator
 from ge.graph.tensor import Tensor
 from ge.graph.tensor_desc import Shape, TensorDesc
 from ge.graph.types import DataType, DumpFormat, Format, Placement
@@ -12,6 +13,7 @@ __all__ = [
     "Format",
     "Graph",
     "Node",
+    "Operator",
     "Placement",
     "Shape",
     "Tensor",

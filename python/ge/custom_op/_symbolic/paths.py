@@ -166,6 +166,11 @@ def _without_common_factor(factors: dict[Node, int]) -> tuple[Term, int]:
 _current: ContextVar[Path] = ContextVar("path")
 
 
+def is_tracing() -> bool:
+    """False on any other thread that runs the user's code meanwhile."""
+    return _current.get(None) is not None
+
+
 def current() -> Path:
     try:
         return _current.get()

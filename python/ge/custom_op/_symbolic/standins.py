@@ -33,7 +33,9 @@ class _TypeStandin(type):
         return isinstance(instance, cls.real)
 
     def __subclasscheck__(cls, subclass: type) -> bool:
-        return issubclass(subclass.real if isinstance(subclass, _TypeStandin) else subclass, cls.real)
+        return issubclass(
+            subclass.real if isinstance(subclass, _TypeStandin) else subclass, cls.real
+        )
 
     def __eq__(cls, other: object) -> bool:
         return other is cls or other is cls.real

@@ -1,0 +1,1 @@
+"""Traces an op's NumPy body into built-in ops."""
