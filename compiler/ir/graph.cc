@@ -144,6 +144,8 @@ Node& Graph::AddNode(NodeSpec spec) {
   return node;
 }
 
+void Graph::SkipIdsBelow(NodeId id) { nodes_.resize(std::max(id, id_limit())); }
+
 Value* Graph::AddInput(std::string name, TensorType type) {
   const auto index = static_cast<int64_t>(input_count_);
   Value* value = AddNode({.type = "Data", .attrs = {{"index", index}}, .name = name}).output();
@@ -195,6 +197,13 @@ void Graph::SetInput(Node& node, size_t port, Value* value) {
   if (value != nullptr) {
     node.use_slots_[port] = static_cast<uint32_t>(value->uses_.size());
     value->uses_.push_back({&node, static_cast<uint32_t>(port)});
+  }
+}
+
+void Graph::DropOpenInputs(Node& node, size_t count) {
+  while (node.inputs_.size() > count && node.inputs_.back() == nullptr) {
+    node.inputs_.pop_back();
+    node.use_slots_.pop_back();
   }
 }
 

@@ -186,6 +186,7 @@ class Graph {
 
   // Fills in default attributes and coerces the given ones. It infers nothing, but types a Const.
   Node& AddNode(NodeSpec spec);
+  void SkipIdsBelow(NodeId id);  // For rebuilding a graph whose ids have gaps.
   // A Data node with the next index. Its attribute kDimNames may hold the exporter's names for its
   // dimensions ("" for none), which are hints only.
   Value* AddInput(std::string name, TensorType type);
@@ -196,6 +197,7 @@ class Graph {
 
   // Null disconnects. A port past the end adds ports.
   void SetInput(Node& node, size_t port, Value* value);
+  void DropOpenInputs(Node& node, size_t count);  // The last ones, until `count` ports are left.
   void ReplaceUses(Value& from, Value& to);
   // Nothing erases. Setting a Const's value also sets its type.
   void SetAttr(Node& node, std::string_view key, std::optional<Attr> value);

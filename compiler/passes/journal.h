@@ -39,6 +39,9 @@ Graph& GraphAt(Graph& root, const GraphPath& path);
 Node& NodeAt(const Graph& graph, NodeId id);
 Value* ValueAt(const Graph& graph, ValueId id);
 
+// Whether no node that the graph is inside has been removed.
+bool IsAttached(const Graph& graph);
+
 // A NodeSpec that can be used again.
 struct NodeRecipe {
   std::shared_ptr<const OpDef> def;
@@ -63,6 +66,7 @@ struct SetInput {
   NodeId node;
   uint32_t port;
   ValueId value;
+  uint32_t port_count;  // Afterwards.
 };
 struct SetControlEdge {
   NodeId before;

@@ -47,6 +47,8 @@ class PassContext {
   // Counts as a match and as an effect. Call it after rewiring and before removing the old nodes.
   // Throws, and sets the error message, unless the nodes are live and in one graph.
   void ReportFuse(std::span<Node* const> before, std::span<Node* const> after);
+  // Counts as an effect only, and checks nothing.
+  void RecordFusion(std::span<Node* const> before, std::span<Node* const> after);
   void ReportMiss(Miss miss);
   FuseReport& report() { return report_; }
   const FuseReport& report() const { return report_; }

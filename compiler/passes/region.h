@@ -25,6 +25,8 @@ Region RegionOf(Node& node);
 // Throws unless they are in one graph, hold no Data, and are read outside only through `outputs`.
 Region RegionWithin(std::span<const std::vector<Use>> inputs, std::vector<Value*> outputs);
 
+bool IsConst(const Node& node);
+
 // A reader outside the region of a value that is neither one of its outputs nor a Const.
 std::optional<Use> FindOutsideReader(const Region& region);
 

@@ -26,4 +26,7 @@ void FuseRegion(PassContext& context, const Region& region, const Graph& replace
 // Gives the replacement's Data nodes the types of the region's inputs, and infers it in place.
 void InferReplacement(Graph& replacement, const Region& region);
 
+// Infers what it can of a whole graph, and gives each kUntypedConst its type on the way.
+void SettleUntypedConsts(Graph& graph);
+
 }  // namespace ge

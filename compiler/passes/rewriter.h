@@ -66,9 +66,11 @@ class Rewriter {
  private:
   void RequireOwn(const Graph& graph) const;
   void RequireEdge(const Node& from, const Graph& to) const;
-  void Edit(Graph& graph, Change change);
+  void Apply(Graph& graph, Change change);
   void Record(Graph& graph, Change change);
-  void NoteEffects(Graph& graph, const Change& change);
+  void NoteEffects(const Graph& graph, const Edit& edit);
+  void NoteEdge(const Node& from, const Node& to);
+  void MarkReadersStale(const Value& value);
 
   Graph& graph_;
   Journal journal_;
