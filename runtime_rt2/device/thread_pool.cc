@@ -32,6 +32,16 @@ void Pause() {
 #endif
 }
 
+// Linux often wakes a thread on the CPU of the one that woke it, above all in a virtual machine,
+// and then takes many milliseconds to part them. The thread is moved, but not pinned.
+void LeaveCpu(int cpu, int threads) {
+  cpu_set_t allowed;
+  if (cpu < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < threads) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(cpu, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 // A word that threads wait on: they spin briefly, then sleep. std::atomic::wait would do, but it
 // keeps process-wide state that is stale after fork.
 class alignas(64) Signal {
@@ -93,8 +103,9 @@ class ThreadPool::Crew {
   uint64_t generation() const { return generation_; }
 
   std::exception_ptr Run(int64_t tasks, const void* closure, TaskFunction function) {
-    closure_ = closure;
-    function_ = function;
+    phase_.closure.store(closure, std::memory_order_relaxed);
+    phase_.function = function;
+    phase_.submitter_cpu.store(sched_getcpu(), std::memory_order_relaxed);
     const int64_t size = std::ssize(shares_);
     for (int64_t worker = 0; worker < size; ++worker) {
       shares_[worker].next.store((tasks * worker + size - 1) / size, std::memory_order_relaxed);
@@ -115,11 +126,29 @@ class ThreadPool::Crew {
     int64_t end = 0;
   };
 
+  // The job is in the cache line that announces it.
+  struct Phase : Signal {
+    std::atomic<const void*> closure{nullptr};
+    TaskFunction function = nullptr;
+    std::atomic<int> submitter_cpu{-1};
+  };
+
+  // Each line from another core takes up to 200 ns, so they are asked for all at once. What a
+  // closure refers to mostly lies near it on the submitter's stack.
+  void PrefetchJob(int worker) {
+    __builtin_prefetch(&shares_[worker], 1);
+    const auto* closure = static_cast<const char*>(phase_.closure.load(std::memory_order_relaxed));
+    for (int line = 0; line < 8; ++line) __builtin_prefetch(closure + 64 * line);
+  }
+
   void Serve(int worker) {
     uint32_t served = 0;
     while (true) {
       served = phase_.Await([&](uint32_t phase) { return phase % 2 == 1 && phase != served; });
       if (stopping_) return;
+      const int taken = phase_.submitter_cpu.load(std::memory_order_relaxed);
+      if (sched_getcpu() == taken) LeaveCpu(taken, static_cast<int>(shares_.size()));
+      PrefetchJob(worker);
       ++inside_.value;
       if (phase_.value.load() == served) Work(worker);
       if (--inside_.value == 0) inside_.Wake();
@@ -132,7 +161,7 @@ class ThreadPool::Crew {
         Share& share = shares_[(worker + turn) % shares_.size()];
         while (share.next.load(std::memory_order_relaxed) < share.end) {
           const int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
-          if (task < share.end) function_(closure_, task, worker);
+          if (task < share.end) phase_.function(phase_.closure.load(std::memory_order_relaxed), task, worker);
         }
       }
     } catch (...) {
@@ -140,10 +169,8 @@ class ThreadPool::Crew {
     }
   }
 
-  Signal phase_;
+  Phase phase_;
   Signal inside_;
-  const void* closure_ = nullptr;
-  TaskFunction function_ = nullptr;
   std::vector<Share> shares_;
   std::atomic<bool> stopping_{false};
   std::atomic<bool> failed_{false};
