@@ -11,7 +11,9 @@ namespace {
 
 enum Input : size_t { kQueries, kKeys, kValues, kBias, kKeep, kInputs };
 
+// The scores of a block stay in the L2 cache, and a panel of its values in L1.
 constexpr int64_t kBlockQueries = 48;
+constexpr int64_t kBlockKeys = 256;
 
 struct Head {
   int64_t batch = -1;
@@ -47,13 +49,11 @@ class Attention final : public Kernel {
     softmax_.size = keys();
     blocks_ = DivideUp(y_.dims[2], kBlockQueries);
     score_stride_ = RoundUp(keys(), kPanelWidth) | kPanelWidth;  // An odd number of cache lines.
-    ScratchPlan scratch;
-    key_panels_ =
-        scratch.Add(ScratchSize({RoundUp(keys(), kPanelWidth), key_size()}), shapes.threads);
-    value_panels_ =
-        scratch.Add(ScratchSize({keys(), RoundUp(value_size(), kPanelWidth)}), shapes.threads);
-    scores_ = scratch.Add(std::min(y_.dims[2], kBlockQueries) * score_stride_, shapes.threads);
-    mask_rows_ = scratch.Add(2 * score_stride_, shapes.threads);
+    ScratchPlan scratch(shapes.threads);
+    key_panels_ = scratch.Add(ScratchSize({RoundUp(keys(), kPanelWidth), key_size()}));
+    value_panels_ = scratch.Add(ScratchSize({keys(), RoundUp(value_size(), kPanelWidth)}));
+    scores_ = scratch.Add(std::min(y_.dims[2], kBlockQueries) * score_stride_);
+    mask_rows_ = scratch.Add(2 * score_stride_);
     return scratch.bytes();
   }
 
@@ -66,7 +66,7 @@ class Attention final : public Kernel {
       Head packed;
       for (int64_t task = begin; task < end; ++task) {
         const Head head = {task / blocks_ / heads, task / blocks_ % heads};
-        const Head shared = {head.batch, head.index / (heads / inputs_[kKeys].dims[1])};
+        const Head shared = SharedBy(head);
         if (shared != packed) Pack(data, shared, worker);
         packed = shared;
         Attend(data, head, PartOf(y_.dims[2], blocks_, task % blocks_), worker);
@@ -84,6 +84,9 @@ class Attention final : public Kernel {
   int64_t keys() const { return inputs_[kKeys].dims[2]; }
   int64_t key_size() const { return inputs_[kKeys].dims[3]; }
   int64_t value_size() const { return y_.dims[3]; }
+  Head SharedBy(Head head) const {
+    return {head.batch, head.index / (y_.dims[1] / inputs_[kKeys].dims[1])};
+  }
 
   void CheckOperands(const StepShapes& shapes) {
     RequireInputs(shapes, kInputs, 3);
@@ -136,13 +139,37 @@ class Attention final : public Kernel {
       row.bias = ContiguousRow(inputs_[kBias], bias.row(query), spare);
       row.keep = ContiguousRow(inputs_[kKeep], keep.row(query), spare + score_stride_);
       softmax(row);
+      if (head.index + 1 < y_.dims[1])
+        PrefetchToken(data, {head.batch, head.index + 1}, queries.begin + query);
     }
-    multiply({.a = scores,
-              .b = {value_panels_.For(data, worker), keys() * kPanelWidth},
-              .y = RowsFor(y_, data.output<float>(0), head, queries.begin),
-              .rows = queries.size(),
-              .depth = keys(),
-              .columns = value_size()});
+    Mix(scores, queries.size(), {value_panels_.For(data, worker), keys() * kPanelWidth},
+        RowsFor(y_, data.output<float>(0), head, queries.begin));
+  }
+
+  void Mix(ConstRows weights, int64_t queries, Panels values, Rows y) const {
+    const int64_t parts = std::max<int64_t>(1, DivideUp(keys(), kBlockKeys));
+    for (int64_t index = 0; index < parts; ++index) {
+      const Range part = PartOf(keys(), parts, index);
+      RT2_DISPATCH(kProductKernels)
+          .multiply({.a = weights.At(0, part.begin),
+                     .b = values.At(part.begin, 0),
+                     .y = y,
+                     .rows = queries,
+                     .depth = part.size(),
+                     .columns = value_size(),
+                     .finish = {.addend = index == 0 ? Rows{} : y},
+                     .upcoming = values.At(part.end, 0)});
+    }
+  }
+
+  // The operands have just been computed, in part by other cores, and lie in short, scattered rows.
+  void PrefetchToken(const StepData& data, Head head, int64_t token) const {
+    for (const Input input : {kQueries, kKeys, kValues}) {
+      const Operand& operand = inputs_[input];
+      const Head own = input == kQueries ? head : SharedBy(head);
+      const float* row = RowsFor(operand, data.input<float>(input), own, token).data;
+      for (int64_t i = 0; i < operand.dims[3]; i += kPanelWidth) __builtin_prefetch(row + i, 0, 2);
+    }
   }
 
   SoftmaxRow softmax_;

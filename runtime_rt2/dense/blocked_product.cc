@@ -8,7 +8,7 @@ namespace rt2 {
 namespace {
 
 // A panel this deep stays in the L1 cache while the rows pass by, and they stay in L2.
-constexpr int64_t kBlockDepth = 256;
+constexpr int64_t kBlockDepth = 384;
 constexpr int64_t kBlockRows = 216;
 // Weights that are packed on the way must fit L2 as well.
 constexpr int64_t kPackedColumns = 256;
@@ -16,13 +16,6 @@ constexpr int64_t kPackedColumns = 256;
 constexpr int64_t kTasksPerThread = 2;
 
 }  // namespace
-
-ConstRows LeftBlock(StridedMatrix matrix, Range rows, Range depth, Rows space) {
-  const StridedMatrix block = matrix.At(rows.begin, depth.begin);
-  if (matrix.column_stride == 1) return {block.data, block.row_stride};
-  CopyMatrix(block, rows.size(), depth.size(), space);
-  return space;
-}
 
 BlockedProduct::BlockedProduct(const ProductShape& shape, bool packs_right, int threads,
                                ScratchPlan& scratch)
@@ -39,8 +32,8 @@ BlockedProduct::BlockedProduct(const ProductShape& shape, bool packs_right, int 
 
   const int64_t depth = PartOf(shape.depth, depth_blocks_, 0, kPanelWidth).size();
   left_stride_ = RoundUp(depth, kPanelWidth) | kPanelWidth;  // An odd number of cache lines.
-  left_space_ = scratch.Add(std::min(shape.rows, kBlockRows) * left_stride_, threads);
-  if (packs_right) right_space_ = scratch.Add(depth * kPackedColumns, threads);
+  left_space_ = scratch.Add(std::min(shape.rows, kBlockRows) * left_stride_);
+  if (packs_right) right_space_ = scratch.Add(depth * kPackedColumns);
 }
 
 void BlockedProduct::SplitForThreads(int threads) {
@@ -106,7 +99,10 @@ void BlockedProduct::RunTask(const ProductOperands& operands, int64_t task, Rows
     }
     product.finish = index == 0 ? output.finish : Finish{.addend = output.y};
     product.finish.clamp = last ? output.finish.clamp : nullptr;
-    product.upcoming = last || packs_right_ ? Panels{} : product.b.At(depth.size(), 0);
+    // The thread's next task is likely to be the next columns.
+    if (!packs_right_)
+      product.upcoming =
+          last ? product.b.At(-depth.begin, columns.size()) : product.b.At(depth.size(), 0);
     kernels.multiply(product);
   }
   output.Complete(rows.size(), columns.size());

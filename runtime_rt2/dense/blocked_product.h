@@ -29,9 +29,6 @@ class ProductOperands {
   virtual Destination Output(int64_t batch) const = 0;
 };
 
-// For a left operand that is a matrix already.
-ConstRows LeftBlock(StridedMatrix matrix, Range rows, Range depth, Rows space);
-
 class BlockedProduct {
  public:
   BlockedProduct() = default;

@@ -11,6 +11,8 @@
 namespace rt2 {
 namespace {
 
+constexpr size_t kGate = Epilogue::kStepInputs;
+
 // The distance between pixels, if each output pixel reads just the input pixel of its number.
 std::optional<int64_t> PointwiseStride(const Window& window) {
   int64_t pixels = 1;
@@ -34,7 +36,7 @@ class Conv final : public Kernel, private ProductOperands {
       : window_(window), epilogue_(epilogue) {}
 
   size_t Prepare(const StepShapes& shapes) override {
-    RequireInputs(shapes, Epilogue::kStepInputs, 2);
+    RequireInputs(shapes, kGate + 1, 2);
     window_.Prepare(shapes);
     epilogue_.Prepare(shapes);
     const Operand& filter = shapes.inputs[1];
@@ -46,8 +48,14 @@ class Conv final : public Kernel, private ProductOperands {
     RequireDense(filter, DataType::kFloat,
                  {groups, PanelCount(shape.columns), shape.depth, kPanelWidth});
     pointwise_stride_ = PointwiseStride(window_);
+    const Operand& gate = shapes.inputs[kGate];
+    if (gate.present()) {
+      RequireDense(gate, DataType::kFloat, {window_.images, window_.channels});
+      Require(window_.taps() == 1 && groups == 1,
+              "a gate only before a 1x1 convolution of one group");
+    }
 
-    ScratchPlan scratch;
+    ScratchPlan scratch(shapes.threads);
     product_ = BlockedProduct(shape, false, shapes.threads, scratch);
     winograd_.reset();
     if (groups == 1 && Winograd::Pays(window_, outputs))
@@ -57,6 +65,7 @@ class Conv final : public Kernel, private ProductOperands {
 
   void Run(const StepData& data) override {
     x_ = data.input<float>(0);
+    gate_ = {data.input<float>(kGate), window_.channels};
     filter_ = {data.input<float>(1), product_.shape().depth * kPanelWidth};
     output_ = epilogue_.Bind(data);
     if (winograd_ && winograd_->Run(x_, filter_, output_, data)) return;
@@ -69,8 +78,19 @@ class Conv final : public Kernel, private ProductOperands {
  private:
   ConstRows Left(int64_t group, Range rows, Range depth, Rows space) const override {
     const float* x = x_ + group * group_inputs_;
-    if (pointwise_stride_) return LeftBlock({x, *pointwise_stride_, 1}, rows, depth, space);
-    GatherPatches(window_, x, group_inputs_, rows, depth, space);
+    if (!pointwise_stride_) GatherPatches(window_, x, group_inputs_, rows, depth, space);
+    const ConstRows block =
+        pointwise_stride_ ? ConstRows{x, *pointwise_stride_}.At(rows.begin, depth.begin) : space;
+    if (!gate_) return block;
+    const int64_t pixels = window_.output_pixels() / window_.images;
+    for (int64_t first = rows.begin; first < rows.end;) {
+      const int64_t image = first / pixels;
+      const int64_t count = std::min(rows.end, (image + 1) * pixels) - first;
+      RT2_DISPATCH(kRowKernels)
+          .multiply(block.At(first - rows.begin, 0), {gate_.row(image) + depth.begin, 0}, count,
+                    depth.size(), space.At(first - rows.begin, 0));
+      first += count;
+    }
     return space;
   }
 
@@ -90,6 +110,7 @@ class Conv final : public Kernel, private ProductOperands {
   BlockedProduct product_;
   std::optional<Winograd> winograd_;
   const float* x_ = nullptr;
+  ConstRows gate_;
   Panels filter_;
   Destination output_;
 };

@@ -9,7 +9,7 @@
 #include "runtime_rt2/kernels/simd.h"
 
 // Left rolled, a loop over an array of vectors would keep them on the stack.
-#define RT2_UNROLL _Pragma("GCC unroll 16")
+#define RT2_UNROLL _Pragma("GCC unroll 32")
 
 // A long chain of dependent instructions fills the CPU's scheduler before it sees the next chain.
 // With this GCC interleaves the chains of a function, as Clang does by itself.

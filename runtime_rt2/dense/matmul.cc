@@ -28,7 +28,7 @@ class MatMul final : public Kernel, private ProductOperands {
     if (packed_) {
       RequireDense(b_, DataType::kFloat, {PanelCount(shape.columns), shape.depth, kPanelWidth});
     }
-    ScratchPlan scratch;
+    ScratchPlan scratch(shapes.threads);
     product_ = BlockedProduct(shape, !packed_, shapes.threads, scratch);
     return scratch.bytes();
   }
@@ -45,7 +45,10 @@ class MatMul final : public Kernel, private ProductOperands {
 
  private:
   ConstRows Left(int64_t batch, Range rows, Range depth, Rows space) const override {
-    return LeftBlock(MatrixOf(a_, a_data_, batch), rows, depth, space);
+    const StridedMatrix block = MatrixOf(a_, a_data_, batch).At(rows.begin, depth.begin);
+    if (block.column_stride == 1) return {block.data, block.row_stride};
+    CopyMatrix(block, rows.size(), depth.size(), space);
+    return space;
   }
 
   Panels Right(int64_t batch, Range depth, Range columns, float* space) const override {

@@ -41,6 +41,15 @@ struct Range {
   int64_t size() const { return end - begin; }
 };
 
+// Asks for a cache line that is about to be written, which another core may hold.
+inline void PrefetchToWrite(const void* address) {
+#ifdef __x86_64__
+  asm("prefetchw %a0" : : "p"(address));  // Compilers emit it only under a flag. Old CPUs skip it.
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
 // For a positive divisor and a count that is not negative.
 constexpr int64_t DivideUp(int64_t count, int64_t divisor) {
   return (count + divisor - 1) / divisor;

@@ -1,9 +1,11 @@
 #include "runtime_rt2/dense/operands.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/dense/panels.h"
+#include "runtime_rt2/device/thread_pool.h"
 #include "runtime_rt2/format/limits.h"
 
 namespace rt2 {
@@ -43,8 +45,8 @@ void RequireOptionalVector(const Operand& operand, int64_t size) {
   if (operand.present()) RequireDense(operand, DataType::kFloat, {size});
 }
 
-void RequireInputs(const StepShapes& shapes, size_t count, size_t present) {
-  Require(shapes.inputs.size() == count && shapes.outputs.size() == 1 &&
+void RequireInputs(const StepShapes& shapes, size_t count, size_t present, size_t outputs) {
+  Require(shapes.inputs.size() == count && shapes.outputs.size() == outputs &&
               std::ranges::all_of(shapes.inputs.first(present), &Operand::present) &&
               shapes.outputs[0].present(),
           "the operands that the step takes");
@@ -92,10 +94,15 @@ int64_t ScratchSize(std::initializer_list<int64_t> factors) {
   return size;
 }
 
-ScratchPlan::Part ScratchPlan::Add(int64_t floats, int workers) {
-  const Part part = {floats_, RoundUp(floats, kPanelWidth)};
-  floats_ += ScratchSize({part.stride, workers});
-  return part;
+float* ScratchPlan::Part::For(const StepData& data, int worker) const {
+  constexpr size_t kLineBytes = kPanelWidth * sizeof(float);
+  const size_t share =
+      worker == 0 ? 0 : data.scratch_bytes / data.pool.size() / kLineBytes * kLineBytes;
+  return reinterpret_cast<float*>(data.scratch + worker * share) + offset;
+}
+
+ScratchPlan::Part ScratchPlan::Add(int64_t floats) {
+  return {std::exchange(floats_, floats_ + RoundUp(floats, kPanelWidth))};
 }
 
 }  // namespace rt2

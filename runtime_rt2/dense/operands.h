@@ -25,8 +25,8 @@ void RequireDims(const Operand& operand, DataType dtype, std::initializer_list<i
 void RequireDense(const Operand& operand, DataType dtype, std::initializer_list<int64_t> dims);
 void RequireContiguousLastAxis(const Operand& operand);
 void RequireOptionalVector(const Operand& operand, int64_t size);
-// Requires one output, and so many inputs, of which only the first `present` must be there.
-void RequireInputs(const StepShapes& shapes, size_t count, size_t present);
+// Requires so many operands. Only the first `present` inputs and the first output must be there.
+void RequireInputs(const StepShapes& shapes, size_t count, size_t present, size_t outputs = 1);
 
 // Requires a [batch..., m, k] and y [batch..., m, n], and that b, if given, is [batch..., k, n].
 void RequireProduct(const Operand& a, const Operand* b, const Operand& y);
@@ -39,22 +39,23 @@ int64_t BatchCount(const Operand& operand);
 // The product of sizes, which is refused if no machine could hold as many floats.
 int64_t ScratchSize(std::initializer_list<int64_t> factors);
 
-// Hands out the parts of a step's scratch memory, each on cache lines of its own.
+// Hands out the parts of a step's scratch memory. Each worker has its own copy of every part, in a
+// share of the memory that is the same for all steps, so that it never moves to another core.
 class ScratchPlan {
  public:
   struct Part {
     int64_t offset = 0;
-    int64_t stride = 0;
 
-    float* For(const StepData& data, int worker = 0) const {
-      return reinterpret_cast<float*>(data.scratch) + offset + worker * stride;
-    }
+    float* For(const StepData& data, int worker = 0) const;
   };
 
-  Part Add(int64_t floats, int workers = 1);
-  size_t bytes() const { return floats_ * sizeof(float); }
+  explicit ScratchPlan(int threads) : threads_(threads) {}
+
+  Part Add(int64_t floats);
+  size_t bytes() const { return ScratchSize({floats_, threads_}) * sizeof(float); }
 
  private:
+  int threads_;
   int64_t floats_ = 0;
 };
 

@@ -54,6 +54,10 @@ void MultiplyTiles(TileStack& stack, int64_t count) {
       RT2_UNROLL
       for (int r = 0; r < kRows; ++r) sums[r][v] = start;
     }
+    // The lines of the next tile may be in another core, from an earlier use of the memory.
+    RT2_UNROLL
+    for (int i = 0; i < kRows * kPanels; ++i)
+      PrefetchToWrite(stack.y.row(kRows + i / kPanels) + i % kPanels * kPanelWidth);
     ConstRows a = stack.a;
     Panels b = stack.b;
     const float* prefetch = stack.prefetch.data;

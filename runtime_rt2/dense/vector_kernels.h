@@ -87,7 +87,7 @@ struct DepthwiseRow {
   int64_t stride = 0;
   int64_t dilation = 0;
   int64_t width = 0;
-  Finish finish;  // With no addend.
+  Finish finish;  // With a bias, and no addend.
   Rows y;
 };
 inline constexpr int64_t kDepthwiseOverrun = 7;

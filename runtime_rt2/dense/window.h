@@ -45,6 +45,10 @@ struct Window {
 
   const WindowAxis& height() const { return axes[1]; }
   const WindowAxis& width() const { return axes[2]; }
+  // Whether the depth is 1 and plays no part.
+  bool flat() const {
+    return axes[0].kernel == 1 && axes[0].inputs == 1 && axes[0].outputs == 1 && axes[0].pad == 0;
+  }
   int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
   int64_t output_pixels() const {
     return images * axes[0].outputs * axes[1].outputs * axes[2].outputs;

@@ -14,6 +14,9 @@ constexpr int64_t kFilterTaps = 9;
 constexpr int64_t kChunkChannels = 64;
 // Enough to make the filter's transform a small share, and few enough for the sums to stay in L2.
 constexpr int64_t kBlockTiles = 54;
+// Threads that would get fewer share a block, and each transforms its input for itself. That is
+// quicker than passing the points, which are larger than the input, from core to core.
+constexpr int64_t kFewestBlockTiles = 24;
 
 int64_t TilesAlong(const WindowAxis& axis) { return DivideUp(axis.outputs, kWinogradTile); }
 
@@ -93,9 +96,7 @@ bool Winograd::Pays(const Window& window, int64_t outputs) {
   const auto plain_three = [](const WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 && axis.inputs > 0;
   };
-  const WindowAxis& depth = window.axes[0];
-  if (depth.kernel != 1 || depth.inputs != 1 || depth.outputs != 1 || depth.pad != 0 ||
-      !plain_three(window.height()) || !plain_three(window.width()) ||
+  if (!window.flat() || !plain_three(window.height()) || !plain_three(window.width()) ||
       window.channels % kPanelWidth != 0 || outputs % kPanelWidth != 0) {
     return false;
   }
@@ -117,16 +118,14 @@ Winograd::Winograd(const Window& window, int64_t outputs, int threads, ScratchPl
       blocks_(DivideUp(tiles_, kBlockTiles)),
       chunk_(std::min(window.channels, kChunkChannels)),
       strip_(RT2_DISPATCH(kProductKernels).tile_columns),
-      threads_share_blocks_(blocks_ < threads) {
-  if (!threads_share_blocks_) blocks_ = RoundUp(blocks_, threads);
+      held_blocks_(threads) {
+  blocks_ = std::clamp(tiles_ / kFewestBlockTiles, blocks_, RoundUp(blocks_, threads));
   const int64_t block_tiles = DivideUp(tiles_, blocks_);
   sums_stride_ = (block_tiles * strip_) | kPanelWidth;
-  zeros_ = scratch.Add(chunk_);
   input_points_ = scratch.Add(ScratchSize({DivideUp(window.channels, chunk_), kWinogradPoints,
-                                           PointStride({{0, block_tiles}, nullptr})}),
-                              threads_share_blocks_ ? 1 : threads);
-  filter_points_ = scratch.Add(kFilterBuffers * (chunk_ * strip_ + kBufferGap), threads);
-  sums_ = scratch.Add(kWinogradPoints * sums_stride_, threads);
+                                           PointStride({{0, block_tiles}, nullptr})}));
+  filter_points_ = scratch.Add(kFilterBuffers * (chunk_ * strip_ + kBufferGap));
+  sums_ = scratch.Add(kWinogradPoints * sums_stride_);
 }
 
 Winograd::Tile Winograd::TileAt(int64_t index) const {
@@ -141,12 +140,12 @@ int64_t Winograd::PointStride(const Block& block) const {
   return (block.tiles.size() * chunk_) | kPanelWidth;
 }
 
-void Winograd::TransformInput(const float* x, const float* zeros, const Block& block,
-                              Range tiles) const {
+void Winograd::TransformInput(const float* x, const Block& block) const {
+  static constexpr float kZeros[kChunkChannels] = {};
   const WindowAxis& height = window_.height();
   const WindowAxis& width = window_.width();
   const int64_t stride = PointStride(block);
-  for (int64_t index = tiles.begin; index < tiles.end; ++index) {
+  for (int64_t index = block.tiles.begin; index < block.tiles.end; ++index) {
     const Tile tile = TileAt(index);
     Rows points = {block.points + (index - block.tiles.begin) * chunk_, stride};
     for (int64_t channel = 0; channel < window_.channels; channel += chunk_) {
@@ -159,7 +158,7 @@ void Winograd::TransformInput(const float* x, const float* zeros, const Block& b
           patch[i * kWinogradPatch + j] =
               height.Holds(row) && width.Holds(column)
                   ? image + row * height.input_stride + column * width.input_stride
-                  : zeros;
+                  : kZeros;
         }
       }
       RT2_DISPATCH(kWinogradKernels)
@@ -216,37 +215,23 @@ bool Winograd::TransformOutput(Range tiles, ConstRows sums, int64_t columns,
   return finite;
 }
 
-bool Winograd::Run(const float* x, Panels filter, const Destination& output,
-                   const StepData& data) const {
-  float* zeros = zeros_.For(data);
-  std::fill_n(zeros, chunk_, 0.0F);
+bool Winograd::Run(const float* x, Panels filter, const Destination& output, const StepData& data) {
+  std::ranges::fill(held_blocks_, -1);
   std::atomic<bool> finite = true;
   const int64_t strips = DivideUp(outputs_, strip_);
-  const auto convolve_strip = [&](const Block& block, int64_t strip, int worker) {
-    const int64_t column = strip * strip_;
+  data.pool.ParallelFor(blocks_ * strips, [&](int64_t task, int worker) {
+    const int64_t index = task / strips;
+    const Block block = {PartOf(tiles_, blocks_, index), input_points_.For(data, worker)};
+    if (held_blocks_[worker] != index) {
+      held_blocks_[worker] = index;
+      TransformInput(x, block);
+    }
+    const int64_t column = task % strips * strip_;
     const int64_t columns = std::min(strip_, outputs_ - column);
     const Rows sums = {sums_.For(data, worker), sums_stride_};
     Multiply(block, filter.At(0, column), columns, filter_points_.For(data, worker), sums);
     if (!TransformOutput(block.tiles, sums, columns, output.At(0, column))) finite = false;
-  };
-
-  if (!threads_share_blocks_) {
-    data.pool.ParallelFor(blocks_, [&](int64_t index, int worker) {
-      const Block block = {PartOf(tiles_, blocks_, index), input_points_.For(data, worker)};
-      TransformInput(x, zeros, block, block.tiles);
-      for (int64_t strip = 0; strip < strips; ++strip) convolve_strip(block, strip, worker);
-    });
-    return finite;
-  }
-  for (int64_t index = 0; index < blocks_; ++index) {
-    const Block block = {PartOf(tiles_, blocks_, index), input_points_.For(data)};
-    data.pool.ParallelRanges(
-        block.tiles.size(), 1, [&](int64_t begin, int64_t end, int /*worker*/) {
-          TransformInput(x, zeros, block, {block.tiles.begin + begin, block.tiles.begin + end});
-        });
-    data.pool.ParallelFor(strips,
-                          [&](int64_t strip, int worker) { convolve_strip(block, strip, worker); });
-  }
+  });
   return finite;
 }
 

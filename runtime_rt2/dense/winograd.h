@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "runtime_rt2/dense/epilogue.h"
 #include "runtime_rt2/dense/operands.h"
@@ -22,7 +23,7 @@ class Winograd {
 
   // False if a sum is not finite. The transforms would spread such a value over its whole tile,
   // so the caller must then convolve directly.
-  bool Run(const float* x, Panels filter, const Destination& output, const StepData& data) const;
+  bool Run(const float* x, Panels filter, const Destination& output, const StepData& data);
 
  private:
   // Tiles that are transformed and multiplied together. Their points are laid out as
@@ -39,7 +40,7 @@ class Winograd {
 
   Tile TileAt(int64_t index) const;
   int64_t PointStride(const Block& block) const;
-  void TransformInput(const float* x, const float* zeros, const Block& block, Range tiles) const;
+  void TransformInput(const float* x, const Block& block) const;
   void Multiply(const Block& block, Panels filter, int64_t columns, float* space, Rows sums) const;
   bool TransformOutput(Range tiles, ConstRows sums, int64_t columns,
                        const Destination& output) const;
@@ -48,11 +49,10 @@ class Winograd {
   int64_t outputs_;
   int64_t tiles_;
   int64_t blocks_;
-  int64_t chunk_;  // Input channels.
-  int64_t strip_;  // Output channels.
-  bool threads_share_blocks_;
+  int64_t chunk_;                     // Input channels.
+  int64_t strip_;                     // Output channels.
+  std::vector<int64_t> held_blocks_;  // The one whose points are in each worker's scratch memory.
   int64_t sums_stride_;
-  ScratchPlan::Part zeros_;
   ScratchPlan::Part input_points_;
   ScratchPlan::Part filter_points_;
   ScratchPlan::Part sums_;

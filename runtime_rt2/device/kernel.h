@@ -46,6 +46,7 @@ struct StepData {
   std::byte* const* outputs;
   std::byte* scratch;  // 64-byte aligned, and shared with the other steps.
   ThreadPool& pool;
+  size_t scratch_bytes;  // The most that any of those steps asked for.
 
   template <class T>
   const T* input(size_t index) const {

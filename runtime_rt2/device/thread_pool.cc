@@ -36,10 +36,13 @@ void Pause() {
 // and then takes many milliseconds to part them. The thread is moved, but not pinned.
 void LeaveCpu(int cpu, int threads) {
   cpu_set_t allowed;
-  if (cpu < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) < threads) return;
+  if (cpu < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
+      CPU_COUNT(&allowed) < threads)
+    return;
   cpu_set_t others = allowed;
   CPU_CLR(cpu, &others);
-  if (sched_setaffinity(0, sizeof others, &others) == 0) sched_setaffinity(0, sizeof allowed, &allowed);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
 // A word that threads wait on: they spin briefly, then sleep. std::atomic::wait would do, but it
@@ -161,7 +164,8 @@ class ThreadPool::Crew {
         Share& share = shares_[(worker + turn) % shares_.size()];
         while (share.next.load(std::memory_order_relaxed) < share.end) {
           const int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
-          if (task < share.end) phase_.function(phase_.closure.load(std::memory_order_relaxed), task, worker);
+          if (task < share.end)
+            phase_.function(phase_.closure.load(std::memory_order_relaxed), task, worker);
         }
       }
     } catch (...) {

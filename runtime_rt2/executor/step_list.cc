@@ -170,7 +170,7 @@ void StepList::RunStep(const Step& step, const RunMemory& memory, ThreadPool& po
     addresses_[i] = memory.address(origins_[i].slot) + origins_[i].bytes;
   }
   step.kernel->Run({addresses_.data() + step.first_input, addresses_.data() + step.first_output,
-                    memory.address(RunMemory::kScratch), pool});
+                    memory.address(RunMemory::kScratch), pool, scratch_bytes_});
 }
 
 void StepList::ProfileStep(const Step& step, const RunMemory& memory, ThreadPool& pool,

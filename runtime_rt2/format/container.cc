@@ -17,7 +17,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 // The checksum is the hash of the hashes of such chunks, so that threads can share the work.
-constexpr size_t kChunkBytes = size_t{1} << 20U;
+// Written a huge page at a time, the file is also cached and mapped in huge pages.
+constexpr size_t kChunkBytes = size_t{2} << 20U;
 constexpr size_t kChecksumBytes = sizeof(uint64_t);
 
 uint64_t Hash(std::span<const std::byte> bytes) { return RT2_DISPATCH(kHashKernels).xxh3(bytes); }

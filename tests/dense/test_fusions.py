@@ -124,9 +124,10 @@ def test_attention(check, body):
     assert not {"MatMul", "Softmax", "Copy"} & set(kernels)
 
 
-def test_attention_for_one_query(check):
+@pytest.mark.parametrize(("queries", "keys"), [(1, 27), (5, 600), (3, 1)])
+def test_attention_at_other_sizes(check, queries, keys):
     assert "Attention" in run_attention(
-        check, "s = MatMul(q, kt) t = Add(s, bias) p = Softmax(t)", queries=1
+        check, "s = MatMul(q, kt) t = Add(s, bias) p = Softmax(t)", queries, keys
     )
 
 
@@ -136,7 +137,8 @@ def test_attention_for_one_query(check):
         "s = MatMul(q, kt) t = Add(s, bias) u = Mul(t, half) p = Softmax(u)",
         "s = MatMul(q, kt) p = Softmax<axis=2>(s)",
         "s = MatMul(q, kt) t = Div(one, s) u = Tanh(t) p = Softmax(u)",
-        "s = MatMul(q, kt) t = Where(keep, s, never) w = Softmax(t) n = IsNaN(w) p = Where(n, one, w)",
+        "s = MatMul(q, kt) t = Where(keep, s, never) "
+        "w = Softmax(t) n = IsNaN(w) p = Where(n, one, w)",
     ],
 )
 def test_attention_look_alike(check, body):
@@ -144,7 +146,8 @@ def test_attention_look_alike(check, body):
 
 
 def test_rotary_embedding_and_grouped_queries(check):
-    text = """(float[1,6,7,20] q, float[1,2,7,20] k, float[1,2,7,20] v, float[7,20] cos, float[7,20] sin) => (y)
+    text = """(float[1,6,7,20] q, float[1,2,7,20] k, float[1,2,7,20] v,
+               float[7,20] cos, float[7,20] sin) => (y)
     <int64[1] start = {0}, int64[1] middle = {10}, int64[1] end = {99}, int64[1] last = {-1},
      int64[1] group = {2}, int64[5] repeated = {1,2,3,7,20}, int64[4] heads = {1,6,7,20}> {
         low = Slice(q, start, middle, last)
@@ -163,3 +166,19 @@ def test_rotary_embedding_and_grouped_queries(check):
         "Rotary",
         "Attention",
     ]
+
+
+@pytest.mark.parametrize("size", [5, 70])
+def test_squeeze_and_excite_makes_no_pass_of_its_own(check, size):
+    text = f"""(float[2,6,{size},{size}] x) => (y) {{
+        a = Conv(x, wide) b = Relu(a)
+        c = Conv<group=21, pads=[1,1,1,1]>(b, each) d = Tanh(c)
+        mean = GlobalAveragePool(d) e = Conv(mean, excite) gate = Sigmoid(e)
+        gated = Mul(gate, d) y = Conv(gated, narrow)
+    }}"""
+    shapes = {"wide": (21, 6, 1, 1), "each": (21, 1, 3, 3), "excite": (21, 21, 1, 1)}
+    weights = {name: random(*shape) / 3 for name, shape in shapes.items()}
+    kernels = check(
+        text, weights | {"narrow": random(5, 21, 1, 1)}, {"x": random(2, 6, size, size)}
+    )
+    assert kernels == ["Copy", "ExpandDepthwise", "Reduce", "Conv", "Conv", "Copy"]

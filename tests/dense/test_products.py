@@ -64,9 +64,10 @@ def softmax(x):
 )
 @pytest.mark.parametrize("width", [1, 7, 16, 77, 9001])
 def test_softmax_and_layer_norm(check, name, dtype, tolerance, width):
+    stash = 11 if name == "double" else 1
     text = f"""({name}[R,W] x, {name}[W] gain) => (p, n) {{
         p = Softmax(x)
-        n = LayerNormalization<epsilon=0.5, stash_type={11 if name == "double" else 1}>(x, gain, gain)
+        n = LayerNormalization<epsilon=0.5, stash_type={stash}>(x, gain, gain)
     }}"""
     x, gain = (10 + 3 * random(5, width)).astype(dtype), random(width).astype(dtype)
     x[1, -1], x[2, 0] = np.nan, -np.inf

@@ -17,7 +17,8 @@ class Window:
     def attributes(self):
         rank = len(self.kernel)
         pads = [self.pads[0]] * rank + [self.pads[1]] * rank
-        return f"kernel_shape={list(self.kernel)}, strides={[self.stride] * rank}, dilations={[self.dilation] * rank}, pads={pads}"
+        steps = f"strides={[self.stride] * rank}, dilations={[self.dilation] * rank}"
+        return f"kernel_shape={list(self.kernel)}, {steps}, pads={pads}"
 
     def taps(self, x, fill):
         """For each tap, its index and the inputs under it."""
@@ -83,7 +84,8 @@ def test_convolution(check, shape, outputs, groups, window, kernel):
     skip = random(*plain.shape, seed=2)
     biased = plain + per_channel(bias, x.ndim)
     attributes = f"<group={groups}, {window.attributes()}>"
-    text = f"""(float{list(shape)} x, float{list(w.shape)} given, float{list(skip.shape)} skip) => (y, z) {{
+    text = f"""(float{list(shape)} x, float{list(w.shape)} given,
+                float{list(skip.shape)} skip) => (y, z) {{
         a = Conv{attributes}(x, w, bias)
         b = Add(a, skip)
         y = Relu(b)

@@ -10,6 +10,13 @@ namespace ge {
 namespace {
 
 // The nodes that were fused have already been checked, and have given the dims.
+void InferFused(Inference& op) {
+  Dims dims = op.attr<Dims>("dims");
+  op.SetOutput(0, DataType::kFloat, dims);
+  dims.back() = 1;
+  if (op.node().output_count() > 1) op.SetOutput(1, DataType::kFloat, dims);
+}
+
 OpDef FusedOp(std::string name, std::string doc, std::vector<PortDef> inputs,
               std::vector<AttrDef> attrs) {
   attrs.emplace_back("dims", AttrType::kExprs);
@@ -18,25 +25,32 @@ OpDef FusedOp(std::string name, std::string doc, std::vector<PortDef> inputs,
           .inputs = std::move(inputs),
           .attrs = std::move(attrs),
           .internal = true,
-          .infer = [](Inference& op) { op.SetOutput(0, DataType::kFloat, op.attr<Dims>("dims")); }};
+          .infer = InferFused};
 }
 
 std::vector<OpDef> FusedOps() {
   const std::vector<double> none = {0, 0, 0};
+  const OpDef conv = FusedOp(
+      "FusedConv", "Conv with an epilogue, after a gate or a 1x1 expansion.",
+      {"x", "filter", "bias?", "addend?", "after?", "expansion?", "expansion_bias?", "input_gate?"},
+      {{std::string(kActivation), none},
+       {std::string(kExpansionActivation), none},
+       {"gate", false},
+       {"group", AttrType::kInt},
+       {"strides", AttrType::kInts},
+       {"dilations", AttrType::kInts},
+       {"pads", AttrType::kInts},
+       {"auto_pad", AttrType::kString}});
+  OpDef conv_with_means = conv;
+  conv_with_means.name = "FusedConvWithMeans";
+  conv_with_means.doc = "A depthwise FusedConv, and the mean along the last axis of its result.";
+  conv_with_means.outputs = {"y", "row_means"};
   return {
       FusedOp("FusedMatMul", "BatchMatMulV2 with an epilogue.",
               {"x", "weights", "bias?", "addend?", "after?"},
               {{std::string(kActivation), none}, {"gate", false}}),
-      FusedOp("FusedConv", "Conv with an epilogue, or after a 1x1 expansion.",
-              {"x", "filter", "bias?", "addend?", "after?", "expansion?", "expansion_bias?"},
-              {{std::string(kActivation), none},
-               {std::string(kExpansionActivation), none},
-               {"gate", false},
-               {"group", AttrType::kInt},
-               {"strides", AttrType::kInts},
-               {"dilations", AttrType::kInts},
-               {"pads", AttrType::kInts},
-               {"auto_pad", AttrType::kString}}),
+      conv,
+      conv_with_means,
       FusedOp("FusedAttention", "Attention over [batch, heads, tokens, size].",
               {"q", "k", "v", "bias?", "keep?"},
               {{"scale", AttrType::kFloat},
@@ -61,6 +75,10 @@ rt2::Activation ActivationOf(const Node& node, std::string_view key) {
   const auto& numbers = node.attr<std::vector<double>>(key);
   return {static_cast<rt2::ActivationKind>(numbers[0]), static_cast<float>(numbers[1]),
           static_cast<float>(numbers[2])};
+}
+
+bool HasOperands(const Node& product) {
+  return product.input(kAddend) != nullptr || product.input(kAfter) != nullptr;
 }
 
 bool IsDepthwise(const Node& conv) {

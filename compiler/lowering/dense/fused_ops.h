@@ -12,8 +12,18 @@
 namespace ge {
 
 // The inputs of FusedMatMul and FusedConv. Conv has the first three, and BatchMatMulV2 two.
-// Only a depthwise FusedConv has an expansion, and it has no addend and nothing after.
-enum ProductPort : size_t { kX, kWeights, kBias, kAddend, kAfter, kExpansion, kExpansionBias };
+// Only a depthwise FusedConv has an expansion, and it has no addend, nothing
+// after and no input gate.
+enum ProductPort : size_t {
+  kX,
+  kWeights,
+  kBias,
+  kAddend,
+  kAfter,
+  kExpansion,
+  kExpansionBias,
+  kInputGate
+};
 
 // The keys under which a node holds an activation.
 inline constexpr std::string_view kActivation = "activation";
@@ -22,6 +32,8 @@ inline constexpr std::string_view kExpansionActivation = "expansion_activation";
 void SetActivation(Attrs& attrs, std::string_view key, const rt2::Activation& activation);
 rt2::Activation ActivationOf(const Node& node, std::string_view key = kActivation);
 
+// Whether the epilogue reads whole tensors.
+bool HasOperands(const Node& product);
 // Whether a Conv or FusedConv has one filter for each channel, and at most two spatial axes.
 bool IsDepthwise(const Node& conv);
 

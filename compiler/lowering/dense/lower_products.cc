@@ -41,7 +41,7 @@ void LowerMatMul(OpLowering& op) {
     const std::vector<View> inputs = {WithBatchOf(op.Input(kX), dims),
                                       WithBatchOf(op.Input(kWeights), dims)};
     const View y = op.Output(0);
-    return AddDenseStep(op, fb::CreatePlainMatMul(op.tables()), inputs, y);
+    return AddDenseStep(op, fb::CreatePlainMatMul(op.tables()), inputs, {y});
   }
   // With one matrix on the right, the whole batch is one tall product.
   const bool tall = BatchCount(weights.dims()) == 1;
@@ -56,13 +56,13 @@ void LowerMatMul(OpLowering& op) {
                                     shaped(OptionalInput(op, kAddend, {}, IsRows)),
                                     shaped(OptionalInput(op, kAfter, {}, IsRows))};
   const View y = shaped(op.Output(0, {}, IsRows));
-  AddDenseStep(op, fb::CreateMatMul(op.tables(), packed, EpilogueTable(op)), inputs, y);
+  AddDenseStep(op, fb::CreateMatMul(op.tables(), packed, EpilogueTable(op)), inputs, {y});
 }
 
 void LowerSoftmax(OpLowering& op) {
   const View x = op.DenseInput(0, {}, IsRows);
   const View y = op.Output(0, {}, IsRows);
-  AddDenseStep(op, fb::CreateSoftmax(op.tables()), {x}, y);
+  AddDenseStep(op, fb::CreateSoftmax(op.tables()), {x}, {y});
 }
 
 void LowerNormalize(OpLowering& op) {
@@ -71,7 +71,7 @@ void LowerNormalize(OpLowering& op) {
   const View y = op.Output(0, {}, IsRows);
   const auto epsilon = static_cast<float>(op.node().attr<double>("epsilon"));
   AddDenseStep(op, fb::CreateNormalize(op.tables(), epsilon, op.node().attr<bool>("center")),
-               inputs, y);
+               inputs, {y});
 }
 
 // Heads lie side by side, as the projections before and after them want.
@@ -91,7 +91,7 @@ void LowerAttention(OpLowering& op) {
                fb::CreateAttention(op.tables(), static_cast<float>(node.attr<double>("scale")),
                                    static_cast<float>(node.attr<double>("fill")),
                                    node.attr<bool>("guard_nan")),
-               inputs, y);
+               inputs, {y});
 }
 
 void LowerRotary(OpLowering& op) {
@@ -101,7 +101,7 @@ void LowerRotary(OpLowering& op) {
     inputs.push_back(HasContiguousRows(view) ? view : op.Dense(view));
   }
   const View y = OutputByToken(op);
-  AddDenseStep(op, fb::CreateRotary(op.tables()), inputs, y);
+  AddDenseStep(op, fb::CreateRotary(op.tables()), inputs, {y});
 }
 
 const OpLowerings kLowerings({{"BatchMatMulV2", LowerMatMul},

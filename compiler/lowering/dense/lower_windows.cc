@@ -114,7 +114,7 @@ View FilterPanels(OpLowering& op, size_t port, int64_t groups) {
   if (!IsConstant(filter)) {
     const View matrices = FilterMatrices(op, port, sizes);
     View panels = op.Temporary(DataType::kFloat, sizes.PanelDims());
-    AddDenseStep(op, fb::CreatePackPanels(op.tables()), {matrices}, panels);
+    AddDenseStep(op, fb::CreatePackPanels(op.tables()), {matrices}, {panels});
     return panels;
   }
   const auto pack = [sizes](std::span<const Tensor> sources, std::span<std::byte> packed) {
@@ -135,12 +135,15 @@ void LowerDepthwise(OpLowering& op, const Sliding& sliding) {
       expands ? FilterPanels(op, kExpansion, 1).At(0, 0) : View(),
       OptionalInput(op, kExpansionBias)};
   const View y = ImageOutput(op);
+  const bool has_means = op.node().output_count() > 1;
+  const View means =
+      has_means ? AsImage(op.Output(1, ChannelsLast(op.node().output()->rank()))) : View();
   const fb::Activation activation = ActivationStruct(op.node());
   const fb::Activation expansion_activation = ActivationStruct(op.node(), kExpansionActivation);
   AddDenseStep(op,
                fb::CreateDepthwiseConv(op.tables(), sliding.Write(op.tables()), &activation,
                                        &expansion_activation),
-               inputs, y, sliding.Each(&WindowAxis::pad_before));
+               inputs, {y, means}, sliding.Each(&WindowAxis::pad_before));
 }
 
 void LowerConv(OpLowering& op) {
@@ -153,16 +156,19 @@ void LowerConv(OpLowering& op) {
     const std::vector<View> inputs = {ImageInput(op, kX, IsImage),
                                       op.Dense(FilterMatrices(op, kWeights, sizes))};
     const View y = ImageOutput(op);
-    return AddDenseStep(op, fb::CreatePlainConv(op.tables(), sliding.Write(op.tables())), inputs, y,
-                        pads);
+    return AddDenseStep(op, fb::CreatePlainConv(op.tables(), sliding.Write(op.tables())), inputs,
+                        {y}, pads);
   }
   if (IsDepthwise(node)) return LowerDepthwise(op, sliding);
-  const std::vector<View> inputs = {ImageInput(op, kX, IsImage), FilterPanels(op, kWeights, groups),
-                                    OptionalInput(op, kBias), ImageInput(op, kAddend, IsImageRows),
-                                    ImageInput(op, kAfter, IsImageRows)};
+  const std::vector<View> inputs = {ImageInput(op, kX, IsImage),
+                                    FilterPanels(op, kWeights, groups),
+                                    OptionalInput(op, kBias),
+                                    ImageInput(op, kAddend, IsImageRows),
+                                    ImageInput(op, kAfter, IsImageRows),
+                                    OptionalInput(op, kInputGate)};
   const View y = ImageOutput(op);
   const auto window = sliding.Write(op.tables());
-  AddDenseStep(op, fb::CreateConv(op.tables(), window, EpilogueTable(op)), inputs, y, pads);
+  AddDenseStep(op, fb::CreateConv(op.tables(), window, EpilogueTable(op)), inputs, {y}, pads);
 }
 
 void LowerPool(OpLowering& op) {
@@ -175,12 +181,13 @@ void LowerPool(OpLowering& op) {
   }
   const View x = ImageInput(op, 0, IsImage);
   const View y = ImageOutput(op);
-  AddDenseStep(op, fb::CreatePool(op.tables(), sliding.Write(op.tables()), average), {x}, y,
+  AddDenseStep(op, fb::CreatePool(op.tables(), sliding.Write(op.tables()), average), {x}, {y},
                arguments);
 }
 
 const OpLowerings kLowerings({{"Conv", LowerConv},
                               {"FusedConv", LowerConv},
+                              {"FusedConvWithMeans", LowerConv},
                               {"MaxPool", LowerPool},
                               {"AveragePool", LowerPool}});
 

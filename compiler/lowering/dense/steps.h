@@ -11,9 +11,9 @@ namespace ge {
 
 template <class Table>
 void AddDenseStep(OpLowering& op, flatbuffers::Offset<Table> table, const std::vector<View>& inputs,
-                  const View& output, const Dims& arguments = {}) {
+                  const std::vector<View>& outputs, const Dims& arguments = {}) {
   op.AddStep(fb::CreateDense(op.tables(), fb::DenseOpTraits<Table>::enum_value, table.Union()),
-             inputs, {output}, arguments);
+             inputs, outputs, arguments);
 }
 
 bool HasContiguousRows(const View& view);

@@ -1,5 +1,4 @@
-// Joins products with one another: siblings that read the same rows, such as those for queries,
-// keys and values, and a 1x1 expansion with the depthwise convolution that follows it.
+// Joins products that read the same rows, such as those for queries, keys and values.
 #include <algorithm>
 #include <map>
 #include <utility>
@@ -7,19 +6,12 @@
 
 #include "compiler/lowering/dense/fused_ops.h"
 #include "compiler/lowering/dense/matching.h"
-#include "compiler/ops/core/window.h"
 
 namespace ge {
 namespace {
 
 // Joined weights are in memory all at once while the file is written.
 constexpr int64_t kMostJoinedWeights = int64_t{1} << 24;
-// A panel of the expansion's weights has to share the L1 cache with the ring of rows.
-constexpr int64_t kMostExpandedInputs = 256;
-
-bool HasOperands(const Node& product) {
-  return product.input(kAddend) != nullptr || product.input(kAfter) != nullptr;
-}
 
 bool IsPlainProjection(const Node& product) {
   const Value& weights = *product.input(kWeights);
@@ -74,35 +66,7 @@ void JoinSiblings(CoreBuilder& builder) {
   }
 }
 
-bool IsExpansion(const Node& conv) {
-  const Value& filter = *conv.input(kWeights);
-  if (!IsConstant(filter) || conv.attr<int64_t>("group") != 1 || HasOperands(conv)) return false;
-  const int64_t inputs = *filter.dims()[1].constant();
-  return inputs <= kMostExpandedInputs && inputs <= *filter.dims()[0].constant() &&
-         std::ranges::all_of(WindowGeometry(conv), [](const WindowAxis& axis) {
-           return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 &&
-                  axis.pad_after == 0;
-         });
-}
-
-void FuseExpansions(CoreBuilder& builder) {
-  for (const Node* conv : FloatNodes(builder.graph(), "FusedConv")) {
-    const Node* expansion = MadeBy(conv->input(kX), "FusedConv");
-    if (!IsDepthwise(*conv) || expansion == nullptr || expansion->output()->uses().size() != 1 ||
-        !IsExpansion(*expansion))
-      continue;
-    NodeSpec spec = CopyOf(*conv);
-    spec.inputs = {
-        expansion->input(kX),       conv->input(kWeights),  conv->input(kBias), nullptr, nullptr,
-        expansion->input(kWeights), expansion->input(kBias)};
-    SetActivation(spec.attrs, kExpansionActivation, ActivationOf(*expansion));
-    Value* fused = AddFused(builder, std::move(spec), conv->output()->dims(), {expansion, conv});
-    builder.graph().ReplaceUses(*conv->output(), *fused);
-  }
-}
-
-const CoreRewrite kSiblings(50, JoinSiblings);
-const CoreRewrite kExpansions(51, FuseExpansions);
+const CoreRewrite kRewrite(50, JoinSiblings);
 
 }  // namespace
 }  // namespace ge
