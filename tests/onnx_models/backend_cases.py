@@ -64,7 +64,7 @@ def cases():
             warnings.simplefilter("ignore")
             try:
                 tests = load_model_tests(kind=kind)
-            except FileNotFoundError:
+            except ValueError:  # Newer releases have dropped the PyTorch kinds.
                 continue
         for test in tests:
             model = test.model or onnx.load(Path(test.model_dir) / "model.onnx")
