@@ -10,6 +10,7 @@
 #include "compiler/driver/describe.h"
 #include "compiler/lowering/om_writer.h"
 #include "compiler/model_io/model_io.h"
+#include "compiler/onnx/export.h"
 #include "compiler/ops/inference.h"
 #include "compiler/passes/executor.h"
 #include "compiler/plugins/discovery.h"
@@ -146,6 +147,7 @@ class Compilation {
       lowering.properties.emplace_back("soc_version", options_.soc_version);
     const OmSummary om = WriteOm(*graph, lowering, sink);
     log_.Stage(Text("wrote {} steps and {} bytes of weights", om.steps, om.weight_bytes));
+    if (!options_.export_onnx.empty()) ExportOnnx(*graph, options_.export_onnx);
   }
 
   const ModelSource& source_;

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "compiler/ir/graph.h"
+
+namespace ge {
+
+// Writes an inferred graph as a standard ONNX model of opset 18, or of the first later one that has
+// all its ops. An op that ONNX lacks, custom ones included, is written as its expansion. Weights
+// that would not fit a protobuf go to `path` + ".data".
+void ExportOnnx(const Graph& graph, const std::string& path);
+
+}  // namespace ge

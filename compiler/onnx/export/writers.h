@@ -1,0 +1,77 @@
+// Encoding ONNX's messages.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "compiler/ir/attribute.h"
+#include "compiler/ir/tensor_type.h"
+
+namespace ge::onnx {
+
+class GraphWriter;
+
+struct NodeRecord {
+  std::string type;
+  std::vector<std::string> inputs;
+  Attrs attrs;  // Bools and types become numbers, and empty lists are left out.
+  std::vector<std::string> outputs;
+  std::string name;
+  std::vector<std::pair<std::string, const GraphWriter*>> subgraphs;
+};
+
+class GraphWriter {
+ public:
+  explicit GraphWriter(std::string_view name);
+
+  void AddInput(std::string_view name, const TensorType& type);
+  void AddOutput(std::string_view name, const TensorType& type);
+  void AddNode(const NodeRecord& node);
+  const std::string& bytes() const { return bytes_; }
+
+ private:
+  std::string bytes_;
+};
+
+// Hands out names that are unique in a model.
+class NameTable {
+ public:
+  std::string New(std::string_view wanted);
+
+ private:
+  std::unordered_map<std::string, int64_t> last_suffixes_;
+};
+
+// Keeps the constants of all graphs, which become initializers of the outermost.
+class ModelWriter {
+ public:
+  explicit ModelWriter(int64_t opset) : opset_(opset), needed_opset_(opset) {}
+
+  int64_t opset() const { return opset_; }
+  int64_t needed_opset() const { return needed_opset_; }
+  void NeedOpset(int64_t opset) { needed_opset_ = std::max(needed_opset_, opset); }
+
+  std::string NewName(std::string_view wanted) { return values_.New(wanted); }
+  std::string NewNodeName(std::string_view wanted) { return nodes_.New(wanted); }
+  // Tensors that share their bytes share a name.
+  std::string Constant(const Tensor& tensor, std::string_view wanted_name = "");
+
+  void Save(const GraphWriter& graph, const std::string& path) const;
+
+ private:
+  int64_t opset_;
+  int64_t needed_opset_;
+  NameTable values_;
+  NameTable nodes_;
+  std::vector<std::pair<std::string, Tensor>> initializers_;
+  std::map<std::tuple<const void*, DataType, Ints>, size_t> positions_;
+};
+
+}  // namespace ge::onnx
