@@ -4,6 +4,7 @@ project(omkit VERSION 0.1.0 LANGUAGES C CXX)
 option(OMKIT_RUNTIME_ONLY "Build only the runtime and its programs" OFF)
 option(OMKIT_PYTHON "Build the ge package and the Python bridge" ON)
 option(OMKIT_TESTS "Build the unit tests" ON)
+option(OMKIT_FUZZ "Build the fuzzers, with AddressSanitizer and UBSan; needs clang" OFF)
 option(OMKIT_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -23,6 +24,11 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-
 # GCC 12 reports overlaps that do not exist in std::string's operator+ (GCC bug 105329).
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 add_link_options(LINKER:--as-needed LINKER:-Bsymbolic-functions)
+if(OMKIT_FUZZ)
+  # FlatBuffers' verifier admits 8-byte fields at 4-byte offsets, which both architectures can load.
+  add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize=alignment -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/generated)
 
@@ -45,4 +51,6 @@ endif()
 if(OMKIT_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)
+  add_subdirectory(tests/fuzz)
+  add_subdirectory(tests/runtime)
 endif()

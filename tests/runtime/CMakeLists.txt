@@ -1,0 +1,9 @@
+add_executable(rt2_stress programs/stress.cc)
+target_link_libraries(rt2_stress PRIVATE rt2 Threads::Threads)
+
+add_executable(rt2_call_cost programs/call_cost.cc)
+target_link_libraries(rt2_call_cost PRIVATE rt2 ascendcl)
+
+# The tests build these against an installed runtime. Here they get the warnings and the linter.
+add_library(acl_clients OBJECT programs/acl_client.c ${PROJECT_SOURCE_DIR}/docs/examples/deployment/infer.c)
+target_link_libraries(acl_clients PRIVATE ascendcl)

@@ -1,0 +1,120 @@
+"""Programs built against an installed runtime: ACL, the C++ API, CMake and pkg-config."""
+
+import re
+import shlex
+
+import numpy as np
+import pytest
+from support.models import compile_model, onnx_model, random
+from support.programs import ROOT, run
+
+BUILD = ROOT / "build"
+EXAMPLES = ROOT / "docs/examples/deployment"
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """Moved after it is installed, as an unpacked tarball is."""
+    folder = tmp_path_factory.mktemp("runtime")
+    run("cmake", "--install", BUILD, "--component", "runtime", "--prefix", folder / "staged")
+    return (folder / "staged").rename(folder / "omkit")
+
+
+@pytest.fixture(scope="module")
+def acl_client(prefix):
+    found = run(
+        "pkg-config",
+        "--cflags",
+        "--libs",
+        "ascendcl",
+        env={"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"},
+    )
+    assert "-lascendcl" in found
+    program = prefix.parent / "acl_client"
+    source = ROOT / "tests/runtime/programs/acl_client.c"
+    run(
+        "cc",
+        "-std=c11",
+        "-pedantic-errors",
+        source,
+        *shlex.split(found),
+        f"-Wl,-rpath,{prefix}/lib",
+        "-pthread",
+        "-o",
+        program,
+    )
+    return program
+
+
+def compile_affine(dims, *flags):
+    text = f"(float[{dims}] x) => (y) {{ t = Mul(x, two) [shift] y = Add(t, one) }}"
+    compile_model(onnx_model(text, {"two": np.float32(2), "one": np.float32(1)}), *flags)
+
+
+SCENARIOS = {
+    "synchronous": ["2,3"],
+    "asynchronous": ["2,3"],
+    "mistakes": ["2,3"],
+    "open_shapes": ["N,3"],
+    "ranged_shapes": ["N,3", "--input_shape=x:1~10,3"],
+    "batch_gears": ["N,3", "--input_shape=x:-1,3", "--dynamic_batch_size=1,8,4"],
+    "image_gears": ["1,2,H,W", "--input_shape=x:1,2,-1,-1", "--dynamic_image_size=2,3;4,5"],
+    "dims_gears": [
+        "A,2,B",
+        "--input_shape=x:-1,2,-1",
+        "--input_format=ND",
+        "--dynamic_dims=1,3;2,5",
+    ],
+}
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_acl_program(acl_client, scenario):
+    compile_affine(*SCENARIOS[scenario])
+    assert run(acl_client, scenario, "model.om") == f"{scenario} passed\n"
+
+
+def test_examples_build_with_find_package(prefix):
+    compile_affine("2,3")
+    run("cmake", "-S", EXAMPLES, "-B", "out", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", "out")
+    assert run("out/infer_cpp", "model.om") == "y begins with 3\n"
+    assert run("out/infer_acl", "model.om") == "shift:0:y begins with 3\n"
+    assert "absent.om" in run("out/infer_cpp", "absent.om", status=1)
+
+
+@pytest.mark.parametrize("file", ["bin/omrun", "lib/librt2.so", "lib/libascendcl.so"])
+def test_needs_only_the_c_and_cpp_runtimes(prefix, file):
+    libraries = dict(re.findall(r"(lib[\w+]+)\.so\S* => (\S+)", run("ldd", prefix / file)))
+    assert libraries.pop("librt2", str(prefix)).startswith(str(prefix))
+    assert {"libc"} <= set(libraries) <= {"libc", "libm", "libgcc_s", "libstdc++"}
+
+
+def compile_network(rows):
+    text = f"""(float[{rows},64] x) => (y, positions) {{
+        h = MatMul(x, w)
+        t = Tanh(h)
+        s = Softmax(t)
+        m = ReduceMean(s)
+        y = Sub(s, m)
+        positive = Greater(x, limit)
+        {"positions = NonZero(positive)" if rows == "N" else "positions = ArgMax(x)"}
+    }}"""
+    compile_model(onnx_model(text, {"w": random(64, 96), "limit": np.float32(1)}))
+
+
+def test_repeated_shape_allocates_nothing():
+    compile_network(300)
+    printed = run(BUILD / "bin/rt2_call_cost", "model.om", 5)
+    assert re.search(r"own output memory: \S+ us, 0 allocations", printed), printed
+
+
+def test_threads_run_while_others_load_and_unload():
+    compile_network("N")
+    runs, loads, wrong, midway, end = map(
+        int, re.findall(r"\d+", run(BUILD / "bin/rt2_stress", "model.om", 1))
+    )
+    assert runs > 0
+    assert loads > 0
+    assert wrong == 0
+    assert end < midway + 30

@@ -1,0 +1,128 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.models import assert_outputs, compile_model, onnx_model, random
+from support.programs import omrun
+
+X = random(2, 3)
+IDS = np.array([2, -3])
+
+
+@pytest.fixture
+def model():
+    text = """(float[N,3] x, int64[K] ids) => (y, total) {
+        [pick] y = Gather<axis=1>(x, ids)
+        ["a \\"sum\\""] total = ReduceSum<keepdims=0>(x)
+    }"""
+    compile_model(onnx_model(text))
+    np.savez("x.npz", x=X, ids=IDS)
+
+
+def check_outputs():
+    with np.load("y.npz") as outputs:
+        assert list(outputs) == ["y", "total"]
+        assert_outputs(outputs.values(), [X[:, IDS], X.sum()])
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize(
+    "x", [X, np.asfortranarray(X), X.astype(">f4")], ids=["plain", "fortran", "big_endian"]
+)
+def test_reads_what_numpy_saves(model, save, x):
+    save("x.npz", ids=IDS, x=x)
+    assert "y: float32[2, 2] = " in omrun("model.om", "--inputs=x.npz", "--outputs=y.npz")
+    check_outputs()
+
+
+def test_reads_single_arrays(model):
+    np.save("a=b.npy", X)
+    np.savez("ids.npz", ids=IDS)
+    omrun("--input", "x=a=b.npy", "model.om", "--inputs=ids.npz", "--outputs=y.npz", "--threads=1")
+    check_outputs()
+
+
+def test_every_type_and_awkward_name_survives():
+    types = {"bool": "?", "float16": "f2", "double": "f8"} | {
+        f"{u}int{n}": f"{u}int{n}" for u in ["", "u"] for n in [8, 16, 32, 64]
+    }
+    inputs = ", ".join(f'{name}[N] "图/{name}"' for name in types)
+    outputs = ", ".join(f'"出:{name}"' for name in types)
+    nodes = "\n".join(f'"出:{name}" = Identity("图/{name}")' for name in types)
+    compile_model(onnx_model(f"({inputs}) => ({outputs}) {{ {nodes} }}"))
+    arrays = {
+        f"图/{name}": np.arange(i).astype(dtype) for i, (name, dtype) in enumerate(types.items())
+    }
+    np.savez_compressed("x.npz", **arrays)
+    omrun("model.om", "--inputs=x.npz", "--outputs=y.npz")
+    with np.load("y.npz") as written:
+        assert_outputs([written[f"出:{name}"] for name in types], arrays.values())
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        (
+            {"x": X, "idz": IDS},
+            "no input 'idz'; expected 'x' float32[N, 3], 'ids' int64[K]; did you mean 'ids'?",
+        ),
+        ({"x": X}, "input 'ids' is missing; expected 'x' float32[N, 3], 'ids' int64[K]"),
+        (
+            {"x": X.astype("f8"), "ids": IDS},
+            "input 'x': expected float32[N, 3], but got float64[2, 3]",
+        ),
+        ({"x": X.T, "ids": IDS}, "input 'x': expected float32[N, 3], but got float32[3, 2]"),
+        ({"x": X[0], "ids": IDS}, "but got float32[3]"),
+        ({"x": X, "ids": [3]}, "node 'pick': index 3 is out of range for an axis of size 3"),
+        ({"x": ["text"]}, "cannot read 'x.npz/x.npy': the element type '<U4' is not supported"),
+    ],
+)
+def test_wrong_input_is_refused_and_earlier_output_kept(model, arrays, message):
+    np.savez("x.npz", **arrays)
+    Path("y.npz").write_text("earlier")
+    assert message in omrun("model.om", "--inputs=x.npz", "--outputs=y.npz", status=255)
+    assert Path("y.npz").read_text() == "earlier"
+
+
+def test_wrong_command_lines_are_explained(model):
+    np.save("x.npy", X)
+    for flags, message in [
+        (["--inputs=x.npy"], "--input=NAME=FILE"),
+        (["--input=x=x.npz"], "--inputs=FILE"),
+        (["--input=x.npy"], "--input=NAME=FILE.npy"),
+        (["--inputs=absent.npz"], "absent.npz"),
+        (["--inputs=x.npz", "--input=x=x.npy"], "given twice"),
+        (["--thread=2"], "did you mean '--threads'?"),
+        (["--threads=-1"], "expected 1 to 1024"),
+        (["--device=cuda"], "no CUDA device"),
+        (["--inputs=x.npz", "--memory_limit=8"], "the limit is 8"),
+    ]:
+        assert message in omrun("model.om", *flags, status=255)
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_damaged_archive_is_refused(model, save):
+    save("x.npz", x=random(200, 3), ids=IDS)
+    whole = Path("x.npz").read_bytes()
+    for damaged in [whole[:-30], whole[:500] + b"junk" + whole[504:], whole[:100] + whole[200:]]:
+        Path("x.npz").write_bytes(damaged)
+        assert "truncated or damaged" in omrun("model.om", "--inputs=x.npz", status=255)
+
+
+def test_info_needs_no_inputs(model):
+    assert "input  x: float32[N, 3]\n" in omrun("model.om", "--info")
+
+
+def test_bench_profile_and_trace(model):
+    printed = omrun(
+        "model.om", "--inputs=x.npz", "--bench", "--profile", "--trace=t.json", "--seconds=0"
+    )
+    assert "median" in printed
+    assert "GFLOP/s" in printed
+    assert any("Gather" in line and "pick" in line for line in printed.splitlines())
+    events = json.loads(Path("t.json").read_text())["traceEvents"]
+    assert {event["name"]: event["args"]["nodes"] for event in events} == {
+        "Gather": ["pick"],
+        "Reduce": ['a "sum"'],
+    }
