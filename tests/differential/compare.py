@@ -10,7 +10,7 @@ import tempfile
 import numpy as np
 import onnx
 from differential.random_graphs import random_graph
-from support.models import compile_model, onnxruntime_outputs
+from support.models import compile_model, onnxruntime_session
 
 TOLERANCE = 1e-4  # Of an output's largest magnitude, or of 1.
 
@@ -28,9 +28,9 @@ def without_size_names(model):
 def check(seed):
     model, runs = random_graph(seed)
     compiled = compile_model(model, "--cache_mode=off", "--export_compile_stat=0")
-    reference = without_size_names(model)
+    reference = onnxruntime_session(without_size_names(model))
     for feeds in runs:
-        pairs = zip(compiled.run(feeds), onnxruntime_outputs(reference, feeds), strict=True)
+        pairs = zip(compiled.run(feeds), reference.run(None, feeds), strict=True)
         for got, wanted in pairs:
             assert got.shape == wanted.shape
             tolerance = TOLERANCE * np.abs(wanted).max(initial=1)

@@ -36,14 +36,18 @@ def random(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
 
 
-def onnxruntime_outputs(model, feeds):
-    """What ONNX Runtime computes with its own optimisations off. `model` may be a path."""
+def onnxruntime_session(model):
+    """ONNX Runtime with its own optimisations off. `model` may be a path."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
-    return onnxruntime.InferenceSession(source, options).run(None, feeds)
+    return onnxruntime.InferenceSession(source, options)
+
+
+def onnxruntime_outputs(model, feeds):
+    return onnxruntime_session(model).run(None, feeds)
 
 
 def assert_outputs(actual, expected, rtol=1e-4, atol=1e-5):

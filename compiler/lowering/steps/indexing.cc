@@ -57,7 +57,7 @@ void AddGather(OpLowering& op, Selection selection, const View& y) {
 void LowerGather(OpLowering& op) {
   const View x = op.Input(0);
   const View indices = op.Input(1);
-  const View y = op.Output(0, indices.rank() == 1 ? x.Order() : AxisOrder());
+  const View y = op.Output(0, indices.rank() == 1 ? x.Order() : AxisOrder(), AnyView);
   GatherAlong(op, x, AxesIn(*op.node().input(2), x.rank())[0], indices, y);
 }
 

@@ -25,7 +25,7 @@ void LowerReduce(OpLowering& op) {
   AxisOrder axes = AxesIn(*node.input(1), x.rank());
   std::ranges::sort(axes);
   const AxisOrder dropped = node.output()->rank() == x.rank() ? AxisOrder() : axes;
-  View y = op.Output(0, OrderWithout(x.Order(), dropped));
+  View y = op.Output(0, OrderWithout(x.Order(), dropped), AnyView);
   for (const size_t axis : dropped) y = y.WithAxis(axis, 1);
   uint32_t mask = 0;
   for (const size_t axis : axes) mask |= 1U << axis;
