@@ -75,7 +75,7 @@ class Compilation {
         host_(NewCachingHost(NewLiveHost(), options.cache)),
         registrations_(host_->Load(plugins_)),
         custom_ops_(*host_, plugins_, registrations_, OpOptions(options)),
-        executor_(Passes(), options.passes) {
+        executor_(Passes(), options.passes, progress_) {
     log_.Stage(Text("loaded {} plug-ins", plugins_.size()));
   }
 
@@ -136,11 +136,13 @@ class Compilation {
   }
 
   void Build(const rt2::OmStream::Sink& sink) {
+    progress_.Show("reading the model");
     const std::unique_ptr<Graph> graph = Import();
     host_->NoteModel(*graph);
     executor_.Run(*graph);
     log_.Stage(Text("ran the passes, leaving {} nodes", graph->node_count()));
-    executor_.Check(*graph);
+    executor_.Check();
+    progress_.Show("lowering and writing the model");
     io_.AddConversions(*graph);
     LoweringOptions lowering = {.gears = io_.gears()};
     if (!options_.soc_version.empty())
@@ -153,6 +155,7 @@ class Compilation {
   const ModelSource& source_;
   const CompileOptions& options_;
   Log log_;
+  Progress progress_;
   ModelIo io_;
   std::vector<Plugin> plugins_;
   std::unique_ptr<CachingHost> host_;

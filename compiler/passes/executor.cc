@@ -1,37 +1,171 @@
 #include "compiler/passes/executor.h"
 
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <chrono>
 #include <utility>
 
+#include "compiler/driver/console.h"
 #include "compiler/passes/settle.h"
+#include "compiler/report/explanation.h"
+#include "compiler/report/report_files.h"
+#include "runtime_rt2/base/error.h"
 
 namespace ge {
+namespace {
 
-class PassExecutor::State {
- public:
-  PassRegistry registry;
-  PassOptions options;
+using rt2::Code;
+using rt2::Error;
+using rt2::Text;
+
+struct Stage {
+  Phase phase;
+  const char* name;
+  const char* dump;  // GE's name for the graph after it.
 };
 
-PassExecutor::PassExecutor(PassRegistry registry, PassOptions options)
-    : state_(std::make_unique<State>(std::move(registry), std::move(options))) {}
-PassExecutor::~PassExecutor() = default;
+constexpr std::array<Stage, 6> kStages = {{
+    {Phase::kBeforeInferShape, "BEFORE_INFER_SHAPE", "RunCustomPassBeforeInfershape"},
+    {Phase::kAfterInferShape, "AFTER_INFER_SHAPE", "RunCustomPass_AfterInferShape"},
+    {Phase::kBuiltinFusion, "built-in fusion", "AfterBuiltinFusion"},
+    {Phase::kAfterBuiltinFusionPass, "AFTER_BUILTIN_FUSION_PASS",
+     "RunCustomPassAfterBuiltinFusionPass"},
+    {Phase::kBuiltinCleanUp, "built-in clean-up", "AfterBuiltinCleanUp"},
+    {Phase::kAfterOriginGraphOptimize, "AFTER_ORIGIN_GRAPH_OPTIMIZE",
+     "RunCustomPassAfterOriginGraphOptimize"},
+}};
 
-void PassExecutor::Run(Graph& graph) {
-  OnError on_error = InferBestEffort(graph);
-  for (const PassDef& pass : state_->registry.passes()) {
-    if (pass.phase != Phase::kBeforeInferShape &&
-        std::exchange(on_error, OnError::kThrow) == OnError::kSkip) {
-      InferGraph(graph);
-    }
-    PassContext context(graph, pass.name, state_->options.values);
-    RunAndSettle(pass.run, context, on_error);
-    graph.FreeRemovedNodes();
+std::pair<std::string, size_t> ParseRequirement(const std::string& text,
+                                                std::span<const std::string> names) {
+  const std::string where = Text("--require_fusion={}", text);
+  const size_t colon = text.rfind(':');
+  const char* end = text.data() + text.size();
+  size_t count = 0;
+  const auto [stop, error] =
+      std::from_chars(colon != std::string::npos ? &text[colon + 1] : end, end, count);
+  if (error != std::errc() || stop != end) {
+    throw Error(Code::kInvalidArgument,
+                "{}: it must be PASS:N, where N is the least number of fusions", where);
   }
-  if (on_error == OnError::kSkip) InferGraph(graph);
+  RequirePassNamed(text.substr(0, colon), names, where);
+  return {text.substr(0, colon), count};
 }
 
-void PassExecutor::Check(const Graph& /*graph*/) {}
-void PassExecutor::NoteCallback(std::string /*subject*/, CacheOutcome /*outcome*/) {}
-void PassExecutor::WriteReports(const std::string& /*failure*/) {}
+size_t CountNodes(Graph& graph) {
+  size_t count = 0;
+  for (const Graph* part : WithSubgraphs(graph)) count += part->node_count();
+  return count;
+}
+
+}  // namespace
+
+PassExecutor::PassExecutor(PassRegistry registry, PassOptions options, Progress& progress)
+    : registry_(std::move(registry)),
+      options_(std::move(options)),
+      progress_(progress),
+      switches_(options_, registry_.Names()) {
+  const std::vector<std::string> names = registry_.Names();
+  for (const std::string& name : options_.explain) RequirePassNamed(name, names, "--explain");
+  for (const std::string& text : options_.require_fusion) {
+    const auto [name, count] = ParseRequirement(text, names);
+    required_fusions_[name] = std::max(required_fusions_[name], count);
+  }
+  if (!options_.report.empty()) RequireReportSuffix(options_.report);
+  if (options_.verify) verifier_.emplace(*options_.verify);
+}
+
+void PassExecutor::Run(Graph& graph) {
+  report_.model = graph.name();
+  progress_.Show("inferring shapes");
+  OnError on_error = InferBestEffort(graph);
+  NoteChange(graph, nullptr);
+  dumper_.Dump(graph, "PreRunBegin", GraphDumper::Level::kFirst);
+  for (const Stage& stage : kStages) {
+    for (const PassDef& pass : registry_.passes()) {
+      if (pass.phase != stage.phase) continue;
+      report_.passes.push_back({.name = pass.name, .stage = stage.name, .origin = pass.origin});
+      if (switches_.IsOn(pass.name)) RunPass(pass, graph, on_error);
+      const PassOutcome& outcome = report_.passes.back();
+      const bool explained = std::ranges::count(options_.explain, pass.name) > 0;
+      for (const std::string& line : explained ? Explain(outcome) : Warnings(outcome))
+        PrintLine(line);
+    }
+    dumper_.Dump(graph, stage.dump, GraphDumper::Level::kMain);
+    if (std::exchange(on_error, OnError::kThrow) == OnError::kSkip) InferGraph(graph);
+  }
+  dumper_.Dump(graph, "Build", GraphDumper::Level::kLast);
+}
+
+void PassExecutor::RunPass(const PassDef& pass, Graph& graph, OnError on_error) {
+  progress_.Show(Text("running pass {} of {}, '{}'", report_.passes.size(),
+                      registry_.passes().size(), pass.name));
+  PassOutcome& outcome = report_.passes.back();
+  outcome.status = PassOutcome::Status::kFailed;
+  outcome.nodes_before = outcome.nodes_after = CountNodes(graph);
+  PassContext context(graph, pass.name, options_.values,
+                      std::ranges::count(options_.explain, pass.name) > 0);
+  const auto start = std::chrono::steady_clock::now();
+  RunAndSettle(pass.run, context, on_error);
+  outcome.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  outcome.status = PassOutcome::Status::kRan;
+  outcome.cache = context.cache_outcome();
+  if (!options_.report.empty()) outcome.pictures = DrawFusions(*snapshot_, context);
+  if (!context.rewriter().journal().empty()) {
+    graph.FreeRemovedNodes();
+    outcome.nodes_after = CountNodes(graph);
+    NoteChange(graph, &context);
+    dumper_.Dump(graph, "After_" + pass.name, GraphDumper::Level::kDetail);
+  }
+  outcome.report = std::move(context.report());
+}
+
+void PassExecutor::NoteChange(const Graph& graph, const PassContext* context) {
+  if (!verifier_ && options_.report.empty()) return;
+  snapshot_ = graph.Clone();
+  if (verifier_) verifier_->Note(snapshot_, context);
+}
+
+void PassExecutor::CheckRequiredFusions() const {
+  for (const auto& [name, least] : required_fusions_) {
+    const PassOutcome& outcome = *std::ranges::find(report_.passes, name, &PassOutcome::name);
+    const size_t made = outcome.report.fusions.size();
+    if (made >= least) continue;
+    const std::string hint = outcome.status == PassOutcome::Status::kOff
+                                 ? "it is switched off"
+                                 : Text("--explain={} tells why", name);
+    throw Error(Code::kPluginFailed, "--require_fusion={}:{}: pass '{}' made {}; {}", name, least,
+                name, Counted(made, "fusion"), hint);
+  }
+}
+
+void PassExecutor::Check() {
+  CheckRequiredFusions();
+  if (!verifier_) return;
+  progress_.Show("verifying");
+  report_.verification = verifier_->Check();
+  PrintLine(report_.verification);
+}
+
+void PassExecutor::NoteCallback(std::string subject, CacheOutcome outcome) {
+  report_.callbacks.emplace_back(std::move(subject), std::move(outcome));
+}
+
+void PassExecutor::WriteReports(const std::string& failure) {
+  report_.failure = failure;
+  // Neither a folder that cannot be written, nor a second failure, should hide what happened.
+  const auto warn = [](const Error& error) { PrintLine(Text("Warning: {}", error.what())); };
+  try {
+    if (options_.export_compile_stat > (failure.empty() ? 0 : 1)) WriteFusionResult(report_);
+  } catch (const Error& error) {
+    warn(error);
+  }
+  try {
+    if (!options_.report.empty()) WriteReport(report_, options_.report);
+  } catch (const Error& error) {
+    if (failure.empty()) throw;
+    warn(error);
+  }
+}
 
 }  // namespace ge

@@ -1,29 +1,33 @@
 // Takes a graph from import to the brink of lowering.
 #pragma once
 
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "compiler/ops/inference.h"
 #include "compiler/passes/pass_options.h"
 #include "compiler/passes/registry.h"
+#include "compiler/passes/switches.h"
+#include "compiler/report/compile_report.h"
+#include "compiler/report/dumps.h"
+#include "compiler/report/progress.h"
+#include "compiler/report/verifier.h"
 
 namespace ge {
 
 class PassExecutor {
  public:
   // Throws for a bad option, such as the name of a pass that does not exist.
-  PassExecutor(PassRegistry registry, PassOptions options);
-  PassExecutor(const PassExecutor&) = delete;
-  PassExecutor& operator=(const PassExecutor&) = delete;
-  ~PassExecutor();
+  PassExecutor(PassRegistry registry, PassOptions options, Progress& progress);
 
   // Best-effort inference, the first phase, inference, and the other phases. The graph is verified
-  // and inferred after each pass that changed it. A second call, with a fresh copy of the imported
-  // graph, forgets the first. Only rt2::Error is reworded to name the pass.
+  // and inferred after each pass that changed it.
   void Run(Graph& graph);
 
-  // Prints explanations, and throws if --require_fusion or --verify is not satisfied.
-  void Check(const Graph& graph);
+  // Throws if --require_fusion or --verify is not satisfied.
+  void Check();
 
   // For the report: a callback that is no pass, such as "infer_meta of Rope".
   void NoteCallback(std::string subject, CacheOutcome outcome);
@@ -31,8 +35,19 @@ class PassExecutor {
   void WriteReports(const std::string& failure = "");
 
  private:
-  class State;
-  std::unique_ptr<State> state_;
+  void RunPass(const PassDef& pass, Graph& graph, OnError on_error);
+  void NoteChange(const Graph& graph, const PassContext* context);
+  void CheckRequiredFusions() const;
+
+  PassRegistry registry_;
+  PassOptions options_;
+  Progress& progress_;
+  PassSwitches switches_;
+  std::map<std::string, size_t> required_fusions_;
+  GraphDumper dumper_;
+  std::optional<Verifier> verifier_;
+  std::shared_ptr<const Graph> snapshot_;  // Kept only for --verify and --report.
+  CompileReport report_;
 };
 
 }  // namespace ge

@@ -1,0 +1,123 @@
+#include "compiler/passes/switches.h"
+
+#include <algorithm>
+#include <cctype>
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/file.h"
+
+namespace ge {
+namespace {
+
+using nlohmann::json;
+using rt2::Code;
+using rt2::Error;
+using rt2::Text;
+
+constexpr const char* kAll = "ALL";
+
+class LayerReader {
+ public:
+  explicit LayerReader(std::span<const std::string> names) : names_(names) {}
+
+  // "P:on;Q:off"
+  void ReadList(std::string_view list, const std::string& where) {
+    for (const std::string& entry : rt2::Split(list, ';')) {
+      if (rt2::Trim(entry).empty()) continue;
+      const size_t colon = entry.rfind(':');
+      if (colon == std::string::npos) {
+        throw Error(Code::kInvalidArgument, "{}: '{}' should be PassName:on or PassName:off", where,
+                    rt2::Trim(entry));
+      }
+      Set(entry.substr(0, colon), entry.substr(colon + 1), where);
+    }
+  }
+
+  void ReadFile(const std::string& path) {
+    const std::string where = Text("--fusion_switch_file={}", path);
+    const rt2::MappedFile file(path);
+    std::string_view text = file.text();
+    if (text.find('\0') != std::string_view::npos) {
+      throw Error(Code::kInvalidArgument, "{}: it is not UTF-8 text; save it as UTF-8", where);
+    }
+    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+    if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+    if (rt2::Trim(text).find_first_of("{/") == 0) return ReadJson(text, where);
+    size_t number = 0;
+    for (const std::string& line : rt2::Split(text, '\n')) {
+      ReadList(line.substr(0, line.find('#')), Text("{}, line {}", where, ++number));
+    }
+  }
+
+  const std::map<std::string, bool>& switches() const { return switches_; }
+
+ private:
+  void Set(std::string_view name_text, std::string_view state_text, const std::string& where) {
+    const std::string name(rt2::Trim(name_text));
+    std::string state(rt2::Trim(state_text));
+    std::ranges::transform(state, state.begin(), [](unsigned char c) { return std::tolower(c); });
+    if (state != "on" && state != "off") {
+      throw Error(Code::kInvalidArgument, "{}: '{}' must be on or off, not '{}'", where, name,
+                  rt2::Trim(state_text));
+    }
+    if (name != kAll) RequirePassNamed(name, names_, where);
+    switches_[name] = state == "on";
+  }
+
+  void ReadJson(std::string_view text, const std::string& where) {
+    json document;
+    try {
+      document = json::parse(text, nullptr, true, /*ignore_comments=*/true);
+    } catch (const json::exception& error) {
+      throw Error(Code::kInvalidArgument, "{}: it is not valid JSON: {}", where, error.what());
+    }
+    const auto require = [&](bool holds) {
+      if (holds) return;
+      throw Error(Code::kInvalidArgument, "{}: it must have the form {}", where,
+                  R"({"Switch": {"GraphFusion": {"PassName": "off"}}})");
+    };
+    require(document.contains("Switch") && document["Switch"].is_object());
+    for (const auto& [section, entries] : document["Switch"].items()) {
+      require((section == "GraphFusion" || section == "UBFusion") && entries.is_object());
+      for (const auto& [name, state] : entries.items()) {
+        require(state.is_string());
+        // No pass here is a buffer fusion, so ALL of those are none.
+        if (section == "GraphFusion" || name != kAll) Set(name, state.get<std::string>(), where);
+      }
+    }
+  }
+
+  std::span<const std::string> names_;
+  std::map<std::string, bool> switches_;
+};
+
+}  // namespace
+
+void RequirePassNamed(const std::string& name, std::span<const std::string> names,
+                      const std::string& where) {
+  if (std::ranges::count(names, name) > 0) return;
+  const std::string suggestion = rt2::Suggestion(name, names);
+  throw Error(Code::kInvalidArgument, "{}: there is no pass named '{}'{}", where, name,
+              suggestion.empty() ? "; the passes are " + rt2::Join(names) : suggestion);
+}
+
+PassSwitches::PassSwitches(const PassOptions& options, std::span<const std::string> names) {
+  LayerReader flag(names);
+  flag.ReadList(options.optimization_switch, "--optimization_switch");
+  LayerReader file(names);
+  if (!options.fusion_switch_file.empty()) file.ReadFile(options.fusion_switch_file);
+  layers_ = {flag.switches(), file.switches()};
+}
+
+bool PassSwitches::IsOn(const std::string& name) const {
+  for (const std::map<std::string, bool>& layer : layers_) {
+    for (const std::string& key : {name, std::string(kAll)}) {
+      if (const auto found = layer.find(key); found != layer.end()) return found->second;
+    }
+  }
+  return true;
+}
+
+}  // namespace ge

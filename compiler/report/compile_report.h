@@ -1,0 +1,38 @@
+// What happened in one compile, for the console, fusion_result.json and --report.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "compiler/passes/fuse_report.h"
+#include "compiler/report/pictures.h"
+
+namespace ge {
+
+struct PassOutcome {
+  enum class Status : uint8_t { kOff, kRan, kFailed };
+
+  std::string name;
+  std::string stage;
+  std::string origin;
+  Status status = Status::kOff;
+  double seconds = 0;
+  size_t nodes_before = 0;
+  size_t nodes_after = 0;
+  FuseReport report;
+  CacheOutcome cache;
+  std::vector<FusionPicture> pictures;  // Only for --report.
+};
+
+struct CompileReport {
+  std::string model;
+  std::vector<PassOutcome> passes;
+  std::vector<std::pair<std::string, CacheOutcome>> callbacks;
+  std::string verification;
+  std::string failure;
+};
+
+}  // namespace ge

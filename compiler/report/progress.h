@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+namespace ge {
+
+// Once a compile has taken a second, says on standard error what it is doing, if that is a
+// terminal. It writes whole lines, since passes may print at any moment.
+class Progress {
+ public:
+  Progress();
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+
+  void Show(std::string activity);
+
+ private:
+  class Ticker;
+  std::unique_ptr<Ticker> ticker_;
+};
+
+}  // namespace ge

@@ -1,0 +1,130 @@
+#include "compiler/report/report_files.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+#include "compiler/report/page_generated.h"
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/file.h"
+
+namespace ge {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::array<const char*, 3> kStatuses = {"off", "ran", "failed"};
+constexpr std::array<const char*, 3> kMissKinds = {"near miss", "refused", "unread difference"};
+
+// Names in a model need not be UTF-8.
+std::string Dump(const Json& value, int indent) {
+  return value.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+Json ToJson(const CacheOutcome& cache) {
+  if (cache.result.empty()) return nullptr;
+  return {
+      {"result", cache.result}, {"reason", cache.reason}, {"saved_seconds", cache.saved_seconds}};
+}
+
+Json ToJson(const std::vector<DrawnNode>& nodes) {
+  Json list = Json::array();
+  for (const DrawnNode& node : nodes) {
+    list.push_back({{"id", node.id},
+                    {"name", node.name},
+                    {"op", node.op},
+                    {"result", node.result},
+                    {"attributes", node.attributes},
+                    {"inputs", node.inputs},
+                    {"outside", node.outside}});
+  }
+  return list;
+}
+
+Json ToJson(const PassOutcome& pass) {
+  Json fusions = Json::array();
+  for (const FusionPicture& picture : pass.pictures) {
+    fusions.push_back({{"graph", picture.graph},
+                       {"before", ToJson(picture.before)},
+                       {"after", ToJson(picture.after)}});
+  }
+  Json refusals = Json::array();
+  for (const Miss& miss : pass.report.misses) {
+    refusals.push_back({{"kind", kMissKinds.at(static_cast<size_t>(miss.kind))},
+                        {"node", miss.node},
+                        {"reason", miss.reason},
+                        {"pattern", miss.source}});
+  }
+  return {{"name", pass.name},
+          {"stage", pass.stage},
+          {"origin", pass.origin},
+          {"status", kStatuses.at(static_cast<size_t>(pass.status))},
+          {"seconds", pass.seconds},
+          {"cache", ToJson(pass.cache)},
+          {"nodes_before", pass.nodes_before},
+          {"nodes_after", pass.nodes_after},
+          {"match_times", pass.report.match_times},
+          {"effect_times", pass.report.fusions.size()},
+          {"fusions", std::move(fusions)},
+          {"refusals", std::move(refusals)},
+          {"omitted_refusals", pass.report.omitted_misses}};
+}
+
+Json ToJson(const CompileReport& report) {
+  Json json = {{"model", report.model},
+               {"failure", report.failure},
+               {"verification", report.verification},
+               {"passes", Json::array()},
+               {"callbacks", Json::array()}};
+  for (const PassOutcome& pass : report.passes) json["passes"].push_back(ToJson(pass));
+  for (const auto& [subject, cache] : report.callbacks) {
+    json["callbacks"].push_back({{"subject", subject}, {"cache", ToJson(cache)}});
+  }
+  return json;
+}
+
+// The page draws itself from the JSON, in which no "<" is left that could end its element.
+std::string Page(const std::string& json) {
+  constexpr std::string_view kMarker = "REPORT_JSON";
+  const size_t marker = kReportPage.find(kMarker);
+  std::string page(kReportPage.substr(0, marker));
+  for (const char c : json) {
+    if (c == '<') {
+      page += "\\u003c";
+    } else {
+      page += c;
+    }
+  }
+  return page.append(kReportPage.substr(marker + kMarker.size()));
+}
+
+}  // namespace
+
+void WriteFusionResult(const CompileReport& report) {
+  Json counts = Json::object();
+  for (const PassOutcome& pass : report.passes) {
+    if (pass.status != PassOutcome::Status::kRan) continue;
+    counts[pass.report.pass_name] = {{"effect_times", std::to_string(pass.report.fusions.size())},
+                                     {"match_times", std::to_string(pass.report.match_times)}};
+  }
+  const std::string work = rt2::Environment("ASCEND_WORK_PATH");
+  const std::string folder = work.empty() ? "" : rt2::Text("{}/FE/{}/", work, getpid());
+  const Json result = {{"session_and_graph_id_0_0", {{"graph_fusion", std::move(counts)}}}};
+  rt2::WriteFileAtomically(folder + "fusion_result.json", Dump(result, 2) + "\n");
+}
+
+void RequireReportSuffix(const std::string& path) {
+  if (path.ends_with(".json") || path.ends_with(".html")) return;
+  throw rt2::Error(rt2::Code::kInvalidArgument, "--report={}: the name must end in .html or .json",
+                   path);
+}
+
+void WriteReport(const CompileReport& report, const std::string& path) {
+  const Json json = ToJson(report);
+  rt2::WriteFileAtomically(path,
+                           path.ends_with(".json") ? Dump(json, 1) + "\n" : Page(Dump(json, -1)));
+}
+
+}  // namespace ge

@@ -1,0 +1,7 @@
+add_library(example_passes MODULE passes.cc)
+target_link_libraries(example_passes PRIVATE ge_compiler)
+set_target_properties(example_passes PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+
+add_executable(example_build_model build_model.cc)
+target_link_libraries(example_build_model PRIVATE ge_compiler)
+set_target_properties(example_build_model PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
