@@ -88,7 +88,8 @@ void BlockedProduct::RunTask(const ProductOperands& operands, int64_t task, Rows
              kernels.tile_columns);
   const Destination output = operands.Output(batch).At(rows.begin, columns.begin);
 
-  ProductBlock product = {.y = output.y, .rows = rows.size(), .columns = columns.size()};
+  ProductBlock product = {
+      .y = output.y, .rows = rows.size(), .columns = columns.size(), .integers = shape_.integers};
   for (int64_t index = 0; index < depth_blocks_; ++index) {
     const Range depth = PartOf(shape_.depth, depth_blocks_, index, kPanelWidth);
     const bool last = index + 1 == depth_blocks_;

@@ -14,6 +14,7 @@ struct ProductShape {
   int64_t rows = 0;
   int64_t depth = 0;
   int64_t columns = 0;
+  bool integers = false;  // As in ProductBlock.
 
   double multiply_adds() const { return 1.0 * batches * rows * depth * columns; }
 };

@@ -38,6 +38,7 @@ class Conv final : public Kernel, private ProductOperands {
   size_t Prepare(const StepShapes& shapes) override {
     RequireInputs(shapes, kGate + 1, 2);
     window_.Prepare(shapes);
+    Require(shapes.inputs[0].dtype == DataType::kFloat, "a float32 image");
     epilogue_.Prepare(shapes);
     const Operand& filter = shapes.inputs[1];
     const int64_t outputs = shapes.outputs[0].dims.back();

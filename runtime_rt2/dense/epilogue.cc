@@ -1,5 +1,7 @@
 #include "runtime_rt2/dense/epilogue.h"
 
+#include <algorithm>
+
 #include "runtime_rt2/dense/operands.h"
 
 namespace rt2 {
@@ -35,7 +37,11 @@ void Destination::Complete(int64_t rows, int64_t columns) const {
 
 void Epilogue::Prepare(const StepShapes& shapes) {
   const Operand& y = shapes.outputs[0];
-  const RowLayout layout = RequireRows(y);
+  const RowLayout layout = RequireRows(y, y.dtype);
+  const bool absent = options_.activation.kind == ActivationKind::kNone &&
+                      std::ranges::none_of(shapes.inputs.subspan(kBias), &Operand::present);
+  Require(y.dtype == DataType::kFloat || (y.dtype == DataType::kInt32 && absent),
+          "float32, or int32 with no epilogue");
   y_stride_ = layout.stride;
   RequireOptionalVector(shapes.inputs[kBias], layout.columns);
   addend_stride_ = StrideOfRowsLike(y, shapes.inputs[kAddend]);

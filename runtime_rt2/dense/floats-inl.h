@@ -80,15 +80,48 @@ HWY_INLINE void AddProduct(Floats& sum, Floats a, Floats b) {
 #endif
 }
 
+// Products of int16 use the same tiles, with their bits in vectors of floats.
+enum class Numbers : uint8_t { kFloat32, kInt16Pairs };
+
+template <Numbers kNumbers>
+HWY_INLINE Floats AddSums(Floats a, Floats b) {
+  if constexpr (kNumbers == Numbers::kFloat32) return a + b;
+  const hn::RebindToSigned<FloatTag> ints;
+  return hn::BitCast(kFloats, hn::BitCast(ints, a) + hn::BitCast(ints, b));
+}
+
+HWY_INLINE void AddPairProducts(Floats& sum, Floats a, Floats b) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  Floats products;
+  asm volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
+               : "+v"(sum.raw), "=&v"(products.raw)
+               : "v"(a.raw), "v"(b.raw));
+#else
+  const hn::RebindToSigned<FloatTag> ints;
+  const hn::Repartition<int16_t, FloatTag> shorts;
+  auto more = hn::Zero(ints);
+  const auto some = hn::ReorderWidenMulAccumulate(ints, hn::BitCast(shorts, a),
+                                                  hn::BitCast(shorts, b), hn::Zero(ints), more);
+  sum = AddSums<Numbers::kInt16Pairs>(sum,
+                                      hn::BitCast(kFloats, hn::RearrangeToOddPlusEven(some, more)));
+#endif
+}
+
 // One step of depth for a tile: the first column of `a` times a row of weights.
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, Numbers kNumbers = Numbers::kFloat32>
 HWY_INLINE void AddOuterProduct(ConstRows a, const Floats (&weights)[kVectors],
                                 Floats (&sums)[kRows][kVectors]) {
   RT2_UNROLL
   for (int r = 0; r < kRows; ++r) {
     const Floats factor = Splat(*a.row(r));
     RT2_UNROLL
-    for (int v = 0; v < kVectors; ++v) AddProduct(sums[r][v], factor, weights[v]);
+    for (int v = 0; v < kVectors; ++v) {
+      if constexpr (kNumbers == Numbers::kFloat32) {
+        AddProduct(sums[r][v], factor, weights[v]);
+      } else {
+        AddPairProducts(sums[r][v], factor, weights[v]);
+      }
+    }
   }
 }
 
@@ -98,14 +131,14 @@ HWY_INLINE Floats LoadWeights(Panels b, int64_t row, int vector) {
 }
 
 // Stores sums that hold their bias already.
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, Numbers kNumbers = Numbers::kFloat32>
 HWY_INLINE void FinishTile(const Finish& finish, Floats (&sums)[kRows][kVectors], Rows y) {
   if (finish.addend) {
     RT2_UNROLL
     for (int r = 0; r < kRows; ++r) {
       RT2_UNROLL
       for (int v = 0; v < kVectors; ++v)
-        sums[r][v] += LoadFloats(finish.addend.row(r) + v * kLanes);
+        sums[r][v] = AddSums<kNumbers>(sums[r][v], LoadFloats(finish.addend.row(r) + v * kLanes));
     }
   }
   if (finish.clamp != nullptr) {

@@ -1,4 +1,4 @@
-// Matrix products in float32, and the packing of weights that are not constant.
+// Matrix products in float32 and int16, and the packing of weights that are not constant.
 #include <memory>
 
 #include "runtime_rt2/dense/blocked_product.h"
@@ -24,9 +24,10 @@ class MatMul final : public Kernel, private ProductOperands {
     const Operand& y = shapes.outputs[0];
     RequireProduct(a_, packed_ ? nullptr : &b_, y);
     epilogue_.Prepare(shapes);
-    const ProductShape shape = {BatchCount(y), y.dims[y.rank() - 2], a_.dims.back(), y.dims.back()};
+    const ProductShape shape = {BatchCount(y), y.dims[y.rank() - 2], a_.dims.back(), y.dims.back(),
+                                y.dtype == DataType::kInt32};
     if (packed_) {
-      RequireDense(b_, DataType::kFloat, {PanelCount(shape.columns), shape.depth, kPanelWidth});
+      RequireDense(b_, y.dtype, {PanelCount(shape.columns), shape.depth, kPanelWidth});
     }
     ScratchPlan scratch(shapes.threads);
     product_ = BlockedProduct(shape, !packed_, shapes.threads, scratch);
@@ -40,8 +41,12 @@ class MatMul final : public Kernel, private ProductOperands {
     product_.Run(*this, data);
   }
 
-  std::string_view name() const override { return "MatMul"; }
-  double flops() const override { return 2 * product_.shape().multiply_adds(); }
+  std::string_view name() const override {
+    return product_.shape().integers ? "MatMulInt16" : "MatMul";
+  }
+  double flops() const override {
+    return (product_.shape().integers ? 4 : 2) * product_.shape().multiply_adds();
+  }
 
  private:
   ConstRows Left(int64_t batch, Range rows, Range depth, Rows space) const override {

@@ -33,16 +33,16 @@ struct TileStack {
 template <int kRows, int kVectors>
 using Sums = Floats[kRows][kVectors];
 
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, Numbers kNumbers>
 HWY_INLINE void MultiplyAddStep(ConstRows a, Panels b, Sums<kRows, kVectors>& sums) {
   Floats weights[kVectors];
   RT2_UNROLL
   for (int v = 0; v < kVectors; ++v) weights[v] = LoadWeights(b, 0, v);
-  AddOuterProduct<kRows, kVectors>(a, weights, sums);
+  AddOuterProduct<kRows, kVectors, kNumbers>(a, weights, sums);
 }
 
 // Computes `count` tiles, and moves `stack` down past them.
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, Numbers kNumbers>
 void MultiplyTiles(TileStack& stack, int64_t count) {
   constexpr int64_t kPanels = DivideUp(kVectors * kLanes, kPanelWidth);
   for (; count > 0; --count) {
@@ -69,15 +69,15 @@ void MultiplyTiles(TileStack& stack, int64_t count) {
       prefetch += stack.prefetch_step;
       RT2_UNROLL
       for (int64_t step = 0; step < kStepsPerPrefetch; ++step, ++a.data, b.data += kPanelWidth) {
-        MultiplyAddStep<kRows, kVectors>(a, b, sums);
+        MultiplyAddStep<kRows, kVectors, kNumbers>(a, b, sums);
       }
     }
     for (int64_t left = stack.depth % kStepsPerPrefetch; left > 0; --left) {
-      MultiplyAddStep<kRows, kVectors>(a, b, sums);
+      MultiplyAddStep<kRows, kVectors, kNumbers>(a, b, sums);
       ++a.data;
       b.data += kPanelWidth;
     }
-    FinishTile<kRows, kVectors>(stack.finish, sums, stack.y);
+    FinishTile<kRows, kVectors, kNumbers>(stack.finish, sums, stack.y);
     stack.prefetch.data = prefetch;
     stack.a.data += kRows * stack.a.stride;
     stack.y.data += kRows * stack.y.stride;
@@ -85,14 +85,16 @@ void MultiplyTiles(TileStack& stack, int64_t count) {
   }
 }
 
-template <int... kIndex>
+template <Numbers kNumbers, int... kIndex>
 constexpr auto ListTiles(std::integer_sequence<int, kIndex...> /*indices*/) {
-  return std::array{MultiplyTiles<kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+  return std::array{
+      MultiplyTiles<kIndex / kTileVectors + 1, kIndex % kTileVectors + 1, kNumbers>...};
 }
 
+template <Numbers kNumbers>
 void MultiplyTiles(int64_t rows, int64_t vectors, TileStack& stack, int64_t count) {
   static constexpr auto kTiles =
-      ListTiles(std::make_integer_sequence<int, kTileRows * kTileVectors>());
+      ListTiles<kNumbers>(std::make_integer_sequence<int, kTileRows * kTileVectors>());
   kTiles[(rows - 1) * kTileVectors + vectors - 1](stack, count);
 }
 
@@ -106,6 +108,7 @@ TileStack StackAt(const ProductBlock& block, int64_t column, int64_t columns) {
 }
 
 // The columns that do not fill a vector. Panels are padded, but nothing else is.
+template <Numbers kNumbers>
 void MultiplyLastColumns(const ProductBlock& block, int64_t column) {
   const int64_t count = block.columns - column;
   const Finish finish = block.finish.At(0, column);
@@ -117,10 +120,11 @@ void MultiplyLastColumns(const ProductBlock& block, int64_t column) {
   for (int64_t first = 0; first < block.rows; first += kTileRows) {
     const int64_t rows = std::min<int64_t>(kTileRows, block.rows - first);
     stack.y = {sums[0], kLanes};
-    MultiplyTiles(rows, 1, stack, 1);
+    MultiplyTiles<kNumbers>(rows, 1, stack, 1);
     for (int64_t r = 0; r < rows; ++r) {
       Floats sum = LoadFloats(sums[r]);
-      if (finish.addend) sum += LoadSome(finish.addend.row(first + r), count);
+      if (finish.addend)
+        sum = AddSums<kNumbers>(sum, LoadSome(finish.addend.row(first + r), count));
       if (finish.clamp != nullptr) {
         sum = Clamped(sum, Splat(finish.clamp->alpha), Splat(finish.clamp->beta));
       }
@@ -129,13 +133,14 @@ void MultiplyLastColumns(const ProductBlock& block, int64_t column) {
   }
 }
 
-void Multiply(const ProductBlock& block) {
+template <Numbers kNumbers>
+void MultiplyAs(const ProductBlock& block) {
   if (block.rows == 0) return;
   int64_t column = 0;
   constexpr int64_t kLoneRowColumns = kLoneRowVectors * kLanes;
   for (; block.rows == 1 && column + kLoneRowColumns <= block.columns; column += kLoneRowColumns) {
     TileStack stack = StackAt(block, column, kLoneRowColumns);
-    MultiplyTiles<1, kLoneRowVectors>(stack, 1);
+    MultiplyTiles<1, kLoneRowVectors, kNumbers>(stack, 1);
   }
   // Tiles of two neighbouring heights, because a very low one would wait on its own sums.
   const int64_t tiles = DivideUp(block.rows, kTileRows);
@@ -147,11 +152,15 @@ void Multiply(const ProductBlock& block) {
     const int64_t vectors = std::min<int64_t>(kTileVectors, (block.columns - column) / kLanes);
     TileStack stack = StackAt(block, column, vectors * kLanes);
     stack.prefetch_step = prefetch_step;
-    MultiplyTiles(height, vectors, stack, tiles - lower_tiles);
-    if (lower_tiles > 0) MultiplyTiles(height - 1, vectors, stack, lower_tiles);
+    MultiplyTiles<kNumbers>(height, vectors, stack, tiles - lower_tiles);
+    if (lower_tiles > 0) MultiplyTiles<kNumbers>(height - 1, vectors, stack, lower_tiles);
     column += vectors * kLanes;
   }
-  if (column < block.columns) MultiplyLastColumns(block, column);
+  if (column < block.columns) MultiplyLastColumns<kNumbers>(block, column);
+}
+
+void Multiply(const ProductBlock& block) {
+  block.integers ? MultiplyAs<Numbers::kInt16Pairs>(block) : MultiplyAs<Numbers::kFloat32>(block);
 }
 
 }  // namespace

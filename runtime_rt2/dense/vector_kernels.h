@@ -36,6 +36,9 @@ struct ProductBlock {
   Finish finish;
   // The weights that the caller needs next, which are fetched during the last columns.
   Panels upcoming;
+  // The "floats" of a and b are pairs of int16, and those of y and the addend are int32. There is
+  // no bias and no clamp.
+  bool integers = false;
 };
 
 struct ProductKernels {

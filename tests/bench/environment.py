@@ -51,7 +51,11 @@ def model_path(folder, name):
     """Exports the model unless it is there. Its sample inputs are written last."""
     path = folder.resolve() / f"{name}.onnx"
     if not path.with_suffix(".npz").exists():
-        command = [exporter_python(), HERE / "export_models.py", folder, name]
+        if name.endswith("_int8"):
+            source = model_path(folder, name.removesuffix("_int8"))
+            command = [sys.executable, HERE / "quantize.py", source]
+        else:
+            command = [exporter_python(), HERE / "export_models.py", folder, name]
         print(f"Exporting {name}", flush=True)
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode != 0:

@@ -15,6 +15,8 @@ from workers import Worker, run_to_end
 
 REFERENCE = "ONNX Runtime"
 TOLERANCE = 1e-4  # Of the range of the reference's output.
+# A value that rounds the other way is a whole step off, and changes all that follows it.
+INT8_TOLERANCE = 5e-2
 
 IMAGE_MODELS = ("resnet18", "resnet50", "mobilenet_v2", "efficientnet_b0", "vit_small")
 TEXT_MODELS = ("minilm", "bert_base", "llama_small")
@@ -68,7 +70,7 @@ class Bench:
                 sys.exit(f"{model}: an output has the shape {ours.shape}, not {theirs.shape}")
             errors.append(np.abs(ours - theirs).max() / (np.ptp(theirs) or np.abs(theirs).max()))
         error = float(np.max(errors))
-        if not error <= TOLERANCE:
+        if not error <= (INT8_TOLERANCE if model.endswith("_int8") else TOLERANCE):
             sys.exit(f"{model}: outputs differ from {REFERENCE}'s by {error:.1e} of their range")
         return error
 
@@ -175,6 +177,7 @@ SUITES = {
     "one-thread": Suite("Latency on one thread", REFERENCE_MODELS, partial(latency, threads=1)),
     "batch": Suite("Latency at batch 8", REFERENCE_MODELS, batch_of_eight),
     "lengths": Suite("Latency with another length on every call", TEXT_MODELS, changing_length),
+    "int8": Suite("Latency of quantised models", ("minilm_int8", "resnet50_int8"), latency),
     "others": Suite("Latency of other architectures", OTHER_MODELS, latency),
     "decode": Suite("Decoding, for each token", ("llama_decode",), decoding),
     "first-result": Suite(

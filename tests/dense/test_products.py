@@ -54,6 +54,20 @@ def test_other_types_keep_their_precision(check, name, dtype):
     check(text, {}, {"a": a, "b": b}, [a @ b], tolerance=1e-13)
 
 
+@pytest.mark.parametrize("constant", [True, False])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 1, 200), (7, 33, 21), (50, 1800, 70)])
+def test_quantised_products_are_exact(check, constant, rows, depth, columns):
+    generator = np.random.default_rng(depth)
+    a = generator.integers(0, 256, (2, rows, depth), np.uint8)
+    b = generator.integers(-128, 128, (depth, columns), np.int8)
+    zeros = {"a_zero": np.uint8(3), "b_zero": b[0]}
+    inputs = "uint8[N,M,K] a" if constant else f"uint8[N,M,K] a, int8[L,{columns}] b"
+    text = f"({inputs}) => (y) {{ y = MatMulInteger(a, b, a_zero, b_zero) }}"
+    weights, feeds = (zeros | {"b": b}, {"a": a}) if constant else (zeros, {"a": a, "b": b})
+    expected = (a.astype(np.int32) - 3) @ (b.astype(np.int32) - b[0])
+    assert "MatMulInt16" in check(text, weights, feeds, [expected])
+
+
 def softmax(x):
     powers = np.exp(x - x.max(-1, keepdims=True))
     return powers / powers.sum(-1, keepdims=True)

@@ -59,6 +59,54 @@ void LowerMatMul(OpLowering& op) {
   AddDenseStep(op, fb::CreateMatMul(op.tables(), packed, EpilogueTable(op)), inputs, {y});
 }
 
+// int16 that is contiguous along `axis`, as words that hold two neighbours each.
+View AsWords(OpLowering& op, size_t port, size_t axis) {
+  const View given = op.Input(port);
+  AxisOrder order = RowMajor(given.rank());
+  std::swap(order[axis], order.back());
+  View words = given;
+  if (!given.IsDense(order) || given.offset != 0) {
+    words = op.Temporary(DataType::kInt16, given.dims, order);
+    op.Copy({given}, {words});
+  }
+  words.dims[axis] = FloorDiv(words.dims[axis], 2);
+  return View::Dense(words.buffer, DataType::kInt32, words.dims, order);
+}
+
+View PackedWords(OpLowering& op, const Value& weights) {
+  const int64_t depth = *weights.dims()[weights.rank() - 2].constant() / 2;
+  const int64_t columns = *weights.dims().back().constant();
+  const auto pack = [=](std::span<const Tensor> sources, std::span<std::byte> packed) {
+    const auto* from = reinterpret_cast<const int16_t*>(sources[0].bytes().data());
+    auto* to = reinterpret_cast<int16_t*>(packed.data());
+    for (int64_t row = 0; row < 2 * depth; ++row) {
+      for (int64_t column = 0; column < columns; ++column) {
+        const int64_t line = column / rt2::kPanelWidth * depth + row / 2;
+        to[(line * rt2::kPanelWidth + column % rt2::kPanelWidth) * 2 + row % 2] = *from++;
+      }
+    }
+  };
+  return op.Weight({.sources = {&weights},
+                    .layout = "panels of pairs",
+                    .dtype = DataType::kInt32,
+                    .shape = {rt2::PanelCount(columns), depth, rt2::kPanelWidth},
+                    .pack = pack});
+}
+
+void LowerMatMulInt16(OpLowering& op) {
+  const Value& weights = *op.node().input(kWeights);
+  const Dims& dims = op.node().output()->dims();
+  const bool packed = BatchCount(weights.dims()) == 1 && IsConstant(weights);
+  const auto shaped = [&](const View& view) {
+    return packed ? op.Reshaped(view, RowDims(view.dims)) : WithBatchOf(view, dims);
+  };
+  const View x = shaped(AsWords(op, kX, op.node().input(kX)->rank() - 1));
+  const View right =
+      packed ? PackedWords(op, weights) : shaped(AsWords(op, kWeights, weights.rank() - 2));
+  const View y = shaped(op.Output(0));
+  AddDenseStep(op, fb::CreateMatMul(op.tables(), packed), {x, right, View(), View(), View()}, {y});
+}
+
 void LowerSoftmax(OpLowering& op) {
   const View x = op.DenseInput(0, {}, IsRows);
   const View y = op.Output(0, {}, IsRows);
@@ -106,6 +154,7 @@ void LowerRotary(OpLowering& op) {
 
 const OpLowerings kLowerings({{"BatchMatMulV2", LowerMatMul},
                               {"FusedMatMul", LowerMatMul},
+                              {"MatMulInt16", LowerMatMulInt16},
                               {"SoftmaxV2", LowerSoftmax},
                               {"Normalize", LowerNormalize},
                               {"FusedAttention", LowerAttention},

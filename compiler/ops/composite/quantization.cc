@@ -1,4 +1,4 @@
-// Quantised arithmetic. It runs on the float kernels, in ways that keep integer results exact.
+// Quantised arithmetic. Matrix products run on 16-bit integers, and the rest on the float kernels.
 #include <algorithm>
 
 #include "compiler/ops/composite/formula.h"
@@ -7,10 +7,6 @@
 
 namespace ge::composite {
 namespace {
-
-// A sum of this many products of 9-bit integers is exact in float32.
-constexpr int64_t kExactDepth = 256;
-constexpr int64_t kMostChunks = 128;
 
 // One number, or one for each index of an axis.
 Array PerChannel(Array parameter, int64_t axis, int64_t rank) {
@@ -64,20 +60,14 @@ Arrays DynamicQuantizeLinear(Expansion& /*op*/, Array x) {
 
 // The operands are floats that hold small integers.
 Array ExactProduct(Array a, Array b) {
-  const int64_t depth = a.dim(-1).constant().value_or(INT64_MAX);
-  if (depth == 0 || depth > kExactDepth * kMostChunks)
-    return MatMul(a.As(DataType::kInt32), b.As(DataType::kInt32));
-  const int64_t rows = b.rank() == 1 ? 0 : -2;
-  a.op().Require(Equal(b.dim(rows), depth), "a has {} columns but b has {} rows",
-                 {depth, b.dim(rows)});
-  Array sum;
-  for (int64_t start = 0; start < depth; start += kExactDepth) {
-    const int64_t size = std::min(kExactDepth, depth - start);
-    const Array part =
-        MatMul(a.Slice(-1, start, size), b.Slice(rows, start, size)).As(DataType::kInt32);
-    sum = sum ? sum + part : part;
-  }
-  return sum;
+  if (a.rank() < 2 || b.rank() < 2) return MatMul(a.As(DataType::kInt32), b.As(DataType::kInt32));
+  a.op().Require(Equal(b.dim(-2), a.dim(-1)), "a has {} columns but b has {} rows",
+                 {a.dim(-1), b.dim(-2)});
+  const auto with_even_depth = [](Array x, int64_t axis) {
+    const Expr odd = FloorMod(x.dim(axis), 2);
+    return (odd == 0 ? x : x.Pad(axis, 0, odd, 0)).As(DataType::kInt16);
+  };
+  return Apply("MatMulInt16", {with_even_depth(a, -1), with_even_depth(b, -2)});
 }
 
 Array MatMulInteger(Expansion& /*op*/, Array a, Array b, Array a_zero, Array b_zero) {

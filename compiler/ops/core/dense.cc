@@ -16,7 +16,9 @@ Dims MatrixDims(const OpCall& op, size_t port) {
   Dims dims = op.dims(port);
   if (dims.empty()) op.Fail(Code::kShapeMismatch, "x{} is a scalar; use Mul", port + 1);
   if (dims.size() == 1) return port == 0 ? Dims{1, dims[0]} : Dims{dims[0], 1};
-  if (op.attr<bool>(port == 0 ? "adj_x1" : "adj_x2")) std::swap(dims.back(), dims[dims.size() - 2]);
+  const char* adjoint = port == 0 ? "adj_x1" : "adj_x2";
+  if (op.node().FindAttr(adjoint) != nullptr && op.attr<bool>(adjoint))
+    std::swap(dims.back(), dims[dims.size() - 2]);
   return dims;
 }
 
@@ -121,6 +123,11 @@ std::vector<OpDef> DenseOps() {
        .infer = InferMatMul,
        .expand = ExpandDressedMatMul,
        .expand_if = IsDressedMatMul},
+      {.name = "MatMulInt16",
+       .doc = "y = x1 @ x2 as int32, for int16 operands of rank 2 or more and an even depth.",
+       .inputs = {"x1", "x2"},
+       .internal = true,
+       .infer = [](Inference& op) { op.SetOutput(0, DataType::kInt32, ProductDims(op)); }},
       {.name = "SoftmaxV2",
        .doc = "exp(x) divided by its sum over the axes.",
        .inputs = {"x"},
