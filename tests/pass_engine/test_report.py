@@ -96,4 +96,4 @@ def test_the_page_draws_5000_nodes_and_keeps_names_as_text():
 
     last = Page("#pass=0&find=layer2499/")
     assert last.tags.count("figure") == 1
-    assert "2499. BatchMatMulV2 + Add → Const + Const + GEMM" in last.text
+    assert "2499. BatchMatMulV2 + Add → GEMM" in last.text
