@@ -29,6 +29,7 @@ void Cache::UseLocal(const std::function<void(const LocalStore&)>& body) {
     return;
   } catch (const Damaged& error) {
     warning = error.what();
+    local_discarded_ = true;
   } catch (const rt2::Error& error) {
     warning = rt2::Text("the local cache failed, which costs only time: {}", error.what());
     local_.reset();
@@ -172,35 +173,35 @@ void Cache::Flush(const Tally& tally) {
 }
 
 void Cache::FlushLocally(const Tally& tally) {
+  const bool was_discarded = local_discarded_;
+  UseLocal([&](const LocalStore& store) { Save(store, tally); });
+  if (local_discarded_ && !was_discarded) FlushLocally(tally);
+}
+
+void Cache::Save(const LocalStore& store, const Tally& tally) {
   std::vector<Name> used;
   std::vector<Item> items;
   for (const auto& [key, slot] : slots_) {
     Record lacking = slot.stored;
     for (const Candidate& candidate : slot.candidates) {
-      if (candidate.used) used.push_back({Shelf::kRecord, key});
-      if (candidate.used && !candidate.is_local) lacking.push_back(candidate.sealed);
+      if (!candidate.used) continue;
+      used.push_back({Shelf::kRecord, key});
+      if (!candidate.is_local || local_discarded_) lacking.push_back(candidate.sealed);
     }
     if (!lacking.empty()) items.push_back({{Shelf::kRecord, key}, EncodeRecord(lacking)});
   }
-  for (auto& [digest, bytes] : blobs_) {
+  for (const auto& [digest, bytes] : blobs_) {
     used.push_back({Shelf::kBlob, digest});
-    if (!local_blobs_.contains(digest)) items.push_back({used.back(), std::move(bytes)});
+    if (!local_blobs_.contains(digest) || local_discarded_) items.push_back({used.back(), bytes});
   }
-  UseLocal([&](const LocalStore& store) {
-    // Notes alone are not worth a transaction: a build of hits writes none.
-    if (!items.empty()) {
-      items.insert(items.end(), notes_.begin(), notes_.end());
-      try {
-        store.Put(items);
-      } catch (const Damaged&) {
-        store.Put(items);  // Into the fresh store.
-        throw;
-      }
-    }
-    store.NoteUse(used, tally);
-    FileDigests& files = surroundings_.files();
-    if (files.learned()) store.SaveFileDigests(files.Serialize());
-  });
+  // Notes alone are not worth a transaction: a build of hits writes none.
+  if (!items.empty()) {
+    items.insert(items.end(), notes_.begin(), notes_.end());
+    store.Put(items);
+  }
+  store.NoteUse(used, tally);
+  FileDigests& files = surroundings_.files();
+  if (files.learned()) store.SaveFileDigests(files.Serialize());
 }
 
 // Local hits go too, so that a server that is new, or has evicted them, fills up again. Two

@@ -75,6 +75,7 @@ class Cache {
   std::string Open(Candidate& candidate);
   const std::string* FindBlob(const BlobReference& blob);
   void FlushLocally(const Tally& tally);
+  void Save(const LocalStore& store, const Tally& tally);
   void FlushRemotely();
 
   Options options_;
@@ -82,6 +83,7 @@ class Cache {
   Keyring keys_;
   std::optional<LocalStore> local_;
   bool warned_of_local_ = false;
+  bool local_discarded_ = false;  // Then it lacks even what this build has read from it.
   std::optional<RemoteStore> remote_;
   Surroundings surroundings_;
   std::map<Digest, Slot> slots_;

@@ -35,7 +35,9 @@ class Request {
     Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(upload.bytes.size()));
     Set(CURLOPT_POSTFIELDS, upload.bytes.data());
     AddHeader("Content-Type: application/octet-stream");
-    AddHeader("Expect:");  // Saves the round trip of 100-continue.
+    // No wait for 100-continue. Removing its header instead would break libcurl 7.88's S3
+    // signature.
+    Set(CURLOPT_EXPECT_100_TIMEOUT_MS, 0L);
     Start(endpoint, upload.path, upload.bytes);
   }
   Request(const Request&) = delete;

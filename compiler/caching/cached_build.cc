@@ -21,6 +21,7 @@ using Kind = Callback::Kind;
 
 // More than this leaves the machine only with --share_weights.
 constexpr size_t kMostWeightsToShare = size_t{64} << 10;
+constexpr size_t kDeepestNesting = 16;
 
 // The weights, the journal, and the size of the weights. They come first to stay where they are.
 std::string JoinRecord(PassRecord record) {
@@ -57,13 +58,7 @@ CachedBuild::CachedBuild(const std::vector<Plugin>& plugins, PluginHost& live,
       cache_(options, [](const std::string& text) { PrintLine("Warning: " + text + "."); }),
       plugins_(plugins, live, cache_,
                [this](const std::string& name) { callbacks_.BeforeSharing(name); }),
-      callbacks_(plugins_, cache_) {
-  Hasher custom_ops;
-  for (const Registrations& registered : registrations()) {
-    if (!registered.ops.empty()) custom_ops.Add(registered.ops);
-  }
-  custom_ops_ = custom_ops.Finish();
-}
+      callbacks_(plugins_, cache_) {}
 
 std::vector<Registrations> CachedBuild::registrations() const {
   std::vector<Registrations> all;
@@ -160,8 +155,9 @@ void CachedBuild::RefuseKeptConstants(size_t plugin, bool were_read) {
     plugins_.Disqualify(plugin, "it read a constant that it kept from an earlier pass");
 }
 
-// Each query follows from the answers before it, so the pass itself would ask just these.
+// Each query follows from the answers before it, so the hook itself would ask just these.
 std::string CachedBuild::FirstChangedAnswer(const std::vector<NestedQuery>& queries) {
+  if (nested_.size() > kDeepestNesting) return "an entry's queries lead in a circle";
   Asked asked;
   const Pushed nesting(nested_, &asked);
   for (const NestedQuery& query : queries) {
@@ -179,7 +175,8 @@ std::string CachedBuild::Query(const Plugin& plugin, std::string_view subject,
   const size_t index = plugins_.IndexOf(plugin);
   const Digest id = Hasher().Add(index).Add(request).Finish();
   if (!answers_.contains(id)) {
-    const Digest digest = Hasher().Add(plugins_.KeyOf({index})).Add(request).Finish();
+    const Digest digest =
+        Hasher().Add(plugins_.KeyOf({index})).Add(custom_ops_).Add(request).Finish();
     const Kind kind = nested_.empty() ? Kind::kQuery : Kind::kNestedQuery;
     answers_.emplace(id, AnswerNewQuery({kind, index, std::string(subject), digest}, request));
   }
@@ -193,19 +190,28 @@ std::string CachedBuild::Query(const Plugin& plugin, std::string_view subject,
 
 std::string CachedBuild::AnswerNewQuery(Callback callback, std::string_view request) {
   const auto ask = [this, plugin = callback.plugin, subject = callback.subject,
-                    request = std::string(request)] {
+                    request = std::string(request)](Asked& asked) {
+    const Pushed nesting(nested_, &asked);
     return live_.Query(plugins_[plugin], subject, request);
   };
-  if (callbacks_.Find(callback)) {
+  const auto objection = [this](const CallbackDetails& details) {
+    return FirstChangedAnswer(details.queries);
+  };
+  if (callbacks_.Find(callback, objection)) {
     PrintAgain(callback.details.printed);
-    callback.run_late = ask;
+    callback.run_late = [ask] {
+      Asked asked;
+      ask(asked);
+    };
   } else {
     try {
+      Asked asked;
       callbacks_.Run(callback, [&] {
         ConstantReads reads(nullptr, lent_constants_);
-        callback.payload = ask();
+        callback.payload = ask(asked);
         RefuseKeptConstants(callback.plugin, reads.read_one_of_an_earlier_graph());
       });
+      callback.details.queries = std::move(asked.queries);
     } catch (const rt2::Error&) {
       // The caller may pass over the error, and a pass on the stack may act on that.
       callbacks_.DisqualifyRunning(callback.subject + " failed");
@@ -214,7 +220,7 @@ std::string CachedBuild::AnswerNewQuery(Callback callback, std::string_view requ
     }
   }
   callback.holds_weights =
-      request.size() > kMostWeightsToShare && callback.payload.size() > kMostWeightsToShare;
+      HoldsWeights(std::min(request.size(), callback.payload.size()), callback.details);
   return callbacks_.Add(std::move(callback)).payload;
 }
 

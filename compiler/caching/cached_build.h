@@ -21,6 +21,7 @@ class CachedBuild {
   CachedBuild(const std::vector<Plugin>& plugins, PluginHost& live, const cache::Options& options);
 
   std::vector<Registrations> registrations() const;
+  void NoteCustomOps(const std::string& signature) { custom_ops_ = signature; }
   void NoteModel(const Graph& graph);
   void RunPass(const Plugin& plugin, const PassRegistration& pass, PassContext& context);
   std::string Query(const Plugin& plugin, std::string_view subject, std::string_view request);
@@ -45,9 +46,9 @@ class CachedBuild {
   cache::Cache cache_;
   PluginSet plugins_;
   Callbacks callbacks_;
-  cache::Digest custom_ops_;
+  std::string custom_ops_;
   std::map<cache::Digest, std::string> answers_;  // By plug-in and request.
-  // For each pass on the stack, the queries that have been made on its behalf.
+  // For each hook on the stack, the queries that have been made on its behalf.
   std::vector<Asked*> nested_;
   std::vector<Constants> lent_constants_;  // Of the graphs that Python has seen.
   std::vector<std::pair<const Callback*, CacheOutcome>>

@@ -20,14 +20,21 @@ class Host final : public CachingHost {
       : live_(std::move(live)), options_(cache::ParseOptions(flags)) {}
 
   std::vector<Registrations> Load(const std::vector<Plugin>& plugins) override {
-    if (plugins.empty() || options_.mode == cache::Mode::kOff) return live_->Load(plugins);
+    if (plugins.empty()) return {};
     if (!GePythonRuntimeManager::InterpreterIsPristine()) {
       bypass_ = "the compiler runs inside a Python program, whose state is unknown; use atc";
-    } else if (!tracker_lock_.try_lock()) {
+    } else if (options_.mode == cache::Mode::kOff) {
+      GePythonRuntimeManager::Call("ge._tracking", "sort_listings");
+    } else if (tracker_lock_.try_lock()) {
+      return cached_.emplace(plugins, *live_, options_).registrations();
+    } else {
       bypass_ = "another thread is compiling with plug-ins";
     }
-    if (!bypass_.empty()) return live_->Load(plugins);
-    return cached_.emplace(plugins, *live_, options_).registrations();
+    return live_->Load(plugins);
+  }
+
+  void NoteCustomOps(const std::string& signature) override {
+    if (cached_) cached_->NoteCustomOps(signature);
   }
 
   void NoteModel(const Graph& graph) override {
@@ -48,7 +55,7 @@ class Host final : public CachingHost {
 
   std::vector<CacheNote> Finish() override {
     if (cached_) return cached_->Finish();
-    if (bypass_.empty()) return {};
+    if (bypass_.empty() || options_.mode == cache::Mode::kOff) return {};
     return {{"all plug-ins", {"uncacheable", bypass_}}};
   }
 
@@ -57,7 +64,7 @@ class Host final : public CachingHost {
   cache::Options options_;
   std::unique_lock<std::mutex> tracker_lock_{tracker_mutex, std::defer_lock};
   std::optional<CachedBuild> cached_;
-  std::string bypass_;  // Why the cache is not used, though it is on.
+  std::string bypass_;  // Why the cache cannot be used.
   std::map<std::pair<std::string, std::string>, std::string> answers_;
 };
 

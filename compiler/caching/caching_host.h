@@ -20,6 +20,8 @@ struct CacheNote {
 // Load is called once, with all plug-ins. Equal queries reach Python once, even with the cache off.
 class CachingHost : public PluginHost {
  public:
+  // Before the first callback: what any of them can see of the custom ops.
+  virtual void NoteCustomOps(const std::string& signature) = 0;
   // Before the first pass: the imported graph, under which this model's entries are filed.
   virtual void NoteModel(const Graph& graph) = 0;
 

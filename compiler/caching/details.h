@@ -16,7 +16,7 @@ struct Printed {
   std::string bytes;
 };
 
-// A query that inference made on a pass's behalf.
+// A query that inference made on a hook's behalf.
 struct NestedQuery {
   uint32_t plugin;
   std::string subject;

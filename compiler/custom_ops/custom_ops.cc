@@ -7,10 +7,12 @@
 #include <string>
 #include <utility>
 
+#include "cache/digest.h"
 #include "compiler/custom_ops/expansion.h"
 #include "compiler/custom_ops/onnx_nodes.h"
 #include "compiler/custom_ops/op_set.h"
 #include "compiler/custom_ops/wire.h"
+#include "compiler/ir/text_form.h"
 #include "compiler/plugins/live_host.h"
 
 namespace ge {
@@ -126,6 +128,26 @@ CustomOps::CustomOps(PluginHost& host, std::vector<Plugin> plugins,
 }
 
 CustomOps::~CustomOps() { current_compile = outer_; }
+
+std::string CustomOps::Signature() const {
+  cache::Hasher hasher;
+  for (const auto& [name, op] : ops_->set().ops()) {
+    hasher.Add(name).Add(HasSideEffects(op));
+    for (const auto* ports : {&op.prototype.inputs, &op.prototype.outputs}) {
+      hasher.Add(ports->size());
+      for (const PortDef& port : *ports) hasher.Add(port.name).Add(static_cast<int>(port.arity));
+    }
+    for (const AttrDef& attr : op.prototype.attrs) {
+      hasher.Add(attr.name).Add(Name(attr.type));
+      hasher.Add(attr.default_value ? ToText(*attr.default_value) : "");
+    }
+    if (op.native) {
+      const std::span<const std::byte> code = op.native->file.bytes();
+      hasher.Add(cache::Sha256({reinterpret_cast<const char*>(code.data()), code.size()}));
+    }
+  }
+  return hasher.Finish().Hex();
+}
 
 std::vector<Plugin> CustomOps::CurrentPlugins() {
   return current_compile != nullptr ? current_compile->plugins_ : std::vector<Plugin>();

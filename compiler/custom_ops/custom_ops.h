@@ -31,6 +31,10 @@ class CustomOps final : public NodeImporter {
   // An infer_meta that cannot be traced is tabulated over the gears.
   void SetGears(const Graph& model, const Gears& gears);
 
+  // All that a plug-in can learn about these ops without asking another: their prototypes, and the
+  // code of the native ones.
+  std::string Signature() const;
+
   bool Claims(const std::string& domain, int64_t opset, const std::string& type) override;
   std::vector<Value*> Import(const ForeignNode& node, Graph& graph) override;
 

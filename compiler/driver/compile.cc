@@ -76,6 +76,7 @@ class Compilation {
         registrations_(host_->Load(plugins_)),
         custom_ops_(*host_, plugins_, registrations_, OpOptions(options)),
         executor_(Passes(), options.passes, progress_) {
+    if (!plugins_.empty()) host_->NoteCustomOps(custom_ops_.Signature());
     log_.Stage(Text("loaded {} plug-ins", plugins_.size()));
   }
 

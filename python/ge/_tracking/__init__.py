@@ -10,7 +10,16 @@ import os
 from ge._tracking import ledger
 from ge._tracking.source import compile_from_source
 
-__all__ = ["begin", "compile_from_source", "depends_on", "end", "start", "uncacheable"]
+__all__ = [
+    "begin",
+    "compile_from_source",
+    "depends_on",
+    "end",
+    "share",
+    "sort_listings",
+    "start",
+    "uncacheable",
+]
 
 
 def depends_on(path: str | bytes | os.PathLike[str]) -> None:
@@ -25,6 +34,19 @@ def depends_on(path: str | bytes | os.PathLike[str]) -> None:
 def uncacheable(reason: str) -> None:
     """Keep the running callback, and so its group, out of the cache."""
     ledger.untracked(reason)
+
+
+def share(name: str) -> None:
+    """Cache all plug-ins that name this as one group."""
+    if ledger.scopes:
+        ledger.scopes[-1].add_once("shares", name)
+
+
+def sort_listings() -> None:
+    """For a build with the cache off, whose plug-ins must see what they would with it on."""
+    from ge._tracking import listings
+
+    listings.install()
 
 
 def start(*anchors: bytes) -> list[bytes]:

@@ -4,7 +4,6 @@ import hashlib
 import os
 import posixpath
 import stat
-from collections.abc import Iterator
 from os import listdir as _listdir
 from os import readlink as _readlink
 from os import stat as _stat
@@ -25,8 +24,9 @@ from ge._tracking.places import CWD
 
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _LARGEST_TEXT = 1 << 20  # Larger files are taken to hold data, not paths.
-# Imports are tracked by what they find, and linecache only tests whether its copy is fresh.
-_BOOKKEEPERS = ("importlib._bootstrap_external", "_frozen_importlib_external", "linecache")
+# Imports are tracked by what they find. The others only test whether their copies are fresh.
+IMPORT_MACHINERY = ("importlib._bootstrap_external", "_frozen_importlib_external")
+_BOOKKEEPERS = (*IMPORT_MACHINERY, "linecache", "importlib.metadata")
 _STATUS_FIELDS = {
     **{name: name for name in ("st_mode", "st_size", "st_ino", "st_dev", "st_nlink")},
     **{name: name for name in ("st_uid", "st_gid", "st_mtime_ns", "st_ctime_ns")},
@@ -39,14 +39,14 @@ _STATUS_ITEMS = (
 )
 
 
-def _path_of(target: Any, folder: int | None = None) -> str:
+def path_of(target: Any, folder: int | None = None) -> str:
     if isinstance(target, int):
         try:
             return _readlink(f"/proc/self/fd/{target}")
         except OSError:
             return os.devnull
     path = os.fsdecode(target)
-    return path if folder is None else os.path.join(_path_of(folder), path)
+    return path if folder is None else os.path.join(path_of(folder), path)
 
 
 def _is_watched(caller: FrameType) -> bool:
@@ -135,11 +135,6 @@ def on_open(target: Any, _mode: str | None, flags: int) -> None:
         ledger.untracked(f"it wrote to '{path}'")
 
 
-def on_listing(target: Any) -> None:
-    if _is_watched(caller_frame(2)):
-        read_listing(_path_of("." if target is None else target))
-
-
 class _Status:
     """A stat_result that notes which fields are used. Most would differ in any other checkout."""
 
@@ -189,7 +184,7 @@ def _watch_status(follows: bool) -> patching.Wrap:
         def watcher(path: Any, **options: Any) -> Any:
             if not _is_watched(caller_frame()):
                 return original(path, **options)
-            name = _path_of(path, options.get("dir_fd"))
+            name = path_of(path, options.get("dir_fd"))
             follow = options.get("follow_symlinks", follows)
             read_type(name, follow=follow)
             return _Status(original(path, **options), name, "status" if follow else "link_status")
@@ -199,79 +194,11 @@ def _watch_status(follows: bool) -> patching.Wrap:
     return wrap
 
 
-class _Entry:
-    """A DirEntry whose questions are noted."""
-
-    def __init__(self, entry: os.DirEntry[Any], folder: str) -> None:
-        self._entry = entry
-        self._location = os.path.join(folder, os.fsdecode(entry.name))
-        self.name = entry.name
-        self.path = entry.path
-
-    def _asked(self, follow: bool) -> os.DirEntry[Any]:
-        if ledger.watching() and "__pycache__" not in self._location:
-            read_type(self._location, follow=follow)
-        return self._entry
-
-    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
-        return self._asked(follow_symlinks).is_dir(follow_symlinks=follow_symlinks)
-
-    def is_file(self, *, follow_symlinks: bool = True) -> bool:
-        return self._asked(follow_symlinks).is_file(follow_symlinks=follow_symlinks)
-
-    def is_symlink(self) -> bool:
-        return self._asked(False).is_symlink()
-
-    def is_junction(self) -> bool:
-        return False
-
-    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
-        return os.stat(self._location, follow_symlinks=follow_symlinks)
-
-    def inode(self) -> int:
-        return self.stat(follow_symlinks=False).st_ino
-
-    def __fspath__(self) -> Any:
-        return self.path
-
-    def __repr__(self) -> str:
-        return repr(self._entry)
-
-
-class _Scan:
-    def __init__(self, entries: Any, folder: str) -> None:
-        self._entries = entries
-        self._folder = folder
-        self.close = entries.close
-
-    def __iter__(self) -> Iterator[_Entry]:
-        return self
-
-    def __next__(self) -> _Entry:
-        return _Entry(next(self._entries), self._folder)
-
-    def __enter__(self) -> "_Scan":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-def _watch_scandir(original: Function) -> Function:
-    def watcher(path: Any = None) -> Any:
-        entries = original(path)
-        if not ledger.watching_plugin():
-            return entries
-        return _Scan(entries, _path_of("." if path is None else path))
-
-    return watcher
-
-
 def _watch_open(original: Function) -> Function:
     def watcher(path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> Any:
         if dir_fd is None or not ledger.watching():
             return original(path, flags, mode, dir_fd=dir_fd)
-        on_open(_path_of(path, dir_fd), None, flags)  # The audit event leaves out the folder.
+        on_open(path_of(path, dir_fd), None, flags)  # The audit event leaves out the folder.
         with ledger.blind():
             return original(path, flags, mode, dir_fd=dir_fd)
 
@@ -282,7 +209,7 @@ def _watch_access(original: Function) -> Function:
     def watcher(path: Any, mode: int, **options: Any) -> Any:
         allowed = original(path, mode, **options)
         if ledger.watching_plugin():
-            name = _path_of(path, options.get("dir_fd"))
+            name = path_of(path, options.get("dir_fd"))
             ledger.read_path("access", name, str(int(allowed)), str(mode))
         return allowed
 
@@ -293,7 +220,7 @@ def _watch_readlink(original: Function) -> Function:
     def watcher(path: Any, *, dir_fd: int | None = None) -> Any:
         if not ledger.watching_plugin():
             return original(path, dir_fd=dir_fd)
-        name = _path_of(path, dir_fd)
+        name = path_of(path, dir_fd)
         read_type(name, follow=False)
         target = original(path, dir_fd=dir_fd)
         ledger.read_path("link_target", name, "=" + os.fsdecode(target))
@@ -343,7 +270,6 @@ def install() -> None:
     patching.replace(os, "stat", _watch_status(follows=True))
     patching.replace(os, "fstat", _watch_status(follows=True))
     patching.replace(os, "lstat", _watch_status(follows=False))
-    patching.replace(os, "scandir", _watch_scandir)
     patching.replace(os, "open", _watch_open)
     patching.replace(os, "access", _watch_access)
     patching.replace(os, "readlink", _watch_readlink)

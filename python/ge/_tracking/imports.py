@@ -15,6 +15,7 @@ from typing import Any
 from ge._tracking import files, ledger, patching, source
 from ge._tracking.origins import LIBRARIES, Origin, caller_frame, origin_of, origin_of_frame
 from ge._tracking.patching import Function
+from ge._tracking.places import CWD
 
 # Plug-ins that share a name may share state, and are cached as one group. This one is shared
 # with all of them.
@@ -156,6 +157,7 @@ def _watch_load(original: Function) -> Function:
     def load(spec: ModuleSpec) -> Any:
         origin = _origin_of_spec(spec)
         outer, ledger.mode.in_library = ledger.mode.in_library, False
+        ledger.mode.library_depth += origin in LIBRARIES
         try:
             if ledger.watching() and origin not in LIBRARIES:
                 _share(spec.name.partition(".")[0])
@@ -170,6 +172,7 @@ def _watch_load(original: Function) -> Function:
             return module
         finally:
             ledger.mode.in_library = outer
+            ledger.mode.library_depth -= origin in LIBRARIES
 
     return load
 
@@ -211,7 +214,8 @@ def _watch_import_by_name(original: Function) -> Function:
 
 def _watch_extension(original: Function) -> Function:
     def create_module(loader: ExtensionFileLoader, spec: ModuleSpec) -> Any:
-        if origin_of(loader.path) not in LIBRARIES:
+        # Libraries try optional packages, which the plug-in does not then call.
+        if origin_of(loader.path) not in LIBRARIES and not ledger.mode.library_depth:
             ledger.untracked(f"it uses the native extension {spec.name}, whose reads are unseen")
         return original(loader, spec)
 
@@ -255,9 +259,11 @@ def describe_search_path() -> str:
     """sys.path by its anchors, as it is once the plug-ins are imported."""
     places = ledger.places
     plugins = {label for label in places.anchors if label.startswith("plugin")}
+    labels = {folder: label for label, folder in places.anchors.items() if label != CWD}
     with ledger.blind():
         names = [
-            places.names(os.path.normpath(folder), places.search_anchors(folder) or plugins)
+            labels.get(folder)
+            or places.names(os.path.normpath(folder), places.search_anchors(folder) or plugins)
             for folder in map(str, sys.path)
             if origin_of(folder) in (Origin.INSTALLED, Origin.USER) and not folder.endswith(".zip")
         ]

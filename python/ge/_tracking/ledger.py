@@ -48,6 +48,7 @@ class Scope:
 class _Mode(_thread._local):
     blind = False  # The tracker itself is at work.
     in_library = False  # A library's module is being imported.
+    library_depth = 0  # Of such imports, also where other modules are imported on their behalf.
 
 
 mode = _Mode()

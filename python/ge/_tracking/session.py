@@ -13,6 +13,7 @@ from ge._tracking import (
     generators,
     imports,
     ledger,
+    listings,
     patching,
     streams,
     untrackable,
@@ -20,8 +21,6 @@ from ge._tracking import (
 
 _AUDIT_HANDLERS: dict[str, Callable[..., None]] = {
     "open": files.on_open,
-    "os.listdir": files.on_listing,
-    "os.scandir": files.on_listing,
     "exec": imports.on_exec,
 }
 _AUDITED = frozenset([*_AUDIT_HANDLERS, *untrackable.AUDIT_EVENTS])
@@ -38,7 +37,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 @functools.cache
 def _install() -> None:
-    for watcher in (files, imports, environment, untrackable, generators, streams):
+    for watcher in (files, imports, environment, untrackable, generators, streams, listings):
         watcher.install()
     patching.rebind()
     sys.addaudithook(_audit)

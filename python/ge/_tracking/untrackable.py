@@ -82,7 +82,7 @@ def _flag_now(datetime: type, name: str) -> None:
     original = vars(datetime)[name]
 
     def watcher(cls: type, *arguments: Any, **options: Any) -> Any:
-        ledger.untracked(f"{_CLOCK} (datetime.{name})")
+        ledger.untracked(f"{_CLOCK} ({datetime.__name__}.{name})")
         return original(cls, *arguments, **options)
 
     patching.replace_in_builtin_type(datetime, name, classmethod(watcher))

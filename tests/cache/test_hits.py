@@ -1,0 +1,166 @@
+"""Hits where they are due."""
+
+import shutil
+from pathlib import Path
+
+from support.caching import (
+    build,
+    build_and_compare,
+    command,
+    machine,
+    make_project,
+    pass_source,
+    save_model,
+)
+from support.models import onnx_model, save
+from support.programs import run, write
+
+ORDINARY_MODULE = """
+    import collections, dataclasses, enum, inspect, json, logging, random, re, typing, warnings
+    from pathlib import Path
+    import numpy as np
+    import _helper, shared
+
+    logging.basicConfig(level=logging.INFO)
+
+    @dataclasses.dataclass
+    class Settings:
+        scale: float
+
+    ROOT = Path(__file__).resolve().parent.parent
+    SETTINGS = Settings(**json.loads((ROOT / "settings.json").read_text()))
+    """
+ORDINARY_HOOK = """
+    logging.getLogger(__name__).info("tuning")
+    warnings.warn("careful")
+    print("to the console")
+    sys.stdout.buffer.write(b"as bytes\\n")
+    random.seed(1)
+    np.random.seed(1)
+    noise = random.random() + np.random.rand() + np.random.default_rng(1).random()
+    tables = [path.read_text() for path in (ROOT / "tables").glob("*.txt") if path.is_file()]
+    value = [SETTINGS, float(np.linalg.norm(np.eye(2))), float(noise), tables, _helper.V, shared.V]
+    """
+ORDINARY = {
+    "passes/tune.py": pass_source(ORDINARY_HOOK, ORDINARY_MODULE),
+    "passes/_helper.py": "V = 1",
+    "lib/shared.py": "V = 2",
+    "settings.json": '{"scale": 2.0}',
+    "tables/a.txt": "1",
+}
+SIMPLE = {"passes/tune.py": pass_source("value = 1")}
+
+OP = """
+    import faulthandler
+    import numpy as np
+    from ge.custom_op import register_op, register_op_body
+    from ge.runtime import TensorDesc
+
+    @register_op(op_type="Twice")
+    def twice(x: TensorDesc) -> TensorDesc:
+        faulthandler.dump_traceback(all_threads=False)
+        return TensorDesc(x.shape, x.data_type)
+
+    @register_op_body(op_type="Twice")
+    def body(x):
+        return np.tanh(x) * float(open("factor.txt").read())
+    """
+
+
+def save_op_model(nodes="y = my.Twice(x)", size=4):
+    save(onnx_model(f"(float[{size}] x) => (y) {{ {nodes} }}"))
+
+
+def test_an_ordinary_pass_hits_in_another_checkout_under_another_user():
+    make_project(ORDINARY, "first")
+    cache = f"--cache_dir={Path('cache').absolute()}"
+    first = build_and_compare(cache, cwd="first", env={"PYTHONPATH": Path("first/lib").absolute()})
+    second = Path("other/place/for it").absolute()
+    shutil.move("first", second)
+    moved = build(cache, cwd=second, env=machine("guest") | {"PYTHONPATH": second / "lib"})
+    assert moved.assert_all_hits().om == first.om
+    for text in ("tuning", "UserWarning: careful", "to the console", "as bytes"):
+        assert first.output.count(text) == moved.output.count(text) == 1
+
+
+def test_a_warm_build_starts_no_process_and_loads_no_libcurl():
+    make_project(SIMPLE)
+    assert build().loaded_python
+    run("strace", "-f", "-o", "calls.txt", "-e", "trace=process,openat", *command())
+    calls = Path("calls.txt").read_text().splitlines()
+    assert sum("execve(" in call for call in calls) == 1
+    assert not [call for call in calls if "fork(" in call or "SIGCHLD" in call]
+    assert not [call for call in calls if "libpython" in call and "O_NONBLOCK" not in call]
+    assert not [call for call in calls if "libcurl" in call]
+
+
+def test_retrained_weights_that_no_pass_read_hit():
+    make_project(SIMPLE)
+    first = build()
+    save_model(seed=1)
+    assert build_and_compare().assert_all_hits().om != first.om
+
+
+def test_undoing_an_edit_hits_again():
+    make_project({"passes/tune.py": pass_source("value = open('data.txt').read()")})
+    for text in ("1", "2"):
+        write("data.txt", text)
+        build()
+    write("data.txt", "1")
+    build_and_compare().assert_all_hits()
+
+
+def test_infer_results_and_traced_bodies_hit_across_models_and_follow_their_reads():
+    make_project({"ops/twice.py": OP, "factor.txt": "2"})
+    save_op_model()
+    build("--py_op_path=ops")
+    save_op_model("h = Relu(x)  g = my.Twice(h)  y = my.Twice(g)")
+    second = build_and_compare("--py_op_path=ops").assert_all_hits()
+    write("factor.txt", "3")
+    changed = build_and_compare("--py_op_path=ops")
+    assert changed.om != second.om
+    assert "factor.txt' changed" in changed.summary
+
+
+def test_editing_a_pass_enters_no_hook_of_an_op_and_the_reverse():
+    make_project(SIMPLE | {"ops/twice.py": OP, "factor.txt": "2"})
+    save_op_model("h = LeakyRelu(x)  y = my.Twice(h)")
+    build("--py_op_path=ops")
+    write("passes/tune.py", pass_source("value = 2"))
+    assert build_and_compare("--py_op_path=ops").hooks == ["tune"]
+    write("ops/twice.py", "\n" + OP.replace("tanh", "exp"))
+    assert set(build_and_compare("--py_op_path=ops").hooks) == {"twice"}
+
+
+def test_a_pass_depends_on_what_inference_told_it_about_an_op_that_it_built():
+    sizing = OP.replace("TensorDesc(x.shape,", "TensorDesc([int(open('size.txt').read())],")
+    hook = """
+        source = graph.get_direct_nodes()[0]
+        probe = graph.add_node("Twice", [(source, 0)])
+        value = probe.get_output_desc(0).shape
+        graph.remove_node(probe)
+        """
+    make_project({"ops/twice.py": sizing, "size.txt": "1", "passes/tune.py": pass_source(hook)})
+    first = build("--py_op_path=ops")
+    build("--py_op_path=ops").assert_all_hits()
+    write("size.txt", "2")
+    assert build_and_compare("--py_op_path=ops").om != first.om
+
+
+def test_pyatc_and_atc_share_their_entries():
+    make_project(SIMPLE)
+    first = build(program="pyatc")
+    assert first.hooks == ["tune"]
+    second = build(program="pyatc")
+    assert (second.hooks, second.om) == ([], first.om)
+    assert build().assert_all_hits().om == first.om
+
+
+def test_modes():
+    make_project(SIMPLE)
+    assert "Cache:" not in build("--cache_mode=off").output
+    build("--cache_mode=readonly")
+    assert not Path(".cache/atc").exists()
+    build()
+    build("--cache_mode=readonly").assert_all_hits()
+    assert build("--cache_mode=refresh").hooks == ["tune"]
