@@ -14,76 +14,100 @@ using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
 constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(D()));
 // A float32 sum takes at most this many terms before it moves to a double, to bound its error.
-constexpr int64_t kTermsPerLane = 128;
+constexpr int64_t kTermsPerLane = 64;
+constexpr int64_t kChains = 4;
+constexpr int64_t kFloat = sizeof(float);
 
 struct Adding {
   static constexpr float kIdentity = 0;
   static HWY_INLINE V Combine(V a, V b) { return hn::Add(a, b); }
+  static HWY_INLINE V Across(V v) { return hn::SumOfLanes(D(), v); }
   static double Combine(double a, double b) { return a + b; }
 };
 struct Maximising {
   static constexpr float kIdentity = -INFINITY;
   static HWY_INLINE V Combine(V a, V b) { return Maximum(a, b); }
+  static HWY_INLINE V Across(V v) { return hn::MaxOfLanes(D(), v); }
   static double Combine(double a, double b) { return Larger(a, b); }
 };
 struct Minimising {
   static constexpr float kIdentity = INFINITY;
   static HWY_INLINE V Combine(V a, V b) { return Minimum(a, b); }
+  static HWY_INLINE V Across(V v) { return hn::MinOfLanes(D(), v); }
   static double Combine(double a, double b) { return Smaller(a, b); }
 };
 
-// Combines `count` vectors that are `step` bytes apart, in four chains to hide the latency.
+HWY_INLINE V LoadAt(const std::byte* address) {
+  return hn::LoadU(D(), reinterpret_cast<const float*>(address));
+}
+
+// Four independent chains hide the latency. Chain c takes `count` vectors, from first + c * gap on.
 template <class Rule>
-HWY_INLINE void FoldVectors(const std::byte* first, int64_t step, int64_t count, float* lanes) {
-  const D d;
-  const auto load = [=](int64_t i) HWY_ATTR {
-    return hn::LoadU(d, reinterpret_cast<const float*>(first + i * step));
-  };
-  V a = hn::Set(d, Rule::kIdentity), b = a, c = a, e = a;
-  int64_t i = 0;
-  for (; i + 4 <= count; i += 4) {
-    a = Rule::Combine(a, load(i));
-    b = Rule::Combine(b, load(i + 1));
-    c = Rule::Combine(c, load(i + 2));
-    e = Rule::Combine(e, load(i + 3));
+HWY_INLINE void FoldChains(const std::byte* first, int64_t gap, int64_t step, int64_t count,
+                           V (&chains)[kChains]) {
+  HWY_UNROLL(4)
+  for (V& chain : chains) chain = hn::Set(D(), Rule::kIdentity);
+  for (int64_t i = 0; i < count; ++i) {
+    HWY_UNROLL(4)
+    for (int64_t c = 0; c < kChains; ++c)
+      chains[c] = Rule::Combine(chains[c], LoadAt(first + i * step + c * gap));
   }
-  for (; i < count; ++i) a = Rule::Combine(a, load(i));
-  hn::StoreU(Rule::Combine(Rule::Combine(a, b), Rule::Combine(c, e)), d, lanes);
+}
+
+// `count` floats, of which there is at least a vector's worth before the end.
+template <class Rule>
+HWY_INLINE float FoldRun(const std::byte* first, int64_t count) {
+  V chains[kChains];
+  FoldChains<Rule>(first, sizeof(V), sizeof chains, count / (kChains * kLanes), chains);
+  V total = Rule::Combine(Rule::Combine(chains[0], chains[1]), Rule::Combine(chains[2], chains[3]));
+  int64_t done = count / (kChains * kLanes) * (kChains * kLanes);
+  for (; done + kLanes <= count; done += kLanes)
+    total = Rule::Combine(total, LoadAt(first + done * kFloat));
+  // The last vector ends with the run, and its lanes that were taken already are blanked.
+  const V last =
+      hn::IfThenElse(hn::FirstN(D(), done + kLanes - count), hn::Set(D(), Rule::kIdentity),
+                     LoadAt(first + (count - kLanes) * kFloat));
+  total = Rule::Combine(total, last);
+  return hn::AllTrue(D(), hn::Eq(total, total)) ? hn::GetLane(Rule::Across(total)) : NAN;
 }
 
 template <class Rule>
-double FoldContiguous(const float* row, int64_t columns, double total) {
-  const int64_t vectors = columns / kLanes;
-  for (int64_t first = 0; first < vectors; first += kTermsPerLane) {
-    float lanes[kLanes];
-    FoldVectors<Rule>(reinterpret_cast<const std::byte*>(row + first * kLanes), sizeof lanes,
-                      std::min(kTermsPerLane, vectors - first), lanes);
-    for (const float lane : lanes) total = Rule::Combine(total, lane);
+void FoldContiguousRows(Tile tile, int64_t rows, int64_t columns, double* totals) {
+  constexpr int64_t kRun = kTermsPerLane * kLanes;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; column += kRun) {
+      totals[row] = Rule::Combine(
+          totals[row], FoldRun<Rule>(tile.at(row, column), std::min(kRun, columns - column)));
+    }
   }
-  for (int64_t i = vectors * kLanes; i < columns; ++i) total = Rule::Combine(total, row[i]);
-  return total;
+}
+
+// Each lane has a row. `rows` is a multiple of the lanes.
+template <class Rule>
+void FoldInterleavedRows(Tile tile, int64_t rows, int64_t columns, double* totals) {
+  for (int64_t column = 0; column < columns; column += kTermsPerLane) {
+    for (int64_t row = 0; row < rows;) {
+      const int64_t vectors = rows - row >= kChains * kLanes ? kChains : 1;
+      V chains[kChains];
+      FoldChains<Rule>(tile.at(row, column), vectors > 1 ? sizeof(V) : 0, tile.column_step,
+                       std::min(kTermsPerLane, columns - column), chains);
+      float lanes[kChains * kLanes];
+      HWY_UNROLL(4)
+      for (int64_t c = 0; c < kChains; ++c) hn::StoreU(chains[c], D(), lanes + c * kLanes);
+      for (int64_t i = 0; i < vectors * kLanes; ++i, ++row)
+        totals[row] = Rule::Combine(totals[row], lanes[i]);
+    }
+  }
 }
 
 template <class Rule>
 int64_t FoldRowsBy(Tile tile, int64_t rows, int64_t columns, double* totals) {
-  if (tile.column_step == sizeof(float) && columns > 1) {
-    for (int64_t row = 0; row < rows; ++row) {
-      const auto* values = reinterpret_cast<const float*>(tile.at(row, 0));
-      totals[row] = FoldContiguous<Rule>(values, columns, totals[row]);
-    }
+  if (tile.column_step == kFloat && columns >= kLanes) {
+    FoldContiguousRows<Rule>(tile, rows, columns, totals);
     return rows;
   }
-  if (tile.row_step != sizeof(float)) return 0;
-  const int64_t even_rows = rows / kLanes * kLanes;
-  for (int64_t column = 0; column < columns; column += kTermsPerLane) {
-    for (int64_t row = 0; row < even_rows; row += kLanes) {
-      float lanes[kLanes];
-      FoldVectors<Rule>(tile.at(row, column), tile.column_step,
-                        std::min(kTermsPerLane, columns - column), lanes);
-      for (int64_t i = 0; i < kLanes; ++i)
-        totals[row + i] = Rule::Combine(totals[row + i], lanes[i]);
-    }
-  }
+  const int64_t even_rows = tile.row_step == kFloat ? rows / kLanes * kLanes : 0;
+  if (even_rows > 0) FoldInterleavedRows<Rule>(tile, even_rows, columns, totals);
   return even_rows;
 }
 

@@ -56,154 +56,140 @@ void RequireReducedDims(const Operand& x, const Operand& y, uint32_t axes) {
   }
 }
 
-class ReduceKernel final : public Kernel {
+// A kernel that walks some axes of x, its terms, for each position on the other axes. It works on
+// a group of neighbouring positions at once, so that it uses whole cache lines however x lies.
+class GroupKernel : public Kernel {
  public:
-  explicit ReduceKernel(const fb::Reduce& op)
-      : op_(op.op() == ReduceOp::Mean ? ReduceOp::Sum : op.op()),
-        mean_(op.op() == ReduceOp::Mean),
-        axes_(op.axes()) {}
-
-  size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, 1, 1);
-    const Operand& x = shapes.inputs[0];
-    const Operand& y = shapes.outputs[0];
-    Require(x.dtype == y.dtype, "a reduction to the same type");
-    RequireReducedDims(x, y, axes_);
-    reduced_.Reset(std::array{x}, LoopNest::Order::kFastest, 1, axes_);
-    kept_.Reset(std::array{x, y}, LoopNest::Order::kFastest, 1, ~axes_);
-    const bool across = std::abs(kept_.column_step(0)) < std::abs(reduced_.column_step(0));
-    // A group that lies across its terms spans whole cache lines, however long it takes.
-    const int64_t terms = std::max<int64_t>(reduced_.positions(), 1);
-    group_ = std::clamp<int64_t>(kParallelGrain / terms / 16 * 16, across ? 16 : 1, kMaxGroup);
-    grain_ = CeilDiv(kParallelGrain, terms * std::clamp<int64_t>(kept_.columns(), 1, group_));
-    reduce_group_ =
-        VisitElementType(x.dtype, []<class T>(T) { return &ReduceKernel::ReduceGroup<T>; });
-    return 0;
-  }
-
   void Run(const StepData& data) override {
-    const int64_t groups_in_row = CeilDiv(kept_.columns(), group_);
+    const int64_t groups_in_row = CeilDiv(kept_.columns(), group_size_);
     const int64_t groups = kept_.planes() * kept_.rows() * groups_in_row;
     data.pool.ParallelRanges(groups, grain_, [&](int64_t begin, int64_t end, int) {
-      for (int64_t group = begin; group < end; ++group) {
-        const int64_t row = group / groups_in_row;
-        const int64_t column = group % groups_in_row * group_;
+      for (int64_t index = begin; index < end; ++index) {
+        const int64_t row = index / groups_in_row;
+        const int64_t column = index % groups_in_row * group_size_;
         const LoopNest::Patch patch{row / kept_.rows(), row % kept_.rows(), column, 1,
-                                    std::min(group_, kept_.columns() - column)};
-        const Tile x = reduced_.positions() > 0 ? kept_.At(0, data.inputs[0], patch) : Tile{};
-        (this->*reduce_group_)(x, kept_.At(1, data.outputs[0], patch), patch.columns);
+                                    std::min(group_size_, kept_.columns() - column)};
+        // An empty operand has no address.
+        const auto at = [&](size_t operand, const std::byte* origin) {
+          return origin != nullptr ? kept_.At(operand, origin, patch) : Tile{};
+        };
+        function_(*this, {at(0, data.inputs[0]), at(1, data.outputs[0]), patch.columns});
       }
     });
   }
 
-  std::string_view name() const override { return "Reduce"; }
-
- private:
+ protected:
   static constexpr int64_t kMaxGroup = 256;
 
-  // Computes `count` neighbouring results. `x` and `y` hold them as the columns of one row.
-  template <class T>
-  void ReduceGroup(Tile x, Tile y, int64_t count) const {
-    using Wide = WideType<T>;
-    std::array<Wide, kMaxGroup> totals;
-    std::fill_n(totals.begin(), count, Identity<T>(op_));
-    const int64_t terms = reduced_.positions();
-    for (int64_t plane = 0; plane < reduced_.planes() && terms > 0; ++plane) {
-      const Tile part = reduced_.Plane(0, x.data, plane);
-      for (int64_t row = 0; row < reduced_.rows(); ++row) {
-        FoldRows<T>(op_, {part.at(row, 0), x.column_step, part.column_step}, count,
-                    reduced_.columns(), totals.data());
-      }
-    }
-    const bool divide = mean_ && (terms > 0 || std::is_floating_point_v<Wide>);
-    for (int64_t i = 0; i < count; ++i) {
-      StoreAt<T>(y.at(0, i), divide ? totals[i] / static_cast<Wide>(terms) : totals[i]);
-    }
-  }
-
-  ReduceOp op_;
-  bool mean_;
-  uint32_t axes_;
-  LoopNest kept_;
-  LoopNest reduced_;
-  int64_t group_ = 1;
-  int64_t grain_ = 1;
-  void (ReduceKernel::*reduce_group_)(Tile, Tile, int64_t) const = nullptr;
-};
-
-// A kernel that maps each line of x along one axis to a line, or one element, of y.
-class LineKernel : public Kernel {
- public:
-  void Run(const StepData& data) override {
-    if (line_.length == 0) return;
-    lines_.ForEachPosition<2>(data.pool, {data.inputs[0], data.outputs[0]},
-                              [&](const auto& at, int) { function_(line_, at[0], at[1]); });
-  }
-
- protected:
-  struct Line {
-    int64_t length, x_step, y_step;
-    ReduceOp op;
-    bool last_index;
+  // The tiles have one row, with a column for each position.
+  struct Group {
+    Tile x, y;
+    int64_t size;
   };
-  using Function = void (*)(Line line, const std::byte* x, std::byte* y);
+  using Function = void (*)(const GroupKernel& kernel, const Group& group);
 
-  void SetLines(const Operand& x, const Operand& y, size_t axis, ReduceOp op, bool last_index,
-                Function function) {
-    line_ = {x.dims[axis], StepInBytes(x, axis), StepInBytes(y, axis), op, last_index};
-    lines_.Reset(std::array{x, y}, LoopNest::Order::kFastest, 2 * line_.length, ~(1U << axis));
+  void SetUp(const Operand& x, const Operand& y, uint32_t axes, Function function) {
+    // Where several axes are reduced, y does not move along them and must not keep them from
+    // merging.
+    const std::array operands{x, y};
+    terms_.Reset(std::span(operands).first(std::has_single_bit(axes) ? 2 : 1),
+                 LoopNest::Order::kFastest, 1, axes);
+    kept_.Reset(operands, LoopNest::Order::kFastest, 1, ~axes);
+    constexpr int64_t kTwoLines = 32;
+    const bool across = std::abs(kept_.column_step(0)) < std::abs(terms_.column_step(0));
+    const int64_t terms = std::max<int64_t>(terms_.positions(), 1);
+    group_size_ = std::clamp<int64_t>(kParallelGrain / terms / kTwoLines * kTwoLines,
+                                      across ? kTwoLines : 1, kMaxGroup);
+    grain_ = CeilDiv(kParallelGrain, terms * std::clamp<int64_t>(kept_.columns(), 1, group_size_));
     function_ = function;
   }
 
+  const LoopNest& terms() const { return terms_; }
+
  private:
-  Line line_{};
-  LoopNest lines_;
+  LoopNest kept_;
+  LoopNest terms_;
+  int64_t group_size_ = 1;
+  int64_t grain_ = 1;
   Function function_ = nullptr;
 };
 
-class ArgReduceKernel final : public LineKernel {
+class ReduceKernel final : public GroupKernel {
  public:
-  explicit ArgReduceKernel(const fb::Reduce& op) : op_(op) {}
+  explicit ReduceKernel(const fb::Reduce& op) : op_(op) {}
 
   size_t Prepare(const StepShapes& shapes) override {
     RequireOperands(shapes, 1, 1);
     const Operand& x = shapes.inputs[0];
     const Operand& y = shapes.outputs[0];
-    Require(y.dtype == DataType::kInt64 && std::has_single_bit(op_.axes()),
-            "int64 positions along one axis");
     RequireReducedDims(x, y, op_.axes());
-    if (x.ElementCount() == 0 && y.ElementCount() > 0) {
+    Require(op_.op() <= ReduceOp::MAX, "a known reduction");
+    Require(finds_position() ? y.dtype == DataType::kInt64 && std::has_single_bit(op_.axes())
+                             : y.dtype == x.dtype,
+            "a reduction to the same type, or to int64 positions along one axis");
+    if (finds_position() && x.ElementCount() == 0 && y.ElementCount() > 0) {
       throw Error(Code::kInvalidInput, "an empty axis has no largest or smallest element");
     }
-    SetLines(x, y, std::countr_zero(op_.axes()), op_.op(), op_.last_index(),
-             VisitElementType(x.dtype, []<class T>(T) -> Function { return FindExtreme<T>; }));
+    SetUp(x, y, op_.axes(), VisitElementType(x.dtype, []<class T>(T) -> Function {
+            return [](const GroupKernel& kernel, const Group& group) {
+              static_cast<const ReduceKernel&>(kernel).Reduce<T>(group);
+            };
+          }));
     return 0;
   }
 
-  std::string_view name() const override { return fb::EnumNameReduceOp(op_.op()); }
+  std::string_view name() const override { return finds_position() ? "ArgReduce" : "Reduce"; }
 
  private:
+  bool finds_position() const { return op_.op() >= ReduceOp::ArgMax; }
+
+  ReduceOp FoldOp() const {
+    if (op_.op() == ReduceOp::ArgMax) return ReduceOp::Max;
+    if (op_.op() == ReduceOp::ArgMin) return ReduceOp::Min;
+    return op_.op() == ReduceOp::Mean ? ReduceOp::Sum : op_.op();
+  }
+
   template <class T>
-  static void FindExtreme(Line line, const std::byte* x, std::byte* y) {
-    auto best = ValueAt<T>(x);
-    int64_t position = 0;
-    for (int64_t i = 1; i < line.length; ++i) {
-      const auto value = ValueAt<T>(x + i * line.x_step);
-      if (line.op == ReduceOp::ArgMax ? value < best : value > best) [[likely]]
-        continue;
-      const bool tie = value == best || (IsNan(value) && IsNan(best));
-      if (tie ? line.last_index : !IsNan(best)) {
-        best = value;
-        position = i;
+  void Reduce(const Group& group) const {
+    using Wide = WideType<T>;
+    std::array<Wide, kMaxGroup> totals;
+    std::fill_n(totals.begin(), group.size, Identity<T>(FoldOp()));
+    const int64_t count = terms().positions();
+    for (int64_t plane = 0; plane < terms().planes() && count > 0; ++plane) {
+      const Tile part = terms().Plane(0, group.x.data, plane);
+      for (int64_t row = 0; row < terms().rows(); ++row) {
+        FoldRows<T>(FoldOp(), {part.at(row, 0), group.x.column_step, part.column_step}, group.size,
+                    terms().columns(), totals.data());
       }
     }
-    StoreAt<int64_t>(y, position);
+    if (finds_position()) return FindPositions<T>(group, totals.data());
+    const bool divide = op_.op() == ReduceOp::Mean && (count > 0 || std::is_floating_point_v<Wide>);
+    for (int64_t i = 0; i < group.size; ++i) {
+      StoreAt<T>(group.y.at(0, i), divide ? totals[i] / static_cast<Wide>(count) : totals[i]);
+    }
+  }
+
+  // Finding the extreme and then its place is quicker than tracking both, as the first is
+  // vectorised.
+  template <class T>
+  void FindPositions(const Group& group, const WideType<T>* extremes) const {
+    const int64_t last = terms().columns() - 1;
+    const int64_t direction = op_.last_index() ? -1 : 1, step = terms().column_step(0);
+    for (int64_t i = 0; i < group.size; ++i) {
+      const auto extreme = static_cast<ValueType<T>>(extremes[i]);
+      int64_t position = direction > 0 ? 0 : last;
+      for (const int64_t end = last - position; position != end; position += direction) {
+        const ValueType<T> value = ValueAt<T>(group.x.at(0, i) + position * step);
+        if (value == extreme || IsNan(value)) break;
+      }
+      StoreAt<int64_t>(group.y.at(0, i), position);
+    }
   }
 
   const fb::Reduce& op_;
 };
 
-class CumulateKernel final : public LineKernel {
+class CumulateKernel final : public GroupKernel {
  public:
   explicit CumulateKernel(const fb::Cumulate& op) : op_(op) {}
 
@@ -214,8 +200,11 @@ class CumulateKernel final : public LineKernel {
     Require(
         x.dtype == y.dtype && SameDims(x, y) && op_.axis() < x.rank() && op_.op() <= ReduceOp::Prod,
         "running sums or products along an axis, of the same type and dims");
-    SetLines(x, y, op_.axis(), op_.op(), false,
-             VisitElementType(x.dtype, []<class T>(T) -> Function { return Cumulate<T>; }));
+    SetUp(x, y, 1U << op_.axis(), VisitElementType(x.dtype, []<class T>(T) -> Function {
+            return [](const GroupKernel& kernel, const Group& group) {
+              static_cast<const CumulateKernel&>(kernel).Cumulate<T>(group);
+            };
+          }));
     return 0;
   }
 
@@ -223,12 +212,25 @@ class CumulateKernel final : public LineKernel {
 
  private:
   template <class T>
-  static void Cumulate(Line line, const std::byte* x, std::byte* y) {
-    WideType<T> total = Identity<T>(line.op);
-    for (int64_t i = 0; i < line.length; ++i) {
-      const WideType<T> value = ValueAt<T>(x + i * line.x_step);
-      total = line.op == ReduceOp::Sum ? Sum(total, value) : Product(total, value);
-      StoreAt<T>(y + i * line.y_step, total);
+  void Cumulate(const Group& group) const {
+    const bool sum = op_.op() == ReduceOp::Sum;
+    std::array<WideType<T>, kMaxGroup> totals;
+    std::fill_n(totals.begin(), group.size, sum ? 0 : 1);
+    const Tile x{group.x.data, group.x.column_step, terms().column_step(0)};
+    const Tile y{group.y.data, group.y.column_step, terms().column_step(1)};
+    // Runs so short that their lines stay cached, even if all fall on one set.
+    const int64_t length = terms().columns();
+    const int64_t run = std::abs(x.row_step) < std::abs(x.column_step) ? 4 : length;
+    for (int64_t first = 0; first < length; first += run) {
+      for (int64_t line = 0; line < group.size; ++line) {
+        WideType<T> total = totals[line];
+        for (int64_t i = first; i < std::min(length, first + run); ++i) {
+          const WideType<T> value = ValueAt<T>(x.at(line, i));
+          total = sum ? Sum(total, value) : Product(total, value);
+          StoreAt<T>(y.at(line, i), total);
+        }
+        totals[line] = total;
+      }
     }
   }
 
@@ -238,8 +240,6 @@ class CumulateKernel final : public LineKernel {
 }  // namespace
 
 std::unique_ptr<Kernel> MakeKernel(const fb::Reduce& op) {
-  Require(op.op() <= ReduceOp::MAX, "a known reduction");
-  if (op.op() >= ReduceOp::ArgMax) return std::make_unique<ArgReduceKernel>(op);
   return std::make_unique<ReduceKernel>(op);
 }
 

@@ -12,6 +12,7 @@ namespace {
 template <class T>
 void CopyElements(Tile from, Tile to, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
+    HWY_UNROLL(4)
     for (int64_t column = 0; column < columns; ++column) {
       T element;
       std::memcpy(&element, from.at(row, column), sizeof element);

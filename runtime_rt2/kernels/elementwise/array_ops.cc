@@ -1,7 +1,6 @@
 #include "runtime_rt2/kernels/elementwise/array_ops.h"
 
 #include <cmath>
-#include <cstring>
 #include <numbers>
 #include <type_traits>
 #include <utility>
@@ -14,20 +13,25 @@ namespace {
 
 using Op = fb::ScalarOp;
 
-// Works a block at a time, through a local array, so that the compiler can vectorise the loop.
+// Blocks of a fixed size let the compiler vectorise the loop.
 template <class Function, class... Operands>
 struct Mapper {
+  using Result = std::invoke_result_t<Function, Operands...>;
+
+  static void MapBlock(Result* result, const Operands*... operands) {
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
+    for (size_t i = 0; i < kArrayBlock; ++i) result[i] = Function{}(operands[i]...);
+  }
+
   template <size_t... kIndex>
   static void Map(const ArrayRef* operands, void* result, size_t count,
                   std::index_sequence<kIndex...>) {
-    using Result = std::invoke_result_t<Function, Operands...>;
     const ArrayRef sources[] = {operands[kIndex]...};
     for (size_t first = 0; first < count; first += kArrayBlock) {
-      Result block[kArrayBlock];
-      for (size_t i = 0; i < kArrayBlock; ++i) {
-        block[i] = Function{}(sources[kIndex].template at<Operands>(first)[i]...);
-      }
-      std::memcpy(static_cast<Result*>(result) + first, block, sizeof block);
+      MapBlock(static_cast<Result*>(result) + first,
+               sources[kIndex].template at<Operands>(first)...);
     }
   }
 };

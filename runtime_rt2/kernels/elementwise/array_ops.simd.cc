@@ -151,6 +151,26 @@ HWY_INLINE hn::Vec<Integers> IntegerOfFloat(V x) {
   return hn::ConvertTo(Integers(), hn::IfThenElseZero(hn::Eq(x, x), x));
 }
 
+using Bytes = hn::Rebind<uint8_t, D>;
+
+template <class T>
+HWY_INLINE hn::Vec<Integers> Widened(hn::Vec<hn::Rebind<T, D>> x) {
+  return hn::PromoteTo(Integers(), x);
+}
+
+HWY_INLINE hn::Vec<Bytes> LowByte(hn::Vec<Integers> x) {
+  return hn::DemoteTo(Bytes(), hn::And(x, hn::Set(Integers(), 0xFF)));
+}
+
+HWY_INLINE hn::Vec<Integers> IntegerOfBool(hn::Vec<Bytes> x) {
+  return hn::Min(hn::PromoteTo(Integers(), x), hn::Set(Integers(), 1));
+}
+
+HWY_INLINE hn::Vec<Bytes> BoolOfInteger(hn::Vec<Integers> x) {
+  return hn::DemoteTo(Bytes(),
+                      hn::IfThenZeroElse(hn::Eq(x, hn::Zero(Integers())), hn::Set(Integers(), 1)));
+}
+
 // Highway's float16 conversions are exact only where the CPU does them.
 #if HWY_TARGET != HWY_SSE4
 using Halves = hn::Rebind<hwy::float16_t, D>;
@@ -162,6 +182,11 @@ ArrayOp FindVectorConversion(DataType from, DataType to) {
   using enum DataType;
   if (from == kInt32 && to == kFloat) return Convert<int32_t, float, FloatOfInteger>;
   if (from == kFloat && to == kInt32) return Convert<float, int32_t, IntegerOfFloat>;
+  if (from == kUint8 && to == kInt32) return Convert<uint8_t, int32_t, Widened<uint8_t>>;
+  if (from == kInt8 && to == kInt32) return Convert<int8_t, int32_t, Widened<int8_t>>;
+  if (from == kInt32 && (to == kUint8 || to == kInt8)) return Convert<int32_t, uint8_t, LowByte>;
+  if (from == kBool && to == kInt32) return Convert<uint8_t, int32_t, IntegerOfBool>;
+  if (from == kInt32 && to == kBool) return Convert<int32_t, uint8_t, BoolOfInteger>;
 #if HWY_TARGET != HWY_SSE4
   if (from == kFloat16 && to == kFloat) return Convert<hwy::float16_t, float, FloatOfHalf>;
   if (from == kFloat && to == kFloat16) return Convert<float, hwy::float16_t, HalfOfFloat>;

@@ -50,7 +50,7 @@ class ScalarCompiler {
   void AddOutput(uint16_t result, DataType dtype, bool sole) {
     const Value value = ValueAt(result);
     Require(value.dtype == dtype, "results with the types of the outputs");
-    ArrayId array = Stored(value);
+    ArrayId array = sole && IsJustWidened(value) ? UndoLastCall() : Stored(value);
     // RunChunk relies on this, to write outputs that share memory with inputs.
     const auto makes_it = [&](const ScalarProgram::Call& call) { return call.result == array; };
     const auto& calls = program_.calls_;
@@ -162,6 +162,20 @@ class ScalarCompiler {
   }
 
   ArrayId Stored(Value value) { return Convert(value.array, HeldAs(value.dtype), value.dtype); }
+
+  // Whether the last two calls made the value in its own, narrower type and then widened it.
+  bool IsJustWidened(Value value) const {
+    const auto& calls = program_.calls_;
+    return HeldAs(value.dtype) != value.dtype && calls.size() > 1 &&
+           calls.back().result == value.array &&
+           calls.back().op == FindConversion(value.dtype, HeldAs(value.dtype)) &&
+           calls.back().operands[0] == calls[calls.size() - 2].result;
+  }
+
+  ArrayId UndoLastCall() {
+    program_.calls_.pop_back();
+    return program_.calls_.back().result;
+  }
 
   ArrayId Convert(ArrayId array, DataType from, DataType to) {
     return from == to ? array : Emit(FindConversion(from, to), {array});
