@@ -47,7 +47,9 @@ class LayerReader {
     if (rt2::Trim(text).find_first_of("{/") == 0) return ReadJson(text, where);
     size_t number = 0;
     for (const std::string& line : rt2::Split(text, '\n')) {
-      ReadList(line.substr(0, line.find('#')), Text("{}, line {}", where, ++number));
+      const std::string place = Text("{}, line {}", where, ++number);
+      for (const std::string& part : rt2::Split(line, '\r'))
+        ReadList(part.substr(0, part.find('#')), place);
     }
   }
 

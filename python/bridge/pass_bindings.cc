@@ -216,6 +216,9 @@ void InferInPlace(Handle handle, const RegionIds& ids, Handle replacement) {
 std::pair<bool, py::str> CanFuseIds(Handle handle, const std::vector<NodeId>& ids) {
   const FuseCheck check = WithRewriter(
       handle, [&](Rewriter& rewriter) { return CanFuse(rewriter, handle.nodes(ids)); });
+  if (PassContext* context = handle.context(); context != nullptr && !check.ok && !ids.empty()) {
+    context->ReportMiss({Miss::Kind::kRefused, handle.node(ids.back()).Label(), check.reason});
+  }
   return {check.ok, ToStr(check.reason)};
 }
 

@@ -88,3 +88,14 @@ def test_require_fusion():
     assert "must be PASS:N" in require("Gemm")
     require("Gemm:1", status=0)
     assert np.fromfile("model.om", np.uint8).size > 0
+
+
+def test_what_can_fuse_refused_in_a_direct_pass():
+    source = """
+    @register_fusion_pass(name="Ends", stage=PassStage.BEFORE_INFER_SHAPE)
+    class Ends(FusionBasePass):
+        def run(self, graph, context):
+            assert not can_fuse(map(graph.find_node_by_name, ["first", "last"])).ok
+    """
+    output = explain("[first] p = Neg(x)  [middle] q = Abs(p)  [last] y = Neg(q)", source, "Ends")
+    assert "at node 'last' (Neg): fusing would close a cycle through node 'middle'" in output

@@ -28,6 +28,7 @@ def switched(contents, *flags, **options):
     "contents",
     [
         "Cancel:off",
+        "# Old line ends.\rCancel:off\r",
         "\ufeff# Slower here.\r\n\r\n  Cancel : OFF  # For now.\r\nMerge:on\r\n",
         json.dumps(ONLY_MERGE),
         "\ufeff\r\n" + json.dumps(ONLY_MERGE, indent=2).replace("\n", "\r\n"),
