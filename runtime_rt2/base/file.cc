@@ -87,8 +87,15 @@ void MappedFile::Release(std::span<const std::byte> bytes) {
 }
 
 AtomicFile::AtomicFile(std::string path, unsigned mode) : path_(std::move(path)) {
-  const std::filesystem::path folder = std::filesystem::path(path_).parent_path();
   std::error_code problem;
+  // A rename would replace a device or a pipe, such as /dev/null, with a file.
+  if (std::filesystem::is_other(path_, problem)) {
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+    if (descriptor_ < 0) Fail("write", path_, errno);
+    return;
+  }
+  problem.clear();
+  const std::filesystem::path folder = std::filesystem::path(path_).parent_path();
   if (!folder.empty()) std::filesystem::create_directories(folder, problem);
   if (problem) Fail("create the folder of", path_, problem.value());
   // Process ids repeat across containers that share a folder, so the name is random.
@@ -127,6 +134,7 @@ void AtomicFile::Commit() {
   }
   // Network file systems report a full disk only when the file is closed.
   if (close(std::exchange(descriptor_, -1)) != 0) Fail("write", path_, errno);
+  if (temporary_.empty()) return;
   if (std::rename(temporary_.c_str(), path_.c_str()) != 0) Fail("replace", path_, errno);
   temporary_.clear();
 }

@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -108,6 +109,15 @@ def test_damaged_archive_is_refused(model, save):
     for damaged in [whole[:-30], whole[:500] + b"junk" + whole[504:], whole[:100] + whole[200:]]:
         Path("x.npz").write_bytes(damaged)
         assert "truncated or damaged" in omrun("model.om", "--inputs=x.npz", status=255)
+
+
+def test_outputs_may_go_to_a_pipe(model):
+    os.mkfifo("pipe")
+    with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        omrun("model.om", "--inputs=x.npz", "--outputs=pipe")
+        Path("y.npz").write_bytes(reader.read())
+    check_outputs()
+    assert Path("pipe").is_fifo()
 
 
 def test_info_needs_no_inputs(model):
