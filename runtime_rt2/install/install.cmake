@@ -7,7 +7,6 @@ install(TARGETS rt2 ascendcl EXPORT omkit-targets DESTINATION lib COMPONENT runt
 
 install(DIRECTORY acl/include/acl DESTINATION include COMPONENT runtime)
 install(FILES custom/omkit_op.h DESTINATION include COMPONENT runtime)
-install(FILES custom/omkit_op.h DESTINATION include COMPONENT runtime)
 install(FILES model.h DESTINATION include/runtime_rt2 COMPONENT runtime)
 install(FILES base/data_type.h DESTINATION include/runtime_rt2/base COMPONENT runtime)
 
