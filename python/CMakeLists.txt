@@ -1,4 +1,5 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+set(OMKIT_PYTHON_PROGRAM ${Python_EXECUTABLE} PARENT_SCOPE)
 
 # Debian's pybind11 2.10 corrupts NumPy 2 arrays, so take the one that this interpreter has.
 execute_process(
@@ -44,3 +45,15 @@ file(CHMOD ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/pyatc PERMISSIONS
   OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 
 include(install.cmake)
+
+# Python cannot load a sanitised module unless the sanitiser's library is preloaded.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  set(stubs ${OMKIT_PACKAGE_DIR}/_op_stubs.pyi)
+  add_custom_command(
+    OUTPUT ${stubs}
+    COMMAND ${Python_EXECUTABLE} -B -m ge.es._stubs ${stubs}
+    WORKING_DIRECTORY ${OMKIT_PACKAGE_DIR}/..
+    DEPENDS _bridge ge_compiler ge/es/_schema.py ge/es/_stubs.py)
+  add_custom_target(op_stubs ALL DEPENDS ${stubs})
+  install(FILES ${stubs} DESTINATION . COMPONENT package)
+endif()

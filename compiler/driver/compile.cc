@@ -13,6 +13,7 @@
 #include "compiler/onnx/export.h"
 #include "compiler/ops/inference.h"
 #include "compiler/passes/executor.h"
+#include "compiler/passes/replace.h"
 #include "compiler/plugins/discovery.h"
 #include "compiler/plugins/live_host.h"
 #include "compiler/serial/serial.h"
@@ -127,6 +128,7 @@ class Compilation {
       graph = ImportOnnx(onnx->path, OnnxOptions());
     } else {
       graph = GraphOf(source_);
+      SettleUntypedConsts(*graph);
       io_.Select(*graph);
     }
     Verify(*graph);

@@ -37,7 +37,10 @@ void RetypeNumbers(Rewriter& rewriter, const Node& node, const Node& source, boo
     if (!IsUntyped(source.input(port))) continue;
     const Tensor& number = *node.input(port)->constant();
     if (number.dtype() == dtype || (!integers_too && !rt2::IsFloat(number.dtype()))) continue;
-    const std::vector<double> values = number.ToFloats();
+    // The mark may hold the floats as they were written, with more digits than the tensor has.
+    const auto* written =
+        std::get_if<std::vector<double>>(source.input(port)->producer().FindAttr(kUntypedConst));
+    const std::vector<double> values = written != nullptr ? *written : number.ToFloats();
     Tensor converted = Tensor::FromFloats(dtype, number.shape(), values);
     if (!rt2::IsFloat(dtype) && converted.ToFloats() != values) continue;
     rewriter.SetAttr(node.input(port)->producer(), "value", std::move(converted));
@@ -57,7 +60,13 @@ void InferWithNumbers(Rewriter& rewriter, Node& node, const Node& source, OnErro
 
 void InferAllWithNumbers(Graph& graph, OnError on_error) {
   Rewriter rewriter(graph);
-  for (Node* node : graph.SortedNodes()) InferWithNumbers(rewriter, *node, *node, on_error);
+  for (Node* node : graph.SortedNodes()) {
+    // A node's rule types the inputs of a subgraph before it fails on the numbers in it.
+    for (size_t i = 0; i < node->subgraph_count() && !TryInferNode(*node, OnError::kSkip); ++i) {
+      InferAllWithNumbers(node->subgraph(i), OnError::kSkip);
+    }
+    InferWithNumbers(rewriter, *node, *node, on_error);
+  }
 }
 
 // How the region reads one of its inputs, which may differ from how the value is labelled.
@@ -311,8 +320,15 @@ void InferReplacement(Graph& replacement, const Region& region) {
 }
 
 void SettleUntypedConsts(Graph& graph) {
+  std::vector<Node*> numbers;
+  for (const Graph* part : WithSubgraphs(graph)) {
+    for (Node* node : part->Nodes()) {
+      if (node->FindAttr(kUntypedConst) != nullptr) numbers.push_back(node);
+    }
+  }
+  if (numbers.empty()) return;
   InferAllWithNumbers(graph, OnError::kSkip);
-  for (Node* node : graph.Nodes()) graph.SetAttr(*node, kUntypedConst, std::nullopt);
+  for (Node* node : numbers) node->graph().SetAttr(*node, kUntypedConst, std::nullopt);
 }
 
 }  // namespace ge

@@ -7,7 +7,9 @@
 #include "compiler/custom_ops/custom_ops.h"
 #include "compiler/driver/compile.h"
 #include "compiler/ops/inference.h"
+#include "compiler/passes/replace.h"
 #include "compiler/python/runtime_manager.h"
+#include "compiler/report/baseline.h"
 #include "python/bridge/bindings.h"
 #include "python/bridge/convert.h"
 #include "python/bridge/graph_handle.h"
@@ -71,7 +73,13 @@ class Runner {
 
 void Infer(const GraphHandle& handle) {
   if (PassContext* context = handle.context()) return context->rewriter().RefreshTypes();
+  SettleUntypedConsts(handle.graph());
   InferGraph(handle.graph());
+}
+
+// How the results differ; empty if they do not.
+py::str CompareResults(const GraphHandle& before, const GraphHandle& after) {
+  return ToStr(Baseline(*before.InferredCopy()).Compare(*after.InferredCopy()).value_or(""));
 }
 
 }  // namespace
@@ -85,6 +93,7 @@ void BindCompile(py::module_& module) {
   py::class_<Runner>(module, "Runner").def(py::init<const OmFile&>()).def("run", &Runner::Run);
   module.def("check_options", [](const OptionMaps& maps) { ParseOptions(maps); })
       .def("infer", &Infer)
+      .def("compare_results", &CompareResults)
       .def("vouch_for_interpreter", &GePythonRuntimeManager::VouchForInterpreter)
       .def("before_sharing_module", &Tracker::AnnounceSharing)
       .def("atc_main", &atc::Main, py::call_guard<py::gil_scoped_release>());

@@ -8,10 +8,12 @@
 #include "compiler/onnx/import.h"
 #include "compiler/ops/inference.h"
 #include "compiler/ops/op_def.h"
+#include "compiler/report/dump_formats.h"
 #include "compiler/serial/serial.h"
 #include "python/bridge/bindings.h"
 #include "python/bridge/convert.h"
 #include "python/bridge/graph_handle.h"
+#include "python/bridge/structure_text.h"
 
 namespace ge::bridge {
 namespace {
@@ -211,10 +213,12 @@ void BindWholeGraphs(py::class_<GraphHandle>& graph) {
       .def("contains", &GraphHandle::Contains)
       .def("is_lent", [](Handle handle) { return handle.context() != nullptr; })
       .def("name", [](Handle handle) { return ToStr(handle.graph().name()); })
-      .def("text",
-           [](Handle handle, bool names) {
-             return ToStr(ToText(handle.graph(), {.node_names = names, .value_names = names}));
+      .def("text", [](Handle handle) { return ToStr(ToText(handle.graph())); })
+      .def("dump",
+           [](Handle handle, int format) {
+             return ToStr(DumpGraph(handle.graph(), static_cast<DumpFormat>(format)));
            })
+      .def("structure", [](Handle handle) { return ToStr(StructureText(handle.graph())); })
       .def("nodes", &NodesInOrder)
       .def("input_nodes", [](Handle handle) { return Ids(handle.graph().InputNodes()); })
       .def("has_outputs", [](Handle handle) { return !handle.graph().outputs().empty(); })

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/ops/inference.h"
+#include "compiler/passes/replace.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge::bridge {
@@ -91,6 +93,14 @@ std::optional<NodeId> GraphHandle::FindNode(const std::string& name) {
     if (!NodeAt(nodes, id).removed() && (!first || id < *first)) first = id;
   }
   return first;
+}
+
+std::unique_ptr<Graph> GraphHandle::InferredCopy() const {
+  std::unique_ptr<Graph> copy = graph().Clone();
+  Verify(*copy);
+  SettleUntypedConsts(*copy);
+  InferGraph(*copy);
+  return copy;
 }
 
 std::shared_ptr<const Graph> GraphHandle::Share() const {

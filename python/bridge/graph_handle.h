@@ -35,6 +35,9 @@ class GraphHandle {
   std::vector<Value*> outputs(const std::vector<Port>& ports) const;
   std::optional<NodeId> FindNode(const std::string& name);
 
+  // A copy in which the bare numbers have their types, and which is verified and inferred.
+  std::unique_ptr<Graph> InferredCopy() const;
+
   PassContext* context() const;  // Null unless the graph is lent.
   // The graph itself if Python owns it, else a copy.
   std::shared_ptr<const Graph> Share() const;

@@ -4,7 +4,6 @@
 #include <tuple>
 #include <vector>
 
-#include "compiler/ops/inference.h"
 #include "compiler/passes/pass.h"
 #include "compiler/passes/replace.h"
 #include "python/bridge/bindings.h"
@@ -165,9 +164,7 @@ void RunDecompose(Handle root, std::vector<std::string> op_types, py::object mee
 
 // Returns the new graph, the counts of matches and fusions, and each miss's node, reason and line.
 py::tuple RunAlone(Handle source, std::string name, OptionValues options, py::object run) {
-  std::shared_ptr<Graph> graph = source.graph().Clone();
-  Verify(*graph);
-  InferGraph(*graph);
+  std::shared_ptr<Graph> graph = source.InferredCopy();
   PassContext context(*graph, std::move(name), std::move(options), /*explaining=*/true);
   PythonPass pass(std::move(run));
   RunPassAlone(pass, context);

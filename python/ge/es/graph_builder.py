@@ -190,9 +190,14 @@ class GraphBuilder:
         """A Const for what was written in an input's place. Bare numbers suit their reader."""
         if _elements.is_array(value) and not hasattr(value, "__len__"):
             value = value.item()  # A NumPy scalar, such as np.sqrt returns.
-        attrs: dict[str, Any] = {"value": _as_tensor(value)}
+        tensor = _as_tensor(value)
+        attrs: dict[str, Any] = {"value": tensor}
         if not isinstance(value, Tensor) and not _elements.is_array(value):
-            attrs[_bridge.UNTYPED_CONST] = True
+            # Floats go along as written, since float32 may not hold all their digits.
+            is_float = tensor.data_type is DataType.DT_FLOAT
+            attrs[_bridge.UNTYPED_CONST] = (
+                [*map(float, _elements.flatten(value)[0])] if is_float else True
+            )
         return self._open_graph().add_node("Const", (), attrs, None, (), ""), 0
 
     def _typed_const(

@@ -49,7 +49,7 @@ class Graph:
         return cls._wrap(_bridge.Graph.import_onnx(os.fsencode(file_path)))
 
     def to_text(self) -> str:
-        return self._handle.text(True)
+        return self._handle.text()
 
     @property
     def name(self) -> str:
