@@ -1,11 +1,11 @@
 #include "compiler/report/pictures.h"
 
-#include <memory>
 #include <span>
 #include <unordered_set>
 
 #include "compiler/ir/text_form.h"
 #include "compiler/ops/op_def.h"
+#include "compiler/report/journal_player.h"
 #include "runtime_rt2/base/text.h"
 
 namespace ge {
@@ -49,36 +49,21 @@ std::vector<DrawnNode> DrawWithInputs(std::span<const NodeId> ids, const Graph& 
   return drawn;
 }
 
-// Null while a node on the path is still to be made.
-const Graph* FindGraph(const Graph& root, const GraphPath& path) {
-  const Graph* graph = &root;
-  for (const SubgraphId step : path) {
-    const Node* owner = graph->Find(step.owner);
-    if (owner == nullptr) return nullptr;
-    graph = &owner->subgraph(step.index);
-  }
-  return graph;
-}
-
 }  // namespace
 
 std::vector<FusionPicture> DrawFusions(const Graph& before, const PassContext& context) {
   std::vector<FusionPicture> pictures;
   if (context.report().fusions.empty()) return pictures;
-  const Journal& journal = context.rewriter().journal();
-  const std::unique_ptr<Graph> replayed = before.Clone();
-  size_t next = 0;
+  JournalPlayer player(before, context.rewriter().journal());
   for (const Fusion& fusion : context.report().fusions) {
     const Graph& finished = GraphAt(context.graph(), fusion.graph);
     FusionPicture& picture = pictures.emplace_back();
     if (!fusion.graph.empty()) picture.graph = finished.name();
-    if (const Graph* graph = FindGraph(*replayed, fusion.graph)) {
+    if (const Graph* graph = FindGraph(player.graph(), fusion.graph)) {
       picture.before = DrawWithInputs(fusion.before, *graph, finished);
     }
-    for (; next < fusion.journal_size; ++next) {
-      ApplyChange(GraphAt(*replayed, journal[next].graph), journal[next].change);
-    }
-    picture.after = DrawWithInputs(fusion.after, GraphAt(*replayed, fusion.graph), finished);
+    player.PlayUntil(fusion.journal_size);
+    picture.after = DrawWithInputs(fusion.after, GraphAt(player.graph(), fusion.graph), finished);
   }
   return pictures;
 }

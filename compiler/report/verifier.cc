@@ -7,6 +7,7 @@
 #include "compiler/passes/settle.h"
 #include "compiler/report/baseline.h"
 #include "compiler/report/explanation.h"
+#include "compiler/report/journal_player.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -15,13 +16,6 @@ namespace {
 using rt2::Code;
 using rt2::Error;
 using rt2::Text;
-
-std::unique_ptr<Graph> Replayed(const Graph& before, const Journal& journal, size_t edit_count) {
-  std::unique_ptr<Graph> graph = before.Clone();
-  for (size_t i = 0; i < edit_count; ++i)
-    ApplyChange(GraphAt(*graph, journal[i].graph), journal[i].change);
-  return graph;
-}
 
 // When a fusion is reported, its old nodes may still be there, with open inputs.
 void RemoveLeftovers(Graph& graph) {
@@ -54,43 +48,58 @@ void Verifier::Note(std::shared_ptr<const Graph> graph, const PassContext* conte
   version.fusions = context->report().fusions;
 }
 
-// An op that only a pass gives a meaning keeps the versions before that pass from running.
-Baseline Verifier::FirstThatRuns(size_t& version, std::string& obstacle) const {
-  for (version = 0;; ++version) {
-    const Graph& graph = *versions_[version].graph;
-    try {
-      return Baseline(graph, inputs_ ? std::optional(InInputOrder(*inputs_, graph)) : std::nullopt);
-    } catch (const Error& error) {
-      const bool is_the_inputs =
-          error.code() == Code::kInvalidInput || error.code() == Code::kInvalidArgument;
-      if (is_the_inputs && inputs_)
-        throw Error(error.code(), "--verify={}: {}", input_file_, error.what());
-      if (is_the_inputs) {
-        throw Error(error.code(), "--verify: {}; give it real ones with --verify=FILE.npz",
-                    error.what());
-      }
-      if (version + 1 == versions_.size()) throw;
-      if (version == 0) obstacle = error.what();
+// Nothing if the graph cannot be lowered; `obstacle` then says why, unless it already does.
+std::optional<Baseline> Verifier::TryBaseline(const Graph& graph, std::string& obstacle) const {
+  try {
+    return Baseline(*bodies_.LendTo(graph),
+                    inputs_ ? std::optional(InInputOrder(*inputs_, graph)) : std::nullopt);
+  } catch (const Error& error) {
+    if (error.code() != Code::kInvalidInput && error.code() != Code::kInvalidArgument) {
+      if (obstacle.empty()) obstacle = error.what();
+      return std::nullopt;
     }
+    if (inputs_) throw Error(error.code(), "--verify={}: {}", input_file_, error.what());
+    throw Error(error.code(), "--verify: {}; give it real ones with --verify=FILE.npz",
+                error.what());
   }
 }
 
-std::string Verifier::Check() const {
-  size_t first = 0;
+// The imported graph, if it runs by itself or with lent bodies, and else the first that does.
+Baseline Verifier::FirstThatRuns(size_t& version, std::string& caveats) {
   std::string obstacle;
-  const Baseline baseline = FirstThatRuns(first, obstacle);
+  version = 0;
+  std::optional<Baseline> baseline = TryBaseline(*versions_.front().graph, obstacle);
+  if (baseline) return *std::move(baseline);
+  for (size_t i = 1; i < versions_.size(); ++i) {
+    if (!bodies_.Learn(*versions_[i - 1].graph, versions_[i].journal, versions_[i].fusions))
+      continue;
+    caveats +=
+        Text("\nNote: what pass '{}' puts in the place of custom ops is taken as their meaning.",
+             versions_[i].pass);
+  }
+  while (!(baseline = TryBaseline(*versions_[version].graph, obstacle))) {
+    if (++version == versions_.size()) throw Error(Code::kUnsupported, "{}", obstacle);
+  }
+  if (version > 0) {
+    caveats += Text(
+        "\nWarning: the comparison starts after pass '{}', so it and the passes before it are not "
+        "verified. The graph could not be run until then: {}",
+        versions_[version].pass, obstacle);
+  }
+  return *std::move(baseline);
+}
+
+std::string Verifier::Check() {
+  size_t first = 0;
+  std::string caveats;
+  const Baseline baseline = FirstThatRuns(first, caveats);
   if (const auto difference = baseline.Compare(*versions_.back().graph, {.optimize = true})) {
     throw Error(Code::kPluginFailed, "--verify: {}", Blame(baseline, first, *difference));
   }
   std::string verdict = Text("Verified: the outputs are unchanged on {}.",
                              inputs_ ? "the inputs in " + input_file_
                                      : Counted(baseline.trial_count(), "seeded input set"));
-  if (first > 0) {
-    verdict += Text(
-        "\nWarning: the comparison starts after pass '{}', so it and the passes before it are not "
-        "verified. The graph could not be run until then: {}",
-        versions_[first].pass, obstacle);
-  }
+  verdict += caveats;
   if (baseline.has_only_nan()) {
     verdict +=
         "\nWarning: every output was NaN, so this proves little; try --verify=FILE.npz with real "
@@ -101,13 +110,13 @@ std::string Verifier::Check() const {
 
 std::string Verifier::Blame(const Baseline& baseline, size_t first,
                             const std::string& difference) const {
-  if (baseline.Compare(*versions_[first].graph)) {
+  if (baseline.Compare(*bodies_.LendTo(*versions_[first].graph))) {
     return "the model gives other outputs each time it runs, so it cannot be compared with itself";
   }
   for (size_t version = first + 1; version < versions_.size(); ++version) {
     std::optional<std::string> found;
     try {
-      found = baseline.Compare(*versions_[version].graph);
+      found = baseline.Compare(*bodies_.LendTo(*versions_[version].graph));
     } catch (const Error&) {
       continue;  // It holds an op that a later pass replaces.
     }
@@ -123,17 +132,19 @@ std::string Verifier::BlameFusion(const Baseline& baseline, size_t version) cons
   const Graph& before = *versions_[version - 1].graph;
   const Version& after = versions_[version];
   const auto is_still_right = [&](const Fusion& fusion) {
-    const std::unique_ptr<Graph> graph = Replayed(before, after.journal, fusion.journal_size);
-    RemoveLeftovers(*graph);
-    Settle(*graph, OnError::kThrow);
-    return !baseline.Compare(*graph);
+    JournalPlayer player(before, after.journal);
+    player.PlayUntil(fusion.journal_size);
+    RemoveLeftovers(player.graph());
+    Settle(player.graph(), OnError::kThrow);
+    return !baseline.Compare(*bodies_.LendTo(player.graph()));
   };
   try {
     const auto culprit = std::ranges::partition_point(after.fusions, is_still_right);
     if (culprit == after.fusions.end())
       return " The cause is an edit that it did not report as a fusion.";
-    const std::unique_ptr<Graph> graph = Replayed(before, after.journal, culprit->journal_size);
-    const Graph& part = GraphAt(*graph, culprit->graph);
+    JournalPlayer player(before, after.journal);
+    player.PlayUntil(culprit->journal_size);
+    const Graph& part = GraphAt(player.graph(), culprit->graph);
     return Text(" The first wrong fusion is number {} of {}, which replaced {} with {}.",
                 culprit - after.fusions.begin() + 1, after.fusions.size(),
                 Labels(part, culprit->before), Labels(part, culprit->after));

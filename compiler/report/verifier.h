@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "compiler/passes/pass_context.h"
+#include "compiler/report/baseline.h"
+#include "compiler/report/lent_bodies.h"
 #include "compiler/report/sample_inputs.h"
 
 namespace ge {
-
-class Baseline;
 
 class Verifier {
  public:
@@ -22,7 +22,7 @@ class Verifier {
 
   // Returns what to tell the user, or throws an error that names the first pass and fusion at
   // fault.
-  std::string Check() const;
+  std::string Check();
 
  private:
   struct Version {
@@ -32,13 +32,15 @@ class Verifier {
     std::vector<Fusion> fusions;
   };
 
-  Baseline FirstThatRuns(size_t& version, std::string& obstacle) const;
+  std::optional<Baseline> TryBaseline(const Graph& graph, std::string& obstacle) const;
+  Baseline FirstThatRuns(size_t& version, std::string& caveats);
   std::string Blame(const Baseline& baseline, size_t first, const std::string& difference) const;
   std::string BlameFusion(const Baseline& baseline, size_t version) const;
 
   std::string input_file_;
   std::optional<NamedTensors> inputs_;
   std::vector<Version> versions_;
+  LentBodies bodies_;
 };
 
 }  // namespace ge

@@ -2,8 +2,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pass_engine.pass_files import build, rule
+from ge.rt2 import Error as RunError
+from pass_engine.pass_files import build, results, rule
 from support.models import random
+from support.programs import write
 
 MODEL = """(float[N,4] x) => (y) {
     a = MatMul(x, w)  b = Add(a, bias)  c = Neg(b)  d = Neg(c)  e = Sigmoid(d)  f = Mul(d, e)
@@ -110,3 +112,34 @@ def test_seeded_inputs_adapt_to_what_the_model_takes():
 def test_a_random_model_is_not_blamed_on_a_pass():
     model = "(float[64] x) => (y) { r = RandomUniformLike(x)  n = Neg(r)  y = Neg(n) }"
     assert "each time it runs" in verify(model, RIGHT[1], status=255)
+
+
+def test_passes_are_verified_around_a_custom_op_that_a_later_pass_decomposes():
+    source = """
+    from ge.custom_op import register_op
+    from ge.runtime import TensorDesc
+
+    @register_op(op_type="Twice")
+    def twice(x: TensorDesc) -> TensorDesc:
+        if x.shape.origin_shape.dims[0] > 10:
+            raise ValueError("too long")
+        return x
+    """
+    body = """
+    @register_decompose_pass(name="Body", stage=PassStage.AFTER_INFER_SHAPE, op_types=["Twice"])
+    class Body(DecomposePass):
+        def replacement(self, node):
+            builder = GraphBuilder()
+            return builder.build_and_reset([builder.create_input(0) * 2.0])
+    """
+    model = "(float[N] x) => (y) { [a] p = Abs(x)  q = my.Twice(p)  y = my.Twice(q) }"
+    flags = ["--verify", f"--py_op_path={write('ops.py', source)}"]
+    output = build(model, body, rule("DropAbs", "Abs(a)", "a"), flags=flags, status=255)
+    assert "pass 'DropAbs' changed the answer" in output
+    assert "replaced node 'a' (Abs)" in output
+
+    output = build(model, body, flags=flags)
+    assert "Verified" in output
+    assert "Warning" not in output
+    with pytest.raises(RunError, match="too long"):  # The op's check outlives it.
+        results(x=random(11))

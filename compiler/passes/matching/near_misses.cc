@@ -13,10 +13,12 @@ namespace {
 using rt2::Text;
 using Kind = Mismatch::Kind;
 
-// As MatMul and BatchMatMulV2 are, or Div and RealDiv.
+// As MatMul and BatchMatMulV2 are, or Div and RealDiv, but not Mul and BatchMatMulV2.
 bool AreNamesakes(const std::string& a, const std::string& b) {
-  const auto stem = [](const std::string& name) { return name.substr(0, name.rfind("V2")); };
-  return a.find(stem(b)) != std::string::npos || b.find(stem(a)) != std::string::npos;
+  std::string shorter = a.substr(0, a.rfind("V2"));
+  std::string longer = b.substr(0, b.rfind("V2"));
+  if (shorter.size() > longer.size()) shorter.swap(longer);
+  return 3 * shorter.size() > longer.size() && longer.find(shorter) != std::string::npos;
 }
 
 size_t ConnectedInputs(const Node& node) {
