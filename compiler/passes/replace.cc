@@ -58,13 +58,21 @@ void InferWithNumbers(Rewriter& rewriter, Node& node, const Node& source, OnErro
   TryInferNode(node, on_error);
 }
 
+// The node's rule gives the inputs of its subgraphs their types, even where it fails inside them.
+void InferSubgraphsWithNumbers(Rewriter& rewriter, Node& node) {
+  for (size_t i = 0; i < node.subgraph_count(); ++i) {
+    TryInferNode(node, OnError::kSkip);
+    for (Node* inner : node.subgraph(i).SortedNodes()) {
+      InferSubgraphsWithNumbers(rewriter, *inner);
+      InferWithNumbers(rewriter, *inner, *inner, OnError::kSkip);
+    }
+  }
+}
+
 void InferAllWithNumbers(Graph& graph, OnError on_error) {
   Rewriter rewriter(graph);
   for (Node* node : graph.SortedNodes()) {
-    // A node's rule types the inputs of a subgraph before it fails on the numbers in it.
-    for (size_t i = 0; i < node->subgraph_count() && !TryInferNode(*node, OnError::kSkip); ++i) {
-      InferAllWithNumbers(node->subgraph(i), OnError::kSkip);
-    }
+    InferSubgraphsWithNumbers(rewriter, *node);
     InferWithNumbers(rewriter, *node, *node, on_error);
   }
 }
@@ -196,7 +204,8 @@ class Splice {
       type.origin_format = written.origin_format;
       if (type != node.output(port)->type()) rewriter_.SetType(*node.output(port), std::move(type));
     }
-    if (node.output_count() == 0 || !node.output()->type().known()) {
+    InferSubgraphsWithNumbers(rewriter_, node);
+    if (node.output_count() == 0 || node.subgraph_count() > 0 || !node.output()->type().known()) {
       InferWithNumbers(rewriter_, node, source, OnError::kThrow);
     }
     for (const Node* before : source.control_inputs()) {

@@ -339,6 +339,18 @@ def test_a_pattern_reaches_into_a_branch():
     check_rewrite(clamp, BRANCHES, after=CLAMPED)
 
 
+def test_a_replacement_with_branches_that_hold_bare_numbers():
+    def replace(inputs):
+        branches = []
+        for function in (lambda a: a * 2, lambda a: a / 0.5):
+            builder = GraphBuilder()
+            branches.append(builder.build_and_reset([function(builder.create_input(0))]))
+        return op.If(op.ReduceMax(inputs[0], [0, 1]), [inputs[0]], 1, *branches)
+
+    before = unary("y = Add(x, x)", "return y", type="float16[2,3]")
+    check_rewrite(rule(lambda inputs: inputs[0] + inputs[0], replace), before)
+
+
 def test_a_decompose_pass_with_contexts():
     class Clamp(DecomposePass):
         op_types = ("Relu",)
