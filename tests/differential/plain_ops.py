@@ -47,7 +47,9 @@ def where(g, x):
 def cast_round_trip(g, x):
     require(x.exact)
     narrow = g.node("Cast", x, to=g.pick(TensorProto.INT32, TensorProto.BOOL, TensorProto.DOUBLE))
-    return g.op("Cast", narrow, to=TensorProto.FLOAT, dims=x.dims, exact=True)
+    # ONNX Runtime drops an idle pair of Casts even if a subgraph reads it, and then fails.
+    back = g.node("Cast", narrow, to=TensorProto.FLOAT)
+    return g.op("Identity", back, dims=x.dims, exact=True)
 
 
 def add_size(g, x):
