@@ -82,8 +82,12 @@ std::vector<Node*> Graph::Nodes() const {
 }
 
 std::vector<Node*> Graph::InputNodes() const {
-  std::vector<Node*> inputs = Nodes();
-  std::erase_if(inputs, [](const Node* node) { return node->type() != "Data"; });
+  std::vector<Node*> inputs;
+  // They nearly always come first.
+  for (auto node = nodes_.begin(); inputs.size() < input_count_; ++node) {
+    if (*node != nullptr && !(*node)->removed_ && (*node)->type() == "Data")
+      inputs.push_back(node->get());
+  }
   std::ranges::stable_sort(inputs, {},
                            [](const Node* node) { return node->attr<int64_t>("index"); });
   return inputs;

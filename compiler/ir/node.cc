@@ -74,7 +74,7 @@ void Node::ThrowBadAttr(std::string_view key) const {
               Name(TypeOf(*attr)));
 }
 
-std::string Node::InputFormatKey(size_t port) { return rt2::Text("_input_format_{}", port); }
+std::string Node::InputFormatKey(size_t port) { return "_input_format_" + std::to_string(port); }
 
 Format Node::input_format(size_t port) const {
   if (const auto* format = std::get_if<int64_t>(FindAttr(InputFormatKey(port)))) {

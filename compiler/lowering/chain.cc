@@ -65,15 +65,14 @@ class ProgramWriter {
  public:
   using Number = uint16_t;
 
-  ScalarProgram Run(const Chain& chain, const Value* first_input) {
-    if (first_input != nullptr) AddInput(first_input);
-    for (const Node* node : chain.nodes) numbers_.emplace(node->output(), 0);
-    for (const Node* node : chain.nodes) {
+  ScalarProgram Run(const Chain& chain) {
+    for (const Node* node : chain) numbers_.emplace(node->output(), 0);
+    for (const Node* node : chain) {
       for (const Value* input : node->inputs()) {
         if (!numbers_.contains(input) && !IsLiteral(*input) && !IsArgument(*input)) AddInput(input);
       }
     }
-    for (const Node* node : chain.nodes) numbers_[node->output()] = Translate(*node);
+    for (const Node* node : chain) numbers_[node->output()] = Translate(*node);
     return std::move(program_);
   }
 
@@ -141,9 +140,7 @@ class ProgramWriter {
 
 bool IsElementwise(const Node& node) { return ScalarOps().contains(node.type()); }
 
-ScalarProgram ScalarProgram::Of(const Chain& chain, const Value* first_input) {
-  return ProgramWriter().Run(chain, first_input);
-}
+ScalarProgram ScalarProgram::Of(const Chain& chain) { return ProgramWriter().Run(chain); }
 
 flatbuffers::Offset<rt2::fb::Elementwise> ScalarProgram::Write(
     flatbuffers::FlatBufferBuilder& tables) const {

@@ -10,12 +10,8 @@ namespace ge {
 
 bool IsElementwise(const Node& node);
 
-// Its nodes have the same dims, and only the last is read from outside.
-struct Chain {
-  std::vector<const Node*> nodes;  // Producers first.
-
-  const Value& result() const { return *nodes.back()->output(); }
-};
+// Producers first. The nodes have the same dims, and only the last is read from outside.
+using Chain = std::vector<const Node*>;
 
 // A chain as the runtime runs it. Constants of one element are part of the instructions.
 struct ScalarProgram {
@@ -23,8 +19,7 @@ struct ScalarProgram {
   std::vector<rt2::fb::ScalarInstruction> instructions;  // The last gives the result.
   Dims arguments;                                        // Of the step.
 
-  // `first_input`, if given, is inputs[0].
-  static ScalarProgram Of(const Chain& chain, const Value* first_input = nullptr);
+  static ScalarProgram Of(const Chain& chain);
 
   flatbuffers::Offset<rt2::fb::Elementwise> Write(flatbuffers::FlatBufferBuilder& tables) const;
 };

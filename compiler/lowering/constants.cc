@@ -7,12 +7,11 @@
 #include <unordered_set>
 
 #include "compiler/ir/text_form.h"
-#include "runtime_rt2/base/text.h"
 
 namespace ge {
 namespace {
 
-constexpr std::string_view kConstantNumber = "_constant_number";
+constexpr std::string_view kConstantNumber = "_number";
 constexpr size_t kSampleBytes = 256;
 
 size_t HashOf(const Tensor& tensor, size_t most_bytes) {
@@ -36,7 +35,8 @@ bool IsConstant(const Value& value) {
 }
 
 std::string ConstantKey(const Value& value) {
-  return rt2::Text("{}.{}", value.producer().attr<int64_t>(kConstantNumber), value.port());
+  return std::to_string(value.producer().attr<int64_t>(kConstantNumber)) + '.' +
+         std::to_string(value.port());
 }
 
 std::vector<const Node*> ConstantRecipe(const Node& node) {

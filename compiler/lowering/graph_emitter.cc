@@ -6,6 +6,7 @@
 
 #include "compiler/lowering/constants.h"
 #include "compiler/lowering/op_lowering.h"
+#include "compiler/lowering/schedule.h"
 #include "compiler/lowering/steps/elementwise.h"
 #include "runtime_rt2/base/error.h"
 
@@ -29,7 +30,19 @@ View ElementOf(View view, int64_t index) {
 
 GraphEmitter::GraphEmitter(PlanBuilder& plan, const LoweringOptions& options, const Graph& graph,
                            std::vector<OutputSink> sinks)
-    : plan_(plan), options_(options), graph_(graph), placement_(plan, graph, std::move(sinks)) {}
+    : plan_(plan), options_(options), graph_(graph), placement_(plan, graph, std::move(sinks)) {
+  first_value_.resize(graph.id_limit());
+  size_t count = 0;
+  for (const Node* node : graph.Nodes()) {
+    first_value_[node->id()] = count;
+    count += node->output_count();
+  }
+  views_.resize(count);
+}
+
+std::vector<View>& GraphEmitter::KnownViews(const Value& value) {
+  return views_[first_value_[value.producer().id()] + value.port()];
+}
 
 void GraphEmitter::Emit(std::span<const View> inputs) {
   for (const Node* input : graph_.InputNodes()) {
@@ -38,30 +51,25 @@ void GraphEmitter::Emit(std::span<const View> inputs) {
   std::vector<size_t> checks(graph_.checks().size());
   std::iota(checks.begin(), checks.end(), 0);
   AddChecksOnceKnown(checks);
-  for (const Task& task : Schedule(graph_, options_.optimize)) Lower(task);
+  for (const Chain& chain : Schedule(graph_, options_.optimize)) Lower(chain);
   DeliverOutputs();
 }
 
-void GraphEmitter::Lower(const Task& task) {
-  const bool has_chain = !task.chain.nodes.empty();
-  if (task.node != nullptr) {
-    const OpLoweringDef* def = OpLowerings::Find(*task.node);
-    if (def == nullptr) {
-      throw Error(Code::kUnsupported, "{}: the runtime has no step for its op", task.node->Label());
-    }
-    ReadElements(*task.node);
-    OpLowering op(*this, *task.node, has_chain ? &task.chain : nullptr);
+void GraphEmitter::Lower(const Chain& chain) {
+  const Node& node = *chain.back();
+  OpLowering op(*this, node, chain);
+  if (IsElementwise(node)) {
+    LowerChain(op, chain);
+  } else if (const OpLoweringDef* def = OpLowerings::Find(node)) {
+    ReadElements(node);
     def->lower(op);
-    if (op.epilogue_taken()) return;
-  }
-  if (has_chain) {
-    OpLowering op(*this, *task.chain.nodes.back(), &task.chain);
-    LowerChain(op);
+  } else {
+    throw Error(Code::kUnsupported, "{}: the runtime has no step for its op", node.Label());
   }
 }
 
 const std::vector<View>& GraphEmitter::ViewsOf(const Value& value) {
-  if (!views_.contains(&value)) {
+  if (KnownViews(value).empty()) {
     OpLowering op(*this, value.producer());
     if (IsConstant(value)) {
       AddView(value, op.Weight({{&value}, "plain", value.dtype(), *Constants(value.dims())}));
@@ -71,7 +79,7 @@ const std::vector<View>& GraphEmitter::ViewsOf(const Value& value) {
       throw Error(Code::kInternal, "{} is read before it has run", value.producer().Label());
     }
   }
-  return views_.at(&value);
+  return KnownViews(value);
 }
 
 void GraphEmitter::ReadElements(const Node& node) {

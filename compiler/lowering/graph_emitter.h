@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
+#include "compiler/lowering/chain.h"
 #include "compiler/lowering/options.h"
 #include "compiler/lowering/placement.h"
 #include "compiler/lowering/plan_builder.h"
-#include "compiler/lowering/schedule.h"
 
 namespace ge {
 
@@ -30,13 +30,14 @@ class GraphEmitter {
 
   // A value's first view is where it was produced, and the others are copies in other layouts.
   const std::vector<View>& ViewsOf(const Value& value);
-  void AddView(const Value& value, View view) { views_[&value].push_back(std::move(view)); }
+  void AddView(const Value& value, View view) { KnownViews(value).push_back(std::move(view)); }
 
   // Also adds the checks that have been waiting for the symbols.
   void Bind(std::span<const Expr> symbols, std::span<const Register> values);
 
  private:
-  void Lower(const Task& task);
+  void Lower(const Chain& chain);
+  std::vector<View>& KnownViews(const Value& value);
   void ReadElements(const Node& node);
   void AddChecksOnceKnown(std::span<const size_t> indices);
   void DeliverOutputs();
@@ -45,7 +46,8 @@ class GraphEmitter {
   const LoweringOptions& options_;
   const Graph& graph_;
   Placement placement_;
-  std::unordered_map<const Value*, std::vector<View>> views_;
+  std::vector<size_t> first_value_;  // By node id: where its outputs begin in views_.
+  std::vector<std::vector<View>> views_;
   std::unordered_map<Expr, std::vector<size_t>, ExprHash> checks_waiting_for_;
   std::unordered_set<Expr, ExprHash> checked_;
 };

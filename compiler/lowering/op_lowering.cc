@@ -70,18 +70,14 @@ View OpLowering::Weight(WeightSpec spec) {
   return view;
 }
 
-const Value& OpLowering::OutputValue(size_t port) const {
-  return epilogue_taken_ ? epilogue_->result() : *node_.output(port);
-}
-
 View OpLowering::Output(size_t port, const AxisOrder& order, const ViewTest& also) {
-  View view = emitter_.placement().Place(OutputValue(port), order, also);
+  View view = emitter_.placement().Place(*node_.output(port), order, also);
   SetOutput(port, view);
   return view;
 }
 
 void OpLowering::SetOutput(size_t port, View view) {
-  emitter_.AddView(OutputValue(port), std::move(view));
+  emitter_.AddView(*node_.output(port), std::move(view));
 }
 
 View OpLowering::Temporary(DataType dtype, Dims dims, const AxisOrder& order) {
@@ -110,10 +106,8 @@ void OpLowering::ReadSize(Expr symbol, const View& element) {
 
 std::vector<std::string> OpLowering::NodeNames() const {
   std::vector<std::string> names;
-  if (!IsElementwise(node_)) AddNamesOf(node_, names);
-  if (epilogue_taken_) {
-    for (const Node* node : epilogue_->nodes) AddNamesOf(*node, names);
-  }
+  for (const Node* node : chain_) AddNamesOf(*node, names);
+  AddNamesOf(node_, names);
   return names;
 }
 

@@ -18,7 +18,6 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
-#include "compiler/lowering/chain.h"
 #include "compiler/lowering/options.h"
 #include "compiler/lowering/placement.h"
 #include "compiler/lowering/view.h"
@@ -33,8 +32,9 @@ class GraphEmitter;
 
 class OpLowering {
  public:
-  OpLowering(GraphEmitter& emitter, const Node& node, const Chain* epilogue = nullptr)
-      : emitter_(emitter), node_(node), epilogue_(epilogue) {}
+  // `chain` is given where `node` is the last of one.
+  OpLowering(GraphEmitter& emitter, const Node& node, std::span<const Node* const> chain = {})
+      : emitter_(emitter), node_(node), chain_(chain) {}
 
   const Node& node() const { return node_; }
   const LoweringOptions& options() const;
@@ -56,14 +56,6 @@ class OpLowering {
   void SetOutput(size_t port, View view);
   View Temporary(DataType dtype, Dims dims, const AxisOrder& order = {});
 
-  // For an op that asked for it: the element-wise chain that alone reads its one output and has
-  // that output's dims, or null. All that the chain reads is ready, and the op may run it with
-  // ScalarProgram::Of(*epilogue(), node().output()). After TakeEpilogue, output 0 stands for the
-  // chain's result, and has its type. A chain that is not taken becomes a step of its own.
-  const Chain* epilogue() const { return epilogue_; }
-  void TakeEpilogue() { epilogue_taken_ = true; }
-  bool epilogue_taken() const { return epilogue_taken_; }
-
   // Where the op's table is built.
   flatbuffers::FlatBufferBuilder& tables();
   template <class Table>
@@ -78,23 +70,20 @@ class OpLowering {
   void ReadSize(Expr symbol, const View& element);
 
   GraphEmitter& emitter() const { return emitter_; }
-  std::vector<std::string> NodeNames() const;
 
  private:
   void AddStep(fb::Op type, flatbuffers::Offset<void> op, const std::vector<View>& inputs,
                const std::vector<View>& outputs, const Dims& arguments);
-  const Value& OutputValue(size_t port) const;
+  std::vector<std::string> NodeNames() const;
 
   GraphEmitter& emitter_;
   const Node& node_;
-  const Chain* epilogue_;
-  bool epilogue_taken_ = false;
+  std::span<const Node* const> chain_;
 };
 
 struct OpLoweringDef {
   std::string_view type;
   void (*lower)(OpLowering&);
-  bool wants_epilogue = false;
 };
 
 // Each file of lowerings defines one of these.

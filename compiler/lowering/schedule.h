@@ -8,13 +8,8 @@
 
 namespace ge {
 
-// A node, a chain, or a node and then the chain that is offered to it as its epilogue.
-struct Task {
-  const Node* node = nullptr;
-  Chain chain;
-};
-
-// Inputs, constants and ShapeValues are left out: they take memory only when a step asks for them.
-std::vector<Task> Schedule(const Graph& graph, bool fuse);
+// Each entry is a chain, or one node of another kind. Inputs, constants and ShapeValues are left
+// out: they take memory only when a step asks for them.
+std::vector<Chain> Schedule(const Graph& graph, bool fuse);
 
 }  // namespace ge

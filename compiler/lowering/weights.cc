@@ -8,7 +8,6 @@
 #include "compiler/lowering/constants.h"
 #include "compiler/lowering/evaluate.h"
 #include "runtime_rt2/base/file.h"
-#include "runtime_rt2/base/text.h"
 #include "runtime_rt2/format/container.h"
 
 namespace ge {
@@ -21,6 +20,7 @@ constexpr size_t kPieceBytes = size_t{8} << 20U;
 
 // Else the whole source file would stay resident once it has been read.
 void ReleaseSources(const Value& source) {
+  if (source.constant() != nullptr && source.constant()->byte_size() < kLargeBytes) return;
   for (const Node* part : ConstantRecipe(source.producer())) {
     const Tensor* tensor = part->output()->constant();
     if (tensor != nullptr && tensor->byte_size() >= kLargeBytes) {
@@ -51,7 +51,8 @@ Tensor Compute(const WeightSpec& spec, WeightMemory& memory) {
 }  // namespace
 
 std::string WeightSpec::Key() const {
-  std::string key = rt2::Text("{}[{}]", Name(dtype), rt2::Join(shape));
+  std::string key = std::string(Name(dtype));
+  for (const int64_t size : shape) key += ',' + std::to_string(size);
   for (const Value* source : sources) key += ' ' + (source != nullptr ? ConstantKey(*source) : "_");
   return key + ':' + layout;
 }

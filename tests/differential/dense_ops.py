@@ -55,24 +55,71 @@ def softmax(g, x):
     return g.op("Softmax", x, axis=g.pick(-1, g.axis(x)))
 
 
+def rotary(g, x):
+    half = x.width(-1) // 2
+    require(x.width(-1) == 2 * half)
+
+    def part(start):
+        bounds = g.ints(start), g.ints(start + half), g.ints(-1)
+        return g.op("Slice", x, *bounds, dims=x.resized(-1, fixed(half)))
+
+    halves = [g.op("Neg", part(half)), part(0)]
+    rotated = g.op("Concat", *halves[:: g.pick(1, 1, 1, -1)], axis=-1, dims=x.dims)
+    angles = g.input(x.dims[-2:])
+    return g.op(
+        "Add", g.op("Mul", x, g.op("Cos", angles)), g.op("Mul", rotated, g.op("Sin", angles))
+    )
+
+
+def to_heads(g, x, heads, depth):
+    flat = project(g, x, heads * depth)
+    split = regroup(g, flat, 2, 3, g.ints(heads, depth), [fixed(heads), fixed(depth)])
+    return permute(g, split, [0, 2, 1, 3])
+
+
+def repeat_heads(g, x, count):
+    wider = g.op("Unsqueeze", x, g.ints(2), dims=[*x.dims[:2], fixed(1), *x.dims[2:]])
+    repeated = g.op("Expand", wider, g.ints(count, 1, 1), dims=wider.resized(2, fixed(count)))
+    return regroup(g, repeated, 1, 3, g.ints(-1), [fixed(x.width(1) * count)])
+
+
+def masked(g, scores):
+    dims = [sizes if g.chance(0.6) else fixed(1) for sizes in scores.dims]
+    keep = g.node("Greater", g.input(dims), g.scalar(-0.5))
+    sides = [scores, g.scalar(g.pick(-30, 0))]
+    return g.op("Where", keep, *sides[:: g.pick(1, -1)])
+
+
 def attention(g, x):
     require(x.rank == 3)
-    heads, depth = g.pick(1, 2, 3), g.pick(4, 8, 20)
-
-    def to_heads(perm):
-        flat = project(g, x, heads * depth)
-        return permute(
-            g, regroup(g, flat, 2, 3, g.ints(heads, depth), [fixed(heads), fixed(depth)]), perm
-        )
-
-    q, k, v = to_heads([0, 2, 1, 3]), to_heads([0, 2, 3, 1]), to_heads([0, 2, 1, 3])
-    scores = g.op("MatMul", q, k, dims=q.resized(-1, x.dims[1]))
+    groups, shared, depth = g.pick(1, 2, 3), g.pick(1, 1, 2), g.pick(4, 8, 20)
+    q, k, v = (to_heads(g, x, heads, depth) for heads in (groups * shared, groups, groups))
+    if g.chance(0.3):
+        q, k = rotary(g, q), rotary(g, k)
+    if g.chance(0.3):
+        past = g.input(k.resized(2, (g.pick(0, 3), 1, 5)))
+        dims = k.resized(2, map(sum, zip(k.dims[2], past.dims[2], strict=True)))
+        k, v = (g.op("Concat", past, new, axis=2, dims=dims) for new in (k, v))
+    if shared > 1:
+        k, v = repeat_heads(g, k, shared), repeat_heads(g, v, shared)
+    dims = q.resized(-1, k.dims[2])
+    scores = g.op("MatMul", q, permute(g, k, [0, 1, 3, 2]), dims=dims)
     scores = g.op(g.pick("Mul", "Mul", "Div"), scores, g.scalar(g.pick(0.5, 0.9)))
     for _ in range(g.pick(0, 1, 1, 2)):
-        scores = g.attempt(binary, scores) or scores
-    require(scores.dims == q.resized(-1, x.dims[1]))
-    mixed = g.op("MatMul", g.op("Softmax", scores), v, dims=v.dims)
-    return regroup(g, permute(g, mixed, [0, 2, 1, 3]), 2, 4, g.ints(-1), [fixed(heads * depth)])
+        scores = g.attempt(g.pick(binary, masked), scores) or scores
+    require(scores.dims == dims)
+    mixed = permute(g, g.op("MatMul", g.op("Softmax", scores), v, dims=q.dims), [0, 2, 1, 3])
+    return regroup(g, mixed, 2, 4, g.ints(-1), [fixed(groups * shared * depth)])
+
+
+def flattened_gemm(g, x):
+    require(x.rank > 2 and x.filled and x.width(-1) <= 256)
+    depth, width = x.width(-1), g.pick(5, 32)
+    rows = regroup(g, x, 0, x.rank - 1, g.ints(-1), [product(x.dims[:-1])])
+    weights = g.weight(width, depth, low=-(depth**-0.5), high=depth**-0.5), g.weight(width)
+    options = {"transB": 1, "alpha": g.pick(1.0, 0.5), "beta": g.pick(1.0, 2.0)}
+    y = g.op("Gemm", rows, *weights, dims=rows.resized(1, fixed(width)), **options)
+    return with_tail(g, regroup(g, y, 0, 1, g.node("Shape", x, end=-1), x.dims[:-1]))
 
 
 def norm(g, x):
@@ -130,7 +177,7 @@ def conv(g, x):
     require(x.rank > 2 and x.width(1) <= 96)
     inputs = x.width(1)
     groups = g.pick(1, 1, 1, inputs, 2 if inputs % 2 == 0 else 1)
-    channels = g.pick(inputs, inputs, groups * (g.pick(1, 5, 16, 40) if groups <= 2 else 2))
+    channels = g.pick(inputs, inputs, groups * (g.pick(1, 5, 16, 32, 40) if groups <= 2 else 2))
     return with_tail(g, convolve(g, x, channels, groups, (1, 1, 3, 3, 3, 2, 5)))
 
 
@@ -165,5 +212,5 @@ def upsample(g, x):
     return g.op("Resize", x, "", scales, mode=g.pick("nearest", "linear"), dims=dims)
 
 
-PRODUCTS = [linear, linear, linear, gated, gram, softmax, attention, norm, norm]
-IMAGES = [conv, conv, conv, conv, inverted_residual, pool, global_pool, upsample]
+PRODUCTS = [*[linear, attention, norm] * 3, gated, gram, softmax, rotary, flattened_gemm]
+IMAGES = [*[conv, conv, inverted_residual] * 3, pool, pool, global_pool, upsample]

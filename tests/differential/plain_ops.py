@@ -133,6 +133,13 @@ def concat(g, x):
     return g.op("Concat", *parts, axis=axis, dims=x.resized(axis, sizes), exact=True)
 
 
+def stack(g, x):
+    axis = g.rng.randint(0, x.rank)
+    dims = [*x.dims[:axis], fixed(1), *x.dims[axis:]]
+    parts = [g.op("Unsqueeze", v, g.ints(axis), dims=dims, exact=True) for v in (x, unary(g, x))]
+    return g.op("Concat", *parts, axis=axis, dims=parts[0].resized(axis, fixed(2)), exact=True)
+
+
 def pad(g, x):
     axis = g.axis(x)
     require(x.filled)
@@ -199,5 +206,5 @@ def greatest_selected(g, x):
 
 
 ELEMENTWISE = [unary, binary, binary, binary, where, cast_round_trip, add_size]
-VIEWS = [transpose, transpose, merge_axes, split_axis, expand, window, split, concat, concat, pad]
+VIEWS = [*[transpose, concat] * 2, merge_axes, split_axis, expand, window, split, stack, pad]
 INDEXING = [gather, scatter, reduce, reduce, running_sum, top_k, greatest_selected]

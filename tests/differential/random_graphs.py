@@ -95,9 +95,9 @@ def first_dims(g):
         least = 0 if g.chance(0.1) else 1
         return (g.rng.randint(2, most), g.pick(1, g.rng.randint(1, most)), g.rng.randint(least, 3))
 
-    width = fixed(g.pick(1, 3, 4, 8, 12, 16, 33, 64))
+    width = fixed(g.pick(1, 3, 4, 8, 12, 16, 32, 33, 64))
     return g.pick(
-        [open_size(3), width, open_size(14), open_size(14)],
+        [open_size(3), width, open_size(20), open_size(20)],
         [open_size(3), open_size(20), width],
         [open_size(9), width],
         [open_size(6) for _ in range(g.pick(1, 2, 3))],
@@ -109,7 +109,9 @@ def random_graph(seed):
     g = Draft(seed)
     x = g.input(first_dims(g))
     g.values.append(x)
-    last = grow(g, x, g.rng.randint(2, 12), STRAIGHT + NESTED)
+    # Some graphs dwell on one family of ops, so that its members often meet.
+    favourites = g.pick([], VIEWS + ELEMENTWISE, PRODUCTS, IMAGES) * 5
+    last = grow(g, x, g.rng.randint(2, 14), STRAIGHT + NESTED + favourites)
     read = {name for node in g.nodes for name in node.input}
     outputs = [v for v in g.values if v is last or g.chance(0.07 if v.name in read else 0.9)]
     return g.model(outputs), g.feeds

@@ -29,14 +29,13 @@ AxisOrder OrderOfResult(const Value& result, const ScalarProgram& program,
 
 }  // namespace
 
-void LowerChain(OpLowering& op) {
-  const Value& result = op.epilogue()->result();
-  const ScalarProgram program = ScalarProgram::Of(*op.epilogue());
+void LowerChain(OpLowering& op, const Chain& chain) {
+  const Value& result = *op.node().output();
+  const ScalarProgram program = ScalarProgram::Of(chain);
   std::vector<View> inputs;
   for (const Value* input : program.inputs) {
     inputs.push_back(op.ViewOf(*input).BroadcastTo(result.dims()));
   }
-  op.TakeEpilogue();
   const View output = op.Output(0, OrderOfResult(result, program, inputs), AnyView);
   op.AddStep(program.Write(op.tables()), inputs, {output}, program.arguments);
 }

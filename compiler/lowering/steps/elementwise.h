@@ -1,11 +1,11 @@
 #pragma once
 
+#include "compiler/lowering/chain.h"
 #include "compiler/lowering/op_lowering.h"
 
 namespace ge {
 
-// Lowers op.epilogue() as a step of its own.
-void LowerChain(OpLowering& op);
+void LowerChain(OpLowering& op, const Chain& chain);
 
 // Writes one value to each element of a dense, row-major view.
 void WriteIntegers(OpLowering& op, const Dims& values, const View& target);
