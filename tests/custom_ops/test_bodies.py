@@ -254,8 +254,7 @@ def test_a_body_fuses_with_its_neighbours():
     build("graph g(x: float32[N]) { a = Relu(x) b = Same(a) y = Neg(b) return y }")
     np.savez("x.npz", x=random(100))
     profile = omrun("model.om", "--inputs=x.npz", "--profile", "--seconds=0.01")
-    assert len(re.findall(r"float32\[100\] -> ", profile)) == 1, profile
-    assert "float64" not in profile
+    assert re.findall(r"(\w+) +\[100\] -> \[100\] +(.*)", profile) == [("Elementwise", "a, b, y")]
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])

@@ -178,8 +178,9 @@ def _drift(numerator: Term, denominator: Term, error: Fraction) -> Term:
     digits = terms.div(halves, denominator)
     for shift in (32, 16, 8, 4, 2, 1):
         # Just below a power of two the last place is half as large.
-        has_room = terms.less(digits, 2 ** (_TOP_BIT + 1 - shift) + (error < 0))
-        digits = terms.mul(digits, terms.select(has_room, 2**shift, 1))
+        most = 2 ** (_TOP_BIT + 1 - shift) - (error > 0)
+        shifted = terms.mul(terms.minimum(digits, most), 2**shift)  # Never overflows.
+        digits = terms.select(terms.less(most, digits), digits, shifted)
     misses = terms.less(math.floor(Fraction(2**_TOP_BIT, 2**53) / abs(error)), digits)
     side = 1 if error > 0 else -1
     return terms.select(
