@@ -13,6 +13,7 @@
 #include "compiler/custom_ops/op_set.h"
 #include "compiler/custom_ops/wire.h"
 #include "compiler/ir/text_form.h"
+#include "compiler/passes/replace.h"
 #include "compiler/plugins/live_host.h"
 
 namespace ge {
@@ -153,7 +154,7 @@ std::vector<Plugin> CustomOps::CurrentPlugins() {
   return current_compile != nullptr ? current_compile->plugins_ : std::vector<Plugin>();
 }
 
-void CustomOps::SetGears(const Graph& model, const Gears& gears) {
+void CustomOps::NoteGears(const Graph& model, const Gears& gears) {
   const std::vector<Node*> inputs = model.InputNodes();
   for (const Gears::Slot& slot : gears.slots) {
     const Expr size = inputs.at(slot.input)->output()->dims().at(slot.axis);
@@ -170,8 +171,15 @@ bool CustomOps::Claims(const std::string& domain, int64_t opset, const std::stri
 }
 
 std::vector<Value*> CustomOps::Import(const ForeignNode& node, Graph& graph) {
-  return ImportCustomNode(node, ops_->set().FindOnnxPlugin(node.domain, node.opset, node.type),
-                          graph);
+  const PythonPart* plugin = ops_->set().FindOnnxPlugin(node.domain, node.opset, node.type);
+  decomposed_ |= plugin != nullptr && plugin->Has("decompose");
+  return ImportCustomNode(node, plugin, graph);
+}
+
+void CustomOps::FinishImport(Graph& model, const std::optional<Gears>& gears) {
+  if (gears) NoteGears(model, *gears);
+  if (!decomposed_) return;
+  for (Graph* graph : WithSubgraphs(model)) SettleUntypedConsts(*graph);
 }
 
 void PublishProgramOps(std::string_view registrations) {

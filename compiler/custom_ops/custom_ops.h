@@ -2,6 +2,8 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -28,22 +30,25 @@ class CustomOps final : public NodeImporter {
   // Those of the compile that this thread is in; none outside one.
   static std::vector<Plugin> CurrentPlugins();
 
-  // An infer_meta that cannot be traced is tabulated over the gears.
-  void SetGears(const Graph& model, const Gears& gears);
-
   // All that a plug-in can learn about these ops without asking another: their prototypes, and the
   // code of the native ones.
   std::string Signature() const;
 
   bool Claims(const std::string& domain, int64_t opset, const std::string& type) override;
   std::vector<Value*> Import(const ForeignNode& node, Graph& graph) override;
+  // For when the model's inputs have their final sizes. An infer_meta that cannot be traced will be
+  // tabulated over the gears, and the bare numbers in what ONNX plug-ins built get their types.
+  void FinishImport(Graph& model, const std::optional<Gears>& gears);
 
  private:
   friend class RegisteredOps;
 
+  void NoteGears(const Graph& model, const Gears& gears);
+
   std::vector<Plugin> plugins_;
   std::shared_ptr<RegisteredOps> ops_;
   const CustomOps* outer_;
+  bool decomposed_ = false;
 };
 
 // Registers the ops of a Python program that is no plug-in, in place of its earlier ones, so that

@@ -133,7 +133,7 @@ class Compilation {
     }
     Verify(*graph);
     io_.ApplyGears(*graph);
-    if (io_.gears()) custom_ops_.SetGears(*graph, *io_.gears());
+    custom_ops_.FinishImport(*graph, io_.gears());
     log_.Stage(Text("imported {} nodes", graph->node_count()));
     return graph;
   }

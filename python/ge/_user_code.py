@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import functools
 import linecache
 import os
 import sys
@@ -10,6 +12,7 @@ from collections.abc import Iterable
 from types import FrameType
 
 _LIBRARIES = sys.stdlib_module_names | {"ge", "numpy", "scipy"}
+_PRINTERS = ("print", "debug", "info", "warning")
 
 
 def is_library(module_name: str) -> bool:
@@ -35,6 +38,29 @@ def quote(frame: FrameType, line: int) -> str:
     file = frame.f_code.co_filename
     text = linecache.getline(file, line).strip()
     return f"{place(file, line)}: {text}" if text else place(file, line)
+
+
+@functools.lru_cache(maxsize=16)
+def _printing_lines(source: str) -> set[int]:
+    """The lines that hold nothing but calls of print or of a logger."""
+    printing: set[int] = set()
+    others: set[int] = set()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            callee = node.value.func
+            if getattr(callee, "id", getattr(callee, "attr", "")) in _PRINTERS:
+                printing.update(range(node.lineno, (node.end_lineno or node.lineno) + 1))
+                continue
+        if isinstance(node, ast.stmt):
+            others.add(node.lineno)
+    return printing - others
+
+
+def is_printing() -> bool:
+    """Whether the user's code is in a statement whose text is only shown."""
+    frame = user_frame()
+    source = "".join(linecache.getlines(frame.f_code.co_filename))
+    return frame.f_lineno in _printing_lines(source)
 
 
 def raised_at(error: BaseException, *, quoted: bool = False) -> str:

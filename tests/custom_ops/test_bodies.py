@@ -73,6 +73,13 @@ def changed_in_place(x, w, k):
     return y, first, rest, before, total, grid
 
 
+def constant_table(x, w, k):
+    table = np.zeros((6, 6))
+    for row in range(6):
+        table[row, row:] = row + 1
+    return x @ np.linalg.inv(table), np.float32(k) / np.float32(len(x))
+
+
 def unpacked(x, w, k):
     batch, length, width = x.shape
     heads = x.reshape(batch, length, 2, -1).transpose(0, 2, 1, 3)
@@ -157,6 +164,7 @@ BODIES = {
     ),
     "interleaved": interleaved,
     "in place": changed_in_place,
+    "table": constant_table,
     "attention": unpacked,
 }  # fmt: skip
 
@@ -247,6 +255,14 @@ def same_shape(op_type="Same"):
         return TensorDesc(x.shape, x.data_type)
 
     return register_op_body(op_type=op_type)
+
+
+def test_open_sizes_may_have_to_equal_fixed_ones():
+    table = random(12, 64, 77)
+    same_shape()(lambda x: x * table)
+    model = build("graph g(x: float32[N,A,B,C]) { y = Same(x) return y }")
+    x = random(2, *table.shape)
+    assert_outputs(model.run({"x": x}), [x * table])
 
 
 def test_a_body_fuses_with_its_neighbours():

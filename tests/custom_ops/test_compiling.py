@@ -261,3 +261,19 @@ def test_what_infer_meta_was_lent_expires():
     GeUtils.infer_shape(Graph.from_text("graph g(x: float32[2]) { y = Keeps(x) return y }"), [[2]])
     with pytest.raises(RuntimeError, match="expired"):
         _ = kept[0].shape
+
+
+@pytest.mark.parametrize("stage", ["BEFORE_INFER_SHAPE", "AFTER_INFER_SHAPE"])
+@pytest.mark.parametrize("result", ["x", "TensorDesc([-1, 1], x.data_type)"])
+def test_a_decomposed_op_may_follow_or_leave_a_size_that_depends_on_data(stage, result):
+    write_ops(PROTOTYPE.replace("return x", f"return {result}") + DECOMPOSE.format(stage=stage))
+    text = """(float[N] x) => (y) {
+      where = NonZero(x)
+      start = Cast<to=1>(where)
+      column = Transpose(start)
+      y = example.Gain(column)
+    }"""
+    model = compile_model(onnx_model(text), "--py_op_path=ops.py")
+    assert_outputs(model.run({"x": [0, 1, 0, 1]}), [np.float32([[2], [6]])])
+    with pytest.raises(rt2.Error, match="at most five"):
+        model.run({"x": [1] * 6})

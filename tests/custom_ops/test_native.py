@@ -159,7 +159,9 @@ def test_two_prototypes_for_one_op_are_refused():
         def meta(x: TensorDesc) -> TensorDesc: ...
         """)
     with pytest.raises(GeError, match=r"two prototypes, in ops.so and in ops.py:\d"):
-        build(NO_CUSTOM_OP, py_op_path="ops.py", op_library=build_library(EXAMPLES / "native/nms.c"))
+        build(
+            NO_CUSTOM_OP, py_op_path="ops.py", op_library=build_library(EXAMPLES / "native/nms.c")
+        )
 
 
 @pytest.mark.parametrize(

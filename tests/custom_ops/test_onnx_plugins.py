@@ -60,7 +60,9 @@ def test_a_plugin_says_what_a_node_becomes(target, callbacks):
     write_plugin(target, callbacks)
     model = compile_model(MODEL, env={"ASCEND_CUSTOM_OPP_PATH": "/no/such/package:ops.py"})
     assert_outputs(model.run({"x": X}), [np.where(X > 0, X, X / 4)])
-    again = atc("--model=model.onnx", "--output=m", "--py_op_path=ops.py", env={"LD_DEBUG": "files"})
+    again = atc(
+        "--model=model.onnx", "--output=m", "--py_op_path=ops.py", env={"LD_DEBUG": "files"}
+    )
     assert "libpython" not in again
 
 

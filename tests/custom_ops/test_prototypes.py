@@ -50,11 +50,15 @@ def test_every_kind_of_port_and_attribute_reaches_infer_meta_and_the_body():
         bools: list[bool] = [], texts: list[str] = ["a"], types: list[DataType] = [],  # noqa: B006
         rows: list[list[int]] = [[1], []],  # noqa: B006
     ) -> tuple[TensorDesc, list[TensorDesc]]:  # fmt: skip
-        seen.append((absent, len(parts), table.data, f, b, s, t, ints, floats, bools, texts, types, rows))
+        seen.append(
+            (absent, len(parts), table.data, f, b, s, t, ints, floats, bools, texts, types, rows)
+        )
         return TensorDesc(None, t), [x] * count
 
     @register_op_body(op_type="Everything")
-    def body(x, absent, parts, *, count, table, f, b, s, t, ints, floats, bools, texts, types, rows):
+    def body(
+        x, absent, parts, *, count, table, f, b, s, t, ints, floats, bools, texts, types, rows
+    ):
         return table.sum(), [x + part for part in parts]
 
     builder = GraphBuilder("g")
@@ -64,7 +68,18 @@ def test_every_kind_of_port_and_attribute_reaches_infer_meta_and_the_body():
     model = build(builder.build_and_reset([made.y0, *made.y1]))
     x = random(3)
     assert_outputs(model.run({"x": x}), [np.int32(5), x + x, x + x * x])
-    defaults = (float("inf"), True, "é", DataType.DT_INT32, [1], [0.1], [False], ["a"], [], [[1], []])
+    defaults = (
+        float("inf"),
+        True,
+        "é",
+        DataType.DT_INT32,
+        [1],
+        [0.1],
+        [False],
+        ["a"],
+        [],
+        [[1], []],
+    )
     assert seen[-1] == (None, 2, [2, 3], *defaults)
     assert type(seen[-1][6]) is DataType
 
@@ -138,7 +153,11 @@ def test_registering_twice_changes_nothing_and_unregistering_undoes_it():
         ("execute", "(self, *, gain)", r"must be \(self, x, \*, gain\)"),
         ("execute", "(self, x, gain)", "must be"),
         ("execute", "(self, x, *, gain, more)", "must be"),
-        ("execute", "(self, x: Optional[Tensor], *, gain)", "'x' must be annotated ge.runtime.Tensor"),
+        (
+            "execute",
+            "(self, x: Optional[Tensor], *, gain)",
+            "'x' must be annotated ge.runtime.Tensor",
+        ),
         ("execute", "(self, x, *, gain: int)", "'gain' must be annotated float"),
         ("execute", "(self, x, *, gain) -> int", "'return' must be annotated None"),
         ("declare_launch_args", "(self, x, *, gain)", r"must be \(self, x, y, \*, gain\)"),

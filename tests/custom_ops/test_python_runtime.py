@@ -100,7 +100,12 @@ def test_a_changed_prototype_is_refused_at_load():
 def test_an_implementation_is_checked_against_a_native_prototype():
     write_ops(HELPER + EXECUTE.replace("gain: float", "loss: float"))
     library = build_library(write("ops.c", NATIVE_PROTOTYPE))
-    flags = [f"--model={save(MODEL)}", "--output=m", "--py_op_path=ops.py", f"--op_library={library}"]
+    flags = [
+        f"--model={save(MODEL)}",
+        "--output=m",
+        "--py_op_path=ops.py",
+        f"--op_library={library}",
+    ]
     assert "its parameters must be (self, x, *, gain)" in atc(*flags, status=255)
 
 

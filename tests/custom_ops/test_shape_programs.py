@@ -149,6 +149,7 @@ def function(body):
         "return int(n * 0.7) + 10000 * math.ceil(m * 1.1)",
         "return math.floor((n + 2 - 3) / 2 + 1) + round(m / 2) + round(n, -1)",
         "return int(n / 0.07) - int(-n * 0.29) + int(n // 2.5 + n % 0.75)",
+        "print(f'sizes {n} and', [m])\nreturn n + m",
         "return 1 << (n - 1).bit_length()",
         "return [5, 7, 11][n % 3] + (n | 5) + (m ^ 6) + n**2",
         "return int(np.ceil(n / 4)) + int(np.prod([n, m, 3])) + np.maximum(n, 4)",

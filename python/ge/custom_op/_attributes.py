@@ -85,5 +85,9 @@ def encode(value: Any, type_name: str | None = None) -> list[Any]:
     return [type_name, _convert(_ENCODERS, type_name, value)]
 
 
+def decode(encoded: list[Any]) -> Any:
+    return _convert(_DECODERS, *encoded)
+
+
 def decode_all(attributes: dict[str, list[Any]]) -> dict[str, Any]:
-    return {name: _convert(_DECODERS, *encoded) for name, encoded in attributes.items()}
+    return {name: decode(encoded) for name, encoded in attributes.items()}

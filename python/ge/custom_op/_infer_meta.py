@@ -111,7 +111,9 @@ def _compare_with_plain_calls(
     op: PythonOp, node: Call, explored: list[Path], encoded: list[Json], table: terms.Table
 ) -> str | None:
     confirmed = set()
-    for sizes in samples.points(node.open_sizes, table.constants()):
+    points = samples.points(node.open_sizes, table.constants())
+    fitted = [sizes for path in explored for sizes in samples.fitted(points[-4:], path.zeros)]
+    for sizes in dict.fromkeys(points + fitted):
         values = table.evaluate(sizes)
         number = _outcomes.taken_path(encoded, values)
         if number is None:

@@ -51,7 +51,13 @@ class Prototype:
     @staticmethod
     def from_json(encoded: Json) -> Prototype:
         inputs, outputs = ([*map(Port.spelled, encoded[side])] for side in ("inputs", "outputs"))
-        return Prototype(encoded["op"], inputs, outputs, encoded["attrs"], encoded["aliases"])
+        attrs = [dict(attr) for attr in encoded["attrs"]]
+        for attr in attrs:
+            if "default" in attr:  # C++ spells floats in its own way.
+                attr["default"] = _attributes.encode(
+                    _attributes.decode(attr["default"]), attr["type"]
+                )
+        return Prototype(encoded["op"], inputs, outputs, attrs, encoded["aliases"])
 
 
 class PythonOp(Registration):

@@ -12,7 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ge.custom_op._body import program
 from ge.custom_op._body.program import Step, emit
-from ge.custom_op._symbolic import numbers, terms
+from ge.custom_op._symbolic import numbers, paths, terms
 from ge.custom_op._symbolic.numbers import Symbolic, SymFloat, SymInt
 from ge.custom_op._symbolic.paths import give_up
 from ge.custom_op._symbolic.terms import Term
@@ -251,6 +251,12 @@ def promoted(*values: Any) -> list[Array]:
     return [as_array(x, dtype) for x in operands]
 
 
+def expect_equal(a: Term, b: Term) -> None:
+    """Guides the choice of sample sizes. The built-in op checks what it needs itself."""
+    if a != b:
+        paths.current().zeros.append(terms.sub(a, b))
+
+
 def broadcast_dims(*shapes: Sequence[Term]) -> list[Term]:
     dims: list[Term] = [1] * max(map(len, shapes))
     for shape in shapes:
@@ -258,6 +264,8 @@ def broadcast_dims(*shapes: Sequence[Term]) -> list[Term]:
             a, b = dims[axis], shape[axis]
             if isinstance(a, int) and isinstance(b, int) and a != b and 1 not in (a, b):
                 raise ValueError(f"the sizes {a} and {b} do not broadcast")
+            if 1 not in (a, b):
+                expect_equal(a, b)
             dims[axis] = terms.broadcast(a, b)
     return dims
 

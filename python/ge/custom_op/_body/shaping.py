@@ -16,6 +16,7 @@ from ge.custom_op._body.array import (
     axes_of,
     axis_of,
     broadcast_dims,
+    expect_equal,
     implements,
     promoted,
 )
@@ -129,6 +130,8 @@ def _common_size(sizes: Sequence[Term]) -> Term:
     fixed = {size for size in sizes if isinstance(size, int)}
     if len(fixed) > 1:
         raise ValueError(f"cannot join arrays whose sizes on another axis are {sorted(fixed)}")
+    for size in sizes:
+        expect_equal(size, sizes[0])
     return fixed.pop() if fixed else sizes[0]
 
 

@@ -33,18 +33,21 @@ _MATH_UFUNCS = {
     name: name for name in ["sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tan", "tanh"]
 }
 _MATH_UFUNCS["pow"] = "power"
-# Their results are made to be written to, and a constant could not take a traced value.
-_ALWAYS_TRACED = (np.zeros, np.ones, np.empty, np.full)
+_BLANKS = (np.zeros, np.ones, np.empty, np.full)
+_SCALAR_TYPES = (np.float16, np.float32, np.float64, np.int32, np.int64)
 
 
-def _routed(real: Callable[..., Any], traced: Callable[..., Any]) -> Callable[..., Any]:
+def _routed(real: Any, traced: Callable[..., Any], always: bool = False) -> Callable[..., Any]:
     def route(*arguments: Any, **options: Any) -> Any:
-        wanted = real in _ALWAYS_TRACED or is_traced([*arguments, *options.values()])
-        if wanted and paths.is_tracing():
+        if paths.is_tracing() and (always or is_traced([*arguments, *options.values()])):
             return dispatch(real.__name__, traced, *arguments, **options)
         return real(*arguments, **options)
 
     return route
+
+
+def _scalar_type(real: type) -> Any:
+    return standins.type_standin(real, _routed(real, lambda x: as_array(x).astype(real)))
 
 
 def _on_doubles(ufunc: Any) -> Callable[..., Any]:
@@ -55,10 +58,15 @@ def _length(value: Any) -> Any:
     return value.shape[0] if isinstance(value, Array) and value.ndim else len(value)
 
 
-def _standins() -> standins.Standins:
+def _standins(always_traced: Sequence[Any]) -> standins.Standins:
     of_math = {getattr(math, a): _on_doubles(getattr(np, b)) for a, b in _MATH_UFUNCS.items()}
-    routed = [(real, _routed(real, traced)) for real, traced in (FUNCTIONS | of_math).items()]
-    return [*standins.FOR_SIZES, (len, _length), *routed]
+    functions = (FUNCTIONS | of_math).items()
+    return [
+        *standins.FOR_SIZES,
+        (len, _length),
+        *((real, _scalar_type(real)) for real in _SCALAR_TYPES),
+        *((real, _routed(real, traced, real in always_traced)) for real, traced in functions),
+    ]
 
 
 @dataclass
@@ -86,14 +94,22 @@ def _trace_once(body: Body, node: Call) -> _Traced:
         program.steps.reset(token)
 
 
-def trace(body: Body, node: Call) -> Json:
-    with standins.installed(body.definition, _standins()):
+def _explore(body: Body, node: Call, always_traced: Sequence[Any]) -> list[Path]:
+    with standins.installed(body.definition, _standins(always_traced)):
         explored = paths.explore(lambda: _trace_once(body, node))
     for path in explored:
         # Most likely NumPy or Python has balked at a stand-in.
         if isinstance(path.error, TypeError | AttributeError) and not path.obstacle:
             line = _user_code.raised_at(path.error, quoted=True)
             path.obstacle = f"it raises {path.error_text} when it is traced\n  {line}"
+    return explored
+
+
+def trace(body: Body, node: Call) -> Json:
+    # A blank array of a fixed size is best a constant, unless traced values are written into it.
+    explored = _explore(body, node, always_traced=())
+    if any(path.obstacle for path in explored):
+        explored = _explore(body, node, always_traced=_BLANKS)
     table = terms.Table()
 
     def encode(traced: _Traced) -> Json:
@@ -107,15 +123,18 @@ def trace(body: Body, node: Call) -> Json:
     return _outcomes.refusal(disagreement) if disagreement else _outcomes.reply(table, encoded)
 
 
-def _sample_points(node: Call, table: terms.Table) -> list[tuple[int, ...]]:
+def _sample_points(node: Call, explored: list[Path], table: terms.Table) -> list[tuple[int, ...]]:
     """Small ones first, but sizes 0 and 1 last: those would hide a mix-up of axes."""
 
     def elements(sizes: Sequence[int]) -> int:
         return sum(math.prod(dims_of(desc, sizes)) for desc in flatten(node.inputs) if desc)
 
-    most = max(_LARGEST_SAMPLE, elements([4] * node.open_sizes))
-    points = samples.points(node.open_sizes, table.constants())
-    fitting = [sizes for sizes in points if elements(sizes) <= most] or points[:2]
+    starts = samples.points(node.open_sizes, table.constants())
+    returning = [path for path in explored if path.result is not None][:_SAMPLES]
+    points = [sizes for path in returning for sizes in samples.fitted(starts, path.zeros)]
+    least = min(filter(None, map(elements, points)), default=0)
+    most = max(_LARGEST_SAMPLE, 16 * least)
+    fitting = [sizes for sizes in dict.fromkeys(points) if elements(sizes) <= most]
     return sorted(fitting, key=lambda sizes: (min(sizes, default=0) < 3, sum(sizes)))
 
 
@@ -167,7 +186,7 @@ def _compare_with_plain_calls(
     body: Body, node: Call, explored: list[Path], encoded: list[Json], table: terms.Table
 ) -> str | None:
     agreed, attempts, failure = 0, 0, None
-    for sizes in _sample_points(node, table):
+    for sizes in _sample_points(node, explored, table):
         values = table.evaluate(sizes)
         number = _outcomes.taken_path(encoded, values)
         if number is None or explored[number].error is not None:

@@ -159,7 +159,7 @@ class SymInt(Symbolic):
         give_up("it needs the value of an open size")
 
     def __repr__(self) -> str:
-        return str(paths.current().mark(self.term))
+        return "?" if _user_code.is_printing() else str(paths.current().mark(self.term))
 
 
 class SymFloat(Symbolic):

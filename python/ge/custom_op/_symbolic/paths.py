@@ -41,6 +41,7 @@ class Path:
         self.answers: _Answers = []
         self.branch_lines: list[str] = []
         self.limits: list[Term] = []  # Conditions under which its float arithmetic is exact.
+        self.zeros: list[Term] = []  # Terms that are 0 for the usual sizes on this path.
         # Set while a body is traced, where a number that is no size may become a tensor.
         self.as_array: Callable[[Any], Any] | None = None
         self._script = script
@@ -84,6 +85,7 @@ class Path:
             return not remainder and low == value == high
         if self._ask(terms.equal(subject, value)):
             self._narrow(subject, value, value)
+            self.zeros.append(terms.sub(subject, value))
             return True
         self._narrow(subject, low + (low == value), high - (high == value))
         return False
@@ -148,7 +150,7 @@ class Path:
         finally:
             _current.reset(token)
         if self._printed and self.error is None and self.obstacle is None:
-            reason = "it makes text of an open size, which only the message of a `raise` may hold"
+            reason = "it makes text of an open size, which only `raise` and `print` may do"
             self.obstacle = f"{reason}\n  {self._printed_at}"
 
     def other_scripts(self) -> list[_Answers]:

@@ -5,6 +5,9 @@ from __future__ import annotations
 import random
 from collections.abc import Iterable
 
+from ge.custom_op._symbolic import terms
+from ge.custom_op._symbolic.terms import Term
+
 _RANDOM_POINTS = 200
 _MOST_BOUNDARIES = 200
 _LARGEST_BITS = 24
@@ -32,3 +35,23 @@ def points(size_count: int, constants: Iterable[int]) -> list[tuple[int, ...]]:
 
     uniform = [(value,) * size_count for value in boundaries]
     return list(dict.fromkeys(uniform + [point() for _ in range(_RANDOM_POINTS)]))
+
+
+def fitted(starts: Iterable[tuple[int, ...]], zeros: Iterable[Term]) -> list[tuple[int, ...]]:
+    """Moves each point so that the terms become 0, as far as a size can be solved for in each."""
+    table = terms.Table()
+    moves: dict[int, tuple[int, int]] = {}  # For a size, the row that it zeroes and its factor.
+    # Those with the fewest sizes first, so that each of the others finds one that is still free.
+    for zero in sorted(dict.fromkeys(zeros), key=lambda term: len(terms.linear(term)[1])):
+        for node, factor in terms.linear(zero)[1].items():
+            number = node.operands[0]
+            if node.op == "size" and isinstance(number, int) and number not in moves:
+                moves[number] = table.add(zero), factor
+                break
+    moved = []
+    for start in starts:
+        sizes = list(start)
+        for number, (row, factor) in [*moves.items()] * 2:
+            sizes[number] = max(0, sizes[number] - table.evaluate(sizes)[row] // factor)
+        moved.append(tuple(sizes))
+    return moved

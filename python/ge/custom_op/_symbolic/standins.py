@@ -49,7 +49,7 @@ class _TypeStandin(type):
         return getattr(cls.real, name)
 
 
-def _type_standin(real: type, convert: Callable[..., Any]) -> Any:
+def type_standin(real: type, convert: Callable[..., Any]) -> Any:
     members = {"real": real, "convert": staticmethod(convert)}
     return _TypeStandin(real.__name__, (), members)
 
@@ -63,8 +63,8 @@ def _converter(real: type, of_symbolic: Callable[[Any], Any]) -> Callable[..., A
     return convert
 
 
-_INT = _type_standin(int, _converter(int, math.trunc))
-_FLOAT = _type_standin(float, _converter(float, numbers.to_float))
+_INT = type_standin(int, _converter(int, math.trunc))
+_FLOAT = type_standin(float, _converter(float, numbers.to_float))
 
 
 def _type_of(*arguments: Any) -> Any:
@@ -87,7 +87,7 @@ def _extreme(real: Callable[..., Any], of_two: Callable[[Any, Any], Any]) -> Cal
 FOR_SIZES: Standins = [
     (int, _INT),
     (float, _FLOAT),
-    (type, _type_standin(type, _type_of)),
+    (type, type_standin(type, _type_of)),
     (min, _extreme(min, numbers.smaller)),
     (max, _extreme(max, numbers.larger)),
 ]
