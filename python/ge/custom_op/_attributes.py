@@ -39,7 +39,9 @@ def has_type(value: Any, type_name: str) -> bool:
     """Exactly: True is no int, and 1 no float."""
     if item_type := _item_type(type_name):
         return type(value) is list and all(has_type(item, item_type) for item in value)
-    return type(value) is _SCALARS[type_name] and (type_name != "int" or -(2**63) <= value < 2**63)
+    if type(value) is int:
+        return type_name == "int" and -(2**63) <= value < 2**63
+    return type(value) is _SCALARS[type_name]
 
 
 def type_of(value: Any) -> str:

@@ -99,7 +99,8 @@ class EagerOpExecutionContext(_context.Context):
 
     def get_input_tensor(self, index: int) -> Tensor:
         self._check_alive()
-        return self._inputs[index]
+        tensor: Tensor = self._inputs[index]
+        return tensor
 
     def get_optional_input_tensor(self, ir_index: int) -> Any:
         self._check_alive()

@@ -85,7 +85,7 @@ class Array(NDArrayOperatorsMixin):
         self._index = index
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type[Any]:  # type: ignore[override]
+    def __class__(self) -> type[Any]:
         return np.ndarray
 
     @property

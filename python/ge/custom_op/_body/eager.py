@@ -35,7 +35,7 @@ def call(body: Body, node: Call, make_input: Callable[[Json], Any]) -> list[Any]
 def _memory(desc: Json, dims: list[int]) -> np.ndarray[Any, Any]:
     dtype = np.dtype(np.uint16) if desc["dtype"] == DataType.DT_BF16 else numpy_type(desc["dtype"])
     size = math.prod(dims) * dtype.itemsize
-    memory = (ctypes.c_char * size).from_address(desc["addr"]) if size else bytearray()
+    memory: Any = (ctypes.c_char * size).from_address(desc["addr"]) if size else bytearray()
     return np.frombuffer(memory, dtype).reshape(dims)
 
 

@@ -88,6 +88,11 @@ def _apply(op: str, *arrays: Array, **attrs: Any) -> Array:
     return Array(emit(op, [x.step for x in arrays], dtype, dims, **attrs))
 
 
+@implements(np.where)
+def where(condition: Any, x: Any, y: Any) -> Any:
+    return _apply("SelectV2", as_array(condition, np.bool_), *promoted(x, y))
+
+
 def _builtin(op: str) -> _Rule:
     def rule(*arrays: Array) -> Any:
         kind = arrays[0].dtype.kind
@@ -151,7 +156,8 @@ def _shift(direction: str) -> _Rule:
     return lambda a, b: _apply("BitShift", a, b, direction=direction)
 
 
-_RULES: dict[str, _Rule] = {name: _builtin(op) for name, op in SAME_AS_OP.items()} | {
+_RULES: dict[str, _Rule] = {
+    **{name: _builtin(op) for name, op in SAME_AS_OP.items()},
     "positive": lambda x: Array(x.step),
     "fabs": abs,
     "square": lambda x: x * x,
@@ -205,11 +211,6 @@ def _outer(name: str) -> Callable[[Any, Any], Array]:
 
 UFUNCS.update(dict.fromkeys(_RULES, _call_ufunc))
 UFUNC_METHODS.update({(name, "outer"): _outer(name) for name in ("add", "subtract", "multiply")})
-
-
-@implements(np.where)
-def where(condition: Any, x: Any, y: Any) -> Any:
-    return _apply("SelectV2", as_array(condition, np.bool_), *promoted(x, y))
 
 
 @implements(np.clip)

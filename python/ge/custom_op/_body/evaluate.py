@@ -68,9 +68,10 @@ def run(
     program: list[Step], results: list[Step], inputs: list[Any], value_of: Callable[[Term], int]
 ) -> list[_Array]:
     last_reader = {source: step for step in program for source in step.inputs}
+    ops: dict[str, Callable[..., Any]] = {**_OPS, "Input": inputs.__getitem__}
     values: dict[Step, _Array] = {}
     for step in program:
-        function = inputs.__getitem__ if step.op == "Input" else _OPS[step.op]
+        function = ops[step.op]
         arguments = [*(values[source] for source in step.inputs), *map(value_of, step.sizes)]
         values[step] = np.asarray(function(*arguments, **step.attrs)).astype(step.dtype, copy=False)
         for source in set(step.inputs).difference(results):

@@ -146,7 +146,7 @@ def _sample_input(desc: Json, sizes: Sequence[int], seed: int, most_int: int) ->
         # Mostly positive, so that logarithms and roots leave more than NaN to compare.
         pattern = [generator.uniform(-0.5, 1.5) for _ in range(count)]
     else:
-        pattern = [generator.randint(0, 1 if dtype == bool else most_int) for _ in range(count)]
+        pattern = [generator.randint(0, 1 if dtype.kind == "b" else most_int) for _ in range(count)]
     return np.resize(np.array(pattern, dtype), dims)
 
 

@@ -227,7 +227,8 @@ def _extreme(of_terms: Callable[[Term, Term], Term], builtin: _Binary) -> _Binar
     """Of ints it is a term, and makes no branch."""
 
     def choose(a: Any, b: Any) -> Any:
-        if isinstance(a, int) and isinstance(b, int) and SymInt in (type(a), type(b)):
+        symbolic = isinstance(a, SymInt) or isinstance(b, SymInt)
+        if symbolic and isinstance(a, int) and isinstance(b, int):
             return wrap(of_terms(unwrap(a), unwrap(b)))
         return builtin(a, b)
 
@@ -373,4 +374,4 @@ def _on_floats(op: _Binary, a: Any, b: Any) -> SymFloat | None:
         result = _ON_RATIOS[op](x, y)
     elif x and _is_plain_float(b) and op in (operator.mul, operator.truediv):
         result = ratio.scale(x, b, inverse=op is operator.truediv)
-    return result and SymFloat(result)
+    return None if result is None else SymFloat(result)
