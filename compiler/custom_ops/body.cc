@@ -29,8 +29,8 @@ Value* ReplayStep(Expansion& call, const BodyStep& step, std::vector<Value*> inp
   return builder.Op(step.op, std::move(inputs), step.attrs);
 }
 
-// Whether `condition` fails for each of a few sizes that pass the checks. A size that is only
-// sometimes wrong is left to the run, since this model may never meet the case.
+// Whether `condition` fails for each of a few sizes, of which some pass the checks. A size that is
+// only sometimes wrong is left to the run, since this model may never meet the case.
 bool FailsInGeneral(Expr condition, const std::vector<Check>& checks) {
   bool failed = false;
   for (const int64_t size : {2, 3, 8, 24, 97, 1024}) {
@@ -38,9 +38,8 @@ bool FailsInGeneral(Expr condition, const std::vector<Check>& checks) {
       return std::clamp(size, symbol.bounds().min, symbol.bounds().max);
     };
     const auto holds = [&](const Check& check) { return Substitute(check.condition, sample) != 0; };
-    if (!std::ranges::all_of(checks, holds)) continue;
     if (Substitute(condition, sample) != 0) return false;
-    failed = true;
+    failed = failed || std::ranges::all_of(checks, holds);
   }
   return failed;
 }
