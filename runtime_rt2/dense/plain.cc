@@ -37,6 +37,9 @@ class PlainKernel : public Kernel {
   }
 
  private:
+  friend Kind;
+  PlainKernel() = default;
+
   template <class T>
   void RunAs(const StepData& data) const {
     if (y_.columns == 0) return;

@@ -8,14 +8,15 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-HOME = HERE.parents[1] / "build" / "bench"
+ROOT = HERE.parents[1]
+HOME = ROOT / "build" / "bench"
 PEERS = HOME / "peers"
 EXPORTER_PACKAGES = ("torchvision", "transformers", "onnx", "onnxscript")
 
 
 def install_peers():
-    """Makes ONNX Runtime and OpenVINO importable in the processes that we start."""
-    if all(map(importlib.util.find_spec, ("onnxruntime", "openvino"))):
+    """Makes the peers importable in the processes that we start."""
+    if all(map(importlib.util.find_spec, ("onnxruntime", "onnxscript", "openvino"))):
         return
     if not PEERS.exists():
         print(f"Installing the peers in {PEERS}", flush=True)

@@ -1,5 +1,6 @@
 """Turns a suite's rows into a Markdown table, and a chart for the terminal and for the docs."""
 
+import shutil
 from html import escape
 from statistics import geometric_mean
 
@@ -71,3 +72,14 @@ def publish(name, suite, rows, folder):
     (folder / f"{name}.svg").write_text(svg_chart(suite.title, ratios), encoding="utf-8")
     print(f"\n{suite.title}\n\n{markdown}\n{text_chart(ratios)}\n")
     print(f"Written to {folder / name}.md and .svg\n", flush=True)
+
+
+def update_docs(name, folder, docs):
+    """Puts what `publish` wrote between the page's two comments that name the suite."""
+    page = docs / "performance.md"
+    marker = f"<!-- {name} -->\n"
+    before, _, after = page.read_text(encoding="utf-8").split(marker)
+    markdown = (folder / f"{name}.md").read_text(encoding="utf-8")
+    page.write_text(marker.join([before, f"\n{markdown}\n", after]), encoding="utf-8")
+    if f"({name}.svg)" in before + after:
+        shutil.copy(folder / f"{name}.svg", docs)

@@ -27,6 +27,7 @@ def parse_arguments():
     parser.add_argument(
         "--out", type=Path, default=environment.HOME, help="where each suite's table and chart go"
     )
+    parser.add_argument("--docs", action="store_true", help="also update docs/performance.md")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=7, help="turns that each engine takes")
     parser.add_argument("--seconds", type=float, default=0.3, help="the length of a turn")
@@ -46,6 +47,8 @@ def main():
                 rows.append(suite.measure(Bench(options, Path(folder)), model))
             print(f"{name}: measured {model}", flush=True)
         report.publish(name, suite, rows, options.out)
+        if options.docs:
+            report.update_docs(name, options.out, environment.ROOT / "docs")
 
 
 if __name__ == "__main__":

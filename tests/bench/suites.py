@@ -6,7 +6,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
+from tempfile import TemporaryDirectory
 
+import chain
 import engines
 import environment
 import numpy as np
@@ -86,6 +88,16 @@ class Bench:
             )
         return Row(model, turns, error)
 
+    def race_processes(self, model, ours, reference_script, memory):
+        commands = {"omkit": ours, REFERENCE: [sys.executable, *reference_script]}
+
+        def measure(engine):
+            with TemporaryDirectory(dir=self.folder) as empty:
+                seconds, peak_bytes = run_to_end(commands[engine], empty)
+            return peak_bytes if memory else seconds
+
+        return Row(model, self.alternate(commands, measure))
+
     def alternate(self, names, measure):
         """The median of each engine's turns."""
         turns = [{name: measure(name) for name in names} for _ in range(self.options.rounds)]
@@ -150,18 +162,16 @@ def fresh_process(bench, model, memory):
 
 def compiling(bench, model, memory):
     source = bench.source(model)
-    commands = {
-        "omkit": engines.Omkit.compile_command(source, bench.folder),
-        REFERENCE: [sys.executable, engines.__file__, REFERENCE, source, bench.folder],
-    }
+    ours = engines.Omkit.compile_command(source, ".")
+    return bench.race_processes(model, ours, [engines.__file__, REFERENCE, source, "."], memory)
 
-    def measure(engine):
-        for earlier in bench.folder.iterdir():
-            earlier.unlink()
-        seconds, peak_bytes = run_to_end(commands[engine], bench.folder)
-        return peak_bytes if memory else seconds
 
-    return Row(model, bench.alternate(commands, measure))
+def long_chain(bench, nodes):
+    source = bench.folder / "chain.onnx"
+    onnx.save(chain.make_chain(int(nodes)), source)
+    rule = f"--py_pass_path={environment.ROOT}/docs/examples/demo/passes.py"
+    ours = [*engines.Omkit.compile_command(source, "."), rule]
+    return bench.race_processes(f"{nodes} nodes", ours, [chain.__file__, source, "."], memory=False)
 
 
 @dataclass(frozen=True)
@@ -190,5 +200,6 @@ SUITES = {
     "compile-memory": Suite(
         "Peak memory when compiling", REFERENCE_MODELS, partial(compiling, memory=True), "MB"
     ),
+    "chain": Suite("Time to compile a chain with a Python rule", ("100000",), long_chain),
     "call": Suite("One call from Python, on a model of one op", ("Relu",), one_call, "µs"),
 }
