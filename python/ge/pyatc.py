@@ -34,7 +34,7 @@ def main(cmdline_argv0: str | None = None, args: Sequence[str] | None = None) ->
 
 
 def run_program() -> NoReturn:
-    """The pyatc program. The cache needs a fixed hash seed, which only a new interpreter can get."""
+    """The pyatc program. The cache needs a fixed hash seed, which takes a new interpreter."""
     seed = os.environ.get("PYTHONHASHSEED", "")
     site = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     command = [sys.executable, "-X", "utf8", "-c", _RESTARTED, seed, site, *sys.argv[1:]]

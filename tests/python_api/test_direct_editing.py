@@ -140,7 +140,8 @@ def test_a_subgraph_is_edited_through_the_outer_graph():
             graph.add_control_edge(graph.find_node_by_name("x"), relu)
 
     before = """graph(flag: bool[], x: float32[3]) {
-      y = If(flag, x) graph (a: float32[*]) { r = Relu(a) return r } graph (a: float32[*]) { return a }
+      y = If(flag, x) graph (a: float32[*]) { r = Relu(a) return r }
+                      graph (a: float32[*]) { return a }
       return y
     }"""
     check_rewrite(direct_pass(run), before, before.replace("return r", "s = Abs(r) return s"))

@@ -102,7 +102,7 @@ def test_a_pass_sees_types_and_options_in_the_first_stage(build):
             def run(self, graph, context):
                 desc = graph.find_node_by_name("second").get_input_desc(0)
                 print("ran", desc.get_data_type().name, desc.shape)
-                print("ran", context.get_option_value("ge.socVersion"), context.get_option_value("k"))
+                print("ran", *map(context.get_option_value, ["ge.socVersion", "k"]))
         """
     flags = [f"--py_pass_path={pass_file('look.py', source)}", "--soc_version=Ascend910B1"]
     assert announced(build(*flags, "--pass_option=k=v")) == ["DT_FLOAT [-1, 3]", "Ascend910B1 v"]

@@ -32,7 +32,9 @@ def convolutions():
 
 
 def test_matmul_add_to_gemm():
-    text = "(float[N, 5, 8] x) => (y) { p = MatMul(x, w) h = Add(p, b) q = MatMul(h, w) y = Add(b, q) }"
+    text = """(float[N, 5, 8] x) => (y) {
+      p = MatMul(x, w) h = Add(p, b) q = MatMul(h, w) y = Add(b, q)
+    }"""
     model = onnx_model(text, {"w": random(8, 8), "b": random(8)})
     assert effects("matmul_add_to_gemm.py", "MatMulAddToGemm", model, random(2, 5, 8)) == 2
 

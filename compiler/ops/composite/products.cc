@@ -1,5 +1,7 @@
 // Matrix products under their other names, and the determinant.
 #include "compiler/ops/composite/formula.h"
+#include "compiler/ops/core/dense.h"
+#include "compiler/ops/inference.h"
 
 namespace ge::composite {
 namespace {
@@ -33,6 +35,17 @@ Array Scaled(Array x, Array factor) {
   const Tensor* constant = factor.value()->constant();
   if (constant != nullptr && constant->count() == 1 && constant->ToFloats()[0] == 1) return x;
   return x * x.Like(factor.count() == 1 ? factor.Scalar() : factor);
+}
+
+// Passes make this op by the thousand, and expanding each to learn its type is slow.
+void InferGemm(Inference& op) {
+  Dims dims = op.Broadcast(
+      ProductDims(op, op.attr<bool>("transpose_a"), op.attr<bool>("transpose_b")), op.dims(2));
+  for (const size_t factor : {3, 4}) {
+    if (Product(op.dims(factor)) != 1) dims = op.Broadcast(dims, op.dims(factor));
+  }
+  op.SameType(0, 1);
+  op.SetOutput(0, op.SameType(0, 2), std::move(dims));
 }
 
 Array Gemm(Expansion& /*op*/, Array a, Array b, Array c, Array alpha, Array beta) {
@@ -95,6 +108,7 @@ std::vector<OpDef> ProductOps() {
        .doc = "y = alpha * a @ b + beta * c, at any rank.",
        .inputs = {"a", "b", "c", "alpha", "beta"},
        .attrs = {{"transpose_a", false}, {"transpose_b", false}},
+       .infer = InferGemm,
        .expand = Formula(Gemm)},
       {.name = "GroupedMatMul",
        .doc = "Multiplies each row by the matrices that its indices choose.",

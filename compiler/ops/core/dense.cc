@@ -1,4 +1,6 @@
 // Matrix products, and the ops that normalise rows.
+#include "compiler/ops/core/dense.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -12,24 +14,11 @@ namespace {
 using rt2::Code;
 
 // An operand as a batch of matrices: a vector becomes one row on the left, one column on the right.
-Dims MatrixDims(const OpCall& op, size_t port) {
+Dims MatrixDims(const OpCall& op, size_t port, bool turned) {
   Dims dims = op.dims(port);
   if (dims.empty()) op.Fail(Code::kShapeMismatch, "x{} is a scalar; use Mul", port + 1);
   if (dims.size() == 1) return port == 0 ? Dims{1, dims[0]} : Dims{dims[0], 1};
-  const char* adjoint = port == 0 ? "adj_x1" : "adj_x2";
-  if (op.node().FindAttr(adjoint) != nullptr && op.attr<bool>(adjoint))
-    std::swap(dims.back(), dims[dims.size() - 2]);
-  return dims;
-}
-
-Dims ProductDims(OpCall& op) {
-  const Dims left = MatrixDims(op, 0);
-  const Dims right = MatrixDims(op, 1);
-  const Expr rows = right[right.size() - 2];
-  op.Require(Equal(left.back(), rows), "x1 has {} columns but x2 has {} rows", {left.back(), rows});
-  Dims dims = op.Broadcast({left.begin(), left.end() - 2}, {right.begin(), right.end() - 2});
-  if (op.rank(0) > 1) dims.push_back(left[left.size() - 2]);
-  if (op.rank(1) > 1) dims.push_back(right.back());
+  if (turned) std::swap(dims.back(), dims[dims.size() - 2]);
   return dims;
 }
 
@@ -37,7 +26,8 @@ void InferMatMul(Inference& op) {
   if (op.has(3) || op.attr<int64_t>("offset_x") != 0) {
     op.Fail(Code::kUnsupported, "offset_w and offset_x are not supported; subtract them first");
   }
-  op.SetOutput(0, op.SameType(0, 1), ProductDims(op));
+  op.SetOutput(0, op.SameType(0, 1),
+               ProductDims(op, op.attr<bool>("adj_x1"), op.attr<bool>("adj_x2")));
 }
 
 bool IsDressedMatMul(const Node& node) {
@@ -47,9 +37,9 @@ bool IsDressedMatMul(const Node& node) {
 
 std::vector<Value*> ExpandDressedMatMul(Expansion& op) {
   Builder& b = op.builder();
-  const Dims dims = ProductDims(op);
+  const Dims dims = ProductDims(op, op.attr<bool>("adj_x1"), op.attr<bool>("adj_x2"));
   const auto matrix = [&](size_t port) {
-    if (op.rank(port) == 1) return b.Reshape(op.input(port), MatrixDims(op, port));
+    if (op.rank(port) == 1) return b.Reshape(op.input(port), MatrixDims(op, port, false));
     Ints perm(op.rank(port));
     std::iota(perm.begin(), perm.end(), 0);
     if (op.attr<bool>(port == 0 ? "adj_x1" : "adj_x2"))
@@ -127,7 +117,8 @@ std::vector<OpDef> DenseOps() {
        .doc = "y = x1 @ x2 as int32, for int16 operands of rank 2 or more and an even depth.",
        .inputs = {"x1", "x2"},
        .internal = true,
-       .infer = [](Inference& op) { op.SetOutput(0, DataType::kInt32, ProductDims(op)); }},
+       .infer =
+           [](Inference& op) { op.SetOutput(0, DataType::kInt32, ProductDims(op, false, false)); }},
       {.name = "SoftmaxV2",
        .doc = "exp(x) divided by its sum over the axes.",
        .inputs = {"x"},
@@ -147,4 +138,16 @@ std::vector<OpDef> DenseOps() {
 const BuiltinOps kOps(DenseOps);
 
 }  // namespace
+
+Dims ProductDims(OpCall& op, bool turn_left, bool turn_right) {
+  const Dims left = MatrixDims(op, 0, turn_left);
+  const Dims right = MatrixDims(op, 1, turn_right);
+  const Expr rows = right[right.size() - 2];
+  op.Require(Equal(left.back(), rows), "x1 has {} columns but x2 has {} rows", {left.back(), rows});
+  Dims dims = op.Broadcast({left.begin(), left.end() - 2}, {right.begin(), right.end() - 2});
+  if (op.rank(0) > 1) dims.push_back(left[left.size() - 2]);
+  if (op.rank(1) > 1) dims.push_back(right.back());
+  return dims;
+}
+
 }  // namespace ge

@@ -113,7 +113,7 @@ def make_function(schema: Schema, module: str) -> Callable[..., Any]:
 def module_hooks(
     module: str, built_in: bool
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """A module's __getattr__ and __dir__. It finds any op, but lists built-in ones only if asked."""
+    """A module's __getattr__ and __dir__. It finds any op, but may list only the custom ones."""
     # A custom op may be unloaded, and come back with another signature.
     custom_functions: dict[str, tuple[Schema, Callable[..., Any]]] = {}
 
