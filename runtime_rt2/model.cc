@@ -1,5 +1,7 @@
 #include "runtime_rt2/model.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -120,6 +122,8 @@ class Model::Loaded {
 
 Model::Model(const std::string& path, const ModelOptions& options) {
   const auto file = std::make_shared<const MappedFile>(path);
+  // A file that is not cached yet is then read, and mapped, in huge pages.
+  madvise(const_cast<std::byte*>(file->bytes().data()), file->bytes().size(), MADV_HUGEPAGE);
   try {
     loaded_ = std::make_unique<Loaded>(file, file->bytes(), SplitOm(file->bytes()), options);
   } catch (const Error& error) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/file.h"
 #include "runtime_rt2/device/thread_pool.h"
 #include "runtime_rt2/format/hash.h"
 #include "runtime_rt2/format/limits.h"
@@ -83,13 +84,15 @@ void VerifyOmChecksum(std::span<const std::byte> file, ThreadPool& pool) {
   const auto covered = file.first(file.size() - kChecksumBytes);
   std::vector<uint64_t> hashes((covered.size() + kChunkBytes - 1) / kChunkBytes);
   constexpr int64_t kChunksWorthAThread = 2;
-  pool.ParallelRanges(std::ssize(hashes), kChunksWorthAThread,
-                      [&](int64_t begin, int64_t end, int) {
-                        for (int64_t chunk = begin; chunk < end; ++chunk) {
-                          const auto rest = covered.subspan(chunk * kChunkBytes);
-                          hashes[chunk] = Hash(rest.first(std::min(rest.size(), kChunkBytes)));
-                        }
-                      });
+  pool.ParallelRanges(
+      std::ssize(hashes), kChunksWorthAThread, [&](int64_t begin, int64_t end, int) {
+        for (int64_t chunk = begin; chunk < end; ++chunk) {
+          const auto rest = covered.subspan(chunk * kChunkBytes);
+          const auto bytes = rest.first(std::min(rest.size(), kChunkBytes));
+          hashes[chunk] = Hash(bytes);
+          MappedFile::Release(bytes);  // A run reads few rows of an embedding table.
+        }
+      });
   uint64_t stored = 0;
   std::memcpy(&stored, file.data() + covered.size(), sizeof stored);
   if (stored != Hash(std::as_bytes(std::span(hashes)))) {
