@@ -110,7 +110,7 @@ def outcome(case, folder):
     command = [ATC, f"--model={folder / 'model.onnx'}", f"--output={folder / 'model'}"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
     if done.returncode != 0:
-        return "refused" if done.returncode == 255 else "wrong", done.stderr
+        return "refused" if done.returncode == 255 else "wrong", done.stdout + done.stderr
     try:
         problem = difference(Model(folder / "model.om", threads=1).run(feeds), case.outputs)
     except (RuntimeError, ValueError) as error:
