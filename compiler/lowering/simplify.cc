@@ -86,6 +86,7 @@ Values SimplifyGather(CoreBuilder& b, const Node& node) {
   if (!index) return {};
   Value* x = node.input(0);
   const size_t axis = AxesIn(*node.input(2), x->rank())[0];
+  if (x->dims()[axis] == 0) return {};  // In a loop over that axis, this never runs.
   const Expr start = Select(Less(*index, 0), *index + x->dims()[axis], *index);
   return {b.Reshape(b.Slice(x, axis, start, 1), node.output()->dims())};
 }

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <vector>
 
+#include "compiler/onnx/supported_ops.h"
 #include "compiler/ops/op_def.h"
 #include "compiler/passes/pattern.h"
 #include "compiler/passes/replace.h"
@@ -61,6 +62,13 @@ std::vector<std::string> OpNames(bool custom) {
   return names;
 }
 
+py::list OnnxOps() {
+  py::list rows;
+  for (const SupportedOp& op : SupportedOnnxOps())
+    rows.append(py::make_tuple(op.domain, op.type, op.becomes));
+  return rows;
+}
+
 }  // namespace
 
 void BindValues(py::module_& module) {
@@ -77,6 +85,7 @@ void BindValues(py::module_& module) {
       });
   module.def("op_schema", &OpSchema);
   module.def("op_names", &OpNames);
+  module.def("onnx_ops", &OnnxOps);
   module.attr("ANY_OF") = kAnyOf;
   module.attr("INPUT_COUNTS") = kInputCounts;
   module.attr("OUTPUT_COUNTS") = kOutputCounts;

@@ -1,7 +1,9 @@
 """Checks published ONNX files against ONNX Runtime, each from one OM at several shapes.
 
 It downloads them from PyPI and Hugging Face (pip install huggingface_hub), and exports two with
-PyTorch. An error is the greatest difference, as a share of the expected output's range.
+PyTorch. An error is the greatest difference, as a share of the expected output's range. Beside
+ours stands that of ONNX Runtime with its optimisations against itself without them: in a model
+that quantises as it runs, one value that rounds the other way moves all that follow.
 
     real_models.py [--folder DIR] [NAME ...]
 """
@@ -15,7 +17,6 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from environment import HERE, HOME, exporter_python
-
 from ge.rt2 import Model
 
 TOLERANCE = 1e-3
@@ -61,18 +62,26 @@ def from_torch(name):
 # Each use takes the function that runs a model, and yields every output that is to be compared.
 
 
-def strokes(rng, shape):
-    """Dark marks on light paper, in [-1, 1]."""
+# H, E, L, O, T and A, as five rows of three dots: one octal digit a row.
+GLYPHS = (0o55755, 0o74647, 0o44447, 0o75557, 0o72222, 0o25755)
+
+
+def text_image(rng, shape):
+    """Lines of dark letters on light paper, in [-1, 1]."""
     *planes, height, width = shape
-    marks = rng.random((*planes[:-1], 1, height // 4, width // 4)) < 0.3
-    image = 0.9 - 1.7 * marks.repeat(4, -1).repeat(4, -2) + 0.05 * rng.standard_normal(shape)
-    return image.clip(-1, 1).astype(np.float32)
+    font = np.array([[*map(int, f"{glyph:015b}")] for glyph in GLYPHS]).reshape(-1, 5, 3)
+    cells = np.pad(font, ((0, 0), (3, 4), (1, 0)))
+    lines, letters = height // 48 + 1, width // 16 + 1
+    page = cells[rng.integers(len(cells), size=(*planes[:-1], 1, lines, letters))]
+    ink = page.swapaxes(-2, -3).reshape(*page.shape[:-4], lines * 12, -1)
+    ink = ink.repeat(4, -1).repeat(4, -2)[..., :height, :width]
+    return (0.9 - 1.7 * ink + 0.05 * rng.standard_normal(shape)).clip(-1, 1).astype(np.float32)
 
 
 def on_images(*shapes):
     def use(run, rng):
         for shape in shapes:
-            yield from run({"x": strokes(rng, shape)})
+            yield from run({"x": text_image(rng, shape)})
 
     return use
 
@@ -107,7 +116,7 @@ def embed(run, rng):
 
 def detect_objects(run, rng):
     for shape in ((3, 240, 320), (3, 400, 300)):
-        boxes, labels, scores = run({"image": (strokes(rng, shape) + 1) / 2})
+        boxes, labels, scores = run({"image": (text_image(rng, shape) + 1) / 2})
         assert len(boxes) > 0, "with no detection the post-processing is not tested"
         yield from (boxes, labels, scores)
 
@@ -151,6 +160,22 @@ def error_of(actual, expected):
     return np.abs(actual - expected).max() / np.ptp(expected)
 
 
+def greatest_error(actual, expected):
+    return np.max([error_of(*pair) for pair in zip(actual, expected, strict=True)])
+
+
+def outputs_of(use, run):
+    return list(use(run, np.random.default_rng(0)))
+
+
+def onnxruntime_run(path, level):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = level
+    options.log_severity_level = 3
+    peer = onnxruntime.InferenceSession(path, options)
+    return lambda feeds: peer.run(None, feeds)
+
+
 def check(name, folder):
     fetch, use = MODELS[name]
     path = fetch(folder)
@@ -160,17 +185,13 @@ def check(name, folder):
     if compiled.returncode != 0:
         print(f"{name}: {compiled.stdout}{compiled.stderr}")
         return False
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 3
-    peer = onnxruntime.InferenceSession(path, options)
-    ours = use(Model(folder / f"{name}.om").run, np.random.default_rng(0))
-    theirs = use(lambda feeds: peer.run(None, feeds), np.random.default_rng(0))
-    errors = [error_of(*pair) for pair in zip(ours, theirs, strict=True)]
-    worst = np.max(errors)
-    verdict = "ok" if worst <= TOLERANCE else "DIFFERS"
-    print(f"{name:18} {len(errors):3} outputs, error {worst:.1e}  {verdict}", flush=True)
-    return worst <= TOLERANCE
+    levels = onnxruntime.GraphOptimizationLevel
+    plain = outputs_of(use, onnxruntime_run(path, levels.ORT_DISABLE_ALL))
+    error = greatest_error(outputs_of(use, Model(folder / f"{name}.om").run), plain)
+    spread = greatest_error(outputs_of(use, onnxruntime_run(path, levels.ORT_ENABLE_ALL)), plain)
+    verdict = "ok" if error <= TOLERANCE else "as ORT itself" if error <= spread < 1 else "DIFFERS"
+    print(f"{name:18} error {error:.1e}, ORT's own {spread:.1e}  {verdict}", flush=True)
+    return verdict != "DIFFERS"
 
 
 def main():

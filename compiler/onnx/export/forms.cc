@@ -129,8 +129,10 @@ bool Iota(const Call& c) {
 bool Range(const Call& c) { return c.rank(0) == 0 && c.rank(1) == 0 && c.rank(2) == 0 && Same(c); }
 
 bool Reshape(const Call& c) {
-  return c.Int("axis") == 0 && c.Int("num_axes") == -1 &&
-         c.Emit({c.input(0), c.int64_input(1)}, {{"allowzero", c.attr("allowzero")}});
+  if (c.Int("axis") != 0 || c.Int("num_axes") != -1) {
+    return c.Emit({c.input(0), c.out.Sizes(c.node.output()->dims())}, {{"allowzero", 1}});
+  }
+  return c.Emit({c.input(0), c.int64_input(1)}, {{"allowzero", c.attr("allowzero")}});
 }
 
 bool WithShape(const Call& c) { return c.Emit({c.input(0), c.int64_input(1)}); }

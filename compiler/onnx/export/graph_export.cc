@@ -69,12 +69,12 @@ class StandIns {
 Strings GraphExport::Write(const Graph& graph, const Strings& inputs) {
   for (const Node* input : graph.InputNodes()) {
     SetName(*input->output(), inputs.at(input->attr<int64_t>("index")));
-    NoteSources(*input);
+    NoteSizes(*input);
   }
   for (const Node* node : FindLiveNodes(graph).live) {
     if (node->type() == "Data" || node->type() == "Const" || node == graph.net_output()) continue;
     WriteNode(*node);
-    NoteSources(*node);
+    NoteSizes(*node);
   }
   Strings outputs;
   for (const Value* value : graph.outputs()) outputs.push_back(NameOf(value));
@@ -125,6 +125,9 @@ std::string GraphExport::Sizes(const Dims& values) {
 }
 
 void GraphExport::WriteNode(const Node& node) {
+  for (const ElementBinding& read : node.facts().reads) {
+    sources_.emplace(read.symbol, Source{node.input(read.input), read.element, true});
+  }
   if (WriteForm(*this, node)) return;
   if (!IsComposite(node)) {
     throw Error(Code::kUnsupported, "{} cannot be exported: ONNX has no op for it{}", node.Label(),
@@ -160,10 +163,7 @@ void GraphExport::WriteExpansion(const Node& node) {
   for (size_t i = 0; i < read.size(); ++i) SetName(*read[i], names[i]);
 }
 
-void GraphExport::NoteSources(const Node& node) {
-  for (const ElementBinding& read : node.facts().reads) {
-    sources_.emplace(read.symbol, Source{node.input(read.input), read.element, true});
-  }
+void GraphExport::NoteSizes(const Node& node) {
   for (const Value* output : node.outputs()) {
     if (!output->type().dims || !names_.contains(output)) continue;
     for (int64_t axis = 0; axis < std::ssize(output->dims()); ++axis) {

@@ -41,7 +41,7 @@ class GraphExport {
 
   void WriteNode(const Node& node);
   void WriteExpansion(const Node& node);
-  void NoteSources(const Node& node);
+  void NoteSizes(const Node& node);
   const std::string& SizeOf(Expr expr);
   std::string ComputeSize(Expr expr);
 

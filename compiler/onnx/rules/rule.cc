@@ -3,6 +3,8 @@
 #include <map>
 #include <utility>
 
+#include "compiler/onnx/supported_ops.h"
+
 namespace ge::onnx {
 namespace {
 
@@ -138,10 +140,11 @@ const Rule* FindRule(std::string_view domain, std::string_view type) {
   return found == Rules().end() ? nullptr : &found->second;
 }
 
-std::vector<const Rule*> AllRules() {
-  std::vector<const Rule*> rules;
-  for (const auto& [key, rule] : Rules()) rules.push_back(&rule);
-  return rules;
-}
-
 }  // namespace ge::onnx
+
+std::vector<ge::SupportedOp> ge::SupportedOnnxOps() {
+  std::vector<SupportedOp> ops;
+  for (const auto& [key, rule] : onnx::Rules())
+    ops.push_back({rule.domain, rule.type, rule.target});
+  return ops;
+}

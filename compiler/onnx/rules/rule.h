@@ -18,7 +18,6 @@ struct Rule {
 };
 
 const Rule* FindRule(std::string_view domain, std::string_view type);
-std::vector<const Rule*> AllRules();  // By domain and type.
 
 // Other rules build on these.
 void ImportGemm(NodeImport& n);

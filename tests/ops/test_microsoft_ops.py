@@ -1,0 +1,158 @@
+"""The ops that ONNX Runtime's optimisers and quantisers write."""
+
+import numpy as np
+import pytest
+from ops.against_onnxruntime import Fixed, Open, check_node, node_model
+from support.models import compile_model, onnxruntime_outputs, random
+
+TOKENS = Open(random(2, 5, 16), 0, 1)
+SKIP = Open(random(2, 5, 16, seed=1), 0, 1)
+GAMMA, BETA, BIAS = (Fixed(random(16, seed=seed)) for seed in range(3))
+LENGTHS = Open(np.int32([5, 3]), 0)
+MASK = Open(np.int32([[1, 1, 1, 1, 1], [0, 1, 1, 0, 1]]), 0, 1)
+COS, SIN = Fixed(np.cos(random(20, 8))), Fixed(np.sin(random(20, 8)))
+RNG = np.random.default_rng(0)
+
+
+def check(op, *inputs, **attrs):
+    check_node(f"com.microsoft:{op}", inputs, **attrs)
+
+
+def codes(*shape, most=256):
+    return RNG.integers(0, most, shape, np.uint8)
+
+
+def quantized(*shape, scale=0.02):
+    return codes(*shape), Fixed(scale, np.float32), Fixed(120, np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attrs"),
+    [
+        ("Gelu", [TOKENS], {}),
+        ("BiasGelu", [TOKENS, BIAS], {}),
+        ("FastGelu", [TOKENS, BIAS], {}),
+        ("QuickGelu", [TOKENS], {}),
+        ("SkipLayerNormalization", [TOKENS, SKIP, GAMMA, BETA, BIAS],
+         {"outputs": ["y", "", "", "sum"], "epsilon": 0.1}),
+        ("SkipLayerNormalization", [TOKENS, SKIP, GAMMA], {}),
+        ("SkipSimplifiedLayerNormalization", [TOKENS, SKIP, GAMMA, BIAS],
+         {"outputs": ["y", "", "", "sum"], "epsilon": 0.1}),
+        ("FusedMatMul", [TOKENS, SKIP], {"transB": 1, "alpha": 0.25}),
+        ("FusedMatMul", [random(4, 2, 3), random(2, 4, 5)], {"transBatchA": 1, "transA": 1}),
+        ("FusedGemm", [random(3, 4), Fixed(random(4, 16)), BIAS],
+         {"activation": "LeakyRelu", "activation_alpha": 0.2}),
+        ("FusedConv", [random(1, 2, 5, 5), Fixed(random(16, 2, 3, 3)), BIAS, random(1, 16, 3, 3)],
+         {"activation": "Clip", "activation_params": [-1.0, 2.0]}),
+        ("RotaryEmbedding", [Open(random(2, 5, 32), 0, 1), np.array([3]), COS, SIN], {}),
+        ("RotaryEmbedding", [random(2, 2, 5, 24), RNG.integers(0, 20, (2, 5)), COS, SIN],
+         {"interleaved": 1, "rotary_embedding_dim": 16, "num_heads": 2}),
+    ],
+)  # fmt: skip
+def test_fused_op(op, inputs, attrs):
+    check(op, *inputs, **attrs)
+
+
+def test_simplified_layer_normalization():
+    check_node("SimplifiedLayerNormalization", [TOKENS, GAMMA], epsilon=0.1, opset=14)
+
+
+def test_embed_layer_normalization():
+    ids, segments = (Open(RNG.integers(0, most, (2, 5), np.int32), 0, 1) for most in (9, 2))
+    tables = [Fixed(random(rows, 16)) for rows in (9, 8, 2)]
+    mask = Open(np.int32([[1, 1, 1, 1, 1], [1, 1, 0, 0, 0]]), 0, 1)
+    check("EmbedLayerNormalization", ids, segments, *tables, GAMMA, BETA, mask, outputs=3)
+
+
+@pytest.mark.parametrize(
+    "mask", [None, LENGTHS, Open(np.int32([5, 4, 1, 2]), 0), MASK, np.int32(random(2, 5, 5) > -1)]
+)
+def test_attention(mask):
+    weights = Fixed(random(16, 40) / 4), Fixed(random(40))
+    added = random(1, 2, 5, 5)
+    check(
+        "Attention", TOKENS, *weights, mask, None, added, num_heads=2, qkv_hidden_sizes=[16, 16, 8]
+    )
+
+
+def test_attention_with_a_past():
+    weights = Fixed(random(16, 48) / 4), Fixed(random(48))
+    past = Open(random(2, 2, 4, 3, 4), 1, 3)
+    check("Attention", TOKENS, *weights, None, past, outputs=2, num_heads=4, unidirectional=1)
+
+
+def test_multi_head_attention():
+    bias = Fixed(random(48))
+    check("MultiHeadAttention", TOKENS, SKIP, TOKENS, bias, MASK, num_heads=2, scale=0.2)
+    past = [Open(random(2, 2, 3, 8, seed=seed), 0, 2) for seed in range(2)]
+    inputs = TOKENS, SKIP, TOKENS, None, None, None, *past
+    check("MultiHeadAttention", *inputs, outputs=3, num_heads=2, unidirectional=1)
+
+
+@pytest.mark.parametrize(("past", "new"), [(0, 5), (6, 1), (4, 3)])
+@pytest.mark.parametrize(
+    "attrs", [{}, {"do_rotary": 1}, {"local_window_size": 3, "softcap": 2.0, "smooth_softmax": 1}]
+)
+@pytest.mark.parametrize("packed", [False, True])
+def test_group_query_attention(past, new, attrs, packed):
+    widths = (128, 0, 0) if packed else (64, 32, 32)
+    qkv = [Open(random(1, new, n, seed=i), 1) if n else None for i, n in enumerate(widths)]
+    caches = [Open(random(1, 2, past, 16, seed=seed), 2) for seed in range(2)]
+    lengths = np.int32([past + new - 1]), np.int32(past + new)
+    angles = (COS, SIN) if "do_rotary" in attrs else ()
+    inputs = *qkv, *caches, *lengths, *angles
+    check("GroupQueryAttention", *inputs, outputs=3, num_heads=4, kv_num_heads=2, **attrs)
+
+
+@pytest.mark.parametrize(
+    ("bits", "zero_points"), [(4, None), (4, codes(6, 2)), (4, random(6, 3)), (8, codes(6, 3))]
+)
+def test_matmul_n_bits(bits, zero_points):
+    weights = Fixed(codes(6, 3, 2 * bits)), Fixed(random(6, 3) / 2**bits)
+    zero = None if zero_points is None else Fixed(zero_points)
+    attrs = {"K": 40, "N": 6, "bits": bits, "block_size": 16}
+    check("MatMulNBits", Open(random(2, 3, 40), 1), *weights, zero, None, Fixed(random(6)), **attrs)
+
+
+def test_integer_products_with_float_results():
+    a, a_scale, a_zero = quantized(3, 8)
+    b, b_scale, b_zero = Fixed(codes(8, 16)), Fixed(random(16) / 50), Fixed(codes(16))
+    check("MatMulIntegerToFloat", a, b, a_scale, b_scale, a_zero, b_zero, BIAS)
+    check("DynamicQuantizeMatMul", Open(random(3, 8), 0), b, b_scale, b_zero, BIAS)
+    check(
+        "QGemm", a, a_scale, a_zero, b, b_scale, b_zero, Fixed(np.arange(16), np.int32), alpha=0.5
+    )
+
+
+def test_quantized_attention():
+    x, x_scale, x_zero = quantized(2, 5, 16)
+    w, w_scale, w_zero = quantized(16, 48, scale=0.002)
+    inputs = x, Fixed(w), Fixed(random(48)), x_scale, w_scale, LENGTHS, x_zero, w_zero
+    check("QAttention", *inputs, num_heads=2)
+
+
+RESULT = Fixed(0.03, np.float32), Fixed(100, np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attrs"),
+    [
+        ("QLinearAdd", [*quantized(3, 8), *quantized(8, scale=0.013), *RESULT], {}),
+        ("QLinearMul", [*quantized(3, 8), *quantized(3, 1), *RESULT], {}),
+        ("QLinearConcat", [*RESULT, *quantized(3, 8), *quantized(3, 2, scale=0.05)], {"axis": 1}),
+        ("QLinearSigmoid", [*quantized(3, 8), *RESULT], {}),
+        ("QLinearLeakyRelu", [*quantized(3, 8), *RESULT], {"alpha": 0.3}),
+        ("QLinearSoftmax", [*quantized(3, 8), Fixed(1 / 256, np.float32), Fixed(0, np.uint8)],
+         {"axis": 0, "opset": 13}),
+        ("QLinearAveragePool", [*quantized(1, 2, 6, 6), *RESULT], {"kernel_shape": [3, 2]}),
+        ("QLinearGlobalAveragePool", [*quantized(1, 5, 2, 3), *RESULT], {"channels_last": 0}),
+        ("QGemm", [*quantized(3, 8), *quantized(4, 8, scale=0.004), None, *RESULT], {"transB": 1}),
+    ],
+)  # fmt: skip
+def test_quantized_op(op, inputs, attrs):
+    model, feeds = node_model(f"com.microsoft:{op}", inputs, node_attrs=attrs)
+    (actual,), (expected,) = compile_model(model).run(feeds), onnxruntime_outputs(model, feeds)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    # A value halfway between two codes may take either.
+    assert np.abs(actual.astype(int) - expected).max() <= 1
+    assert np.mean(actual == expected) > 0.9
