@@ -14,6 +14,7 @@ import onnx
 import onnxruntime
 from environment import HOME, model_path
 from real_models import TOLERANCE, greatest_error, onnxruntime_run
+from suites import REFERENCE_MODELS
 
 
 def check(path, folder):
@@ -33,7 +34,7 @@ def main():
     parser.add_argument("--models", type=Path, default=HOME / "models")
     parser.add_argument("names", nargs="*", metavar="NAME")
     arguments = parser.parse_args()
-    paths = [model_path(arguments.models, name) for name in arguments.names or REFERENCE]
+    paths = [model_path(arguments.models, name) for name in arguments.names or REFERENCE_MODELS]
     with tempfile.TemporaryDirectory() as folder:
         results = [check(path, Path(folder)) for path in paths]
     sys.exit(0 if all(results) else 1)

@@ -70,7 +70,7 @@ def page():
             f"Not supported: {code(unsupported())}.\n",
             f"## The domain com.microsoft\n\n{imports_of('com.microsoft')}",
             "## Ops of the graph\n",
-            "`x?` is optional, and `x*` is a list. An attribute with a type and no `?` is required.\n",
+            "`x?` is optional, and `x*` is a list. An attribute with only a type is required.\n",
             table(headings, map(graph_op, _bridge.op_names(False))),
         ]
     )

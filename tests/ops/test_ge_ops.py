@@ -195,7 +195,7 @@ REDUCTIONS = [
 ]
 
 LAYOUTS = [
-    case("Concat", lambda *x: es.Concat(np.int32(1), [*x]), [X, POSITIVE], np.hstack([X, POSITIVE])),
+    case("Concat", lambda *x: es.Concat(np.int32(1), [*x]), [X, -X], np.hstack([X, -X])),
     case("ConcatV2", lambda *x: es.ConcatV2([*x], np.int32(-1)), [Y, A], np.hstack([Y, A])),
     case("ConcatD", lambda *x: es.ConcatD([*x], 0), [Y, B], np.vstack([Y, B])),
     case("ConcatV2D", lambda *x: es.ConcatV2D([*x], 0), [Y, B], np.vstack([Y, B])),
