@@ -94,6 +94,10 @@ bool BitShift(const Call& c) {
   return IsSignedInteger(c.node.input(0)->dtype()) ? Since<28>(c) : Same(c);
 }
 
+bool QLinearMatMul(const Call& c) {
+  return c.node.input(1)->dtype() == DataType::kFloat && Same(c);
+}
+
 bool Cast(const Call& c) { return c.Emit(c.inputs(), {{"to", c.attr("dst_type")}}); }
 
 bool LeakyRelu(const Call& c) { return c.Emit(c.inputs(), {{"alpha", c.attr("negative_slope")}}); }
@@ -126,7 +130,10 @@ bool Iota(const Call& c) {
   return c.Emit({c.Scalar(DataType::kInt64, 0), c.int64_input(0), c.Scalar(DataType::kInt64, 1)});
 }
 
-bool Range(const Call& c) { return c.rank(0) == 0 && c.rank(1) == 0 && c.rank(2) == 0 && Same(c); }
+bool Range(const Call& c) {
+  return SizeOf(c.node.input(0)->dtype()) >= 4 && c.rank(0) == 0 && c.rank(1) == 0 &&
+         c.rank(2) == 0 && Same(c);
+}
 
 bool Reshape(const Call& c) {
   if (c.Int("axis") != 0 || c.Int("num_axes") != -1) {
@@ -206,7 +213,7 @@ bool Pad(const Call& c) {
   if (in_pairs || (mode != "constant" && mode != "reflect" && mode != "edge") ||
       !IsScalarLike(c.node.input(2), *c.node.input(0)))
     return false;
-  return c.Emit({c.input(0), c.int64_input(1), c.input(2), c.input(3)}, {{"mode", mode}});
+  return c.Emit({c.input(0), c.int64_input(1), c.input(2), c.int64_input(3)}, {{"mode", mode}});
 }
 
 bool Gather(const Call& c) {
@@ -222,6 +229,7 @@ bool WithIndices(const Call& c) {
 }
 
 bool Reduce(const Call& c) {
+  if (c.node.input(0)->dtype() == DataType::kBool) c.out.model().NeedOpset(20);
   const Attr* noop = c.node.FindAttr("noop_with_empty_axes");
   const std::optional<Ints> axes = c.KnownInts(1);
   Attrs attrs = {{"keepdims", c.attr("keep_dims")}};
@@ -353,12 +361,27 @@ GraphWriter WriteSubgraph(const Call& c, size_t index, size_t own, size_t first_
   }
   const Strings results = inner.Write(graph, inputs);
   for (size_t port = 0; port < results.size(); ++port) {
-    writer.AddOutput(inner.Helper("Identity", {results[port]}), {graph.outputs()[port]->dtype()});
+    // A loop of no trips takes the rank of what it stacks from here.
+    const bool stacked = own > 0 && port >= own - kFirstCarriedInput + kFirstCarriedResult;
+    const TensorType& type = graph.outputs()[port]->type();
+    writer.AddOutput(inner.Helper("Identity", {results[port]}),
+                     stacked ? type : TensorType{type.dtype});
   }
   return writer;
 }
 
+// The other branch need not make sense.
+bool InlineBranch(const Call& c, size_t index) {
+  const Strings inputs = c.inputs();
+  const Strings results = GraphExport(c.out.model(), c.out.writer())
+                              .Write(c.node.subgraph(index), {inputs.begin() + 1, inputs.end()});
+  for (const Value* output : c.node.outputs()) c.out.SetName(*output, results[output->port()]);
+  return true;
+}
+
 bool If(const Call& c) {
+  if (const std::optional<Ints> known = c.KnownInts(0))
+    return InlineBranch(c, known->at(0) != 0 ? 0 : 1);
   const GraphWriter then_branch = WriteSubgraph(c, 0, 0, 1);
   const GraphWriter else_branch = WriteSubgraph(c, 1, 0, 1);
   const bool is_number = c.node.input(0)->dtype() != DataType::kBool;
@@ -401,7 +424,6 @@ constexpr std::string_view kUnchanged[] = {
     "BitwiseOr",
     "BitwiseXor",
     "Ceil",
-    "Celu",
     "Compress",
     "Conv",
     "ConvInteger",
@@ -425,7 +447,6 @@ constexpr std::string_view kUnchanged[] = {
     "Hardmax",
     "Identity",
     "InstanceNormalization",
-    "IsInf",
     "LRN",
     "Less",
     "Log",
@@ -441,7 +462,6 @@ constexpr std::string_view kUnchanged[] = {
     "PRelu",
     "Pow",
     "QLinearConv",
-    "QLinearMatMul",
     "RandomNormal",
     "RandomNormalLike",
     "RandomUniform",
@@ -484,6 +504,7 @@ std::map<std::string_view, Form> MakeForms() {
       {"IsNan", {"IsNaN"}},
       {"SelectV2", {"Where"}},
       {"Exp", {"Exp", Plain}},
+      {"QLinearMatMul", {"QLinearMatMul", QLinearMatMul}},
       {"Mod", {"Mod", Mod}},
       {"BitShift", {"BitShift", BitShift}},
       {"BitCast", {"BitCast", Since<26>}},
@@ -559,6 +580,9 @@ bool HasForm(const std::string& type) { return FindForm(type) != nullptr; }
 
 bool WriteForm(GraphExport& out, const Node& node) {
   const Form* form = FindForm(node.type());
+  // Many ops took bfloat16 only in opset 22.
+  if (node.input(0) != nullptr && node.input(0)->dtype() == DataType::kBfloat16)
+    out.model().NeedOpset(22);
   return form != nullptr && form->write({out, node, std::string(form->target)});
 }
 

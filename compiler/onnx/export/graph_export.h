@@ -18,6 +18,7 @@ class GraphExport {
   GraphExport(ModelWriter& model, GraphWriter& writer) : model_(model), writer_(writer) {}
 
   ModelWriter& model() const { return model_; }
+  GraphWriter& writer() const { return writer_; }
 
   // Takes the names of the graph's inputs, and returns those of its outputs.
   Strings Write(const Graph& graph, const Strings& inputs);

@@ -27,7 +27,8 @@ std::string ValueInfo(std::string_view name, const TensorType& type) {
     std::string dimension;
     if (size.is_constant()) {
       pbf_writer(dimension).add_int64(field::dimension::kSize, *size.constant());
-    } else if (size.kind() == Expr::Kind::kSymbol) {
+    } else if (size.kind() == Expr::Kind::kSymbol && size.symbol_name().ends_with(']')) {
+      // Only the symbols of the model's inputs mean the same everywhere.
       pbf_writer(dimension).add_string(field::dimension::kName, size.symbol_name());
     }
     pbf_writer(shape).add_message(field::shape::kDimension, dimension);

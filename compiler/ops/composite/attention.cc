@@ -212,9 +212,9 @@ Arrays GroupQueryAttention(Expansion& op, Array query, Array key, Array value, A
 Arrays LinearAttentionStep(Expansion& /*op*/, Array trip, Array state, Array q, Array k, Array v,
                            Array decay, Array beta) {
   const auto row = [&](Array x) { return x.Gather(2, trip).Unsqueeze(2); };
-  if (decay) state = state * Exp(row(decay).Transposed());
-  state =
-      state + row(k).Transposed() * (beta ? row(beta) * (row(v) - MatMul(row(k), state)) : row(v));
+  const Array faded = decay ? state * Exp(row(decay).Transposed()) : state;
+  const Array change = beta ? row(beta) * (row(v) - MatMul(row(k), faded)) : row(v);
+  state = (faded + row(k).Transposed() * change).Reshape(state.dims());
   return {state, MatMul(row(q), SharedAmong(state, q.dim(1))).Without({2}), state};
 }
 

@@ -160,12 +160,11 @@ Arrays CausalConvWithState(Expansion& op, Array x, Array weight, Array bias, Arr
   const int64_t dilation = PositiveInt(op, "dilation");
   const Expr history = (weight.dim(2) - 1) * dilation;
   const Expr length = x.dim(2);
-  // An empty input still needs one window, which is dropped again.
-  const Array all =
-      (past ? Concat({past, x}, 2) : x.Pad(2, history, 0, 0)).Pad(2, 0, length == 0 ? 1 : 0, 0);
-  const Array y = Apply("Conv", {all, weight, bias},
-                        {{"dilations", Ints{dilation}}, {"group", weight.fixed_dim(0)}})
-                      .Slice(2, 0, length);
+  const Array all = past ? Concat({past, x}, 2) : x.Pad(2, history, 0, 0);
+  // An empty input still needs one window, so there is one too many.
+  const Attrs attrs = {
+      {"dilations", Ints{dilation}}, {"pads", Ints{0, 1}}, {"group", weight.fixed_dim(0)}};
+  const Array y = Apply("Conv", {all, weight, bias}, attrs).Slice(2, 0, length);
   const bool plain = Choice(op, "activation", {"none", "silu", "swish"}) == "none";
   return {plain ? y : y * Sigmoid(y), all.Slice(2, length, history)};
 }

@@ -70,12 +70,12 @@ Array Gate(Array x, int64_t index, Expr width) { return x.Slice(-1, width * inde
 
 // A sequence that has ended keeps its states, and gives zeros.
 Arrays Advanced(Array trip, Array lengths, const Arrays& before, Arrays after) {
-  Array y = after[0];
-  if (lengths) {
-    const Array running = trip < lengths.Unsqueeze(1);
-    for (size_t i = 0; i < after.size(); ++i) after[i] = Where(running, after[i], before[i]);
-    y = Where(running, y, 0);
+  const Array running = lengths ? trip < lengths.Unsqueeze(1) : Array();
+  for (size_t i = 0; i < after.size(); ++i) {
+    // Broadcasting would hide that a state keeps its shape, which the loop needs to know.
+    after[i] = (running ? Where(running, after[i], before[i]) : after[i]).Reshape(before[i].dims());
   }
+  const Array y = running ? Where(running, after[0], 0).Reshape(after[0].dims()) : after[0];
   after.push_back(y);
   return after;
 }

@@ -2,6 +2,7 @@
 #include <numeric>
 #include <utility>
 
+#include "compiler/ir/not_yet_known.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/composite/formula.h"
 #include "compiler/ops/core/elements.h"
@@ -136,11 +137,15 @@ Dims SelectedShape(Inference& op, size_t batch) {
   RequireIndices(op, 1);
   const std::span<const Expr> indices = op.dims(1);
   const std::optional<int64_t> depth = indices.empty() ? std::nullopt : indices.back().constant();
+  if (!depth && !indices.empty()) {
+    throw NotYetKnown(
+        rt2::Text("{}: the last size of its indices {} must be fixed; see --input_shape",
+                  op.node().Label(), ToString(indices)));
+  }
   if (!depth || batch + *depth > op.rank(0)) {
-    op.Fail(
-        Code::kShapeMismatch,
-        "the last size of its indices {} must be fixed, and at most the {} axes that they index",
-        ToString(indices), op.rank(0) - batch);
+    op.Fail(Code::kShapeMismatch,
+            "the last size of its indices {} must be at most the {} axes that they index",
+            ToString(indices), op.rank(0) - batch);
   }
   return Joined(indices.first(indices.size() - 1), std::span(op.dims(0)).subspan(batch + *depth));
 }
