@@ -101,6 +101,7 @@ void LocalStore::Put(std::span<const Item> items) const {
     for (const Item& item : items) work += item.bytes.size();
     InChildProcess(2 + static_cast<unsigned>(work >> 26), [&] {
       Write(items, bytes);
+      ReadBack(items);
       if (bytes_on_disk() > most_bytes_) Evict();
     });
   });
@@ -116,6 +117,14 @@ void LocalStore::Write(std::span<const Item> items, uint64_t bytes) const {
     }
   }
   database.Commit();
+}
+
+// A damaged page can accept a key and then never find it, so every build would miss in silence.
+void LocalStore::ReadBack(std::span<const Item> items) const {
+  Database database(PathOf(kStoreFile));
+  for (const Item& item : items) {
+    if (!database.Get(item.name)) throw Damaged("it loses what is put in it");
+  }
 }
 
 // An LMDB file never shrinks, so the newest items are copied to a new one. They fill two thirds of

@@ -44,6 +44,7 @@ class LocalStore {
   void Locked(int kind, const std::function<void()>& body) const;
   void Read(const std::function<void(Database&)>& body) const;
   void Write(std::span<const Item> items, uint64_t bytes) const;
+  void ReadBack(std::span<const Item> items) const;
   void Evict() const;
   Usage OpenUsage(bool for_writing) const;
   std::string PathOf(std::string_view file) const;

@@ -115,13 +115,13 @@ TEST_F(CacheTest, FlippedBytesNeverGiveAWrongValueAndTheStoreRecovers) {
       for (size_t i = trial % 5; i < items.size(); i += 5) {
         EXPECT_EQ(Store().Get(items[i].name).value_or(items[i].bytes), items[i].bytes);
       }
-      Store().Sizes();
+      if (trial % 4 == 1) Store().Sizes();
       Store().Put({&fresh, 1});
     } catch (const Damaged&) {
       ++damaged;
       Store().Put({&fresh, 1});
-      EXPECT_EQ(Store().Get(fresh.name), fresh.bytes);
     }
+    EXPECT_EQ(Store().Get(fresh.name), fresh.bytes);
   }
   EXPECT_GT(damaged, 10);
 }
