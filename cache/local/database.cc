@@ -2,6 +2,7 @@
 
 #include <lmdb.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -33,8 +34,13 @@ MDB_val ValueOf(const std::string& bytes) {
   return {bytes.size(), const_cast<char*>(bytes.data())};
 }
 
+bool IsDiskFull(const std::string& path) {
+  struct statvfs disk = {};
+  return statvfs(path.c_str(), &disk) == 0 && disk.f_bavail * disk.f_frsize < kChunkBytes;
+}
+
 bool BlamesTheMachine(int code) {
-  constexpr std::array kCodes = {ENOSPC, EDQUOT, EFBIG, EIO, EACCES, EPERM, EROFS, EMFILE, ENOENT};
+  constexpr std::array kCodes = {ENOSPC, EDQUOT, EFBIG, EACCES, EPERM, EROFS, EMFILE, ENOENT};
   return std::find(kCodes.begin(), kCodes.end(), code) != kCodes.end();
 }
 
@@ -72,9 +78,9 @@ bool Database::Call(const std::function<int()>& call) const {
   int code = 0;
   CatchingFaults([&] { code = call(); });
   if (code == MDB_SUCCESS || code == MDB_NOTFOUND) return code == MDB_SUCCESS;
+  // LMDB gives EIO for any write that was cut short, be it by the disk or by a page's wrong size.
+  if (code == EIO && IsDiskFull(path_)) code = ENOSPC;
   if (!BlamesTheMachine(code)) throw Damaged(mdb_strerror(code));
-  // LMDB reports a write that the disk took only in part as EIO.
-  if (code == EIO) throw rt2::Error(rt2::Code::kIo, "the disk of '{}' is full or failing", path_);
   ThrowSystemError("use", path_, code);
 }
 

@@ -33,7 +33,7 @@ class Request {
       : round_(round), bulky_(true) {
     Set(CURLOPT_CUSTOMREQUEST, "PUT");
     Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(upload.bytes.size()));
-    Set(CURLOPT_POSTFIELDS, upload.bytes.data());
+    Set(CURLOPT_POSTFIELDS, std::as_bytes(std::span(upload.bytes)).data());
     AddHeader("Content-Type: application/octet-stream");
     // No wait for 100-continue. Removing its header instead would break libcurl 7.88's S3
     // signature.

@@ -100,7 +100,7 @@ TEST_F(CacheTest, FlippedBytesNeverGiveAWrongValueAndTheStoreRecovers) {
   Store().Put(std::span(items).subspan(100));
   const std::string intact(rt2::MappedFile(StoreFile()).text());
   const Item fresh = Blob(5000, 1000);
-  std::mt19937 random(1);
+  std::mt19937 random(items.size());
   int damaged = 0;
   for (int trial = 0; trial < 100; ++trial) {
     std::string bytes = intact;
