@@ -11,7 +11,7 @@ import engines
 
 
 class Worker:
-    """An engine's Session. Between calls its process is stopped, and so are its spinning threads."""
+    """An engine's Session. Between calls its process is stopped, with all its spinning threads."""
 
     def __init__(self, engine):
         self.engine = engine
