@@ -257,6 +257,11 @@ BODIES = {
     "interleaved": interleaved,
     "in place": changed_in_place,
     "table": constant_table,
+    "types": lambda x, w, k: (
+        x * (x.dtype == np.float32),
+        x + np.finfo(np.float32).eps * np.issubdtype(k.dtype, np.int64),
+        np.float32(2) * k.astype(np.float32),
+    ),
     "attention": unpacked,
 }
 

@@ -162,6 +162,22 @@ def test_ops_with_effects_are_not_folded_merged_or_removed():
     assert seen == [7, X[0], X[0], 9]
 
 
+def test_an_execute_may_overwrite_an_input():
+    @register_op(op_type="Bump", mutates_args=("x",))
+    def meta(x: TensorDesc) -> TensorDesc:
+        return x
+
+    @register_op_impl(op_type="Bump")
+    class Bump:
+        def execute(self, x):
+            if x.size:
+                floats(x)[:] += 1
+
+    model = build("graph g(x: float32[N]) { y = Bump(x) return x, y }", allow_python_runtime=1)
+    for x in (X, X[:0]):
+        assert_outputs(model.run({"x": x}), [x, x + 1])
+
+
 def test_an_op_with_no_outputs_runs():
     seen = []
 

@@ -222,7 +222,7 @@ UNTRACEABLE = function("if n == 4:\n    raise ValueError(f'not {n}')\nreturn mat
 @pytest.mark.parametrize(
     ("options", "accepted"),
     [
-        ({"input_shape": "a:0~20,0;b:6~9,0"}, [(n, m) for n in range(21) for m in range(6, 10)]),
+        ({"input_shape": "a:0~255,0;b:6~9,0"}, [(n, m) for n in range(256) for m in range(6, 10)]),
         ({"input_shape": "a:12,0;b:18,0"}, [(12, 18)]),
         (
             {"input_shape": "a:-1,0;b:-1,0", "dynamic_dims": "4,6;3000,45;7,70000"},

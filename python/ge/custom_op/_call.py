@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -31,13 +32,16 @@ class Call:
     def __init__(self, request: Json) -> None:
         self.op_type: str = request["op"]
         self.inputs: list[Any] = request["inputs"]
-        self._attrs: Json = request["attrs"]
+        self._attrs = _attributes.decode_all(request["attrs"])
         descs = [desc for desc in flatten(self.inputs) if desc]
         self.open_sizes = len({d for desc in descs for d in desc["dims"] if isinstance(d, str)})
 
     def attrs(self) -> dict[str, Any]:
         """New for each call, which may change the lists among them."""
-        return _attributes.decode_all(self._attrs)
+        return {
+            name: copy.deepcopy(value) if isinstance(value, list) else value
+            for name, value in self._attrs.items()
+        }
 
     def shapes_text(self, sizes: Sequence[int]) -> str:
         return ", ".join(str(dims_of(desc, sizes)) for desc in flatten(self.inputs) if desc)

@@ -49,7 +49,7 @@ class EagerOpExecutionContext(_context.Context):
         self._lent.append(self._attrs)
         self._room = outputs
         # The runtime has already made an output that mutates_args names the same as its input.
-        addresses = {tensor.addr for tensor in self._inputs if tensor.addr}
+        addresses = {tensor.addr for tensor in self._inputs if prototype.aliases}
         self._outputs = {i: self._lend(y) for i, y in enumerate(outputs) if y["addr"] in addresses}
         self._references: list[tuple[Tensor, Tensor]] = []
         self._workspaces: list[Any] = []

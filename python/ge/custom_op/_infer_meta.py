@@ -149,9 +149,11 @@ def outline(op: PythonOp, node: Call) -> Json:
     As in GE, it is called with -1 for each open size. Not every function expects that, so a size
     counts as fixed only if some plain calls agree on it.
     """
-    small = [size for power in range(11) for size in (2**power, 2**power + 1)]
+    axes = range(node.open_sizes)
+    cases = [[2**power + i * apart for i in axes] for power in range(17) for apart in (0, 1)]
+    cases += [[2**power + 1 for _ in axes] for power in range(17)] + [[-1 for _ in axes]]
     with contextlib.redirect_stdout(io.StringIO()):
-        tried = [_plain_path(op, node, [size] * node.open_sizes) for size in (*small, -1)]
+        tried = [_plain_path(op, node, sizes) for sizes in cases]
     results = [path.result for path in tried if path.result is not None]
     unknown = tried[-1]
     if results:
