@@ -79,7 +79,7 @@ int64_t IntFromPython(py::handle value) {
 }  // namespace
 
 py::str ToStr(std::string_view text) {
-  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace");
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), text.size(), "replace");
   if (decoded == nullptr) throw py::error_already_set();
   return py::reinterpret_steal<py::str>(decoded);
 }

@@ -1,4 +1,7 @@
 // ge._bridge, the native layer under the ge package.
+#include <exception>
+#include <utility>
+
 #include "python/bridge/bindings.h"
 #include "python/bridge/convert.h"
 #include "runtime_rt2/base/error.h"
@@ -6,10 +9,9 @@
 namespace ge::bridge {
 namespace {
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
 void TranslateError(std::exception_ptr failure) {
   try {
-    std::rethrow_exception(failure);
+    std::rethrow_exception(std::move(failure));
   } catch (const rt2::Error& error) {
     if (error.code() == rt2::Code::kInvalidArgument) {
       return py::set_error(PyExc_ValueError, ToStr(error.what()));
