@@ -44,7 +44,7 @@ struct Range {
 // Asks for a cache line that is about to be written, which another core may hold.
 inline void PrefetchToWrite(const void* address) {
 #ifdef __x86_64__
-  asm("prefetchw %a0" : : "p"(address));  // Compilers emit it only under a flag. Old CPUs skip it.
+  asm("prefetchw (%0)" : : "r"(address));  // Compilers emit it only under a flag. Old CPUs skip it.
 #else
   __builtin_prefetch(address, 1);
 #endif

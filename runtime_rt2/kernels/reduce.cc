@@ -130,11 +130,7 @@ class ReduceKernel final : public GroupKernel {
     if (finds_position() && x.ElementCount() == 0 && y.ElementCount() > 0) {
       throw Error(Code::kInvalidInput, "an empty axis has no largest or smallest element");
     }
-    SetUp(x, y, op_.axes(), VisitElementType(x.dtype, []<class T>(T) -> Function {
-            return [](const GroupKernel& kernel, const Group& group) {
-              static_cast<const ReduceKernel&>(kernel).Reduce<T>(group);
-            };
-          }));
+    SetUp(x, y, op_.axes(), FunctionFor(x.dtype));
     return 0;
   }
 
@@ -186,6 +182,14 @@ class ReduceKernel final : public GroupKernel {
     }
   }
 
+  static Function FunctionFor(DataType dtype) {
+    return VisitElementType(dtype, []<class T>(T) -> Function {
+      return [](const GroupKernel& kernel, const Group& group) {
+        static_cast<const ReduceKernel&>(kernel).Reduce<T>(group);
+      };
+    });
+  }
+
   const fb::Reduce& op_;
 };
 
@@ -200,11 +204,7 @@ class CumulateKernel final : public GroupKernel {
     Require(
         x.dtype == y.dtype && SameDims(x, y) && op_.axis() < x.rank() && op_.op() <= ReduceOp::Prod,
         "running sums or products along an axis, of the same type and dims");
-    SetUp(x, y, 1U << op_.axis(), VisitElementType(x.dtype, []<class T>(T) -> Function {
-            return [](const GroupKernel& kernel, const Group& group) {
-              static_cast<const CumulateKernel&>(kernel).Cumulate<T>(group);
-            };
-          }));
+    SetUp(x, y, 1U << op_.axis(), FunctionFor(x.dtype));
     return 0;
   }
 
@@ -232,6 +232,14 @@ class CumulateKernel final : public GroupKernel {
         totals[line] = total;
       }
     }
+  }
+
+  static Function FunctionFor(DataType dtype) {
+    return VisitElementType(dtype, []<class T>(T) -> Function {
+      return [](const GroupKernel& kernel, const Group& group) {
+        static_cast<const CumulateKernel&>(kernel).Cumulate<T>(group);
+      };
+    });
   }
 
   const fb::Cumulate& op_;
