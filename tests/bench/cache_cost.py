@@ -27,8 +27,11 @@ def compile_once(model, folder, name, flags):
         shutil.rmtree(folder / "cold", ignore_errors=True)
     command = [Path(sys.executable).parent / "atc", f"--model={model}", f"--output={name}", *flags]
     start = time.perf_counter()
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
-    return time.perf_counter() - start, done.stdout
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    seconds = time.perf_counter() - start
+    if done.returncode != 0:
+        sys.exit(done.stdout + done.stderr)
+    return seconds, done.stdout
 
 
 def measure(model, folder, variants, rounds):
