@@ -5,6 +5,7 @@
 
 #include "compiler/builtin_passes/editing.h"
 #include "compiler/lowering/evaluate.h"
+#include "compiler/ops/inference.h"
 #include "compiler/passes/registry.h"
 
 namespace ge {
@@ -53,25 +54,35 @@ std::optional<std::vector<Tensor>> Results(const Node& node) {
   return KeepsFileSmall(node) ? Fold(node) : std::nullopt;
 }
 
+void ReplaceWithConsts(PassContext& context, Node& node, const std::vector<Tensor>& tensors) {
+  std::vector<Value*> constants;
+  for (const Value* output : node.outputs()) {
+    const Tensor tensor = tensors[output->port()].WithFormat(output->type().format);
+    constants.push_back(context.rewriter().AddConst(node.graph(), tensor, output->name()));
+  }
+  ReplaceAndReport(context, std::vector{&node}, constants);
+}
+
+// A constant may reveal the types of later nodes. Each is inferred again when the sweep reaches it,
+// and so just once, however many of its inputs were folded.
+void FoldInOneSweep(PassContext& context, const Graph& graph) {
+  std::vector<bool> stale(graph.id_limit());
+  for (Node* node : graph.SortedNodes()) {
+    if (node->removed()) continue;
+    if (stale[node->id()]) TryInferNode(*node, OnError::kSkip);
+    const std::optional<std::vector<Tensor>> tensors = Results(*node);
+    if (!tensors && !stale[node->id()]) continue;
+    for (const Value* output : node->outputs()) {
+      for (const Use& use : output->uses()) stale[use.node->id()] = true;
+    }
+    if (tensors) ReplaceWithConsts(context, *node, *tensors);
+  }
+}
+
 class ConstantFolding final : public FusionBasePass {
  public:
   void Run(PassContext& context) override {
-    ForEachNode(context.graph(), [&](Node& node) { TryToFold(context, node); });
-  }
-
- private:
-  static void TryToFold(PassContext& context, Node& node) {
-    const std::optional<std::vector<Tensor>> tensors = Results(node);
-    if (!tensors) return;
-    Rewriter& rewriter = context.rewriter();
-    std::vector<Value*> constants;
-    for (const Value* output : node.outputs()) {
-      const Tensor tensor = (*tensors)[output->port()].WithFormat(output->type().format);
-      constants.push_back(rewriter.AddConst(node.graph(), tensor, output->name()));
-    }
-    ReplaceAndReport(context, std::vector{&node}, constants);
-    // A constant may reveal the types of later nodes, which can then be folded in the same sweep.
-    rewriter.RefreshTypes();
+    ForEachGraph(context.graph(), [&](const Graph& graph) { FoldInOneSweep(context, graph); });
   }
 };
 

@@ -57,7 +57,7 @@ bool ReadsFewSizes(const Node& node) {
 
 }  // namespace
 
-CoreRewrite::CoreRewrite(int rank, void (*rewrite)(CoreBuilder&)) {
+CoreRewrite::CoreRewrite(int rank, void (*rewrite)(CoreBuilder&)) noexcept {
   Rewrites().emplace(rank, rewrite);
 }
 

@@ -69,7 +69,7 @@ class CoreBuilder final : public Builder {
 //
 //   const CoreRewrite kAttention(20, FuseAttention);  // Lower ranks run first.
 struct CoreRewrite {
-  CoreRewrite(int rank, void (*rewrite)(CoreBuilder&));
+  CoreRewrite(int rank, void (*rewrite)(CoreBuilder&)) noexcept;
 };
 
 // An attribute (strings) by which a fused node names, for the profile, the nodes that it stands

@@ -77,8 +77,10 @@ std::optional<std::vector<Tensor>> Fold(const Node& node) {
   try {
     return ComputeOutputs(node);
   } catch (const rt2::Error& error) {
-    if (error.code() != rt2::Code::kInvalidInput && error.code() != rt2::Code::kShapeMismatch)
-      throw;
+    const bool of_the_node = error.code() == rt2::Code::kInvalidInput ||
+                             error.code() == rt2::Code::kShapeMismatch ||
+                             error.code() == rt2::Code::kUnsupported;
+    if (!of_the_node) throw;
     return std::nullopt;
   }
 }

@@ -84,12 +84,6 @@ void MemoryPlan::LeaveLoop(size_t last_segment) {
   loops_.pop_back();
 }
 
-int64_t MemoryPlan::EstimatedBytes(const Buffer& buffer) {
-  const auto [entry, is_new] = estimates_.try_emplace(buffer.bytes);
-  if (is_new) entry->second = Estimate(buffer.bytes);
-  return entry->second;
-}
-
 void MemoryPlan::Assign(std::span<Instructions* const> programs, const Reserver& reserve) {
   std::vector<std::vector<BufferId>> local(programs.size());
   std::vector<BufferId> lasting;
@@ -114,7 +108,7 @@ Register MemoryPlan::LayOutArena(std::span<const BufferId> ids, uint32_t arena,
   std::unordered_map<BufferId, size_t> tenant_of;
   for (const BufferId id : ids) {
     const Buffer& buffer = buffers_[id];
-    Tenant tenant = {buffer.first->step, buffer.last.step, EstimatedBytes(buffer)};
+    Tenant tenant = {buffer.first->step, buffer.last.step, Estimate(buffer.bytes)};
     for (const BufferId input : buffer.may_overwrite) {
       if (tenant_of.contains(input)) tenant.may_overwrite.push_back(tenant_of[input]);
     }
@@ -142,7 +136,7 @@ void MemoryPlan::AssignWorkBuffers(std::span<const BufferId> ids, const Reserver
   std::vector<Tenant> tenants;
   for (const BufferId id : ids) {
     const Buffer& buffer = buffers_[id];
-    tenants.push_back({buffer.first->segment, buffer.last.segment, EstimatedBytes(buffer)});
+    tenants.push_back({buffer.first->segment, buffer.last.segment, Estimate(buffer.bytes)});
   }
   const std::vector<size_t> slots = AssignSlots(tenants);
   const size_t first_buffer = plan_buffers_.size();

@@ -81,7 +81,6 @@ class MemoryPlan {
   BufferId NewExternal(rt2::fb::BufferKind kind, uint32_t index);
   uint32_t NewPlanBuffer(rt2::fb::BufferKind kind, uint32_t index = 0);
   void FirstTouch(BufferId id, Instructions& code);
-  int64_t EstimatedBytes(const Buffer& buffer);
   Register LayOutArena(std::span<const BufferId> ids, uint32_t arena, Instructions& code);
   void AssignWorkBuffers(std::span<const BufferId> ids, const Reserver& reserve);
 
@@ -92,7 +91,6 @@ class MemoryPlan {
   std::unordered_map<uint32_t, BufferId> outputs_;
   std::unordered_map<std::string, BufferId> weights_by_key_;
   std::unordered_map<BufferId, WeightSpec> unplaced_weights_;
-  std::unordered_map<Expr, int64_t, ExprHash> estimates_;
   std::optional<uint32_t> weight_buffer_;
   WeightSection weights_;
   std::vector<rt2::fb::Buffer> plan_buffers_;

@@ -23,7 +23,7 @@ void AddNamesOf(const Node& node, std::vector<std::string>& names) {
 
 }  // namespace
 
-OpLowerings::OpLowerings(std::initializer_list<OpLoweringDef> defs) {
+OpLowerings::OpLowerings(std::initializer_list<OpLoweringDef> defs) noexcept {
   for (const OpLoweringDef& def : defs) Definitions().emplace(def.type, def);
 }
 

@@ -88,7 +88,7 @@ struct OpLoweringDef {
 
 // Each file of lowerings defines one of these.
 struct OpLowerings {
-  OpLowerings(std::initializer_list<OpLoweringDef> defs);
+  OpLowerings(std::initializer_list<OpLoweringDef> defs) noexcept;
 
   static const OpLoweringDef* Find(const Node& node);  // Null if there is none.
 };

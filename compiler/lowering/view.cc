@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <unordered_map>
 #include <utility>
 
 #include "runtime_rt2/base/error.h"
@@ -175,13 +176,18 @@ AxisOrder AxesIn(const Value& axes, size_t rank) {
 
 int64_t Estimate(Expr expr) {
   if (expr.is_constant()) return *expr.constant();
-  const auto typical = [](Expr symbol) {
-    return Expr(std::clamp(kTypicalSize, symbol.bounds().min, symbol.bounds().max));
-  };
+  if (expr.kind() == Expr::Kind::kSymbol) {
+    return std::clamp(kTypicalSize, expr.bounds().min, expr.bounds().max);
+  }
+  // A size may be built on those of all the nodes before it. Expressions are never freed.
+  thread_local std::unordered_map<Expr, int64_t, ExprHash> estimates;
+  if (const auto found = estimates.find(expr); found != estimates.end()) return found->second;
+  Dims operands;
+  for (const Expr operand : expr.operands()) operands.emplace_back(Estimate(operand));
   try {
-    return std::max(*Substitute(expr, typical).constant(), -INT64_MAX);
+    return estimates[expr] = std::max(*Combine(expr.kind(), operands).constant(), -INT64_MAX);
   } catch (const rt2::Error&) {
-    return INT64_MAX;  // It overflowed.
+    return estimates[expr] = INT64_MAX;  // It overflowed.
   }
 }
 

@@ -72,7 +72,7 @@ Value* Builder::ShapeValue(const Dims& values, Ints shape) {
   }
   // Edges from the nodes that bind the symbols keep those nodes alive, and ahead of this one.
   std::vector<Value*> anchors;
-  for (const Expr symbol : SymbolsOf(values)) {
+  for (const Expr symbol : binders_.empty() ? Dims() : SymbolsOf(values)) {
     const auto binder = binders_.find(symbol);
     if (binder != binders_.end() && std::ranges::count(anchors, binder->second) == 0) {
       anchors.push_back(binder->second);

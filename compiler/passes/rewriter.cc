@@ -161,7 +161,7 @@ Node& Rewriter::AddNode(Graph& graph, NodeSpec spec) {
     if (input != nullptr) RequireEdge(input->producer(), graph);
     recipe->inputs.push_back(IdOf(input));
   }
-  RefreshTypes();
+  if (!spec.inputs.empty()) RefreshTypes();
   Apply(graph, change::AddNode{std::move(recipe)});
   Node& node = NodeAt(graph, graph.id_limit() - 1);
   if (node.type() != "Const") TryInferNode(node, OnError::kSkip);

@@ -64,10 +64,14 @@ def time_omkit(folder, matches):
     return outcome["seconds"], whole
 
 
-def time_onnxscript(proto, matches):
-    rule = pattern.RewriteRule(
+def gemm_rule():
+    return pattern.RewriteRule(
         lambda op, a, b, c: op.Add(op.MatMul(a, b), c), lambda op, a, b, c: op.Gemm(a, b, c)
     )
+
+
+def time_onnxscript(proto, matches):
+    rule = gemm_rule()
     model = ir.serde.deserialize_model(proto)
     start = time.perf_counter()
     made = rule.apply_to_model(model)

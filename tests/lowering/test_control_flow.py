@@ -160,3 +160,19 @@ def test_a_carried_rank_must_not_change():
     text = GROWING.replace("Concat<axis=0>(squashed, x)", "ReduceMax<keepdims=0>(squashed)")
     printed = atc(f"--model={save(onnx_model(text))}", "--output=model", status=255)
     assert "must have the same rank on every trip" in printed
+
+
+def test_deeply_nested_loops_that_all_grow():
+    depth = 24
+    text = f"out{depth} = Identity(in{depth})"
+    for k in reversed(range(depth)):
+        text = f"""out{k} = Loop(once, "", in{k})
+          <body = b{k} (int64 i{k}, bool go{k}, float[?] s{k})
+          => (bool again{k}, float[?] out{k + 1}) {{
+            again{k} = Identity(go{k})
+            in{k + 1} = Concat<axis=0>(s{k}, in0)
+            {text}
+          }}>"""
+    model = onnx_model(f"(float[N] in0) => (out0) <int64 once = {{1}}> {{ {text} }}")
+    outputs = build(model).model.run({"in0": random(2)})
+    assert_outputs(outputs, [np.tile(random(2), depth + 1)])

@@ -110,6 +110,35 @@ std::vector<SubgraphInput> FirstTripInputs(const Node& loop) {
   return inputs;
 }
 
+Expr CarriedSymbol(const Node& loop, size_t index, size_t axis) {
+  return LoopSymbol(loop, rt2::Text("carried{}_{}", index, axis));
+}
+
+// Counts the loops whose bodies this thread is in the middle of typing.
+class LoopNesting {
+ public:
+  LoopNesting() { ++depth_; }
+  LoopNesting(const LoopNesting&) = delete;
+  LoopNesting& operator=(const LoopNesting&) = delete;
+  ~LoopNesting() { --depth_; }
+
+  // Each round of a loop repeats all the rounds of those inside it, so a deep one gets just one.
+  static bool AllowsRounds() { return depth_ <= kDeepestWithRounds; }
+
+ private:
+  static constexpr int kDeepestWithRounds = 4;
+  static inline thread_local int depth_ = 0;
+};
+
+void OpenEverySize(const Node& loop, std::span<SubgraphInput> carried) {
+  for (size_t i = 0; i < carried.size(); ++i) {
+    std::optional<Dims>& dims = carried[i].type.dims;
+    for (size_t axis = 0; dims && axis < dims->size(); ++axis) {
+      (*dims)[axis] = CarriedSymbol(loop, i, axis);
+    }
+  }
+}
+
 // Makes `type` also cover `next`, the type after a trip. True if that changed it.
 bool Widen(const Node& loop, size_t index, TensorType& type, const TensorType& next) {
   if (next.dtype != DataType::kUndefined && next.dtype != type.dtype) {
@@ -123,7 +152,7 @@ bool Widen(const Node& loop, size_t index, TensorType& type, const TensorType& n
   }
   for (size_t axis = 0; axis < before->size(); ++axis) {
     if ((*before)[axis] == (*next.dims)[axis]) continue;
-    (*type.dims)[axis] = LoopSymbol(loop, rt2::Text("carried{}_{}", index, axis));
+    (*type.dims)[axis] = CarriedSymbol(loop, index, axis);
   }
   return type.dims != before;
 }
@@ -236,6 +265,8 @@ void SettleLoopBody(const Node& loop,
   std::vector<SubgraphInput> inputs = FirstTripInputs(loop);
   RequirePorts(loop, 0, inputs.size(), kFirstCarriedResult + loop.output_count());
   const auto carried = std::span(inputs).subspan(kFirstCarriedInput, CarriedCount(loop));
+  const LoopNesting nesting;
+  if (!LoopNesting::AllowsRounds()) OpenEverySize(loop, carried);
   for (bool widened = true; widened;) {
     const std::span<Value* const> results = type_body(inputs).outputs();
     widened = false;
