@@ -116,7 +116,8 @@ def embed(run, rng):
 
 def detect_objects(run, rng):
     for shape in ((3, 240, 320), (3, 400, 300)):
-        boxes, labels, scores = run({"image": (text_image(rng, shape) + 1) / 2})
+        # On text its seeded weights give scores of exactly 1, whose order is arbitrary.
+        boxes, labels, scores = run({"image": rng.random(shape, np.float32)})
         assert len(boxes) > 0, "with no detection the post-processing is not tested"
         yield from (boxes, labels, scores)
 
@@ -157,7 +158,7 @@ def error_of(actual, expected):
         return np.inf
     if expected.dtype.kind != "f":
         return 0 if np.array_equal(actual, expected) else np.inf
-    return np.abs(actual - expected).max() / np.ptp(expected)
+    return np.abs(actual - expected).max() / (np.ptp(expected) or np.abs(expected).max())
 
 
 def greatest_error(actual, expected):

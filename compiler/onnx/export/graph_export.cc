@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/ops/builder.h"
+#include "compiler/ops/inference.h"
 #include "compiler/ops/liveness.h"
 #include "compiler/ops/op_def.h"
 #include "runtime_rt2/base/error.h"
@@ -20,12 +21,17 @@ class FormBuilder final : public Builder {
  public:
   using Builder::Builder;
 
- private:
-  std::vector<Value*> Finish(Node& node) override {
-    if (HasForm(node.type()) || !IsComposite(node)) return Builder::Finish(node);
+  std::vector<Value*> Replace(Node& node) {
+    // A custom op's body is fitted to the types that its infer_meta gives.
+    if (node.def().custom != nullptr) InferNode(node);
     std::vector<Value*> results = Expand(node);
     graph().RemoveNode(node);
     return results;
+  }
+
+ private:
+  std::vector<Value*> Finish(Node& node) override {
+    return HasForm(node.type()) || !IsComposite(node) ? Builder::Finish(node) : Replace(node);
   }
 };
 
@@ -145,9 +151,8 @@ void GraphExport::WriteExpansion(const Node& node) {
   NodeSpec spec = CopyOf(node);
   for (const Value* input : node.inputs())
     spec.inputs.push_back(input != nullptr ? stand_ins.For(*input) : nullptr);
-  Node& copy = scratch.AddNode(std::move(spec));
-  const std::vector<Value*> results = FormBuilder(scratch).Expand(copy);
-  scratch.RemoveNode(copy);
+  const std::vector<Value*> results =
+      FormBuilder(scratch).Replace(scratch.AddNode(std::move(spec)));
 
   std::vector<const Value*> read;
   std::vector<Value*> outputs;
