@@ -131,8 +131,8 @@ Tensor Decoder::ReadTensor(const fb::Tensor& tensor) const {
 }
 
 Attr Decoder::Read(const fb::Attr& attr) const {
-  const Ints ints = ListOf<int64_t>(attr.ints(), std::identity());
-  const std::vector<double> floats = ListOf<double>(attr.floats(), std::identity());
+  Ints ints = ListOf<int64_t>(attr.ints(), std::identity());
+  std::vector<double> floats = ListOf<double>(attr.floats(), std::identity());
   switch (static_cast<AttrType>(attr.type())) {
     case AttrType::kInt:
       return Only(ints);

@@ -26,6 +26,8 @@ using Random = std::mt19937;
 
 constexpr int64_t kWidth = 20;  // Wide enough for a weight to be stored outside the journal.
 
+Random Seeded(uint32_t seed) { return Random(seed); }
+
 // Ids, types, facts, names and values.
 std::string Everything(const Graph& graph) {
   Parcel parcel;
@@ -194,7 +196,7 @@ TEST(Journal, SoundRewritesKeepResultsAndReplayExactly) {
 }
 
 std::unique_ptr<Graph> Trained(uint32_t weight_seed) {
-  Random structure(3);
+  Random structure = Seeded(3);
   Random weights(weight_seed);
   return Settled(RandomGraph(structure, weights, 30));
 }
@@ -222,7 +224,7 @@ TEST(Journal, ADamagedRecordIsRefusedAndLeavesTheGraphAlone) {
   EditingPass pass(0, true);
   const PassRecord record = RunAndRecord(pass, *original->Clone());
   ASSERT_NE(record.weights, "");
-  Random random(0);
+  Random random = Seeded(0);
   int refused = 0;
   for (int i = 0; i < 300; ++i) {
     PassRecord damaged = record;
@@ -279,7 +281,7 @@ bool Reaches(const Node& from, const Node& to) {
 }
 
 TEST(CanFuse, AgreesWithAFullSearchWhileTheGraphIsEdited) {
-  Random random(0);
+  Random random = Seeded(0);
   const auto graph = RandomGraph(random, random, 8);
   Rewriter rewriter(*graph);
   std::vector<Node*> nodes = {&graph->outputs()[0]->producer()};
