@@ -113,7 +113,8 @@ aclError aclrtSetDevice(int32_t deviceId) {
 aclError aclrtResetDevice(int32_t deviceId) {
   return SynchronizeStreams([&](auto& streams) {
     CheckDevice(deviceId);
-    if (device_users == 0 || --device_users > 0) return;
+    if (device_users == 0) return;
+    if (--device_users > 0) return;
     ListAllStreams(streams);
     Handles<Context>::Remove(std::exchange(default_context, nullptr));
   });

@@ -31,7 +31,7 @@ struct Case {
 
 std::vector<Case> MakeCases(const std::string& path) {
   const rt2::Model reference(path, {.threads = 1});
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   std::vector<Case> cases;
   for (const int64_t rows : {1, 2, 3, 7, 16, 33, 100, 257, 600}) {
     Case& next = cases.emplace_back(Case{{rows}});

@@ -29,7 +29,7 @@ struct Function {
 
 double Logistic(double x) { return 1 / (1 + std::exp(-x)); }
 
-const Function kFunctions[] = {
+constexpr Function kFunctions[] = {
     {Op::Exp, std::exp, 1.5},
     {Op::Expm1, std::expm1, 2.5},
     {Op::Log, std::log, 1.5},
