@@ -1,4 +1,4 @@
-"""GE's ops, built with ge.es and compared with NumPy: as an OM, and exported to ONNX."""
+"""GE's ops, built with ge.es, matched, and compared with NumPy: as an OM, and exported to ONNX."""
 
 import numpy as np
 import onnx
@@ -7,8 +7,10 @@ from ge.es import GraphBuilder
 from ge.es import all as es
 from ge.graph import DataType, Format, Tensor
 from ge.rt2 import Model
+from ge.testing import run_pass
 from scipy import special
 from support.models import assert_outputs, onnxruntime_outputs, random
+from support.plugins import rule
 from support.programs import atc
 
 X = random(2, 3, 4)
@@ -251,7 +253,13 @@ def test_op(build, inputs, expected):
             for index, (name, x) in enumerate(feeds.items())
         )
     )
-    builder.build_and_reset(results).save_to_air("op.air")
+    graph = builder.build_and_reset(results)
+
+    def again(inputs):
+        return build(*inputs[: len(feeds)])
+
+    assert run_pass(rule(again, again), graph).effect_times == 1
+    graph.save_to_air("op.air")
     atc("--model=op.air", "--output=op", "--export_onnx=op.onnx")
     assert_outputs(Model("op.om").run(feeds), expected)
     onnx.checker.check_model("op.onnx", full_check=True)
