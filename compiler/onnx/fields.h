@@ -18,7 +18,6 @@ enum : uint32_t {
   kInitializer = 5,
   kInput = 11,
   kOutput = 12,
-  kValueInfo = 13,
   kSparseInitializer = 15,
 };
 }

@@ -29,7 +29,7 @@ struct TensorProto {
   bool sparse = false;
 };
 
-// At most one of the last four is set; none for a kind that no supported op has.
+// At most one of the last three is set; none for a kind that no supported op has.
 struct AttributeProto {
   std::string_view name;
   std::string_view reference;  // To an attribute of the enclosing function.

@@ -77,6 +77,33 @@ def test_the_opset_rises_only_as_far_as_an_op_needs():
     assert [opset.version for opset in exported.opset_import] == [19]
 
 
+def test_a_loop_with_no_condition_runs_all_its_trips():
+    compiled, exported = export(
+        onnx_model("""(int64 trips, float[2] x) => (y) {
+          y = Loop(trips, "", x) <body = trip (int64 i, bool go, float[2] a) => (stop, b) {
+            stop = Not(go)
+            b = Add(a, a)
+          }>
+        }""")
+    )
+    feeds = {"trips": np.array(3), "x": random(2)}
+    for outputs in (compiled.run(feeds), onnxruntime_outputs(exported, feeds)):
+        assert_outputs(outputs, [8 * feeds["x"]])
+
+
+def test_a_quantized_product_that_the_opset_lacks():
+    model = onnx_model(
+        """(uint8[N,3] a, float16 s) => (y) <uint8 z = {9}, uint8[3,1] b = {200, 3, 77}> {
+          y = QLinearMatMul(a, s, z, b, s, z, s, z)
+        }""",
+        opset=21,
+    )
+    compiled, exported = export(model)
+    feeds = {"a": np.uint8([[10, 40, 12], [11, 2, 90]]), "s": np.array(1 / 32, np.float16)}
+    for outputs in (compiled.run(feeds), onnxruntime_outputs(exported, feeds)):
+        assert outputs[0].tolist() == [[16], [194]]
+
+
 def test_a_custom_op_is_written_as_its_body():
     model = onnx_model("(float[N,3] x) => (y) { y = mine.SoftClip<limit=2.0>(x) }")
     _, exported = export(model, f"--py_op_path={write('ops.py', SOFT_CLIP)}")

@@ -259,6 +259,13 @@ bool MatMul(const Call& c) {
          !c.node.attr<bool>("adj_x2") && c.Emit({c.input(0), c.input(1)});
 }
 
+bool MatMulInt16(const Call& c) {
+  const auto wide = [&](size_t port) {
+    return c.out.Helper("Cast", {c.input(port)}, {{"to", DataType::kInt32}});
+  };
+  return c.Emit({wide(0), wide(1)});
+}
+
 bool Gemm(const Call& c) {
   return c.rank(0) == 2 && c.rank(1) == 2 && IsFloat(c.node.input(0)->dtype()) &&
          c.Emit({c.input(0), c.input(1), c.input(2)},
@@ -359,7 +366,9 @@ GraphWriter WriteSubgraph(const Call& c, size_t index, size_t own, size_t first_
     writer.AddInput(inputs.back(),
                     inputs.size() <= kFirstCarriedInput ? value.type() : TensorType{value.dtype()});
   }
-  const Strings results = inner.Write(graph, inputs);
+  Strings results = inner.Write(graph, inputs);
+  // A loop with no condition ignores its body's, which not every runtime does.
+  if (own > 0 && c.node.input(1) == nullptr) results[0] = c.Scalar(DataType::kBool, 1);
   for (size_t port = 0; port < results.size(); ++port) {
     // A loop of no trips takes the rank of what it stacks from here.
     const bool stacked = own > 0 && port >= own - kFirstCarriedInput + kFirstCarriedResult;
@@ -545,6 +554,7 @@ std::map<std::string_view, Form> MakeForms() {
       {"ArgMinV2", {"ArgMin", ArgExtreme}},
       {"TopKV2", {"TopK", TopK}},
       {"BatchMatMulV2", {"MatMul", MatMul}},
+      {"MatMulInt16", {"MatMul", MatMulInt16}},
       {"MatMul", {"Gemm", Gemm}},
       {"MatMulV2", {"Gemm", Gemm}},
       {"Einsum", {"Einsum", Einsum}},

@@ -1,6 +1,4 @@
 // Quantised arithmetic. Matrix products run on 16-bit integers, and the rest on the float kernels.
-#include <algorithm>
-
 #include "compiler/ops/composite/formula.h"
 #include "compiler/ops/composite/windows.h"
 #include "compiler/ops/core/window.h"
