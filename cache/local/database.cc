@@ -58,8 +58,9 @@ Database::Database(std::string path, std::optional<ForWriting> writing)
   const uint64_t room = writing ? 2 * writing->room_bytes + kSpareMapBytes : 0;
   Call([&] { return mdb_env_set_mapsize(environment, file_bytes_ + room); });
 
-  // Without the second sync a power cut may lose the last commit, but cannot damage the file.
-  const unsigned flags = MDB_NOSUBDIR | MDB_NOLOCK | (writing ? MDB_NOMETASYNC : MDB_RDONLY);
+  // A sync can wait behind the hundreds of megabytes of the OM that was just written. Without one a
+  // power cut may damage the file, which is found and repaired as any damage is.
+  const unsigned flags = MDB_NOSUBDIR | MDB_NOLOCK | (writing ? MDB_NOSYNC : MDB_RDONLY);
   const unsigned mode = writing ? writing->file_mode : 0;
   Call([&] { return mdb_env_open(environment, path_.c_str(), flags, mode); });
   if (file_bytes_ == 0) {
