@@ -21,8 +21,8 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${OMKIT_WERROR})
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-semantic-interposition)
-# GCC 12 reports overlaps that do not exist in std::string's operator+ (GCC bug 105329).
-add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+# GCC 12 sees faults that do not exist inside std::string's operator+ and std::optional.
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")
 add_link_options(LINKER:--as-needed LINKER:-Bsymbolic-functions)
 if(OMKIT_FUZZ)
   # FlatBuffers' verifier admits 8-byte fields at 4-byte offsets, which both architectures can load.

@@ -9,3 +9,4 @@ target_link_libraries(ge_compiler PRIVATE rt2_npy omkit::shared_z)
 # Whole, so that `atc cache` finds here the parts that a compile does not use.
 target_link_libraries(ge_compiler PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,omkit_cache>)
 target_link_libraries(ge_compiler PUBLIC rt2 PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(ge_compiler PRIVATE LINKER:--no-undefined)
