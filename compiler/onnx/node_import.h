@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "compiler/onnx/scope.h"
@@ -56,7 +58,7 @@ class NodeImport {
   }
   template <class T>
   T Take(std::string_view key, T otherwise) {
-    return Has(key) ? Take<T>(key) : otherwise;
+    return Has(key) ? Take<T>(key) : std::move(otherwise);
   }
   int64_t TakeInt(std::string_view key, int64_t otherwise) { return Take(key, otherwise); }
   void Ignore(std::string_view key) { attributes_.erase(key); }

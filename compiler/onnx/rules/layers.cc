@@ -7,8 +7,6 @@
 namespace ge::onnx {
 namespace {
 
-using rt2::Code;
-
 // ONNX's attributes of a sliding window, and what GE's two-dimensional ops make of them.
 struct Window {
   explicit Window(NodeImport& n)
