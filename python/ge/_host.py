@@ -37,8 +37,6 @@ def _discard(path: str) -> None:
         for registry in _registries():
             registry.unload(path)
         _plugins.forget(path)
-    if not +_users:
-        _plugins.forget_helpers()
 
 
 def executable() -> bytes:

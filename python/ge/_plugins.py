@@ -11,8 +11,8 @@ from ge import _tracking
 from ge.error import GeError
 
 _importing = ContextVar("importing", default="")
-_modules_before: set[str] = set()
-_added_folders: list[str] = []
+_modules_before: dict[str, frozenset[str]] = {}  # For each plug-in that is loaded.
+_added_folders: set[str] = set()
 
 
 def importing() -> str:
@@ -32,8 +32,8 @@ def module_name(path: str) -> str:
 def import_plugin(path: str) -> None:
     if not _modules_before:
         _tracking.compile_from_source()
-        _modules_before.update(sys.modules)
-        importlib.invalidate_caches()
+    importlib.invalidate_caches()
+    _modules_before[path] = frozenset(sys.modules)
     name = module_name(path)
     file = path if path.endswith(".py") else os.path.join(path, "__init__.py")
     if name in sys.modules:
@@ -41,7 +41,7 @@ def import_plugin(path: str) -> None:
     # Last, so that a plug-in finds its neighbours but none of them hides a library.
     if (folder := os.path.dirname(path)) not in sys.path:
         sys.path.append(folder)
-        _added_folders.append(folder)
+        _added_folders.add(folder)
     if name not in sys.modules:
         _execute(name, file, path)
 
@@ -70,31 +70,35 @@ def _execute(name: str, file: str, path: str) -> None:
 
 
 def forget(path: str) -> None:
-    if module_name(path) not in _modules_before:
-        sys.modules.pop(module_name(path), None)
+    """Drops the plug-in, and the user's own modules that were imported while it was loaded.
 
-
-def forget_helpers() -> None:
-    """Drops the user's own modules that plug-ins imported. Call it when none is loaded."""
-    if not _modules_before:
+    Others may stay loaded for long, as for a model that runs Python ops.
+    """
+    before = _modules_before.pop(path, None)
+    if before is None:
         return
     files = {
         name: getattr(module, "__dict__", {}).get("__file__") or ""
         for name, module in list(sys.modules.items())
-        if name not in _modules_before
+        if name not in before
     }
     # Native code cannot be loaded twice, and libraries do not change between compiles.
     kept = {"ge", *sys.stdlib_module_names}
     kept.update(name.partition(".")[0] for name, file in files.items() if _is_library(file))
+    kept.discard(module_name(path))
+    kept.update(map(module_name, _modules_before))
     for name in files:
         package, _, child = name.rpartition(".")
         if name.partition(".")[0] not in kept:
             del sys.modules[name]
-            if package in _modules_before:
+            if package in before and package in sys.modules:
                 vars(sys.modules[package]).pop(child, None)
-    sys.path[:] = [folder for folder in sys.path if folder not in _added_folders]
-    _added_folders.clear()
-    _modules_before.clear()
+    # One that was loaded later must not take what has just gone for the program's own.
+    for other, modules in _modules_before.items():
+        _modules_before[other] = modules.difference(files)
+    unused = _added_folders.difference(map(os.path.dirname, _modules_before))
+    sys.path[:] = [folder for folder in sys.path if folder not in unused]
+    _added_folders.difference_update(unused)
 
 
 def _is_library(file: str) -> bool:
