@@ -36,7 +36,7 @@ int Fail(Code code, std::string_view message) {
   return kFailure;
 }
 
-const std::string& Required(const std::string& value, std::string_view usage) {
+std::string Required(const std::string& value, std::string_view usage) {
   if (value.empty()) throw Error(Code::kInvalidArgument, "give {}", usage);
   return value;
 }
@@ -62,7 +62,7 @@ ge::ModelSource Source(const std::string& path, std::optional<int> framework) {
 void Compile(const CommandLine& line) {
   const ge::ModelSource source =
       Source(Required(line.model, "the model to compile as --model=FILE.onnx"), line.framework);
-  const std::string& output =
+  const std::string output =
       Required(line.output, "the file to write as --output=NAME, to which .om is added");
   if (!std::filesystem::path(output).has_filename()) {
     throw Error(Code::kInvalidArgument,
@@ -72,8 +72,8 @@ void Compile(const CommandLine& line) {
 }
 
 void WriteJson(const CommandLine& line) {
-  const std::string& model = Required(line.om, "the file to describe as --om=FILE");
-  const std::string& json = Required(line.json, "the file to write as --json=FILE");
+  const std::string model = Required(line.om, "the file to describe as --om=FILE");
+  const std::string json = Required(line.json, "the file to write as --json=FILE");
   rt2::WriteFileAtomically(json, line.framework
                                      ? ge::ModelJson(Source(model, line.framework), line.options)
                                      : ge::OmJson(model));

@@ -12,7 +12,12 @@ BUILD = ROOT / "build"
 ROOMS = ["atc", "cache", "compiler", "docs", "python", "runtime_rt2", "tests"]
 
 # From release 22 on, clang-tidy skips system headers, which makes it three times as fast.
-CLANG_TIDY = ["clang-tidy-22", "--quiet", "--extra-arg=-Wno-unknown-warning-option"]
+CLANG_TIDY = [
+    "clang-tidy-22",
+    "--quiet",
+    "--extra-arg=-Wno-unknown-warning-option",
+    "--extra-arg=-Wno-deprecated-declarations",  # GCC 12's own std::stable_sort raises it.
+]
 
 
 def passes(*command):

@@ -141,6 +141,9 @@ Node& Graph::AddNode(NodeSpec spec) {
   for (const auto& subgraph : node.subgraphs_) subgraph->owner_ = &node;
   for (const Value* input : spec.inputs) RequireOwn(input, node);
 
+  node.inputs_.resize(spec.inputs.size());
+  node.use_slots_.resize(spec.inputs.size());
+
   nodes_.push_back(std::move(created));
   Enlist(node);
   for (size_t port = 0; port < spec.inputs.size(); ++port) SetInput(node, port, spec.inputs[port]);

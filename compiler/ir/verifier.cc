@@ -1,4 +1,5 @@
-#include "compiler/ir/graph.h"
+#include "compiler/ir/verifier.h"
+
 #include "compiler/ops/op_def.h"
 #include "runtime_rt2/base/error.h"
 
@@ -82,8 +83,9 @@ void VerifyNode(const Node& node) {
   }
 }
 
-void Verify(const Graph& graph) {
-  for (const Node* node : graph.SortedNodes()) {
+std::vector<Node*> VerifyAndSort(const Graph& graph) {
+  std::vector<Node*> sorted = graph.SortedNodes();
+  for (const Node* node : sorted) {
     VerifyNode(*node);
     if (node->type() == "NetOutput" && node != graph.net_output()) {
       throw Error(Code::kInvalidGraph, "graph '{}' has two NetOutput nodes", graph.name());
@@ -91,6 +93,9 @@ void Verify(const Graph& graph) {
     for (size_t i = 0; i < node->subgraph_count(); ++i) Verify(node->subgraph(i));
   }
   VerifyInterface(graph);
+  return sorted;
 }
+
+void Verify(const Graph& graph) { VerifyAndSort(graph); }
 
 }  // namespace ge

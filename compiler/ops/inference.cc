@@ -19,6 +19,17 @@ bool KeepsItsTypes(const Node& node) {
          (locked != nullptr && Coerce(*locked, AttrType::kBool) == Attr(true));
 }
 
+// Most nodes of a model are constants, which the graph has typed already.
+bool IsTypedConst(const Node& node) {
+  const Tensor* value =
+      node.inputs().empty() && node.output_count() == 1 ? node.output()->constant() : nullptr;
+  if (value == nullptr) return false;
+  const TensorType& type = node.output()->type();
+  return type.dtype == value->dtype() && type.dims &&
+         std::ranges::equal(*type.dims, value->shape(),
+                            [](Expr size, int64_t stored) { return size == stored; });
+}
+
 void SetKeepingFormats(Value& value, const TensorType& type, std::optional<Dims> elements) {
   value.producer().graph().SetType(
       value, {type.dtype, type.dims, value.type().format, value.type().origin_format},
@@ -105,6 +116,7 @@ void Inference::Commit() {
 }
 
 void InferNode(Node& node) {
+  if (IsTypedConst(node)) return;
   VerifyNode(node);
   if (KeepsItsTypes(node)) return;
   for (const Value* input : node.inputs()) {

@@ -12,18 +12,19 @@ using Arity = PortDef::Arity;
 
 std::vector<PortRange> Ranges(const Node& node, const std::vector<PortDef>& ports, size_t actual,
                               std::string_view counts_key) {
-  const auto* counts = std::get_if<Ints>(node.FindAttr(counts_key));
+  const auto dynamic = std::ranges::count(ports, Arity::kDynamic, &PortDef::arity);
+  const auto* counts = dynamic > 0 ? std::get_if<Ints>(node.FindAttr(counts_key)) : nullptr;
   const bool stated = counts != nullptr && counts->size() == ports.size() &&
                       std::ranges::all_of(*counts, [&](int64_t count) {
                         return count >= 0 && std::cmp_less_equal(count, actual + 1);
                       });
-  if (!stated &&
-      (counts != nullptr || std::ranges::count(ports, Arity::kDynamic, &PortDef::arity) > 1)) {
+  if (!stated && (counts != nullptr || dynamic > 1)) {
     throw rt2::Error(rt2::Code::kInvalidGraph,
                      "{} needs the attribute '{}', with a count for each of its op's {} ports",
                      node.Label(), counts_key, ports.size());
   }
   std::vector<PortRange> ranges;
+  ranges.reserve(ports.size());
   size_t first = 0;
   for (size_t i = 0; i < ports.size(); ++i) {
     size_t count = 1;

@@ -30,6 +30,7 @@ Change Apply(Graph& graph, const change::AddNode& add) {
                    .output_count = recipe.output_count,
                    .name = recipe.name,
                    .def = recipe.def};
+  spec.inputs.reserve(recipe.inputs.size());
   for (const ValueId input : recipe.inputs) spec.inputs.push_back(ValueAt(graph, input));
   for (const auto& subgraph : recipe.subgraphs) spec.subgraphs.push_back(subgraph->Clone());
   return change::SetPresence{graph.AddNode(std::move(spec)).id(), false};

@@ -75,6 +75,14 @@ std::optional<Miss> FindLeak(const Match& match, const Matcher& matcher) {
                                                              : "read by " + reader.Label()));
 }
 
+// Every node of a match with one output leads to that output, and FindLeak has shown that no other
+// value is read outside. So only a control edge could lead out of it and back in.
+bool MayCloseCycle(const Region& region) {
+  return region.outputs.size() != 1 || std::ranges::any_of(region.nodes, [](const Node* node) {
+           return !node->control_outputs().empty();
+         });
+}
+
 std::optional<Use> MatchedReader(const Node& pattern, const Matcher& matcher) {
   const Node& node = *matcher.Matched(pattern);
   if (!IsConst(node)) return std::nullopt;
@@ -115,9 +123,12 @@ class PatternSweep {
         first_new_(graph.id_limit()),
         budget_(1000 + 16 * graph.node_count()) {}
 
-  // Chains of rewrites are followed where they happen, so that few sweeps cover the whole graph.
+  // Most passes are done after one sweep, which the second confirms. For the others, chains of
+  // rewrites are followed where they happen, so that few sweeps cover the whole graph.
   void Run() {
-    while (Sweep(graph_.SortedNodes())) {
+    const bool fused = Sweep(graph_.SortedNodes());
+    touched_.clear();
+    while (fused && Sweep(graph_.SortedNodes())) {
       while (!touched_.empty()) Sweep(TakeSurroundings());
     }
     for (auto& [root, miss] : refusals_) {
@@ -182,7 +193,9 @@ class PatternSweep {
     if (!pass_.MeetRequirements(match, context_)) {
       return Refuse(root, Declined(root, kRequirementsNotMet, context_));
     }
-    if (const Node* between = FindCycle(context_.rewriter(), match.region.nodes)) {
+    if (const Node* between = MayCloseCycle(match.region)
+                                  ? FindCycle(context_.rewriter(), match.region.nodes)
+                                  : nullptr) {
       return Refuse(root, {Miss::Kind::kRefused, root.Label(),
                            Text("fusing would close a cycle through {}", between->Label())});
     }

@@ -149,11 +149,10 @@ Region RegionWithin(std::span<const std::vector<Use>> inputs, std::vector<Value*
 
 std::optional<Use> FindOutsideReader(const Region& region) {
   const NodeSet members(region.nodes.begin(), region.nodes.end());
-  const std::unordered_set<const Value*> outputs(region.outputs.begin(), region.outputs.end());
   for (const Node* node : region.nodes) {
     if (IsConst(*node)) continue;
     for (const Value* value : node->outputs()) {
-      if (outputs.contains(value)) continue;
+      if (std::ranges::count(region.outputs, value) > 0) continue;
       std::optional<Use> first;
       for (const Use& use : value->uses()) {
         if (members.contains(use.node)) continue;

@@ -176,7 +176,8 @@ class Splice {
 
   NodeSpec SpecFor(const Node& source) const {
     NodeSpec spec = CopyOf(source);
-    spec.name = Text("{}@{}", stem_, source.name());
+    spec.name = stem_ + "@" + source.name();
+    spec.inputs.reserve(source.inputs().size());
     std::erase_if(spec.attrs, [&](const auto& attr) {
       return attr.first == kPatternSource || attr.first == kUntypedConst ||
              (attr.first == kShapeLocked && !HasStaticTypes(source));

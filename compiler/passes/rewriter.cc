@@ -157,6 +157,7 @@ Node& Rewriter::AddNode(Graph& graph, NodeSpec spec) {
   recipe->attrs = std::move(spec.attrs);
   recipe->output_count = spec.output_count.value_or(recipe->def->outputs.size());
   recipe->subgraphs = std::move(spec.subgraphs);
+  recipe->inputs.reserve(spec.inputs.size());
   for (const Value* input : spec.inputs) {
     if (input != nullptr) RequireEdge(input->producer(), graph);
     recipe->inputs.push_back(IdOf(input));

@@ -4,6 +4,7 @@
 #include <string>
 #include <unordered_set>
 
+#include "compiler/ir/verifier.h"
 #include "compiler/passes/pass.h"
 #include "runtime_rt2/base/error.h"
 
@@ -53,8 +54,7 @@ OnError InferBestEffort(Graph& graph) {
 }
 
 void Settle(Graph& graph, OnError on_error) {
-  Verify(graph);
-  InferGraph(graph, on_error);
+  for (Node* node : VerifyAndSort(graph)) TryInferNode(*node, on_error);
   for (Graph* part : WithSubgraphs(graph)) DropOrphanedChecks(*part);
 }
 

@@ -2,6 +2,7 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <utility>
@@ -95,6 +96,14 @@ class NativeModel {
   }
 
   static py::array Adopt(Tensor& tensor, const py::dtype& dtype) {
+    // Copying a small result is quicker than giving NumPy an owner for it.
+    constexpr size_t kMostCopied = 1024;
+    if (tensor.byte_size <= kMostCopied) {
+      py::array copy(dtype, std::move(tensor.dims));
+      std::copy_n(tensor.data.get(), tensor.byte_size,
+                  static_cast<std::byte*>(copy.mutable_data()));
+      return copy;
+    }
     using Memory = std::shared_ptr<std::byte>;
     const std::byte* data = tensor.data.get();
     const py::capsule owner(new Memory(std::move(tensor.data)),

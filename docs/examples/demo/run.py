@@ -74,9 +74,7 @@ def demo():
     warm = run(compile_command)
     if Path("demo.om").read_bytes() != first_om:
         sys.exit("the cached compile wrote other bytes")
-    print(
-        f"\nThe same bytes: {cold:.0f} ms the first time, {warm:.0f} ms from the cache."
-    )
+    print(f"\nThe same bytes: {cold:.0f} ms the first time, {warm:.0f} ms from the cache.")
 
 
 if __name__ == "__main__":
