@@ -84,7 +84,7 @@ Sample Draw(std::mt19937& random, const std::array<Sample, 3>& symbols, int dept
 }
 
 TEST(Expr, SimplifyingKeepsTheValueAndTheBoundsHoldIt) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   for (int round = 0; round < 20000; ++round) {
     const auto small = [&] { return static_cast<int64_t>(random() % 5); };
     const std::array<Sample, 3> symbols = {Sample{N(), small()},
