@@ -64,6 +64,8 @@ def test_builds_killed_at_random_moments_leave_a_good_store():
     expected = build(env={"MODE": ""}).om
     duration = time.monotonic() - start
     for trial in range(TRIALS):
+        if trial % 50 == 49:  # A key keeps its newest 128 entries, and a trial adds up to two.
+            build("--cache_mode=refresh", env={"MODE": ""})
         Path("killed.om").unlink(missing_ok=True)
         env = os.environ | {"MODE": str(trial)}
         with subprocess.Popen(
