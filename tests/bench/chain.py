@@ -33,15 +33,19 @@ def make_chain(nodes):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
 
 
-def rewrite_and_optimize(source, folder):
-    from onnxscript import ir
+def gemm_rule():
     from onnxscript.rewriter import pattern
 
-    rule = pattern.RewriteRule(
+    return pattern.RewriteRule(
         lambda op, a, b, c: op.Add(op.MatMul(a, b), c), lambda op, a, b, c: op.Gemm(a, b, c)
     )
+
+
+def rewrite_and_optimize(source, folder):
+    from onnxscript import ir
+
     model = ir.load(source)
-    rule.apply_to_model(model)
+    gemm_rule().apply_to_model(model)
     ir.save(model, f"{folder}/rewritten.onnx")
     engines.OnnxRuntime().compile(f"{folder}/rewritten.onnx", folder, threads=0)
 

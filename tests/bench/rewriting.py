@@ -16,18 +16,17 @@ from statistics import median
 
 import numpy as np
 import onnx
+from chain import WIDTH, gemm_rule
 from onnx import helper, numpy_helper
 from workers import run_to_end
 
 try:
     from onnxscript import ir
-    from onnxscript.rewriter import pattern
 except ImportError:
     sys.exit(f"This needs onnxscript: {sys.executable} -m pip install onnxscript")
 
 ATC = Path(sys.executable).with_name("atc")
 PASS = Path(__file__).resolve().parents[2] / "docs/examples/demo/passes.py"
-WIDTH = 8
 
 
 def chain(nodes):
@@ -62,12 +61,6 @@ def time_omkit(folder, matches):
     if outcome["effect_times"] != matches:
         sys.exit(f"omkit made {outcome['effect_times']} fusions, not {matches}")
     return outcome["seconds"], whole
-
-
-def gemm_rule():
-    return pattern.RewriteRule(
-        lambda op, a, b, c: op.Add(op.MatMul(a, b), c), lambda op, a, b, c: op.Gemm(a, b, c)
-    )
 
 
 def time_onnxscript(proto, matches):
