@@ -8,6 +8,7 @@
 #include "compiler/caching/caching_host.h"
 #include "compiler/custom_ops/custom_ops.h"
 #include "compiler/driver/describe.h"
+#include "compiler/driver/kept_nodes.h"
 #include "compiler/lowering/om_writer.h"
 #include "compiler/model_io/model_io.h"
 #include "compiler/onnx/export.h"
@@ -36,10 +37,11 @@ void PrintNotes(const CompileOptions& options) {
         "Ascend hardware. --export_onnx writes the rewritten graph for a vendor's compiler.",
         options.soc_version));
   }
-  if (!options.precision_mode.empty()) {
-    PrintLine(Text(
-        "Note: precision mode {} allows less precision, but the CPU device keeps the model's own.",
-        options.precision_mode));
+  if (!options.precision_mode.empty() && options.precision != Precision::kBFloat16) {
+    PrintLine(Text("Note: precision mode {} allows less precision{}.", options.precision_mode,
+                   options.precision == Precision::kFloat16
+                       ? ". The CUDA device uses float16, but a CPU keeps the model's own"
+                       : ", but every device keeps the model's own"));
   }
 }
 
@@ -142,12 +144,16 @@ class Compilation {
     progress_.Show("reading the model");
     const std::unique_ptr<Graph> graph = Import();
     host_->NoteModel(*graph);
+    KeptNodes kept(options_.keep_dtype);
+    kept.NoteNames(*graph);
     executor_.Run(*graph);
+    kept.NoteNames(*graph);
     log_.Stage(Text("ran the passes, leaving {} nodes", graph->node_count()));
     executor_.Check();
     progress_.Show("lowering and writing the model");
     io_.AddConversions(*graph);
-    LoweringOptions lowering = {.gears = io_.gears()};
+    LoweringOptions lowering = {
+        .gears = io_.gears(), .precision = options_.precision, .kept_nodes = kept.Checked()};
     if (!options_.soc_version.empty())
       lowering.properties.emplace_back("soc_version", options_.soc_version);
     const OmSummary om = WriteOm(*graph, lowering, sink);

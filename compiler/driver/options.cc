@@ -154,10 +154,18 @@ void AddCacheOptions(const Group& group) {
             &Flags::share_weights);
 }
 
+// Nothing here computes in HiFloat8, so its modes keep the model's precision.
+Precision PrecisionNamedBy(std::string_view mode) {
+  if (mode.empty() || mode.ends_with("hif8")) return Precision::kOrigin;
+  return mode.ends_with("bf16") || mode.ends_with("bfloat16") ? Precision::kBFloat16
+                                                              : Precision::kFloat16;
+}
+
 // The first `exact` choices keep the model's precision; the others allow less.
 Setter PrecisionFrom(std::vector<std::string> choices, size_t exact) {
   return [choices = std::move(choices), exact](Options& options, const std::string& value) {
     options.precision_mode = OneOf(value, choices) < exact ? "" : value;
+    options.precision = PrecisionNamedBy(options.precision_mode);
   };
 }
 
@@ -175,13 +183,14 @@ void AddTargetOptions(const Group& group) {
                      "allow_fp32_to_fp16", "allow_fp32_to_bf16", "allow_mix_precision",
                      "allow_mix_precision_fp16", "allow_mix_precision_bf16"},
                     2));
+  group.Add("keep_dtype", "", "A file of nodes that keep the model's precision, one name a line",
+            &Options::keep_dtype);
 }
 
 void AddTuningOptions(const Group& group) {
   for (const std::string_view name :
        {"op_select_implmode", "optypelist_for_implmode", "enable_small_channel", "buffer_optimize",
-        "keep_dtype", "op_compiler_cache_mode", "op_compiler_cache_dir", "host_env_os",
-        "host_env_cpu"}) {
+        "op_compiler_cache_mode", "op_compiler_cache_dir", "host_env_os", "host_env_cpu"}) {
     group.Add(name, "", "",
               [name](Options& options, const std::string&) { options.ignored.emplace_back(name); });
   }

@@ -12,6 +12,7 @@
 
 #include "cache/options.h"
 #include "compiler/driver/console.h"
+#include "compiler/lowering/options.h"
 #include "compiler/model_io/io_options.h"
 #include "compiler/passes/pass_options.h"
 
@@ -28,6 +29,8 @@ struct CompileOptions {
   bool allow_python_runtime = false;
   std::string soc_version;
   std::string precision_mode;  // As given, for the note; empty keeps the model's precision.
+  Precision precision = Precision::kOrigin;
+  std::string keep_dtype;
   std::string export_onnx;
   LogLevel log = LogLevel::kNull;
   std::vector<std::string> ignored;  // Tuning options that were given, and mean nothing here.

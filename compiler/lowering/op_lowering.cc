@@ -33,6 +33,11 @@ const OpLoweringDef* OpLowerings::Find(const Node& node) {
 }
 
 const LoweringOptions& OpLowering::options() const { return emitter_.options(); }
+
+Precision OpLowering::precision() const {
+  return options().kept_nodes.empty() ? options().precision : options().PrecisionOf(NodeNames());
+}
+
 flatbuffers::FlatBufferBuilder& OpLowering::tables() { return emitter_.plan().tables(); }
 
 View OpLowering::Input(size_t port) {
@@ -86,7 +91,8 @@ View OpLowering::Temporary(DataType dtype, Dims dims, const AxisOrder& order) {
 
 void OpLowering::AddStep(fb::Op type, flatbuffers::Offset<void> op, const std::vector<View>& inputs,
                          const std::vector<View>& outputs, const Dims& arguments) {
-  emitter_.plan().AddStep({type, op, inputs, outputs, arguments, NodeNames()});
+  emitter_.plan().AddStep(
+      {type, op, inputs, outputs, arguments, NodeNames(), static_cast<fb::Precision>(precision())});
 }
 
 void OpLowering::Copy(const std::vector<View>& from, const std::vector<View>& to) {

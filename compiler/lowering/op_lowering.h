@@ -38,6 +38,7 @@ class OpLowering {
 
   const Node& node() const { return node_; }
   const LoweringOptions& options() const;
+  Precision precision() const;  // What is allowed to the steps of this node.
 
   // As the value lies, with any strides. An absent input gives an absent view. A constant takes
   // room in the file only if a step reads its view.

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <set>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -23,10 +26,21 @@ struct Gears {
   std::vector<Slot> slots;
 };
 
+// The 16-bit type that may stand in for float32. The values are those of fb::Precision.
+enum class Precision : uint8_t { kOrigin, kFloat16, kBFloat16 };
+
 struct LoweringOptions {
+  // What is allowed to a step that computes these nodes.
+  Precision PrecisionOf(std::span<const std::string> nodes) const {
+    const auto is_kept = [&](const std::string& node) { return kept_nodes.contains(node); };
+    return std::ranges::any_of(nodes, is_kept) ? Precision::kOrigin : precision;
+  }
+
   // False gives each op a step of its own, and folds only the small constants that shapes may need.
   bool optimize = true;
   std::optional<Gears> gears;
+  Precision precision = Precision::kOrigin;
+  std::set<std::string> kept_nodes;  // They keep the model's precision.
   std::vector<std::pair<std::string, std::string>>
       properties;  // Stored in the file, and only shown.
 };

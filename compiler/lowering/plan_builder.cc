@@ -47,8 +47,8 @@ void PlanBuilder::AddStep(const StepSpec& step) {
   ++step_count_;
   if (step.type == fb::Op::Elementwise && step.outputs.size() == 1) AllowInPlace(step);
   current().steps.push_back({step.type, step.op, Use(step.inputs), Use(step.outputs),
-                             ComputeAll(step.arguments),
-                             tables_.CreateVectorOfStrings(step.nodes)});
+                             ComputeAll(step.arguments), tables_.CreateVectorOfStrings(step.nodes),
+                             step.precision});
 }
 
 // An element-wise step may write over a buffer if it reads each element just where it writes it.
@@ -170,7 +170,8 @@ flatbuffers::Offset<fb::Step> PlanBuilder::Write(const Step& step) {
   };
   const auto inputs = write_all(step.inputs);
   const auto outputs = write_all(step.outputs);
-  return fb::CreateStep(tables_, step.type, step.op, inputs, outputs, step.arguments, step.nodes);
+  return fb::CreateStep(tables_, step.type, step.op, inputs, outputs, step.arguments, step.nodes,
+                        step.precision);
 }
 
 flatbuffers::Offset<fb::Segment> PlanBuilder::Write(Segment& segment) {

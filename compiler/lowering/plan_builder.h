@@ -30,6 +30,7 @@ struct StepSpec {
   std::span<const View> outputs;
   std::span<const Expr> arguments;
   std::vector<std::string> nodes;
+  fb::Precision precision = fb::Precision::Origin;
 };
 
 // The fields of a plan that say how it is called.
@@ -91,6 +92,7 @@ class PlanBuilder {
     std::vector<Operand> outputs;
     Registers arguments;
     flatbuffers::Offset<flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>> nodes;
+    fb::Precision precision;
   };
   struct Segment {
     std::vector<std::pair<Operand, Register>> reads;

@@ -5,8 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <string_view>
 
+#include "compiler/ir/text_file.h"
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/base/file.h"
 
 namespace ge {
 namespace {
@@ -37,13 +37,7 @@ class LayerReader {
 
   void ReadFile(const std::string& path) {
     const std::string where = Text("--fusion_switch_file={}", path);
-    const rt2::MappedFile file(path);
-    std::string_view text = file.text();
-    if (text.find('\0') != std::string_view::npos) {
-      throw Error(Code::kInvalidArgument, "{}: it is not UTF-8 text; save it as UTF-8", where);
-    }
-    constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-    if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+    const std::string text = ReadTextFile(path, where);
     if (rt2::Trim(text).find_first_of("{/") == 0) return ReadJson(text, where);
     size_t number = 0;
     for (const std::string& line : rt2::Split(text, '\n')) {

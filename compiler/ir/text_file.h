@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace ge {
+
+// A UTF-8 file that a user wrote, without its byte order mark. `where` names it in an error.
+std::string ReadTextFile(const std::string& path, std::string_view where);
+
+}  // namespace ge
