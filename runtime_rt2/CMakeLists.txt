@@ -13,7 +13,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "/runtime_rt2/(acl|omrun)/")
+list(FILTER sources EXCLUDE REGEX "/runtime_rt2/(acl|cuda|omrun)/")
 set(simd_sources ${sources})
 list(FILTER simd_sources INCLUDE REGEX "\\.simd\\.cc$")
 list(FILTER sources EXCLUDE REGEX "\\.simd\\.cc$")

@@ -43,6 +43,7 @@ ModelOptions WithDefaults(ModelOptions options) {
     throw Error(Code::kInvalidArgument, "threads is {}; expected 1 to {}, or 0 for all CPUs",
                 options.threads, kMaxThreads);
   }
+  options.device = DeviceNameOrDefault(options.device);
   if (options.memory_limit == 0) options.memory_limit = NumberInEnvironment("RT2_MEMORY_LIMIT");
   if (options.memory_limit == 0) options.memory_limit = AvailableMemory();
   return options;
@@ -50,12 +51,12 @@ ModelOptions WithDefaults(ModelOptions options) {
 
 class TensorAllocator final : public OutputAllocator {
  public:
-  explicit TensorAllocator(const std::vector<TensorInfo>& infos)
-      : tensors(infos.size()), infos_(infos) {}
+  TensorAllocator(const std::vector<TensorInfo>& infos, Device& device)
+      : tensors(infos.size()), infos_(infos), device_(device) {}
 
   void* Allocate(size_t output, std::span<const int64_t> dims, size_t bytes) override {
     tensors[output] = {
-        infos_[output].dtype, {dims.begin(), dims.end()}, SharedHostMemory(bytes), bytes};
+        infos_[output].dtype, {dims.begin(), dims.end()}, device_.Allocate(bytes), bytes};
     return tensors[output].data.get();
   }
 
@@ -63,6 +64,7 @@ class TensorAllocator final : public OutputAllocator {
 
  private:
   const std::vector<TensorInfo>& infos_;
+  Device& device_;
 };
 
 }  // namespace
@@ -77,7 +79,9 @@ class Model::Loaded {
         pool_(options_.threads),
         verified_(Verify(file, sections.plan, pool_)),
         signature_(*verified_.plan),
-        device_(OpenDevice(*verified_.plan, sections.weights, options_)) {}
+        weights_(sections.weights),
+        device_(OpenDevice(options_.device)),
+        on_device_(device_.Load(*verified_.plan, weights_, options_)) {}
 
   ~Loaded() {
     for (std::atomic<Executor*>& executor : idle_) delete executor.load();
@@ -85,7 +89,8 @@ class Model::Loaded {
 
   const Signature& signature() const { return signature_; }
   const fb::Plan& plan() const { return *verified_.plan; }
-  int threads() const { return options_.threads; }
+  const ModelOptions& options() const { return options_; }
+  Device& device() const { return device_; }
 
   // An executor that has thrown is dropped, with all the memory that it took.
   std::unique_ptr<Executor> TakeExecutor() {
@@ -93,7 +98,8 @@ class Model::Loaded {
       if (place.load(std::memory_order_relaxed) == nullptr) continue;
       if (Executor* executor = place.exchange(nullptr)) return std::unique_ptr<Executor>(executor);
     }
-    return std::make_unique<Executor>(verified_, *device_, pool_, options_);
+    return std::make_unique<Executor>(verified_, weights_, device_, on_device_->OpenStream(), pool_,
+                                      options_);
   }
 
   void GiveBack(std::unique_ptr<Executor> executor) {
@@ -115,7 +121,9 @@ class Model::Loaded {
   ThreadPool pool_;
   VerifiedPlan verified_;
   Signature signature_;
-  std::unique_ptr<Device> device_;
+  std::span<const std::byte> weights_;
+  Device& device_;
+  std::unique_ptr<DeviceModel> on_device_;
   // No lock guards these, so fork cannot leave one held.
   std::array<std::atomic<Executor*>, 256> idle_{};
 };
@@ -152,7 +160,8 @@ Model::~Model() = default;
 
 const std::vector<TensorInfo>& Model::inputs() const { return loaded_->signature().inputs(); }
 const std::vector<TensorInfo>& Model::outputs() const { return loaded_->signature().outputs(); }
-int Model::threads() const { return loaded_->threads(); }
+int Model::threads() const { return loaded_->options().threads; }
+const std::string& Model::device() const { return loaded_->options().device; }
 const fb::Plan& Model::plan() const { return loaded_->plan(); }
 
 size_t Model::InputIndex(std::string_view name) const {
@@ -167,8 +176,14 @@ size_t Model::InputIndex(std::string_view name) const {
 
 std::vector<Tensor> Model::Run(std::span<const TensorView> inputs,
                                std::vector<StepRecord>* profile) const {
-  TensorAllocator allocator(outputs());
+  TensorAllocator allocator(outputs(), CpuDevice());
   Run(inputs, allocator, profile);
+  return std::move(allocator.tensors);
+}
+
+std::vector<Tensor> Model::RunOnDevice(std::span<const TensorView> inputs) const {
+  TensorAllocator allocator(outputs(), loaded_->device());
+  Run(inputs, allocator);
   return std::move(allocator.tensors);
 }
 

@@ -25,7 +25,8 @@ struct ModelOptions {
   // 0: the value of the environment variable RT2_THREADS, or else as many as the affinity mask and
   // the container's quota allow.
   int threads = 0;
-  std::string device = "cpu";
+  // "cpu" or "cuda". "": the value of the environment variable RT2_DEVICE, or else "cpu".
+  std::string device;
   // The bytes that one run may take for its outputs and intermediate tensors. 0: the value of the
   // environment variable RT2_MEMORY_LIMIT, or else the memory of the machine or container.
   uint64_t memory_limit = 0;
@@ -52,7 +53,8 @@ struct TensorInfo {
   std::string TypeText() const;
 };
 
-// Dense, row-major and aligned for its type. It owns nothing.
+// Dense, row-major and aligned for its type. It owns nothing. Here and in an OutputAllocator, the
+// memory may be the host's or that of the model's device.
 struct TensorView {
   DataType dtype = DataType::kUndefined;
   std::span<const int64_t> dims;
@@ -115,6 +117,7 @@ class Model {
   // Throws, naming the inputs that there are, if there is none of that name.
   size_t InputIndex(std::string_view name) const;
   int threads() const;
+  const std::string& device() const;
   // For tools that show or interpret the file; see format/plan.fbs.
   const fb::Plan& plan() const;
 
@@ -124,6 +127,8 @@ class Model {
   std::vector<Tensor> Run(std::initializer_list<TensorView> inputs) const {
     return Run(std::span(inputs.begin(), inputs.size()));
   }
+  // Leaves the outputs, complete, in the memory of the model's device.
+  std::vector<Tensor> RunOnDevice(std::span<const TensorView> inputs) const;
   // This form allocates nothing when the shapes are those of the last run.
   void Run(std::span<const TensorView> inputs, OutputAllocator& outputs,
            std::vector<StepRecord>* profile = nullptr) const;

@@ -20,9 +20,11 @@ std::vector<Tensor> Run(const LoweredModel& lowered, std::span<const Tensor> inp
     std::ranges::copy(bytes, weights.subspan(offset).begin());
   });
   // Any code in the plan is that of the plug-ins which this compile was told to load.
-  const rt2::Model model = rt2::Model::FromPlan(
-      lowered.plan, weights,
-      {.threads = threads, .allow_embedded_code = true, .allow_python_runtime = true});
+  const rt2::Model model = rt2::Model::FromPlan(lowered.plan, weights,
+                                                {.threads = threads,
+                                                 .device = "cpu",
+                                                 .allow_embedded_code = true,
+                                                 .allow_python_runtime = true});
 
   std::vector<Tensor> aligned;
   for (const Tensor& input : inputs) aligned.push_back(input.Aligned());

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ge import _rt2
-from ge._rt2 import Error
+from ge._rt2 import DeviceArray, Error
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-__all__ = ["Error", "Model", "TensorInfo"]
+__all__ = ["DeviceArray", "Error", "Model", "TensorInfo"]
 
 
 class TensorInfo(NamedTuple):
@@ -42,7 +42,7 @@ class Model:
         self,
         source: str | os.PathLike[str] | bytes,
         threads: int | None = None,
-        device: str = "cpu",
+        device: str | None = None,
         *,
         memory_limit: int | None = None,
         iteration_limit: int | None = None,
@@ -51,13 +51,14 @@ class Model:
     ) -> None:
         """Loads the file at a path, or a file's contents given as bytes.
 
-        `threads` defaults to all CPUs that the process may use. `memory_limit` (bytes) and
-        `iteration_limit` (of all loops together) apply to each run. The last two arguments consent
-        to running the native and the Python custom ops of the file.
+        `threads` defaults to all CPUs that the process may use. `device` is "cpu" or "cuda", and
+        defaults to RT2_DEVICE or else the CPU. `memory_limit` (bytes) and `iteration_limit` (of all
+        loops together) apply to each run. The last two arguments consent to running the native and
+        the Python custom ops of the file.
         """
         options = _rt2.Options(
             threads=threads or 0,
-            device=device,
+            device=device or "",
             memory_limit=memory_limit or 0,
             iteration_limit=iteration_limit or 0,
             allow_embedded_code=allow_embedded_code,
@@ -68,19 +69,25 @@ class Model:
         self.inputs = [_tensor_info(*described) for described in self._native.inputs()]
         self.outputs = [_tensor_info(*described) for described in self._native.outputs()]
         self.threads = self._native.threads()
+        self.device = self._native.device()
 
     def run(self, feeds: Mapping[str, Any]) -> list[NDArray[Any]]:
         """Returns new arrays, in the order of `outputs`. Other threads run meanwhile.
 
-        A feed is an array of any strides, a DLPack tensor in host memory, or Python numbers.
+        A feed is an array of any strides, a DLPack tensor, or Python numbers.
         An array must have the input's dtype: it is never converted silently.
         """
-        if type(feeds) is dict:
-            return self._native.run(feeds)
+        return self._native.run(feeds if type(feeds) is dict else self._as_dict(feeds), False)
+
+    def run_on_device(self, feeds: Mapping[str, Any]) -> list[DeviceArray]:
+        """As `run`, but the outputs stay on the device, for DLPack or as another run's feeds."""
+        return self._native.run(self._as_dict(feeds), True)
+
+    def _as_dict(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
         if not isinstance(feeds, Mapping):
             names = [info.name for info in self.inputs]
             raise Error(f"expected a dict with the keys {names}, but got {type(feeds).__name__}")
-        return self._native.run(dict(feeds))
+        return dict(feeds)
 
 
 def _tensor_info(name: str, dtype: str, dims: list[tuple[int, int, str]]) -> TensorInfo:

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "python/rt2/dlpack.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/model.h"
 
@@ -43,7 +44,7 @@ class NativeModel {
 
   const Model& model() const { return model_; }
 
-  py::list Run(const py::dict& feeds) const {
+  py::list Run(const py::dict& feeds, bool on_device) const {
     std::vector<Feed> held(input_types_.size());
     std::vector<TensorView> inputs(held.size());
     for (const auto& [name, value] : feeds) {
@@ -53,10 +54,16 @@ class NativeModel {
     std::vector<Tensor> tensors;
     {
       const py::gil_scoped_release released;
-      tensors = model_.Run(inputs);
+      tensors = on_device ? model_.RunOnDevice(inputs) : model_.Run(inputs);
     }
     py::list outputs(tensors.size());
-    for (size_t i = 0; i < tensors.size(); ++i) outputs[i] = Adopt(tensors[i], output_types_[i]);
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (on_device) {
+        outputs[i] = DeviceArray(std::move(tensors[i]), output_types_[i], model_.device());
+      } else {
+        outputs[i] = Adopt(tensors[i], output_types_[i]);
+      }
+    }
     return outputs;
   }
 
@@ -85,6 +92,7 @@ class NativeModel {
     const TensorInfo& input = model_.inputs()[index];
     const py::dtype& dtype = input_types_[index];
     const bool ready = IsReady(value, dtype);
+    if (!ready && IsOnGpu(value)) return HoldOnGpu(input, value, feed);
     const py::array array =
         ready ? py::reinterpret_borrow<py::object>(value) : as_array_(value, dtype);
     feed = {array, {array.shape(), array.shape() + array.ndim()}};
@@ -93,6 +101,18 @@ class NativeModel {
                   input.TypeText(), std::string(py::str(array.dtype())), Join(feed.dims));
     }
     return {input.dtype, feed.dims, array.data()};
+  }
+
+  TensorView HoldOnGpu(const TensorInfo& input, py::handle value, Feed& feed) const {
+    if (model_.device() != "cuda") {
+      throw Error(Code::kInvalidInput,
+                  "input '{}' is on a GPU; copy it to the host, or load the model with "
+                  "device=\"cuda\"",
+                  input.name);
+    }
+    BorrowedTensor tensor = BorrowFromGpu(value, input.name);
+    feed = {std::move(tensor.owner), std::move(tensor.dims)};
+    return {tensor.dtype, feed.dims, tensor.data};
   }
 
   static py::array Adopt(Tensor& tensor, const py::dtype& dtype) {
@@ -138,6 +158,13 @@ void Bind(py::module_& module) {
            py::arg("iteration_limit"), py::arg("allow_embedded_code"),
            py::arg("allow_python_runtime"));
 
+  py::class_<DeviceArray>(module, "DeviceArray", "An output that has stayed on the model's device.")
+      .def_property_readonly("shape", &DeviceArray::shape)
+      .def_property_readonly("dtype", &DeviceArray::dtype)
+      .def("numpy", &DeviceArray::ToNumpy, "Returns a copy in the host's memory.")
+      .def("__dlpack_device__", &DeviceArray::DlpackDevice)
+      .def("__dlpack__", &DeviceArray::Dlpack, py::arg("stream") = py::none());
+
   py::class_<NativeModel>(module, "Model")
       .def(py::init([](const py::bytes& source, bool is_path, const ModelOptions& options,
                        const py::function& dtype_named, const py::function& as_array) {
@@ -147,6 +174,7 @@ void Bind(py::module_& module) {
       .def("inputs", [](const NativeModel& self) { return Describe(self.model().inputs()); })
       .def("outputs", [](const NativeModel& self) { return Describe(self.model().outputs()); })
       .def("threads", [](const NativeModel& self) { return self.model().threads(); })
+      .def("device", [](const NativeModel& self) { return self.model().device(); })
       .def("run", &NativeModel::Run);
 }
 

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include <string>
 #include <vector>
 
 #include "runtime_rt2/acl/handles.h"
@@ -38,9 +39,10 @@ aclrtContext CurrentContext() {
 
 void CheckDevice(int32_t device) {
   if (device != 0) {
-    throw Refusal(ACL_ERROR_RT_INVALID_DEVICEID,
-                  "there is no device {}; the only one is 0, the CPU", device);
+    throw Refusal(ACL_ERROR_RT_INVALID_DEVICEID, "there is no device {}; the only one is 0, the {}",
+                  device, ProgramDevice().hardware_name());
   }
+  ProgramDevice();
 }
 
 // Streams are found under the lock, but waited for, and destroyed, outside it.
@@ -67,6 +69,11 @@ void ListAllStreams(std::vector<std::shared_ptr<Stream>>& streams) {
 }
 
 }  // namespace
+
+Device& ProgramDevice() {
+  static Device& device = OpenDevice(DeviceNameOrDefault(""));
+  return device;
+}
 
 void RequireContext() { CurrentContext(); }
 
@@ -99,7 +106,14 @@ aclError aclFinalize() {
   });
 }
 
-const char* aclrtGetSocName() { return "CPU"; }
+const char* aclrtGetSocName() {
+  const char* name = nullptr;
+  Guarded([&] {
+    static const std::string known = ProgramDevice().hardware_name();
+    name = known.c_str();
+  });
+  return name;
+}
 
 aclError aclrtSetDevice(int32_t deviceId) {
   return Locked([&] {
@@ -128,11 +142,17 @@ aclError aclrtGetDevice(int32_t* deviceId) {
 }
 
 aclError aclrtGetDeviceCount(uint32_t* count) {
-  return Guarded([&] { *NotNull(count, "count") = 1; });
+  return Guarded([&] {
+    *NotNull(count, "count") = 0;
+    ProgramDevice();
+    *count = 1;
+  });
 }
 
 aclError aclrtGetRunMode(aclrtRunMode* runMode) {
-  return Guarded([&] { *NotNull(runMode, "runMode") = ACL_DEVICE; });
+  return Guarded([&] {
+    *NotNull(runMode, "runMode") = ProgramDevice().has_host_memory() ? ACL_DEVICE : ACL_HOST;
+  });
 }
 
 aclError aclrtSynchronizeDevice() {

@@ -5,8 +5,12 @@
 #include <memory>
 
 #include "runtime_rt2/acl/stream.h"
+#include "runtime_rt2/device/device.h"
 
 namespace rt2::acl {
+
+// What the program knows as device 0. An unchanged program cannot name it, so RT2_DEVICE does.
+Device& ProgramDevice();
 
 // Callers of both hold HandleMutex.
 void RequireContext();

@@ -1,6 +1,5 @@
 // Running a model on datasets.
 #include <algorithm>
-#include <cstring>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -8,7 +7,6 @@
 #include "runtime_rt2/acl/context.h"
 #include "runtime_rt2/acl/loaded_model.h"
 #include "runtime_rt2/acl/memory.h"
-#include "runtime_rt2/device/host.h"
 
 namespace rt2::acl {
 namespace {
@@ -112,15 +110,16 @@ class Execution final : private OutputAllocator {
   void KeepApartFromOutputs(Slot& input) const {
     const auto overlaps = [&](const Slot& output) { return Overlap(input.buffer, output.buffer); };
     if (input.buffer.data == nullptr || std::ranges::none_of(outputs_, overlaps)) return;
-    input.own_memory = SharedHostMemory(input.buffer.size);
-    input.buffer.data = std::memcpy(input.own_memory.get(), input.buffer.data, input.buffer.size);
+    input.own_memory = ProgramDevice().Allocate(input.buffer.size);
+    ProgramDevice().Copy(input.own_memory.get(), input.buffer.data, input.buffer.size);
+    input.buffer.data = input.own_memory.get();
   }
 
   void* Allocate(size_t index, std::span<const int64_t> dims, size_t bytes) override {
     Slot& output = outputs_[index];
     output.desc.dims.assign(dims.begin(), dims.end());
     if (may_allocate_ && output.buffer.data == nullptr && output.buffer.size == 0) {
-      output.own_memory = SharedHostMemory(bytes);
+      output.own_memory = ProgramDevice().Allocate(bytes);
       output.buffer = {output.own_memory.get(), bytes};
     }
     if (output.buffer.size < bytes) {

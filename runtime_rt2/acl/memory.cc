@@ -1,13 +1,11 @@
-// Device memory is host memory, so the kind of a copy and the policy of an allocation do not
-// matter.
+// A device tells by an address where memory lies, so the kind of a copy does not matter. Nor does
+// the policy of an allocation.
 #include "runtime_rt2/acl/memory.h"
 
-#include <cstring>
 #include <utility>
 
 #include "runtime_rt2/acl/context.h"
 #include "runtime_rt2/acl/handles.h"
-#include "runtime_rt2/device/host.h"
 
 namespace rt2::acl {
 namespace {
@@ -18,6 +16,13 @@ struct Allocation {
   static constexpr aclError kBadHandle = ACL_ERROR_RT_PARAM_INVALID;
   std::shared_ptr<std::byte> memory;
 };
+
+void AllocateOn(Device& device, void** pointer, size_t size) {
+  NotNull(pointer, "the pointer to fill");
+  RequireContext();
+  if (size == 0) throw Refusal(ACL_ERROR_INVALID_PARAM, "cannot allocate 0 bytes");
+  *pointer = GiveToProgram(device.Allocate(size));
+}
 
 void CheckDestination(const void* destination, size_t room, size_t count) {
   if (count > room) {
@@ -31,7 +36,7 @@ auto CheckedCopy(void* destination, size_t room, const void* source, size_t coun
   CheckDestination(destination, room, count);
   if (count > 0) NotNull(source, "the source");
   return [=] {
-    if (count > 0) std::memmove(destination, source, count);
+    if (count > 0) ProgramDevice().Copy(destination, source, count);
   };
 }
 
@@ -48,16 +53,11 @@ void* GiveToProgram(std::shared_ptr<std::byte> memory) {
 using namespace rt2::acl;
 
 aclError aclrtMallocHost(void** hostPtr, size_t size) {
-  return Locked([&] {
-    NotNull(hostPtr, "the pointer to fill");
-    RequireContext();
-    if (size == 0) throw Refusal(ACL_ERROR_INVALID_PARAM, "cannot allocate 0 bytes");
-    *hostPtr = GiveToProgram(rt2::SharedHostMemory(size));
-  });
+  return Locked([&] { AllocateOn(rt2::CpuDevice(), hostPtr, size); });
 }
 
 aclError aclrtMalloc(void** devPtr, size_t size, aclrtMemMallocPolicy /*policy*/) {
-  return aclrtMallocHost(devPtr, size);
+  return Locked([&] { AllocateOn(ProgramDevice(), devPtr, size); });
 }
 
 aclError aclrtFreeHost(void* hostPtr) {
@@ -69,7 +69,7 @@ aclError aclrtFree(void* devPtr) { return aclrtFreeHost(devPtr); }
 aclError aclrtMemset(void* devPtr, size_t maxCount, int32_t value, size_t count) {
   return Guarded([&] {
     CheckDestination(devPtr, maxCount, count);
-    if (count > 0) std::memset(devPtr, value, count);
+    if (count > 0) ProgramDevice().Fill(devPtr, value, count);
   });
 }
 

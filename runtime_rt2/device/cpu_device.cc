@@ -2,7 +2,6 @@
 #include <cstring>
 #include <memory>
 
-#include "runtime_rt2/base/error.h"
 #include "runtime_rt2/custom/custom_steps.h"
 #include "runtime_rt2/dense/dense.h"
 #include "runtime_rt2/device/device.h"
@@ -14,18 +13,13 @@
 namespace rt2 {
 namespace {
 
-class CpuDevice final : public Device {
+class CpuStream final : public Stream {
  public:
-  CpuDevice(const fb::Plan& plan, std::span<const std::byte> weights, const ModelOptions& options)
-      : weights_(weights), custom_steps_(plan, weights, options) {}
-
-  std::span<const std::byte> weights() const override { return weights_; }
+  explicit CpuStream(const CustomSteps& custom_steps) : custom_steps_(custom_steps) {}
 
   std::byte* Allocate(size_t bytes) override { return AllocateHostMemory(bytes); }
   void Free(std::byte* memory) noexcept override { std::free(memory); }
-  void Copy(void* to, const std::byte* from, size_t bytes) override {
-    std::memcpy(to, from, bytes);
-  }
+  void Copy(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
 
   std::unique_ptr<Kernel> MakeKernel(const fb::Step& step) override {
     // clang-format off
@@ -50,22 +44,43 @@ class CpuDevice final : public Device {
   }
 
  private:
-  std::span<const std::byte> weights_;
+  const CustomSteps& custom_steps_;
+};
+
+class CpuModel final : public DeviceModel {
+ public:
+  CpuModel(const fb::Plan& plan, std::span<const std::byte> weights, const ModelOptions& options)
+      : custom_steps_(plan, weights, options) {}
+
+  std::unique_ptr<Stream> OpenStream() override {
+    return std::make_unique<CpuStream>(custom_steps_);
+  }
+
+ private:
   CustomSteps custom_steps_;
+};
+
+class Cpu final : public Device {
+ public:
+  std::string hardware_name() const override { return "CPU"; }
+  bool has_host_memory() const override { return true; }
+
+  std::shared_ptr<std::byte> Allocate(size_t bytes) override { return SharedHostMemory(bytes); }
+  void Copy(void* to, const void* from, size_t bytes) override { std::memmove(to, from, bytes); }
+  void Fill(void* to, int byte, size_t bytes) override { std::memset(to, byte, bytes); }
+
+  std::unique_ptr<DeviceModel> Load(const fb::Plan& plan, std::span<const std::byte> weights,
+                                    const ModelOptions& options) override {
+    return std::make_unique<CpuModel>(plan, weights, options);
+  }
 };
 
 }  // namespace
 
-std::unique_ptr<Device> OpenDevice(const fb::Plan& plan, std::span<const std::byte> weights,
-                                   const ModelOptions& options) {
-  if (options.device == "cuda") {
-    throw Error(Code::kUnsupported, "this runtime has no CUDA device; the only device is 'cpu'");
-  }
-  if (options.device != "cpu") {
-    throw Error(Code::kInvalidArgument, "unknown device '{}'; the only device is 'cpu'",
-                options.device);
-  }
-  return std::make_unique<CpuDevice>(plan, weights, options);
+Device& CpuDevice() {
+  // Never destroyed, as other threads may still run models while the process exits.
+  static Device& cpu = *new Cpu();
+  return cpu;
 }
 
 }  // namespace rt2

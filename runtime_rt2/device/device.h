@@ -1,12 +1,16 @@
-// The boundary between the executor and the hardware.
+// The boundary between the executor and the hardware. docs/devices.md explains how to implement it.
 //
 // The executor keeps the registers on the host and never touches a buffer's bytes itself: it only
 // does arithmetic on the addresses that it gets from here, and hands them to the device's kernels.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
+#include <string>
+#include <string_view>
 
 #include "runtime_rt2/device/kernel.h"
 
@@ -16,27 +20,68 @@ struct ModelOptions;
 namespace fb {
 struct Plan;
 struct Step;
+struct View;
 }  // namespace fb
 
-// One loaded model's hold on a device. Any number of threads may call it at once.
-class Device {
+// The work of one run at a time, which takes effect in order. Only Wait has to block.
+class Stream {
  public:
-  virtual ~Device() = default;
-
-  // The weight section, where this device's kernels can read it.
-  virtual std::span<const std::byte> weights() const = 0;
+  virtual ~Stream() = default;
 
   // 64-byte aligned. Throws Error(kOutOfMemory).
   virtual std::byte* Allocate(size_t bytes) = 0;
   virtual void Free(std::byte* memory) noexcept = 0;
-  // Within the device or to the host, after all kernels that have been run.
-  virtual void Copy(void* to, const std::byte* from, size_t bytes) = 0;
+  // Either side may be in the host's memory or the device's.
+  virtual void Copy(void* to, const void* from, size_t bytes) = 0;
+  // Throws what the kernels that have run could not throw at the time.
+  virtual void Wait() {}
 
+  // Operands in the weights come to the kernel by their addresses in the file, on the host.
   virtual std::unique_ptr<Kernel> MakeKernel(const fb::Step& step) = 0;
+  // `run` runs replayable kernels, and does the same whenever `key` is the same. So a device may
+  // record it, and repeat the recording in its place.
+  virtual void Replay(std::span<const int64_t> /*key*/, const std::function<void()>& run) { run(); }
+  // A view's type, unless the device takes up its permission to keep the elements in 16 bits.
+  virtual DataType StoredType(const fb::View& view) const;
 };
 
-// Opens options.device for a verified plan. The plan and the weights outlive the result.
-std::unique_ptr<Device> OpenDevice(const fb::Plan& plan, std::span<const std::byte> weights,
-                                   const ModelOptions& options);
+// One loaded model's hold on a device. Any number of threads may call it at once.
+class DeviceModel {
+ public:
+  virtual ~DeviceModel() = default;
+  virtual std::unique_ptr<Stream> OpenStream() = 0;
+};
+
+// It lasts as long as the process. Any number of threads may call it at once.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual std::string hardware_name() const = 0;
+  // If not, a run copies its inputs to memory of its own, and its outputs from there.
+  virtual bool has_host_memory() const = 0;
+
+  // Memory for callers' tensors. These calls take effect before any run that begins after them.
+  virtual std::shared_ptr<std::byte> Allocate(size_t bytes) = 0;
+  virtual void Copy(void* to, const void* from, size_t bytes) = 0;
+  virtual void Fill(void* to, int byte, size_t bytes) = 0;
+  // Waits for all that the process has asked of the hardware, through any library.
+  virtual void Wait() noexcept {}
+
+  // The plan is verified. All three arguments outlive the result.
+  virtual std::unique_ptr<DeviceModel> Load(const fb::Plan& plan,
+                                            std::span<const std::byte> weights,
+                                            const ModelOptions& options) = 0;
+};
+
+Device& CpuDevice();
+
+// "" stands for the environment variable RT2_DEVICE, or else "cpu".
+std::string DeviceNameOrDefault(std::string_view name);
+// Any device but the CPU comes from the library librt2_<name>.so, which lies beside librt2.
+Device& OpenDevice(std::string_view name);
 
 }  // namespace rt2
+
+// What such a library defines. It is called until it has once returned instead of throwing.
+extern "C" rt2::Device* rt2_open_device();

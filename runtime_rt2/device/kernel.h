@@ -67,6 +67,9 @@ class Kernel {
   // Allocates nothing, and throws only for a bad value in a tensor, such as an index.
   virtual void Run(const StepData& data) = 0;
 
+  // Whether Run, as prepared, only queues work on its stream: see Stream::Replay.
+  virtual bool replayable() const { return false; }
+
   // For the profile.
   virtual std::string_view name() const = 0;
   virtual double flops() const { return 0; }

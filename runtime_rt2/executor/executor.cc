@@ -27,14 +27,15 @@ void CheckAddress(const void* address, int64_t bytes, DataType dtype, std::strin
 
 }  // namespace
 
-Executor::Executor(const VerifiedPlan& plan, Device& device, ThreadPool& pool,
+Executor::Executor(const VerifiedPlan& plan, std::span<const std::byte> weights,
+                   const Device& device, std::unique_ptr<Stream> stream, ThreadPool& pool,
                    const ModelOptions& options)
     : verified_(plan),
       plan_(*plan.plan),
-      device_(device),
+      stream_(std::move(stream)),
       pool_(pool),
       iteration_limit_(options.iteration_limit),
-      memory_(plan_, device, options.memory_limit),
+      memory_(plan_, weights, *stream_, !device.has_host_memory(), options.memory_limit),
       registers_(plan_.registers()->begin(), plan_.registers()->end()),
       steps_(plan_.blocks()->size()) {}
 
@@ -48,6 +49,7 @@ void Executor::Run(std::span<const TensorView> inputs, OutputAllocator& outputs,
   BindInputs(inputs);
   RunBlock(0);
   Require(std::ranges::count(output_allocated_, 0) == 0, "one Result for each output");
+  memory_.EndRun();
 }
 
 void Executor::BindSizes(std::span<const TensorView> inputs) {
@@ -110,8 +112,8 @@ void Executor::RunSegment(const fb::Segment& segment, std::unique_ptr<StepList>&
   }
   for (const fb::Result* result : OrEmpty(segment.results())) AllocateOutput(*result);
   if (OrEmpty(segment.steps()).size() == 0) return;
-  if (!steps) steps = std::make_unique<StepList>(segment, verified_, memory_);
-  steps->Run(registers_, memory_, device_, pool_, profile_);
+  if (!steps) steps = std::make_unique<StepList>(segment, verified_, memory_, *stream_);
+  steps->Run(registers_, memory_, pool_, profile_);
 }
 
 int64_t Executor::ReadElement(const fb::View& view) const {
@@ -120,7 +122,8 @@ int64_t Executor::ReadElement(const fb::View& view) const {
   const RunMemory::Slot slot = memory_.SlotOf(view.buffer());
   Require(placement.end <= memory_.size(slot), "views within their buffers");
   return VisitElementType(scalar.dtype, [&]<class T>(T element) {
-    device_.Copy(&element, memory_.address(slot) + placement.origin, sizeof element);
+    stream_->Copy(&element, memory_.address(slot) + placement.origin, sizeof element);
+    stream_->Wait();
     return ConvertElement<int64_t>(ValueOf(element));
   });
 }

@@ -21,7 +21,8 @@ class Executor {
   using OutputDims = std::vector<std::optional<std::vector<int64_t>>>;
 
   // options.memory_limit is final: 0 has no special meaning here.
-  Executor(const VerifiedPlan& plan, Device& device, ThreadPool& pool, const ModelOptions& options);
+  Executor(const VerifiedPlan& plan, std::span<const std::byte> weights, const Device& device,
+           std::unique_ptr<Stream> stream, ThreadPool& pool, const ModelOptions& options);
 
   // The inputs have passed Signature::CheckInputs.
   void Run(std::span<const TensorView> inputs, OutputAllocator& outputs, Profile* profile);
@@ -41,7 +42,7 @@ class Executor {
 
   const VerifiedPlan& verified_;
   const fb::Plan& plan_;
-  Device& device_;
+  std::unique_ptr<Stream> stream_;
   ThreadPool& pool_;
   uint64_t iteration_limit_;
   RunMemory memory_;

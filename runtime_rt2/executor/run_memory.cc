@@ -9,10 +9,13 @@
 
 namespace rt2 {
 
-RunMemory::RunMemory(const fb::Plan& plan, Device& device, uint64_t limit)
-    : device_(device),
+RunMemory::RunMemory(const fb::Plan& plan, std::span<const std::byte> weights, Stream& stream,
+                     bool stages, uint64_t limit)
+    : stream_(stream),
+      stages_(stages),
       limit_(static_cast<int64_t>(std::min<uint64_t>(limit, INT64_MAX / 4))),
-      first_output_(kFirstInput + OrEmpty(plan.inputs()).size()) {
+      first_output_(kFirstInput + OrEmpty(plan.inputs()).size()),
+      staged_outputs_(stages ? OrEmpty(plan.outputs()).size() : 0) {
   Slot next = first_output_ + OrEmpty(plan.outputs()).size();
   for (const fb::Buffer* buffer : OrEmpty(plan.buffers())) {
     const fb::BufferKind kind = buffer->kind();
@@ -23,8 +26,7 @@ RunMemory::RunMemory(const fb::Plan& plan, Device& device, uint64_t limit)
   }
   regions_.resize(next);
   // The verifier has seen that no step writes to weights or inputs.
-  regions_[kWeights] = {const_cast<std::byte*>(device.weights().data()),
-                        std::ssize(device.weights())};
+  regions_[kWeights] = {const_cast<std::byte*>(weights.data()), std::ssize(weights)};
 }
 
 RunMemory::~RunMemory() {
@@ -32,17 +34,36 @@ RunMemory::~RunMemory() {
 }
 
 void RunMemory::BeginRun() {
-  for (Region& region : std::span(regions_).subspan(first_output_)) region.size = 0;
+  for (Region& region : std::span(regions_).subspan(kFirstInput)) region.size = 0;
   regions_[kScratch].size = 0;
   in_use_ = 0;
 }
 
 void RunMemory::BindInput(size_t input, const void* address, int64_t bytes) {
-  regions_[kFirstInput + input] = {static_cast<std::byte*>(const_cast<void*>(address)), bytes};
+  const Slot slot = kFirstInput + input;
+  if (stages_) {
+    Reserve(slot, bytes, false);
+    if (bytes > 0) stream_.Copy(regions_[slot].address, address, bytes);
+  } else {
+    regions_[slot] = {static_cast<std::byte*>(const_cast<void*>(address)), bytes};
+  }
 }
 
 void RunMemory::BindOutput(size_t output, void* address, int64_t bytes) {
-  regions_[first_output_ + output] = {static_cast<std::byte*>(address), bytes};
+  if (stages_) {
+    Reserve(first_output_ + output, bytes, false);
+    staged_outputs_[output] = address;
+  } else {
+    regions_[first_output_ + output] = {static_cast<std::byte*>(address), bytes};
+  }
+}
+
+void RunMemory::EndRun() {
+  for (size_t i = 0; i < staged_outputs_.size(); ++i) {
+    const Region& region = regions_[first_output_ + i];
+    if (region.size > 0) stream_.Copy(staged_outputs_[i], region.address, region.size);
+  }
+  stream_.Wait();
 }
 
 void RunMemory::Charge(int64_t bytes) {
@@ -75,8 +96,8 @@ void RunMemory::Grow(Region& region, int64_t bytes, bool keep) {
       if (other.size == 0) Release(other);
     }
   }
-  std::byte* address = device_.Allocate(capacity);
-  if (region.size > 0) device_.Copy(address, region.address, region.size);
+  std::byte* address = stream_.Allocate(capacity);
+  if (region.size > 0) stream_.Copy(address, region.address, region.size);
   Release(region);
   region = {address, 0, capacity};
   allocated_ += capacity;
@@ -84,7 +105,7 @@ void RunMemory::Grow(Region& region, int64_t bytes, bool keep) {
 
 void RunMemory::Release(Region& region) {
   if (region.capacity == 0) return;
-  device_.Free(region.address);
+  stream_.Free(region.address);
   allocated_ -= region.capacity;
   region = {};
 }

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "runtime_rt2/device/device.h"
@@ -19,7 +20,9 @@ class RunMemory {
   static constexpr Slot kNowhere = 0;
   static constexpr Slot kScratch = 1;
 
-  RunMemory(const fb::Plan& plan, Device& device, uint64_t limit);
+  // With `stages`, inputs and outputs have copies in the stream's own memory.
+  RunMemory(const fb::Plan& plan, std::span<const std::byte> weights, Stream& stream, bool stages,
+            uint64_t limit);
   RunMemory(const RunMemory&) = delete;
   RunMemory& operator=(const RunMemory&) = delete;
   ~RunMemory();
@@ -28,10 +31,12 @@ class RunMemory {
   std::byte* address(Slot slot) const { return regions_[slot].address; }
   int64_t size(Slot slot) const { return regions_[slot].size; }
 
-  // Empties every output and work buffer.
+  // Empties every buffer but the weights.
   void BeginRun();
   void BindInput(size_t input, const void* address, int64_t bytes);
   void BindOutput(size_t output, void* address, int64_t bytes);
+  // Completes the outputs.
+  void EndRun();
   // Counts memory that someone else is about to allocate against the limit.
   void Charge(int64_t bytes);
 
@@ -51,13 +56,15 @@ class RunMemory {
   void Grow(Region& region, int64_t bytes, bool keep);
   void Release(Region& region);
 
-  Device& device_;
+  Stream& stream_;
+  bool stages_;
   int64_t limit_;
   Slot first_output_;
   std::vector<Slot> slots_;
   std::vector<Region> regions_;
-  int64_t in_use_ = 0;     // The sizes of outputs, work buffers and scratch.
-  int64_t allocated_ = 0;  // The capacities.
+  std::vector<void*> staged_outputs_;  // Where the caller wants each.
+  int64_t in_use_ = 0;                 // The sizes of outputs, work buffers and scratch.
+  int64_t allocated_ = 0;              // The capacities.
 };
 
 }  // namespace rt2

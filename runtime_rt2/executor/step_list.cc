@@ -32,7 +32,15 @@ void SortUnique(std::vector<uint32_t>& items) {
 
 }  // namespace
 
-StepList::StepList(const fb::Segment& segment, const VerifiedPlan& plan, const RunMemory& memory) {
+Error Blaming(const fb::Step& step, const Error& error) {
+  const std::vector<std::string_view> nodes = NodesOf(step);
+  if (nodes.empty()) return error;
+  return Error(error.code(), "node '{}': {}", Join(nodes, "', '"), error.what());
+}
+
+StepList::StepList(const fb::Segment& segment, const VerifiedPlan& plan, const RunMemory& memory,
+                   Stream& stream)
+    : stream_(stream) {
   for (const fb::Step* source : OrEmpty(segment.steps())) {
     Step& step = steps_.emplace_back(Step{source});
     step.first_value = value_registers_.size();
@@ -65,7 +73,8 @@ void StepList::AddOperand(const fb::View& view, const RunMemory& memory) {
   operands_.push_back({static_cast<DataType>(view.dtype())});
   if (!operands_.back().present()) return positions_.push_back({RunMemory::kNowhere});
   const auto& dims = OrEmpty(view.dims());
-  positions_.push_back({memory.SlotOf(view.buffer()), dims.size(), view.base(), view.offset()});
+  positions_.push_back({memory.SlotOf(view.buffer()), stream_.StoredType(view), dims.size(),
+                        view.base(), view.offset()});
   for (const uint32_t index : dims) value_registers_.push_back(index);
   for (const uint32_t index : OrEmpty(view.strides())) value_registers_.push_back(index);
 }
@@ -94,27 +103,22 @@ void StepList::WatchVariables(const VerifiedPlan& plan) {
   for (const uint32_t index : used) watches_.push_back({index, 0});
 }
 
-void StepList::Run(std::span<const int64_t> registers, RunMemory& memory, Device& device,
-                   ThreadPool& pool, Profile* profile) {
+void StepList::Run(std::span<const int64_t> registers, RunMemory& memory, ThreadPool& pool,
+                   Profile* profile) {
   try {
-    if (NoteChanges(registers) || !resolved_) Resolve(registers, device, pool.size());
+    if (NoteChanges(registers) || !resolved_) Resolve(registers, pool.size());
     current_ = steps_.size();
     for (const Location& end : ends_) {
       Require(end.bytes <= memory.size(end.slot), "views within their buffers");
     }
     memory.Reserve(RunMemory::kScratch, std::min<size_t>(scratch_bytes_, INT64_MAX), false);
+    if (profile == nullptr) return RunAll(memory, pool);
     for (current_ = 0; current_ < steps_.size(); ++current_) {
-      if (profile == nullptr) {
-        RunStep(steps_[current_], memory, pool);
-      } else {
-        ProfileStep(steps_[current_], memory, pool, *profile);
-      }
+      ProfileStep(steps_[current_], memory, pool, *profile);
     }
   } catch (const Error& error) {
     if (current_ == steps_.size()) throw;
-    const std::vector<std::string_view> nodes = NodesOf(*steps_[current_].source);
-    if (nodes.empty()) throw;
-    throw Error(error.code(), "node '{}': {}", Join(nodes, "', '"), error.what());
+    throw Blaming(*steps_[current_].source, error);
   }
 }
 
@@ -126,19 +130,18 @@ bool StepList::NoteChanges(std::span<const int64_t> registers) {
   return changed;
 }
 
-void StepList::Resolve(std::span<const int64_t> registers, Device& device, int threads) {
+void StepList::Resolve(std::span<const int64_t> registers, int threads) {
   resolved_ = false;
   scratch_bytes_ = 0;
   for (Location& end : ends_) end.bytes = 0;
   for (current_ = 0; current_ < steps_.size(); ++current_) {
-    ResolveStep(steps_[current_], registers, device, threads);
+    ResolveStep(steps_[current_], registers, threads);
     scratch_bytes_ = std::max(scratch_bytes_, steps_[current_].scratch_bytes);
   }
   resolved_ = true;
 }
 
-void StepList::ResolveStep(Step& step, std::span<const int64_t> registers, Device& device,
-                           int threads) {
+void StepList::ResolveStep(Step& step, std::span<const int64_t> registers, int threads) {
   for (size_t i = step.first_value; i < step.end_value; ++i) {
     const int64_t value = registers[value_registers_[i]];
     if (std::exchange(values_[i], value) != value) step.prepared = false;
@@ -146,14 +149,15 @@ void StepList::ResolveStep(Step& step, std::span<const int64_t> registers, Devic
   for (size_t i = step.first_input; i < step.end_operand; ++i) {
     if (!operands_[i].present()) continue;
     const Position& position = positions_[i];
-    const Placement placement =
-        Place(operands_[i], registers[position.base], registers[position.offset]);
+    const Operand stored = {position.stored, operands_[i].dims, operands_[i].strides};
+    const Placement placement = Place(stored, registers[position.base], registers[position.offset]);
     origins_[i] = {placement.end > 0 ? position.slot : RunMemory::kNowhere, placement.origin};
     ends_[position.end].bytes = std::max(ends_[position.end].bytes, placement.end);
   }
   if (step.prepared) return;
-  if (!step.kernel) step.kernel = device.MakeKernel(*step.source);
+  if (!step.kernel) step.kernel = stream_.MakeKernel(*step.source);
   step.scratch_bytes = step.kernel->Prepare(ShapesOf(step, threads));
+  step.replayable = step.kernel->replayable();
   step.prepared = true;
 }
 
@@ -163,6 +167,39 @@ StepShapes StepList::ShapesOf(const Step& step, int threads) const {
           {operands + step.first_output, operands + step.end_operand},
           {values_.data() + step.first_argument, values_.data() + step.end_value},
           threads};
+}
+
+void StepList::RunAll(const RunMemory& memory, ThreadPool& pool) {
+  for (current_ = 0; current_ < steps_.size();) {
+    if (steps_[current_].replayable) {
+      ReplaySteps(memory, pool);
+    } else {
+      WaitForDevice();
+      RunStep(steps_[current_], memory, pool);
+      ++current_;
+    }
+  }
+}
+
+// Moves past all the replayable steps that come next.
+void StepList::ReplaySteps(const RunMemory& memory, ThreadPool& pool) {
+  const auto number = [](const void* address) { return reinterpret_cast<intptr_t>(address); };
+  replay_key_.assign({number(&steps_[current_]), number(memory.address(RunMemory::kScratch))});
+  for (const Watch& watch : watches_) replay_key_.push_back(watch.value);
+  for (const Location& end : ends_) replay_key_.push_back(number(memory.address(end.slot)));
+  size_t end = current_;
+  while (end < steps_.size() && steps_[end].replayable) ++end;
+  stream_.Replay(replay_key_, [&] {
+    for (; current_ < end; ++current_) RunStep(steps_[current_], memory, pool);
+  });
+  current_ = end;
+}
+
+// What the wait throws is about an earlier step, and names that step itself.
+void StepList::WaitForDevice() {
+  const size_t next = std::exchange(current_, steps_.size());
+  stream_.Wait();
+  current_ = next;
 }
 
 void StepList::RunStep(const Step& step, const RunMemory& memory, ThreadPool& pool) {
@@ -176,8 +213,10 @@ void StepList::RunStep(const Step& step, const RunMemory& memory, ThreadPool& po
 void StepList::ProfileStep(const Step& step, const RunMemory& memory, ThreadPool& pool,
                            Profile& profile) {
   using Seconds = std::chrono::duration<double>;
+  WaitForDevice();
   const auto start = std::chrono::steady_clock::now();
   RunStep(step, memory, pool);
+  WaitForDevice();
   const auto end = std::chrono::steady_clock::now();
   const StepShapes shapes = ShapesOf(step, pool.size());
   profile.records.push_back(

@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime_rt2/base/error.h"
 #include "runtime_rt2/device/device.h"
 #include "runtime_rt2/executor/run_memory.h"
 #include "runtime_rt2/format/verifier.h"
@@ -20,13 +21,17 @@ struct Profile {
   std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
 };
 
+// The error, with the names of the step's nodes in front.
+Error Blaming(const fb::Step& step, const Error& error);
+
 class StepList {
  public:
-  StepList(const fb::Segment& segment, const VerifiedPlan& plan, const RunMemory& memory);
+  StepList(const fb::Segment& segment, const VerifiedPlan& plan, const RunMemory& memory,
+           Stream& stream);
 
   // Prepares the steps whose registers have changed, checks that all views lie within their
   // buffers, and runs the steps. `profile` may be null.
-  void Run(std::span<const int64_t> registers, RunMemory& memory, Device& device, ThreadPool& pool,
+  void Run(std::span<const int64_t> registers, RunMemory& memory, ThreadPool& pool,
            Profile* profile);
 
  private:
@@ -37,10 +42,12 @@ class StepList {
     uint32_t first_input, first_output, end_operand;
     uint32_t first_value, first_argument, end_value;
     bool prepared = false;
+    bool replayable = false;
     size_t scratch_bytes = 0;
   };
   struct Position {
     RunMemory::Slot slot;
+    DataType stored;
     uint32_t rank;
     uint32_t base, offset;  // Registers.
     uint32_t end;           // The entry of ends_ for its slot.
@@ -58,12 +65,16 @@ class StepList {
   void ListBuffers();
   void WatchVariables(const VerifiedPlan& plan);
   bool NoteChanges(std::span<const int64_t> registers);
-  void Resolve(std::span<const int64_t> registers, Device& device, int threads);
-  void ResolveStep(Step& step, std::span<const int64_t> registers, Device& device, int threads);
+  void Resolve(std::span<const int64_t> registers, int threads);
+  void ResolveStep(Step& step, std::span<const int64_t> registers, int threads);
   StepShapes ShapesOf(const Step& step, int threads) const;
+  void RunAll(const RunMemory& memory, ThreadPool& pool);
+  void ReplaySteps(const RunMemory& memory, ThreadPool& pool);
+  void WaitForDevice();
   void RunStep(const Step& step, const RunMemory& memory, ThreadPool& pool);
   void ProfileStep(const Step& step, const RunMemory& memory, ThreadPool& pool, Profile& profile);
 
+  Stream& stream_;
   std::vector<Step> steps_;
   std::vector<Watch> watches_;
   bool resolved_ = false;
@@ -81,6 +92,7 @@ class StepList {
 
   std::vector<Location> ends_;  // How far the steps reach into each buffer that they use.
   size_t scratch_bytes_ = 0;
+  std::vector<int64_t> replay_key_;
 };
 
 }  // namespace rt2

@@ -11,6 +11,13 @@
 #include "runtime_rt2/base/half.h"
 #include "runtime_rt2/device/kernel.h"
 
+// Marks a function that GPU kernels call too.
+#ifdef __CUDACC__
+#define RT2_PORTABLE __host__ __device__
+#else
+#define RT2_PORTABLE
+#endif
+
 namespace rt2 {
 
 struct Half {
@@ -27,10 +34,10 @@ struct Boolean {
 // The value of an element, in the narrowest type that the kernels compute in.
 inline float ValueOf(Half x) { return Float16ToFloat(x.bits); }
 inline float ValueOf(Bfloat x) { return Bfloat16ToFloat(x.bits); }
-inline int32_t ValueOf(Boolean x) { return x.byte != 0 ? 1 : 0; }
-inline int64_t ValueOf(uint32_t x) { return x; }
+RT2_PORTABLE inline int32_t ValueOf(Boolean x) { return x.byte != 0 ? 1 : 0; }
+RT2_PORTABLE inline int64_t ValueOf(uint32_t x) { return x; }
 template <class T>
-auto ValueOf(T x) {
+RT2_PORTABLE auto ValueOf(T x) {
   return +x;
 }
 
@@ -44,7 +51,7 @@ using WideType = std::conditional_t<std::is_floating_point_v<ValueType<T>>, doub
 
 // Integers wrap. A float saturates at the ends of an integer type, and NaN becomes 0.
 template <class To, class From>
-To ConvertElement(From x) {
+RT2_PORTABLE To ConvertElement(From x) {
   if constexpr (std::is_same_v<To, Half>) {
     return {FloatToFloat16(static_cast<float>(x))};
   } else if constexpr (std::is_same_v<To, Bfloat>) {
@@ -73,7 +80,7 @@ void StoreAt(std::byte* address, Value value) {
 
 // Arithmetic on values. Signed integers wrap, and NaN passes through Larger and Smaller.
 template <class T>
-auto Wrapping(T x) {
+RT2_PORTABLE auto Wrapping(T x) {
   if constexpr (std::is_integral_v<T>) {
     return static_cast<std::make_unsigned_t<T>>(x);
   } else {
@@ -81,15 +88,15 @@ auto Wrapping(T x) {
   }
 }
 template <class T>
-T Sum(T a, T b) {
+RT2_PORTABLE T Sum(T a, T b) {
   return static_cast<T>(Wrapping(a) + Wrapping(b));
 }
 template <class T>
-T Product(T a, T b) {
+RT2_PORTABLE T Product(T a, T b) {
   return static_cast<T>(Wrapping(a) * Wrapping(b));
 }
 template <class T>
-bool IsNan(T x) {
+RT2_PORTABLE bool IsNan(T x) {
   if constexpr (std::is_integral_v<T>) {
     return false;
   } else {
@@ -97,11 +104,11 @@ bool IsNan(T x) {
   }
 }
 template <class T>
-T Larger(T a, T b) {
+RT2_PORTABLE T Larger(T a, T b) {
   return a > b || IsNan(a) ? a : b;
 }
 template <class T>
-T Smaller(T a, T b) {
+RT2_PORTABLE T Smaller(T a, T b) {
   return a < b || IsNan(a) ? a : b;
 }
 

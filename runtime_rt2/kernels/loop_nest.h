@@ -29,11 +29,16 @@ class LoopNest {
   void Reset(std::span<const Operand> operands, Order order, int64_t cost = 1,
              uint32_t axes = kAllAxes);
 
+  // Axis 0 is the innermost. Steps are in bytes.
+  size_t rank() const { return rank_; }
+  int64_t size(size_t axis) const { return sizes_[axis]; }
+  int64_t step(size_t operand, size_t axis) const { return steps_[operand * rank_ + axis]; }
+
   int64_t planes() const { return planes_; }
   int64_t rows() const { return sizes_[kRowAxis]; }
   int64_t columns() const { return sizes_[kColumnAxis]; }
   int64_t positions() const { return planes_ * rows() * columns(); }
-  int64_t column_step(size_t operand) const { return steps_[operand * rank_ + kColumnAxis]; }
+  int64_t column_step(size_t operand) const { return step(operand, kColumnAxis); }
 
   // One operand's view of a plane. `origin` is the address of its element (0, 0, ...).
   Tile Plane(size_t operand, const std::byte* origin, int64_t plane) const {

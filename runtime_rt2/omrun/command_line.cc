@@ -18,7 +18,7 @@ void AddFlags(CLI::App& app, CommandLine& line) {
   app.add_option("--outputs", line.output_path, "The .npz file to write the outputs to");
   app.add_flag("--info", line.info, "List the model's inputs and outputs, and do not run it");
   app.add_option("--threads", options.threads, "Default: all CPUs that this process may use");
-  app.add_option("--device", options.device, "Default: cpu");
+  app.add_option("--device", options.device, "cpu or cuda. Default: RT2_DEVICE, or else cpu");
   app.add_option("--memory_limit", options.memory_limit,
                  "The most that a run may take, such as 512MB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))

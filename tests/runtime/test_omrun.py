@@ -96,7 +96,7 @@ def test_wrong_command_lines_are_explained(model):
         (["--inputs=x.npz", "--input=x=x.npy"], "given twice"),
         (["--thread=2"], "did you mean '--threads'?"),
         (["--threads=-1"], "expected 1 to 1024"),
-        (["--device=cuda"], "no CUDA device"),
+        (["--device=gpu"], "unknown device 'gpu'; use 'cpu' or 'cuda'"),
         (["--inputs=x.npz", "--memory_limit=8"], "the limit is 8"),
     ]:
         assert message in omrun("model.om", *flags, status=255)
