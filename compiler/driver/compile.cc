@@ -152,8 +152,10 @@ class Compilation {
     executor_.Check();
     progress_.Show("lowering and writing the model");
     io_.AddConversions(*graph);
-    LoweringOptions lowering = {
-        .gears = io_.gears(), .precision = options_.precision, .kept_nodes = kept.Checked()};
+    LoweringOptions lowering = {.gears = io_.gears(),
+                                .precision = options_.precision,
+                                .narrow_storage = !options_.precision_mode.ends_with("fp32out"),
+                                .kept_nodes = kept.Checked()};
     if (!options_.soc_version.empty())
       lowering.properties.emplace_back("soc_version", options_.soc_version);
     const OmSummary om = WriteOm(*graph, lowering, sink);

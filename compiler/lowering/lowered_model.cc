@@ -77,7 +77,7 @@ LoweredModel LowerModel(const Graph& source, const LoweringOptions& options, boo
   const std::optional<UsualCase> usual = options.optimize ? UsualCase::Of(source) : std::nullopt;
   std::unique_ptr<Graph> fast = usual ? BuildUsualCase(source, *usual, context) : nullptr;
 
-  PlanBuilder plan;
+  PlanBuilder plan(options.narrow_storage && options.precision != Precision::kOrigin);
   const PlanInterface interface = DescribeModel(source, *general, options, plan);
   ModelEmitter emitter(plan, options, inputs.size());
   LoweredModel model;

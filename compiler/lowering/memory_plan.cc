@@ -84,6 +84,12 @@ void MemoryPlan::LeaveLoop(size_t last_segment) {
   loops_.pop_back();
 }
 
+void MemoryPlan::SetStorage(const std::function<rt2::fb::Precision(BufferId)>& storage_of) {
+  for (const BufferId id : touched_) {
+    if (buffers_[id].kind == Kind::kTemporary) buffers_[id].location.storage = storage_of(id);
+  }
+}
+
 void MemoryPlan::Assign(std::span<Instructions* const> programs, const Reserver& reserve) {
   std::vector<std::vector<BufferId>> local(programs.size());
   std::vector<BufferId> lasting;
@@ -110,7 +116,8 @@ Register MemoryPlan::LayOutArena(std::span<const BufferId> ids, uint32_t arena,
     const Buffer& buffer = buffers_[id];
     Tenant tenant = {buffer.first->step, buffer.last.step, Estimate(buffer.bytes)};
     for (const BufferId input : buffer.may_overwrite) {
-      if (tenant_of.contains(input)) tenant.may_overwrite.push_back(tenant_of[input]);
+      const bool same_width = buffers_[input].location.storage == buffer.location.storage;
+      if (same_width && tenant_of.contains(input)) tenant.may_overwrite.push_back(tenant_of[input]);
     }
     tenant_of[id] = tenants.size();
     tenants.push_back(std::move(tenant));
@@ -127,7 +134,10 @@ Register MemoryPlan::LayOutArena(std::span<const BufferId> ids, uint32_t arena,
     }
     bases.push_back(integers_.Apply(IntegerOp::Add, bases.back(), largest, code));
   }
-  for (size_t i = 0; i < ids.size(); ++i) buffers_[ids[i]].location = {arena, bases[slots[i]]};
+  for (size_t i = 0; i < ids.size(); ++i) {
+    Location& location = buffers_[ids[i]].location;
+    location = {arena, bases[slots[i]], location.storage};
+  }
   return bases.back();
 }
 

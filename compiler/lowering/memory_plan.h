@@ -28,6 +28,7 @@ struct Moment {
 struct Location {
   uint32_t buffer = 0;  // Of the plan.
   Register base = 0;
+  rt2::fb::Precision storage = rt2::fb::Precision::Origin;
 };
 
 class MemoryPlan {
@@ -49,6 +50,9 @@ class MemoryPlan {
   // What a loop's body takes from outside must last until the loop ends.
   void EnterLoop(size_t first_segment) { loops_.push_back({first_segment, {}}); }
   void LeaveLoop(size_t last_segment);
+
+  // Before Assign. It applies to temporaries alone.
+  void SetStorage(const std::function<rt2::fb::Precision(BufferId)>& storage_of);
 
   // Each segment's program gains the arithmetic for its arena, and `reserve` is called for the
   // buffers that it must size. Afterwards `buffers` and `Locate` are valid.

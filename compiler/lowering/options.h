@@ -40,6 +40,7 @@ struct LoweringOptions {
   bool optimize = true;
   std::optional<Gears> gears;
   Precision precision = Precision::kOrigin;
+  bool narrow_storage = true;  // Whether `precision` applies to results too, or only to factors.
   std::set<std::string> kept_nodes;  // They keep the model's precision.
   std::vector<std::pair<std::string, std::string>>
       properties;  // Stored in the file, and only shown.

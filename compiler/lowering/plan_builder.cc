@@ -16,7 +16,7 @@ const std::vector<T>* UnlessEmpty(const std::vector<T>& list) {
 
 }  // namespace
 
-PlanBuilder::PlanBuilder() : segments_(1), blocks_({{0}}) {}
+PlanBuilder::PlanBuilder(bool narrows) : narrows_(narrows), segments_(1), blocks_({{0}}) {}
 
 Register PlanBuilder::Apply(fb::IntegerOp op, Register a, Register b) {
   return integers_.Apply(op, a, b, current().program);
@@ -46,9 +46,14 @@ View PlanBuilder::Result(uint32_t output, DataType dtype, const Dims& dims) {
 void PlanBuilder::AddStep(const StepSpec& step) {
   ++step_count_;
   if (step.type == fb::Op::Elementwise && step.outputs.size() == 1) AllowInPlace(step);
+  const flatbuffers::Offset<fb::Dense> dense(step.op.o);
+  const fb::DenseOp kind = step.type == fb::Op::Dense
+                               ? GetTemporaryPointer(tables_, dense)->op_type()
+                               : fb::DenseOp::NONE;
+  if (narrows_) narrowing_.Note(step, kind);
   current().steps.push_back({step.type, step.op, Use(step.inputs), Use(step.outputs),
                              ComputeAll(step.arguments), tables_.CreateVectorOfStrings(step.nodes),
-                             step.precision});
+                             PrecisionOf(step, kind)});
 }
 
 // An element-wise step may write over a buffer if it reads each element just where it writes it.
@@ -69,6 +74,7 @@ std::vector<Register> PlanBuilder::StartSegment(
   for (const View& element : elements) {
     results.push_back(integers_.NewRegister());
     next.reads.emplace_back(Describe(element), results.back());
+    narrowing_.KeepWide(element.buffer);
     // It must have its size before the reads, even if no step wrote it.
     Touch(element.buffer);
   }
@@ -153,11 +159,12 @@ flatbuffers::Offset<fb::View> PlanBuilder::Write(const Operand& operand) {
   const Location at =
       operand.dtype != DataType::kUndefined ? memory_.Locate(operand.buffer) : Location();
   const auto dtype = static_cast<uint8_t>(operand.dtype);
-  const auto [entry, is_new] = views_.try_emplace(
-      {at.buffer, dtype, at.base, operand.offset, operand.dims.o, operand.strides.o});
+  const auto [entry, is_new] =
+      views_.try_emplace({at.buffer, dtype, at.base, operand.offset, operand.dims.o,
+                          operand.strides.o, static_cast<uint32_t>(at.storage)});
   if (is_new) {
     entry->second = fb::CreateView(tables_, at.buffer, dtype, at.base, operand.offset, operand.dims,
-                                   operand.strides);
+                                   operand.strides, at.storage);
   }
   return entry->second;
 }
@@ -197,6 +204,7 @@ flatbuffers::Offset<fb::Segment> PlanBuilder::Write(Segment& segment) {
 flatbuffers::DetachedBuffer PlanBuilder::Finish(const PlanInterface& interface) {
   std::vector<Instructions*> programs;
   for (Segment& segment : segments_) programs.push_back(&segment.program);
+  if (narrows_) memory_.SetStorage([&](BufferId id) { return narrowing_.StorageOf(id); });
   memory_.Assign(programs, [&](size_t segment, uint32_t buffer, Register bytes) {
     segments_[segment].reserves.emplace_back(buffer, bytes, false);
   });

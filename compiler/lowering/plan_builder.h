@@ -16,6 +16,7 @@
 
 #include "compiler/lowering/integer_program.h"
 #include "compiler/lowering/memory_plan.h"
+#include "compiler/lowering/narrowing.h"
 #include "compiler/lowering/view.h"
 #include "runtime_rt2/format/plan_generated.h"
 
@@ -45,7 +46,8 @@ class PlanBuilder {
  public:
   using Body = std::function<void()>;
 
-  PlanBuilder();
+  // With `narrows`, temporaries may be stored in the 16 bits that their steps allow.
+  explicit PlanBuilder(bool narrows);
 
   flatbuffers::FlatBufferBuilder& tables() { return tables_; }
   IntegerProgram& integers() { return integers_; }
@@ -123,6 +125,8 @@ class PlanBuilder {
   flatbuffers::FlatBufferBuilder tables_;
   IntegerProgram integers_;
   MemoryPlan memory_{integers_};
+  bool narrows_;
+  Narrowing narrowing_;
   std::deque<Segment> segments_;             // Of all blocks. The last is the current one.
   std::vector<std::vector<size_t>> blocks_;  // Their segments.
   uint32_t block_ = 0;
@@ -131,7 +135,7 @@ class PlanBuilder {
   std::vector<flatbuffers::Offset<fb::Check>> checks_;
   // Most lists and views occur many times, and are written once.
   std::map<std::vector<Register>, Registers> lists_;
-  std::map<std::array<uint32_t, 6>, flatbuffers::Offset<fb::View>> views_;
+  std::map<std::array<uint32_t, 7>, flatbuffers::Offset<fb::View>> views_;
 };
 
 }  // namespace ge

@@ -125,12 +125,11 @@ py::capsule DeviceArray::Dlpack(const py::object& stream, const py::kwargs& opti
       .manager_ctx = loan,
       .deleter = [](DLManagedTensor* self) { delete static_cast<Loan*>(self->manager_ctx); }};
   // A consumer renames the capsule, and calls the deleter itself.
-  return {&loan->managed, kUnusedCapsule, [](PyObject* capsule) {
-            if (PyCapsule_IsValid(capsule, kUnusedCapsule) == 0) return;
-            auto* managed =
-                static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, kUnusedCapsule));
-            managed->deleter(managed);
-          }};
+  return py::capsule(&loan->managed, kUnusedCapsule, [](PyObject* capsule) {
+    if (PyCapsule_IsValid(capsule, kUnusedCapsule) == 0) return;
+    auto* managed = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, kUnusedCapsule));
+    managed->deleter(managed);
+  });
 }
 
 }  // namespace rt2

@@ -6,19 +6,21 @@
 namespace rt2 {
 namespace {
 
-Activation Read(const fb::Activation* activation) {
+EpilogueOptions Read(const fb::Epilogue* epilogue) {
+  if (epilogue == nullptr) return {};
+  return {ReadActivation(epilogue->activation()), epilogue->gate()};
+}
+
+}  // namespace
+
+Activation ReadActivation(const fb::Activation* activation) {
   if (activation == nullptr) return {};
   const auto kind = static_cast<ActivationKind>(activation->kind());
   Require(kind <= ActivationKind::kHardSwish, "a known activation");
   return {kind, activation->alpha(), activation->beta()};
 }
 
-EpilogueOptions Read(const fb::Epilogue* epilogue) {
-  if (epilogue == nullptr) return {};
-  return {Read(epilogue->activation()), epilogue->gate()};
-}
-
-Window Read(const flatbuffers::Vector<const fb::WindowAxis*>* axes) {
+Window ReadWindow(const flatbuffers::Vector<const fb::WindowAxis*>* axes) {
   Window window;
   Require(axes->size() == window.axes.size(), "a window with three axes");
   for (size_t i = 0; i < window.axes.size(); ++i) {
@@ -28,17 +30,16 @@ Window Read(const flatbuffers::Vector<const fb::WindowAxis*>* axes) {
   return window;
 }
 
-}  // namespace
-
 std::unique_ptr<Kernel> MakeDenseKernel(const fb::Dense& step) {
   if (const auto* op = step.op_as_MatMul()) return MakeMatMul(op->packed(), Read(op->epilogue()));
   if (step.op_as_PackPanels() != nullptr) return MakePackPanels();
-  if (const auto* op = step.op_as_Conv()) return MakeConv(Read(op->window()), Read(op->epilogue()));
+  if (const auto* op = step.op_as_Conv())
+    return MakeConv(ReadWindow(op->window()), Read(op->epilogue()));
   if (const auto* op = step.op_as_DepthwiseConv()) {
-    return MakeDepthwiseConv(Read(op->window()), Read(op->activation()),
-                             Read(op->expansion_activation()));
+    return MakeDepthwiseConv(ReadWindow(op->window()), ReadActivation(op->activation()),
+                             ReadActivation(op->expansion_activation()));
   }
-  if (const auto* op = step.op_as_Pool()) return MakePool(Read(op->window()), op->average());
+  if (const auto* op = step.op_as_Pool()) return MakePool(ReadWindow(op->window()), op->average());
   if (step.op_as_Softmax() != nullptr) return MakeSoftmax();
   if (const auto* op = step.op_as_Normalize()) return MakeNormalize(op->epsilon(), op->center());
   if (const auto* op = step.op_as_Attention()) {
@@ -46,7 +47,7 @@ std::unique_ptr<Kernel> MakeDenseKernel(const fb::Dense& step) {
   }
   if (step.op_as_Rotary() != nullptr) return MakeRotary();
   if (step.op_as_PlainMatMul() != nullptr) return MakePlainMatMul();
-  if (const auto* op = step.op_as_PlainConv()) return MakePlainConv(Read(op->window()));
+  if (const auto* op = step.op_as_PlainConv()) return MakePlainConv(ReadWindow(op->window()));
   RejectPlan("a known dense step");
 }
 

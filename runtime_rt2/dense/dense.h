@@ -2,13 +2,16 @@
 
 #include <memory>
 
+#include "runtime_rt2/dense/activation.h"
+#include "runtime_rt2/dense/window.h"
 #include "runtime_rt2/device/kernel.h"
+#include "runtime_rt2/format/dense_generated.h"
 
 namespace rt2 {
 
-namespace fb {
-struct Dense;
-}
+// Null is no activation.
+Activation ReadActivation(const fb::Activation* activation);
+Window ReadWindow(const flatbuffers::Vector<const fb::WindowAxis*>* axes);
 
 std::unique_ptr<Kernel> MakeDenseKernel(const fb::Dense& step);
 

@@ -7,15 +7,14 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/kernels/element.h"
+#include "runtime_rt2/kernels/index_error.h"
 #include "runtime_rt2/kernels/kernels.h"
 #include "runtime_rt2/kernels/loop_nest.h"
 
 namespace rt2 {
 namespace {
 
-[[noreturn]] void RejectIndex(int64_t index, int64_t size) {
-  throw Error(Code::kInvalidInput, "index {} is out of range for an axis of size {}", index, size);
-}
+[[noreturn]] void RejectIndex(int64_t index, int64_t size) { throw IndexError(index, size); }
 
 // Pairs each element of a plain tensor with the element of `data` that the indices choose for it.
 class IndexedWalk {
