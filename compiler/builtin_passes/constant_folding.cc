@@ -36,6 +36,12 @@ bool KeepsFileSmall(const Node& node) {
   return growth <= kMostGrowthBytes;
 }
 
+// Lowering needs the integers, to multiply them as such.
+bool DequantizesWeights(const Node& node) {
+  return node.type() == "DequantizeLinear" && node.input(0)->rank() >= 2 &&
+         SizeOf(node.input(0)->dtype()) == 1;
+}
+
 // Inference follows small integers, such as the sizes of a tensor that is no constant.
 std::optional<Tensor> InferredResult(const Node& node) {
   const Value& result = *node.output();
@@ -49,7 +55,7 @@ std::optional<std::vector<Tensor>> Results(const Node& node) {
   const auto is_typed = [](const Value* output) { return output->type().known(); };
   if (!IsFoldable(node) || !std::ranges::all_of(node.outputs(), is_typed)) return std::nullopt;
   if (const std::optional<Tensor> result = InferredResult(node)) return std::vector{*result};
-  if (!ReadsOnlyConsts(node)) return std::nullopt;
+  if (!ReadsOnlyConsts(node) || DequantizesWeights(node)) return std::nullopt;
   if (node.type() == "Identity") return std::vector{*node.input(0)->constant()};
   return KeepsFileSmall(node) ? Fold(node) : std::nullopt;
 }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/lowering/core_control_flow.h"
+#include "compiler/lowering/dense/quantized/spellings.h"
 #include "compiler/lowering/evaluate.h"
 #include "compiler/lowering/simplify.h"
 #include "compiler/ops/inference.h"
@@ -161,7 +162,8 @@ std::vector<Value*> CoreBuilder::WithSizesRead(const Node& node) {
 std::vector<Value*> CoreBuilder::Folded(Node& node) {
   const int64_t read = CountElements(node.inputs());
   const bool is_static = HasStaticOutputs(node);
-  if ((is_static ? CountElements(node.outputs()) : read) <= kSmallConstant) {
+  const bool small = (is_static ? CountElements(node.outputs()) : read) <= kSmallConstant;
+  if (small && !(options().optimize && DequantizesWeights(node))) {
     const std::optional<std::vector<Tensor>> tensors = Fold(node);
     if (!tensors) return node.outputs();
     std::vector<Value*> results;

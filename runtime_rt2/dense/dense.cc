@@ -1,6 +1,7 @@
 #include "runtime_rt2/dense/dense.h"
 
 #include "runtime_rt2/dense/dense_kernels.h"
+#include "runtime_rt2/dense/quantized/quantized_kernels.h"
 #include "runtime_rt2/format/dense_generated.h"
 
 namespace rt2 {
@@ -9,6 +10,21 @@ namespace {
 EpilogueOptions Read(const fb::Epilogue* epilogue) {
   if (epilogue == nullptr) return {};
   return {ReadActivation(epilogue->activation()), epilogue->gate()};
+}
+
+Rounding Read(const fb::Rounding* rounding) {
+  if (rounding == nullptr) return {};
+  Require(rounding->least() <= rounding->most(), "a range to round into");
+  return {rounding->zero(), rounding->least(), rounding->most()};
+}
+
+RequantizationOptions Read(const fb::Requantization* table) {
+  RequantizationOptions options = {Read(table->epilogue()), Read(table->rounding())};
+  if (const fb::Residual* residual = table->residual()) {
+    options.residual = {residual->own_scale(), residual->scale(), residual->zero(),
+                        Read(&residual->rounding())};
+  }
+  return options;
 }
 
 }  // namespace
@@ -48,6 +64,12 @@ std::unique_ptr<Kernel> MakeDenseKernel(const fb::Dense& step) {
   if (step.op_as_Rotary() != nullptr) return MakeRotary();
   if (step.op_as_PlainMatMul() != nullptr) return MakePlainMatMul();
   if (const auto* op = step.op_as_PlainConv()) return MakePlainConv(ReadWindow(op->window()));
+  if (const auto* op = step.op_as_QuantizedMatMul())
+    return MakeQuantizedMatMul(Read(op->requantization()));
+  if (const auto* op = step.op_as_QuantizedConv()) {
+    return MakeQuantizedConv(ReadWindow(op->window()), op->depthwise(), Read(op->requantization()));
+  }
+  if (step.op_as_DynamicQuantize() != nullptr) return MakeDynamicQuantize();
   RejectPlan("a known dense step");
 }
 

@@ -27,6 +27,11 @@ using Floats = hn::Vec<FloatTag>;
 inline constexpr FloatTag kFloats;
 inline constexpr int64_t kLanes = HWY_LANES(float);
 
+using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
+using Shorts = hn::Vec<hn::ScalableTag<int16_t>>;
+inline constexpr hn::ScalableTag<int32_t> kInts;
+inline constexpr hn::ScalableTag<int16_t> kShorts;
+
 HWY_INLINE Floats Splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Floats LoadFloats(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void StoreFloats(Floats value, float* to) { hn::StoreU(value, kFloats, to); }
@@ -86,24 +91,27 @@ enum class Numbers : uint8_t { kFloat32, kInt16Pairs };
 template <Numbers kNumbers>
 HWY_INLINE Floats AddSums(Floats a, Floats b) {
   if constexpr (kNumbers == Numbers::kFloat32) return a + b;
-  const hn::RebindToSigned<FloatTag> ints;
-  return hn::BitCast(kFloats, hn::BitCast(ints, a) + hn::BitCast(ints, b));
+  return hn::BitCast(kFloats, hn::BitCast(kInts, a) + hn::BitCast(kInts, b));
 }
 
-HWY_INLINE void AddPairProducts(Floats& sum, Floats a, Floats b) {
+// The sums of the products of neighbouring lanes.
+HWY_INLINE Ints PairProducts(Shorts a, Shorts b) {
+  Ints more = hn::Zero(kInts);
+  const Ints some = hn::ReorderWidenMulAccumulate(kInts, a, b, hn::Zero(kInts), more);
+  return hn::RearrangeToOddPlusEven(some, more);
+}
+
+// The vectors may be of any type that holds the bits.
+template <class Sums, class Pairs>
+HWY_INLINE void AddPairProducts(Sums& sum, Pairs a, Pairs b) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  Floats products;
+  Sums products;
   asm volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
                : "+v"(sum.raw), "=&v"(products.raw)
                : "v"(a.raw), "v"(b.raw));
 #else
-  const hn::RebindToSigned<FloatTag> ints;
-  const hn::Repartition<int16_t, FloatTag> shorts;
-  auto more = hn::Zero(ints);
-  const auto some = hn::ReorderWidenMulAccumulate(ints, hn::BitCast(shorts, a),
-                                                  hn::BitCast(shorts, b), hn::Zero(ints), more);
-  sum = AddSums<Numbers::kInt16Pairs>(sum,
-                                      hn::BitCast(kFloats, hn::RearrangeToOddPlusEven(some, more)));
+  const Ints products = PairProducts(hn::BitCast(kShorts, a), hn::BitCast(kShorts, b));
+  sum = hn::BitCast(hn::DFromV<Sums>(), hn::BitCast(kInts, sum) + products);
 #endif
 }
 

@@ -9,8 +9,9 @@
 
 namespace rt2 {
 
-// `x` points at the first of the group's `channels`.
-void GatherPatches(const Window& window, const float* x, int64_t channels, Range pixels,
-                   Range columns, Rows to);
+// `x` points at the first of the group's `channels`. T is float or uint8_t.
+template <class T>
+void GatherPatches(const Window& window, const T* x, int64_t channels, Range pixels, Range columns,
+                   RowsOf<T> to, T padding = 0);
 
 }  // namespace rt2

@@ -6,6 +6,7 @@
 
 #include "runtime_rt2/dense/dense_kernels.h"
 #include "runtime_rt2/dense/operands.h"
+#include "runtime_rt2/dense/quantized/integer_kernels.h"
 #include "runtime_rt2/device/thread_pool.h"
 
 namespace rt2 {
@@ -19,6 +20,10 @@ constexpr double kCellWork = 4;
 void PoolCells(const PoolBox<float>& box, bool average, float* y) {
   const WindowKernels& kernels = RT2_DISPATCH(kWindowKernels);
   (average ? kernels.average_pool : kernels.max_pool)(box, y);
+}
+
+void PoolCells(const PoolBox<uint8_t>& box, bool /*average*/, uint8_t* y) {
+  RT2_DISPATCH(kByteRowKernels).max_pool(box, y);
 }
 
 void PoolCells(const PoolBox<double>& box, bool average, double* y) {
@@ -46,7 +51,9 @@ class Pool final : public Kernel {
     RequireOperands(shapes, 1, 1);
     window_.Prepare(shapes);
     dtype_ = shapes.inputs[0].dtype;
-    Require(dtype_ == DataType::kFloat || dtype_ == DataType::kDouble, "floats to pool");
+    Require(dtype_ == DataType::kFloat || dtype_ == DataType::kDouble ||
+                (dtype_ == DataType::kUint8 && !average_),
+            "floats to pool, or bytes for a maximum");
     y_ = RequireRows(shapes.outputs[0], dtype_);
     Require(y_.columns == window_.channels && shapes.arguments.size() == 9,
             "the channels of the input, and the padding that counts");
@@ -66,6 +73,8 @@ class Pool final : public Kernel {
     const double work = kCellWork * window_.taps() * y_.columns / channel_blocks_;
     data.pool.ParallelRanges(y_.rows * channel_blocks_, static_cast<int64_t>(kTaskWork / work) + 1,
                              [&](int64_t begin, int64_t end, int /*worker*/) {
+                               if (dtype_ == DataType::kUint8)
+                                 return RunTasks<uint8_t>(data, {begin, end});
                                dtype_ == DataType::kFloat ? RunTasks<float>(data, {begin, end})
                                                           : RunTasks<double>(data, {begin, end});
                              });

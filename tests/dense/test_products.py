@@ -65,7 +65,8 @@ def test_quantised_products_are_exact(check, constant, rows, depth, columns):
     text = f"({inputs}) => (y) {{ y = MatMulInteger(a, b, a_zero, b_zero) }}"
     weights, feeds = (zeros | {"b": b}, {"a": a}) if constant else (zeros, {"a": a, "b": b})
     expected = (a.astype(np.int32) - 3) @ (b.astype(np.int32) - b[0])
-    assert "MatMulInt16" in check(text, weights, feeds, [expected])
+    kernel = "QuantizedMatMul" if constant and depth % 2 == 0 else "MatMulInt16"
+    assert kernel in check(text, weights, feeds, [expected])
 
 
 def softmax(x):

@@ -1,5 +1,5 @@
-// Moves what follows a product or convolution into it: constant scales into the weights, and then
-// bias, residual, activation and gate into the epilogue.
+// Moves what follows a product or convolution into it: constant scales into the weights (or into
+// the scales of quantised ones), and then bias, residual, activation and gate into the epilogue.
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -8,6 +8,7 @@
 #include "compiler/lowering/dense/activations.h"
 #include "compiler/lowering/dense/fused_ops.h"
 #include "compiler/lowering/dense/matching.h"
+#include "compiler/lowering/dense/quantized/quantized_ops.h"
 #include "compiler/lowering/evaluate.h"
 
 namespace ge {
@@ -18,15 +19,18 @@ class EpilogueFusion {
   EpilogueFusion(CoreBuilder& builder, const Node& product)
       : builder_(builder),
         product_(product),
-        is_conv_(product.type() == "Conv"),
-        inputs_{product.input(kX), product.input(kWeights), product.input(kBias), nullptr, nullptr},
+        is_conv_(product.type().ends_with("Conv")),
+        is_quantized_(IsQuantized(product)),
+        inputs_(product.inputs().begin(), product.inputs().end()),
         result_(product.output()),
-        sources_{&product} {}
+        sources_{&product} {
+    inputs_.resize(std::max<size_t>(inputs_.size(), kAfter + 1));
+  }
 
   void Run() {
     while (TakeReshape() || TakeScale() || TakeBias()) {
     }
-    const bool takes_operands = !is_conv_ || !IsDepthwise(product_);
+    const bool takes_operands = !is_conv_ || is_quantized_ || !IsDepthwise(product_);
     if (takes_operands) inputs_[kAddend] = TakeOperand("Add");
     TakeActivation();
     if (takes_operands) {
@@ -74,7 +78,7 @@ class EpilogueFusion {
     const Node* node = OnlyReader(result_, "Mul");
     if (node == nullptr) node = OnlyReader(result_, "RealDiv");
     Value* scale = ChannelConstant(node);
-    Value*& weights = inputs_[kWeights];
+    Value*& weights = inputs_[is_quantized_ ? size_t{kScales} : size_t{kWeights}];
     if (scale == nullptr || !IsConstant(*weights) ||
         (node->type() == "RealDiv" && node->input(0) != result_))
       return false;
@@ -120,10 +124,8 @@ class EpilogueFusion {
 
   void Replace() {
     NodeSpec spec = {.type = is_conv_ ? "FusedConv" : "FusedMatMul", .inputs = inputs_};
-    if (is_conv_) {
-      for (const char* key : {"group", "strides", "dilations", "pads", "auto_pad"})
-        spec.attrs[key] = *product_.FindAttr(key);
-    }
+    if (is_quantized_) spec.type = product_.type();
+    if (is_conv_) spec.attrs = WindowAttrsOf(product_);
     SetActivation(spec.attrs, kActivation, activation_);
     spec.attrs["gate"] = gate_;
     Value* fused = AddFused(builder_, std::move(spec), dims(), sources_);
@@ -133,6 +135,7 @@ class EpilogueFusion {
   CoreBuilder& builder_;
   const Node& product_;
   bool is_conv_;
+  bool is_quantized_;
   std::vector<Value*> inputs_;
   rt2::Activation activation_;
   bool gate_ = false;
@@ -141,7 +144,7 @@ class EpilogueFusion {
 };
 
 void FuseEpilogues(CoreBuilder& builder) {
-  for (const char* type : {"Conv", "BatchMatMulV2"}) {
+  for (const char* type : {"QuantizedConv", "QuantizedMatMul", "Conv", "BatchMatMulV2"}) {
     for (const Node* product : FloatNodes(builder.graph(), type))
       EpilogueFusion(builder, *product).Run();
   }

@@ -87,6 +87,13 @@ bool IsDepthwise(const Node& conv) {
   return groups > 1 && filter[0] == groups && filter[1] == 1 && filter.size() <= 4;
 }
 
+Attrs WindowAttrsOf(const Node& conv) {
+  Attrs attrs;
+  for (const char* key : {"group", "strides", "dilations", "pads", "auto_pad"})
+    attrs[key] = *conv.FindAttr(key);
+  return attrs;
+}
+
 Value* AddFused(CoreBuilder& builder, NodeSpec spec, const Dims& dims,
                 const std::vector<const Node*>& sources) {
   std::vector<std::string> names;

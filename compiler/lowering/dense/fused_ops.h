@@ -37,7 +37,10 @@ bool HasOperands(const Node& product);
 // Whether a Conv or FusedConv has one filter for each channel, and at most two spatial axes.
 bool IsDepthwise(const Node& conv);
 
-// Adds a fused op whose float32 result has these dims, and which stands for `sources`.
+// Those that say how a convolution slides, and its groups.
+Attrs WindowAttrsOf(const Node& conv);
+
+// Adds a fused op whose result has these dims, and which stands for `sources`.
 Value* AddFused(CoreBuilder& builder, NodeSpec spec, const Dims& dims,
                 const std::vector<const Node*>& sources);
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/lowering/dense/fused_ops.h"
+#include "compiler/lowering/dense/quantized/spellings.h"
 
 namespace ge {
 namespace {
@@ -41,6 +42,12 @@ Value* ComputedIn(DataType dtype, Builder& b, const Node& node) {
   return b.Cast(b.Add(std::move(spec))[0], node.output()->dtype());
 }
 
+Value* PoolAsUnsigned(Builder& b, const Node& node) {
+  NodeSpec spec = CopyOf(node);
+  spec.inputs = {AsUnsigned(b, node.input(0))};
+  return AsType(b, b.Add(std::move(spec))[0], DataType::kInt8);
+}
+
 }  // namespace
 
 std::vector<Value*> InSupportedType(CoreBuilder& builder, const Node& node) {
@@ -51,7 +58,8 @@ std::vector<Value*> InSupportedType(CoreBuilder& builder, const Node& node) {
   if (type == "SoftmaxV2") return {SoftmaxByParts(builder, node.input(0))};
   if (type == "Normalize") return {NormByParts(builder, node)};
   if (type == "MaxPool" || type == "AveragePool") {
-    if (dtype == DataType::kDouble) return {};
+    if (dtype == DataType::kDouble || (type == "MaxPool" && dtype == DataType::kUint8)) return {};
+    if (type == "MaxPool" && dtype == DataType::kInt8) return {PoolAsUnsigned(builder, node)};
     return {ComputedIn(narrow ? DataType::kFloat : DataType::kDouble, builder, node)};
   }
   if (narrow) return {ComputedIn(DataType::kInt32, builder, node)};

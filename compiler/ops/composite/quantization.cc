@@ -1,7 +1,9 @@
-// Quantised arithmetic. Matrix products run on 16-bit integers, and the rest on the float kernels.
+// Quantised arithmetic. Lowering finds the products with constant weights in these formulas, and
+// runs them on bytes (lowering/dense/quantized). Other matrix products run on 16-bit integers.
 #include "compiler/ops/composite/formula.h"
 #include "compiler/ops/composite/windows.h"
 #include "compiler/ops/core/window.h"
+#include "compiler/ops/inference.h"
 
 namespace ge::composite {
 namespace {
@@ -48,12 +50,15 @@ Array DequantizeLinear(Expansion& op, Array x, Array scale, Array zero_point) {
 }
 
 Arrays DynamicQuantizeLinear(Expansion& /*op*/, Array x) {
-  const Ints all = AxesBetween(0, x.rank());
-  const Array least = Minimum(x.Least(all).Scalar(), 0);
-  const Array range = Maximum(x.Greatest(all).Scalar(), 0) - least;
-  const Array scale = Where(Equals(range, 0), 1, range / 255);
-  const Array zero_point = (-least / scale).Saturated(DataType::kUint8);
-  return {Quantized(x / scale, zero_point, DataType::kUint8), scale, zero_point};
+  Arrays results = ApplyAll("DynamicQuantize", {x.As(DataType::kFloat)});
+  results[1] = results[1].As(x.dtype());
+  return results;
+}
+
+void InferDynamicQuantize(Inference& op) {
+  op.SetOutput(0, DataType::kUint8, op.dims(0));
+  op.SetOutput(1, DataType::kFloat, Dims());
+  op.SetOutput(2, DataType::kUint8, Dims());
 }
 
 // The operands are floats that hold small integers.
@@ -61,8 +66,8 @@ Array ExactProduct(Array a, Array b) {
   if (a.rank() < 2 || b.rank() < 2) return MatMul(a.As(DataType::kInt32), b.As(DataType::kInt32));
   a.op().Require(Equal(b.dim(-2), a.dim(-1)), "a has {} columns but b has {} rows",
                  {a.dim(-1), b.dim(-2)});
-  const auto with_even_depth = [](Array x, int64_t axis) {
-    const Expr odd = FloorMod(x.dim(axis), 2);
+  const Expr odd = FloorMod(b.dim(-2), 2);
+  const auto with_even_depth = [odd](Array x, int64_t axis) {
     return (odd == 0 ? x : x.Pad(axis, 0, odd, 0)).As(DataType::kInt16);
   };
   return Apply("MatMulInt16", {with_even_depth(a, -1), with_even_depth(b, -2)});
@@ -83,6 +88,12 @@ Array QLinearMatMul(Expansion& op, Array a, Array a_scale, Array a_zero, Array b
 // The float convolution may use Winograd's method, which rounds; a matrix product does not.
 Array ConvInteger(Expansion& op, Array x, Array filter, Array x_zero, Array filter_zero) {
   op.RequireRank(1, x.rank());
+  if (filter.value()->constant() != nullptr && (!x_zero || x_zero.count() == 1)) {
+    const auto whole = [](Array array, Array zero) {
+      return Centred(array, PerChannel(zero, 0, array.rank())).As(DataType::kInt32);
+    };
+    return Apply("Conv", {whole(x, x_zero), whole(filter, filter_zero)}, AttrsFor(op, "Conv"));
+  }
   const Expr groups = PositiveInt(op, "group");
   const Array columns = Stack(WindowTaps(Centred(x, PerChannel(x_zero, 1, x.rank())), 0), 2);
   const Dims positions = columns.dims(3, columns.rank());
@@ -126,6 +137,12 @@ std::vector<OpDef> QuantizationOps() {
        .inputs = {"x"},
        .outputs = {"y", "scale", "zero_point"},
        .expand = Formula(DynamicQuantizeLinear)},
+      {.name = "DynamicQuantize",
+       .doc = "DynamicQuantizeLinear of float32.",
+       .inputs = {"x"},
+       .outputs = {"y", "scale", "zero_point"},
+       .internal = true,
+       .infer = InferDynamicQuantize},
       {.name = "MatMulInteger",
        .doc = "y = (a - a_zero_point) @ (b - b_zero_point), as int32.",
        .inputs = {"a", "b", "a_zero_point?", "b_zero_point?"},

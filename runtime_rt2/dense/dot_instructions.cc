@@ -1,0 +1,26 @@
+#include "runtime_rt2/dense/dot_instructions.h"
+
+#ifdef __aarch64__
+#include <sys/auxv.h>
+#else
+#include "runtime_rt2/kernels/dispatch.h"
+#endif
+
+namespace rt2 {
+
+#ifdef __aarch64__
+bool HasByteDots() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+bool HasBfloat16Dots() { return (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0; }
+#else
+bool HasByteDots() {
+  const SimdTarget target = ActiveSimdTarget();
+  return (target == SimdTarget::kAvx512 && __builtin_cpu_supports("avx512vnni")) ||
+         (target == SimdTarget::kAvx2 && __builtin_cpu_supports("avxvnni"));
+}
+
+bool HasBfloat16Dots() {
+  return ActiveSimdTarget() == SimdTarget::kAvx512 && __builtin_cpu_supports("avx512bf16");
+}
+#endif
+
+}  // namespace rt2
