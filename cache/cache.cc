@@ -141,6 +141,21 @@ const std::string* Cache::FindBlob(const BlobReference& blob) {
   return bytes ? &(blobs_[blob.digest] = std::move(*bytes)) : nullptr;
 }
 
+// A refresh replaces the entries that hold here and have no answer that the newer one lacks.
+void Cache::NoteReplaced(const Digest& key, const Entry& newer) {
+  Slot& slot = slots_[key];
+  ReadLocally(key, slot);
+  if (remote_ && options_.remote_writable) FetchExpected();
+  const auto is_answered = [&](const auto& answer) { return newer.answers.contains(answer.first); };
+  for (Candidate& candidate : slot.candidates) {
+    candidate.refusal = Open(candidate);
+    if (candidate.opened && std::ranges::all_of(candidate.opened->answers, is_answered) &&
+        surroundings_.FirstChange(candidate.opened->manifest).empty()) {
+      replaced_.insert(candidate.sealed.digest());
+    }
+  }
+}
+
 void Cache::Store(const Digest& key, const Entry& entry) {
   if (options_.mode == Mode::kReadOnly) return;
   try {
@@ -149,6 +164,7 @@ void Cache::Store(const Digest& key, const Entry& entry) {
     if (sealed.bytes().size() > kMostRecordBytes / 2) {
       throw rt2::Error(rt2::Code::kLimitExceeded, "its callbacks read or printed too much");
     }
+    if (options_.mode == Mode::kRefresh) NoteReplaced(key, entry);
     slots_[key].stored.push_back(std::move(sealed));
     for (Item& blob : blobs) blobs_[blob.name.digest] = std::move(blob.bytes);
   } catch (const rt2::Error& error) {
@@ -197,7 +213,7 @@ void Cache::Save(const LocalStore& store, const Tally& tally) {
   // Notes alone are not worth a transaction: a build of hits writes none.
   if (!items.empty()) {
     items.insert(items.end(), notes_.begin(), notes_.end());
-    store.Put(items);
+    store.Put(items, replaced_);
   }
   store.NoteUse(used, tally);
   FileDigests& files = surroundings_.files();
@@ -226,7 +242,8 @@ void Cache::FlushRemotely() {
         if (bytes != nullptr) items.push_back({{Shelf::kBlob, blob.digest}, *bytes});
       }
     }
-    items.push_back({{Shelf::kRecord, key}, EncodeRecord(lacking, *slot.remote)});
+    items.push_back(
+        {{Shelf::kRecord, key}, EncodeRecord(lacking, Without(*slot.remote, replaced_))});
   }
   remote_->Put(items);
 }

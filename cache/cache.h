@@ -74,6 +74,7 @@ class Cache {
   bool Try(Candidate& candidate, const Digest& input, const Objection& objection, Lookup& lookup);
   std::string Open(Candidate& candidate);
   const std::string* FindBlob(const BlobReference& blob);
+  void NoteReplaced(const Digest& key, const Entry& newer);
   void FlushLocally(const Tally& tally);
   void Save(const LocalStore& store, const Tally& tally);
   void FlushRemotely();
@@ -89,6 +90,7 @@ class Cache {
   std::map<Digest, Slot> slots_;
   std::map<Digest, std::string> blobs_;
   std::set<Digest> local_blobs_;
+  std::set<Digest> replaced_;  // Entries, by their digests.
   std::vector<Item> notes_;
 };
 

@@ -51,4 +51,9 @@ bool Contains(const Record& record, const SealedEntry& entry) {
   });
 }
 
+Record Without(Record record, const std::set<Digest>& entries) {
+  std::erase_if(record, [&](const SealedEntry& entry) { return entries.contains(entry.digest()); });
+  return record;
+}
+
 }  // namespace cache

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,5 +22,6 @@ Record DecodeRecord(const Digest& key, const std::string& bytes);
 std::string EncodeRecord(const Record& newer, const Record& older = {});
 
 bool Contains(const Record& record, const SealedEntry& entry);
+Record Without(Record record, const std::set<Digest>& entries);
 
 }  // namespace cache

@@ -27,12 +27,13 @@ constexpr size_t kLargestFileDigests = size_t{16} << 20;
 // What an item may take beyond its bytes: the rest of its last page.
 constexpr uint64_t kItemOverhead = 4096;
 
-std::string Merged(const Item& record, const std::optional<std::string>& stored) {
+std::string Merged(const Item& record, const std::optional<std::string>& stored,
+                   const std::set<Digest>& replaced) {
   if (!stored) return record.bytes;
   const Digest& key = record.name.digest;
   const Record newer = DecodeRecord(key, record.bytes);
   try {
-    return EncodeRecord(newer, DecodeRecord(key, *stored));
+    return EncodeRecord(newer, Without(DecodeRecord(key, *stored), replaced));
   } catch (const rt2::Error& error) {
     throw Damaged(error.what());
   }
@@ -86,7 +87,7 @@ std::map<Name, uint64_t> LocalStore::Sizes() const {
   return sizes;
 }
 
-void LocalStore::Put(std::span<const Item> items) const {
+void LocalStore::Put(std::span<const Item> items, const std::set<Digest>& replaced) const {
   uint64_t bytes = 0;
   std::vector<Name> names;
   for (const Item& item : items) {
@@ -100,18 +101,19 @@ void LocalStore::Put(std::span<const Item> items) const {
     uint64_t work = bytes_on_disk();
     for (const Item& item : items) work += item.bytes.size();
     InChildProcess(2 + static_cast<unsigned>(work >> 26), [&] {
-      Write(items, bytes);
+      Write(items, replaced, bytes);
       ReadBack(items);
       if (bytes_on_disk() > most_bytes_) Evict();
     });
   });
 }
 
-void LocalStore::Write(std::span<const Item> items, uint64_t bytes) const {
+void LocalStore::Write(std::span<const Item> items, const std::set<Digest>& replaced,
+                       uint64_t bytes) const {
   Database database(PathOf(kStoreFile), Database::ForWriting{bytes, FileModeIn(folder_)});
   for (const Item& item : items) {
     if (item.name.shelf == Shelf::kRecord) {
-      database.Put(item.name, Merged(item, database.Get(item.name)));
+      database.Put(item.name, Merged(item, database.Get(item.name), replaced));
     } else {
       database.Put(item.name, item.bytes);
     }

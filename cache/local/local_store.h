@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 
@@ -28,9 +29,9 @@ class LocalStore {
   std::optional<std::string> Get(const Name& name) const;
   std::map<Name, uint64_t> Sizes() const;
 
-  // All or nothing. A record is merged with the one that is there. Then, if the store has outgrown
-  // its limit, the items that were used longest ago are dropped.
-  void Put(std::span<const Item> items) const;
+  // All or nothing. A record is merged with the one that is there, less the `replaced` entries.
+  // Then, if the store has outgrown its limit, the items that were used longest ago are dropped.
+  void Put(std::span<const Item> items, const std::set<Digest>& replaced = {}) const;
   void Clear() const;
 
   void NoteUse(std::span<const Name> names, const Tally& tally) const;
@@ -43,7 +44,7 @@ class LocalStore {
  private:
   void Locked(int kind, const std::function<void()>& body) const;
   void Read(const std::function<void(Database&)>& body) const;
-  void Write(std::span<const Item> items, uint64_t bytes) const;
+  void Write(std::span<const Item> items, const std::set<Digest>& replaced, uint64_t bytes) const;
   void ReadBack(std::span<const Item> items) const;
   void Evict() const;
   Usage OpenUsage(bool for_writing) const;

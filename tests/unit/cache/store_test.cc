@@ -77,6 +77,25 @@ TEST_F(CacheTest, ValuesOfAnySizeComeBackAndCanShrink) {
   }
 }
 
+TEST_F(CacheTest, RefreshReplacesOnlyTheEntriesThatHoldHere) {
+  options_.remote_url = "file://" + (root_ / "remote").string();
+  Save("of another machine", {{Dependency::Kind::kSetting, "", "absent here"}});
+  Save("stale");
+  options_.mode = Mode::kRefresh;
+  Save("first");
+  Save("second");
+
+  const auto payloads = [](const Record& record) {
+    std::vector<std::string> found;
+    for (const SealedEntry& entry : record) found.push_back(entry.Open().answers[Digest()].payload);
+    return found;
+  };
+  EXPECT_THAT(payloads(DecodeRecord(key_, Store().Get({Shelf::kRecord, key_}).value())),
+              ElementsAre("second", "of another machine"));
+  EXPECT_THAT(payloads(RemoteStore(options_.remote_url, nullptr).GetRecords({&key_, 1}).at(0)),
+              ElementsAre("second", "of another machine"));
+}
+
 TEST_F(CacheTest, EvictsWhatWasUsedLongestAgo) {
   options_.most_bytes = 1 << 20;
   const Item favourite = Blob(100'000, 0);
