@@ -80,7 +80,8 @@ std::string Compress(std::string_view bytes) {
 std::string Decompress(std::string_view compressed) {
   // zstd's two error values are larger than any size.
   const uint64_t size = ZSTD_getFrameContentSize(compressed.data(), compressed.size());
-  if (size <= kMostPackedBytes) {
+  constexpr uint64_t kBestRatio = ZSTD_BLOCKSIZE_MAX / 4;  // A block of one repeated byte.
+  if (size <= kMostPackedBytes && size / kBestRatio <= compressed.size()) {
     std::string bytes(size, '\0');
     if (ZSTD_decompress(bytes.data(), size, compressed.data(), compressed.size()) == size) {
       return bytes;

@@ -21,8 +21,10 @@ Value* ReplayStep(Expansion& call, const BodyStep& step, std::vector<Value*> inp
   if (step.op == "Iota") return builder.Iota(sizes.at(0));
   if (step.op == "Reshape") return builder.Reshape(inputs.at(0), sizes);
   if (step.op == "Slice") {
-    return builder.Slice(inputs.at(0), sizes.at(0).constant().value(), sizes.at(1), sizes.at(2),
-                         sizes.at(3));
+    const size_t axis = sizes.at(0).constant().value();
+    if (axis >= inputs.at(0)->rank())
+      call.Fail(Code::kPluginFailed, "its body lacks axis {}", axis);
+    return builder.Slice(inputs[0], axis, sizes.at(1), sizes.at(2), sizes.at(3));
   }
   // What is left of the sizes is the op's last input: a shape, a permutation or axes.
   if (!sizes.empty()) inputs.push_back(builder.Sizes(sizes));

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <stdexcept>
 #include <utility>
 
 #include "compiler/custom_ops/attribute_json.h"
+#include "compiler/serial/json.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -15,12 +17,18 @@ using rt2::Code;
 using rt2::Error;
 using rt2::Text;
 
+[[noreturn]] void RefuseAnswer(std::string_view problem) {
+  throw Error(Code::kPluginFailed, "the answer of a custom op cannot be read: {}", problem);
+}
+
 template <class Read>
 auto Parse(std::string_view text, Read read) {
   try {
-    return read(json::parse(text));
+    return read(ParseJson(text));
   } catch (const json::exception& error) {
-    throw Error(Code::kPluginFailed, "the answer of a custom op cannot be read: {}", error.what());
+    RefuseAnswer(error.what());
+  } catch (const std::out_of_range&) {
+    RefuseAnswer("it refers to something that it lacks");
   }
 }
 
@@ -178,19 +186,44 @@ class TraceReader {
   Dims terms_;
 };
 
+bool HasItsOperands(const BodyStep& step, const Node& node) {
+  const int64_t first = step.sizes.empty() ? -1 : step.sizes[0].constant().value_or(-1);
+  if (step.op == "Input") return first >= 0 && node.input(first) != nullptr;
+  if (step.op == "Size" || step.op == "Iota") return !step.sizes.empty();
+  if (step.op == "Slice") return !step.inputs.empty() && step.sizes.size() == 4 && first >= 0;
+  return step.op != "Reshape" || !step.inputs.empty();
+}
+
+// An answer may come from a shared cache, so nothing that Python guarantees is taken on trust.
+bool IsWellFormed(const Outcome& outcome, const Node& node, bool of_body) {
+  if (outcome.kind == Outcome::Kind::kRaises) return !outcome.refusal.texts.empty();
+  if (outcome.kind != Outcome::Kind::kReturns) return true;
+  if (!of_body) return outcome.outputs.size() == node.def().outputs.size();
+  size_t made = 0;
+  const auto is_made = [&](size_t step) { return step < made; };
+  for (const BodyStep& step : outcome.steps) {
+    if (!std::ranges::all_of(step.inputs, is_made) || !HasItsOperands(step, node)) return false;
+    ++made;
+  }
+  return std::ranges::all_of(outcome.results, is_made);
+}
+
 Trace AskForTrace(const PythonPart& part, const Node& node, const char* kind,
                   const json& more = json::object()) {
   const Dims sizes = OpenSizes(node);
   json request = DescribeNode(node, sizes);
   request.update(more);
-  const char* callback = part.kind == PythonPart::Kind::kBody ? "body" : "infer_meta";
+  const bool of_body = part.kind == PythonPart::Kind::kBody;
+  const char* callback = of_body ? "body" : "infer_meta";
   return Parse(Ask(part, callback, kind, std::move(request)), [&](const json& answer) {
     const TraceReader reader(answer.at("terms"), sizes);
     Trace trace;
     for (const json& path : answer.at("paths")) {
       Outcome outcome = reader.ReadOutcome(path);
+      if (!IsWellFormed(outcome, node, of_body)) RefuseAnswer("it does not fit the node");
       if (outcome.when != 0) trace.push_back(std::move(outcome));
     }
+    if (trace.empty()) RefuseAnswer("none of its cases can hold");
     return trace;
   });
 }
@@ -292,7 +325,8 @@ ParsedNode ParseOnnxNode(const PythonPart& part, const ForeignNode& node) {
   if (std::optional<ParsedNode> parsed = ask()) return *std::move(parsed);
   request["names"] = {
       {"name", node.name}, {"inputs", node.input_names}, {"outputs", node.output_names}};
-  return ask().value();
+  if (std::optional<ParsedNode> parsed = ask()) return *std::move(parsed);
+  RefuseAnswer("it asks for the names that it was given");
 }
 
 std::string DescribePythonStep(const Prototype& prototype, const Node& node,

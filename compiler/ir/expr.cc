@@ -77,6 +77,12 @@ void Print(Expr expr, bool is_factor, std::string& text) {
   if (bracketed) text += ')';
 }
 
+bool TakesOperands(Expr::Kind kind, size_t count) {
+  using enum Expr::Kind;
+  if (kind == kFloorDiv || kind == kFloorMod || kind == kEqual || kind == kLess) return count == 2;
+  return kind == kSelect ? count == 3 : kind < kSelect && count >= 1;
+}
+
 Expr Fold(std::span<const Expr> operands, Expr (*combine)(Expr, Expr)) {
   return std::accumulate(operands.begin() + 1, operands.end(), operands.front(), combine);
 }
@@ -152,6 +158,9 @@ std::span<const Expr> Expr::operands() const {
 }
 
 Expr Combine(Kind kind, std::span<const Expr> operands) {
+  if (!TakesOperands(kind, operands.size())) {
+    throw rt2::Error(rt2::Code::kCorruptModel, "an expression is damaged in its kind or operands");
+  }
   switch (kind) {
     case Kind::kSum:
       return Fold(operands, operator+);

@@ -47,12 +47,6 @@ std::vector<Ints> Unflatten(std::span<const int64_t> ints,
   });
 }
 
-bool TakesOperands(Expr::Kind kind, size_t count) {
-  using enum Expr::Kind;
-  if (kind == kFloorDiv || kind == kFloorMod || kind == kEqual || kind == kLess) return count == 2;
-  return kind == kSelect ? count == 3 : kind < kSelect && count >= 2;
-}
-
 Decoder::Bytes ReadBlob(const fb::Blob& blob, const Decoder::Bytes& weights) {
   if (blob.bytes() != nullptr) {
     const auto bytes = std::as_bytes(std::span(blob.bytes()->data(), blob.bytes()->size()));
@@ -102,9 +96,7 @@ Expr Decoder::ReadTerm(const fb::Term& term) const {
     if (term.symbol() == nullptr || term.min() > term.max()) ThrowDamaged("a symbol");
     return Expr::Symbol(term.symbol()->str(), {term.min(), term.max()});
   }
-  const Dims operands = ReadExprs(term.operands());
-  if (!TakesOperands(kind, operands.size())) ThrowDamaged("an expression");
-  return Combine(kind, operands);
+  return Combine(kind, ReadExprs(term.operands()));
 }
 
 Expr Decoder::ExprAt(uint32_t index) const {

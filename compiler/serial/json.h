@@ -1,0 +1,19 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+#include "runtime_rt2/base/error.h"
+
+namespace ge {
+
+// json::parse for text from outside. Copying a value recurses, so its depth must be bounded.
+inline nlohmann::json ParseJson(std::string_view text) {
+  constexpr int kDeepest = 64;
+  return nlohmann::json::parse(text, [](int depth, auto /*event*/, auto& /*value*/) {
+    if (depth <= kDeepest) return true;
+    throw rt2::Error(rt2::Code::kLimitExceeded, "its JSON nests more than {} deep", int{kDeepest});
+  });
+}
+
+}  // namespace ge
