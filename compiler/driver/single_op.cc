@@ -8,6 +8,7 @@
 #include "compiler/driver/compile.h"
 #include "compiler/ops/inference.h"
 #include "compiler/ops/op_def.h"
+#include "compiler/serial/json.h"
 #include "runtime_rt2/base/file.h"
 
 namespace ge {
@@ -156,7 +157,7 @@ void CompileSingleOps(const std::string& json_path, const CompileOptions& option
   std::map<std::string, std::vector<std::byte>> oms;
   std::string place = "--singleop=" + json_path;
   try {
-    const json entries = json::parse(file.text());
+    const json entries = ParseJson(file.text());
     if (!entries.is_array() || entries.empty())
       throw Error(Code::kInvalidArgument, "it must hold a list of ops");
     for (const json& entry : entries) {

@@ -2,6 +2,7 @@
 
 #include "compiler/ops/op_def.h"
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/format/limits.h"
 
 namespace ge {
 namespace {
@@ -35,6 +36,13 @@ void VerifyOutputs(const Node& node) {
   if (node.output_count() != expected) {
     throw Error(Code::kInvalidGraph, "{} has {} outputs, but its op has {}", node.Label(),
                 node.output_count(), expected);
+  }
+  for (size_t port = 0; port < expected; ++port) {
+    const std::optional<Dims>& dims = node.output(port)->type().dims;
+    if (dims && dims->size() > rt2::kMaxRank) {
+      throw Error(Code::kLimitExceeded, "{} has rank {}; the limit is {}", node.Label(),
+                  dims->size(), rt2::kMaxRank);
+    }
   }
 }
 

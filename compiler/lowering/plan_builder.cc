@@ -89,8 +89,9 @@ std::vector<Register> PlanBuilder::StartSegment(
 }
 
 uint32_t PlanBuilder::AddBlock(const Body& body) {
-  if (++depth_ >= rt2::kMaxBlockNesting) {
-    throw rt2::Error(rt2::Code::kLimitExceeded, "If and Loop are nested {} or more deep", depth_);
+  if (++depth_ > rt2::kMaxBlockNesting) {
+    throw rt2::Error(rt2::Code::kLimitExceeded, "If and Loop are nested more than {} deep",
+                     rt2::kMaxBlockNesting);
   }
   const uint32_t outer = std::exchange(block_, blocks_.size());
   blocks_.emplace_back();

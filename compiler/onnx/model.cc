@@ -7,15 +7,13 @@
 #include "compiler/onnx/foreign_files.h"
 #include "compiler/onnx/message.h"
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/format/limits.h"
 
 namespace ge::onnx {
 namespace {
 
 using rt2::Code;
 using rt2::Error;
-
-// Everything that walks subgraphs recurses, so this bounds the stack.
-constexpr int kMostNesting = 64;
 
 GraphProto ReadGraph(std::string_view bytes, int depth);
 
@@ -162,12 +160,26 @@ ValueInfoProto ReadValueInfo(std::string_view bytes) {
   return info;
 }
 
+// Before any is read: a node may take a hundred times more memory than it has bytes.
+size_t CountNodes(std::string_view bytes, uint32_t node_field) {
+  size_t count = 0;
+  for (Message message(bytes); message.Next();) {
+    if (message.field() == node_field && ++count > kMostNodes) {
+      throw Error(Code::kLimitExceeded, "the model has over {} nodes; split it", kMostNodes);
+    }
+  }
+  return count;
+}
+
 GraphProto ReadGraph(std::string_view bytes, int depth) {
   using namespace field::graph;
-  if (depth > kMostNesting) {
-    throw Error(Code::kLimitExceeded, "the model nests subgraphs more than {} deep", kMostNesting);
+  // Everything that walks subgraphs recurses, so this also bounds the stack.
+  if (depth > rt2::kMaxBlockNesting) {
+    throw Error(Code::kLimitExceeded, "the model nests subgraphs more than {} deep",
+                rt2::kMaxBlockNesting);
   }
   GraphProto graph;
+  graph.nodes.reserve(CountNodes(bytes, kNode));
   for (Message message(bytes); message.Next();) {
     const uint32_t at = message.field();
     if (at == kNode) graph.nodes.push_back(ReadNode(message.Bytes(), depth));
@@ -190,6 +202,7 @@ void ReadOpset(std::string_view bytes, Opsets& opsets) {
 FunctionProto ReadFunction(std::string_view bytes) {
   using namespace field::function;
   FunctionProto function;
+  function.nodes.reserve(CountNodes(bytes, kNode));
   for (Message message(bytes); message.Next();) {
     const uint32_t at = message.field();
     if (at == kName) function.name = message.Bytes();

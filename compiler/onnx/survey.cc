@@ -16,7 +16,6 @@ using rt2::Code;
 using rt2::Error;
 
 constexpr size_t kMostNodesNamed = 8;
-constexpr int64_t kMostInlinedNodes = 10'000'000;
 constexpr int kMostNesting = 128;
 
 bool HasRule(const NodeProto& node, const Opsets& opsets) {
@@ -69,9 +68,9 @@ class Survey {
       }
     }
     RequireDepth(depth + total.depth);
-    if (total.nodes > kMostInlinedNodes) {
+    if (total.nodes > kMostNodes) {
       throw Error(Code::kLimitExceeded, "the model has over {} nodes once functions are inlined",
-                  kMostInlinedNodes);
+                  kMostNodes);
     }
     return total;
   }

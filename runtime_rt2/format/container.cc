@@ -55,6 +55,14 @@ OmHeader ReadHeader(std::span<const std::byte> file) {
   return header;
 }
 
+void CheckSizes(const OmHeader& header) {
+  if (header.plan_bytes > kMaxPlanBytes || header.weight_bytes > kMaxFileBytes) {
+    throw Error(Code::kLimitExceeded,
+                "the file has {} bytes of plan and {} of weights; the limits are {} and {}",
+                header.plan_bytes, header.weight_bytes, kMaxPlanBytes, kMaxFileBytes);
+  }
+}
+
 }  // namespace
 
 OmSections SplitOm(std::span<const std::byte> file) {
@@ -65,11 +73,7 @@ OmSections SplitOm(std::span<const std::byte> file) {
                 "or compile the model with the atc of this release",
                 header.version, kOmVersion);
   }
-  if (header.plan_bytes > kMaxPlanBytes || header.weight_bytes > kMaxFileBytes) {
-    throw Error(Code::kLimitExceeded,
-                "the header gives {} bytes of plan and {} of weights; the limits are {} and {}",
-                header.plan_bytes, header.weight_bytes, kMaxPlanBytes, kMaxFileBytes);
-  }
+  CheckSizes(header);
   const uint64_t weights_begin = WeightsBegin(header.plan_bytes);
   const uint64_t expected = weights_begin + header.weight_bytes + kChecksumBytes;
   if (file.size() != expected) {
@@ -106,6 +110,7 @@ OmStream::OmStream(Sink sink, std::span<const std::byte> plan, uint64_t weight_b
       weights_begin_(WeightsBegin(plan.size())),
       weights_end_(weights_begin_ + weight_bytes) {
   const OmHeader header{.plan_bytes = plan.size(), .weight_bytes = weight_bytes};
+  CheckSizes(header);
   Write(std::as_bytes(std::span(&header, 1)));
   Write(plan);
 }

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/format/container.h"
+#include "runtime_rt2/format/limits.h"
 #include "tests/unit/runtime_rt2/test_plan.h"
 
 namespace rt2 {
@@ -53,6 +55,11 @@ TEST(UntrustedPlan, ViewsMustLieInTheirBuffers) {
   EXPECT_THAT(RefusalToCopy(1, 1, 0, 2), HasSubstr("aligned views"));
   EXPECT_THAT(RefusalToCopy(-1, 1, 0), HasSubstr("negative size"));
   EXPECT_THAT(RefusalToCopy(INT64_MAX, 0, 0), HasSubstr("beyond the limit"));
+}
+
+TEST(OmStream, WritesNoFileThatTheLoaderWouldRefuse) {
+  const auto start = [] { OmStream([](auto) { ADD_FAILURE(); }, {}, kMaxFileBytes + 1); };
+  EXPECT_THAT(start, testing::ThrowsMessage<Error>(HasSubstr("the limits are")));
 }
 
 TEST(UntrustedPlan, InputsAreReadOnly) {

@@ -1,0 +1,84 @@
+"""A model at a stated limit runs, and one past it is refused by atc, not by the loader later."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from ge.rt2 import Model
+from support.models import assert_outputs, compile_model, onnx_model, random, save
+from support.programs import atc, write
+
+
+def refusal(path="model.onnx"):
+    printed = atc(f"--model={path}", "--output=refused", status=255)
+    assert not Path("refused.om").exists()
+    return printed
+
+
+def field(number, payload):
+    """A protobuf field, for what the onnx package would be too slow or too careful to write."""
+    size, digits = len(payload), bytearray()
+    while size >= 0x80:
+        digits.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([number << 3 | 2, *digits, size]) + payload
+
+
+def with_graph(graph):
+    header = onnx.ModelProto(ir_version=10, opset_import=[onnx.helper.make_opsetid("", 18)])
+    Path("model.onnx").write_bytes(header.SerializeToString() + field(7, graph))
+
+
+def test_rank():
+    def of_rank(rank):
+        return f"float[{','.join(['1'] * (rank - 2))},2,3]"
+
+    x = random(*[1] * 14, 2, 3)
+    model = compile_model(onnx_model(f"({of_rank(16)} x) => (y) {{ y = Transpose(x) }}"))
+    assert_outputs(model.run({"x": x}), [x.T])
+    for text, weights in [
+        (f"({of_rank(17)} x) => (y) {{ y = Flatten(x) }}", {}),
+        ("(float[2] x) => (w) {}", {"w": x[None]}),
+        (f"({of_rank(16)} x) => (y) {{ y = Unsqueeze(x, w) }}", {"w": np.int64([0])}),
+    ]:
+        assert "rank 17; the limit is 16" in refusal(save(onnx_model(text, weights)))
+
+
+def nested_ifs(depth):
+    def graph(text):
+        return onnx_model(text).graph.SerializeToString()
+
+    def branch(name, body):
+        head = onnx.AttributeProto(name=name, type=onnx.AttributeProto.GRAPH)
+        return field(5, head.SerializeToString() + field(6, body))
+
+    body = graph("() => (y0) { y0 = Neg(x) }")
+    for level in range(1, depth + 1):
+        node = onnx.helper.make_node("If", ["flag"], [f"y{level}"]).SerializeToString()
+        node += branch("then_branch", body)
+        node += branch("else_branch", graph("() => (e) { e = Abs(x) }"))
+        inputs = "float[2] x, bool flag" if level == depth else ""
+        body = graph(f"({inputs}) => (y{level}) {{}}") + field(1, node)
+    return body
+
+
+def test_nesting():
+    with_graph(nested_ifs(64))
+    atc("--model=model.onnx", "--output=model")
+    x = random(2)
+    assert_outputs(Model("model.om").run({"x": x, "flag": np.array(True)}), [-x])
+    with_graph(nested_ifs(65))
+    assert "more than 64 deep" in refusal()
+
+
+def test_nodes():
+    with_graph(field(1, b"") * 10_000_001)
+    assert "over 10000000 nodes" in refusal()
+
+
+@pytest.mark.parametrize("depth", [65, 1_000_000])
+def test_json_nesting(depth):
+    entry = '{"op": "Relu", "input_desc": [], "output_desc": [], "attr": %s}'
+    path = write("ops.json", f"[{entry % ('[' * depth + ']' * depth)}]")
+    assert "more than 64 deep" in atc(f"--singleop={path}", "--output=oms", status=255)
