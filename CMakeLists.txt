@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
+include(third_party/compiler.cmake)
 project(omkit VERSION 0.1.0 LANGUAGES C CXX)
 
 option(OMKIT_RUNTIME_ONLY "Build only the runtime and its programs" OFF)

@@ -3,10 +3,12 @@ add_library(ge_compiler SHARED ${sources})
 omkit_add_schemas(ge_compiler)
 include(caching/source_digest.cmake)
 include(report/page.cmake)
-# --verify reads .npz files. The static zlib cannot go into a shared library.
-omkit_require_library(shared_z zlib1g-dev z)
+# --verify reads .npz files.
 target_link_libraries(ge_compiler PRIVATE rt2_npy omkit::shared_z)
 # Whole, so that `atc cache` finds here the parts that a compile does not use.
 target_link_libraries(ge_compiler PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,omkit_cache>)
 target_link_libraries(ge_compiler PUBLIC rt2 PRIVATE ${CMAKE_DL_LIBS})
-target_link_options(ge_compiler PRIVATE LINKER:--no-undefined)
+# Clang leaves the sanitizers' symbols for the program to bring.
+if(NOT OMKIT_FUZZ)
+  target_link_options(ge_compiler PRIVATE LINKER:--no-undefined)
+endif()

@@ -1,4 +1,3 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 set(OMKIT_PYTHON_PROGRAM ${Python_EXECUTABLE} PARENT_SCOPE)
 
 # Debian's pybind11 2.10 corrupts NumPy 2 arrays, so take the one that this interpreter has.

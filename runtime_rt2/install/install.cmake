@@ -10,6 +10,12 @@ install(FILES custom/omkit_op.h DESTINATION include COMPONENT runtime)
 install(FILES model.h DESTINATION include/runtime_rt2 COMPONENT runtime)
 install(FILES base/data_type.h DESTINATION include/runtime_rt2/base COMPONENT runtime)
 
+# The binaries hold code of these, whose licences ask to be passed on.
+foreach(package libcli11-dev libflatbuffers-dev libfmt-dev libhwy-dev libxxhash-dev zlib1g-dev)
+  install(FILES /usr/share/doc/${package}/copyright DESTINATION licences RENAME ${package}.txt
+    OPTIONAL COMPONENT runtime)
+endforeach()
+
 install(EXPORT omkit-targets NAMESPACE omkit:: DESTINATION lib/cmake/omkit COMPONENT runtime)
 write_basic_package_version_file(omkit-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES install/omkit-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/omkit-config-version.cmake

@@ -1,11 +1,14 @@
 """Programs built against an installed runtime: ACL, the C++ API, CMake and pkg-config."""
 
+import os
 import re
 import shlex
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
-from support.models import compile_model, onnx_model, random
+from support.models import assert_outputs, compile_model, onnx_model, random
 from support.programs import ROOT, run
 
 BUILD = ROOT / "build"
@@ -118,3 +121,28 @@ def test_threads_run_while_others_load_and_unload():
     assert loads > 0
     assert wrong == 0
     assert end < midway + 30
+
+
+def test_missing_system_packages_are_named_at_once():
+    nowhere = ["-DCMAKE_FIND_ROOT_PATH=absent", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
+    printed = run("cmake", "-S", ROOT, "-B", "out", "-G", "Ninja", *nowhere, status=1)
+    (command,) = re.findall(r"sudo apt-get install (.*)", printed)
+    listed = (ROOT / "third_party/packages.txt").read_text().split()
+    assert {"libhwy-dev", "liblmdb-dev", "zlib1g-dev"} <= set(command.split()) <= set(listed)
+
+
+def test_the_manual_runs_as_written(prefix):
+    page = (ROOT / "docs/deployment.md").read_text()
+    array = random(2, 3)
+    compile_affine("2,3")
+    np.savez("x.npz", x=array)
+    np.save("x.npy", array)
+    Path("omkit-runtime").symlink_to(prefix)
+    shutil.copy(EXAMPLES / "infer.c", ".")
+    commands = re.findall(r"^(?:omkit-runtime/bin/omrun|omrun|cc) .*", page, re.MULTILINE)
+    path = f"{prefix}/bin:{os.environ['PATH']}"
+    run("sh", "-ec", "\n".join(commands), env={"PATH": path})
+    assert run("./a.out", "model.om") == "shift:0:y begins with 3\n"
+    names = {"array": array}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    assert_outputs([np.load("y.npz")["y"], *names["outputs"]], [2 * array + 1] * 2)
