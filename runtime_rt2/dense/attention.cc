@@ -1,10 +1,13 @@
 // Attention for a block of queries at a time, so that the scores never leave the caches.
 #include <algorithm>
+#include <cmath>
 #include <memory>
+#include <optional>
 
 #include "runtime_rt2/dense/dense_kernels.h"
 #include "runtime_rt2/dense/operands.h"
 #include "runtime_rt2/device/thread_pool.h"
+#include "runtime_rt2/kernels/fold.h"
 
 namespace rt2 {
 namespace {
@@ -14,6 +17,18 @@ enum Input : size_t { kQueries, kKeys, kValues, kBias, kKeep, kInputs };
 // The scores of a block stay in the L2 cache, and a panel of its values in L1.
 constexpr int64_t kBlockQueries = 48;
 constexpr int64_t kBlockKeys = 256;
+
+// Keys that a mask hides are left out, if their weights are sure to be 0 and to multiply no NaN:
+// all operands are moderate, so that no score comes near bridging the gap between these levels.
+constexpr float kHiddenLevel = -1e30F;
+constexpr float kVisibleLevel = -1e20F;
+constexpr float kModerate = 1e6F;
+
+bool IsModerate(const float* x, int64_t count) {
+  const auto count_below = RT2_DISPATCH(kFoldKernels).count_below;
+  return count_below(x, count, 1, kModerate) == count &&
+         count_below(x, count, -1, kModerate) == count;
+}
 
 struct Head {
   int64_t batch = -1;
@@ -46,7 +61,6 @@ class Attention final : public Kernel {
 
   size_t Prepare(const StepShapes& shapes) override {
     CheckOperands(shapes);
-    softmax_.size = keys();
     blocks_ = DivideUp(y_.dims[2], kBlockQueries);
     score_stride_ = RoundUp(keys(), kPanelWidth) | kPanelWidth;  // An odd number of cache lines.
     ScratchPlan scratch(shapes.threads);
@@ -64,12 +78,19 @@ class Attention final : public Kernel {
     const auto grain = static_cast<int64_t>(kTaskWork * tasks / (flops() + 1)) + 1;
     data.pool.ParallelRanges(tasks, grain, [&](int64_t begin, int64_t end, int worker) {
       Head packed;
+      std::optional<bool> moderate;  // Of the packed keys and values, once that matters.
       for (int64_t task = begin; task < end; ++task) {
         const Head head = {task / blocks_ / heads, task / blocks_ % heads};
         const Head shared = SharedBy(head);
-        if (shared != packed) Pack(data, shared, worker);
-        packed = shared;
-        Attend(data, head, PartOf(y_.dims[2], blocks_, task % blocks_), worker);
+        if (shared != packed) {
+          Pack(data, shared, worker);
+          packed = shared;
+          moderate.reset();
+        }
+        const Range queries = PartOf(y_.dims[2], blocks_, task % blocks_);
+        const int64_t visible = VisibleKeys(data, head, queries);
+        if (visible < keys() && !moderate) moderate = PackedAreModerate(data, worker);
+        Attend(data, head, queries, moderate.value_or(false) ? visible : keys(), worker);
       }
     });
   }
@@ -120,7 +141,36 @@ class Attention final : public Kernel {
                value_panels_.For(data, worker));
   }
 
-  void Attend(const StepData& data, Head head, Range queries, int worker) const {
+  bool PackedAreModerate(const StepData& data, int worker) const {
+    return std::abs(softmax_.scale) * static_cast<float>(key_size()) < kModerate &&
+           IsModerate(key_panels_.For(data, worker), RoundUp(keys(), kPanelWidth) * key_size()) &&
+           IsModerate(value_panels_.For(data, worker), keys() * RoundUp(value_size(), kPanelWidth));
+  }
+
+  // How many leading keys these queries need. Causal and padding masks hide the last ones.
+  int64_t VisibleKeys(const StepData& data, Head head, Range queries) const {
+    const auto bias = RowsFor(inputs_[kBias], data.input<float>(kBias), head, 0);
+    const auto keep = RowsFor(inputs_[kKeep], data.input<uint8_t>(kKeep), head, 0);
+    if ((!bias && !keep) || key_size() == 0) return keys();
+    const auto level = [&](int64_t query, int64_t key) {
+      const bool kept = !keep || keep.row(query)[key * inputs_[kKeep].strides[3]] != 0;
+      return (kept ? 0 : softmax_.fill) +
+             (bias ? bias.row(query)[key * inputs_[kBias].strides[3]] : 0);
+    };
+    const ConstRows q = RowsFor(inputs_[kQueries], data.input<float>(kQueries), head, 0);
+    int64_t visible = 0;
+    for (int64_t query = queries.end; query-- > queries.begin;) {
+      int64_t last = keys() - 1;
+      while (last > 0 && level(query, last) < kHiddenLevel) --last;
+      visible = std::max(visible, RoundUp(last + 1, kPanelWidth));
+      if (visible >= keys() || !(level(query, last) > kVisibleLevel) ||
+          !IsModerate(q.row(query), key_size()))
+        return keys();
+    }
+    return visible;
+  }
+
+  void Attend(const StepData& data, Head head, Range queries, int64_t visible, int worker) const {
     const auto multiply = RT2_DISPATCH(kProductKernels).multiply;
     const auto softmax = RT2_DISPATCH(kRowKernels).softmax;
     const Rows scores = {scores_.For(data, worker), score_stride_};
@@ -129,11 +179,12 @@ class Attention final : public Kernel {
               .y = scores,
               .rows = queries.size(),
               .depth = key_size(),
-              .columns = RoundUp(keys(), kPanelWidth)});
+              .columns = RoundUp(visible, kPanelWidth)});
     const auto bias = RowsFor(inputs_[kBias], data.input<float>(kBias), head, queries.begin);
     const auto keep = RowsFor(inputs_[kKeep], data.input<uint8_t>(kKeep), head, queries.begin);
     float* spare = mask_rows_.For(data, worker);
     SoftmaxRow row = softmax_;
+    row.size = visible;
     for (int64_t query = 0; query < queries.size(); ++query) {
       row.x = row.y = scores.row(query);
       row.bias = ContiguousRow(inputs_[kBias], bias.row(query), spare);
@@ -142,14 +193,14 @@ class Attention final : public Kernel {
       if (head.index + 1 < y_.dims[1])
         PrefetchToken(data, {head.batch, head.index + 1}, queries.begin + query);
     }
-    Mix(scores, queries.size(), {value_panels_.For(data, worker), keys() * kPanelWidth},
+    Mix(scores, queries.size(), visible, {value_panels_.For(data, worker), keys() * kPanelWidth},
         RowsFor(y_, data.output<float>(0), head, queries.begin));
   }
 
-  void Mix(ConstRows weights, int64_t queries, Panels values, Rows y) const {
-    const int64_t parts = std::max<int64_t>(1, DivideUp(keys(), kBlockKeys));
+  void Mix(ConstRows weights, int64_t queries, int64_t visible, Panels values, Rows y) const {
+    const int64_t parts = std::max<int64_t>(1, DivideUp(visible, kBlockKeys));
     for (int64_t index = 0; index < parts; ++index) {
-      const Range part = PartOf(keys(), parts, index);
+      const Range part = PartOf(visible, parts, index);
       RT2_DISPATCH(kProductKernels)
           .multiply({.a = weights.At(0, part.begin),
                      .b = values.At(part.begin, 0),

@@ -1,4 +1,4 @@
-// The inner loop of Reduce.
+// The inner loops of reductions and searches over float32.
 #pragma once
 
 #include <cstdint>
@@ -23,6 +23,14 @@ struct FoldKernels {
   // Combines each row of a float32 tile into its total, by Sum, Max or Min. It works if the tile
   // is contiguous in either direction, and returns the number of leading rows that it has done.
   int64_t (*fold_rows)(fb::ReduceOp op, Tile tile, int64_t rows, int64_t columns, double* totals);
+  // These two take tiles whose columns are contiguous, and also return the rows that they have
+  // done. The running sums of each row.
+  int64_t (*cumulate_rows)(Tile x, Tile y, int64_t rows, int64_t columns, double* totals);
+  // The last column of each row that holds that row's `wanted` value, or NaN.
+  int64_t (*locate_in_rows)(Tile x, int64_t rows, int32_t columns, const float* wanted,
+                            int32_t* found);
+  // How many leading elements of x have sign * x < bound. NaN has not.
+  int64_t (*count_below)(const float* x, int64_t count, float sign, float bound);
 };
 RT2_DECLARE_PER_TARGET(FoldKernels, kFoldKernels)
 

@@ -118,9 +118,59 @@ int64_t FoldRows(fb::ReduceOp op, Tile tile, int64_t rows, int64_t columns, doub
   return 0;
 }
 
+int64_t CumulateRows(Tile x, Tile y, int64_t rows, int64_t columns, double* totals) {
+  const hn::ScalableTag<double> wide;
+  const hn::Rebind<float, decltype(wide)> narrow;
+  constexpr int64_t kStep = kLanes / 2;
+  const int64_t even_rows = rows / kStep * kStep;
+  for (int64_t column = 0; column < columns; ++column) {
+    const auto* from = reinterpret_cast<const float*>(x.at(0, column));
+    auto* to = reinterpret_cast<float*>(y.at(0, column));
+    for (int64_t row = 0; row < even_rows; row += kStep) {
+      const auto total = hn::Add(hn::LoadU(wide, totals + row),
+                                 hn::PromoteTo(wide, hn::LoadU(narrow, from + row)));
+      hn::StoreU(total, wide, totals + row);
+      hn::StoreU(hn::DemoteTo(narrow, total), narrow, to + row);
+    }
+  }
+  return even_rows;
+}
+
+int64_t LocateInRows(Tile x, int64_t rows, int32_t columns, const float* wanted, int32_t* found) {
+  const hn::RebindToSigned<D> ints;
+  const int64_t even_rows = rows / kLanes * kLanes;
+  std::fill_n(found, even_rows, 0);
+  for (int32_t column = 0; column < columns; ++column) {
+    const auto here = hn::Set(ints, column);
+    const std::byte* values = x.at(0, column);
+    for (int64_t row = 0; row < even_rows; row += kLanes) {
+      const V value = LoadAt(values + row * kFloat);
+      const auto other =
+          hn::AndNot(hn::Eq(value, hn::LoadU(D(), wanted + row)), hn::Eq(value, value));
+      hn::StoreU(hn::IfThenElse(hn::RebindMask(ints, other), hn::LoadU(ints, found + row), here),
+                 ints, found + row);
+    }
+  }
+  return even_rows;
+}
+
+int64_t CountBelow(const float* x, int64_t count, float sign, float bound) {
+  int64_t done = 0;
+  for (; done + kLanes <= count; done += kLanes) {
+    const auto below =
+        hn::Lt(hn::Mul(hn::LoadU(D(), x + done), hn::Set(D(), sign)), hn::Set(D(), bound));
+    if (!hn::AllTrue(D(), below)) return done + hn::FindFirstTrue(D(), hn::Not(below));
+  }
+  while (done < count && sign * x[done] < bound) ++done;
+  return done;
+}
+
 }  // namespace
 
-const FoldKernels kFoldKernels = {.fold_rows = FoldRows};
+const FoldKernels kFoldKernels = {.fold_rows = FoldRows,
+                                  .cumulate_rows = CumulateRows,
+                                  .locate_in_rows = LocateInRows,
+                                  .count_below = CountBelow};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstdlib>
 #include <limits>
 #include <memory>
@@ -79,7 +80,7 @@ class GroupKernel : public Kernel {
   }
 
  protected:
-  static constexpr int64_t kMaxGroup = 256;
+  static constexpr int64_t kMaxGroup = 1024;
 
   // The tiles have one row, with a column for each position.
   struct Group {
@@ -88,7 +89,7 @@ class GroupKernel : public Kernel {
   };
   using Function = void (*)(const GroupKernel& kernel, const Group& group);
 
-  void SetUp(const Operand& x, const Operand& y, uint32_t axes, Function function) {
+  void SetUp(const Operand& x, const Operand& y, uint32_t axes, int threads, Function function) {
     // Where several axes are reduced, y does not move along them and must not keep them from
     // merging.
     const std::array operands{x, y};
@@ -98,8 +99,11 @@ class GroupKernel : public Kernel {
     constexpr int64_t kTwoLines = 32;
     const bool across = std::abs(kept_.column_step(0)) < std::abs(terms_.column_step(0));
     const int64_t terms = std::max<int64_t>(terms_.positions(), 1);
-    group_size_ = std::clamp<int64_t>(kParallelGrain / terms / kTwoLines * kTwoLines,
-                                      across ? kTwoLines : 1, kMaxGroup);
+    // The CPU fetches ahead only along long runs of memory.
+    const int64_t share = CeilDiv(CeilDiv(kept_.positions(), threads), kTwoLines) * kTwoLines;
+    group_size_ =
+        std::clamp<int64_t>(kParallelGrain / terms / kTwoLines * kTwoLines,
+                            across ? std::clamp(share, kTwoLines, kMaxGroup) : 1, kMaxGroup);
     grain_ = CeilDiv(kParallelGrain, terms * std::clamp<int64_t>(kept_.columns(), 1, group_size_));
     function_ = function;
   }
@@ -130,7 +134,7 @@ class ReduceKernel final : public GroupKernel {
     if (finds_position() && x.ElementCount() == 0 && y.ElementCount() > 0) {
       throw Error(Code::kInvalidInput, "an empty axis has no largest or smallest element");
     }
-    SetUp(x, y, op_.axes(), FunctionFor(x.dtype));
+    SetUp(x, y, op_.axes(), shapes.threads, FunctionFor(x.dtype));
     return 0;
   }
 
@@ -171,7 +175,9 @@ class ReduceKernel final : public GroupKernel {
   void FindPositions(const Group& group, const WideType<T>* extremes) const {
     const int64_t last = terms().columns() - 1;
     const int64_t direction = op_.last_index() ? -1 : 1, step = terms().column_step(0);
-    for (int64_t i = 0; i < group.size; ++i) {
+    int64_t done = 0;
+    if constexpr (std::is_same_v<T, float>) done = FindFloatPositions(group, extremes);
+    for (int64_t i = done; i < group.size; ++i) {
       const auto extreme = static_cast<ValueType<T>>(extremes[i]);
       int64_t position = direction > 0 ? 0 : last;
       for (const int64_t end = last - position; position != end; position += direction) {
@@ -180,6 +186,35 @@ class ReduceKernel final : public GroupKernel {
       }
       StoreAt<int64_t>(group.y.at(0, i), position);
     }
+  }
+
+  // Returns how many leading positions of the group the vector kernels could do.
+  int64_t FindFloatPositions(const Group& group, const double* extremes) const {
+    const FoldKernels& kernels = RT2_DISPATCH(kFoldKernels);
+    const int64_t count = terms().columns(), step = terms().column_step(0);
+    if (step == sizeof(float) && !op_.last_index()) {
+      const float sign = op_.op() == ReduceOp::ArgMax ? 1 : -1;
+      for (int64_t i = 0; i < group.size; ++i) {
+        if (std::isnan(extremes[i])) return i;
+        StoreAt<int64_t>(
+            group.y.at(0, i),
+            kernels.count_below(reinterpret_cast<const float*>(group.x.at(0, i)), count - 1, sign,
+                                sign * static_cast<float>(extremes[i])));
+      }
+      return group.size;
+    }
+    if (group.x.column_step != sizeof(float) || count > INT32_MAX) return 0;
+    std::array<float, kMaxGroup> wanted;
+    std::array<int32_t, kMaxGroup> found;
+    std::copy_n(extremes, group.size, wanted.begin());
+    // Walked backwards, the last match is the first.
+    const int64_t start = op_.last_index() ? 0 : count - 1, direction = op_.last_index() ? 1 : -1;
+    const int64_t done = kernels.locate_in_rows(
+        {group.x.data + start * step, sizeof(float), direction * step}, group.size,
+        static_cast<int32_t>(count), wanted.data(), found.data());
+    for (int64_t i = 0; i < done; ++i)
+      StoreAt<int64_t>(group.y.at(0, i), start + direction * found[i]);
+    return done;
   }
 
   static Function FunctionFor(DataType dtype) {
@@ -204,7 +239,7 @@ class CumulateKernel final : public GroupKernel {
     Require(
         x.dtype == y.dtype && SameDims(x, y) && op_.axis() < x.rank() && op_.op() <= ReduceOp::Prod,
         "running sums or products along an axis, of the same type and dims");
-    SetUp(x, y, 1U << op_.axis(), FunctionFor(x.dtype));
+    SetUp(x, y, 1U << op_.axis(), shapes.threads, FunctionFor(x.dtype));
     return 0;
   }
 
@@ -218,11 +253,16 @@ class CumulateKernel final : public GroupKernel {
     std::fill_n(totals.begin(), group.size, sum ? 0 : 1);
     const Tile x{group.x.data, group.x.column_step, terms().column_step(0)};
     const Tile y{group.y.data, group.y.column_step, terms().column_step(1)};
-    // Runs so short that their lines stay cached, even if all fall on one set.
     const int64_t length = terms().columns();
+    int64_t done = 0;
+    if constexpr (std::is_same_v<T, float>) {
+      if (sum && x.row_step == sizeof(T) && y.row_step == sizeof(T))
+        done = RT2_DISPATCH(kFoldKernels).cumulate_rows(x, y, group.size, length, totals.data());
+    }
+    // Runs so short that their lines stay cached, even if all fall on one set.
     const int64_t run = std::abs(x.row_step) < std::abs(x.column_step) ? 4 : length;
     for (int64_t first = 0; first < length; first += run) {
-      for (int64_t line = 0; line < group.size; ++line) {
+      for (int64_t line = done; line < group.size; ++line) {
         WideType<T> total = totals[line];
         for (int64_t i = first; i < std::min(length, first + run); ++i) {
           const WideType<T> value = ValueAt<T>(x.at(line, i));

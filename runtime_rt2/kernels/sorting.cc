@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "runtime_rt2/kernels/element.h"
+#include "runtime_rt2/kernels/fold.h"
 #include "runtime_rt2/kernels/kernels.h"
 #include "runtime_rt2/kernels/loop_nest.h"
 
@@ -59,6 +60,9 @@ class TopKKernel final : public Kernel {
     for (size_t i = 0; i < operands.size(); ++i) steps_[i] = StepInBytes(operands[i], axis);
     element_size_ = SizeOf(x.dtype);
     make_keys_ = KeyMakerFor(x.dtype);
+    constexpr int64_t kLeastLengthPerResult = 16;
+    skips_ = x.dtype == DataType::kFloat && steps_[0] == sizeof(float) &&
+             length_ / kLeastLengthPerResult >= k_;
     lines_.Reset(operands, LoopNest::Order::kFastest, /*cost=*/8 * length_, ~(1U << axis));
     return 2 * k_ * sizeof(Candidate) * shapes.threads;
   }
@@ -67,7 +71,8 @@ class TopKKernel final : public Kernel {
     if (k_ == 0) return;
     const auto sort_line = [&](const std::array<std::byte*, 3>& at, int worker) {
       Candidate* best = reinterpret_cast<Candidate*>(data.scratch) + 2 * k_ * worker;
-      SelectBest(at[0], best);
+      const int64_t count = skips_ ? GatherBySkipping(at[0], best) : GatherInBatches(at[0], best);
+      std::sort(best, best + count);
       for (int64_t i = 0; i < k_; ++i) {
         std::memmove(at[1] + i * steps_[1], at[0] + best[i].second * steps_[0], element_size_);
         StoreAt<int64_t>(at[2] + i * steps_[2], best[i].second);
@@ -83,7 +88,8 @@ class TopKKernel final : public Kernel {
   using Candidate = std::pair<uint64_t, int64_t>;  // Key and position; the least is the best.
 
   // Gathers 2 k candidates and then keeps the better half, so most elements cost one comparison.
-  void SelectBest(const std::byte* line, Candidate* best) const {
+  // Returns the count of candidates, among which are the best k.
+  int64_t GatherInBatches(const std::byte* line, Candidate* best) const {
     std::array<uint64_t, 256> keys;
     uint64_t worst_kept = ~uint64_t{0};
     int64_t count = 0;
@@ -100,10 +106,31 @@ class TopKKernel final : public Kernel {
         count = k_;
       }
     }
-    std::sort(best, best + count);
+    return count;
+  }
+
+  // For a few of many floats: a vector search passes over those that cannot beat the worst of k,
+  // which is on top of a heap.
+  int64_t GatherBySkipping(const std::byte* line, Candidate* best) const {
+    const auto* x = reinterpret_cast<const float*>(line);
+    const auto count_below = RT2_DISPATCH(kFoldKernels).count_below;
+    const float sign = flip_ != 0 ? 1 : -1;
+    const auto candidate = [&](int64_t i) { return Candidate{SortKey<double>(x[i]) ^ flip_, i}; };
+    for (int64_t i = 0; i < k_; ++i) best[i] = candidate(i);
+    std::make_heap(best, best + k_);
+    for (int64_t i = k_; i < length_; ++i) {
+      const float worst = sign * x[best[0].second];
+      if (sign * x[i] < worst) i += count_below(x + i, length_ - i, sign, worst);
+      if (i == length_ || candidate(i).first >= best[0].first) continue;
+      std::pop_heap(best, best + k_);
+      best[k_ - 1] = candidate(i);
+      std::push_heap(best, best + k_);
+    }
+    return k_;
   }
 
   uint64_t flip_;
+  bool skips_ = false;
   int64_t length_ = 0;
   int64_t k_ = 0;
   std::array<int64_t, 3> steps_{};
