@@ -48,6 +48,32 @@ def exporter_python():
     return python
 
 
+def build_program(name, *flags):
+    """Compiles programs/NAME.cc for this machine."""
+    HOME.mkdir(parents=True, exist_ok=True)
+    source = HERE / "programs" / f"{name}.cc"
+    command = ["c++", "-std=gnu++20", "-O2", "-march=native", source, "-o", HOME / name, *flags]
+    subprocess.run(command, check=True)
+    return HOME / name
+
+
+def onnxruntime_flags():
+    """For the library in ONNX Runtime's wheel. The wheel has no headers, and conda-forge does."""
+    prefix = HOME / "onnxruntime"
+    headers = prefix / "include/onnxruntime/core/session"
+    if not headers.exists():
+        if not shutil.which("micromamba"):
+            sys.exit(f"Install micromamba, or put ONNX Runtime's C++ headers in {headers}")
+        create = ["micromamba", "create", "--yes", "--quiet", "-p", prefix, "-c", "conda-forge"]
+        subprocess.run([*create, "--no-deps", "onnxruntime-cpp"], check=True)
+    installed = importlib.util.find_spec("onnxruntime")
+    package = Path(installed.origin).parent if installed else PEERS / "onnxruntime"
+    library = HOME / "libonnxruntime.so.1"  # The name that it gives itself.
+    library.unlink(missing_ok=True)
+    library.symlink_to(next(package.glob("capi/libonnxruntime.so.*")))
+    return [f"-I{headers}", library, f"-Wl,-rpath,{HOME}"]
+
+
 def model_path(folder, name):
     """Exports the model unless it is there. Its sample inputs are written last."""
     path = folder.resolve() / f"{name}.onnx"

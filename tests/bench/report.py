@@ -18,17 +18,23 @@ def figure(value):
     return f"{value:.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
 
 
+def markdown(lines):
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
 def table(rows, unit, mean):
-    checked = rows[0].error is not None
-    header = ["Model", *(f"{engine}, {unit}" for engine in rows[0].results), "Best peer / omkit"]
+    checked = any(row.error is not None for row in rows)
+    engines = list(dict.fromkeys(engine for row in rows for engine in row.results))
+    header = ["Model", *(f"{engine}, {unit}" for engine in engines), "Best peer / omkit"]
     header += ["Error"] * checked
     lines = [header, ["---", *["---:"] * (len(header) - 1)]]
     for row in rows:
-        figures = [figure(value * SCALES[unit]) for value in row.results.values()]
-        error = [f"{row.error:.0e}"] if checked else []
-        lines.append([row.model, *figures, f"{ratio(row):.2f}", *error])
-    lines.append([MEAN, *[""] * len(rows[0].results), f"**{mean:.2f}**", *[""] * checked])
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+        figures = {engine: figure(value * SCALES[unit]) for engine, value in row.results.items()}
+        cells = [figures.get(engine, "") for engine in engines]
+        error = "" if row.error is None else f"{row.error:.0e}"
+        lines.append([row.model, *cells, f"{ratio(row):.2f}", *[error] * checked])
+    lines.append([MEAN, *[""] * len(engines), f"**{mean:.2f}**", *[""] * checked])
+    return markdown(lines)
 
 
 def text_chart(ratios):
@@ -64,14 +70,16 @@ def svg_chart(title, ratios):
 
 
 def publish(name, suite, rows, folder):
-    ratios = {row.model: ratio(row) for row in rows}
-    ratios[MEAN] = geometric_mean(ratios.values())
-    markdown = table(rows, suite.unit, ratios[MEAN])
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / f"{name}.md").write_text(markdown, encoding="utf-8")
-    (folder / f"{name}.svg").write_text(svg_chart(suite.title, ratios), encoding="utf-8")
-    print(f"\n{suite.title}\n\n{markdown}\n{text_chart(ratios)}\n")
-    print(f"Written to {folder / name}.md and .svg\n", flush=True)
+    if suite.table:
+        text, chart = suite.table(rows), ""
+    else:
+        ratios = {row.model: ratio(row) for row in rows}
+        ratios[MEAN] = geometric_mean(ratios.values())
+        text, chart = table(rows, suite.unit, ratios[MEAN]), text_chart(ratios)
+        (folder / f"{name}.svg").write_text(svg_chart(suite.title, ratios), encoding="utf-8")
+    (folder / f"{name}.md").write_text(text, encoding="utf-8")
+    print(f"\n{suite.title}\n\n{text}\n{chart}\n\nWritten to {folder / name}.md\n", flush=True)
 
 
 def update_docs(name, folder, docs):
@@ -79,7 +87,7 @@ def update_docs(name, folder, docs):
     page = docs / "performance.md"
     marker = f"<!-- {name} -->\n"
     before, _, after = page.read_text(encoding="utf-8").split(marker)
-    markdown = (folder / f"{name}.md").read_text(encoding="utf-8")
-    page.write_text(marker.join([before, f"\n{markdown}\n", after]), encoding="utf-8")
+    text = (folder / f"{name}.md").read_text(encoding="utf-8")
+    page.write_text(marker.join([before, f"\n{text}\n", after]), encoding="utf-8")
     if f"({name}.svg)" in before + after:
         shutil.copy(folder / f"{name}.svg", docs)

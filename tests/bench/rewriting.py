@@ -14,10 +14,8 @@ import time
 from pathlib import Path
 from statistics import median
 
-import numpy as np
 import onnx
-from chain import WIDTH, gemm_rule
-from onnx import helper, numpy_helper
+from chain import gemm_rule, make_chain
 from workers import run_to_end
 
 try:
@@ -27,23 +25,6 @@ except ImportError:
 
 ATC = Path(sys.executable).with_name("atc")
 PASS = Path(__file__).resolve().parents[2] / "docs/examples/demo/passes.py"
-
-
-def chain(nodes):
-    """Layers of four nodes: two weights, MatMul and Add."""
-    random = np.random.default_rng(0)
-    steps, weights = [], []
-    for i in range(nodes // 4):
-        for name, shape in ((f"w{i}", (WIDTH, WIDTH)), (f"b{i}", (WIDTH,))):
-            weights.append(numpy_helper.from_array(random.random(shape, np.float32), name))
-        steps.append(helper.make_node("MatMul", [f"h{i}", f"w{i}"], [f"p{i}"], f"matmul{i}"))
-        steps.append(helper.make_node("Add", [f"p{i}", f"b{i}"], [f"h{i + 1}"], f"add{i}"))
-    first, last = (
-        helper.make_tensor_value_info(f"h{i}", onnx.TensorProto.FLOAT, [2, WIDTH])
-        for i in (0, nodes // 4)
-    )
-    graph = helper.make_graph(steps, "chain", [first], [last], weights)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)])
 
 
 def time_omkit(folder, matches):
@@ -75,7 +56,7 @@ def time_onnxscript(proto, matches):
 
 
 def measure(nodes, rounds):
-    model, matches = chain(nodes), nodes // 4
+    model, matches = make_chain(nodes), nodes // 4
     with tempfile.TemporaryDirectory(prefix="omkit-bench-") as name:
         folder = Path(name)
         onnx.save(model, folder / "chain.onnx")

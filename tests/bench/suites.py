@@ -1,5 +1,6 @@
 """What is measured. Each suite gives, for one model, one number for each engine; less is better."""
 
+import re
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -11,14 +12,18 @@ from tempfile import TemporaryDirectory
 import chain
 import engines
 import environment
+import floor
 import numpy as np
 import onnx
-from workers import Worker, run_to_end
+import single_ops
+from workers import Worker, output_of, run_to_end
 
 REFERENCE = "ONNX Runtime"
 TOLERANCE = 1e-4  # Of the range of the reference's output.
 # A value that rounds the other way is a whole step off, and changes all that follows it.
 INT8_TOLERANCE = 5e-2
+
+OWN_OUTPUT = "C++, own output memory"
 
 IMAGE_MODELS = ("resnet18", "resnet50", "mobilenet_v2", "efficientnet_b0", "vit_small")
 TEXT_MODELS = ("minilm", "bert_base", "llama_small")
@@ -70,7 +75,8 @@ class Bench:
         for ours, theirs in zip(outputs["omkit"], outputs[REFERENCE], strict=True):
             if ours.shape != theirs.shape:
                 sys.exit(f"{model}: an output has the shape {ours.shape}, not {theirs.shape}")
-            errors.append(np.abs(ours - theirs).max() / (np.ptp(theirs) or np.abs(theirs).max()))
+            difference = np.abs(ours.astype(float) - theirs).max()
+            errors.append(difference / (np.ptp(theirs) or np.abs(theirs).max()))
         error = float(np.max(errors))
         if not error <= (INT8_TOLERANCE if model.endswith("_int8") else TOLERANCE):
             sys.exit(f"{model}: outputs differ from {REFERENCE}'s by {error:.1e} of their range")
@@ -137,12 +143,38 @@ def decoding(bench, model):
     return bench.race(model, source, steps)
 
 
-def one_call(bench, model):
+def single_op(bench, case):
+    node, dtype, shape = single_ops.CASES[case]
+    source = bench.folder / "single.onnx"
+    onnx.save(single_ops.make_model(node, dtype, shape), source)
+    return bench.race(case, source, [single_ops.sample_input(dtype, shape)])
+
+
+def one_call(bench, api):
     source = bench.folder / "call.onnx"
-    text = f"call (float[1,8] x) => (float[1,8] y) {{ y = {model}(x) }}"
-    onnx.save(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 18]> {text}'), source)
-    # Many inputs in a pass, so that reading the clock is no large share of it.
-    return bench.race(model, source, [{"x": np.arange(-4, 4, dtype=np.float32)[None]}] * 100)
+    onnx.save(single_ops.make_model("y = Relu(x)", np.float32, (1, 8)), source)
+    if api == "Python":
+        # Many inputs in a pass, so that reading the clock is no large share of it.
+        return bench.race(api, source, [single_ops.sample_input(np.float32, (1, 8))] * 100)
+    run_to_end(engines.Omkit.compile_command(source, "."), bench.folder)
+    peer = environment.build_program("onnxruntime_call", *environment.onnxruntime_flags())
+    programs = {
+        "omkit": (environment.ROOT / "build/bin/rt2_call_cost", bench.folder / "model.om"),
+        REFERENCE: (peer, source),
+    }
+
+    def measure(engine):
+        times = dict(re.findall(r"(.+): (\S+) us", output_of(*programs[engine], 100_000)))
+        # The caller of ACL brings the output's memory.
+        return float(times[OWN_OUTPUT if (engine, api) == (REFERENCE, "ACL") else api]) * 1e-6
+
+    return Row(api, bench.alternate(programs, measure))
+
+
+def distance_from_floor(bench, model):
+    source = bench.source(model)
+    run_to_end(engines.Omkit.compile_command(source, "."), bench.folder)
+    return floor.measure(model, bench.folder, source.with_suffix(".npz"), bench.options)
 
 
 def fresh_process(bench, model, memory):
@@ -178,8 +210,9 @@ def long_chain(bench, nodes):
 class Suite:
     title: str
     models: tuple[str, ...]
-    measure: Callable[[Bench, str], Row]
+    measure: Callable
     unit: str = "ms"
+    table: Callable | None = None  # For a suite whose rows are no comparison with the peers.
 
 
 SUITES = {
@@ -201,5 +234,14 @@ SUITES = {
         "Peak memory when compiling", REFERENCE_MODELS, partial(compiling, memory=True), "MB"
     ),
     "chain": Suite("Time to compile a chain with a Python rule", ("100000",), long_chain),
-    "call": Suite("One call from Python, on a model of one op", ("Relu",), one_call, "µs"),
+    "call": Suite(
+        "One call, on a model of one op", ("Python", "C++", OWN_OUTPUT, "ACL"), one_call, "µs"
+    ),
+    "kernels": Suite("Latency of single ops", tuple(single_ops.CASES), single_op, "µs"),
+    "floor": Suite(
+        "Distance from the floor",
+        (*IMAGE_MODELS, *TEXT_MODELS),
+        distance_from_floor,
+        table=floor.table,
+    ),
 }

@@ -1,11 +1,9 @@
 """Drives the engines' processes."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
-import time
 
 import engines
 
@@ -39,12 +37,25 @@ class Worker:
         return json.loads(answer)
 
 
+# A process inherits its parent's size as its least peak, so a small one starts what is measured.
+LAUNCHER = """
+import os, sys, time
+silence = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+start = time.perf_counter()
+child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=silence)
+_, status, usage = os.wait4(child, 0)
+print(time.perf_counter() - start, usage.ru_maxrss * 1024)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+def output_of(*command, folder=None):
+    words = list(map(str, command))
+    return subprocess.run(words, cwd=folder, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
 def run_to_end(command, folder):
     """Returns the seconds and the peak bytes of a whole process."""
-    start = time.perf_counter()
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != 0:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return time.perf_counter() - start, usage.ru_maxrss * 1024
+    printed = output_of(sys.executable, "-I", "-S", "-c", LAUNCHER, *command, folder=folder)
+    seconds, peak_bytes = printed.split()
+    return float(seconds), int(peak_bytes)
