@@ -110,7 +110,12 @@ void TryToFold(PassContext& context, Node& norm) {
 class BatchNormFolding final : public FusionBasePass {
  public:
   void Run(PassContext& context) override {
-    ForEachNode(context.graph(), [&](Node& node) { TryToFold(context, node); });
+    ForEachGraph(context.graph(), [&](const Graph& graph) {
+      if (graph.Nodes("BatchNorm").empty()) return;
+      for (Node* node : graph.SortedOperations()) {
+        if (!node->removed()) TryToFold(context, *node);
+      }
+    });
   }
 };
 

@@ -1,7 +1,8 @@
 // Common subexpressions and dead code.
-#include <vector>
+#include <array>
 
 #include "compiler/builtin_passes/editing.h"
+#include "compiler/ir/prefetch.h"
 #include "compiler/ops/equal_nodes.h"
 #include "compiler/ops/liveness.h"
 #include "compiler/passes/registry.h"
@@ -21,12 +22,12 @@ class CommonSubexpressionElimination final : public FusionBasePass {
   void Run(PassContext& context) override {
     ForEachGraph(context.graph(), [&](Graph& graph) {
       EqualNodes equal_nodes;
-      for (Node* node : graph.SortedNodes()) {
-        if (node->removed() || MayBeWeight(*node)) continue;
-        if (const Node* twin = equal_nodes.FindOrRemember(*node)) {
-          ReplaceAndReport(context, std::vector{node}, twin->outputs());
+      VisitEach(graph.SortedNodes(), [&](Node& node) {
+        if (node.removed() || MayBeWeight(node)) return;
+        if (const Node* twin = equal_nodes.FindOrRemember(node)) {
+          ReplaceAndReport(context, std::array{&node}, twin->outputs());
         }
-      }
+      });
     });
   }
 };

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compiler/builtin_passes/editing.h"
+#include "compiler/ir/prefetch.h"
 #include "compiler/lowering/evaluate.h"
 #include "compiler/ops/inference.h"
 #include "compiler/passes/registry.h"
@@ -73,16 +74,16 @@ void ReplaceWithConsts(PassContext& context, Node& node, const std::vector<Tenso
 // and so just once, however many of its inputs were folded.
 void FoldInOneSweep(PassContext& context, const Graph& graph) {
   std::vector<bool> stale(graph.id_limit());
-  for (Node* node : graph.SortedNodes()) {
-    if (node->removed()) continue;
-    if (stale[node->id()]) TryInferNode(*node, OnError::kSkip);
-    const std::optional<std::vector<Tensor>> tensors = Results(*node);
-    if (!tensors && !stale[node->id()]) continue;
-    for (const Value* output : node->outputs()) {
+  VisitEach(graph.SortedOperations(), [&](Node& node) {
+    if (node.removed()) return;
+    if (stale[node.id()]) TryInferNode(node, OnError::kSkip);
+    const std::optional<std::vector<Tensor>> tensors = Results(node);
+    if (!tensors && !stale[node.id()]) return;
+    for (const Value* output : node.outputs()) {
       for (const Use& use : output->uses()) stale[use.node->id()] = true;
     }
-    if (tensors) ReplaceWithConsts(context, *node, *tensors);
-  }
+    if (tensors) ReplaceWithConsts(context, node, *tensors);
+  });
 }
 
 class ConstantFolding final : public FusionBasePass {

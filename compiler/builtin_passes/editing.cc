@@ -6,17 +6,9 @@ namespace ge {
 
 void ForEachGraph(Graph& graph, const std::function<void(Graph&)>& visit) {
   visit(graph);
-  for (const Node* node : graph.Nodes()) {
+  for (const Node* node : graph.NodesWithSubgraphs()) {
     for (size_t i = 0; i < node->subgraph_count(); ++i) ForEachGraph(node->subgraph(i), visit);
   }
-}
-
-void ForEachNode(Graph& graph, const std::function<void(Node&)>& visit) {
-  ForEachGraph(graph, [&](const Graph& part) {
-    for (Node* node : part.SortedNodes()) {
-      if (!node->removed()) visit(*node);
-    }
-  });
 }
 
 void ReplaceAndReport(PassContext& context, std::span<Node* const> nodes,

@@ -10,8 +10,6 @@ namespace ge {
 
 // Visits a graph, and then the subgraphs of the nodes that the visit left in it.
 void ForEachGraph(Graph& graph, const std::function<void(Graph&)>& visit);
-// Likewise its nodes, producers first, less those that earlier visits removed.
-void ForEachNode(Graph& graph, const std::function<void(Node&)>& visit);
 
 // Moves the readers of the first outputs of `nodes.back()` to `results`, reports that as a fusion
 // of `nodes`, and removes what is then unused.

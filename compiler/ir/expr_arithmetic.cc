@@ -171,7 +171,11 @@ Expr operator+(Expr a, Expr b) {
   return Linear().Add(a, 1).Add(b, 1).ToExpr();
 }
 
-Expr operator-(Expr a, Expr b) { return Linear().Add(a, 1).Add(b, -1).ToExpr(); }
+Expr operator-(Expr a, Expr b) {
+  if (a.is_constant() && b.is_constant()) return Narrow(Wide{*a.constant()} - *b.constant());
+  return Linear().Add(a, 1).Add(b, -1).ToExpr();
+}
+
 Expr operator-(Expr a) { return 0 - a; }
 
 Expr operator*(Expr a, Expr b) {

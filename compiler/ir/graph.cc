@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/ir/prefetch.h"
 #include "compiler/ops/op_def.h"
 #include "runtime_rt2/base/error.h"
 
@@ -28,18 +29,13 @@ void CoerceInPlace(Attr& attr, const AttrDef& def) {
   if (std::optional<Attr> coerced = Coerce(attr, def.type)) attr = *std::move(coerced);
 }
 
-void TypeConstant(Graph& graph, const Node& node) {
-  if (node.output_count() != 1) return;
-  if (const Tensor* tensor = node.output()->constant()) {
-    graph.SetType(*node.output(),
-                  {tensor->dtype(), ToDims(tensor->shape()), tensor->format(), tensor->format()});
-  }
-}
-
 }  // namespace
 
 Graph::Graph(std::string name) : name_(std::move(name)) {}
-Graph::~Graph() = default;
+
+Graph::~Graph() {
+  VisitEach(Nodes(), [this](const Node& node) { nodes_[node.id()].reset(); });
+}
 
 std::unique_ptr<Graph> Graph::Clone() const {
   auto copy = std::make_unique<Graph>(name_);
@@ -48,15 +44,17 @@ std::unique_ptr<Graph> Graph::Clone() const {
   copy->checks_ = checks_;
   const std::vector<Node*> nodes = Nodes();
   for (const Node* node : nodes) {
-    copy->nodes_.resize(node->id());
+    copy->SkipIdsBelow(node->id());
     Node& twin = copy->AddNode(CopyOf(*node));
-    twin.facts_ = node->facts_;
-    for (const Value& value : node->outputs_) {
-      copy->SetName(*twin.output(value.port()), value.name_);
-      copy->SetType(*twin.output(value.port()), value.type_, value.elements_);
+    copy->SetFacts(twin, node->facts());
+    twin.constant_number_ = node->constant_number_;
+    for (const Value* value : node->outputs()) {
+      copy->SetName(*twin.output(value->port()), value->name_);
+      copy->SetType(*twin.output(value->port()), value->type_,
+                    value->elements_ != nullptr ? std::optional(*value->elements_) : std::nullopt);
     }
   }
-  copy->nodes_.resize(nodes_.size());
+  copy->SkipIdsBelow(id_limit());
   for (const Node* node : nodes) {
     Node& twin = *copy->nodes_[node->id()];
     for (size_t port = 0; port < node->inputs_.size(); ++port) {
@@ -65,7 +63,7 @@ std::unique_ptr<Graph> Graph::Clone() const {
           twin, port,
           input != nullptr ? copy->nodes_[input->producer().id()]->output(input->port()) : nullptr);
     }
-    for (const Node* before : node->control_inputs_) {
+    for (const Node* before : node->control_inputs()) {
       copy->AddControlEdge(*copy->nodes_[before->id()], twin);
     }
   }
@@ -75,25 +73,49 @@ std::unique_ptr<Graph> Graph::Clone() const {
 std::vector<Node*> Graph::Nodes() const {
   std::vector<Node*> live;
   live.reserve(node_count_);
-  for (const auto& node : nodes_) {
-    if (node != nullptr && !node->removed_) live.push_back(node.get());
+  for (NodeId id = 0; id < id_limit(); ++id) {
+    if (index_[id].def != nullptr) live.push_back(nodes_[id].get());
   }
   return live;
+}
+
+std::vector<Node*> Graph::Nodes(std::string_view type) const {
+  std::vector<Node*> found;
+  for (NodeId id = 0; id < id_limit(); ++id) {
+    if (index_[id].def != nullptr && index_[id].def->name == type)
+      found.push_back(nodes_[id].get());
+  }
+  return found;
+}
+
+std::vector<Node*> Graph::NodesWithSubgraphs() const {
+  std::vector<Node*> found;
+  for (const NodeId id : owners_) {
+    if (index_[id].def != nullptr) found.push_back(nodes_[id].get());
+  }
+  return found;
 }
 
 std::vector<Node*> Graph::InputNodes() const {
   std::vector<Node*> inputs;
   // They nearly always come first.
-  for (auto node = nodes_.begin(); inputs.size() < input_count_; ++node) {
-    if (*node != nullptr && !(*node)->removed_ && (*node)->type() == "Data")
-      inputs.push_back(node->get());
+  for (NodeId id = 0; inputs.size() < input_count_; ++id) {
+    if (index_[id].def != nullptr && index_[id].def->name == "Data")
+      inputs.push_back(nodes_[id].get());
   }
   std::ranges::stable_sort(inputs, {},
                            [](const Node* node) { return node->attr<int64_t>("index"); });
   return inputs;
 }
 
-Node* Graph::Find(NodeId id) const { return id < nodes_.size() ? nodes_[id].get() : nullptr; }
+size_t Graph::CountEdges(const Node& node) {
+  return node.inputs().size() + node.control_inputs().size();
+}
+
+NodeId Graph::FollowEdge(const Node& node, size_t edge) {
+  if (edge >= node.inputs().size()) return node.control_inputs()[edge - node.inputs().size()]->id();
+  return node.input(edge) != nullptr ? node.input(edge)->producer().id() : kNoNode;
+}
 
 std::span<Value* const> Graph::outputs() const {
   return net_output_ != nullptr ? net_output_->inputs() : std::span<Value* const>();
@@ -106,19 +128,53 @@ const std::vector<std::string>& Graph::output_names() const {
 
 void Graph::Enlist(Node& node) {
   node.removed_ = false;
+  index_[node.id()].def = &node.def();
   ++node_count_;
-  if (node.type() == "Data") ++input_count_;
-  if (node.type() == "NetOutput") net_output_ = &node;
+  if (node.Is("Data")) ++input_count_;
+  if (node.Is("NetOutput")) net_output_ = &node;
+}
+
+void Graph::AddOutputs(Node& node, size_t count) {
+  if (count > kMostOutputs) {
+    throw Error(Code::kLimitExceeded, "{} has {} outputs; the limit is {}", node.Label(), count,
+                kMostOutputs);
+  }
+  for (uint32_t port = 0; port < count; ++port) {
+    Value& value = port == 0
+                       ? node.first_output_
+                       : *node.MakeExtras().later_outputs.emplace_back(std::make_unique<Value>());
+    value.producer_ = &node;
+    value.port_ = port;
+    node.outputs_.push_back(&value);
+  }
+}
+
+void Graph::NoteValueAttr(Node& node) {
+  if (!node.Is("Const")) return;
+  const auto* tensor = std::get_if<Tensor>(node.FindAttr("value"));
+  for (Value* output : node.outputs()) {
+    output->constant_ = tensor;
+    MarkReadersChanged(*output);
+  }
+  if (tensor == nullptr || node.output_count() != 1) return;
+  SetType(*node.output(),
+          {tensor->dtype(), ToDims(tensor->shape()), tensor->format(), tensor->format()});
+}
+
+void Graph::MarkReadersChanged(const Value& value) {
+  for (const Use& use : value.uses()) MarkChanged(*use.node);
 }
 
 Node& Graph::AddNode(NodeSpec spec) {
   std::unique_ptr<Node> created(new Node);
   Node& node = *created;
   node.def_ = spec.def != nullptr ? std::move(spec.def) : OperatorFactory::Get(spec.type);
+  node.type_ = &node.def_->name;
   node.id_ = id_limit();
   node.graph_ = this;
-  node.name_ =
-      spec.name.empty() ? node.type() + "_" + std::to_string(node.id_) : std::move(spec.name);
+  node.name_ = std::move(spec.name);
+  if (node.name_.empty())
+    node.name_.append(node.type()).append(1, '_').append(std::to_string(node.id_));
   node.attrs_ = std::move(spec.attrs);
   for (const AttrDef& def : node.def().attrs) {
     if (const auto given = node.attrs_.find(def.name); given != node.attrs_.end()) {
@@ -127,31 +183,25 @@ Node& Graph::AddNode(NodeSpec spec) {
       node.attrs_.emplace(def.name, *def.default_value);
     }
   }
-  const size_t output_count = spec.output_count.value_or(node.def().outputs.size());
-  if (output_count > kMostOutputs) {
-    throw Error(Code::kLimitExceeded, "{} has {} outputs; the limit is {}", node.Label(),
-                output_count, kMostOutputs);
-  }
-  node.outputs_.resize(output_count);
-  for (uint32_t port = 0; port < output_count; ++port) {
-    node.outputs_[port].producer_ = &node;
-    node.outputs_[port].port_ = port;
-  }
-  node.subgraphs_ = std::move(spec.subgraphs);
-  for (const auto& subgraph : node.subgraphs_) subgraph->owner_ = &node;
+  AddOutputs(node, spec.output_count.value_or(node.def().outputs.size()));
   for (const Value* input : spec.inputs) RequireOwn(input, node);
-
-  node.inputs_.resize(spec.inputs.size());
-  node.use_slots_.resize(spec.inputs.size());
-
+  if (!spec.subgraphs.empty()) {
+    for (const auto& subgraph : spec.subgraphs) subgraph->owner_ = &node;
+    node.MakeExtras().subgraphs = std::move(spec.subgraphs);
+    owners_.push_back(node.id_);
+  }
   nodes_.push_back(std::move(created));
+  index_.emplace_back();
   Enlist(node);
   for (size_t port = 0; port < spec.inputs.size(); ++port) SetInput(node, port, spec.inputs[port]);
-  TypeConstant(*this, node);
+  NoteValueAttr(node);
   return node;
 }
 
-void Graph::SkipIdsBelow(NodeId id) { nodes_.resize(std::max(id, id_limit())); }
+void Graph::SkipIdsBelow(NodeId id) {
+  nodes_.resize(std::max(id, id_limit()));
+  index_.resize(nodes_.size());
+}
 
 Value* Graph::AddInput(std::string name, TensorType type) {
   const auto index = static_cast<int64_t>(input_count_);
@@ -162,8 +212,9 @@ Value* Graph::AddInput(std::string name, TensorType type) {
 }
 
 Value* Graph::AddConst(Tensor value, std::string name) {
-  Value* result =
-      AddNode({.type = "Const", .attrs = {{"value", std::move(value)}}, .name = name}).output();
+  NodeSpec spec = {.type = "Const", .name = name};
+  spec.attrs.emplace("value", std::move(value));
+  Value* result = AddNode(std::move(spec)).output();
   SetName(*result, std::move(name));
   return result;
 }
@@ -191,9 +242,16 @@ void Graph::RequireOwn(const Value* value, const Node& reader) const {
 
 void Graph::SetInput(Node& node, size_t port, Value* value) {
   RequireOwn(value, node);
-  if (port >= node.inputs_.size()) {
-    node.inputs_.resize(port + 1);
-    node.use_slots_.resize(port + 1);
+  while (port >= node.inputs_.size()) {
+    node.inputs_.push_back(nullptr);
+    node.use_slots_.push_back(0);
+  }
+  IndexEntry& entry = index_[node.id()];
+  entry.inferred = false;
+  if (port < entry.producers.size()) {
+    entry.producers[port] = value != nullptr ? value->producer().id() : kNoNode;
+  } else {
+    entry.whole = false;
   }
   if (Value* old = std::exchange(node.inputs_[port], value)) {
     const Use last = old->uses_.back();
@@ -211,6 +269,7 @@ void Graph::DropOpenInputs(Node& node, size_t count) {
   while (node.inputs_.size() > count && node.inputs_.back() == nullptr) {
     node.inputs_.pop_back();
     node.use_slots_.pop_back();
+    MarkChanged(node);
   }
 }
 
@@ -223,7 +282,8 @@ void Graph::SetAttr(Node& node, std::string_view key, std::optional<Attr> value)
   const AttrDef* def = node.def().FindAttr(key);
   if (value && def != nullptr) CoerceInPlace(*value, *def);
   Assign(node.attrs_, key, std::move(value));
-  if (key == "value") TypeConstant(*this, node);
+  MarkChanged(node);
+  if (key == "value") NoteValueAttr(node);
 }
 
 void Graph::SetAttr(std::string_view key, std::optional<Attr> value) {
@@ -231,29 +291,43 @@ void Graph::SetAttr(std::string_view key, std::optional<Attr> value) {
 }
 
 void Graph::AddControlEdge(Node& before, Node& after) {
-  if (std::ranges::count(after.control_inputs_, &before) > 0) return;
-  after.control_inputs_.push_back(&before);
-  before.control_outputs_.push_back(&after);
+  if (std::ranges::count(after.control_inputs(), &before) > 0) return;
+  after.MakeExtras().control_inputs.push_back(&before);
+  before.MakeExtras().control_outputs.push_back(&after);
+  index_[after.id()].whole = false;
 }
 
 void Graph::RemoveControlEdge(Node& before, Node& after) {
-  std::erase(after.control_inputs_, &before);
-  std::erase(before.control_outputs_, &after);
+  std::erase(after.MakeExtras().control_inputs, &before);
+  std::erase(before.MakeExtras().control_outputs, &after);
 }
 
 void Graph::SetName(Value& value, std::string name) { value.name_ = std::move(name); }
 
 void Graph::SetType(Value& value, TensorType type, std::optional<Dims> elements) {
+  MarkChanged(value.producer());
+  const bool same_elements = value.elements_ != nullptr ? elements == *value.elements_ : !elements;
+  if (same_elements && value.type_ == type) return;
   value.type_ = std::move(type);
-  value.elements_ = std::move(elements);
+  value.elements_ = elements ? std::make_unique<Dims>(*std::move(elements)) : nullptr;
+  MarkReadersChanged(value);
 }
 
-void Graph::SetFacts(Node& node, NodeFacts facts) { node.facts_ = std::move(facts); }
+void Graph::SetFacts(Node& node, NodeFacts facts) {
+  MarkChanged(node);
+  const bool none = facts.checks.empty() && facts.reads.empty() && facts.result_sizes.empty();
+  if (!none || node.extras_ != nullptr) node.MakeExtras().facts = std::move(facts);
+}
+
+void Graph::SetSymbolScope(std::string scope) {
+  symbol_scope_ = std::move(scope);
+  for (IndexEntry& entry : index_) entry.inferred = false;
+}
 
 std::unique_ptr<Graph> Graph::ReplaceSubgraph(Node& node, size_t index,
                                               std::unique_ptr<Graph> subgraph) {
   subgraph->owner_ = &node;
-  std::swap(node.subgraphs_.at(index), subgraph);
+  std::swap(node.MakeExtras().subgraphs.at(index), subgraph);
   subgraph->owner_ = nullptr;
   return subgraph;
 }
@@ -261,15 +335,16 @@ std::unique_ptr<Graph> Graph::ReplaceSubgraph(Node& node, size_t index,
 void Graph::RemoveNode(Node& node) {
   if (node.removed_) return;
   for (size_t port = 0; port < node.inputs_.size(); ++port) SetInput(node, port, nullptr);
-  for (const Value& value : node.outputs_) {
-    while (!value.uses_.empty())
-      SetInput(*value.uses_.back().node, value.uses_.back().port, nullptr);
+  for (const Value* value : node.outputs()) {
+    while (!value->uses_.empty())
+      SetInput(*value->uses_.back().node, value->uses_.back().port, nullptr);
   }
-  while (!node.control_inputs_.empty()) RemoveControlEdge(*node.control_inputs_.back(), node);
-  while (!node.control_outputs_.empty()) RemoveControlEdge(node, *node.control_outputs_.back());
+  while (!node.control_inputs().empty()) RemoveControlEdge(*node.control_inputs().back(), node);
+  while (!node.control_outputs().empty()) RemoveControlEdge(node, *node.control_outputs().back());
   node.removed_ = true;
+  index_[node.id()] = {.whole = index_[node.id()].whole};
   --node_count_;
-  if (node.type() == "Data") --input_count_;
+  if (node.Is("Data")) --input_count_;
   if (net_output_ == &node) net_output_ = nullptr;
 }
 
@@ -277,17 +352,22 @@ void Graph::RestoreNode(Node& node) {
   if (node.removed_) Enlist(node);
 }
 
+void Graph::FreeNode(Node& removed) { nodes_[removed.id()].reset(); }
+
 void Graph::FreeRemovedNodes() {
-  for (auto& node : nodes_) {
-    if (node != nullptr && node->removed_) node.reset();
-    if (node == nullptr) continue;
-    for (const auto& subgraph : node->subgraphs_) subgraph->FreeRemovedNodes();
+  std::vector<Node*> removed;
+  for (NodeId id = 0; id < id_limit(); ++id) {
+    if (index_[id].def == nullptr && nodes_[id] != nullptr) removed.push_back(nodes_[id].get());
+  }
+  VisitEach(removed, [this](Node& node) { FreeNode(node); });
+  for (const Node* node : NodesWithSubgraphs()) {
+    for (const auto& subgraph : node->extras().subgraphs) subgraph->FreeRemovedNodes();
   }
 }
 
 std::string Graph::SymbolScope() const {
   if (owner_ == nullptr) return symbol_scope_;
-  const auto& siblings = owner_->subgraphs_;
+  const auto& siblings = owner_->extras().subgraphs;
   const auto place = std::ranges::find(siblings, this, &std::unique_ptr<Graph>::get);
   return rt2::Text("{}n{}g{}_", owner_->graph().SymbolScope(), owner_->id(),
                    place - siblings.begin());
@@ -296,7 +376,7 @@ std::string Graph::SymbolScope() const {
 std::vector<Graph*> WithSubgraphs(Graph& graph) {
   std::vector<Graph*> graphs = {&graph};
   for (size_t next = 0; next < graphs.size(); ++next) {
-    for (const Node* node : graphs[next]->Nodes()) {
+    for (const Node* node : graphs[next]->NodesWithSubgraphs()) {
       for (size_t i = 0; i < node->subgraph_count(); ++i) graphs.push_back(&node->subgraph(i));
     }
   }

@@ -9,7 +9,9 @@
 // journal.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -18,6 +20,7 @@
 #include <vector>
 
 #include "compiler/ir/attribute.h"
+#include "compiler/ir/inline_list.h"
 #include "compiler/ir/tensor_type.h"
 
 namespace ge {
@@ -28,6 +31,7 @@ struct OpDef;
 
 // Unique within one graph, not across subgraphs. Counts up from 0 and is never reused.
 using NodeId = uint32_t;
+inline constexpr NodeId kNoNode = std::numeric_limits<NodeId>::max();
 
 struct Use {
   Node* node;
@@ -41,14 +45,18 @@ class Value {
   const std::string& name() const { return name_; }  // The source model's; may be empty.
   const TensorType& type() const { return type_; }
   DataType dtype() const { return type_.dtype; }
-  const Dims& dims() const;  // Throws NotYetKnown if the rank is unknown.
+  // Throws NotYetKnown if the rank is unknown.
+  const Dims& dims() const {
+    if (!type_.dims) ThrowUnknownRank();
+    return *type_.dims;
+  }
   size_t rank() const { return dims().size(); }
 
   // In no particular order: sort by id and port where the order could reach an output.
-  std::span<const Use> uses() const { return uses_; }
+  std::span<const Use> uses() const { return uses_.items(); }
   bool is_graph_output() const;
 
-  const Tensor* constant() const;  // The value of a Const, else null.
+  const Tensor* constant() const { return constant_; }  // The value of a Const, else null.
   // The contents, in row-major order, of a small integer or bool tensor that is a Const or that
   // inference has followed. Looking at those of a Const counts as reading it.
   std::optional<Dims> elements() const;
@@ -56,13 +64,20 @@ class Value {
 
  private:
   friend class Graph;
+  [[noreturn]] void ThrowUnknownRank() const;
 
   Node* producer_ = nullptr;
   uint32_t port_ = 0;
-  std::string name_;
+  const Tensor* constant_ = nullptr;  // In the producer's attributes.
+  InlineList<Use, 1> uses_;
   TensorType type_;
-  std::optional<Dims> elements_;
-  std::vector<Use> uses_;
+  std::unique_ptr<Dims> elements_;
+  std::string name_;
+};
+
+// A view of a node's outputs, which may also be kept as a copy.
+struct OutputList : std::span<Value* const> {
+  operator std::vector<Value*>() const { return {begin(), end()}; }
 };
 
 // Before the node runs, `symbol` is read from that element of that input.
@@ -87,21 +102,26 @@ class Node {
   const std::string& name() const { return name_; }  // Need not be unique.
   const OpDef& def() const { return *def_; }
   const std::shared_ptr<const OpDef>& shared_def() const { return def_; }
-  const std::string& type() const;
+  const std::string& type() const { return *type_; }
+  bool Is(std::string_view type) const { return *type_ == type; }  // Quicker than == on a literal.
   Graph& graph() const { return *graph_; }
   bool removed() const { return removed_; }
   std::string Label() const;  // "node 'conv1' (Conv2D)", for messages.
 
   // An absent optional input is null, and so is any port past the end.
-  std::span<Value* const> inputs() const { return inputs_; }
+  std::span<Value* const> inputs() const { return inputs_.items(); }
   Value* input(size_t port) const { return port < inputs_.size() ? inputs_[port] : nullptr; }
   size_t output_count() const { return outputs_.size(); }
-  Value* output(size_t port = 0) const;  // Throws past the end.
-  std::vector<Value*> outputs() const;
+  // Throws past the end.
+  Value* output(size_t port = 0) const {
+    if (port >= outputs_.size()) ThrowBadOutput(port);
+    return outputs_[port];
+  }
+  OutputList outputs() const { return {outputs_.items()}; }
 
   // Nodes that must run before, and after, this one.
-  std::span<Node* const> control_inputs() const { return control_inputs_; }
-  std::span<Node* const> control_outputs() const { return control_outputs_; }
+  std::span<Node* const> control_inputs() const { return extras().control_inputs; }
+  std::span<Node* const> control_outputs() const { return extras().control_outputs; }
 
   const Attrs& attrs() const { return attrs_; }  // Defaults are filled in.
   const Attr* FindAttr(std::string_view key) const;
@@ -117,29 +137,47 @@ class Node {
   Format input_format(size_t port) const;
   static std::string InputFormatKey(size_t port);
 
-  size_t subgraph_count() const { return subgraphs_.size(); }
-  Graph& subgraph(size_t index) const { return *subgraphs_.at(index); }
+  size_t subgraph_count() const { return extras().subgraphs.size(); }
+  Graph& subgraph(size_t index) const { return *extras().subgraphs.at(index); }
 
-  const NodeFacts& facts() const { return facts_; }
+  const NodeFacts& facts() const { return extras().facts; }
+
+  // Only in the graphs of lowering: see lowering/constants.h.
+  std::optional<uint32_t> constant_number() const { return constant_number_; }
+  void set_constant_number(uint32_t number) { constant_number_ = number; }
 
  private:
   friend class Graph;
+
+  // What few nodes have.
+  struct Extras {
+    std::vector<Node*> control_inputs;
+    std::vector<Node*> control_outputs;
+    std::vector<std::unique_ptr<Graph>> subgraphs;
+    NodeFacts facts;
+    std::vector<std::unique_ptr<Value>> later_outputs;
+  };
+  static const Extras kNoExtras;
+
   Node() = default;
+  const Extras& extras() const { return extras_ != nullptr ? *extras_ : kNoExtras; }
+  Extras& MakeExtras();
   [[noreturn]] void ThrowBadAttr(std::string_view key) const;
+  [[noreturn]] void ThrowBadOutput(size_t port) const;
 
   NodeId id_ = 0;
   bool removed_ = false;
+  std::optional<uint32_t> constant_number_;
   Graph* graph_ = nullptr;
+  const std::string* type_ = nullptr;  // The name in def_.
   std::shared_ptr<const OpDef> def_;
-  std::string name_;
-  std::vector<Value*> inputs_;
-  std::vector<uint32_t> use_slots_;  // Where each input lists this node, for removal in O(1).
-  mutable std::vector<Value> outputs_;
-  std::vector<Node*> control_inputs_;
-  std::vector<Node*> control_outputs_;
+  std::unique_ptr<Extras> extras_;
+  InlineList<Value*, 1> outputs_;
+  InlineList<Value*, 5> inputs_;
+  InlineList<uint32_t, 6> use_slots_;  // Where each input lists this node, for removal in O(1).
+  Value first_output_;
   Attrs attrs_;
-  std::vector<std::unique_ptr<Graph>> subgraphs_;
-  NodeFacts facts_;
+  std::string name_;
 };
 
 struct NodeSpec {
@@ -173,12 +211,32 @@ class Graph {
 
   // These list the live nodes of this graph, not those of its subgraphs.
   std::vector<Node*> Nodes() const;  // By id.
+  std::vector<Node*> Nodes(std::string_view type) const;
+  std::vector<Node*> NodesWithSubgraphs() const;
   // Producers first, otherwise as near to id order as possible; NetOutput last. Throws on a cycle.
   std::vector<Node*> SortedNodes() const;
-  std::vector<Node*> InputNodes() const;  // By their `index`.
+  std::vector<NodeId> SortedIds() const;
+  std::vector<Node*> SortedOperations() const;  // Without the Consts.
+  std::vector<Node*> InputNodes() const;        // By their `index`.
   size_t node_count() const { return node_count_; }
   NodeId id_limit() const { return static_cast<NodeId>(nodes_.size()); }  // To size side tables.
-  Node* Find(NodeId id) const;  // Also a removed node, until FreeRemovedNodes; else null.
+  // Also a removed node, until it is freed; else null.
+  Node* Find(NodeId id) const { return id < nodes_.size() ? nodes_[id].get() : nullptr; }
+
+  // These answer from a compact index, so that a sweep need not fetch the nodes that it passes
+  // over.
+  const OpDef* DefOf(NodeId id) const { return index_[id].def; }  // Null unless the node is live.
+  // The producers of the inputs, and then the control inputs. Some may be kNoNode.
+  size_t PredecessorCount(NodeId id) const {
+    return index_[id].whole ? index_[id].producers.size() : CountEdges(*nodes_[id]);
+  }
+  NodeId Predecessor(NodeId id, size_t edge) const {
+    return index_[id].whole ? index_[id].producers[edge] : FollowEdge(*nodes_[id], edge);
+  }
+  // Whether MarkInferred was called, and neither the node nor what it reads has changed since.
+  // Never in a subgraph, whose symbols are named after its place.
+  bool IsInferred(NodeId id) const { return index_[id].inferred && owner_ == nullptr; }
+  void MarkInferred(const Node& node) { index_[node.id()].inferred = true; }
 
   Node* net_output() const { return net_output_; }  // Null until SetOutputs.
   std::span<Value* const> outputs() const;
@@ -215,13 +273,27 @@ class Graph {
   // allocated, which makes stale pointers safe to ask removed() of, until FreeRemovedNodes.
   void RemoveNode(Node& node);
   void RestoreNode(Node& node);  // Undoes RemoveNode, less the edges.
-  void FreeRemovedNodes();       // In subgraphs too.
+  void FreeNode(Node& removed);
+  void FreeRemovedNodes();  // In subgraphs too.
 
   // What makes the names of the symbols that this graph's nodes bind unique in a model.
   std::string SymbolScope() const;
-  void SetSymbolScope(std::string scope) { symbol_scope_ = std::move(scope); }
+  void SetSymbolScope(std::string scope);
 
  private:
+  struct IndexEntry {
+    const OpDef* def = nullptr;
+    std::array<NodeId, 5> producers = {kNoNode, kNoNode, kNoNode, kNoNode, kNoNode};
+    bool whole = true;  // False once the node has had more inputs, or a control input.
+    bool inferred = false;
+  };
+
+  static size_t CountEdges(const Node& node);
+  static NodeId FollowEdge(const Node& node, size_t edge);
+  static void AddOutputs(Node& node, size_t count);
+  void NoteValueAttr(Node& node);
+  void MarkChanged(const Node& node) { index_[node.id()].inferred = false; }
+  void MarkReadersChanged(const Value& value);
   void Enlist(Node& node);
   void RequireOwn(const Value* value, const Node& reader) const;
 
@@ -231,6 +303,8 @@ class Graph {
   Attrs attrs_;
   std::vector<Check> checks_;
   std::vector<std::unique_ptr<Node>> nodes_;  // Indexed by id.
+  std::vector<IndexEntry> index_;             // Likewise.
+  std::vector<NodeId> owners_;                // Of subgraphs, live or not.
   size_t node_count_ = 0;
   size_t input_count_ = 0;
   Node* net_output_ = nullptr;

@@ -9,12 +9,9 @@ namespace ge {
 using rt2::Code;
 using rt2::Error;
 
-const Dims& Value::dims() const {
-  if (!type_.dims) {
-    throw NotYetKnown(rt2::Text("the rank of output {} of {} is not known before run time", port_,
-                                producer_->Label()));
-  }
-  return *type_.dims;
+void Value::ThrowUnknownRank() const {
+  throw NotYetKnown(rt2::Text("the rank of output {} of {} is not known before run time", port_,
+                              producer_->Label()));
 }
 
 bool Value::is_graph_output() const {
@@ -24,16 +21,12 @@ bool Value::is_graph_output() const {
   if (net_output->inputs().size() < uses_.size()) {
     return std::ranges::count(net_output->inputs(), this) > 0;
   }
-  return std::ranges::count(uses_, net_output, &Use::node) > 0;
-}
-
-const Tensor* Value::constant() const {
-  return producer_->type() == "Const" ? std::get_if<Tensor>(producer_->FindAttr("value")) : nullptr;
+  return std::ranges::count(uses(), net_output, &Use::node) > 0;
 }
 
 std::optional<Dims> Value::elements() const {
   const Tensor* tensor = constant();
-  if (tensor == nullptr) return elements_;
+  if (tensor == nullptr) return elements_ != nullptr ? std::optional(*elements_) : std::nullopt;
   if (IsFloat(tensor->dtype()) || tensor->count() > kMostElements) return std::nullopt;
   const Ints values = tensor->ToInts();
   const bool wrapped = tensor->dtype() == DataType::kUint64 &&
@@ -43,23 +36,18 @@ std::optional<Dims> Value::elements() const {
 
 Node::~Node() = default;
 
-const std::string& Node::type() const { return def_->name; }
+const Node::Extras Node::kNoExtras;
+
+Node::Extras& Node::MakeExtras() {
+  if (extras_ == nullptr) extras_ = std::make_unique<Extras>();
+  return *extras_;
+}
 
 std::string Node::Label() const { return rt2::Text("node '{}' ({})", name_, type()); }
 
-Value* Node::output(size_t port) const {
-  if (port >= outputs_.size()) {
-    throw Error(Code::kInvalidGraph, "{} has {} outputs, so it has no output {}", Label(),
-                outputs_.size(), port);
-  }
-  return &outputs_[port];
-}
-
-std::vector<Value*> Node::outputs() const {
-  std::vector<Value*> values;
-  values.reserve(outputs_.size());
-  for (Value& value : outputs_) values.push_back(&value);
-  return values;
+void Node::ThrowBadOutput(size_t port) const {
+  throw Error(Code::kInvalidGraph, "{} has {} outputs, so it has no output {}", Label(),
+              outputs_.size(), port);
 }
 
 const Attr* Node::FindAttr(std::string_view key) const {
@@ -77,8 +65,10 @@ void Node::ThrowBadAttr(std::string_view key) const {
 std::string Node::InputFormatKey(size_t port) { return "_input_format_" + std::to_string(port); }
 
 Format Node::input_format(size_t port) const {
-  if (const auto* format = std::get_if<int64_t>(FindAttr(InputFormatKey(port)))) {
-    return static_cast<Format>(*format);
+  // The key is costly to make, and it would come before all names in lower case.
+  if (!attrs_.empty() && static_cast<unsigned char>(attrs_.begin()->first[0]) <= '_') {
+    if (const auto* format = std::get_if<int64_t>(FindAttr(InputFormatKey(port))))
+      return static_cast<Format>(*format);
   }
   return input(port) != nullptr ? input(port)->type().format : Format::kNd;
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/ir/graph.h"
+#include "compiler/ops/op_def.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -11,69 +12,87 @@ constexpr size_t kMostNamedInCycle = 8;
 // A depth-first search with a stack of its own, since chains may be 100,000 nodes long.
 class Sorter {
  public:
-  explicit Sorter(const Graph& graph) : states_(graph.id_limit(), State::kUnseen) {
+  explicit Sorter(const Graph& graph) : graph_(graph), states_(graph.id_limit(), State::kUnseen) {
     order_.reserve(graph.node_count());
   }
 
-  void Place(Node& root) {
-    Enter(&root);
+  void Place(NodeId root) {
+    Enter(root);
     while (!path_.empty()) {
       auto& [node, next] = path_.back();
-      const size_t data_edges = node->inputs().size();
-      const size_t edge = next++;
-      if (edge < data_edges) {
-        if (const Value* input = node->input(edge)) Enter(&input->producer());
-      } else if (edge < data_edges + node->control_inputs().size()) {
-        Enter(node->control_inputs()[edge - data_edges]);
+      const size_t edges = graph_.PredecessorCount(node);
+      while (next < edges && IsPlaced(graph_.Predecessor(node, next))) ++next;
+      if (next < edges) {
+        Enter(graph_.Predecessor(node, next));
       } else {
-        states_[node->id()] = State::kPlaced;
+        states_[node] = State::kPlaced;
         order_.push_back(node);
         path_.pop_back();
       }
     }
   }
 
-  std::vector<Node*> Take() { return std::move(order_); }
+  std::vector<NodeId> Take() { return std::move(order_); }
 
  private:
   enum class State : uint8_t { kUnseen, kOnPath, kPlaced };
   struct Visit {
-    Node* node;
-    size_t next_edge;
+    NodeId node;
+    uint32_t next_edge;
   };
 
-  void Enter(Node* node) {
-    if (states_[node->id()] == State::kOnPath) ThrowCycle(*node);
-    if (states_[node->id()] == State::kPlaced) return;
-    states_[node->id()] = State::kOnPath;
+  bool IsPlaced(NodeId node) const { return node == kNoNode || states_[node] == State::kPlaced; }
+
+  void Enter(NodeId node) {
+    if (states_[node] == State::kOnPath) ThrowCycle(*graph_.Find(node));
+    if (states_[node] == State::kPlaced) return;
+    states_[node] = State::kOnPath;
     path_.push_back({node, 0});
   }
 
   [[noreturn]] void ThrowCycle(const Node& start) const {
     std::string route = rt2::Text("'{}'", start.name());
     size_t named = 1;
-    for (auto visit = path_.rbegin(); visit->node != &start; ++visit, ++named) {
-      if (named < kMostNamedInCycle) route += rt2::Text(" -> '{}'", visit->node->name());
+    for (auto visit = path_.rbegin(); visit->node != start.id(); ++visit, ++named) {
+      if (named < kMostNamedInCycle)
+        route += rt2::Text(" -> '{}'", graph_.Find(visit->node)->name());
       if (named == kMostNamedInCycle) route += " -> ...";
     }
     throw rt2::Error(rt2::Code::kInvalidGraph, "the graph has a cycle: {} -> '{}'", route,
                      start.name());
   }
 
+  const Graph& graph_;
   std::vector<State> states_;
   std::vector<Visit> path_;
-  std::vector<Node*> order_;
+  std::vector<NodeId> order_;
 };
 
 }  // namespace
 
-std::vector<Node*> Graph::SortedNodes() const {
+std::vector<NodeId> Graph::SortedIds() const {
   Sorter sorter(*this);
-  for (Node* node : Nodes()) {
-    if (node != net_output_) sorter.Place(*node);
+  const NodeId last = net_output_ != nullptr ? net_output_->id() : kNoNode;
+  for (NodeId id = 0; id < id_limit(); ++id) {
+    if (DefOf(id) != nullptr && id != last) sorter.Place(id);
   }
-  if (net_output_ != nullptr) sorter.Place(*net_output_);
+  if (last != kNoNode) sorter.Place(last);
   return sorter.Take();
+}
+
+std::vector<Node*> Graph::SortedNodes() const {
+  std::vector<Node*> nodes;
+  nodes.reserve(node_count_);
+  for (const NodeId id : SortedIds()) nodes.push_back(Find(id));
+  return nodes;
+}
+
+std::vector<Node*> Graph::SortedOperations() const {
+  std::vector<Node*> nodes;
+  for (const NodeId id : SortedIds()) {
+    if (DefOf(id)->name != std::string_view("Const")) nodes.push_back(Find(id));
+  }
+  return nodes;
 }
 
 }  // namespace ge

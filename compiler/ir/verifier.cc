@@ -1,5 +1,7 @@
-#include "compiler/ir/verifier.h"
+#include <algorithm>
 
+#include "compiler/ir/graph.h"
+#include "compiler/ir/prefetch.h"
 #include "compiler/ops/op_def.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/format/limits.h"
@@ -9,6 +11,22 @@ namespace {
 
 using rt2::Code;
 using rt2::Error;
+
+bool AreSingle(const std::vector<PortDef>& ports) {
+  return std::ranges::count(ports, PortDef::Arity::kDynamic, &PortDef::arity) == 0;
+}
+
+// Nearly every node passes this, which allocates nothing.
+bool HasPlainPorts(const Node& node) {
+  const OpDef& def = node.def();
+  if (!AreSingle(def.inputs) || !AreSingle(def.outputs) || node.inputs().size() > def.inputs.size())
+    return false;
+  for (size_t port = 0; port < def.inputs.size(); ++port) {
+    if (node.input(port) == nullptr && def.inputs[port].arity == PortDef::Arity::kRequired)
+      return false;
+  }
+  return node.output_count() == def.outputs.size();
+}
 
 void VerifyInputs(const Node& node) {
   const std::vector<PortDef>& ports = node.def().inputs;
@@ -82,8 +100,10 @@ void VerifyInterface(const Graph& graph) {
 }  // namespace
 
 void VerifyNode(const Node& node) {
-  VerifyInputs(node);
-  VerifyOutputs(node);
+  if (!HasPlainPorts(node)) {
+    VerifyInputs(node);
+    VerifyOutputs(node);
+  }
   VerifyAttrs(node);
   if (node.subgraph_count() != node.def().subgraphs.size()) {
     throw Error(Code::kInvalidGraph, "{} has {} subgraphs, but its op has {}", node.Label(),
@@ -91,19 +111,19 @@ void VerifyNode(const Node& node) {
   }
 }
 
-std::vector<Node*> VerifyAndSort(const Graph& graph) {
-  std::vector<Node*> sorted = graph.SortedNodes();
-  for (const Node* node : sorted) {
-    VerifyNode(*node);
-    if (node->type() == "NetOutput" && node != graph.net_output()) {
-      throw Error(Code::kInvalidGraph, "graph '{}' has two NetOutput nodes", graph.name());
-    }
-    for (size_t i = 0; i < node->subgraph_count(); ++i) Verify(node->subgraph(i));
+void Verify(const Graph& graph) {
+  std::vector<Node*> changed;  // Inference has verified the others.
+  for (const NodeId id : graph.SortedIds()) {
+    if (!graph.IsInferred(id)) changed.push_back(graph.Find(id));
+  }
+  VisitEach(changed, [](const Node& node) {
+    VerifyNode(node);
+    for (size_t i = 0; i < node.subgraph_count(); ++i) Verify(node.subgraph(i));
+  });
+  if (graph.Nodes("NetOutput").size() > (graph.net_output() != nullptr ? 1 : 0)) {
+    throw Error(Code::kInvalidGraph, "graph '{}' has two NetOutput nodes", graph.name());
   }
   VerifyInterface(graph);
-  return sorted;
 }
-
-void Verify(const Graph& graph) { VerifyAndSort(graph); }
 
 }  // namespace ge

@@ -11,7 +11,6 @@
 namespace ge {
 namespace {
 
-constexpr std::string_view kConstantNumber = "_number";
 constexpr size_t kSampleBytes = 256;
 
 size_t HashOf(const Tensor& tensor, size_t most_bytes) {
@@ -20,7 +19,7 @@ size_t HashOf(const Tensor& tensor, size_t most_bytes) {
       std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
   hash += static_cast<size_t>(tensor.dtype());
   for (const int64_t size : tensor.shape()) hash = (hash * 0x9E3779B97F4A7C15U) + size;
-  return hash;
+  return hash ^ (hash >> 32U);
 }
 
 bool Interchangeable(const Tensor& a, const Tensor& b) {
@@ -31,11 +30,11 @@ bool Interchangeable(const Tensor& a, const Tensor& b) {
 }  // namespace
 
 bool IsConstant(const Value& value) {
-  return value.constant() != nullptr || value.producer().FindAttr(kConstantNumber) != nullptr;
+  return value.constant() != nullptr || value.producer().constant_number().has_value();
 }
 
 std::string ConstantKey(const Value& value) {
-  return std::to_string(value.producer().attr<int64_t>(kConstantNumber)) + '.' +
+  return std::to_string(value.producer().constant_number().value()) + '.' +
          std::to_string(value.port());
 }
 
@@ -51,29 +50,25 @@ std::vector<const Node*> ConstantRecipe(const Node& node) {
   }
   // A constant is marked after those that it reads, whatever their ids.
   std::ranges::stable_sort(recipe.begin() + 1, recipe.end(), {}, [](const Node* part) {
-    return part->type() == "Const" ? -1 : part->attr<int64_t>(kConstantNumber);
+    return part->Is("Const") ? -1 : int64_t{part->constant_number().value()};
   });
   std::rotate(recipe.begin(), recipe.begin() + 1, recipe.end());
   return recipe;
 }
 
-int64_t ConstantNumbers::Mark(Node& node) {
-  const int64_t number =
-      node.type() == "Const" ? NumberOf(node.attr<Tensor>("value")) : NumberOf(node);
-  node.graph().SetAttr(node, kConstantNumber, number);
+uint32_t ConstantNumbers::Mark(Node& node) {
+  const uint32_t number = node.Is("Const") ? NumberOf(node.attr<Tensor>("value")) : NumberOf(node);
+  node.set_constant_number(number);
   return number;
 }
 
-void ConstantNumbers::Unmark(Node& node) {
-  node.graph().SetAttr(node, kConstantNumber, std::nullopt);
-}
-
 // Trained weights differ in their first bytes, so most are never read in full here.
-int64_t ConstantNumbers::NumberOf(const Tensor& tensor) {
-  const auto [first, is_new] =
-      first_by_sample_.try_emplace(HashOf(tensor, kSampleBytes), Entry{tensor, next_number_});
-  if (is_new) return next_number_++;
-  if (Interchangeable(first->second.tensor, tensor)) return first->second.number;
+uint32_t ConstantNumbers::NumberOf(const Tensor& tensor) {
+  const auto [place, is_new] =
+      first_by_sample_.try_emplace(HashOf(tensor, kSampleBytes), firsts_.size());
+  if (is_new) return firsts_.emplace_back(Entry{tensor, next_number_++}).number;
+  const Entry& first = firsts_[place->second];
+  if (Interchangeable(first.tensor, tensor)) return first.number;
   std::vector<Entry>& others = others_by_content_[HashOf(tensor, SIZE_MAX)];
   for (const Entry& other : others) {
     if (Interchangeable(other.tensor, tensor)) return other.number;
@@ -82,7 +77,7 @@ int64_t ConstantNumbers::NumberOf(const Tensor& tensor) {
   return next_number_++;
 }
 
-int64_t ConstantNumbers::NumberOf(const Node& node) {
+uint32_t ConstantNumbers::NumberOf(const Node& node) {
   std::string recipe = node.type();
   for (const Value* input : node.inputs()) {
     recipe += ' ' + (input != nullptr ? ConstantKey(*input) : "_");

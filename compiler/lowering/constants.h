@@ -5,7 +5,10 @@
 // transpose, scale or join weights, a rewrite just adds the ordinary nodes.
 #pragma once
 
+#include <tsl/robin_map.h>
+
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <string>
 #include <unordered_map>
@@ -30,22 +33,22 @@ std::vector<const Node*> ConstantRecipe(const Node& node);
 class ConstantNumbers {
  public:
   // `node` is a Const, or reads only constants. Returns a number that equal nodes share.
-  int64_t Mark(Node& node);
-  static void Unmark(Node& node);
+  uint32_t Mark(Node& node);
 
  private:
-  int64_t NumberOf(const Tensor& tensor);
-  int64_t NumberOf(const Node& node);
+  uint32_t NumberOf(const Tensor& tensor);
+  uint32_t NumberOf(const Node& node);
 
   struct Entry {
     Tensor tensor;
-    int64_t number;
+    uint32_t number;
   };
 
-  int64_t next_number_ = 0;
-  std::unordered_map<size_t, Entry> first_by_sample_;
+  uint32_t next_number_ = 0;
+  std::deque<Entry> firsts_;
+  tsl::robin_map<size_t, size_t> first_by_sample_;
   std::unordered_map<size_t, std::vector<Entry>> others_by_content_;
-  std::map<std::string, int64_t> recipes_;
+  std::map<std::string, uint32_t> recipes_;
 };
 
 }  // namespace ge

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "compiler/ir/prefetch.h"
 #include "compiler/lowering/core_control_flow.h"
 #include "compiler/lowering/dense/quantized/spellings.h"
 #include "compiler/lowering/evaluate.h"
@@ -95,22 +96,26 @@ void CoreBuilder::Complete() {
 }
 
 void CoreBuilder::RemoveDeadNodes() {
-  for (Node* node : FindLiveNodes(graph(), BindsSymbols).dead) graph().RemoveNode(*node);
+  VisitEach(FindLiveNodes(graph(), BindsSymbols).dead,
+            [&](Node& node) { graph().RemoveNode(node); });
 }
 
 std::vector<Value*> CoreBuilder::Finish(Node& node) {
-  ConstantNumbers::Unmark(node);
   std::string outer = std::exchange(origin_, node.name());
-  std::vector<Value*> results = node.type() == "Const" ? Merged(node) : Resolve(node);
+  std::vector<Value*> results = node.Is("Const") ? Merged(node) : Resolve(node);
   origin_ = std::move(outer);
   const bool stays = results.empty() ? !IsComposite(node) && !HasUnbuiltSubgraphs(node)
                                      : &results[0]->producer() == &node;
-  if (!stays) graph().RemoveNode(node);
+  if (!stays) {
+    graph().RemoveNode(node);
+    graph().FreeNode(node);
+  }
   return results;
 }
 
 std::vector<Value*> CoreBuilder::Resolve(Node& node) {
-  VerifyNode(node);
+  // Inference verifies the node too, but these two questions come before it.
+  if (node.def().expand_if || node.subgraph_count() > 0) VerifyNode(node);
   if (IsComposite(node)) {
     // What its author requires outlives the expansion.
     if (node.def().custom != nullptr) InferAndTakeChecks(node);
@@ -118,11 +123,11 @@ std::vector<Value*> CoreBuilder::Resolve(Node& node) {
   }
   if (HasUnbuiltSubgraphs(node)) return BuildControlFlow(*this, node);
   InferAndTakeChecks(node);
-  if (node.type() != "ReadInts" && ReadsFewSizes(node)) return WithSizesRead(node);
+  if (ReadsFewSizes(node) && !node.Is("ReadInts")) return WithSizesRead(node);
   if (Value* known = KnownResult(node)) return {known};
   if (std::optional<std::vector<Value*>> simpler = Simplify(*this, node))
     return *std::move(simpler);
-  if (context_.fold && IsFoldable(node) && ReadsOnlyConstants(node)) return Folded(node);
+  if (context_.fold && ReadsOnlyConstants(node) && IsFoldable(node)) return Folded(node);
   const Node* twin = options().optimize ? equal_nodes_.FindOrRemember(node) : nullptr;
   return (twin != nullptr ? *twin : node).outputs();
 }
@@ -136,7 +141,7 @@ void CoreBuilder::InferAndTakeChecks(Node& node) {
 }
 
 Value* CoreBuilder::KnownResult(const Node& node) {
-  if (node.type() == "ShapeValue") {
+  if (node.Is("ShapeValue")) {
     // The nodes that bind symbols are kept, and kept in order, without anchors.
     const auto& values = node.attr<Dims>("values");
     if (node.inputs().empty() && !Constants(values)) return nullptr;

@@ -9,6 +9,8 @@
 // - dense ops take no 16-bit floats: Casts surround them.
 #pragma once
 
+#include <tsl/robin_map.h>
+
 #include <cstdint>
 #include <string_view>
 #include <unordered_map>
@@ -59,7 +61,7 @@ class CoreBuilder final : public Builder {
 
   CoreContext& context_;
   EqualNodes equal_nodes_;
-  std::unordered_map<int64_t, Node*> constants_;
+  tsl::robin_map<uint32_t, Node*> constants_;  // By number.
 };
 
 // A rewrite of each core graph, just before it is lowered, unless options().optimize is false. It

@@ -69,7 +69,7 @@ std::vector<Tensor> Evaluate(const Graph& graph, std::span<const Tensor> inputs,
 
 bool IsFoldable(const Node& node) {
   const OpDef& def = node.def();
-  const bool is_source = def.name == "Data" || def.name == "Const" || def.name == "ShapeValue";
+  const bool is_source = node.Is("Data") || node.Is("Const") || node.Is("ShapeValue");
   return !is_source && def.custom == nullptr && !def.has_side_effects && node.output_count() > 0 &&
          node.subgraph_count() == 0 && node.control_inputs().empty() &&
          node.control_outputs().empty();

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "compiler/ir/prefetch.h"
 #include "compiler/lowering/constants.h"
 #include "compiler/lowering/op_lowering.h"
 #include "compiler/lowering/schedule.h"
@@ -15,6 +16,8 @@ namespace {
 
 using rt2::Code;
 using rt2::Error;
+
+constexpr size_t kUnseen = SIZE_MAX;
 
 // Element number `index`, in row-major order, of a view with a static shape.
 View ElementOf(View view, int64_t index) {
@@ -31,17 +34,16 @@ View ElementOf(View view, int64_t index) {
 GraphEmitter::GraphEmitter(PlanBuilder& plan, const LoweringOptions& options, const Graph& graph,
                            std::vector<OutputSink> sinks)
     : plan_(plan), options_(options), graph_(graph), placement_(plan, graph, std::move(sinks)) {
-  first_value_.resize(graph.id_limit());
-  size_t count = 0;
-  for (const Node* node : graph.Nodes()) {
-    first_value_[node->id()] = count;
-    count += node->output_count();
-  }
-  views_.resize(count);
+  first_value_.resize(graph.id_limit(), kUnseen);
 }
 
 std::vector<View>& GraphEmitter::KnownViews(const Value& value) {
-  return views_[first_value_[value.producer().id()] + value.port()];
+  size_t& first = first_value_[value.producer().id()];
+  if (first == kUnseen) {
+    first = views_.size();
+    views_.resize(first + value.producer().output_count());
+  }
+  return views_[first + value.port()];
 }
 
 void GraphEmitter::Emit(std::span<const View> inputs) {
@@ -51,7 +53,14 @@ void GraphEmitter::Emit(std::span<const View> inputs) {
   std::vector<size_t> checks(graph_.checks().size());
   std::iota(checks.begin(), checks.end(), 0);
   AddChecksOnceKnown(checks);
-  for (const Chain& chain : Schedule(graph_, options_.optimize)) Lower(chain);
+  const std::vector<Chain> chains = Schedule(graph_, options_.optimize);
+  std::vector<const Node*> nodes;
+  for (const Chain& chain : chains) nodes.insert(nodes.end(), chain.begin(), chain.end());
+  size_t next = 0;
+  for (const Chain& chain : chains) {
+    for (const size_t end = next + chain.size(); next < end; ++next) PrefetchAfter(nodes, next);
+    Lower(chain);
+  }
   DeliverOutputs();
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <span>
 #include <unordered_map>
 #include <unordered_set>
@@ -47,7 +48,7 @@ class GraphEmitter {
   const Graph& graph_;
   Placement placement_;
   std::vector<size_t> first_value_;  // By node id: where its outputs begin in views_.
-  std::vector<std::vector<View>> views_;
+  std::deque<std::vector<View>> views_;
   std::unordered_map<Expr, std::vector<size_t>, ExprHash> checks_waiting_for_;
   std::unordered_set<Expr, ExprHash> checked_;
 };

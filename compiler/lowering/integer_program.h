@@ -1,6 +1,8 @@
 // Turns expressions into the runtime's registers and instructions.
 #pragma once
 
+#include <tsl/robin_map.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -42,7 +44,7 @@ class IntegerProgram {
 
   std::vector<int64_t> initial_values_;
   std::vector<bool> is_constant_;
-  std::unordered_map<int64_t, Register> constants_;
+  tsl::robin_pg_map<int64_t, Register> constants_;  // Of prime size, as most are multiples of 64.
   std::unordered_map<Expr, Register, ExprHash> computed_;
   std::vector<Expr> history_;
 };

@@ -1,5 +1,7 @@
 #include "compiler/lowering/memory_plan.h"
 
+#include <tsl/robin_map.h>
+
 #include <algorithm>
 #include <set>
 #include <utility>
@@ -37,10 +39,12 @@ BufferId MemoryPlan::Output(uint32_t index) {
 }
 
 BufferId MemoryPlan::Weight(WeightSpec spec) {
-  const auto [entry, is_new] = weights_by_key_.try_emplace(spec.Key());
+  const auto [entry, is_new] =
+      weights_by_key_.try_emplace(weight_keys_.emplace_back(spec.Key()), buffers_.size());
   if (is_new) {
-    entry->second = Add({.kind = Kind::kWeight});
-    unplaced_weights_.emplace(entry->second, std::move(spec));
+    unplaced_weights_.emplace(Add({.kind = Kind::kWeight}), std::move(spec));
+  } else {
+    weight_keys_.pop_back();
   }
   return entry->second;
 }
@@ -111,7 +115,7 @@ void MemoryPlan::Assign(std::span<Instructions* const> programs, const Reserver&
 Register MemoryPlan::LayOutArena(std::span<const BufferId> ids, uint32_t arena,
                                  Instructions& code) {
   std::vector<Tenant> tenants;
-  std::unordered_map<BufferId, size_t> tenant_of;
+  tsl::robin_map<BufferId, size_t> tenant_of(2 * ids.size());
   for (const BufferId id : ids) {
     const Buffer& buffer = buffers_[id];
     Tenant tenant = {buffer.first->step, buffer.last.step, Estimate(buffer.bytes)};

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <optional>
 #include <span>
@@ -13,6 +14,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "compiler/ir/name_map.h"
 #include "compiler/lowering/integer_program.h"
 #include "compiler/lowering/view.h"
 #include "compiler/lowering/weights.h"
@@ -89,11 +91,12 @@ class MemoryPlan {
   void AssignWorkBuffers(std::span<const BufferId> ids, const Reserver& reserve);
 
   IntegerProgram& integers_;
-  std::vector<Buffer> buffers_;
+  std::deque<Buffer> buffers_;
   std::vector<BufferId> touched_;  // Temporaries and variables, by their first touch.
   std::vector<OpenLoop> loops_;
   std::unordered_map<uint32_t, BufferId> outputs_;
-  std::unordered_map<std::string, BufferId> weights_by_key_;
+  std::deque<std::string> weight_keys_;
+  NameMap<BufferId> weights_by_key_;
   std::unordered_map<BufferId, WeightSpec> unplaced_weights_;
   std::optional<uint32_t> weight_buffer_;
   WeightSection weights_;

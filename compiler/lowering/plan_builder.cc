@@ -1,6 +1,7 @@
 #include "compiler/lowering/plan_builder.h"
 
 #include <algorithm>
+#include <string_view>
 #include <utility>
 
 #include "runtime_rt2/base/error.h"
@@ -156,6 +157,10 @@ bool PlanBuilder::Segment::empty() const {
          reserves.empty() && results.empty() && steps.empty() && control.IsNull();
 }
 
+size_t PlanBuilder::ViewHash::operator()(const ViewKey& key) const {
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(key.data()), sizeof key});
+}
+
 flatbuffers::Offset<fb::View> PlanBuilder::Write(const Operand& operand) {
   const Location at =
       operand.dtype != DataType::kUndefined ? memory_.Locate(operand.buffer) : Location();
@@ -164,7 +169,7 @@ flatbuffers::Offset<fb::View> PlanBuilder::Write(const Operand& operand) {
       views_.try_emplace({at.buffer, dtype, at.base, operand.offset, operand.dims.o,
                           operand.strides.o, static_cast<uint32_t>(at.storage)});
   if (is_new) {
-    entry->second = fb::CreateView(tables_, at.buffer, dtype, at.base, operand.offset, operand.dims,
+    entry.value() = fb::CreateView(tables_, at.buffer, dtype, at.base, operand.offset, operand.dims,
                                    operand.strides, at.storage);
   }
   return entry->second;
@@ -173,6 +178,7 @@ flatbuffers::Offset<fb::View> PlanBuilder::Write(const Operand& operand) {
 flatbuffers::Offset<fb::Step> PlanBuilder::Write(const Step& step) {
   const auto write_all = [&](const std::vector<Operand>& operands) {
     std::vector<flatbuffers::Offset<fb::View>> views;
+    views.reserve(operands.size());
     for (const Operand& operand : operands) views.push_back(Write(operand));
     return tables_.CreateVector(views);
   };

@@ -2,6 +2,8 @@
 // segment wherever the order of a segment's fields would not do.
 #pragma once
 
+#include <tsl/robin_map.h>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -103,7 +105,7 @@ class PlanBuilder {
     std::vector<std::tuple<BufferId, Register, bool>> variable_reserves;
     std::vector<fb::Reserve> reserves;
     std::vector<flatbuffers::Offset<fb::Result>> results;
-    std::vector<Step> steps;
+    std::deque<Step> steps;
     fb::Control control_type = fb::Control::NONE;
     flatbuffers::Offset<void> control;
 
@@ -135,7 +137,11 @@ class PlanBuilder {
   std::vector<flatbuffers::Offset<fb::Check>> checks_;
   // Most lists and views occur many times, and are written once.
   std::map<std::vector<Register>, Registers> lists_;
-  std::map<std::array<uint32_t, 7>, flatbuffers::Offset<fb::View>> views_;
+  using ViewKey = std::array<uint32_t, 7>;
+  struct ViewHash {
+    size_t operator()(const ViewKey& key) const;
+  };
+  tsl::robin_map<ViewKey, flatbuffers::Offset<fb::View>, ViewHash> views_;
 };
 
 }  // namespace ge

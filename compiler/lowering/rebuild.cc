@@ -5,6 +5,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "compiler/ir/prefetch.h"
 #include "compiler/lowering/graph_copier.h"
 #include "compiler/ops/inference.h"
 #include "compiler/ops/liveness.h"
@@ -76,13 +77,16 @@ class Inliner {
     for (const Node* input : source_.InputNodes()) {
       Record(*input, {inputs[input->attr<int64_t>("index")]});
     }
-    std::vector<Node*> nodes = FindLiveNodes(source_).live;
-    std::erase_if(nodes, [](const Node* node) { return node->type() == "Data"; });
+    const std::vector<Node*> nodes = FindLiveNodes(source_).live;
     for (size_t next = 0; nodes[next] != source_.net_output(); ++next) {
-      if (nodes[next]->type() != "If") {
+      PrefetchAfter(nodes, next);
+      if (nodes[next]->Is("Data")) continue;
+      if (!nodes[next]->Is("If")) {
         Record(*nodes[next], Add(*nodes[next]));
       } else if (!TryAddIf(*nodes[next])) {
-        return SplitByRank(std::span(nodes).subspan(next));
+        std::vector<Node*> tail(nodes.begin() + static_cast<ptrdiff_t>(next), nodes.end());
+        std::erase_if(tail, [](const Node* node) { return node->Is("Data"); });
+        return SplitByRank(tail);
       }
     }
     for (const Check& check : source_.checks()) AddCheck(check);
@@ -96,6 +100,7 @@ class Inliner {
 
   std::vector<Value*> InputsOf(const Node& node) const {
     std::vector<Value*> inputs;
+    inputs.reserve(node.inputs().size());
     for (const Value* input : node.inputs()) inputs.push_back(Find(input));
     return inputs;
   }
@@ -103,7 +108,8 @@ class Inliner {
   std::vector<Value*> Add(const Node& node) {
     NodeSpec spec = CopyOf(node);
     spec.inputs = InputsOf(node);
-    spec.attrs.erase(std::string(kShapeLocked));
+    if (const auto locked = spec.attrs.find(kShapeLocked); locked != spec.attrs.end())
+      spec.attrs.erase(locked);
     // Values of a core graph are merged and carry no formats, so their readers do.
     for (size_t port = 0; port < spec.inputs.size(); ++port) {
       if (spec.inputs[port] == nullptr) continue;
@@ -111,7 +117,7 @@ class Inliner {
       if (format == spec.inputs[port]->type().format) continue;
       spec.attrs[Node::InputFormatKey(port)] = static_cast<int64_t>(format);
     }
-    if (node.type() == "ShapeValue") {
+    if (node.Is("ShapeValue")) {
       for (Expr& value : std::get<Dims>(spec.attrs["values"])) value = Renamed(value);
     }
     return builder_.Add(std::move(spec));
@@ -130,7 +136,9 @@ class Inliner {
       Record(node, std::move(results));
       return true;
     }
-    for (NodeId id = graph.id_limit(); id-- > first_new;) graph.RemoveNode(*graph.Find(id));
+    for (NodeId id = graph.id_limit(); id-- > first_new;) {
+      if (Node* added = graph.Find(id)) graph.RemoveNode(*added);
+    }
     std::vector<Check> checks = graph.checks();
     checks.resize(check_count);
     graph.SetChecks(std::move(checks));
@@ -173,7 +181,7 @@ class Inliner {
   void NoteRenaming(const std::optional<Dims>& before, const std::optional<Dims>& now) {
     if (!before || !now || before->size() != now->size()) return;
     for (size_t i = 0; i < before->size(); ++i) {
-      if ((*before)[i].kind() != Expr::Kind::kSymbol) continue;
+      if ((*before)[i].is_constant() || (*before)[i].kind() != Expr::Kind::kSymbol) continue;
       builder_.context().renamings.back().emplace((*before)[i], (*now)[i]);
     }
   }

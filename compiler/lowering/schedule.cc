@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "compiler/ir/prefetch.h"
 #include "compiler/lowering/constants.h"
 
 namespace ge {
@@ -15,7 +16,7 @@ constexpr size_t kLongestChain = 32;
 constexpr size_t kNoChain = SIZE_MAX;
 
 bool NeedsNoStep(const Node& node) {
-  return node.type() == "Data" || node.type() == "NetOutput" || node.type() == "ShapeValue" ||
+  return node.Is("Data") || node.Is("NetOutput") || node.Is("ShapeValue") ||
          (node.output_count() > 0 && IsConstant(*node.output()));
 }
 
@@ -36,21 +37,21 @@ bool HasRoomFor(const Chain& chain, const Value& value) {
 
 std::vector<Chain> Schedule(const Graph& graph, bool fuse) {
   // Readers are placed before their producers, and all is reversed at the end.
-  std::vector<Node*> nodes = graph.SortedNodes();
+  std::vector<Node*> nodes = graph.SortedOperations();
   std::ranges::reverse(nodes);
   std::vector<Chain> chains;
   std::vector<size_t> chain_of(graph.id_limit(), kNoChain);
-  for (const Node* node : nodes) {
-    if (NeedsNoStep(*node)) continue;
-    const bool fusible = fuse && IsElementwise(*node);
-    size_t index = fusible ? ChainOfReaders(*node->output(), chain_of) : kNoChain;
-    if (index == kNoChain || !HasRoomFor(chains[index], *node->output())) {
+  VisitEach(nodes, [&](const Node& node) {
+    if (NeedsNoStep(node)) return;
+    const bool fusible = fuse && IsElementwise(node);
+    size_t index = fusible ? ChainOfReaders(*node.output(), chain_of) : kNoChain;
+    if (index == kNoChain || !HasRoomFor(chains[index], *node.output())) {
       index = chains.size();
       chains.emplace_back();
     }
-    chains[index].push_back(node);
-    if (fusible) chain_of[node->id()] = index;
-  }
+    chains[index].push_back(&node);
+    if (fusible) chain_of[node.id()] = index;
+  });
   std::ranges::reverse(chains);
   for (Chain& chain : chains) std::ranges::reverse(chain);
   return chains;

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <span>
@@ -56,7 +57,7 @@ class WeightSection {
     WeightSpec spec;
   };
 
-  std::vector<Placed> weights_;
+  std::deque<Placed> weights_;
   uint64_t byte_count_ = 0;
 };
 

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <charconv>
 #include <string_view>
-#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
+#include "compiler/ir/name_map.h"
+#include "compiler/ir/prefetch.h"
 #include "compiler/onnx/model.h"
 #include "compiler/onnx/schedule.h"
 #include "compiler/onnx/scope.h"
@@ -22,7 +23,7 @@ namespace {
 
 using rt2::Code;
 using rt2::Error;
-using Initializers = std::unordered_map<std::string_view, const TensorProto*>;
+using Initializers = NameMap<const TensorProto*>;
 
 DataType ElementTypeOf(const ValueInfoProto& value, std::string_view role) {
   if (!value.other_kind.empty()) {
@@ -72,9 +73,19 @@ void AddInput(const ValueInfoProto& input, const InputShape* given, Scope& scope
   scope.Bind(input.name, {value});
 }
 
-void AddInputs(const GraphProto& graph, const std::vector<InputShape>& shapes, Scope& scope) {
+Initializers InitializersOfInputs(const GraphProto& graph, const std::vector<InputShape>& shapes) {
+  std::unordered_set<std::string_view> inputs;
+  for (const ValueInfoProto& input : graph.inputs) inputs.insert(input.name);
+  for (const InputShape& shape : shapes) inputs.insert(shape.name);
   Initializers initializers;
-  for (const TensorProto& tensor : graph.initializers) initializers[tensor.name] = &tensor;
+  for (const TensorProto& tensor : graph.initializers) {
+    if (inputs.contains(tensor.name)) initializers[tensor.name] = &tensor;
+  }
+  return initializers;
+}
+
+void AddInputs(const GraphProto& graph, const std::vector<InputShape>& shapes, Scope& scope) {
+  const Initializers initializers = InitializersOfInputs(graph, shapes);
   std::unordered_set<std::string_view> added;
   std::vector<std::string> names;
   for (const ValueInfoProto& input : graph.inputs) {
@@ -90,7 +101,7 @@ void AddInputs(const GraphProto& graph, const std::vector<InputShape>& shapes, S
       throw Error(Code::kInvalidArgument, "the model has no input '{}' (it has: {}){}", shape.name,
                   rt2::Join(names), rt2::Suggestion(shape.name, names));
     }
-    const Tensor value = scope.model().loader().Load(*initializers[shape.name]);
+    const Tensor value = scope.model().loader().Load(*initializers.at(shape.name));
     AddInput({.name = shape.name, .element_type = NumberOf(value.dtype())}, &shape, scope);
   }
 }
@@ -151,9 +162,9 @@ std::vector<const NodeProto*> ChooseNodes(const ModelProto& model, const ModelCo
 // Imports turn some constants into attributes, and copy others into subgraphs.
 void RemoveUnreadConstants(Graph& top) {
   for (Graph* graph : WithSubgraphs(top)) {
-    for (Node* node : graph->Nodes()) {
-      if (node->type() == "Const" && node->output()->uses().empty()) graph->RemoveNode(*node);
-    }
+    VisitEach(graph->Nodes("Const"), [&](Node& node) {
+      if (node.output()->uses().empty()) graph->RemoveNode(node);
+    });
   }
   top.FreeRemovedNodes();
 }

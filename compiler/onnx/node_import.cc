@@ -49,6 +49,7 @@ Value* NodeImport::input(size_t port) const {
 
 Values NodeImport::inputs() const {
   Values values;
+  values.reserve(input_count());
   for (size_t port = 0; port < input_count(); ++port) values.push_back(optional(port));
   return values;
 }

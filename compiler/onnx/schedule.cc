@@ -1,9 +1,9 @@
 #include "compiler/onnx/schedule.h"
 
 #include <cstdint>
-#include <unordered_map>
 #include <utility>
 
+#include "compiler/ir/name_map.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge::onnx {
@@ -39,9 +39,9 @@ class Walk {
       const NodeProto& node = *stack_.back().first;
       const size_t next = stack_.back().second++;
       if (next < node.inputs.size()) {
-        Enter(ProducerOf(node.inputs[next]));
+        Enter(ReadBy(node, node.inputs[next]));
       } else if (next - node.inputs.size() < node.captures.size()) {
-        Enter(ProducerOf(node.captures[next - node.inputs.size()]));
+        Enter(ReadBy(node, node.captures[next - node.inputs.size()]));
       } else {
         StateOf(node) = State::kDone;
         order_.push_back(&node);
@@ -55,7 +55,8 @@ class Walk {
     const std::vector<State> visited = std::exchange(states_, std::vector<State>(nodes_.size()));
     order_.clear();
     for (size_t i = 0; i < nodes_.size(); ++i) {
-      if (visited[i] == State::kDone) Visit(&nodes_[i]);
+      if (visited[i] != State::kDone) continue;
+      sorted_ ? order_.push_back(&nodes_[i]) : Visit(&nodes_[i]);
     }
     return std::move(order_);
   }
@@ -64,6 +65,12 @@ class Walk {
   enum class State : uint8_t { kNew, kOpen, kDone };
 
   State& StateOf(const NodeProto& node) { return states_[&node - nodes_.data()]; }
+
+  const NodeProto* ReadBy(const NodeProto& reader, std::string_view name) {
+    const NodeProto* producer = ProducerOf(name);
+    if (producer != nullptr && producer > &reader) sorted_ = false;
+    return producer;
+  }
 
   void Enter(const NodeProto* node) {
     if (node == nullptr || StateOf(*node) == State::kDone) return;
@@ -75,10 +82,11 @@ class Walk {
   }
 
   std::span<const NodeProto> nodes_;
-  std::unordered_map<std::string_view, const NodeProto*> producers_;
+  NameMap<const NodeProto*> producers_;
   std::vector<State> states_;
   std::vector<std::pair<const NodeProto*, size_t>> stack_;
   std::vector<const NodeProto*> order_;
+  bool sorted_ = true;  // Whether each visited node comes after all that it reads, as ONNX asks.
 };
 
 }  // namespace

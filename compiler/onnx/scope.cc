@@ -62,27 +62,31 @@ Opsets OpsetsIn(const FunctionProto& function, const Opsets& of_caller) {
   return opsets;
 }
 
+Scope::Entry& Scope::EntryFor(std::string_view name) {
+  Entry*& entry = by_name_[name];
+  if (entry == nullptr) entry = &entries_.emplace_back();
+  return *entry;
+}
+
 void Scope::AddInitializers(const GraphProto& graph) {
-  for (const TensorProto& tensor : graph.initializers) {
-    initializers_[tensor.name] = &tensor;
-    bindings_.erase(tensor.name);
-  }
+  by_name_.reserve(by_name_.size() + graph.initializers.size() + graph.nodes.size());
+  for (const TensorProto& tensor : graph.initializers) EntryFor(tensor.name) = {{}, &tensor};
 }
 
 const Binding& Scope::Find(std::string_view name, const NodeProto* reader) {
-  if (name.empty()) return bindings_[name];
-  if (const auto found = bindings_.find(name); found != bindings_.end()) return found->second;
-  const auto initializer = initializers_.find(name);
-  if (initializer == initializers_.end()) {
+  if (name.empty()) return EntryFor(name).binding;
+  const auto found = by_name_.find(name);
+  if (found == by_name_.end()) {
     throw Error(Code::kCorruptModel, "{} reads '{}', which no input, initializer or node defines",
                 reader == nullptr ? "an output of the graph" : Label(*reader), name);
   }
-  Tensor value = model_.loader().Load(*initializer->second);
-  return bindings_[name] = {graph_.AddConst(std::move(value), frame_.prefix + std::string(name))};
+  Entry& entry = *found->second;
+  if (const TensorProto* tensor = entry.unread_initializer)
+    entry = {{graph_.AddConst(model_.loader().Load(*tensor), frame_.prefix + std::string(name))}};
+  return entry.binding;
 }
 
 void Scope::ImportNodes(const std::vector<const NodeProto*>& nodes) {
-  bindings_.reserve(bindings_.size() + nodes.size());
   for (const NodeProto* node : nodes) {
     const NodeId first_new = graph_.id_limit();
     std::vector<Binding> results = ImportNode(*node);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
 #include <span>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
+#include "compiler/ir/name_map.h"
 #include "compiler/onnx/import.h"
 #include "compiler/onnx/model.h"
 #include "compiler/onnx/tensor_loader.h"
@@ -71,7 +73,7 @@ class Scope {
   Graph& graph() const { return graph_; }
   const Frame& frame() const { return frame_; }
 
-  void Bind(std::string_view name, Binding binding) { bindings_[name] = std::move(binding); }
+  void Bind(std::string_view name, Binding binding) { EntryFor(name) = {std::move(binding)}; }
   // Each becomes a constant when it is first read. It hides what its name was bound to before.
   void AddInitializers(const GraphProto& graph);
   // `reader` is what a message blames if the name is not defined.
@@ -84,6 +86,12 @@ class Scope {
   Attributes AttributesOf(const NodeProto& node) const;  // With references resolved.
 
  private:
+  struct Entry {
+    Binding binding;
+    const TensorProto* unread_initializer = nullptr;
+  };
+
+  Entry& EntryFor(std::string_view name);
   std::vector<Binding> ImportNode(const NodeProto& node);
   std::vector<Binding> ImportCustom(const NodeProto& node);
   std::vector<Binding> Inline(const NodeProto& call, const FunctionProto& function);
@@ -91,8 +99,8 @@ class Scope {
   ModelContext& model_;
   Graph& graph_;
   const Frame& frame_;
-  std::unordered_map<std::string_view, Binding> bindings_;
-  std::unordered_map<std::string_view, const TensorProto*> initializers_;
+  std::deque<Entry> entries_;
+  NameMap<Entry*> by_name_;
 };
 
 }  // namespace ge::onnx

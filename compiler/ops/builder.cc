@@ -56,7 +56,11 @@ std::vector<Value*> Builder::Expand(Node& node) {
   return results;
 }
 
-Value* Builder::Const(Tensor value) { return Op("Const", {}, {{"value", std::move(value)}}); }
+Value* Builder::Const(Tensor value) {
+  Attrs attrs;
+  attrs.emplace("value", std::move(value));
+  return Op("Const", {}, std::move(attrs));
+}
 
 Value* Builder::Scalar(DataType dtype, double value) {
   return Const(Tensor::FromFloats(dtype, {}, {&value, 1}));

@@ -4,6 +4,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "compiler/ir/text_form.h"
 #include "compiler/ops/op_def.h"
@@ -11,10 +12,12 @@
 namespace ge {
 namespace {
 
+constexpr size_t kFewReaders = 16;
+
 size_t Mix(size_t state, size_t value) { return (state * 0x9E3779B97F4A7C15U) + value; }
 
 bool StandsAlone(const Node& node) {
-  return node.def().has_side_effects || node.type() == "Data" || node.output_count() == 0 ||
+  return node.def().has_side_effects || node.Is("Data") || node.output_count() == 0 ||
          node.subgraph_count() > 0 || !node.control_inputs().empty() ||
          !node.control_outputs().empty();
 }
@@ -22,6 +25,12 @@ bool StandsAlone(const Node& node) {
 size_t HashOf(const Attr& attr) {
   if (const auto* number = std::get_if<int64_t>(&attr)) return *number;
   if (const auto* flag = std::get_if<bool>(&attr)) return *flag ? 1 : 0;
+  if (const auto* tensor = std::get_if<Tensor>(&attr);
+      tensor != nullptr && tensor->count() <= Value::kMostElements) {
+    const auto bytes = tensor->bytes();
+    return std::hash<std::string_view>()(
+        {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+  }
   if (const auto* exprs = std::get_if<Dims>(&attr)) {
     size_t hash = 0;
     for (const Expr expr : *exprs) hash = Mix(hash, expr.hash());
@@ -51,12 +60,36 @@ bool ComputeTheSame(const Node& a, const Node& b) {
 
 Node* EqualNodes::FindOrRemember(Node& node) {
   if (StandsAlone(node)) return nullptr;
-  const size_t hash = HashOf(node);
-  for (auto [entry, end] = by_hash_.equal_range(hash); entry != end; ++entry) {
+  const auto rare = std::ranges::find_if(node.inputs(), [](const Value* input) {
+    return input != nullptr && input->uses().size() <= kFewReaders;
+  });
+  if (Node* twin = rare != node.inputs().end() ? FindAmongReaders(**rare, node) : FindByHash(node))
+    return twin;
+  if (node.id() >= remembered_.size()) remembered_.resize(size_t{2} * node.graph().id_limit());
+  remembered_[node.id()] = true;
+  unhashed_[node.inputs().empty() ? 1 : 0].push_back(&node);
+  return nullptr;
+}
+
+Node* EqualNodes::FindAmongReaders(const Value& input, const Node& node) const {
+  Node* oldest = nullptr;
+  for (const Use& use : input.uses()) {
+    const NodeId id = use.node->id();
+    if (id >= remembered_.size() || !remembered_[id] || (oldest != nullptr && oldest->id() < id))
+      continue;
+    if (ComputeTheSame(*use.node, node)) oldest = use.node;
+  }
+  return oldest;
+}
+
+Node* EqualNodes::FindByHash(const Node& node) {
+  for (Node* earlier : std::exchange(unhashed_[node.inputs().empty() ? 1 : 0], {})) {
+    if (!earlier->removed()) by_hash_.emplace(HashOf(*earlier), earlier);
+  }
+  for (auto [entry, end] = by_hash_.equal_range(HashOf(node)); entry != end; ++entry) {
     Node* earlier = entry->second;
     if (!earlier->removed() && ComputeTheSame(*earlier, node)) return earlier;
   }
-  by_hash_.emplace(hash, &node);
   return nullptr;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <unordered_map>
+#include <vector>
 
 #include "compiler/ir/graph.h"
 
@@ -16,6 +17,13 @@ class EqualNodes {
   Node* FindOrRemember(Node& node);
 
  private:
+  Node* FindAmongReaders(const Value& input, const Node& node) const;
+  Node* FindByHash(const Node& node);
+
+  std::vector<bool> remembered_;  // By id.
+  // Most nodes have an input with few readers, among which any twin is. So nodes are hashed only
+  // when one comes that has not: those with inputs, and those without.
+  std::vector<Node*> unhashed_[2];
   std::unordered_multimap<size_t, Node*> by_hash_;
 };
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/ir/not_yet_known.h"
+#include "compiler/ir/prefetch.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/op_def.h"
 #include "runtime_rt2/format/limits.h"
@@ -15,8 +16,7 @@ using rt2::Code;
 
 bool KeepsItsTypes(const Node& node) {
   const Attr* locked = node.FindAttr(kShapeLocked);
-  return node.type() == "Data" ||
-         (locked != nullptr && Coerce(*locked, AttrType::kBool) == Attr(true));
+  return node.Is("Data") || (locked != nullptr && Coerce(*locked, AttrType::kBool) == Attr(true));
 }
 
 // Most nodes of a model are constants, which the graph has typed already.
@@ -30,9 +30,9 @@ bool IsTypedConst(const Node& node) {
                             [](Expr size, int64_t stored) { return size == stored; });
 }
 
-void SetKeepingFormats(Value& value, const TensorType& type, std::optional<Dims> elements) {
+void SetKeepingFormats(Value& value, TensorType type, std::optional<Dims> elements) {
   value.producer().graph().SetType(
-      value, {type.dtype, type.dims, value.type().format, value.type().origin_format},
+      value, {type.dtype, std::move(type.dims), value.type().format, value.type().origin_format},
       std::move(elements));
 }
 
@@ -110,13 +110,13 @@ void Inference::InferByExpanding() {
 
 void Inference::Commit() {
   for (size_t port = 0; port < types_.size(); ++port) {
-    SetKeepingFormats(*node_.output(port), types_[port], std::move(elements_[port]));
+    SetKeepingFormats(*node_.output(port), std::move(types_[port]), std::move(elements_[port]));
   }
   node_.graph().SetFacts(node_, std::move(facts_));
 }
 
 void InferNode(Node& node) {
-  if (IsTypedConst(node)) return;
+  if (IsTypedConst(node) && node.subgraph_count() == 0) return node.graph().MarkInferred(node);
   VerifyNode(node);
   if (KeepsItsTypes(node)) return;
   for (const Value* input : node.inputs()) {
@@ -131,6 +131,8 @@ void InferNode(Node& node) {
     inference.InferByExpanding();
   }
   inference.Commit();
+  // A subgraph may change unseen, and the cache must hear of each use of a user's rule.
+  if (node.subgraph_count() == 0 && node.def().custom == nullptr) node.graph().MarkInferred(node);
 }
 
 bool TryInferNode(Node& node, OnError on_error) {
@@ -149,7 +151,18 @@ bool TryInferNode(Node& node, OnError on_error) {
 }
 
 void InferGraph(Graph& graph, OnError on_error) {
-  for (Node* node : graph.SortedNodes()) TryInferNode(*node, on_error);
+  const std::vector<NodeId> order = graph.SortedIds();
+  // Inferring these may add their readers to the work.
+  std::vector<Node*> changed;
+  for (const NodeId id : order) {
+    if (!graph.IsInferred(id)) changed.push_back(graph.Find(id));
+  }
+  size_t next = 0;
+  for (const NodeId id : order) {
+    if (graph.IsInferred(id)) continue;
+    if (next < changed.size() && changed[next] == graph.Find(id)) PrefetchAfter(changed, next++);
+    TryInferNode(*graph.Find(id), on_error);
+  }
 }
 
 Expr InputSize(std::string_view input_name, size_t axis, Bounds bounds) {

@@ -45,7 +45,8 @@ enum class OnError : uint8_t {
 // InferNode; a node whose error is passed over is left with outputs of unknown type. False if so.
 bool TryInferNode(Node& node, OnError on_error);
 
-// In topological order. The rules of If and Loop infer their subgraphs.
+// In topological order, and only where something has changed. The rules of If and Loop infer their
+// subgraphs.
 void InferGraph(Graph& graph, OnError on_error = OnError::kThrow);
 
 // The symbol for an open size of a model's input.

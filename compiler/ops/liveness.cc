@@ -17,19 +17,19 @@ bool HasEffects(const Node& node) {
 }
 
 Liveness FindLiveNodes(const Graph& graph, bool (*keep)(const Node&)) {
-  std::vector<Node*> nodes = graph.SortedNodes();
-  std::ranges::reverse(nodes);
-  std::vector<bool> needed(graph.id_limit());
+  std::vector<NodeId> order = graph.SortedIds();
+  std::ranges::reverse(order);
+  std::vector<uint8_t> needed(graph.id_limit());
   Liveness liveness;
-  for (Node* node : nodes) {
-    const bool live = needed[node->id()] || node->type() == "Data" || HasEffects(*node) ||
+  for (const NodeId id : order) {
+    Node* node = graph.Find(id);
+    const bool live = needed[id] != 0 || node->Is("Data") || HasEffects(*node) ||
                       (keep != nullptr && keep(*node));
     (live ? liveness.live : liveness.dead).push_back(node);
     if (!live) continue;
-    for (const Value* input : node->inputs()) {
-      if (input != nullptr) needed[input->producer().id()] = true;
+    for (size_t edge = graph.PredecessorCount(id); edge-- > 0;) {
+      if (const NodeId before = graph.Predecessor(id, edge); before != kNoNode) needed[before] = 1;
     }
-    for (const Node* before : node->control_inputs()) needed[before->id()] = true;
   }
   std::ranges::reverse(liveness.live);
   return liveness;

@@ -117,6 +117,7 @@ Dims OpCall::Broadcast(const Dims& a, const Dims& b) {
   Dims result = a;
   const size_t skipped = a.size() - b.size();
   for (size_t i = 0; i < b.size(); ++i) {
+    if (a[skipped + i] == b[i]) continue;
     const Expr fits = CanBroadcast(a[skipped + i], b[i]);
     if (fits == 0) {
       Fail(Code::kShapeMismatch, "the shapes {} and {} do not broadcast", ToString(a), ToString(b));

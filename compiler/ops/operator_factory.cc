@@ -1,5 +1,6 @@
-#include <map>
+#include <algorithm>
 #include <mutex>
+#include <unordered_map>
 #include <utility>
 
 #include "compiler/ops/op_def.h"
@@ -21,15 +22,15 @@ struct Registry {
   }
 
   void Add(std::shared_ptr<const OpDef> def) {
-    const std::string name = def->name;
-    if (!defs.emplace(name, std::move(def)).second) {
+    const std::string_view name = def->name;
+    if (!defs.try_emplace(name, std::move(def)).second) {
       throw Error(Code::kInvalidArgument, "there is already an op named '{}'; choose another name",
                   name);
     }
   }
 
   std::mutex mutex;
-  std::map<std::string, std::shared_ptr<const OpDef>, std::less<>> defs;
+  std::unordered_map<std::string_view, std::shared_ptr<const OpDef>> defs;  // Each holds its key.
 };
 
 // Never destroyed: custom ops may unregister while the process exits.
@@ -65,6 +66,7 @@ std::vector<std::shared_ptr<const OpDef>> OperatorFactory::All() {
   const std::scoped_lock lock(registry.mutex);
   std::vector<std::shared_ptr<const OpDef>> all;
   for (const auto& [name, def] : registry.defs) all.push_back(def);
+  std::ranges::sort(all, {}, &OpDef::name);
   return all;
 }
 
@@ -77,7 +79,7 @@ void OperatorFactory::Register(std::shared_ptr<const OpDef> def) {
 void OperatorFactory::Unregister(std::string_view name) {
   Registry& registry = TheRegistry();
   const std::scoped_lock lock(registry.mutex);
-  registry.defs.erase(std::string(name));
+  registry.defs.erase(name);
 }
 
 }  // namespace ge

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <deque>
-#include <limits>
 #include <memory>
 #include <string>
 #include <variant>
@@ -13,8 +12,6 @@
 #include "compiler/ir/graph.h"
 
 namespace ge {
-
-inline constexpr NodeId kNoNode = std::numeric_limits<NodeId>::max();
 
 struct ValueId {
   NodeId node = kNoNode;  // kNoNode is an open input.

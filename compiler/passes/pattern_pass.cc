@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compiler/ir/prefetch.h"
+#include "compiler/ops/op_def.h"
 #include "compiler/passes/matching/differences.h"
 #include "compiler/passes/matching/matcher.h"
 #include "compiler/passes/matching/near_misses.h"
@@ -126,9 +128,9 @@ class PatternSweep {
   // Most passes are done after one sweep, which the second confirms. For the others, chains of
   // rewrites are followed where they happen, so that few sweeps cover the whole graph.
   void Run() {
-    const bool fused = Sweep(graph_.SortedNodes());
+    const bool fused = Sweep(PossibleRoots());
     touched_.clear();
-    while (fused && Sweep(graph_.SortedNodes())) {
+    while (fused && Sweep(PossibleRoots())) {
       while (!touched_.empty()) Sweep(TakeSurroundings());
     }
     for (auto& [root, miss] : refusals_) {
@@ -139,15 +141,34 @@ class PatternSweep {
   bool IsNew(const Node* node) const { return node->id() >= first_new_; }
 
  private:
+  // Producers first.
+  std::vector<Node*> PossibleRoots() const {
+    std::unordered_map<const OpDef*, bool> wanted;
+    const auto is_root_type = [&](const std::string& type) {
+      return std::ranges::any_of(matchers_, [&](const Matcher& matcher) {
+        return std::ranges::any_of(matcher.roots(), [&](const Matcher::Root& root) {
+          return root.value->producer().Is(type);
+        });
+      });
+    };
+    std::vector<Node*> nodes;
+    for (const NodeId id : graph_.SortedIds()) {
+      const auto [entry, is_new] = wanted.try_emplace(graph_.DefOf(id));
+      if (is_new) entry->second = is_root_type(entry->first->name);
+      if (entry->second) nodes.push_back(graph_.Find(id));
+    }
+    return nodes;
+  }
+
   bool Sweep(std::span<Node* const> nodes) {
     std::unordered_map<std::string_view, std::vector<Node*>> by_type;
     for (Node* node : nodes) by_type[node->type()].push_back(node);
     const size_t fusions = context_.report().fusions.size();
     for (Matcher& matcher : matchers_) {
       for (const Matcher::Root& root : matcher.roots()) {
-        for (Node* node : by_type[root.value->producer().type()]) {
-          if (!node->removed()) TryAt(*node, matcher, root);
-        }
+        VisitEach(by_type[root.value->producer().type()], [&](Node& node) {
+          if (!node.removed()) TryAt(node, matcher, root);
+        });
       }
     }
     return context_.report().fusions.size() > fusions;

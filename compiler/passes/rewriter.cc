@@ -30,7 +30,7 @@ std::vector<Use> SortedUses(const Value& value) {
 }
 
 bool IsNeeded(const Node& node) {
-  if (node.type() == "Data" || node.def().has_side_effects || !node.control_outputs().empty()) {
+  if (node.Is("Data") || node.def().has_side_effects || !node.control_outputs().empty()) {
     return true;
   }
   // What a body does may be an effect; dead-code removal looks inside.
@@ -165,7 +165,7 @@ Node& Rewriter::AddNode(Graph& graph, NodeSpec spec) {
   if (!spec.inputs.empty()) RefreshTypes();
   Apply(graph, change::AddNode{std::move(recipe)});
   Node& node = NodeAt(graph, graph.id_limit() - 1);
-  if (node.type() != "Const") TryInferNode(node, OnError::kSkip);
+  if (!node.Is("Const")) TryInferNode(node, OnError::kSkip);
   return node;
 }
 
@@ -262,6 +262,7 @@ void Rewriter::RemoveIfUnused(Node& node) {
 }
 
 void Rewriter::RefreshTypes() {
+  if (stale_.empty()) return;
   constexpr int kMostVisits = 4;  // On a cycle, types need never settle.
   std::multimap<std::pair<uint32_t, NodeId>, Node*> queue;
   std::unordered_map<const Node*, int> visits;

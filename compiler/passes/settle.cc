@@ -4,7 +4,6 @@
 #include <string>
 #include <unordered_set>
 
-#include "compiler/ir/verifier.h"
 #include "compiler/passes/pass.h"
 #include "runtime_rt2/base/error.h"
 
@@ -54,7 +53,8 @@ OnError InferBestEffort(Graph& graph) {
 }
 
 void Settle(Graph& graph, OnError on_error) {
-  for (Node* node : VerifyAndSort(graph)) TryInferNode(*node, on_error);
+  Verify(graph);
+  InferGraph(graph, on_error);
   for (Graph* part : WithSubgraphs(graph)) DropOrphanedChecks(*part);
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/ir/prefetch.h"
 #include "compiler/lowering/dense/activations.h"
 #include "compiler/lowering/dense/fused_ops.h"
 #include "compiler/lowering/dense/matching.h"
@@ -145,8 +146,8 @@ class EpilogueFusion {
 
 void FuseEpilogues(CoreBuilder& builder) {
   for (const char* type : {"QuantizedConv", "QuantizedMatMul", "Conv", "BatchMatMulV2"}) {
-    for (const Node* product : FloatNodes(builder.graph(), type))
-      EpilogueFusion(builder, *product).Run();
+    VisitEach(FloatNodes(builder.graph(), type),
+              [&](const Node& product) { EpilogueFusion(builder, product).Run(); });
   }
 }
 

@@ -55,8 +55,8 @@ void JoinSiblings(CoreBuilder& builder) {
   };
   std::map<std::pair<NodeId, uint32_t>, Family> families;
   for (const Node* product : FloatNodes(builder.graph(), "FusedMatMul")) {
-    if (!IsPlainProjection(*product)) continue;
     const Value& x = *product->input(kX);
+    if (x.uses().size() == 1 || !IsPlainProjection(*product)) continue;
     Family& family = families[{x.producer().id(), x.port()}];
     family.weights += *Product(product->input(kWeights)->dims()).constant();
     if (family.weights <= kMostJoinedWeights) family.members.push_back(product);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "compiler/ir/prefetch.h"
 #include "compiler/lowering/constants.h"
 
 namespace ge {
@@ -57,10 +58,10 @@ bool SwapsLastAxes(const Node* transpose) {
 }
 
 std::vector<Node*> FloatNodes(const Graph& graph, std::string_view type) {
-  std::vector<Node*> nodes = graph.Nodes();
-  std::erase_if(nodes, [&](const Node* node) {
-    return node->type() != type || node->output()->dtype() != DataType::kFloat ||
-           IsConstant(*node->output());
+  std::vector<Node*> nodes;
+  VisitEach(graph.Nodes(type), [&](Node& node) {
+    if (node.output()->dtype() == DataType::kFloat && !IsConstant(*node.output()))
+      nodes.push_back(&node);
   });
   return nodes;
 }

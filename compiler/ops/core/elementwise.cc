@@ -111,7 +111,6 @@ Expr Negate(Expr x) { return -x; }
 Expr Magnitude(Expr x) { return Max(x, -x); }
 Expr Signum(Expr x) { return Less(0, x) - Less(x, 0); }
 Expr Rectify(Expr x) { return Max(x, 0); }
-Expr Plus(Expr a, Expr b) { return a + b; }
 Expr Minus(Expr a, Expr b) { return a - b; }
 Expr Greater(Expr a, Expr b) { return Less(b, a); }
 Expr GreaterEqual(Expr a, Expr b) { return LessEqual(b, a); }
@@ -168,7 +167,7 @@ Spec Commutative(Spec spec) {
 
 std::vector<Spec> BinarySpecs() {
   return {
-      Commutative({"Add", "y = x1 + x2", Takes::kNumbers, Of(Plus)}),
+      Commutative({"Add", "y = x1 + x2", Takes::kNumbers, Of(operator+)}),
       {"Sub", "y = x1 - x2", Takes::kNumbers, Of(Minus)},
       Commutative({"Mul", "y = x1 * x2", Takes::kNumbers, Of(operator*)}),
       {"RealDiv", "y = x1 / x2; integers round towards zero.", Takes::kNumbers, Quotient},

@@ -12,8 +12,6 @@ namespace {
 
 using Combiner = Expr (*)(Expr, Expr);
 
-Expr Plus(Expr a, Expr b) { return a + b; }
-
 std::optional<Dims> ReducedElements(const Inference& op, const Dims& result, Combiner combine) {
   if (combine == nullptr || op.dtype(0) != DataType::kInt64 || Product(result) != 1)
     return std::nullopt;
@@ -94,7 +92,7 @@ composite::Array ExclusiveProduct(Expansion& op, composite::Array x, composite::
 
 std::vector<OpDef> ReductionOps() {
   return {
-      WithEmptyAxesOption(ReduceOp("ReduceSum", "The sum over the axes.", Plus)),
+      WithEmptyAxesOption(ReduceOp("ReduceSum", "The sum over the axes.", operator+)),
       WithEmptyAxesOption(ReduceOp("ReduceMean", "The mean over the axes.", nullptr)),
       ReduceOp("ReduceProd", "The product over the axes.", operator*),
       ReduceOp("ReduceMax", "The greatest element over the axes.", Max),
