@@ -98,7 +98,9 @@ def parameters_of(function: Callable[..., Any]) -> tuple[list[Parameter], list[P
 
 def annotations_of(function: Callable[..., Any]) -> dict[str, Any]:
     try:
-        return typing.get_type_hints(function)
+        # Given the function itself, Python 3.10 would make what defaults to None an Optional.
+        bare = types.SimpleNamespace(__annotations__=function.__annotations__, __wrapped__=function)
+        return typing.get_type_hints(bare)
     except (NameError, AttributeError, SyntaxError) as error:
         raise TypeError(
             f"the annotations of {function.__qualname__} cannot be resolved: {error}; "
