@@ -21,6 +21,7 @@
 #include "compiler/passes/settle.h"
 #include "tests/fuzz/cache_layers.h"
 #include "tests/fuzz/scratch.h"
+#include "tests/fuzz/text_mutator.h"
 
 namespace fuzz {
 namespace {
@@ -123,6 +124,10 @@ void Read(Layer layer, const std::string& bytes) {
 
 }  // namespace
 }  // namespace fuzz
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned seed) {
+  return fuzz::MutateText(data, size, most, seed);
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {

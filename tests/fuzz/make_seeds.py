@@ -4,6 +4,7 @@ LEFT is the --basetemp of a run of pytest. CORPORA gets a folder for each fuzzer
 """
 
 import ast
+import contextlib
 import hashlib
 import os
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 from unittest import mock
 
 from ge import _op_host
+from ge.error import GeError
 from ge.graph import Graph
 from ge.offline_compile import build_initialize, build_model
 
@@ -62,6 +64,12 @@ def texts_in_tests():
                 yield "f" + "\n".join(flags)
 
 
+def models_as_text(folder):
+    for path in folder.iterdir():
+        with contextlib.suppress(GeError, ValueError):  # Some are made to be refused.
+            yield "t" + Graph.from_onnx(path).to_text()
+
+
 def custom_op_answers(example, graph):
     """What Python tells the compiler during one compile, in order."""
     parts = {"graph": graph.encode()}
@@ -88,7 +96,8 @@ def main(left, corpora):
         for pattern, letter in patterns.items():
             write(corpora / fuzzer, (letter + contents for contents in files(left, pattern)))
     write(corpora / "om_loader", map(Path.read_bytes, ROOT.glob("tests/runtime/format*/*.om")))
-    write(corpora / "text_parsers", map(os.fsencode, texts_in_tests()))
+    texts = [*texts_in_tests(), *models_as_text(corpora / "onnx_reader")]
+    write(corpora / "text_parsers", map(os.fsencode, texts))
     build_initialize()
     write(corpora / "cache_records", (custom_op_answers(*it) for it in CUSTOM_OP_GRAPHS.items()))
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -16,7 +15,7 @@
 #include <string_view>
 #include <vector>
 
-extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
+#include "tests/fuzz/text_mutator.h"
 
 namespace fuzz {
 
@@ -56,15 +55,9 @@ class ProtobufMutator {
     return {};
   }
 
-  int64_t Number() {
-    constexpr auto kEdges = std::to_array<int64_t>(
-        {17, 65, 1 << 16, INT32_MAX, INT32_MIN, 1LL << 32, 1LL << 48, INT64_MAX, INT64_MIN});
-    return Below(3) == 0 ? kEdges.at(Below(kEdges.size())) : static_cast<int64_t>(Below(16)) - 3;
-  }
-
   std::string MutateBytes(std::string bytes) {
     if (bytes.size() % sizeof(int64_t) == 0 && !bytes.empty() && Below(2) == 0) {
-      const int64_t number = Number();
+      const int64_t number = SomeNumber(random_);
       std::memcpy(&bytes[Below(bytes.size() / sizeof number) * sizeof number], &number,
                   sizeof number);
       return bytes;
@@ -96,7 +89,7 @@ class ProtobufMutator {
     if (choice == 2) return std::string(field) + Exchange(field, path + key);
     if (choice == 3) return Exchange(field, path + key);
     if (reader.wire_type() == protozero::pbf_wire_type::varint) {
-      protozero::write_varint(std::back_inserter(key), Number());
+      protozero::write_varint(std::back_inserter(key), SomeNumber(random_));
       return key;
     }
     if (reader.wire_type() != protozero::pbf_wire_type::length_delimited) {

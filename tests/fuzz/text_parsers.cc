@@ -17,6 +17,7 @@
 #include "runtime_rt2/omrun/npy.h"
 #include "runtime_rt2/omrun/zip.h"
 #include "tests/fuzz/scratch.h"
+#include "tests/fuzz/text_mutator.h"
 
 namespace {
 
@@ -87,6 +88,10 @@ void Read(char kind, std::string_view rest) {
 }
 
 }  // namespace
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t most, unsigned seed) {
+  return fuzz::MutateText(data, size, most, seed);
+}
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view input(reinterpret_cast<const char*>(data), size);
