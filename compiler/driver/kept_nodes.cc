@@ -10,7 +10,8 @@ namespace ge {
 KeptNodes::KeptNodes(const std::string& path) : flag_("--keep_dtype=" + path) {
   if (path.empty()) return;
   for (const std::string& line : rt2::Split(ReadTextFile(path, flag_), '\n')) {
-    if (const std::string_view name = rt2::Trim(line); !name.empty()) listed_.emplace(name);
+    const std::string_view name = rt2::Trim(line);
+    if (!name.empty() && !name.starts_with('#')) listed_.emplace(name);
   }
 }
 
