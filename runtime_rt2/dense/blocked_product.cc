@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime_rt2/dense/dot_instructions.h"
 #include "runtime_rt2/device/thread_pool.h"
 
 namespace rt2 {
@@ -15,7 +16,41 @@ constexpr int64_t kPackedColumns = 256;
 // More than one, so that a thread that is held up does not hold up the step.
 constexpr int64_t kTasksPerThread = 2;
 
+// Whether bfloat16 weights are widened into memory once, and not by each tile in its registers.
+// CPUs with AVX2 have ports to spare for the latter. The others would take them from the products.
+bool WidensOnce(int64_t rows) {
+  constexpr int64_t kFewestRows = 48;
+  return rows >= kFewestRows && ActiveSimdTarget() != SimdTarget::kAvx2;
+}
+
+// The rows of panels that hold so much depth.
+int64_t PanelRows(const ProductShape& shape, int64_t depth) {
+  return shape.numbers == Numbers::kBfloat16Weights ? DivideUp(depth, 2) : depth;
+}
+
 }  // namespace
+
+Numbers RequirePanels(const Operand& panels, DataType dtype, std::optional<int64_t> groups,
+                      const ProductShape& shape) {
+  Operand one = panels;
+  if (groups) {
+    Require(panels.rank() > 0 && panels.dims[0] == *groups && panels.IsDense(),
+            "panels for each group");
+    one = {panels.dtype, panels.dims.subspan(1), panels.strides.subspan(1)};
+  }
+  const int64_t count = PanelCount(shape.columns);
+  if (dtype == DataType::kFloat && panels.dtype == DataType::kBfloat16) {
+    RequireDense(one, panels.dtype, {count, DivideUp(shape.depth, 2), kPanelWidth, 2});
+    return Numbers::kBfloat16Weights;
+  }
+  RequireDense(one, dtype, {count, shape.depth, kPanelWidth});
+  return shape.numbers;
+}
+
+Panels PanelsAt(const float* panels, const ProductShape& shape, int64_t row, int64_t column) {
+  return Panels{panels, PanelRows(shape, shape.depth) * kPanelWidth}.At(PanelRows(shape, row),
+                                                                        column);
+}
 
 BlockedProduct::BlockedProduct(const ProductShape& shape, bool packs_right, int threads,
                                ScratchPlan& scratch)
@@ -34,6 +69,11 @@ BlockedProduct::BlockedProduct(const ProductShape& shape, bool packs_right, int 
   left_stride_ = RoundUp(depth, kPanelWidth) | kPanelWidth;  // An odd number of cache lines.
   left_space_ = scratch.Add(std::min(shape.rows, kBlockRows) * left_stride_);
   if (packs_right) right_space_ = scratch.Add(depth * kPackedColumns);
+  if (shape.numbers != Numbers::kBfloat16Weights || shape.depth == 0) return;
+  narrows_left_ = HasBfloat16Dots();
+  widens_right_ = !narrows_left_ && WidensOnce(shape.rows);
+  if (narrows_left_) converted_ = scratch.Add(std::min(shape.rows, kBlockRows) * left_stride_);
+  if (widens_right_) converted_ = scratch.Add(RoundUp(depth, 2) * kernels.tile_columns);
 }
 
 void BlockedProduct::SplitForThreads(int threads) {
@@ -66,16 +106,13 @@ void BlockedProduct::SplitForThreads(int threads) {
 
 void BlockedProduct::Run(const ProductOperands& operands, const StepData& data) const {
   const int64_t tasks = shape_.batches * row_blocks_ * column_blocks_;
-  const auto run = [&](int64_t task, int worker) {
-    RunTask(operands, task, {left_space_.For(data, worker), left_stride_},
-            right_space_.For(data, worker));
-  };
+  const auto run = [&](int64_t task, int worker) { RunTask(operands, task, data, worker); };
   if (parallel_) return data.pool.ParallelFor(tasks, run);
   for (int64_t task = 0; task < tasks; ++task) run(task, 0);
 }
 
-void BlockedProduct::RunTask(const ProductOperands& operands, int64_t task, Rows left_space,
-                             float* right_space) const {
+void BlockedProduct::RunTask(const ProductOperands& operands, int64_t task, const StepData& data,
+                             int worker) const {
   const ProductKernels& kernels = RT2_DISPATCH(kProductKernels);
   const int64_t batch = task / (row_blocks_ * column_blocks_);
   const int64_t block = task % (row_blocks_ * column_blocks_);
@@ -88,22 +125,32 @@ void BlockedProduct::RunTask(const ProductOperands& operands, int64_t task, Rows
              kernels.tile_columns);
   const Destination output = operands.Output(batch).At(rows.begin, columns.begin);
 
-  ProductBlock product = {
-      .y = output.y, .rows = rows.size(), .columns = columns.size(), .integers = shape_.integers};
+  ProductBlock product = {.y = output.y,
+                          .rows = rows.size(),
+                          .columns = columns.size(),
+                          .numbers = narrows_left_ ? Numbers::kBfloat16Pairs : shape_.numbers,
+                          .widened = widens_right_ ? converted_.For(data, worker) : nullptr};
   for (int64_t index = 0; index < depth_blocks_; ++index) {
     const Range depth = PartOf(shape_.depth, depth_blocks_, index, kPanelWidth);
     const bool last = index + 1 == depth_blocks_;
     product.depth = depth.size();
     if (product.depth > 0) {
-      product.a = operands.Left(batch, rows, depth, left_space);
-      product.b = operands.Right(batch, depth, columns, right_space);
+      product.a = operands.Left(batch, rows, depth, {left_space_.For(data, worker), left_stride_});
+      product.b = operands.Right(batch, depth, columns, right_space_.For(data, worker));
+    }
+    if (narrows_left_) {
+      const Rows pairs = {converted_.For(data, worker), left_stride_};
+      kernels.narrow(product.a, rows.size(), depth.size(), pairs);
+      product.a = pairs;
+      product.depth = PanelRows(shape_, depth.size());
     }
     product.finish = index == 0 ? output.finish : Finish{.addend = output.y};
     product.finish.clamp = last ? output.finish.clamp : nullptr;
     // The thread's next task is likely to be the next columns.
-    if (!packs_right_)
-      product.upcoming =
-          last ? product.b.At(-depth.begin, columns.size()) : product.b.At(depth.size(), 0);
+    if (!packs_right_) {
+      product.upcoming = last ? product.b.At(-PanelRows(shape_, depth.begin), columns.size())
+                              : product.b.At(PanelRows(shape_, depth.size()), 0);
+    }
     kernels.multiply(product);
   }
   output.Complete(rows.size(), columns.size());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "runtime_rt2/dense/epilogue.h"
 #include "runtime_rt2/dense/operands.h"
@@ -14,10 +15,16 @@ struct ProductShape {
   int64_t rows = 0;
   int64_t depth = 0;
   int64_t columns = 0;
-  bool integers = false;  // As in ProductBlock.
+  Numbers numbers = Numbers::kFloat32;  // Not kBfloat16Pairs, which is chosen where it runs.
 
   double multiply_adds() const { return 1.0 * batches * rows * depth * columns; }
 };
+
+// Requires the panels of a product in `dtype`, or of each group, and says what they hold.
+Numbers RequirePanels(const Operand& panels, DataType dtype, std::optional<int64_t> groups,
+                      const ProductShape& shape);
+// From that row and column of such weights on.
+Panels PanelsAt(const float* panels, const ProductShape& shape, int64_t row, int64_t column);
 
 // Where the blocks of each product come from. A block that does not exist in the right layout is
 // built in `space`, which belongs to the calling thread.
@@ -40,11 +47,13 @@ class BlockedProduct {
 
  private:
   void SplitForThreads(int threads);
-  void RunTask(const ProductOperands& operands, int64_t task, Rows left_space,
-               float* right_space) const;
+  void RunTask(const ProductOperands& operands, int64_t task, const StepData& data,
+               int worker) const;
 
   ProductShape shape_;
   bool packs_right_ = false;
+  bool narrows_left_ = false;
+  bool widens_right_ = false;
   bool parallel_ = false;
   int64_t row_blocks_ = 0;
   int64_t depth_blocks_ = 0;
@@ -52,6 +61,7 @@ class BlockedProduct {
   int64_t left_stride_ = 0;
   ScratchPlan::Part left_space_;
   ScratchPlan::Part right_space_;
+  ScratchPlan::Part converted_;  // Whichever operand is narrowed or widened.
 };
 
 }  // namespace rt2

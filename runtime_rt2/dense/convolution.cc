@@ -1,4 +1,4 @@
-// Convolution in float32, as one matrix product for each group or by Winograd's algorithm.
+// Convolution of floats, as one matrix product for each group or by Winograd's algorithm.
 #include <algorithm>
 #include <memory>
 #include <optional>
@@ -44,10 +44,9 @@ class Conv final : public Kernel, private ProductOperands {
     const int64_t outputs = shapes.outputs[0].dims.back();
     const int64_t groups = RequireGroups(filter, window_.channels, outputs);
     group_inputs_ = window_.channels / groups;
-    const ProductShape shape = {groups, window_.output_pixels(), window_.taps() * group_inputs_,
-                                outputs / groups};
-    RequireDense(filter, DataType::kFloat,
-                 {groups, PanelCount(shape.columns), shape.depth, kPanelWidth});
+    ProductShape shape = {groups, window_.output_pixels(), window_.taps() * group_inputs_,
+                          outputs / groups};
+    shape.numbers = RequirePanels(filter, DataType::kFloat, groups, shape);
     pointwise_stride_ = PointwiseStride(window_);
     const Operand& gate = shapes.inputs[kGate];
     if (gate.present()) {
@@ -59,7 +58,7 @@ class Conv final : public Kernel, private ProductOperands {
     ScratchPlan scratch(shapes.threads);
     product_ = BlockedProduct(shape, false, shapes.threads, scratch);
     winograd_.reset();
-    if (groups == 1 && Winograd::Pays(window_, outputs))
+    if (groups == 1 && shape.numbers == Numbers::kFloat32 && Winograd::Pays(window_, outputs))
       winograd_.emplace(window_, outputs, shapes.threads, scratch);
     return scratch.bytes();
   }
@@ -67,13 +66,16 @@ class Conv final : public Kernel, private ProductOperands {
   void Run(const StepData& data) override {
     x_ = data.input<float>(0);
     gate_ = {data.input<float>(kGate), window_.channels};
-    filter_ = {data.input<float>(1), product_.shape().depth * kPanelWidth};
+    filter_ = PanelsAt(data.input<float>(1), product_.shape(), 0, 0);
     output_ = epilogue_.Bind(data);
     if (winograd_ && winograd_->Run(x_, filter_, output_, data)) return;
     product_.Run(*this, data);
   }
 
-  std::string_view name() const override { return winograd_ ? "WinogradConv" : "Conv"; }
+  std::string_view name() const override {
+    if (product_.shape().numbers == Numbers::kBfloat16Weights) return "ConvBfloat16";
+    return winograd_ ? "WinogradConv" : "Conv";
+  }
   double flops() const override { return 2 * product_.shape().multiply_adds(); }
 
  private:
@@ -96,8 +98,8 @@ class Conv final : public Kernel, private ProductOperands {
   }
 
   Panels Right(int64_t group, Range depth, Range columns, float* /*space*/) const override {
-    return filter_.At(depth.begin,
-                      group * RoundUp(product_.shape().columns, kPanelWidth) + columns.begin);
+    return PanelsAt(filter_.data, product_.shape(), depth.begin,
+                    group * RoundUp(product_.shape().columns, kPanelWidth) + columns.begin);
   }
 
   Destination Output(int64_t group) const override {

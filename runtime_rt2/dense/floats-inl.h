@@ -85,12 +85,10 @@ HWY_INLINE void AddProduct(Floats& sum, Floats a, Floats b) {
 #endif
 }
 
-// Products of int16 use the same tiles, with their bits in vectors of floats.
-enum class Numbers : uint8_t { kFloat32, kInt16Pairs };
-
+// Products of pairs use the same tiles, with their bits in vectors of floats.
 template <Numbers kNumbers>
 HWY_INLINE Floats AddSums(Floats a, Floats b) {
-  if constexpr (kNumbers == Numbers::kFloat32) return a + b;
+  if constexpr (kNumbers != Numbers::kInt16Pairs) return a + b;
   return hn::BitCast(kFloats, hn::BitCast(kInts, a) + hn::BitCast(kInts, b));
 }
 
@@ -101,18 +99,37 @@ HWY_INLINE Ints PairProducts(Shorts a, Shorts b) {
   return hn::RearrangeToOddPlusEven(some, more);
 }
 
-// The vectors may be of any type that holds the bits.
-template <class Sums, class Pairs>
-HWY_INLINE void AddPairProducts(Sums& sum, Pairs a, Pairs b) {
+HWY_INLINE void AddPairProducts(Floats& sum, Floats a, Floats b) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  Sums products;
+  Floats products;
   asm volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
                : "+v"(sum.raw), "=&v"(products.raw)
                : "v"(a.raw), "v"(b.raw));
 #else
   const Ints products = PairProducts(hn::BitCast(kShorts, a), hn::BitCast(kShorts, b));
-  sum = hn::BitCast(hn::DFromV<Sums>(), hn::BitCast(kInts, sum) + products);
+  sum = AddSums<Numbers::kInt16Pairs>(sum, hn::BitCast(kFloats, products));
 #endif
+}
+
+// The targets on which HasBfloat16Dots() may hold. Their instructions are in assembly, so that the
+// compiler uses them nowhere else.
+#define RT2_BFLOAT16_DOTS (HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64)
+
+template <Numbers kNumbers>
+HWY_INLINE void AddProductOf(Floats& sum, Floats a, Floats b) {
+  if constexpr (kNumbers == Numbers::kInt16Pairs) {
+    AddPairProducts(sum, a, b);
+  } else if constexpr (kNumbers == Numbers::kBfloat16Pairs) {
+#if HWY_TARGET == HWY_AVX3
+    asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#elif RT2_BFLOAT16_DOTS
+    asm(".arch_extension bf16\n bfdot %0.4s, %1.8h, %2.8h"
+        : "+w"(sum.raw)
+        : "w"(a.raw), "w"(b.raw));
+#endif
+  } else {
+    AddProduct(sum, a, b);
+  }
 }
 
 // One step of depth for a tile: the first column of `a` times a row of weights.
@@ -123,13 +140,7 @@ HWY_INLINE void AddOuterProduct(ConstRows a, const Floats (&weights)[kVectors],
   for (int r = 0; r < kRows; ++r) {
     const Floats factor = Splat(*a.row(r));
     RT2_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      if constexpr (kNumbers == Numbers::kFloat32) {
-        AddProduct(sums[r][v], factor, weights[v]);
-      } else {
-        AddPairProducts(sums[r][v], factor, weights[v]);
-      }
-    }
+    for (int v = 0; v < kVectors; ++v) AddProductOf<kNumbers>(sums[r][v], factor, weights[v]);
   }
 }
 

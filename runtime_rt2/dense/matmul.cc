@@ -1,4 +1,4 @@
-// Matrix products in float32 and int16, and the packing of weights that are not constant.
+// Matrix products in float32, bfloat16 and int16, and the packing of weights that are not constant.
 #include <memory>
 
 #include "runtime_rt2/dense/blocked_product.h"
@@ -24,11 +24,9 @@ class MatMul final : public Kernel, private ProductOperands {
     const Operand& y = shapes.outputs[0];
     RequireProduct(a_, packed_ ? nullptr : &b_, y);
     epilogue_.Prepare(shapes);
-    const ProductShape shape = {BatchCount(y), y.dims[y.rank() - 2], a_.dims.back(), y.dims.back(),
-                                y.dtype == DataType::kInt32};
-    if (packed_) {
-      RequireDense(b_, y.dtype, {PanelCount(shape.columns), shape.depth, kPanelWidth});
-    }
+    ProductShape shape = {BatchCount(y), y.dims[y.rank() - 2], a_.dims.back(), y.dims.back(),
+                          y.dtype == DataType::kInt32 ? Numbers::kInt16Pairs : Numbers::kFloat32};
+    if (packed_) shape.numbers = RequirePanels(b_, y.dtype, {}, shape);
     ScratchPlan scratch(shapes.threads);
     product_ = BlockedProduct(shape, !packed_, shapes.threads, scratch);
     return scratch.bytes();
@@ -42,10 +40,11 @@ class MatMul final : public Kernel, private ProductOperands {
   }
 
   std::string_view name() const override {
-    return product_.shape().integers ? "MatMulInt16" : "MatMul";
+    if (b_.dtype == DataType::kBfloat16) return "MatMulBfloat16";
+    return b_.dtype == DataType::kInt32 ? "MatMulInt16" : "MatMul";
   }
   double flops() const override {
-    return (product_.shape().integers ? 4 : 2) * product_.shape().multiply_adds();
+    return (b_.dtype == DataType::kInt32 ? 4 : 2) * product_.shape().multiply_adds();
   }
 
  private:
@@ -57,7 +56,7 @@ class MatMul final : public Kernel, private ProductOperands {
   }
 
   Panels Right(int64_t batch, Range depth, Range columns, float* space) const override {
-    if (packed_) return Panels{b_data_, b_.dims[1] * kPanelWidth}.At(depth.begin, columns.begin);
+    if (packed_) return PanelsAt(b_data_, product_.shape(), depth.begin, columns.begin);
     return PackPanels(MatrixOf(b_, b_data_, batch).At(depth.begin, columns.begin), depth.size(),
                       columns.size(), space);
   }

@@ -33,12 +33,27 @@ struct TileStack {
 template <int kRows, int kVectors>
 using Sums = Floats[kRows][kVectors];
 
+// The first or the second of each pair of bfloat16.
+HWY_INLINE Floats Widened(Floats pairs, bool second) {
+  const Ints bits = hn::BitCast(kInts, pairs);
+  return hn::BitCast(kFloats, second ? bits & hn::Set(kInts, ~0xFFFF) : hn::ShiftLeft<16>(bits));
+}
+
+// The steps of depth in one row of b.
+template <Numbers kNumbers>
+constexpr int64_t kRowSteps = kNumbers == Numbers::kBfloat16Weights ? 2 : 1;
+
 template <int kRows, int kVectors, Numbers kNumbers>
-HWY_INLINE void MultiplyAddStep(ConstRows a, Panels b, Sums<kRows, kVectors>& sums) {
+HWY_INLINE void MultiplyAddStep(ConstRows a, Panels b, int64_t step, Sums<kRows, kVectors>& sums) {
   Floats weights[kVectors];
   RT2_UNROLL
-  for (int v = 0; v < kVectors; ++v) weights[v] = LoadWeights(b, 0, v);
-  AddOuterProduct<kRows, kVectors, kNumbers>(a, weights, sums);
+  for (int v = 0; v < kVectors; ++v) {
+    weights[v] = LoadWeights(b, step / kRowSteps<kNumbers>, v);
+    if constexpr (kRowSteps<kNumbers> == 2) weights[v] = Widened(weights[v], step % 2 != 0);
+  }
+  // Loading a pair again is cheaper than the spill that keeping it would cause.
+  if constexpr (kRowSteps<kNumbers> == 2) asm("" ::: "memory");
+  AddOuterProduct<kRows, kVectors, kNumbers>({a.data + step, a.stride}, weights, sums);
 }
 
 // Computes `count` tiles, and moves `stack` down past them.
@@ -68,15 +83,13 @@ void MultiplyTiles(TileStack& stack, int64_t count) {
       }
       prefetch += stack.prefetch_step;
       RT2_UNROLL
-      for (int64_t step = 0; step < kStepsPerPrefetch; ++step, ++a.data, b.data += kPanelWidth) {
-        MultiplyAddStep<kRows, kVectors, kNumbers>(a, b, sums);
-      }
+      for (int64_t step = 0; step < kStepsPerPrefetch; ++step)
+        MultiplyAddStep<kRows, kVectors, kNumbers>(a, b, step, sums);
+      a.data += kStepsPerPrefetch;
+      b.data += kStepsPerPrefetch / kRowSteps<kNumbers> * kPanelWidth;
     }
-    for (int64_t left = stack.depth % kStepsPerPrefetch; left > 0; --left) {
-      MultiplyAddStep<kRows, kVectors, kNumbers>(a, b, sums);
-      ++a.data;
-      b.data += kPanelWidth;
-    }
+    for (int64_t step = 0, left = stack.depth % kStepsPerPrefetch; step < left; ++step)
+      MultiplyAddStep<kRows, kVectors, kNumbers>(a, b, step, sums);
     FinishTile<kRows, kVectors, kNumbers>(stack.finish, sums, stack.y);
     stack.prefetch.data = prefetch;
     stack.a.data += kRows * stack.a.stride;
@@ -147,7 +160,7 @@ void MultiplyAs(const ProductBlock& block) {
   const int64_t height = DivideUp(block.rows, tiles);
   const int64_t lower_tiles = height * tiles - block.rows;
   const int64_t prefetch_step =
-      std::min(kPanelWidth, DivideUp(kStepsPerPrefetch * kPanelWidth, tiles));
+      std::min(kPanelWidth, DivideUp(kStepsPerPrefetch / kRowSteps<kNumbers> * kPanelWidth, tiles));
   while (column + kLanes <= block.columns) {
     const int64_t vectors = std::min<int64_t>(kTileVectors, (block.columns - column) / kLanes);
     TileStack stack = StackAt(block, column, vectors * kLanes);
@@ -159,13 +172,72 @@ void MultiplyAs(const ProductBlock& block) {
   if (column < block.columns) MultiplyLastColumns<kNumbers>(block, column);
 }
 
-void Multiply(const ProductBlock& block) {
-  block.integers ? MultiplyAs<Numbers::kInt16Pairs>(block) : MultiplyAs<Numbers::kFloat32>(block);
+// Widens a strip of weights at a time, once for all rows.
+void MultiplyWidened(const ProductBlock& block) {
+  const int64_t pairs = DivideUp(block.depth, 2);
+  ProductBlock strip = block;
+  strip.b = {block.widened, 2 * pairs * kPanelWidth};
+  for (int64_t column = 0; column < block.columns; column += kTileColumns) {
+    strip.columns = std::min(kTileColumns, block.columns - column);
+    float* to = block.widened;
+    for (int64_t panel = 0; panel < PanelCount(strip.columns); ++panel) {
+      const float* from = block.b.At(0, column + panel * kPanelWidth).data;
+      for (int64_t left = pairs; left > 0; --left, from += kPanelWidth, to += 2 * kPanelWidth) {
+        RT2_UNROLL
+        for (int64_t lane = 0; lane < kPanelWidth; lane += kLanes) {
+          const Floats both = LoadFloats(from + lane);
+          StoreFloats(Widened(both, false), to + lane);
+          StoreFloats(Widened(both, true), to + kPanelWidth + lane);
+        }
+      }
+    }
+    const int64_t next = column + kTileColumns;
+    strip.y = block.y.At(0, column);
+    strip.finish = block.finish.At(0, column);
+    strip.upcoming = next < block.columns ? block.b.At(0, next) : block.upcoming;
+    MultiplyAs<Numbers::kFloat32>(strip);
+  }
 }
+
+void Multiply(const ProductBlock& block) {
+  if (block.numbers == Numbers::kFloat32) return MultiplyAs<Numbers::kFloat32>(block);
+  if (block.numbers == Numbers::kInt16Pairs) return MultiplyAs<Numbers::kInt16Pairs>(block);
+#if RT2_BFLOAT16_DOTS
+  if (block.numbers == Numbers::kBfloat16Pairs) return MultiplyAs<Numbers::kBfloat16Pairs>(block);
+#endif
+  block.widened != nullptr ? MultiplyWidened(block) : MultiplyAs<Numbers::kBfloat16Weights>(block);
+}
+
+#if RT2_BFLOAT16_DOTS
+HWY_INLINE Floats Narrowed(Floats first, Floats second) {
+  Floats pairs;
+#if HWY_ARCH_X86
+  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(pairs.raw) : "v"(first.raw), "v"(second.raw));
+#else
+  asm(".arch_extension bf16\n bfcvtn %0.4h, %1.4s\n bfcvtn2 %0.8h, %2.4s"
+      : "=&w"(pairs.raw)
+      : "w"(first.raw), "w"(second.raw));
+#endif
+  return pairs;
+}
+
+void Narrow(ConstRows x, int64_t rows, int64_t columns, Rows pairs) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; column += 2 * kLanes) {
+      const auto load = [&](int64_t at) RT2_INLINE_LAMBDA {
+        return LoadSome(x.row(row) + at, std::clamp<int64_t>(columns - at, 0, kLanes));
+      };
+      StoreFloats(Narrowed(load(column), load(column + kLanes)), pairs.row(row) + column / 2);
+    }
+  }
+}
+#else
+constexpr decltype(ProductKernels::narrow) Narrow = nullptr;
+#endif
 
 }  // namespace
 
-const ProductKernels kProductKernels = {kTileRows, kTileColumns, Multiply};
+const ProductKernels kProductKernels = {kTileRows, kTileColumns, Multiply, Narrow};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

@@ -25,6 +25,17 @@ struct Finish {
   }
 };
 
+// What the "floats" of a product hold. A pair is two neighbours along the depth.
+enum class Numbers : uint8_t {
+  kFloat32,
+  // Those of y and the addend are int32. There is no bias and no clamp.
+  kInt16Pairs,
+  // Only b has pairs, and so half as many rows as the depth.
+  kBfloat16Weights,
+  // It needs HasBfloat16Dots().
+  kBfloat16Pairs,
+};
+
 // y = finish(a b)
 struct ProductBlock {
   ConstRows a;
@@ -36,15 +47,17 @@ struct ProductBlock {
   Finish finish;
   // The weights that the caller needs next, which are fetched during the last columns.
   Panels upcoming;
-  // The "floats" of a and b are pairs of int16, and those of y and the addend are int32. There is
-  // no bias and no clamp.
-  bool integers = false;
+  Numbers numbers = Numbers::kFloat32;
+  // For kBfloat16Weights, if the rows are many: room for tile_columns of b as floats.
+  float* widened = nullptr;
 };
 
 struct ProductKernels {
   int64_t tile_rows;
   int64_t tile_columns;  // A multiple of kPanelWidth.
   void (*multiply)(const ProductBlock& block);
+  // Rounds to kBfloat16Pairs, with the same need. Rows are padded with zeros to whole vectors.
+  void (*narrow)(ConstRows x, int64_t rows, int64_t columns, Rows pairs);
 };
 
 // y = softmax((keep ? scale * x : fill) + bias). y may be x.

@@ -27,12 +27,12 @@ def check():
     They are compared with `expected`, or else with ONNX's reference. Returns the kernels that ran.
     """
 
-    def compile_and_check(text, weights, feeds, expected=None, tolerance=2e-5):
+    def compile_and_check(text, weights, feeds, expected=None, tolerance=2e-5, flags=()):
         model = onnx_model(text, weights, opset=20)
         if expected is None:
             with np.errstate(all="ignore"):
                 expected = ReferenceEvaluator(model).run(None, feeds)
-        atc(f"--model={save(model)}", "--output=model")
+        atc(f"--model={save(model)}", "--output=model", *flags)
         np.savez("inputs.npz", **feeds)
         for _ in filter(run_on, ["baseline", "avx2", "avx512"]):
             with np.load("outputs.npz") as outputs:

@@ -21,11 +21,12 @@ View PackedWeights(OpLowering& op, const Value& weights) {
     rt2::PackPanels({data, swapped ? 1 : columns, swapped ? depth : 1}, depth, columns,
                     reinterpret_cast<float*>(packed.data()));
   };
-  return op.Weight({.sources = {swapped ? weights.producer().input(0) : &weights},
-                    .layout = swapped ? "panels of the transpose" : "panels",
-                    .dtype = DataType::kFloat,
-                    .shape = {rt2::PanelCount(columns), depth, rt2::kPanelWidth},
-                    .pack = pack});
+  return op.Weight(
+      InAllowedPrecision(op, {.sources = {swapped ? weights.producer().input(0) : &weights},
+                              .layout = swapped ? "panels of the transpose" : "panels",
+                              .dtype = DataType::kFloat,
+                              .shape = {rt2::PanelCount(columns), depth, rt2::kPanelWidth},
+                              .pack = pack}));
 }
 
 // The view with the batch axes of `result`.

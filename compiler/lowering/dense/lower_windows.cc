@@ -52,7 +52,7 @@ View FilterMatrices(OpLowering& op, size_t port, const FilterSizes& sizes) {
                      {sizes.groups, sizes.taps * sizes.inputs, sizes.outputs});
 }
 
-View FilterPanels(OpLowering& op, size_t port, int64_t groups) {
+View FilterPanels(OpLowering& op, size_t port, int64_t groups, bool may_narrow = false) {
   const Value& filter = *op.node().input(port);
   const FilterSizes sizes(filter.dims(), groups);
   if (!IsConstant(filter)) {
@@ -65,11 +65,23 @@ View FilterPanels(OpLowering& op, size_t port, int64_t groups) {
     PackFilter(sizes, reinterpret_cast<const float*>(sources[0].bytes().data()),
                reinterpret_cast<float*>(packed.data()));
   };
-  return op.Weight({.sources = {&filter},
-                    .layout = rt2::Text("panels of a filter {}", ToString(filter.dims())),
-                    .dtype = DataType::kFloat,
-                    .shape = *Constants(sizes.PanelDims()),
-                    .pack = pack});
+  const WeightSpec panels = {.sources = {&filter},
+                             .layout = rt2::Text("panels of a filter {}", ToString(filter.dims())),
+                             .dtype = DataType::kFloat,
+                             .shape = *Constants(sizes.PanelDims()),
+                             .pack = pack};
+  return op.Weight(may_narrow ? InAllowedPrecision(op, panels) : panels);
+}
+
+// Winograd's algorithm saves more than bfloat16 would, and needs float32.
+bool SuitsWinograd(const Node& conv) {
+  const Dims& filter = conv.input(kWeights)->dims();
+  const auto fills_panels = [](Expr channels) { return FloorMod(channels, rt2::kPanelWidth) == 0; };
+  return filter.size() == 4 && conv.attr<int64_t>("group") == 1 && fills_panels(filter[0]) &&
+         fills_panels(filter[1]) &&
+         std::ranges::all_of(WindowGeometry(conv), [](const WindowAxis& axis) {
+           return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+         });
 }
 
 void LowerDepthwise(OpLowering& op, const Sliding& sliding) {
@@ -105,7 +117,7 @@ void LowerConv(OpLowering& op) {
   }
   if (IsDepthwise(node)) return LowerDepthwise(op, sliding);
   const std::vector<View> inputs = {ImageInput(op, kX, IsImage),
-                                    FilterPanels(op, kWeights, groups),
+                                    FilterPanels(op, kWeights, groups, !SuitsWinograd(node)),
                                     OptionalInput(op, kBias),
                                     ImageInput(op, kAddend, IsImageRows),
                                     ImageInput(op, kAfter, IsImageRows),

@@ -25,6 +25,9 @@ Dims RowDims(const Dims& dims);
 View OptionalInput(OpLowering& op, size_t port, const AxisOrder& order = {},
                    const ViewTest& also = {});
 
+// Float32 panels [..., k, 16] as they are, or as bfloat16 if the step allows that.
+WeightSpec InAllowedPrecision(const OpLowering& op, WeightSpec panels);
+
 fb::Activation ActivationStruct(const Node& node, std::string_view key = kActivation);
 flatbuffers::Offset<fb::Epilogue> EpilogueTable(OpLowering& op);
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #include "runtime_rt2/dense/quantized/integers-inl.h"
 
@@ -12,7 +13,7 @@ namespace rt2::RT2_TARGET {
 namespace {
 
 // Weights come from memory, at a line for each quad.
-constexpr int64_t kPrefetchBytes = 32 * kQuadBytes;
+constexpr int64_t kPrefetchBytes = kRunWindow * kQuadBytes;
 
 // Each way to multiply turns the bytes of x and w into its operands, adds their products to a
 // partial sum, and says how that sum begins and ends.
@@ -25,9 +26,8 @@ struct SumsInInt32 {
 struct ByHalves : SumsInInt32 {
   static HWY_INLINE QuadHalves Left(Shorts x) { return QuadHalves::OfUnsigned(x); }
   static HWY_INLINE QuadHalves Right(Shorts w) { return QuadHalves::OfSigned(w); }
-  static HWY_INLINE void Add(Ints& partial, const QuadHalves& x, const QuadHalves& w) {
-    AddPairProducts(partial, x.even, w.even);
-    AddPairProducts(partial, x.odd, w.odd);
+  static HWY_INLINE void Add(Ints& partial, QuadHalves x, QuadHalves w) {
+    partial += PairProducts(x.even, w.even) + PairProducts(x.odd, w.odd);
   }
 };
 
@@ -84,16 +84,16 @@ HWY_INLINE Shorts SplatQuad(const uint8_t* x) {
   return hn::BitCast(kShorts, hn::Set(kInts, quad));
 }
 
-// Adds the products with so many quads, and moves `pass` on past them.
+// Adds the products with the quads of these numbers.
 template <class Way, int kQuads, int kPanels = 1>
-HWY_INLINE void AddQuads(Pass& pass) {
+HWY_INLINE void AddQuads(Pass& pass, const int64_t (&quads)[kQuads]) {
   constexpr int kVectors = kPanels * kVectorsInPanel;
   decltype(Way::Right(Shorts())) weights[kQuads][kVectors];
   RT2_UNROLL
-  for (int q = 0; q < kQuads; ++q, pass.quads += kQuadBytes) {
+  for (int q = 0; q < kQuads; ++q) {
     RT2_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const int8_t* at = VectorAt(pass.quads, pass.quads_stride, v);
+      const int8_t* at = VectorAt(pass.quads + quads[q] * kQuadBytes, pass.quads_stride, v);
       if (v % kVectorsInPanel == 0) __builtin_prefetch(at + kPrefetchBytes);
       weights[q][v] = Way::Right(LoadQuads(at));
     }
@@ -108,7 +108,7 @@ HWY_INLINE void AddQuads(Pass& pass) {
       partial[v] = Way::Begin(VectorAt(from, pass.from_panel_stride, v));
     RT2_UNROLL
     for (int q = 0; q < kQuads; ++q) {
-      const auto left = Way::Left(SplatQuad(x + q * kQuadDepth));
+      const auto left = Way::Left(SplatQuad(x + quads[q] * kQuadDepth));
       RT2_UNROLL
       for (int v = 0; v < kVectors; ++v) Way::Add(partial[v], left, weights[q][v]);
     }
@@ -120,7 +120,6 @@ HWY_INLINE void AddQuads(Pass& pass) {
     x += pass.x.stride;
     from += pass.from.stride;
   }
-  pass.x.data += kQuads * kQuadDepth;
   pass.from = {pass.sums.data, kPanelWidth};
   pass.from_panel_stride = pass.sums.panel_stride;
 }
@@ -132,8 +131,12 @@ int64_t MultiplyEvenly(const ByteProduct& product, int64_t column) {
   constexpr int64_t kColumns = kPanels * kPanelWidth;
   for (; column + kColumns - kPanelWidth < product.sums.columns; column += kColumns) {
     Pass pass = FirstPass(product, column);
-    for (int64_t done = 0; done < product.depth; done += kQuads * kQuadDepth)
-      AddQuads<Way, kQuads, kPanels>(pass);
+    for (int64_t first = 0; first * kQuadDepth < product.depth; first += kQuads) {
+      int64_t quads[kQuads];
+      RT2_UNROLL
+      for (int q = 0; q < kQuads; ++q) quads[q] = first + q;
+      AddQuads<Way, kQuads, kPanels>(pass, quads);
+    }
   }
   return column;
 }
@@ -165,25 +168,29 @@ struct InInt16 {
   }
 };
 
+// Adds the run whose first member has the number `first`, and returns how many it has. Whatever
+// the file says, no quad past the `count` of the panel is read.
 template <int kLength = kLongestRun>
-HWY_INLINE int AddRun(Pass& pass, int64_t length) {
-  if constexpr (kLength == 0) {
-    AddQuads<ByHalves, 1>(pass);
-    return 1;
-  } else {
-    if (length < kLength) return AddRun<kLength - 1>(pass, length);
-    AddQuads<InInt16, kLength>(pass);
-    return kLength;
+HWY_INLINE int AddRun(Pass& pass, const RunMember* runs, int64_t first, int64_t count) {
+  if constexpr (kLength > 0) {
+    if (std::min<int64_t>(runs[first].length(), count - first) < kLength)
+      return AddRun<kLength - 1>(pass, runs, first, count);
   }
+  constexpr int kQuads = std::max(kLength, 1);
+  const int64_t window = first & -kRunWindow;
+  int64_t quads[kQuads];
+  RT2_UNROLL
+  for (int q = 0; q < kQuads; ++q) quads[q] = std::min(window + runs[first + q].quad(), count - 1);
+  AddQuads<std::conditional_t<kLength == 0, ByHalves, InInt16>>(pass, quads);
+  return kQuads;
 }
 
 void MultiplyByRuns(const ByteProduct& product) {
-  const int64_t quads = DivideUp(product.depth, kQuadDepth);
-  const uint8_t* runs = product.runs;
+  const int64_t count = DivideUp(product.depth, kQuadDepth);
+  const RunMember* runs = product.runs;
   for (int64_t column = 0; column < product.sums.columns; column += kPanelWidth) {
     Pass pass = FirstPass(product, column);
-    for (int64_t quad = 0; quad < quads;)
-      quad += AddRun(pass, std::min<int64_t>(runs[quad], quads - quad));
+    for (int64_t first = 0; first < count;) first += AddRun(pass, runs, first, count);
     runs += QuadCount(product.depth);
   }
 }
@@ -210,8 +217,8 @@ HWY_INLINE void DepthwiseTile(const DepthwiseProduct& product, int64_t row, int6
     const Ints weights = LoadWidened(product.filter + tap * kStripWidth + column) - zero;
     RT2_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      AddPairProducts(sums[r], hn::BitCast(kShorts, LoadWidened(x.row(r))),
-                      hn::BitCast(kShorts, weights));
+      sums[r] +=
+          PairProducts(hn::BitCast(kShorts, LoadWidened(x.row(r))), hn::BitCast(kShorts, weights));
     }
   }
   int32_t* to = product.sums.At(row, column);

@@ -36,7 +36,7 @@ struct SumStrip {
 struct ByteProduct {
   ConstByteRows x;
   const int8_t* quads = nullptr;
-  const uint8_t* runs = nullptr;  // May be absent.
+  const RunMember* runs = nullptr;  // May be absent.
   int64_t depth = 0;
   const int32_t* start = nullptr;
   SumStrip sums;

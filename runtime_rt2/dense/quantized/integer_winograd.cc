@@ -29,8 +29,8 @@ bool IntegerWinograd::Pays(const Window& window, int64_t outputs) {
     return false;
   }
   // In multiply-adds of bytes, as measured on Zen 3.
-  constexpr double kPairCost = 1.75;
-  constexpr double kFilterCost = 170;
+  constexpr double kPairCost = 2;
+  constexpr double kFilterCost = 190;
   constexpr double kTileCost = 400;
   const int64_t tiles = window.images * TilesAlong(window.height()) * TilesAlong(window.width());
   const double pairs = 1.0 * window.channels * outputs;
@@ -143,7 +143,7 @@ void IntegerWinograd::Multiply(const StepData& data, int worker, int64_t tiles,
                      .columns = panels * kPanelWidth,
                      .finish = {.addend = channel > 0 ? y : Rows()},
                      .upcoming = {filter.row(point + 1), kPanelWords},
-                     .integers = true});
+                     .numbers = Numbers::kInt16Pairs});
     }
     inputs = inputs.At(kWinogradPoints, 0);
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <functional>
+#include <utility>
 
 namespace rt2 {
 namespace {
@@ -12,21 +14,64 @@ constexpr int kLanes = kQuadBytes / 2;
 // Activations are at most 255, so weights of one sign may add up to this.
 constexpr int kGreatestSum = INT16_MAX / UINT8_MAX;
 
-int LongestRun(const int8_t* quad, int64_t most) {
-  std::array<int16_t, kLanes> above = {};
-  std::array<int16_t, kLanes> below = {};
-  for (int length = 0; length < most; ++length, quad += kQuadBytes) {
-    int16_t greatest = 0;
+// For each lane of some quads, the sum of the positive weights and that of the negative ones.
+class Load {
+ public:
+  Load() = default;
+  explicit Load(const int8_t* quad) {
     for (int lane = 0; lane < kLanes; ++lane) {
-      const int8_t first = quad[2 * lane];
-      const int8_t second = quad[2 * lane + 1];
-      above[lane] += std::max<int8_t>(first, 0) + std::max<int8_t>(second, 0);
-      below[lane] -= std::min<int8_t>(first, 0) + std::min<int8_t>(second, 0);
-      greatest = std::max(greatest, std::max(above[lane], below[lane]));
+      const int16_t first = quad[2 * lane];
+      const int16_t second = quad[2 * lane + 1];
+      sums_[lane] = std::max<int16_t>(first, 0) + std::max<int16_t>(second, 0);
+      sums_[kLanes + lane] = sums_[lane] - first - second;
     }
-    if (greatest > kGreatestSum) return length;
   }
-  return static_cast<int>(most);
+
+  // The greatest sum if `other` were added.
+  int PeakWith(const Load& other) const {
+    int16_t peak = 0;
+    for (size_t i = 0; i < sums_.size(); ++i)
+      peak = std::max<int16_t>(peak, sums_[i] + other.sums_[i]);
+    return peak;
+  }
+
+  void Add(const Load& other) {
+    for (size_t i = 0; i < sums_.size(); ++i) sums_[i] += other.sums_[i];
+  }
+
+ private:
+  std::array<int16_t, 2 * kLanes> sums_ = {};
+};
+
+// First fit, with the heaviest quads first.
+void PlanWindow(const int8_t* quads, int count, RunMember* runs) {
+  std::array<Load, kRunWindow> loads;
+  std::array<std::pair<int, int>, kRunWindow> left;  // The peak of each quad, and its number.
+  for (int quad = 0; quad < count; ++quad) {
+    loads[quad] = Load(quads + quad * kQuadBytes);
+    left[quad] = {loads[quad].PeakWith({}), quad};
+  }
+  std::sort(left.begin(), left.begin() + count, std::greater());
+  RunMember* next = runs;
+  while (count > 0) {
+    std::array<int, kLongestRun> members = {left[0].second};
+    Load load = loads[members[0]];
+    const bool safe = left[0].first <= kGreatestSum;
+    int length = 1;
+    for (int i = 1; i < count; ++i) {
+      const int quad = left[i].second;
+      if (length < kLongestRun && load.PeakWith(loads[quad]) <= kGreatestSum) {
+        load.Add(loads[quad]);
+        members[length++] = quad;
+      } else {
+        left[i - length] = left[i];
+      }
+    }
+    for (int i = 0; i < length; ++i) *next++ = RunMember::Of(members[i], safe ? length : 0);
+    count -= length;
+  }
+  // The branch on the length is then easier to predict.
+  std::stable_sort(runs, next, [](RunMember a, RunMember b) { return a.length() < b.length(); });
 }
 
 }  // namespace
@@ -38,15 +83,11 @@ void PackColumn(const int8_t* weights, int64_t depth, int64_t column, int8_t* qu
   std::copy_n(weights, depth, quads);
 }
 
-void PlanRuns(const int8_t* panel, int64_t quads, uint8_t* runs) {
-  for (int64_t quad = 0; quad < quads;) {
-    int length =
-        LongestRun(panel + quad * kQuadBytes, std::min<int64_t>(kLongestRun, quads - quad));
-    // What is left of a run is a run too.
-    do {
-      runs[quad++] = length;
-    } while (--length > 0);
-  }
+void PlanRuns(const int8_t* panel, int64_t depth, RunMember* runs) {
+  const int64_t quads = DivideUp(depth, kQuadDepth);
+  for (int64_t first = 0; first < quads; first += kRunWindow)
+    PlanWindow(panel + first * kQuadBytes, std::min<int64_t>(kRunWindow, quads - first),
+               runs + first);
 }
 
 }  // namespace rt2

@@ -4,8 +4,8 @@
 //
 // Runs. An x86 CPU without VNNI can multiply bytes only into int16, where sums may saturate or
 // wrap, and widening them costs as much as the multiplication. But the weights bound those sums,
-// whatever the activations. So for each quad of each panel, a byte says how many quads from there
-// on can be added up in int16. It is 0 if even this one might overflow.
+// whatever the activations. So the compiler sorts the quads of each panel into runs: sets whose
+// products can be added up in int16. It does so within windows, to keep the reads close together.
 #pragma once
 
 #include <cstdint>
@@ -20,6 +20,20 @@ inline constexpr int64_t kQuadBytes = kQuadDepth * kPanelWidth;
 inline constexpr int64_t kQuadGroup = 4;
 inline constexpr int kLongestRun = 6;
 
+inline constexpr int kRunWindow = 32;
+
+// A panel has one for each quad that holds weights, run after run.
+struct RunMember {
+  uint8_t bits;
+
+  static RunMember Of(int quad, int length) {
+    return {static_cast<uint8_t>(length * kRunWindow + quad)};
+  }
+  int quad() const { return bits % kRunWindow; }  // Within the window that this member is in.
+  // Of its run. It is 0 for a quad that might overflow even alone.
+  int length() const { return bits / kRunWindow; }
+};
+
 constexpr int64_t QuadCount(int64_t depth) {
   return RoundUp(DivideUp(depth, kQuadDepth), kQuadGroup);
 }
@@ -30,7 +44,6 @@ enum ColumnFact : int64_t { kCentredSum, kSumOffset, kMagnitudeSum, kColumnFactC
 // Writes one column of zeroed quads.
 void PackColumn(const int8_t* weights, int64_t depth, int64_t column, int8_t* quads);
 
-// Writes a byte for each quad of one panel.
-void PlanRuns(const int8_t* panel, int64_t quads, uint8_t* runs);
+void PlanRuns(const int8_t* panel, int64_t depth, RunMember* runs);
 
 }  // namespace rt2

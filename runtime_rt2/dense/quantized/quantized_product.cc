@@ -16,14 +16,13 @@ namespace {
 using namespace quantized_input;
 
 constexpr int64_t kLineBytes = 64;
-// A block of rows stays in the L2 cache, and its sums for one panel in L1. Each few quads cost a
-// branch, which many rows must share.
+// A block of patches stays in the L2 cache. Its sums for one panel, and its lines under a window of
+// quads, stay in L1. Each run costs a branch, which many rows must share.
 constexpr int64_t kBlockBytes = 192 << 10;
 constexpr int64_t kFewestBlockRows = 56;
-constexpr int64_t kMostBlockRows = 200;
-// A depthwise convolution reads each byte once, so its block stays in L1.
+constexpr int64_t kMostBlockRows = 130;
+// A depthwise convolution reads each byte of a patch only once.
 constexpr int64_t kDepthwiseBlockBytes = 16 << 10;
-constexpr int64_t kFewestDepthwiseRows = 28;
 
 enum class Form : uint8_t { kMatMul, kConv, kDepthwise };
 
@@ -111,15 +110,13 @@ class QuantizedProduct final : public Kernel {
   void PlanBlocks(int threads, ScratchPlan& scratch) {
     // An odd number of cache lines, so that the rows fall into different sets.
     row_stride_ = RoundUp(depth_, kLineBytes) | kLineBytes;
-    const int64_t most_rows =
-        form_ == Form::kDepthwise
-            ? std::max(kDepthwiseBlockBytes / row_stride_, kFewestDepthwiseRows)
-            : std::clamp(kBlockBytes / row_stride_, kFewestBlockRows, kMostBlockRows);
+    const int64_t bytes = form_ == Form::kDepthwise ? kDepthwiseBlockBytes : kBlockBytes;
+    const int64_t most_rows = std::clamp(bytes / row_stride_, kFewestBlockRows, kMostBlockRows);
     row_blocks_ = std::max<int64_t>(DivideUp(rows(), most_rows), 1);
     // However few the rows, loading a weight takes as long as a few products with it.
     parallel_ = 1.0 * std::max<int64_t>(rows(), 4) * groups_ * depth_ * columns_ >= 4 * kTaskWork;
     const int64_t tasks = groups_ * row_blocks_ * DivideUp(columns_, kStripWidth);
-    if (parallel_ && tasks % threads != 0 && rows() >= threads * kFewestDepthwiseRows)
+    if (parallel_ && tasks % threads != 0 && 2 * rows() >= threads * kFewestBlockRows)
       row_blocks_ = RoundUp(row_blocks_, threads);
 
     block_rows_ = DivideUp(rows(), row_blocks_);
@@ -166,7 +163,7 @@ class QuantizedProduct final : public Kernel {
                 const SumStrip& sums) const {
     const ByteProductKernels& kernels = RT2_DISPATCH(kByteProductKernels);
     const int64_t quad = panel * QuadCount(depth_);
-    const auto* runs = data.input<uint8_t>(kRuns);
+    const auto* runs = data.input<RunMember>(kRuns);
     const ByteProduct product = {patches,
                                  data.input<int8_t>(kW) + quad * kQuadBytes,
                                  runs == nullptr ? nullptr : runs + quad,

@@ -108,9 +108,9 @@ class PackedWeights {
         rt2::PackColumn(values.data(), depth_, first + column % group_columns, weights);
       }
     }
-    auto* runs = reinterpret_cast<uint8_t*>(packed + RunsStart());
+    auto* runs = reinterpret_cast<rt2::RunMember*>(packed + RunsStart());
     for (int64_t quad = 0; quad < QuadTotal(); quad += rt2::QuadCount(depth_))
-      rt2::PlanRuns(weights + quad * rt2::kQuadBytes, rt2::QuadCount(depth_), runs + quad);
+      rt2::PlanRuns(weights + quad * rt2::kQuadBytes, depth_, runs + quad);
   }
 
   int64_t groups_;
