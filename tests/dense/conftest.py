@@ -1,18 +1,27 @@
 import json
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 from support.models import assert_outputs, onnx_model, save
-from support.programs import atc, omrun
+from support.programs import atc, omrun, run
+
+FLAGS = ["--inputs=inputs.npz", "--outputs=outputs.npz", "--trace=trace.json", "--threads=3"]
+# With a cross build (docs/deployment.md), also AArch64 CPUs with and without dot instructions.
+AARCH64_OMRUN = os.environ.get("OMKIT_AARCH64_OMRUN")
+EMULATED = ["max", "cortex-a53"] if AARCH64_OMRUN else []
 
 
 def run_on(target):
     """False if the runtime was built without a target as low as this."""
-    flags = ["--inputs=inputs.npz", "--outputs=outputs.npz", "--trace=trace.json", "--threads=3"]
+    if target in EMULATED:
+        qemu = ["qemu-aarch64", "-cpu", target, "-L", "/usr/aarch64-linux-gnu"]
+        run(*qemu, AARCH64_OMRUN, "model.om", *FLAGS)
+        return True
     try:
-        omrun("model.om", *flags, env={"RT2_MAX_SIMD": target})
+        omrun("model.om", *FLAGS, env={"RT2_MAX_SIMD": target})
     except AssertionError as failure:
         if target == "avx512" or "allows none of them" not in str(failure):
             raise
@@ -34,7 +43,7 @@ def check():
                 expected = ReferenceEvaluator(model).run(None, feeds)
         atc(f"--model={save(model)}", "--output=model", *flags)
         np.savez("inputs.npz", **feeds)
-        for _ in filter(run_on, ["baseline", "avx2", "avx512"]):
+        for _ in filter(run_on, [*EMULATED, "baseline", "avx2", "avx512"]):
             with np.load("outputs.npz") as outputs:
                 actual = [outputs[value.name] for value in model.graph.output]
             assert_outputs(actual, expected, rtol=tolerance, atol=tolerance)

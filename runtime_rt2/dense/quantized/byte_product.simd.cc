@@ -46,7 +46,7 @@ struct ByDots : SumsInInt32 {
 #elif HWY_ARCH_X86
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(partial.raw) : "x"(x.raw), "x"(w.raw));
 #else
-    asm(".arch_extension dotprod\n sdot %0.4s, %1.16b, %2.16b"
+    asm(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b"
         : "+w"(partial.raw)
         : "w"(x.raw), "w"(w.raw));
 #endif

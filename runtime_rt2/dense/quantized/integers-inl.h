@@ -27,6 +27,10 @@ struct QuadHalves {
   Shorts even;
   Shorts odd;
 
+  // GCC would build an implicit constructor without the target's instructions.
+  HWY_INLINE QuadHalves() {}
+  HWY_INLINE QuadHalves(Shorts first, Shorts second) : even(first), odd(second) {}
+
   static HWY_INLINE QuadHalves OfSigned(Shorts quads) {
     return {hn::ShiftRight<8>(hn::ShiftLeft<8>(quads)), hn::ShiftRight<8>(quads)};
   }

@@ -1,0 +1,131 @@
+// The quantised steps against operands that a damaged file could describe.
+#include <gtest/gtest.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <random>
+#include <span>
+#include <vector>
+
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/dense/quantized/quantized_kernels.h"
+#include "runtime_rt2/device/thread_pool.h"
+
+namespace rt2 {
+namespace {
+
+using enum DataType;
+
+struct Shape {
+  DataType dtype = kUndefined;
+  std::vector<int64_t> dims;
+};
+
+struct Step {
+  std::function<std::unique_ptr<Kernel>()> make;
+  std::vector<Shape> operands;  // The inputs, and then the outputs.
+  size_t outputs = 1;
+
+  std::unique_ptr<Kernel> Prepare() const {
+    std::vector<std::vector<int64_t>> strides(operands.size());
+    std::vector<Operand> views;
+    for (const Shape& shape : operands) {
+      std::vector<int64_t>& own = strides[views.size()];
+      own.assign(shape.dims.size(), 1);
+      for (size_t axis = own.size(); axis-- > 1;) own[axis - 1] = own[axis] * shape.dims[axis];
+      views.push_back({shape.dtype, shape.dims, own});
+    }
+    const std::vector<int64_t> pads(3);
+    const std::span all(views);
+    std::unique_ptr<Kernel> kernel = make();
+    kernel->Prepare({all.first(all.size() - outputs), all.last(outputs), pads});
+    return kernel;
+  }
+};
+
+// With 20 output channels.
+std::vector<Shape> ProductOperands(const Shape& x, const Shape& w, const Shape& runs,
+                                   const Shape& y) {
+  return {x,
+          w,
+          {kFloat, {20}},
+          y,
+          {},
+          {kUint8, {}},
+          {kFloat, {}},
+          {kInt32, {3, 20}},
+          {kInt8, {20}},
+          {kFloat, {20}},
+          runs,
+          y};
+}
+
+std::vector<Step> ValidSteps() {
+  const Shape image = {kUint8, {2, 1, 3, 3, 20}};
+  return {
+      {[] { return MakeQuantizedMatMul({}); },
+       ProductOperands({kUint8, {5, 16}}, {kInt8, {2, 4, 16, 4}}, {kUint8, {1, 2, 4}},
+                       {kFloat, {5, 20}})},
+      {[] { return MakeQuantizedConv({}, false, {}); },
+       ProductOperands({kUint8, {2, 1, 3, 3, 32}}, {kInt8, {2, 1, 4, 16, 4}}, {kUint8, {2, 1, 4}},
+                       image)},
+      {[] { return MakeQuantizedConv({}, true, {}); },
+       ProductOperands(image, {kInt8, {1, 20}}, {}, image)},
+      {MakeDynamicQuantize, {{kFloat, {4, 7}}, {kUint8, {4, 7}}, {kFloat, {}}, {kUint8, {}}}, 3},
+  };
+}
+
+TEST(Quantized, RefusesAnOperandOfAnotherTypeOrSize) {
+  for (const Step& valid : ValidSteps()) {
+    ASSERT_NO_THROW(valid.Prepare());
+    for (size_t index = 0; index < valid.operands.size(); ++index) {
+      const auto expect_refused = [&](void (*damage)(Shape&)) {
+        Step step = valid;
+        damage(step.operands[index]);
+        EXPECT_THROW(step.Prepare(), Error) << "operand " << index;
+      };
+      expect_refused([](Shape& shape) { shape.dtype = kInt16; });
+      if (valid.operands[index].dtype == kUndefined) continue;
+      expect_refused([](Shape& shape) { shape.dims.insert(shape.dims.begin(), 2); });
+      if (valid.operands[index].dims.empty()) continue;
+      expect_refused([](Shape& shape) { shape.dims.back() += 2; });
+      expect_refused([](Shape& shape) { --shape.dims.front(); });
+    }
+  }
+}
+
+// The weights are 0, and the memory after them is not.
+TEST(Quantized, DamagedRunsReadNothingPastThePanel) {
+  constexpr int64_t kQuads = kRunWindow + kQuadGroup;
+  std::vector<Shape> operands(quantized_input::kCount + 1);
+  operands[quantized_input::kX] = {kUint8, {8, kQuads * kQuadDepth}};
+  operands[quantized_input::kW] = {kInt8, {1, kQuads, 16, 4}};
+  operands[quantized_input::kXZero] = {kUint8, {}};
+  operands[quantized_input::kFacts] = {kInt32, {3, 16}};
+  operands[quantized_input::kRuns] = {kUint8, {1, 1, kQuads}};
+  operands.back() = {kInt32, {8, 16}};
+  const auto kernel = Step{[] { return MakeQuantizedMatMul({}); }, operands}.Prepare();
+
+  std::vector<std::byte> zeros(kQuads * kQuadBytes);
+  zeros.resize(2 * zeros.size(), std::byte{1});
+  std::vector<std::byte> runs(kQuads);
+  std::vector<std::byte> scratch(1 << 16, std::byte{1});
+  std::vector<const std::byte*> inputs;
+  for (const Shape& shape : operands)
+    inputs.push_back(shape.dtype != kUndefined ? zeros.data() : nullptr);
+  inputs[quantized_input::kRuns] = runs.data();
+  ThreadPool pool(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
+  for (int trial = 0; trial < 200; ++trial) {
+    for (std::byte& member : runs) member = static_cast<std::byte>(random());
+    std::vector<int32_t> sums(8 * 16, -1);
+    auto* output = reinterpret_cast<std::byte*>(sums.data());
+    kernel->Run({inputs.data(), &output, scratch.data(), pool, scratch.size()});
+    ASSERT_EQ(sums, std::vector<int32_t>(sums.size()));
+  }
+}
+
+}  // namespace
+}  // namespace rt2
