@@ -13,6 +13,8 @@ from pathlib import Path
 
 
 class Omkit:
+    flags = ()
+
     def __init__(self):
         from ge.rt2 import Model
 
@@ -24,9 +26,8 @@ class Omkit:
         return [atc, f"--model={source}", f"--output={folder}/model", "--cache_mode=off"]
 
     def compile(self, source, folder, threads):
-        subprocess.run(
-            self.compile_command(source, folder), check=True, cwd=folder, stdout=subprocess.DEVNULL
-        )
+        command = [*self.compile_command(source, folder), *self.flags]
+        subprocess.run(command, check=True, cwd=folder, stdout=subprocess.DEVNULL)
 
     def load(self, source, folder, threads):
         return self.model_type(f"{folder}/model.om", threads=threads).run
@@ -63,6 +64,8 @@ class OnnxRuntime:
 
 
 class OpenVino:
+    precision = "f32"
+
     def __init__(self):
         # Importing the model converter would report usage to its makers.
         sys.modules["openvino.tools.ovc"] = None
@@ -74,7 +77,7 @@ class OpenVino:
     def load(self, source, folder, threads):
         config = {
             "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": self.precision,
             "INFERENCE_NUM_THREADS": threads,
             "CACHE_DIR": f"{folder}/openvino",
         }
@@ -84,6 +87,18 @@ class OpenVino:
     compile = load  # The first load fills the cache.
 
 
+class OmkitBfloat16(Omkit):
+    flags = ("--precision_mode_v2=mixed_bfloat16",)
+
+
+class OpenVinoBfloat16(OpenVino):
+    def __init__(self):
+        super().__init__()
+        if "BF16" in self.core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+            self.precision = "bf16"
+
+
+VARIANTS = {"omkit bf16": OmkitBfloat16, "OpenVINO bf16": OpenVinoBfloat16}
 ENGINES = {"omkit": Omkit, "ONNX Runtime": OnnxRuntime, "OpenVINO": OpenVino}
 
 
@@ -122,6 +137,9 @@ class Session:
             passes.append((time.perf_counter() - start) / len(self.inputs))
         return passes[1:]
 
+    def precision(self):
+        return self.engine.precision
+
     def peak_bytes(self):
         status = Path("/proc/self/status").read_text()
         return int(status.split("VmHWM:")[1].split()[0]) * 1024
@@ -139,7 +157,7 @@ def serve(session):
 if __name__ == "__main__":
     # NumPy's own threads would spin beside the engine's.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    chosen = ENGINES[sys.argv[1]]()
+    chosen = (ENGINES | VARIANTS)[sys.argv[1]]()
     if len(sys.argv) > 2:
         chosen.compile(sys.argv[2], sys.argv[3], threads=0)
     else:

@@ -9,6 +9,7 @@ from functools import partial
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import bfloat16
 import chain
 import engines
 import environment
@@ -65,19 +66,22 @@ class Bench:
             np.savez(path, **feeds)
         return source, self.folder, threads, paths
 
-    def check_outputs(self, model, workers):
-        """Returns our greatest error, as a share of the output's range."""
-        outputs = {}
-        for engine in ("omkit", REFERENCE):
-            workers[engine].call("save_outputs", self.folder / "outputs.npz")
-            outputs[engine] = list(dict(np.load(self.folder / "outputs.npz")).values())
+    def error(self, model, worker, reference):
+        """Returns the worker's greatest error, as a share of the output's range."""
+        outputs = []
+        for source in (worker, reference):
+            source.call("save_outputs", self.folder / "outputs.npz")
+            outputs.append(list(dict(np.load(self.folder / "outputs.npz")).values()))
         errors = []
-        for ours, theirs in zip(outputs["omkit"], outputs[REFERENCE], strict=True):
+        for ours, theirs in zip(*outputs, strict=True):
             if ours.shape != theirs.shape:
                 sys.exit(f"{model}: an output has the shape {ours.shape}, not {theirs.shape}")
             difference = np.abs(ours.astype(float) - theirs).max()
             errors.append(difference / (np.ptp(theirs) or np.abs(theirs).max()))
-        error = float(np.max(errors))
+        return float(np.max(errors))
+
+    def check_outputs(self, model, workers):
+        error = self.error(model, workers["omkit"], workers[REFERENCE])
         if not error <= (INT8_TOLERANCE if model.endswith("_int8") else TOLERANCE):
             sys.exit(f"{model}: outputs differ from {REFERENCE}'s by {error:.1e} of their range")
         return error
@@ -221,6 +225,12 @@ SUITES = {
     "batch": Suite("Latency at batch 8", REFERENCE_MODELS, batch_of_eight),
     "lengths": Suite("Latency with another length on every call", TEXT_MODELS, changing_length),
     "int8": Suite("Latency of quantised models", ("minilm_int8", "resnet50_int8"), latency),
+    "bf16": Suite(
+        "Latency in bfloat16",
+        (*REFERENCE_MODELS, "llama_decode"),
+        partial(bfloat16.measure, reference=REFERENCE),
+        table=bfloat16.table,
+    ),
     "others": Suite("Latency of other architectures", OTHER_MODELS, latency),
     "decode": Suite("Decoding, for each token", ("llama_decode",), decoding),
     "first-result": Suite(
