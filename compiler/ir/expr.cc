@@ -17,6 +17,7 @@ struct Expr::Term {
   Bounds bounds;
   std::string name;
   uint64_t hash;
+  int depth;
 
   bool operator==(const Term&) const = default;
 };
@@ -26,6 +27,8 @@ namespace {
 using Kind = Expr::Kind;
 
 constexpr size_t kLongestText = 200;
+constexpr int kDeepest = 16'384;       // All that walks an expression recurses.
+constexpr size_t kMostFactors = 1024;  // Each squaring doubles them.
 
 uint64_t Mix(uint64_t state, uint64_t value) {
   const uint64_t product = (state ^ value ^ 0x9E3779B97F4A7C15U) * 0xD6E8FEB86659FD93U;
@@ -126,7 +129,17 @@ Expr ExprTable::Intern(Kind kind, Dims operands, Bounds bounds, std::string_view
   if (bounds.min == bounds.max) return bounds.min;
   uint64_t hash = Mix(Mix(static_cast<uint64_t>(kind), bounds.min), bounds.max);
   for (const char letter : name) hash = Mix(hash, static_cast<unsigned char>(letter));
-  for (const Expr operand : operands) hash = Mix(hash, operand.hash());
+  int depth = 0;
+  for (const Expr operand : operands) {
+    hash = Mix(hash, operand.hash());
+    if (!operand.is_constant()) depth = std::max(depth, operand.term_->depth + 1);
+  }
+  if (depth > kDeepest || (kind == Kind::kProduct && operands.size() > kMostFactors)) {
+    throw rt2::Error(rt2::Code::kLimitExceeded,
+                     "the formula of a size nests over {} deep or has over {} factors; fix the "
+                     "model's sizes with --input_shape",
+                     kDeepest, kMostFactors);
+  }
 
   struct Table {
     struct Hash {
@@ -140,7 +153,8 @@ Expr ExprTable::Intern(Kind kind, Dims operands, Bounds bounds, std::string_view
   const std::scoped_lock lock(table.mutex);
   Expr expr;
   expr.term_ =
-      &*table.terms.insert({kind, std::move(operands), bounds, std::string(name), hash}).first;
+      &*table.terms.insert({kind, std::move(operands), bounds, std::string(name), hash, depth})
+            .first;
   return expr;
 }
 

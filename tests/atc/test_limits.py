@@ -77,6 +77,25 @@ def test_nodes():
     assert "over 10000000 nodes" in refusal()
 
 
+def size_through(count, step):
+    """Returns zeros, of the size that repeating `step` makes of the input's."""
+    steps = " ".join(step.format(old=f"v{i}", new=f"v{i + 1}") for i in range(count))
+    text = f"(float[N] x) => (y) {{ v0 = Shape(x) {steps} y = ConstantOfShape(v{count}) }}"
+    return onnx_model(text, {"two": np.int64([2]), "three": np.int64([3])})
+
+
+@pytest.mark.parametrize(
+    ("count", "step"),
+    [
+        (200, "{new} = Mul({old}, {old})"),
+        (60_000, "{new}t = Mul({old}, three) {new} = Div({new}t, two)"),
+    ],
+)
+def test_arithmetic_too_long_for_a_formula_is_left_to_the_run(count, step):
+    model = compile_model(size_through(count, step))
+    assert_outputs(model.run({"x": random(1)}), [np.zeros(1, np.float32)])
+
+
 @pytest.mark.parametrize("depth", [65, 1_000_000])
 def test_json_nesting(depth):
     entry = '{"op": "Relu", "input_desc": [], "output_desc": [], "attr": %s}'
