@@ -20,6 +20,7 @@
 #include "compiler/serial/serial.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
+#include "runtime_rt2/base/file_room.h"
 
 namespace ge {
 namespace {
@@ -187,10 +188,12 @@ void CompileToFile(const ModelSource& source, const CompileOptions& options,
                    const std::string& path) {
   // Opened at the first byte, so that a build that fails earlier makes no folder.
   std::optional<rt2::AtomicFile> file;
+  std::jthread room;
   Compile(source, options, [&](std::span<const std::byte> bytes) {
-    if (!file) file.emplace(path);
+    if (!file) room = rt2::MakeRoomInFile(file.emplace(path).descriptor(), rt2::OmFileBytes(bytes));
     file->Write(bytes);
   });
+  room = {};
   file->Commit();
 }
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <future>
 #include <utility>
 
 #include "compiler/lowering/constants.h"
 #include "compiler/lowering/evaluate.h"
 #include "runtime_rt2/base/file.h"
+#include "runtime_rt2/device/thread_pool.h"
 #include "runtime_rt2/format/container.h"
 
 namespace ge {
@@ -15,8 +15,9 @@ namespace {
 
 using rt2::kWeightAlignment;
 
-constexpr size_t kLargeBytes = size_t{256} << 10U;  // Worth a thread, or a system call.
+constexpr size_t kLargeBytes = size_t{256} << 10U;  // Worth a system call.
 constexpr size_t kPieceBytes = size_t{8} << 20U;
+constexpr size_t kBatchBytes = size_t{10} << 20U;
 
 // Else the whole source file would stay resident once it has been read.
 void ReleaseSources(const Value& source) {
@@ -29,23 +30,39 @@ void ReleaseSources(const Value& source) {
   }
 }
 
-Tensor Pack(const WeightSpec& spec, std::vector<Tensor> sources, WeightMemory& memory) {
+Tensor Pack(const WeightSpec& spec, std::vector<Tensor> sources, std::span<std::byte> packed) {
   for (Tensor& source : sources) source = source.Aligned();
-  const std::span<std::byte> packed = memory.Take(spec.ByteCount());
   spec.pack(sources, packed);
   return {spec.dtype, spec.shape, packed, nullptr};
 }
 
-Tensor Compute(const WeightSpec& spec, WeightMemory& memory) {
+Tensor Compute(const WeightSpec& spec, std::span<std::byte> room) {
   std::vector<Tensor> sources;
   for (const Value* source : spec.sources) {
     sources.push_back(source != nullptr ? ComputeConstant(*source) : Tensor());
   }
-  Tensor weight = spec.pack ? Pack(spec, std::move(sources), memory) : sources[0];
+  Tensor weight = spec.pack ? Pack(spec, std::move(sources), room) : std::move(sources[0]);
   for (const Value* source : spec.sources) {
     if (source != nullptr) ReleaseSources(*source);
   }
   return weight;
+}
+
+// Neighbouring weights, which are computed while those before them are written.
+struct Batch {
+  WeightMemory memory;
+  std::vector<std::pair<uint64_t, Tensor>> weights;  // With their offsets.
+};
+
+void WriteBatch(const Batch& batch, const WeightSection::Writer& write) {
+  for (const auto& [offset, weight] : batch.weights) {
+    for (size_t done = 0; done < weight.byte_size(); done += kPieceBytes) {
+      const auto piece =
+          weight.bytes().subspan(done, std::min(kPieceBytes, weight.byte_size() - done));
+      write(offset + done, piece);
+      if (piece.size() >= kLargeBytes) rt2::MappedFile::Release(piece);
+    }
+  }
 }
 
 }  // namespace
@@ -73,25 +90,38 @@ uint64_t WeightSection::Append(WeightSpec spec) {
 }
 
 void WeightSection::Write(const Writer& write) const {
-  // One weight is computed while the one before it is written.
-  std::array<WeightMemory, 2> memory;
-  const auto start = [&](size_t index) {
-    const WeightSpec& spec = weights_[index].spec;
-    const auto policy =
-        spec.ByteCount() >= kLargeBytes ? std::launch::async : std::launch::deferred;
-    return std::async(policy, Compute, std::cref(spec), std::ref(memory[index % 2]));
-  };
-  std::future<Tensor> next = weights_.empty() ? std::future<Tensor>() : start(0);
-  for (size_t index = 0; index < weights_.size(); ++index) {
-    const Tensor weight = next.get();
-    if (index + 1 < weights_.size()) next = start(index + 1);
-    for (size_t done = 0; done < weight.byte_size(); done += kPieceBytes) {
-      const auto piece =
-          weight.bytes().subspan(done, std::min(kPieceBytes, weight.byte_size() - done));
-      write(weights_[index].offset + done, piece);
-      if (piece.size() >= kLargeBytes) rt2::MappedFile::Release(piece);
+  std::array<Batch, 2> batches;
+  size_t next = 0;
+  const auto compute = [&](Batch& batch) {
+    const size_t first = next;
+    const auto end_of = [&](size_t index) {
+      return weights_[index].offset + weights_[index].spec.ByteCount();
+    };
+    uint64_t packed_bytes = 0;
+    for (; next < weights_.size() &&
+           (next == first || end_of(next) - weights_[first].offset <= kBatchBytes);
+         ++next) {
+      if (weights_[next].spec.pack) packed_bytes = end_of(next) - weights_[first].offset;
     }
+    const std::span<std::byte> memory = batch.memory.Take(packed_bytes);
+    batch.weights.clear();
+    for (size_t index = first; index < next; ++index) {
+      const auto& [offset, spec] = weights_[index];
+      const auto room = spec.pack
+                            ? memory.subspan(offset - weights_[first].offset, spec.ByteCount())
+                            : std::span<std::byte>();
+      batch.weights.emplace_back(offset, Compute(spec, room));
+    }
+  };
+  compute(batches[0]);
+  rt2::ThreadPool pool(2);
+  size_t ready = 0;
+  for (; next < weights_.size(); ready = 1 - ready) {
+    pool.ParallelFor(2, [&](int64_t task, int /*worker*/) {
+      task == 0 ? WriteBatch(batches[ready], write) : compute(batches[1 - ready]);
+    });
   }
+  WriteBatch(batches[ready], write);
 }
 
 }  // namespace ge

@@ -104,12 +104,11 @@ AtomicFile::AtomicFile(std::string path, unsigned mode) : path_(std::move(path))
   // A file with no name yet leaves nothing behind if the process is killed. Not every file system
   // has them, and naming one later takes /proc.
   if (access(kOwnDescriptors, X_OK) == 0) {
-    descriptor_ =
-        open(folder.empty() ? "." : folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, mode);
+    descriptor_ = open(folder.empty() ? "." : folder.c_str(), O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
   }
   unnamed_ = descriptor_ >= 0;
   if (!unnamed_)
-    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    descriptor_ = open(temporary_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor_ < 0) Fail("write", path_, errno);
 }
 

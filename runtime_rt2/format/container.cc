@@ -1,5 +1,7 @@
 #include "runtime_rt2/format/container.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -20,6 +22,10 @@ static_assert(std::endian::native == std::endian::little);
 // The checksum is the hash of the hashes of such chunks, so that threads can share the work.
 // Written a huge page at a time, the file is also cached and mapped in huge pages.
 constexpr size_t kChunkBytes = size_t{2} << 20U;
+// A run reads few rows of an embedding table, so a large file is unmapped once it is checked. That
+// interrupts the other threads, and so is done for many chunks at a time.
+constexpr size_t kMostKeptBytes = size_t{64} << 20U;
+constexpr int64_t kMostChunksInTask = 8;
 constexpr size_t kChecksumBytes = sizeof(uint64_t);
 
 uint64_t Hash(std::span<const std::byte> bytes) { return RT2_DISPATCH(kHashKernels).xxh3(bytes); }
@@ -65,6 +71,11 @@ void CheckSizes(const OmHeader& header) {
 
 }  // namespace
 
+uint64_t OmFileBytes(std::span<const std::byte> start) {
+  const OmHeader header = ReadHeader(start);
+  return WeightsBegin(header.plan_bytes) + header.weight_bytes + kChecksumBytes;
+}
+
 OmSections SplitOm(std::span<const std::byte> file) {
   const OmHeader header = ReadHeader(file);
   if (header.version != kOmVersion) {
@@ -75,7 +86,7 @@ OmSections SplitOm(std::span<const std::byte> file) {
   }
   CheckSizes(header);
   const uint64_t weights_begin = WeightsBegin(header.plan_bytes);
-  const uint64_t expected = weights_begin + header.weight_bytes + kChecksumBytes;
+  const uint64_t expected = OmFileBytes(file);
   if (file.size() != expected) {
     throw Error(Code::kCorruptModel, "the file is {}: it has {} bytes, not {}; copy it again",
                 file.size() < expected ? "truncated" : "too long", file.size(), expected);
@@ -87,16 +98,21 @@ OmSections SplitOm(std::span<const std::byte> file) {
 void VerifyOmChecksum(std::span<const std::byte> file, ThreadPool& pool) {
   const auto covered = file.first(file.size() - kChecksumBytes);
   std::vector<uint64_t> hashes((covered.size() + kChunkBytes - 1) / kChunkBytes);
-  constexpr int64_t kChunksWorthAThread = 2;
-  pool.ParallelRanges(
-      std::ssize(hashes), kChunksWorthAThread, [&](int64_t begin, int64_t end, int) {
-        for (int64_t chunk = begin; chunk < end; ++chunk) {
-          const auto rest = covered.subspan(chunk * kChunkBytes);
-          const auto bytes = rest.first(std::min(rest.size(), kChunkBytes));
-          hashes[chunk] = Hash(bytes);
-          MappedFile::Release(bytes);  // A run reads few rows of an embedding table.
-        }
-      });
+  const int64_t chunks = std::ssize(hashes);
+  const int64_t tasks =
+      std::max(chunks / kMostChunksInTask, std::min<int64_t>(chunks, 4 * pool.size()));
+  pool.ParallelFor(tasks, [&](int64_t task, int /*worker*/) {
+    const size_t first = chunks * task / tasks, end = chunks * (task + 1) / tasks;
+    const auto part =
+        covered.first(std::min(covered.size(), end * kChunkBytes)).subspan(first * kChunkBytes);
+    // One call maps what would take a fault for every 64 KB.
+    madvise(const_cast<std::byte*>(part.data()), part.size(), MADV_POPULATE_READ);
+    for (size_t chunk = first; chunk < end; ++chunk) {
+      const auto rest = part.subspan((chunk - first) * kChunkBytes);
+      hashes[chunk] = Hash(rest.first(std::min(rest.size(), kChunkBytes)));
+    }
+    if (file.size() > kMostKeptBytes) MappedFile::Release(part);
+  });
   uint64_t stored = 0;
   std::memcpy(&stored, file.data() + covered.size(), sizeof stored);
   if (stored != Hash(std::as_bytes(std::span(hashes)))) {
@@ -147,7 +163,7 @@ void OmStream::Write(std::span<const std::byte> bytes) {
 
 void OmStream::PadTo(uint64_t position) {
   if (position < position_) throw Error(Code::kInternal, "weights overlap in the OM file");
-  Write(std::vector<std::byte>(position - position_));
+  if (position > position_) Write(std::vector<std::byte>(position - position_));
 }
 
 }  // namespace rt2

@@ -33,6 +33,9 @@ struct OmSections {
 // Checks the header and the file's length. A foreign, newer or truncated file is named as such.
 OmSections SplitOm(std::span<const std::byte> file);
 
+// The length of the file that begins so.
+uint64_t OmFileBytes(std::span<const std::byte> start);
+
 // Throws Error(kCorruptModel) if a file that SplitOm accepts has been damaged.
 void VerifyOmChecksum(std::span<const std::byte> file, ThreadPool& pool);
 

@@ -6,6 +6,7 @@ HWY_BEFORE_NAMESPACE();
 
 // Inlined for each target, the hash runs twice as fast as the library's own build.
 #define XXH_INLINE_ALL
+#define XXH_PREFETCH_DIST 2048  // What is hashed comes from main memory.
 #if HWY_TARGET == HWY_AVX3
 #define XXH_VECTOR XXH_AVX512
 #elif HWY_TARGET == HWY_AVX2
