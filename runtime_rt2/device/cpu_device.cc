@@ -1,3 +1,7 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
@@ -13,11 +17,26 @@
 namespace rt2 {
 namespace {
 
+// What lies past the last huge page is mapped in one call, and not by a fault for every 4 KB.
+void MapSmallPages(std::byte* memory, size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20U;
+  constexpr size_t kWorthACall = size_t{32} << 10U;
+  if (bytes % kHugePage < kWorthACall) return;
+  const auto start = reinterpret_cast<uintptr_t>(memory) + bytes / kHugePage * kHugePage;
+  const uintptr_t within_page = start % sysconf(_SC_PAGESIZE);
+  madvise(reinterpret_cast<void*>(start - within_page), within_page + bytes % kHugePage,
+          MADV_POPULATE_WRITE);
+}
+
 class CpuStream final : public Stream {
  public:
   explicit CpuStream(const CustomSteps& custom_steps) : custom_steps_(custom_steps) {}
 
-  std::byte* Allocate(size_t bytes) override { return AllocateHostMemory(bytes); }
+  std::byte* Allocate(size_t bytes) override {
+    std::byte* memory = AllocateHostMemory(bytes);
+    MapSmallPages(memory, bytes);
+    return memory;
+  }
   void Free(std::byte* memory) noexcept override { std::free(memory); }
   void Copy(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
 
