@@ -11,6 +11,16 @@ namespace {
 // How many views and Concats ahead a destination is looked for.
 constexpr int kMostLookAhead = 8;
 
+// Whether `reader` appends to what `concat` joined. The gaps that this leaves in the first result
+// cost its other readers less than copying it again and again.
+bool Continues(const Node& reader, const Node& concat) {
+  const auto axis = [](const Node& node) {
+    return AxisFromStart(node.attr<int64_t>("concat_dim"), node.output()->rank());
+  };
+  return reader.Is("ConcatD") && axis(reader) == axis(concat) &&
+         !reader.output()->is_graph_output();
+}
+
 }  // namespace
 
 Placement::Placement(PlanBuilder& plan, const Graph& graph, std::vector<OutputSink> sinks)
@@ -42,7 +52,12 @@ const Placement::ConcatMemory& Placement::OfConcat(const Node& concat, const Axi
   if (const auto found = concats_.find(&concat); found != concats_.end()) return found->second;
   const Value& result = *concat.output();
   // The parts are copied anyway, so they may as well go where the graph must leave them.
-  ConcatMemory memory = {Place(result, result.is_graph_output() ? AxisOrder() : order, {}, depth)};
+  const AxisOrder wanted = result.is_graph_output() ? AxisOrder() : order;
+  const std::optional<Use> use = depth < kMostLookAhead ? DecidingUse(result) : std::nullopt;
+  const bool continued = use && use->port == 0 && Continues(*use->node, concat) &&
+                         !plan_.integers().FindUnbound(use->node->output()->dims());
+  ConcatMemory memory = {continued ? OfConcat(*use->node, wanted, depth + 1).parts[0]
+                                   : Place(result, wanted, {}, depth)};
   const size_t axis = AxisFromStart(concat.attr<int64_t>("concat_dim"), result.rank());
   Expr start = 0;
   for (const Value* part : concat.inputs()) {

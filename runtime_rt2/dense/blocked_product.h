@@ -59,6 +59,8 @@ class BlockedProduct {
   int64_t depth_blocks_ = 0;
   int64_t column_blocks_ = 0;
   int64_t left_stride_ = 0;
+  int64_t alternating_tasks_ = 0;  // Of each thread, which takes them backwards in every other run.
+  mutable bool backwards_ = false;
   ScratchPlan::Part left_space_;
   ScratchPlan::Part right_space_;
   ScratchPlan::Part converted_;  // Whichever operand is narrowed or widened.

@@ -58,8 +58,10 @@ class Conv final : public Kernel, private ProductOperands {
     ScratchPlan scratch(shapes.threads);
     product_ = BlockedProduct(shape, false, shapes.threads, scratch);
     winograd_.reset();
-    if (groups == 1 && shape.numbers == Numbers::kFloat32 && Winograd::Pays(window_, outputs))
-      winograd_.emplace(window_, outputs, shapes.threads, scratch);
+    Window of_group = window_;
+    of_group.channels = group_inputs_;
+    if (shape.numbers == Numbers::kFloat32 && Winograd::Pays(of_group, shape.columns))
+      winograd_.emplace(of_group, shape.columns, groups, shapes.threads, scratch);
     return scratch.bytes();
   }
 

@@ -108,18 +108,25 @@ bool Winograd::Pays(const Window& window, int64_t outputs) {
   const double cost = pairs * kWinogradPoints * tiles +
                       pairs * kFilterCost * DivideUp(tiles, kBlockTiles) +
                       kTileCost * tiles * (window.channels + outputs);
-  return tiles >= kWinogradRows && cost < pairs * kFilterTaps * window.output_pixels();
+  // The direct way gathers each tap's channels, which few outputs do not pay for.
+  constexpr double kGatherCost = 8;
+  const double direct =
+      (pairs + kGatherCost * window.channels) * kFilterTaps * window.output_pixels();
+  return tiles >= kWinogradRows && cost < direct;
 }
 
-Winograd::Winograd(const Window& window, int64_t outputs, int threads, ScratchPlan& scratch)
+Winograd::Winograd(const Window& window, int64_t outputs, int64_t groups, int threads,
+                   ScratchPlan& scratch)
     : window_(window),
       outputs_(outputs),
+      groups_(groups),
       tiles_(TileCount(window)),
       blocks_(DivideUp(tiles_, kBlockTiles)),
       chunk_(std::min(window.channels, kChunkChannels)),
       strip_(RT2_DISPATCH(kProductKernels).tile_columns),
       held_blocks_(threads) {
-  blocks_ = std::clamp(tiles_ / kFewestBlockTiles, blocks_, RoundUp(blocks_, threads));
+  if (groups == 1)
+    blocks_ = std::clamp(tiles_ / kFewestBlockTiles, blocks_, RoundUp(blocks_, threads));
   const int64_t block_tiles = DivideUp(tiles_, blocks_);
   sums_stride_ = (block_tiles * strip_) | kPanelWidth;
   input_points_ = scratch.Add(ScratchSize({DivideUp(window.channels, chunk_), kWinogradPoints,
@@ -219,15 +226,17 @@ bool Winograd::Run(const float* x, Panels filter, const Destination& output, con
   std::ranges::fill(held_blocks_, -1);
   std::atomic<bool> finite = true;
   const int64_t strips = DivideUp(outputs_, strip_);
-  data.pool.ParallelFor(blocks_ * strips, [&](int64_t task, int worker) {
+  data.pool.ParallelFor(blocks_ * groups_ * strips, [&](int64_t task, int worker) {
     const int64_t index = task / strips;
-    const Block block = {PartOf(tiles_, blocks_, index), input_points_.For(data, worker)};
+    const int64_t group = index % groups_;
+    const Block block = {PartOf(tiles_, blocks_, index / groups_), input_points_.For(data, worker)};
     if (held_blocks_[worker] != index) {
       held_blocks_[worker] = index;
-      TransformInput(x, block);
+      TransformInput(x + group * window_.channels, block);
     }
-    const int64_t column = task % strips * strip_;
-    const int64_t columns = std::min(strip_, outputs_ - column);
+    const int64_t own_column = task % strips * strip_;
+    const int64_t column = group * outputs_ + own_column;
+    const int64_t columns = std::min(strip_, outputs_ - own_column);
     const Rows sums = {sums_.For(data, worker), sums_stride_};
     Multiply(block, filter.At(0, column), columns, filter_points_.For(data, worker), sums);
     if (!TransformOutput(block.tiles, sums, columns, output.At(0, column))) finite = false;

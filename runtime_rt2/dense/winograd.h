@@ -16,10 +16,11 @@ namespace rt2 {
 
 class Winograd {
  public:
-  // Whether it applies to this convolution of one group, and is estimated to be faster.
+  // Whether it applies, and is estimated to be faster. `window` and `outputs` are of one group.
   static bool Pays(const Window& window, int64_t outputs);
 
-  Winograd(const Window& window, int64_t outputs, int threads, ScratchPlan& scratch);
+  Winograd(const Window& window, int64_t outputs, int64_t groups, int threads,
+           ScratchPlan& scratch);
 
   // False if a sum is not finite. The transforms would spread such a value over its whole tile,
   // so the caller must then convolve directly.
@@ -47,6 +48,7 @@ class Winograd {
 
   Window window_;
   int64_t outputs_;
+  int64_t groups_;
   int64_t tiles_;
   int64_t blocks_;
   int64_t chunk_;                     // Input channels.

@@ -132,6 +132,27 @@ def test_attention_at_other_sizes(check, queries, keys):
 
 
 @pytest.mark.parametrize(
+    "masking", ["t = Where(keep, s, never)", "m = Where(keep, zero, lowest) t = Add(s, m)"]
+)
+@pytest.mark.parametrize(
+    "oddity", [None, ("k", np.nan), ("v", np.inf), ("q", np.nan), ("keep", False)], ids=str
+)
+def test_keys_that_a_causal_mask_hides_count_only_as_they_must(check, masking, oddity):
+    """Zero times infinity is NaN, and a query that sees no key at all weighs them equally."""
+    heads = "float[1,2,130,20]"
+    text = f"""({heads} q, {heads} k, {heads} v, bool[130,130] keep) => (y) {{
+        kt = Transpose<perm=[0,1,3,2]>(k) s = MatMul(q, kt) {masking}
+        p = Softmax(t) y = MatMul(p, v)
+    }}"""
+    feeds = {name: random(1, 2, 130, 20, seed=seed) / 2 for seed, name in enumerate("qkv")}
+    feeds["keep"] = np.tri(130, dtype=bool)
+    if oddity:
+        name, value = oddity
+        feeds[name][..., -1 if name in ("k", "v") else 3, :] = value
+    assert "Attention" in check(text, constants(), feeds)
+
+
+@pytest.mark.parametrize(
     "body",
     [
         "s = MatMul(q, kt) t = Add(s, bias) u = Mul(t, half) p = Softmax(u)",

@@ -42,6 +42,19 @@ def test_producers_write_into_a_concat_and_it_into_the_output():
     assert build(model, {"a": random(4, 3), "b": random(4, 2)}).steps == 2
 
 
+@pytest.mark.parametrize("layers", [4, 20])
+def test_a_concat_that_extends_an_earlier_one_shares_its_memory(layers):
+    body = ["p0 = Neg(x) c0 = Identity(p0)"]
+    for i in range(1, layers + 1):
+        parts = ", ".join(f"p{j}" for j in range(i + 1))
+        body.append(f"m{i} = ReduceMean(c{i - 1}, last) p{i} = Add(m{i}, x)")
+        body.append(f"c{i} = Concat<axis=1>({parts})")
+    text = f"(float[N,3] x) => (y) {{ {' '.join(body)} y = Tanh(c{layers}) }}"
+    built = build(onnx_model(text, {"last": [1]}), {"x": random(4, 3)}, {"x": random(1, 3)})
+    copies = built.steps - (2 * layers + 2)
+    assert copies <= 1 + layers // 8
+
+
 def test_equal_names_are_only_a_hint():
     model = onnx_model("(float[N] a, float[N] b) => (y) { s = Add(a, b)\n y = Relu(s) }")
     compiled = build(model, {"a": random(4), "b": random(4, seed=1)}).model
