@@ -51,8 +51,16 @@ void Node::ThrowBadOutput(size_t port) const {
 }
 
 const Attr* Node::FindAttr(std::string_view key) const {
-  const auto found = attrs_.find(key);
-  return found != attrs_.end() ? &found->second : nullptr;
+  constexpr size_t kFewAttrs = 6;
+  if (attrs_.size() > kFewAttrs) {
+    const auto found = attrs_.find(key);
+    return found != attrs_.end() ? &found->second : nullptr;
+  }
+  // Names mostly differ in length, so testing for equality is quicker than ordering them.
+  for (const auto& [name, value] : attrs_) {
+    if (name == key) return &value;
+  }
+  return nullptr;
 }
 
 void Node::ThrowBadAttr(std::string_view key) const {

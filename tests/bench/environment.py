@@ -1,5 +1,6 @@
 """Installs what the benchmark needs under build/bench, and makes its models."""
 
+import compileall
 import importlib.util
 import os
 import shutil
@@ -23,6 +24,13 @@ def install_peers():
         install = ["-m", "pip", "install", "--quiet", f"--target={PEERS}"]
         subprocess.run([sys.executable, *install, "-r", HERE / "requirements.txt"], check=True)
     os.environ["PYTHONPATH"] = str(PEERS)
+
+
+def compile_package():
+    """Gives `ge` the bytecode that pip gave the peers, even where Python is told to write none."""
+    package = Path(importlib.util.find_spec("ge").origin).parent
+    for folder in [package, *package.glob("*/")]:  # In a build tree these are links.
+        compileall.compile_dir(folder, quiet=1)
 
 
 def exporter_python():

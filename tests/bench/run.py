@@ -37,6 +37,7 @@ def parse_arguments():
 def main():
     options = parse_arguments()
     environment.install_peers()
+    environment.compile_package()
     chosen = options.suite or ["latency"]
     for name in SUITES if "all" in chosen else chosen:
         suite = SUITES[name]

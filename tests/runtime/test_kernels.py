@@ -140,6 +140,41 @@ def test_nan_passes_through_reductions():
     check({"x": x}, expected, {"first": [0], "second": [1]})
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_searches_among_ties_infinities_and_nan(axis):
+    x = random(1100, 203).round(1)
+    x[5, 7] = x[900, 7] = x[5, 100] = np.nan
+    x[:, 9], x[11], x[40, 50] = -np.inf, 0, np.inf
+    last = x.shape[axis] - 1
+    # NaN is above all, and of equal values the first wins.
+    keys = np.nan_to_num(x.astype(float), nan=1e300, posinf=1e200, neginf=-1e200)
+    down, up = (np.argsort(k, axis, kind="stable").take(range(6), axis) for k in (-keys, keys))
+    expected = {
+        f"ArgMax<axis={axis}, keepdims=0>(x)": x.argmax(axis),
+        f"ArgMin<axis={axis}, keepdims=0>(x)": x.argmin(axis),
+        f"ArgMax<axis={axis}, keepdims=0, select_last_index=1>(x)": (
+            last - np.flip(x, axis).argmax(axis)
+        ),
+        f"TopK<axis={axis}>(x, six)": (np.take_along_axis(x, down, axis), down),
+        f"TopK<axis={axis}, largest=0>(x, six)": (np.take_along_axis(x, up, axis), up),
+        "CumSum(x, along)": x.cumsum(axis, float).astype(np.float32),
+    }
+    check({"x": x}, expected, {"six": [6], "along": axis})
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "float32", "int64"])
+def test_transposes_of_matrices_and_colour_images(dtype):
+    generator = np.random.default_rng(0)
+    shapes = {"matrix": (83, 150), "pixels": (21, 37, 3), "planes": (3, 21, 37)}
+    x = {name: generator.integers(0, 256, shape).astype(dtype) for name, shape in shapes.items()}
+    expected = {
+        "Transpose(matrix)": x["matrix"].T,
+        "Transpose<perm=[2,0,1]>(pixels)": x["pixels"].transpose(2, 0, 1),
+        "Transpose<perm=[1,2,0]>(planes)": x["planes"].transpose(1, 2, 0),
+    }
+    check(x, expected)
+
+
 def test_long_sums_stay_accurate():
     x = np.full((500_000, 8), 0.1, np.float32)
     expected = {"ReduceMean<keepdims=0>(x)": x[0, 0], "ReduceMean<keepdims=0>(x, first)": x[0]}

@@ -24,6 +24,28 @@ std::string OutputType(std::string_view text) {
   return ToString(Inferred(text)->outputs()[0]->type());
 }
 
+TEST(Inference, FollowsAChangeToAllThatItReaches) {
+  const std::unique_ptr<Graph> graph = Inferred(R"(graph(x: float32[2,6]) {
+  shape = Const(value=int64[2]{3, 4})
+  r = Reshape(x, shape)
+  y = Exp(r)
+  z = Neg(x)
+  return y, z
+})");
+  const Value& y = *graph->outputs()[0];
+  const Value& z = *graph->outputs()[1];
+  const Ints sizes = {12, 1};
+  graph->SetAttr(*graph->Nodes("Const")[0], "value",
+                 Tensor::FromInts(DataType::kInt64, {2}, sizes));
+  EXPECT_TRUE(graph->IsInferred(z.producer().id()));
+  InferGraph(*graph);
+  EXPECT_EQ(ToString(y.type()), "float32[12,1]");
+
+  graph->SetInput(z.producer(), 0, graph->outputs()[0]);
+  InferGraph(*graph);
+  EXPECT_EQ(ToString(z.type()), "float32[12,1]");
+}
+
 TEST(TextForm, PrintsWhatItParsed) {
   const std::string text = R"(graph model("in:0": float32[N,2], "graph": int64[?]) {
   w = Const(value=float32[2]{0.1, -inf})
