@@ -10,6 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 BUILD = ROOT / "build"
 ROOMS = ["atc", "cache", "compiler", "docs", "python", "runtime_rt2", "tests"]
+NEEDS_PEER_HEADERS = ROOT / "tests/bench/programs/onnxruntime_call.cc"
 
 # From release 22 on, clang-tidy skips system headers, which makes it three times as fast.
 CLANG_TIDY = [
@@ -61,7 +62,8 @@ def is_tidy(source, command):
 def clang_tidy():
     commands = write_database()
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = [pool.submit(is_tidy, path, commands.get(path)) for path in sources(".c", ".cc")]
+        paths = [path for path in sources(".c", ".cc") if path != NEEDS_PEER_HEADERS]
+        results = [pool.submit(is_tidy, path, commands.get(path)) for path in paths]
     return all(result.result() for result in results)
 
 

@@ -29,6 +29,26 @@ int64_t PanelRows(const ProductShape& shape, int64_t depth) {
   return shape.numbers == Numbers::kBfloat16Weights ? DivideUp(depth, 2) : depth;
 }
 
+// A few columns at a time, so that their sums are still in the L2 cache when they are activated.
+void MultiplyAndComplete(const ProductBlock& whole, const Destination& output) {
+  constexpr int64_t kCachedSums = 16 * 1024;
+  constexpr int64_t kColumnUnit = 64;
+  const bool has_work = (output.activation != nullptr || output.after) && whole.depth > 0;
+  const int64_t step = has_work && whole.rows > 0
+                           ? RoundUp(DivideUp(kCachedSums, whole.rows), kColumnUnit)
+                           : whole.columns;
+  for (int64_t column = 0; column < whole.columns; column += step) {
+    ProductBlock part = whole;
+    part.columns = std::min(step, whole.columns - column);
+    part.b = whole.b.At(0, column);
+    part.y = whole.y.At(0, column);
+    part.finish = whole.finish.At(0, column);
+    if (column + step < whole.columns) part.upcoming = part.b.At(0, step);
+    RT2_DISPATCH(kProductKernels).multiply(part);
+    output.At(0, column).Complete(part.rows, part.columns);
+  }
+}
+
 }  // namespace
 
 Numbers RequirePanels(const Operand& panels, DataType dtype, std::optional<int64_t> groups,
@@ -65,16 +85,7 @@ BlockedProduct::BlockedProduct(const ProductShape& shape, bool packs_right, int 
       std::max<int64_t>(1, DivideUp(shape.depth, streams ? 16 * kBlockDepth : kBlockDepth));
   column_blocks_ = packs_right ? DivideUp(shape.columns, kPackedColumns) : 1;
   SplitForThreads(threads);
-  // In a recurrent network the same weights are streamed again and again. Read in the same order,
-  // those that just overflow the L2 cache would never be found there.
-  constexpr int64_t kAlternatingTasks = 4;
-  const int64_t share = shape.depth * shape.columns / threads;
-  if (streams && parallel_ && shape.batches == 1 && row_blocks_ == 1 &&
-      share >= kCachedWeights / 2 && share <= 2 * kCachedWeights &&
-      shape.columns >= kAlternatingTasks * threads * kernels.tile_columns) {
-    alternating_tasks_ = kAlternatingTasks;
-    column_blocks_ = kAlternatingTasks * threads;
-  }
+  if (streams) Alternate(threads);
 
   const int64_t depth = PartOf(shape.depth, depth_blocks_, 0, kPanelWidth).size();
   left_stride_ = RoundUp(depth, kPanelWidth) | kPanelWidth;  // An odd number of cache lines.
@@ -113,6 +124,19 @@ void BlockedProduct::SplitForThreads(int threads) {
       return;
     }
   }
+}
+
+// In a recurrent network the same weights are streamed again and again. Read in the same order,
+// those that just overflow the L2 cache would never be found there.
+void BlockedProduct::Alternate(int threads) {
+  constexpr int64_t kTasks = 4;
+  const int64_t share = shape_.depth * shape_.columns / threads;
+  if (!parallel_ || shape_.batches * row_blocks_ != 1 || share < kCachedWeights * 3 / 4 ||
+      share > 2 * kCachedWeights ||
+      shape_.columns < kTasks * threads * RT2_DISPATCH(kProductKernels).tile_columns)
+    return;
+  alternating_tasks_ = kTasks;
+  column_blocks_ = kTasks * threads;
 }
 
 void BlockedProduct::Run(const ProductOperands& operands, const StepData& data) const {
@@ -168,9 +192,8 @@ void BlockedProduct::RunTask(const ProductOperands& operands, int64_t task, cons
       product.upcoming = last ? product.b.At(-PanelRows(shape_, depth.begin), columns.size())
                               : product.b.At(PanelRows(shape_, depth.size()), 0);
     }
-    kernels.multiply(product);
+    last ? MultiplyAndComplete(product, output) : kernels.multiply(product);
   }
-  output.Complete(rows.size(), columns.size());
 }
 
 }  // namespace rt2

@@ -47,6 +47,7 @@ class BlockedProduct {
 
  private:
   void SplitForThreads(int threads);
+  void Alternate(int threads);
   void RunTask(const ProductOperands& operands, int64_t task, const StepData& data,
                int worker) const;
 

@@ -30,6 +30,18 @@ std::optional<int64_t> PointwiseStride(const Window& window) {
   return stride;
 }
 
+// The same, if each reads one run of memory, as an unpadded filter does along a single line.
+std::optional<int64_t> LineStride(const Window& window, int64_t channels) {
+  const WindowAxis& width = window.width();
+  const WindowAxis& height = window.height();
+  const bool one_line = window.images == 1 && window.flat() && height.kernel == 1 &&
+                        height.inputs == 1 && height.outputs == 1 && height.pad == 0;
+  if (!one_line || width.dilation != 1 || width.input_stride != channels || width.pad != 0 ||
+      width.InputAt(width.outputs - 1, width.kernel - 1) >= width.inputs)
+    return {};
+  return width.stride * channels;
+}
+
 class Conv final : public Kernel, private ProductOperands {
  public:
   Conv(const Window& window, const EpilogueOptions& epilogue)
@@ -47,7 +59,8 @@ class Conv final : public Kernel, private ProductOperands {
     ProductShape shape = {groups, window_.output_pixels(), window_.taps() * group_inputs_,
                           outputs / groups};
     shape.numbers = RequirePanels(filter, DataType::kFloat, groups, shape);
-    pointwise_stride_ = PointwiseStride(window_);
+    patch_stride_ = PointwiseStride(window_);
+    if (!patch_stride_) patch_stride_ = LineStride(window_, group_inputs_);
     const Operand& gate = shapes.inputs[kGate];
     if (gate.present()) {
       RequireDense(gate, DataType::kFloat, {window_.images, window_.channels});
@@ -83,9 +96,9 @@ class Conv final : public Kernel, private ProductOperands {
  private:
   ConstRows Left(int64_t group, Range rows, Range depth, Rows space) const override {
     const float* x = x_ + group * group_inputs_;
-    if (!pointwise_stride_) GatherPatches(window_, x, group_inputs_, rows, depth, space);
+    if (!patch_stride_) GatherPatches(window_, x, group_inputs_, rows, depth, space);
     const ConstRows block =
-        pointwise_stride_ ? ConstRows{x, *pointwise_stride_}.At(rows.begin, depth.begin) : space;
+        patch_stride_ ? ConstRows{x, *patch_stride_}.At(rows.begin, depth.begin) : space;
     if (!gate_) return block;
     const int64_t pixels = window_.output_pixels() / window_.images;
     for (int64_t first = rows.begin; first < rows.end;) {
@@ -111,7 +124,7 @@ class Conv final : public Kernel, private ProductOperands {
   Window window_;
   Epilogue epilogue_;
   int64_t group_inputs_ = 0;
-  std::optional<int64_t> pointwise_stride_;
+  std::optional<int64_t> patch_stride_;  // If patches are read where they lie.
   BlockedProduct product_;
   std::optional<Winograd> winograd_;
   const float* x_ = nullptr;

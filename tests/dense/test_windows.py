@@ -56,6 +56,7 @@ SAME = Window((3, 3), pads=(1, 1))
 CONVOLUTIONS = [
     ((2, 5, 40), 7, 1, Window((4,), stride=3, pads=(2, 1)), "Conv"),
     ((1, 1, 300), 20, 1, Window((10,), stride=5), "Conv"),
+    ((1, 24, 301), 400, 1, Window((3,), stride=2), "Conv"),
     ((1, 3, 33, 29), 35, 1, Window((7, 7), stride=2, pads=(3, 3)), "Conv"),
     ((2, 70, 9, 11), 19, 1, SAME, "Conv"),
     ((1, 12, 8, 9), 18, 3, Window((2, 3), dilation=2, pads=(3, 0)), "Conv"),
