@@ -110,6 +110,19 @@ def test_qlinear_conv_is_exact(check, name, x_type, w_type):
     assert kernel in check(text, weights, {"x": x}, [expected])
 
 
+def test_int8_is_shifted_only_at_the_ends_of_a_network(check):
+    text = """(int8[1,8,4,4] x) => (y) {
+        a = QLinearConv(x, one, zero, w, small, zero, one, zero)
+        p = MaxPool<kernel_shape=[4,4]>(a)
+        y = QLinearConv(p, one, zero, w, small, zero, one, zero)
+    }"""
+    x, w, zero = integers(S8, 1, 8, 4, 4), trained(8, 8, 1, 1), S8(0)
+    weights = {"w": w, "zero": zero, "one": np.float32(1), "small": np.float32(1 / 128)}
+    pooled = quantize(convolve(x, w) / 128, zero).max((2, 3), keepdims=True)
+    kernels = check(text, weights, {"x": x}, [quantize(convolve(pooled, w) / 128, zero)])
+    assert kernels.count("Elementwise") == 2
+
+
 def integer_conv(check, x, w, pad):
     text = f"""(uint8[N,{x.shape[1]},H,W] x) => (y) {{
         y = ConvInteger{attributes(4, pad=pad)}(x, w, zero)

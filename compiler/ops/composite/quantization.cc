@@ -88,7 +88,8 @@ Array QLinearMatMul(Expansion& op, Array a, Array a_scale, Array a_zero, Array b
 // The float convolution may use Winograd's method, which rounds; a matrix product does not.
 Array ConvInteger(Expansion& op, Array x, Array filter, Array x_zero, Array filter_zero) {
   op.RequireRank(1, x.rank());
-  if (filter.value()->constant() != nullptr && (!x_zero || x_zero.count() == 1)) {
+  const auto fixed = [](Array array) { return !array || array.value()->constant() != nullptr; };
+  if (fixed(filter) && fixed(filter_zero) && (!x_zero || x_zero.count() == 1)) {
     const auto whole = [](Array array, Array zero) {
       return Centred(array, PerChannel(zero, 0, array.rank())).As(DataType::kInt32);
     };

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <functional>
 #include <utility>
+#include <vector>
 
 namespace rt2 {
 namespace {
@@ -20,10 +21,9 @@ class Load {
   Load() = default;
   explicit Load(const int8_t* quad) {
     for (int lane = 0; lane < kLanes; ++lane) {
-      const int16_t first = quad[2 * lane];
-      const int16_t second = quad[2 * lane + 1];
-      sums_[lane] = std::max<int16_t>(first, 0) + std::max<int16_t>(second, 0);
-      sums_[kLanes + lane] = sums_[lane] - first - second;
+      const int8_t* pair = quad + 2 * lane;
+      sums_[lane] = std::max<int16_t>(pair[0], 0) + std::max<int16_t>(pair[1], 0);
+      sums_[kLanes + lane] = sums_[lane] - pair[0] - pair[1];
     }
   }
 
@@ -52,7 +52,7 @@ void PlanWindow(const int8_t* quads, int count, RunMember* runs) {
     left[quad] = {loads[quad].PeakWith({}), quad};
   }
   std::sort(left.begin(), left.begin() + count, std::greater());
-  RunMember* next = runs;
+  std::array<std::vector<RunMember>, kLongestRun + 1> by_length;
   while (count > 0) {
     std::array<int, kLongestRun> members = {left[0].second};
     Load load = loads[members[0]];
@@ -67,11 +67,12 @@ void PlanWindow(const int8_t* quads, int count, RunMember* runs) {
         left[i - length] = left[i];
       }
     }
-    for (int i = 0; i < length; ++i) *next++ = RunMember::Of(members[i], safe ? length : 0);
+    const int stated = safe ? length : 0;
+    for (int i = 0; i < length; ++i) by_length[stated].push_back(RunMember::Of(members[i], stated));
     count -= length;
   }
-  // The branch on the length is then easier to predict.
-  std::stable_sort(runs, next, [](RunMember a, RunMember b) { return a.length() < b.length(); });
+  // In this order the branch on the length is easier to predict.
+  for (const std::vector<RunMember>& equals : by_length) runs = std::ranges::copy(equals, runs).out;
 }
 
 }  // namespace

@@ -94,9 +94,11 @@ void FuseRounding(CoreBuilder& builder, const Node& product) {
 }
 
 void FuseRoundings(CoreBuilder& builder) {
+  const NodeId first_new = builder.graph().id_limit();
   for (const char* type : {"QuantizedConv", "QuantizedMatMul"}) {
     for (const Node* product : FloatNodes(builder.graph(), type)) FuseRounding(builder, *product);
   }
+  if (builder.graph().id_limit() != first_new) CancelShifts(builder.graph());
 }
 
 // The quantiser that alone reads `value`, with any clamp between them taken in.

@@ -26,6 +26,21 @@ Value* FlipSign(Builder& builder, Value* bytes) {
   return builder.Op("BitwiseXor", {bytes, builder.IntScalar(DataType::kUint8, kSignBit)});
 }
 
+// These two give the operand of FlipSign and of AsType, or null if `bytes` is not their result.
+Value* Unflipped(const Value* bytes) {
+  const Node* flip = MadeBy(bytes, "BitwiseXor");
+  const Tensor* mask = flip != nullptr ? flip->input(1)->constant() : nullptr;
+  const bool flips = mask != nullptr && mask->dtype() == DataType::kUint8 &&
+                     mask->shape().empty() && mask->ToInts()[0] == kSignBit;
+  return flips ? flip->input(0) : nullptr;
+}
+
+Value* UnsignedSource(const Value* bytes) {
+  const Node* cast = MadeBy(bytes, "Cast");
+  if (cast == nullptr || bytes->dtype() != DataType::kInt8) return nullptr;
+  return Unflipped(cast->input(0));
+}
+
 // Moves `value` back to the first operand of its producer, if that has the same dims.
 const Node* StepBack(Value*& value, std::string_view type, Dequantized& match) {
   const Node* node = MadeBy(value, type);
@@ -96,14 +111,17 @@ std::optional<int> AsByte(std::optional<double> number, DataType dtype) {
 
 Value* AsUnsigned(Builder& builder, Value* bytes) {
   if (bytes->dtype() == DataType::kUint8) return bytes;
-  const Node* cast = MadeBy(bytes, "Cast");
-  const Node* flip = cast != nullptr ? MadeBy(cast->input(0), "BitwiseXor") : nullptr;
-  const Tensor* mask = flip != nullptr ? flip->input(1)->constant() : nullptr;
-  if (mask != nullptr && mask->dtype() == DataType::kUint8 && mask->shape().empty() &&
-      mask->ToInts()[0] == kSignBit) {
-    return flip->input(0);
+  Value* source = UnsignedSource(bytes);
+  return source != nullptr ? source : FlipSign(builder, builder.Cast(bytes, DataType::kUint8));
+}
+
+void CancelShifts(Graph& graph) {
+  for (const Node* node : graph.Nodes()) {
+    if (node->type() != "BitwiseXor") continue;
+    const Node* cast = MadeBy(Unflipped(node->output()), "Cast");
+    Value* source = cast != nullptr ? UnsignedSource(cast->input(0)) : nullptr;
+    if (source != nullptr) graph.ReplaceUses(*node->output(), *source);
   }
-  return FlipSign(builder, builder.Cast(bytes, DataType::kUint8));
 }
 
 Value* AsType(Builder& builder, Value* unsigned_bytes, DataType dtype) {

@@ -24,6 +24,8 @@ std::optional<int> AsByte(std::optional<double> number, DataType dtype);
 // These two add and take away that shift, and undo one another at no cost.
 Value* AsUnsigned(Builder& builder, Value* bytes);
 Value* AsType(Builder& builder, Value* unsigned_bytes, DataType dtype);
+// For where AsType came later than the AsUnsigned that reads it. It leaves dead nodes.
+void CancelShifts(Graph& graph);
 
 // (Cast(bytes) - zero) * scale. Both are float32 that broadcast against the bytes, or are null.
 struct Dequantized {
