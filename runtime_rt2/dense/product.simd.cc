@@ -209,26 +209,22 @@ void Multiply(const ProductBlock& block) {
 }
 
 #if RT2_BFLOAT16_DOTS
-HWY_INLINE Floats Narrowed(Floats first, Floats second) {
-  Floats pairs;
+HWY_INLINE void StoreNarrowed(Floats x, float* to) {
+  const hn::Half<FloatTag> half;
+  hn::Vec<decltype(half)> pairs;
 #if HWY_ARCH_X86
-  asm("vcvtne2ps2bf16 %1, %2, %0" : "=v"(pairs.raw) : "v"(first.raw), "v"(second.raw));
+  asm("vcvtneps2bf16 %1, %0" : "=v"(pairs.raw) : "v"(x.raw));
 #else
-  asm(".arch_extension bf16\n bfcvtn %0.4h, %1.4s\n bfcvtn2 %0.8h, %2.4s"
-      : "=&w"(pairs.raw)
-      : "w"(first.raw), "w"(second.raw));
+  asm(".arch_extension bf16\n bfcvtn %0.4h, %1.4s" : "=w"(pairs.raw) : "w"(x.raw));
 #endif
-  return pairs;
+  hn::StoreU(pairs, half, to);
 }
 
 void Narrow(ConstRows x, int64_t rows, int64_t columns, Rows pairs) {
   for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; column += 2 * kLanes) {
-      const auto load = [&](int64_t at) RT2_INLINE_LAMBDA {
-        return LoadSome(x.row(row) + at, std::clamp<int64_t>(columns - at, 0, kLanes));
-      };
-      StoreFloats(Narrowed(load(column), load(column + kLanes)), pairs.row(row) + column / 2);
-    }
+    ForEachVector(columns, [&](int64_t column, int64_t count) RT2_INLINE_LAMBDA {
+      StoreNarrowed(LoadSome(x.row(row) + column, count), pairs.row(row) + column / 2);
+    });
   }
 }
 #else
