@@ -13,7 +13,6 @@ constexpr int64_t kBlockDepth = 384;
 constexpr int64_t kBlockRows = 216;
 // Weights that are packed on the way must fit L2 as well.
 constexpr int64_t kPackedColumns = 256;
-constexpr int64_t kCachedWeights = 128 * 1024;  // In a core's L2 cache.
 // More than one, so that a thread that is held up does not hold up the step.
 constexpr int64_t kTasksPerThread = 2;
 
@@ -85,7 +84,6 @@ BlockedProduct::BlockedProduct(const ProductShape& shape, bool packs_right, int 
       std::max<int64_t>(1, DivideUp(shape.depth, streams ? 16 * kBlockDepth : kBlockDepth));
   column_blocks_ = packs_right ? DivideUp(shape.columns, kPackedColumns) : 1;
   SplitForThreads(threads);
-  if (streams) Alternate(threads);
 
   const int64_t depth = PartOf(shape.depth, depth_blocks_, 0, kPanelWidth).size();
   left_stride_ = RoundUp(depth, kPanelWidth) | kPanelWidth;  // An odd number of cache lines.
@@ -126,28 +124,9 @@ void BlockedProduct::SplitForThreads(int threads) {
   }
 }
 
-// In a recurrent network the same weights are streamed again and again. Read in the same order,
-// those that just overflow the L2 cache would never be found there.
-void BlockedProduct::Alternate(int threads) {
-  constexpr int64_t kTasks = 4;
-  const int64_t share = shape_.depth * shape_.columns / threads;
-  if (!parallel_ || shape_.batches * row_blocks_ != 1 || share < kCachedWeights * 3 / 4 ||
-      share > 2 * kCachedWeights ||
-      shape_.columns < kTasks * threads * RT2_DISPATCH(kProductKernels).tile_columns)
-    return;
-  alternating_tasks_ = kTasks;
-  column_blocks_ = kTasks * threads;
-}
-
 void BlockedProduct::Run(const ProductOperands& operands, const StepData& data) const {
   const int64_t tasks = shape_.batches * row_blocks_ * column_blocks_;
   const auto run = [&](int64_t task, int worker) { RunTask(operands, task, data, worker); };
-  backwards_ = alternating_tasks_ > 0 && !backwards_;
-  if (backwards_) {
-    return data.pool.ParallelFor(tasks, [&](int64_t task, int worker) {
-      run(task + alternating_tasks_ - 1 - 2 * (task % alternating_tasks_), worker);
-    });
-  }
   if (parallel_) return data.pool.ParallelFor(tasks, run);
   for (int64_t task = 0; task < tasks; ++task) run(task, 0);
 }

@@ -47,7 +47,6 @@ class BlockedProduct {
 
  private:
   void SplitForThreads(int threads);
-  void Alternate(int threads);
   void RunTask(const ProductOperands& operands, int64_t task, const StepData& data,
                int worker) const;
 
@@ -60,8 +59,6 @@ class BlockedProduct {
   int64_t depth_blocks_ = 0;
   int64_t column_blocks_ = 0;
   int64_t left_stride_ = 0;
-  int64_t alternating_tasks_ = 0;  // Of each thread, which takes them backwards in every other run.
-  mutable bool backwards_ = false;
   ScratchPlan::Part left_space_;
   ScratchPlan::Part right_space_;
   ScratchPlan::Part converted_;  // Whichever operand is narrowed or widened.

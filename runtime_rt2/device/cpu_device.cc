@@ -17,26 +17,26 @@
 namespace rt2 {
 namespace {
 
-// What lies past the last huge page is mapped in one call, and not by a fault for every 4 KB.
-void MapSmallPages(std::byte* memory, size_t bytes) {
+// What lies past the last whole huge page would take a fault for every 4 KB in the first run. Much
+// of it gets a huge page too, and else it is mapped in one call.
+std::byte* AllocateWorkMemory(size_t bytes) {
   constexpr size_t kHugePage = size_t{2} << 20U;
+  constexpr size_t kWorthAHugePage = size_t{512} << 10U;
   constexpr size_t kWorthACall = size_t{32} << 10U;
-  if (bytes % kHugePage < kWorthACall) return;
-  const auto start = reinterpret_cast<uintptr_t>(memory) + bytes / kHugePage * kHugePage;
+  const size_t tail = bytes % kHugePage;
+  std::byte* memory = AllocateHostMemory(tail < kWorthAHugePage ? bytes : bytes - tail + kHugePage);
+  if (tail < kWorthACall) return memory;
+  const auto start = reinterpret_cast<uintptr_t>(memory) + bytes - tail;
   const uintptr_t within_page = start % sysconf(_SC_PAGESIZE);
-  madvise(reinterpret_cast<void*>(start - within_page), within_page + bytes % kHugePage,
-          MADV_POPULATE_WRITE);
+  madvise(reinterpret_cast<void*>(start - within_page), within_page + tail, MADV_POPULATE_WRITE);
+  return memory;
 }
 
 class CpuStream final : public Stream {
  public:
   explicit CpuStream(const CustomSteps& custom_steps) : custom_steps_(custom_steps) {}
 
-  std::byte* Allocate(size_t bytes) override {
-    std::byte* memory = AllocateHostMemory(bytes);
-    MapSmallPages(memory, bytes);
-    return memory;
-  }
+  std::byte* Allocate(size_t bytes) override { return AllocateWorkMemory(bytes); }
   void Free(std::byte* memory) noexcept override { std::free(memory); }
   void Copy(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
 

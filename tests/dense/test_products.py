@@ -33,19 +33,6 @@ def test_products_with_bias_residual_and_relu(check, constant):
     assert set(kernels) == {"MatMul"}
 
 
-def test_recurrent_weights_are_read_in_both_directions(check):
-    text = """(float[1,600] x) => (y) <int64 trips = {4}, bool go = {1}> {
-        y = Loop(trips, go, x) <body = step (int64 i, bool again, float[1,600] h) => (more, next) {
-            more = Identity(again) p = MatMul(h, w) next = Tanh(p)
-        }>
-    }"""
-    x, w = random(1, 600), weights_for(600, 600)
-    state = x.astype(float)
-    for _ in range(4):
-        state = np.tanh(state @ w)
-    check(text, {"w": w}, {"x": x}, [state.astype(np.float32)])
-
-
 def test_batches_broadcast_and_operands_may_be_transposed(check):
     text = """(float[A,1,21,9] a, float[B,35,21] b, float[9,21] c) => (y, z) {
         at = Transpose<perm=[0,1,3,2]>(a)

@@ -1,6 +1,8 @@
 #include "compiler/onnx/rules/rule.h"
 
-#include <map>
+#include <algorithm>
+#include <functional>
+#include <unordered_map>
 #include <utility>
 
 #include "compiler/onnx/supported_ops.h"
@@ -8,7 +10,11 @@
 namespace ge::onnx {
 namespace {
 
-using Table = std::map<std::pair<std::string_view, std::string_view>, Rule>;
+using Key = std::pair<std::string_view, std::string_view>;  // Domain and type.
+struct HashOfType {
+  size_t operator()(const Key& key) const { return std::hash<std::string_view>()(key.second); }
+};
+using Table = std::unordered_map<Key, Rule, HashOfType>;
 
 // These have ONNX's name, inputs and attributes in the graph too.
 constexpr std::string_view kUnchanged[] = {
@@ -146,5 +152,6 @@ std::vector<ge::SupportedOp> ge::SupportedOnnxOps() {
   std::vector<SupportedOp> ops;
   for (const auto& [key, rule] : onnx::Rules())
     ops.push_back({rule.domain, rule.type, rule.target});
+  std::ranges::sort(ops, {}, [](const SupportedOp& op) { return std::pair(op.domain, op.type); });
   return ops;
 }
