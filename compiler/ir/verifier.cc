@@ -55,8 +55,11 @@ void VerifyOutputs(const Node& node) {
     throw Error(Code::kInvalidGraph, "{} has {} outputs, but its op has {}", node.Label(),
                 node.output_count(), expected);
   }
-  for (size_t port = 0; port < expected; ++port) {
-    const std::optional<Dims>& dims = node.output(port)->type().dims;
+}
+
+void VerifyRanks(const Node& node) {
+  for (const Value* output : node.outputs()) {
+    const std::optional<Dims>& dims = output->type().dims;
     if (dims && dims->size() > rt2::kMaxRank) {
       throw Error(Code::kLimitExceeded, "{} has rank {}; the limit is {}", node.Label(),
                   dims->size(), rt2::kMaxRank);
@@ -104,6 +107,7 @@ void VerifyNode(const Node& node) {
     VerifyInputs(node);
     VerifyOutputs(node);
   }
+  VerifyRanks(node);
   VerifyAttrs(node);
   if (node.subgraph_count() != node.def().subgraphs.size()) {
     throw Error(Code::kInvalidGraph, "{} has {} subgraphs, but its op has {}", node.Label(),

@@ -23,7 +23,7 @@ bool KeepsItsTypes(const Node& node) {
 bool IsTypedConst(const Node& node) {
   const Tensor* value =
       node.inputs().empty() && node.output_count() == 1 ? node.output()->constant() : nullptr;
-  if (value == nullptr) return false;
+  if (value == nullptr || value->shape().size() > rt2::kMaxRank) return false;
   const TensorType& type = node.output()->type();
   return type.dtype == value->dtype() && type.dims &&
          std::ranges::equal(*type.dims, value->shape(),

@@ -21,7 +21,7 @@ struct Registry {
     }
   }
 
-  void Add(std::shared_ptr<const OpDef> def) {
+  void Add(std::shared_ptr<const OpDef>&& def) {
     const std::string_view name = def->name;
     if (!defs.try_emplace(name, std::move(def)).second) {
       throw Error(Code::kInvalidArgument, "there is already an op named '{}'; choose another name",
