@@ -57,12 +57,18 @@ void VerifyOutputs(const Node& node) {
   }
 }
 
-void VerifyRanks(const Node& node) {
+void VerifyLimits(const Node& node) {
   for (const Value* output : node.outputs()) {
     const std::optional<Dims>& dims = output->type().dims;
-    if (dims && dims->size() > rt2::kMaxRank) {
+    if (!dims) continue;
+    if (dims->size() > rt2::kMaxRank) {
       throw Error(Code::kLimitExceeded, "{} has rank {}; the limit is {}", node.Label(),
                   dims->size(), rt2::kMaxRank);
+    }
+    for (const Expr size : *dims) {
+      if (size.constant() <= kSizeBounds.max) continue;
+      throw Error(Code::kLimitExceeded, "{} has the size {}; the limit is {}", node.Label(),
+                  ToString(size), kSizeBounds.max);
     }
   }
 }
@@ -107,7 +113,7 @@ void VerifyNode(const Node& node) {
     VerifyInputs(node);
     VerifyOutputs(node);
   }
-  VerifyRanks(node);
+  VerifyLimits(node);
   VerifyAttrs(node);
   if (node.subgraph_count() != node.def().subgraphs.size()) {
     throw Error(Code::kInvalidGraph, "{} has {} subgraphs, but its op has {}", node.Label(),

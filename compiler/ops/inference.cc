@@ -59,6 +59,10 @@ void Inference::SetOutput(size_t port, DataType dtype, std::optional<Dims> dims,
            rt2::kMaxRank);
     }
     for (Expr& size : *dims) {
+      if (size.constant() > kSizeBounds.max) {
+        Fail(Code::kLimitExceeded, "its result has the size {}; the limit is {}", ToString(size),
+             kSizeBounds.max);
+      }
       if (size.bounds().min >= 0) continue;
       // Later rules can then rely on every size being provably at least 0.
       Require(LessEqual(0, size), "its result would have the negative size {}", {size});

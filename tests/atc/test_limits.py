@@ -45,6 +45,15 @@ def test_rank():
         assert "rank 17; the limit is 16" in refusal(save(onnx_model(text, weights)))
 
 
+def test_size_of_an_axis():
+    weights = {"scales": np.float32([1000]), "pads": np.int64([0, 2**62])}
+    for text in [
+        f'(float[{2**62}] x) => (y) {{ y = Resize(x, "", scales) }}',
+        '(float[2] x) => (y) { p = Pad(x, pads) y = Resize(p, "", scales) }',
+    ]:
+        assert f"the limit is {2**48}" in refusal(save(onnx_model(text, weights)))
+
+
 def nested_ifs(depth):
     def graph(text):
         return onnx_model(text).graph.SerializeToString()
