@@ -95,7 +95,7 @@ class Conv final : public Kernel, private ProductOperands {
 
  private:
   ConstRows Left(int64_t group, Range rows, Range depth, Rows space) const override {
-    const float* x = x_ + group * group_inputs_;
+    const float* x = GroupOf(x_, group, group_inputs_);
     if (!patch_stride_) GatherPatches(window_, x, group_inputs_, rows, depth, space);
     const ConstRows block =
         patch_stride_ ? ConstRows{x, *patch_stride_}.At(rows.begin, depth.begin) : space;

@@ -9,6 +9,12 @@
 
 namespace rt2 {
 
+// An empty image has no address, yet its padding still makes patches.
+template <class T>
+const T* GroupOf(const T* image, int64_t group, int64_t channels) {
+  return image != nullptr ? image + group * channels : nullptr;
+}
+
 // `x` points at the first of the group's `channels`. T is float or uint8_t.
 template <class T>
 void GatherPatches(const Window& window, const T* x, int64_t channels, Range pixels, Range columns,

@@ -170,3 +170,10 @@ def test_pooling(check, name, dtype, shape, window):
     largest = np.max([cells for _, cells in window.taps(x, -np.inf)], axis=0)
     expected = [largest, total / count, total / np.prod(window.kernel)]
     check(text, {}, {"x": x}, [y.astype(dtype) for y in expected])
+
+
+def test_groups_of_an_empty_image_see_only_padding(check):
+    text = "(float[1,4,H,3] x) => (y) { y = Conv<group=2, pads=[1,0,1,0]>(x, w, b) }"
+    bias = random(6)
+    expected = np.broadcast_to(bias[:, None, None], (1, 6, 2, 3))
+    check(text, {"w": random(6, 2, 1, 1), "b": bias}, {"x": random(1, 4, 0, 3)}, [expected])

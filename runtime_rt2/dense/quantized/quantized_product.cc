@@ -139,7 +139,7 @@ class QuantizedProduct final : public Kernel {
     if (held_blocks_[worker] != block) {
       held_blocks_[worker] = block;
       const int64_t channels = window_.channels / groups_;
-      GatherPatches(window_, data.input<uint8_t>(kX) + group * channels, channels, pixels,
+      GatherPatches(window_, GroupOf(data.input<uint8_t>(kX), group, channels), channels, pixels,
                     {0, depth_}, patches, output_.x_zero());
     }
     const int64_t column = task % strips * kStripWidth;
