@@ -157,6 +157,10 @@ void BlockedProduct::RunTask(const ProductOperands& operands, int64_t task, cons
     if (product.depth > 0) {
       product.a = operands.Left(batch, rows, depth, {left_space_.For(data, worker), left_stride_});
       product.b = operands.Right(batch, depth, columns, right_space_.For(data, worker));
+    } else {
+      // Nothing is read, but the kernel steps through both, which a null address does not allow.
+      product.a = {output.y.data, 0};
+      product.b = {output.y.data, 0};
     }
     if (narrows_left_) {
       const Rows pairs = {converted_.For(data, worker), left_stride_};
