@@ -149,9 +149,9 @@ class DepthwiseConv final : public Kernel {
                  .row_stride = height().input_stride,
                  .expand = expands_ && !expands_bands_};
     band.first_row = std::clamp<int64_t>(height().InputAt(band.rows.begin, 0), 0, height().inputs);
-    band.source = {data.input<float>(kImage) + band.image * window_.image_stride +
-                       band.first_row * band.row_stride + (expands_ ? 0 : band.channels.begin),
-                   width().input_stride};
+    band.source = ConstRows{data.input<float>(kImage), width().input_stride}.At(
+        0, band.image * window_.image_stride + band.first_row * band.row_stride +
+               (expands_ ? 0 : band.channels.begin));
     if (!expands_bands_) return band;
     const int64_t end_row = std::clamp(height().InputAt(band.rows.end - 1, height().kernel - 1) + 1,
                                        band.first_row, height().inputs);
@@ -167,8 +167,7 @@ class DepthwiseConv final : public Kernel {
     const int64_t slot = row % ring_lines_;
     float* line = lines_.For(data, band.worker) + slot * line_size_;
     if (std::exchange(held_rows_[band.worker * table_stride_ + slot], row) == row) return line;
-    const ConstRows x = {band.source.data + (row - band.first_row) * band.row_stride,
-                         band.source.stride};
+    const ConstRows x = band.source.At(0, (row - band.first_row) * band.row_stride);
     float* to = line + width().pad * kPanelWidth;
     if (band.expand) {
       Expand(data, x, width().inputs, band.channels, to);

@@ -74,7 +74,7 @@ void GatherRow(const Window& window, const T* x, int64_t channels, const Pixel& 
     const int64_t filter_row = start / channels / width.kernel;
     const int64_t z = depth.InputAt(first.at[0], filter_row / height.kernel);
     const int64_t y = height.InputAt(first.at[1], filter_row % height.kernel);
-    if (depth.Holds(z) && height.Holds(y)) {
+    if (width.inputs > 0 && depth.Holds(z) && height.Holds(y)) {
       const T* line =
           x + first.image * window.image_stride + z * depth.input_stride + y * height.input_stride;
       CopyRun(width, line, run, {first.at[2], first.at[2] + count}, target, padding);

@@ -89,22 +89,28 @@ class Pool final : public Kernel {
       const int64_t index = task / channel_blocks_;
       const Range channels =
           PartOf(y_.columns, channel_blocks_, task % channel_blocks_, kChannelBlock);
-      PoolBox<T> box = BoxOf(window_.OutputPixel(index), data.input<T>(0) + channels.begin);
+      PoolBox<T> box = BoxOf(window_.OutputPixel(index), data.input<T>(0), channels.begin);
       box.channels = channels.size();
       PoolCells(box, average_, data.output<T>(0) + index * y_.stride + channels.begin);
     }
   }
 
   template <class T>
-  PoolBox<T> BoxOf(const Pixel& pixel, const T* x) const {
-    PoolBox<T> box = {.first = x + pixel.image * window_.image_stride};
+  PoolBox<T> BoxOf(const Pixel& pixel, const T* x, int64_t channel) const {
+    PoolBox<T> box = {};
+    int64_t offset = pixel.image * window_.image_stride + channel;
     for (size_t i = 0; i < window_.axes.size(); ++i) {
       const WindowAxis& axis = window_.axes[i];
       const Range taps = axis.TapsInside(pixel.at[i]);
       box.counts[i] = taps.size();
-      if (taps.size() > 0) box.first += axis.InputAt(pixel.at[i], taps.begin) * axis.input_stride;
+      if (taps.size() > 0) offset += axis.InputAt(pixel.at[i], taps.begin) * axis.input_stride;
       if (taps.size() > 1) box.steps[i] = axis.dilation * axis.input_stride;
       if (average_) box.divisor *= static_cast<T>(axis.TapsOn(counted_[i], pixel.at[i]).size());
+    }
+    if (x != nullptr) {
+      box.first = x + offset;
+    } else {
+      box.counts[0] = 0;  // An empty image has no address to step from.
     }
     return box;
   }

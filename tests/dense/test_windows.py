@@ -172,8 +172,14 @@ def test_pooling(check, name, dtype, shape, window):
     check(text, {}, {"x": x}, [y.astype(dtype) for y in expected])
 
 
-def test_groups_of_an_empty_image_see_only_padding(check):
-    text = "(float[1,4,H,3] x) => (y) { y = Conv<group=2, pads=[1,0,1,0]>(x, w, b) }"
-    bias = random(6)
-    expected = np.broadcast_to(bias[:, None, None], (1, 6, 2, 3))
-    check(text, {"w": random(6, 2, 1, 1), "b": bias}, {"x": random(1, 4, 0, 3)}, [expected])
+@pytest.mark.parametrize("size", [(0, 3), (3, 0)])
+def test_an_empty_image_is_all_padding(check, size):
+    text = """(float[2,32,H,W] x) => (grouped, depthwise, pooled) {
+        grouped = Conv<group=2, pads=[1,1,1,1]>(x, w, b)
+        depthwise = Conv<group=32, pads=[1,1,1,1]>(x, d, b)
+        pooled = AveragePool<kernel_shape=[2,2], pads=[1,1,1,1], count_include_pad=1>(x)
+    }"""
+    weights = {"w": random(32, 16, 2, 2), "d": random(32, 1, 2, 2), "b": random(32)}
+    zeros = np.zeros((2, 32, size[0] + 1, size[1] + 1), np.float32)
+    bias = zeros + weights["b"][:, None, None]
+    check(text, weights, {"x": random(2, 32, *size)}, [bias, bias, zeros])
