@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from ge.rt2 import Model
+from ge.rt2 import Error, Model
 from support.models import assert_outputs, compile_model, onnx_model, random, save
 from support.programs import atc, write
 
@@ -84,6 +84,26 @@ def test_nesting():
 def test_nodes():
     with_graph(field(1, b"") * 10_000_001)
     assert "over 10000000 nodes" in refusal()
+
+
+def test_sparse_initializer():
+    model = onnx_model("(float[1] x) => (y) { y = Add(x, w) }")
+    values = onnx.numpy_helper.from_array(np.float32([1]), "w")
+    indices = onnx.numpy_helper.from_array(np.int64([0]))
+    sparse = onnx.helper.make_sparse_tensor(values, indices, [2**31 + 1])
+    model.graph.sparse_initializer.append(sparse)
+    assert f"at most {2**31} elements" in refusal(save(model))
+
+
+def test_length_of_a_sequence():
+    text = "(float[65537] x) => (y) { s = SplitToSequence(x) y = ConcatFromSequence<axis=0>(s) }"
+    assert "at most 65536" in refusal(save(onnx_model(text)))
+
+
+def test_threads():
+    compile_model(onnx_model("(float[2] x) => (y) { y = Neg(x) }"))
+    with pytest.raises(Error, match="1024"):
+        Model("model.om", threads=1025)
 
 
 def size_through(count, step):
