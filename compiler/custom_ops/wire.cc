@@ -24,7 +24,7 @@ using rt2::Text;
 template <class Read>
 auto Parse(std::string_view text, Read read) {
   try {
-    return read(ParseJson(text));
+    return read(RequireIntegers(ParseJson(text)));  // Floats travel as text.
   } catch (const json::exception& error) {
     RefuseAnswer(error.what());
   } catch (const std::out_of_range&) {

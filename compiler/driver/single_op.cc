@@ -42,6 +42,7 @@ Format ParseFormat(const std::string& name) {
 }
 
 TensorType ParseDesc(const json& desc, const std::string& name) {
+  for (const char* key : {"shape", "shape_range"}) RequireIntegers(desc.value(key, json()));
   const Format format = ParseFormat(desc.value("format", "ND"));
   TensorType type = {ParseType(desc.at("type").get<std::string>()), Dims(), format, format};
   const auto ranges = desc.value("shape_range", std::vector<std::array<int64_t, 2>>());
@@ -64,6 +65,7 @@ TensorType ParseDesc(const json& desc, const std::string& name) {
 Attr ParseAttr(const json& attr) {
   const auto type = attr.at("type").get<std::string>();
   const json& value = attr.at("value");
+  if (type.ends_with("int")) RequireIntegers(value);
   if (type == "bool") return value.get<bool>();
   if (type == "int") return value.get<int64_t>();
   if (type == "float") return value.get<double>();
@@ -91,7 +93,7 @@ Value* AddOperand(Graph& graph, const json& desc, size_t port) {
   const Tensor tensor =
       IsFloat(type.dtype)
           ? Tensor::FromFloats(type.dtype, *shape, values.get<std::vector<double>>())
-          : Tensor::FromInts(type.dtype, *shape, values.get<Ints>());
+          : Tensor::FromInts(type.dtype, *shape, RequireIntegers(values).get<Ints>());
   return graph.AddConst(tensor.WithFormat(type.format), name);
 }
 

@@ -16,4 +16,16 @@ inline nlohmann::json ParseJson(std::string_view text) {
   });
 }
 
+// Where integers are wanted, at any depth: the library would cast whatever float it finds.
+inline const nlohmann::json& RequireIntegers(const nlohmann::json& value) {
+  if (value.is_number_float()) {
+    throw rt2::Error(rt2::Code::kCorruptModel, "{} must be a whole number of at most 64 bits",
+                     value.dump());
+  }
+  if (value.is_structured()) {
+    for (const nlohmann::json& item : value) RequireIntegers(item);
+  }
+  return value;
+}
+
 }  // namespace ge

@@ -39,6 +39,7 @@ def test_each_entry_becomes_an_om():
     ("change", "message"),
     [
         ({"op": "LeakyRelU"}, "did you mean 'LeakyRelu'?"),
+        ({"input_desc": [FLOATS | {"shape": [5.5, 7]}]}, "5.5 must be a whole number"),
         ({"name": "../up"}, "cannot be the name of a file"),
         ({"output_desc": [FLOATS | {"shape": [7, 5]}]}, "but the op gives float32[5,7]"),
         ({"input_desc": [FLOATS | {"format": "NC1HWC0"}]}, "'NC1HWC0' is not supported"),

@@ -24,6 +24,7 @@ def body(*steps, results=(0, 0)):
     [
         ("infer", {"terms": [["select"]], "paths": []}, "an expression is damaged"),
         ("infer", {"terms": [["size", 9]], "paths": []}, "something that it lacks"),
+        ("infer", {"terms": [["const", -1e19]], "paths": []}, "must be a whole number"),
         ("infer", {"terms": [], "paths": []}, "none of its cases"),
         ("infer", {"terms": [["const", 1]], "paths": [{"when": 0, "outputs": []}]}, "not fit"),
         ("body", body(step("Input", sizes=[0])), "not fit"),
