@@ -5,6 +5,7 @@ project(omkit VERSION 0.1.0 LANGUAGES C CXX)
 option(OMKIT_RUNTIME_ONLY "Build only the runtime and its programs" OFF)
 option(OMKIT_PYTHON "Build the ge package and the Python bridge" ON)
 option(OMKIT_TESTS "Build the unit tests" ON)
+set(OMKIT_CUDA AUTO CACHE STRING "Build the CUDA device: ON, OFF, or AUTO for where it can be")
 option(OMKIT_FUZZ "Build the fuzzers, with AddressSanitizer and UBSan; needs clang" OFF)
 option(OMKIT_WERROR "Treat warnings as errors" OFF)
 

@@ -44,4 +44,7 @@ endforeach()
 
 add_subdirectory(acl)
 add_subdirectory(omrun)
+if(OMKIT_CUDA AND NOT (OMKIT_CUDA STREQUAL "AUTO" AND (CMAKE_CROSSCOMPILING OR OMKIT_FUZZ)))
+  add_subdirectory(cuda)
+endif()
 include(install/install.cmake)

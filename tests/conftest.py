@@ -8,10 +8,21 @@ pytest.register_assert_rewrite("support")
 OUR_VARIABLES = ("ASCEND_", "ATC_", "DUMP_", "RT2_")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="the device that runs the models")
+
+
+@pytest.fixture
+def device(request):
+    return request.config.getoption("device")
+
+
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
+def isolated(tmp_path, monkeypatch, device):
     """Each test works in an empty folder, with a cache of its own."""
     for name in [name for name in os.environ if name.startswith(OUR_VARIABLES)]:
         monkeypatch.delenv(name)
+    if device != "cpu":
+        monkeypatch.setenv("RT2_DEVICE", device)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
     monkeypatch.chdir(tmp_path)

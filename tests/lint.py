@@ -9,6 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 BUILD = ROOT / "build"
+CUDA = ROOT / "runtime_rt2/cuda"
 ROOMS = ["atc", "cache", "compiler", "docs", "python", "runtime_rt2", "tests"]
 NEEDS_PEER_HEADERS = ROOT / "tests/bench/programs/onnxruntime_call.cc"
 
@@ -33,10 +34,25 @@ def sources(*suffixes):
     return sorted(path for path in paths if path.suffix in suffixes)
 
 
+def as_clang_command(command):
+    """clang takes none of nvcc's own options."""
+    nvcc, *words = command["command"].split()
+    toolkit = Path(nvcc).parents[1]
+    paths = [word.replace("=", " ") for word in words if word.startswith(("-I", "-isystem="))]
+    return command | {
+        "command": f"clang++ -x cuda --cuda-host-only --cuda-path={toolkit} -nocudalib -std=c++20 "
+        f"-Wno-unknown-cuda-version -isystem {toolkit}/include/cccl {' '.join(paths)} "
+        f"-c {command['file']} -o {words[words.index('-o') + 1]}"
+    }
+
+
 def write_database():
     """One command for each source, though kernels are compiled once for each vector target."""
     commands = json.loads((BUILD / "compile_commands.json").read_text())
     by_source = {Path(command["file"]): command for command in commands}
+    by_source |= {
+        path: as_clang_command(by_source[path]) for path in by_source if path.suffix == ".cu"
+    }
     (BUILD / "tidy").mkdir(exist_ok=True)
     (BUILD / "tidy/compile_commands.json").write_text(json.dumps(list(by_source.values())))
     return by_source
@@ -61,8 +77,10 @@ def is_tidy(source, command):
 
 def clang_tidy():
     commands = write_database()
+    paths = [path for path in sources(".c", ".cc", ".cu") if path != NEEDS_PEER_HEADERS]
+    # Without the CUDA toolkit, that device has no headers to be checked with.
+    paths = [path for path in paths if path in commands or CUDA not in path.parents]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        paths = [path for path in sources(".c", ".cc") if path != NEEDS_PEER_HEADERS]
         results = [pool.submit(is_tidy, path, commands.get(path)) for path in paths]
     return all(result.result() for result in results)
 
@@ -72,7 +90,7 @@ LINTERS = {
     "ruff format": lambda: passes(sys.executable, "-m", "ruff", "format", "--diff"),
     "mypy": lambda: passes(sys.executable, "-m", "mypy"),
     "clang-format": lambda: passes(
-        "clang-format-19", "--dry-run", "--Werror", *sources(".c", ".cc", ".h")
+        "clang-format-19", "--dry-run", "--Werror", *sources(".c", ".cc", ".h", ".cu", ".cuh")
     ),
     "clang-tidy": clang_tidy,
 }

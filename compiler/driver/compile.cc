@@ -33,10 +33,11 @@ void PrintNotes(const CompileOptions& options) {
                    options.ignored.size() == 1 ? "tunes" : "tune"));
   }
   if (options.soc_version.starts_with("Ascend")) {
-    PrintLine(Text(
-        "Note: passes see soc_version {}, but this OM runs on a CPU with omkit's runtime, not on "
-        "Ascend hardware. --export_onnx writes the rewritten graph for a vendor's compiler.",
-        options.soc_version));
+    PrintLine(
+        Text("Note: passes see soc_version {}, but this OM runs on a CPU or GPU with omkit's "
+             "runtime, not on "
+             "Ascend hardware. --export_onnx writes the rewritten graph for a vendor's compiler.",
+             options.soc_version));
   }
   if (!options.precision_mode.empty() && options.precision != Precision::kBFloat16) {
     PrintLine(Text("Note: precision mode {} allows less precision{}.", options.precision_mode,

@@ -170,7 +170,7 @@ Setter PrecisionFrom(std::vector<std::string> choices, size_t exact) {
 }
 
 void AddTargetOptions(const Group& group) {
-  group.Add("soc_version", "ge.socVersion", "Shown to passes; the model runs on the CPU",
+  group.Add("soc_version", "ge.socVersion", "Shown to passes; the model runs on a CPU or GPU",
             &Options::soc_version);
   group.Add("precision_mode_v2", "ge.exec.precision_mode_v2",
             "origin (default), or a mode that allows less",

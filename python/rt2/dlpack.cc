@@ -114,21 +114,21 @@ py::capsule DeviceArray::Dlpack(const py::object& stream, const py::kwargs& opti
     DLManagedTensor managed;
     std::shared_ptr<Shared> shared;
   };
-  auto* loan = new Loan{{}, shared_};
   Tensor& tensor = shared_->tensor;
-  loan->managed = {
+  const DLManagedTensor managed = {
       .dl_tensor = {.data = tensor.data.get(),
                     .device = {shared_->device.has_host_memory() ? kDLCPU : kDLCUDA, 0},
                     .ndim = static_cast<int>(tensor.dims.size()),
                     .dtype = DlpackType(tensor.dtype),
                     .shape = tensor.dims.data()},
-      .manager_ctx = loan,
       .deleter = [](DLManagedTensor* self) { delete static_cast<Loan*>(self->manager_ctx); }};
+  auto* loan = new Loan{managed, shared_};
+  loan->managed.manager_ctx = loan;
   // A consumer renames the capsule, and calls the deleter itself.
   return py::capsule(&loan->managed, kUnusedCapsule, [](PyObject* capsule) {
     if (PyCapsule_IsValid(capsule, kUnusedCapsule) == 0) return;
-    auto* managed = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, kUnusedCapsule));
-    managed->deleter(managed);
+    auto* unused = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, kUnusedCapsule));
+    unused->deleter(unused);
   });
 }
 

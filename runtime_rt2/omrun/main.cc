@@ -82,7 +82,7 @@ void Benchmark(const Model& model, std::span<const TensorView> inputs, double du
     model.Run(inputs);
     seconds.push_back(SecondsSince(run_start));
   }
-  PrintLine(BenchmarkSummary(std::move(seconds), model.threads()));
+  PrintLine(BenchmarkSummary(std::move(seconds), model));
 }
 
 void Profile(const Model& model, std::span<const TensorView> inputs, double duration) {

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "runtime_rt2/base/text.h"
+#include "runtime_rt2/device/device.h"
 #include "runtime_rt2/kernels/dispatch.h"
 #include "runtime_rt2/kernels/element.h"
 
@@ -68,15 +69,16 @@ std::string Preview(const Tensor& tensor) {
   return text;
 }
 
-std::string BenchmarkSummary(std::vector<double> seconds, int threads) {
+std::string BenchmarkSummary(std::vector<double> seconds, const Model& model) {
   std::ranges::sort(seconds);
   const auto percentile = [&](size_t percent) {
     return seconds[seconds.size() * percent / 100] * 1e3;
   };
-  return Text(
-      "median {:.4g} ms, fastest {:.4g} ms, 90th percentile {:.4g} ms ({} runs, {} threads, {})",
-      percentile(50), percentile(0), percentile(90), seconds.size(), threads,
-      Name(ActiveSimdTarget()));
+  const std::string where = model.device() == "cpu"
+                                ? Text("{} threads, {}", model.threads(), Name(ActiveSimdTarget()))
+                                : OpenDevice(model.device()).hardware_name();
+  return Text("median {:.4g} ms, fastest {:.4g} ms, 90th percentile {:.4g} ms ({} runs, {})",
+              percentile(50), percentile(0), percentile(90), seconds.size(), where);
 }
 
 std::string ProfileTable(std::span<const StepRecord> records, int runs) {

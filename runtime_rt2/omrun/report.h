@@ -13,7 +13,7 @@ namespace rt2 {
 std::string Preview(const Tensor& tensor);
 
 // `seconds` holds the time of each run.
-std::string BenchmarkSummary(std::vector<double> seconds, int threads);
+std::string BenchmarkSummary(std::vector<double> seconds, const Model& model);
 
 // The mean time of each step over `runs` runs, and of each kind of kernel.
 std::string ProfileTable(std::span<const StepRecord> records, int runs);

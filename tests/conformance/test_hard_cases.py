@@ -1,5 +1,6 @@
 import pytest
 from conformance.hard_cases import ATOL, CASES, RTOL
+from support.devices import run_thrice
 from support.models import assert_outputs, compile_model
 
 
@@ -7,4 +8,4 @@ from support.models import assert_outputs, compile_model
 def test_hard_case(case):
     model = compile_model(case.model, *case.flags)
     for feeds, expected in case.runs:
-        assert_outputs(model.run(feeds), expected, RTOL, ATOL)
+        assert_outputs(run_thrice(model, feeds), expected, RTOL, ATOL)

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
-from support.models import assert_outputs, onnx_model, save
+from support.devices import SHORT_FLOAT_MODES, assert_within_rounding, run_thrice
+from support.models import assert_outputs, compile_model, onnx_model, save
 from support.programs import atc, omrun, run
 
 FLAGS = ["--inputs=inputs.npz", "--outputs=outputs.npz", "--trace=trace.json", "--threads=3"]
@@ -21,7 +22,7 @@ def run_on(target):
         run(*qemu, AARCH64_OMRUN, "model.om", *FLAGS)
         return True
     try:
-        omrun("model.om", *FLAGS, env={"RT2_MAX_SIMD": target})
+        omrun("model.om", "--device=cpu", *FLAGS, env={"RT2_MAX_SIMD": target})
     except AssertionError as failure:
         if target == "avx512" or "allows none of them" not in str(failure):
             raise
@@ -29,11 +30,31 @@ def run_on(target):
     return True
 
 
-@pytest.fixture
-def check():
-    """Compiles a graph in ONNX's text form, and checks its outputs on every vector target.
+def suits_short_floats(model, feeds):
+    """Not if inputs are beyond float16, or if it divides by a product, which may be near 0."""
+    products = {node.output[0] for node in model.graph.node if node.op_type == "MatMul"}
+    divisors = {node.input[1] for node in model.graph.node if node.op_type == "Div"}
+    floats = [x[np.isfinite(x)] for x in feeds.values() if x.dtype.kind == "f"]
+    return not products & divisors and all((abs(x) <= 65504).all() for x in floats)
 
-    They are compared with `expected`, or else with ONNX's reference. Returns the kernels that ran.
+
+def check_on_device(model, feeds, expected, tolerance, flags):
+    if "--precision_mode_v2=mixed_bfloat16" in flags:
+        outputs = run_thrice(compile_model(model, *flags), feeds)
+        assert_within_rounding(outputs, expected, "mixed_bfloat16")
+        return
+    assert_outputs(run_thrice(compile_model(model, *flags), feeds), expected, tolerance, tolerance)
+    for mode in SHORT_FLOAT_MODES if suits_short_floats(model, feeds) else []:
+        shorter = compile_model(model, *flags, f"--precision_mode_v2={mode}")
+        assert_within_rounding(run_thrice(shorter, feeds), expected, mode)
+
+
+@pytest.fixture
+def check(device):
+    """Compiles a graph in ONNX's text form, and checks its outputs on every vector target,
+    and in every precision on a device other than the CPU.
+
+    They are compared with `expected`, or else with ONNX's reference. Returns the CPU's kernels.
     """
 
     def compile_and_check(text, weights, feeds, expected=None, tolerance=2e-5, flags=()):
@@ -41,6 +62,8 @@ def check():
         if expected is None:
             with np.errstate(all="ignore"):
                 expected = ReferenceEvaluator(model).run(None, feeds)
+        if device != "cpu":
+            check_on_device(model, feeds, expected, tolerance, flags)
         atc(f"--model={save(model)}", "--output=model", *flags)
         np.savez("inputs.npz", **feeds)
         for _ in filter(run_on, [*EMULATED, "baseline", "avx2", "avx512"]):

@@ -9,3 +9,6 @@ add_library(acl_clients OBJECT programs/acl_client.c ${PROJECT_SOURCE_DIR}/docs/
 target_link_libraries(acl_clients PRIVATE ascendcl)
 add_library(native_op_example OBJECT ${PROJECT_SOURCE_DIR}/docs/examples/custom_ops/native/nms.c)
 target_include_directories(native_op_example PRIVATE ${PROJECT_SOURCE_DIR}/runtime_rt2/custom)
+
+add_executable(acl_device_memory programs/acl_device_memory.c)
+target_link_libraries(acl_device_memory PRIVATE ascendcl)

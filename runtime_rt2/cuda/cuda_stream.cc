@@ -1,0 +1,119 @@
+// A CUDA stream, and the graphs that it has recorded.
+#include "runtime_rt2/cuda/cuda_stream.h"
+
+#include <exception>
+#include <map>
+#include <utility>
+#include <vector>
+
+#include "runtime_rt2/cuda/context.h"
+#include "runtime_rt2/cuda/steps/step.h"
+#include "runtime_rt2/format/plan_generated.h"
+
+namespace rt2::cuda {
+namespace {
+
+using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
+using Graph = Owned<cudaGraph_t, cudaGraphDestroy>;
+using GraphExec = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+// Past this, all are forgotten, and the shapes that still come are recorded again.
+constexpr size_t kMostGraphs = 1024;
+
+class CudaStream final : public Stream {
+ public:
+  CudaStream(const fb::Plan& plan, Weights& weights, std::unique_ptr<Stream> host)
+      : plan_(plan),
+        host_(std::move(host)),
+        stream_(Make<OwnedStream>(cudaStreamCreateWithFlags, cudaStreamDefault)),
+        recorder_(Make<OwnedStream>(cudaStreamCreateWithFlags, cudaStreamNonBlocking)),
+        context_(weights, stream_.get()) {}
+
+  std::byte* Allocate(size_t bytes) override {
+    const OnFirstGpu gpu;
+    return AllocateGpuMemory(bytes).release();
+  }
+
+  void Free(std::byte* memory) noexcept override {
+    cudaStreamSynchronize(stream_.get());
+    cudaFree(memory);
+    // Their keys hold addresses, which will hardly come again.
+    graphs_.clear();
+  }
+
+  void Copy(void* to, const void* from, size_t bytes) override {
+    const OnFirstGpu gpu;
+    Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()));
+  }
+
+  void Wait() override {
+    const OnFirstGpu gpu;
+    context_.Wait();
+  }
+
+  std::unique_ptr<Kernel> MakeKernel(const fb::Step& step) override {
+    return MakeStep(plan_, step, *this, context_, host_->MakeKernel(step));
+  }
+
+  // Recording costs several runs, so it waits until a key comes for the second time. By then the
+  // weights are on the GPU, too.
+  void Replay(std::span<const int64_t> key, const std::function<void()>& run) override {
+    const OnFirstGpu gpu;
+    key_.assign(key.begin(), key.end());
+    const auto known = graphs_.find(key_);
+    if (known == graphs_.end()) {
+      run();
+      if (graphs_.size() >= kMostGraphs) graphs_.clear();
+      graphs_.emplace(key_, nullptr);
+      return;
+    }
+    if (!known->second) known->second = Record(run);
+    Check(cudaGraphLaunch(known->second.get(), stream_.get()));
+  }
+
+  DataType StoredType(const fb::View& view) const override {
+    const DataType dtype = Stream::StoredType(view);
+    const bool may_narrow = dtype == DataType::kFloat &&
+                            plan_.buffers()->Get(view.buffer())->kind() == fb::BufferKind::Work;
+    return may_narrow ? TypeOf(view.storage()) : dtype;
+  }
+
+ private:
+  GraphExec Record(const std::function<void()>& run) {
+    Check(cudaStreamBeginCapture(recorder_.get(), cudaStreamCaptureModeRelaxed));
+    context_.set_stream(recorder_.get());
+    std::exception_ptr failure;
+    try {
+      run();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    context_.set_stream(stream_.get());
+    cudaGraph_t recorded = nullptr;
+    const cudaError_t status = cudaStreamEndCapture(recorder_.get(), &recorded);
+    const Graph graph(recorded);
+    if (failure) std::rethrow_exception(failure);
+    Check(status);
+    return Make<GraphExec>(cudaGraphInstantiateWithFlags, graph.get(), 0ULL);
+  }
+
+  const fb::Plan& plan_;
+  std::unique_ptr<Stream> host_;
+  // It keeps its order with the default stream, on which callers prepare and read their tensors.
+  // Recording on such a stream would make other threads' use of the default stream fail.
+  OwnedStream stream_;
+  OwnedStream recorder_;
+  Context context_;
+  std::map<std::vector<int64_t>, GraphExec> graphs_;
+  std::vector<int64_t> key_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stream> MakeStream(const fb::Plan& plan, Weights& weights,
+                                   std::unique_ptr<Stream> host) {
+  const OnFirstGpu gpu;
+  return std::make_unique<CudaStream>(plan, weights, std::move(host));
+}
+
+}  // namespace rt2::cuda

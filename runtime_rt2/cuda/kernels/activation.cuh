@@ -1,0 +1,35 @@
+#pragma once
+
+#include "runtime_rt2/cuda/kernels/floats.cuh"
+#include "runtime_rt2/dense/activation.h"
+
+namespace rt2::cuda {
+
+// NaN passes through.
+__device__ inline float Clamped(float x, float least, float most) {
+  const float raised = x < least ? least : x;
+  return raised > most ? most : raised;
+}
+
+__device__ inline void Activate(const Activation& activation, Octet& octet) {
+  const float alpha = activation.alpha;
+  const float beta = activation.beta;
+  const auto map = [&](auto function) { ForOctet([&](int i) { octet[i] = function(octet[i]); }); };
+  using enum ActivationKind;
+  // clang-format off
+  switch (activation.kind) {
+    case kNone: return;
+    case kClamp: return map([&](float x) { return Clamped(x, alpha, beta); });
+    case kLeakyRelu: return map([&](float x) { return x < 0 ? alpha * x : x; });
+    case kSigmoid: return map([&](float x) { return 1 / (1 + expf(-x)); });
+    case kTanh: return map([&](float x) { return tanhf(x); });
+    case kSilu: return map([&](float x) { return x / (1 + expf(-alpha * x)); });
+    case kGelu: return map([&](float x) { return 0.5F * x * (1 + erff(x * 0.70710678F)); });
+    case kGeluTanh: return map([&](float x) { return x / (1 + expf(-2 * x * (alpha + beta * x * x))); });
+    case kHardSigmoid: return map([&](float x) { return Clamped(alpha * x + beta, 0, 1); });
+    case kHardSwish: return map([&](float x) { return x * Clamped(alpha * x + beta, 0, 1); });
+  }
+  // clang-format on
+}
+
+}  // namespace rt2::cuda

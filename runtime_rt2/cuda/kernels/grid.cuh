@@ -1,0 +1,71 @@
+// Walks arrays of any strides over the same positions, one position for each thread.
+#pragma once
+
+#include <initializer_list>
+#include <vector>
+
+#include "runtime_rt2/cuda/kernels/kernels.h"
+#include "runtime_rt2/cuda/kernels/launch.cuh"
+#include "runtime_rt2/kernels/loop_nest.h"
+
+namespace rt2::cuda {
+
+struct Position {
+  int rank;
+  uint32_t at[kGridRank];
+};
+
+struct Grid {
+  uint32_t count;
+  int rank;
+  Divisor sizes[kGridRank];  // Innermost first.
+
+  __device__ Position At(uint32_t number) const {
+    Position position = {rank};
+#pragma unroll
+    for (int axis = 0; axis < kGridRank; ++axis) {
+      if (axis == rank) break;
+      position.at[axis] = sizes[axis].Take(number);
+    }
+    return position;
+  }
+};
+
+struct Strided {
+  std::byte* data;
+  DataType dtype;
+  int64_t steps[kGridRank];  // In bytes.
+
+  __device__ int64_t Offset(const Position& position) const {
+    int64_t offset = 0;
+#pragma unroll
+    for (int axis = 0; axis < kGridRank; ++axis) {
+      if (axis == position.rank) break;
+      offset += position.at[axis] * steps[axis];
+    }
+    return offset;
+  }
+  __device__ std::byte* At(const Position& position) const { return data + Offset(position); }
+};
+
+// Neighbouring threads follow the memory of the first array, whose dims count. Fills one of
+// `strided` for each array.
+inline Grid MakeGrid(const std::vector<const Array*>& arrays, Strided* strided,
+                     uint32_t axes = LoopNest::kAllAxes) {
+  std::vector<Operand> operands;
+  for (const Array* array : arrays) operands.push_back(array->operand());
+  LoopNest nest;
+  nest.Reset(operands, LoopNest::Order::kFastest, 1, axes);
+  Require(nest.rank() <= kGridRank && nest.positions() <= kMostPositions,
+          "a step within the GPU's limits on axes and elements");
+  Grid grid = {static_cast<uint32_t>(nest.positions()), static_cast<int>(nest.rank())};
+  while (grid.rank > 0 && nest.size(grid.rank - 1) == 1) --grid.rank;
+  for (int axis = 0; axis < grid.rank; ++axis) grid.sizes[axis] = Divisor(nest.size(axis));
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    strided[i] = {arrays[i]->data, arrays[i]->dtype};
+    for (int axis = 0; axis < grid.rank; ++axis) strided[i].steps[axis] = nest.step(i, axis);
+  }
+  return grid;
+}
+
+}  // namespace rt2::cuda

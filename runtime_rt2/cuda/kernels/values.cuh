@@ -1,0 +1,91 @@
+// Elements of any type, held as the CPU's kernels hold them: see HeldAs.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+
+#include "runtime_rt2/cuda/kernels/floats.cuh"
+#include "runtime_rt2/kernels/element.h"
+
+namespace rt2::cuda {
+
+class Value {
+ public:
+  template <class T>
+  RT2_PORTABLE static Value Of(T held) {
+    Value value;
+    value.bits_ = 0;
+    memcpy(&value.bits_, &held, sizeof held);
+    return value;
+  }
+  template <class T>
+  RT2_PORTABLE T as() const {
+    T held;
+    memcpy(&held, &bits_, sizeof held);
+    return held;
+  }
+
+ private:
+  uint64_t bits_;
+};
+
+__device__ inline bool IsShortFloat(DataType dtype) {
+  return dtype == DataType::kFloat || dtype == DataType::kFloat16 || dtype == DataType::kBfloat16;
+}
+
+// Returns visit(T{}) for a type that is no short float.
+template <class Visitor>
+__device__ auto VisitOtherType(DataType dtype, Visitor visit) {
+  // clang-format off
+  switch (dtype) {
+    case DataType::kInt64: return visit(int64_t{});
+    case DataType::kBool: return visit(Boolean{});
+    case DataType::kInt32: return visit(int32_t{});
+    case DataType::kInt8: return visit(int8_t{});
+    case DataType::kInt16: return visit(int16_t{});
+    case DataType::kUint8: return visit(uint8_t{});
+    case DataType::kUint16: return visit(uint16_t{});
+    case DataType::kUint32: return visit(uint32_t{});
+    case DataType::kUint64: return visit(uint64_t{});
+    default: return visit(double{});
+  }
+  // clang-format on
+}
+
+// Returns visit(T{}) for the type in which elements of `dtype` are held.
+template <class Visitor>
+__device__ auto VisitHeldType(DataType dtype, Visitor visit) {
+  if (IsShortFloat(dtype)) return visit(float{});
+  if (dtype == DataType::kInt64 || dtype == DataType::kUint32) return visit(int64_t{});
+  if (dtype == DataType::kUint64) return visit(uint64_t{});
+  return dtype == DataType::kDouble ? visit(double{}) : visit(int32_t{});
+}
+
+__device__ inline Value LoadValue(const std::byte* address, DataType dtype) {
+  if (IsShortFloat(dtype)) return Value::Of(LoadFloat(address, dtype));
+  return VisitOtherType(
+      dtype, [&]<class T>(T) { return Value::Of(ValueOf(*reinterpret_cast<const T*>(address))); });
+}
+
+__device__ inline void StoreValue(Value value, std::byte* address, DataType dtype) {
+  if (IsShortFloat(dtype)) return StoreFloat(value.as<float>(), address, dtype);
+  VisitOtherType(dtype, [&]<class T>(T) {
+    *reinterpret_cast<T*>(address) = ConvertElement<T>(value.as<ValueType<T>>());
+  });
+}
+
+// As the instruction Cast does it.
+template <class From>
+__device__ Value CastTo(DataType dtype, From x) {
+  if (IsShortFloat(dtype)) {
+    return VisitFloatType(dtype, [&]<class T>(T) {
+      return Value::Of(static_cast<float>(static_cast<T>(static_cast<float>(x))));
+    });
+  }
+  if (dtype == DataType::kBool) return Value::Of(int32_t{x != 0});
+  return VisitOtherType(dtype, [&]<class T>(T) {
+    return Value::Of(ValueOf(ConvertElement<T>(ConvertElement<ValueType<T>>(x))));
+  });
+}
+
+}  // namespace rt2::cuda

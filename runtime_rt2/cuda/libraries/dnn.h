@@ -1,0 +1,43 @@
+// Convolutions by those engines of cuDNN that compile nothing at run time.
+#pragma once
+
+#include <cudnn_graph.h>
+
+#include <map>
+#include <vector>
+
+#include "runtime_rt2/cuda/array.h"
+#include "runtime_rt2/cuda/calls.h"
+#include "runtime_rt2/cuda/libraries/fused.h"
+#include "runtime_rt2/dense/window.h"
+
+namespace rt2::cuda {
+
+class Context;
+
+class Dnn {
+ public:
+  using Descriptor = Owned<cudnnBackendDescriptor_t, cudnnBackendDestroyDescriptor>;
+
+  Dnn();
+
+  // Whether it is worth asking: the tensor cores need whole vectors of channels.
+  static bool Takes(const Window& window, const Array& filter);
+
+  // The image x, the filter [groups, outputs, taps * inputs] and the rows y are dense, and of one
+  // type. False if there is no such engine.
+  bool Convolve(Context& context, const Window& window, const Array& x, const Array& filter,
+                const Array& y, const Fused& fused);
+
+  struct Plan {
+    std::vector<Descriptor> parts;
+    Descriptor execution;  // Null if there is no engine.
+    int64_t workspace = 0;
+  };
+
+ private:
+  Owned<cudnnHandle_t, cudnnDestroy> handle_;
+  std::map<Sizes, Plan> plans_;
+};
+
+}  // namespace rt2::cuda

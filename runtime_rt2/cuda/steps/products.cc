@@ -1,0 +1,178 @@
+#include "runtime_rt2/cuda/steps/products.h"
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/cuda/libraries/blas.h"
+#include "runtime_rt2/dense/dense.h"
+#include "runtime_rt2/dense/panels.h"
+
+namespace rt2::cuda {
+namespace {
+
+// Calls visit(matrices, panels) for the whole panels and for the last, narrower one, with views of
+// the same dims. `matrices` is [groups, n, k...], and `panels` is [groups, panels, 16, k...].
+template <class Visit>
+void ForEachPanelPart(const Array& matrices, const Array& panels, const Visit& visit) {
+  const int64_t whole = matrices.dims[1] / kPanelWidth;
+  const int64_t rest = matrices.dims[1] % kPanelWidth;
+  if (whole > 0) {
+    visit(matrices.Sliced(1, 0, whole * kPanelWidth).Split(1, whole), panels.Sliced(1, 0, whole));
+  }
+  if (rest > 0) {
+    visit(matrices.Sliced(1, whole * kPanelWidth, rest).Split(1, 1),
+          panels.Sliced(1, whole, 1).Sliced(2, 0, rest));
+  }
+}
+
+// With the padding between its rows.
+void Clear(Context& context, const Array& array) {
+  const int64_t bytes = array.dims[0] * array.strides[0] * array.element_size();
+  Check(cudaMemsetAsync(array.data, 0, bytes, context.stream()));
+}
+
+// Panels of bfloat16 hold pairs along k. The last pair may end in the padding of a row.
+void Unpack(Context& context, const Array& panels, Array matrices) {
+  const int64_t together = panels.dtype == DataType::kBfloat16 && panels.dims.back() == 2 ? 2 : 1;
+  const int64_t steps = DivideUp(matrices.dims[2], together);
+  matrices.dims[2] = steps * together;
+  const Array source =
+      Array::Dense(panels.data, panels.dtype,
+                   {matrices.dims[0], PanelCount(matrices.dims[1]), steps, kPanelWidth, together});
+  ForEachPanelPart(matrices.Split(2, steps), source.Permuted({0, 1, 3, 2, 4}),
+                   [&](const Array& to, const Array& from) { context.Copy(from, to); });
+}
+
+bool IsRelu(const Activation& activation) {
+  return activation.kind == ActivationKind::kClamp && activation.alpha == 0 &&
+         activation.beta == std::numeric_limits<float>::infinity();
+}
+
+bool Suits(const SumTarget& library, const Array& rows) {
+  const bool dense = rows.operand().IsDense();
+  if (library.takes_gaps) return dense || rows.strides[0] >= rows.dims[1];
+  return dense && rows.alignment() >= kVectorBytes;
+}
+
+Array AsFactor(Context& context, const Array& matrices, DataType dtype) {
+  Array here = context.OnGpu(matrices);
+  if (here.dtype == dtype && Blas::Reads(here)) return here;
+  // A matrix that the whole batch shares is converted once.
+  const Array distinct = here.strides[0] == 0 ? here.Sliced(0, 0, 1) : here;
+  Array copy = context.Copy(distinct, context.ScratchWithAlignedRows(dtype, distinct.dims));
+  if (here.strides[0] == 0) copy.strides[0] = 0;
+  copy.dims[0] = here.dims[0];
+  return copy;
+}
+
+}  // namespace
+
+Epilogue EpilogueOf(const Call& call, const fb::Epilogue* options) {
+  return {.bias = call.inputs[2],
+          .addend = call.context.OnGpu(call.inputs[3]).AsRows(),
+          .activation = ReadActivation(options != nullptr ? options->activation() : nullptr),
+          .after = call.context.OnGpu(call.inputs[4]).AsRows(),
+          .gate = options != nullptr && options->gate()};
+}
+
+Array Unpacked(Context& context, const Array& panels, int64_t columns, int64_t depth,
+               DataType dtype) {
+  const int64_t steps = panels.dims.back() == 2 ? RoundUp(depth, 2) : depth;
+  const Sizes dims = {panels.count() / (RoundUp(columns, kPanelWidth) * steps), columns, depth};
+  const auto unpack = [&](const Array& source, const Array& target) {
+    if (target.strides[1] != depth) Clear(context, target);
+    Unpack(context, source, target);
+  };
+  if (panels.in_file) {
+    return context.weights().Derived(panels, LayoutWithAlignedRows(dtype, dims), context.stream(),
+                                     unpack);
+  }
+  Array matrices = context.ScratchWithAlignedRows(dtype, dims);
+  unpack(panels, matrices);
+  return matrices;
+}
+
+bool SumAndFinish(Context& context, const SumTarget& library, const Epilogue& epilogue,
+                  const Array& y, const Sum& sum) {
+  const DataType widest = library.takes_float ? DataType::kFloat : library.factor_type;
+  const bool direct = (y.dtype == library.factor_type || y.dtype == widest) && Suits(library, y);
+  const Array target = direct ? y : context.Scratch(widest, y.dims);
+
+  Fused fused = {.bias = context.VectorOf(epilogue.bias, target.dtype)};
+  Epilogue rest = epilogue;
+  rest.bias = {};
+  if (!rest.addend || (rest.addend.dtype == target.dtype && Suits(library, rest.addend))) {
+    fused.addend = std::exchange(rest.addend, {});
+    // The libraries do not promise that their ReLU passes NaN on, so float32 never relies on it.
+    fused.relu = IsRelu(rest.activation) && library.factor_type != DataType::kFloat;
+    if (fused.relu) rest.activation = {};
+  }
+  if (!sum(target, fused)) {
+    if (!sum(target, {})) return false;
+    rest = epilogue;
+    rest.bias = context.OnGpu(rest.bias).AsRows();
+  }
+  if (!direct || !rest.empty()) LaunchFinish(rest, target, y, context.stream());
+  return true;
+}
+
+void Multiply(Context& context, const Factors& factors, const Epilogue& epilogue, const Array& y) {
+  const Array a = AsFactor(context, factors.a, factors.dtype);
+  const Array b = AsFactor(context, factors.b, factors.dtype);
+  const int64_t batch = a.dims[0];
+  const auto as_batch = [&](const Array& rows) {
+    return factors.side_by_side ? rows.Split(1, batch).Permuted({1, 0, 2}) : rows.Split(0, batch);
+  };
+  const auto sum = [&](const Array& target, const Fused& fused) {
+    if (batch > 1 && fused.bias && factors.side_by_side) return false;
+    // The kernels for other operands are known to turn NaN into 0.
+    const bool aligned = std::min({a.alignment(), b.alignment(), target.alignment(),
+                                   fused.addend.alignment()}) >= kVectorBytes &&
+                         (a.dims[2] | b.dims[2]) * a.element_size() % kVectorBytes == 0;
+    if (fused.relu && !aligned) return false;
+    return context.blas().Multiply(context, a, b, as_batch(target),
+                                   {fused.bias, as_batch(fused.addend), fused.relu});
+  };
+  if (!SumAndFinish(context, {factors.dtype, true, true}, epilogue, y, sum)) {
+    throw Error(Code::kUnsupported,
+                "cuBLASLt has no kernel for a product of [{}] and [{}]; use the device 'cpu'",
+                Join(a.dims), Join(b.dims));
+  }
+}
+
+Array AsBatch(Context& context, const Array& matrices, DataType dtype) {
+  const size_t batch_rank = matrices.rank() - 2;
+  if (std::optional<Array> batch = matrices.Merged(0, batch_rank)) return *std::move(batch);
+  return *context.Copy(matrices, context.ScratchWithAlignedRows(dtype, matrices.dims))
+              .Merged(0, batch_rank);
+}
+
+void QueueMatMul(const Call& call) {
+  const fb::MatMul& op = *call.dense().op_as_MatMul();
+  Context& context = call.context;
+  const Array y = call.outputs[0].AsRows();
+  Factors factors = {.dtype = TypeOf(call.step.precision())};
+  factors.a = AsBatch(context, call.inputs[0], factors.dtype);
+  if (op.packed()) {
+    if (!factors.a.Merged(0, 2)) factors.a = context.Densely(factors.a, factors.dtype);
+    factors.a = factors.a.AsRows().Split(0, 1);
+    factors.b = Unpacked(context, call.inputs[1], y.dims[1], factors.a.dims[2], factors.dtype)
+                    .Permuted({0, 2, 1});
+  } else {
+    factors.b = AsBatch(context, call.inputs[1], factors.dtype);
+  }
+  Multiply(context, factors, EpilogueOf(call, op.epilogue()), y);
+}
+
+void QueuePackPanels(const Call& call) {
+  const Array& panels = call.outputs[0];
+  if (call.inputs[0].dims[2] % kPanelWidth != 0) {
+    Clear(call.context, Array::Dense(panels.data, panels.dtype, {panels.count()}));
+  }
+  ForEachPanelPart(call.inputs[0].Permuted({0, 2, 1}), panels.Permuted({0, 1, 3, 2}),
+                   [&](const Array& from, const Array& to) { call.context.Copy(from, to); });
+}
+
+}  // namespace rt2::cuda

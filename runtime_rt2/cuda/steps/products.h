@@ -1,0 +1,43 @@
+// What products, convolutions and attention share.
+#pragma once
+
+#include <functional>
+
+#include "runtime_rt2/cuda/libraries/fused.h"
+#include "runtime_rt2/cuda/steps/step.h"
+
+namespace rt2::cuda {
+
+// For a step whose inputs 2, 3 and 4 are the bias, the addend and `after`.
+Epilogue EpilogueOf(const Call& call, const fb::Epilogue* options);
+
+// The matrices [groups, n, k] of panels, with rows that are aligned by zeros. A weight is unpacked
+// once.
+Array Unpacked(Context& context, const Array& panels, int64_t columns, int64_t depth,
+               DataType dtype);
+
+// Has a library compute the rows `y`, with as much of the epilogue as it can take, and then does
+// the rest. sum(target, fused) returns false if it has no kernel for the job, and so does this.
+struct SumTarget {
+  DataType factor_type;
+  bool takes_float;  // Besides the factors' type.
+  bool takes_gaps;   // Between rows.
+};
+using Sum = std::function<bool(const Array& target, const Fused& fused)>;
+bool SumAndFinish(Context& context, const SumTarget& library, const Epilogue& epilogue,
+                  const Array& y, const Sum& sum);
+
+// The rows y = a [batch, m, k] times b [batch, k, n]. The products of a batch follow one another
+// down the rows of y, or if `side_by_side` along them.
+struct Factors {
+  Array a;
+  Array b;
+  DataType dtype;
+  bool side_by_side = false;
+};
+void Multiply(Context& context, const Factors& factors, const Epilogue& epilogue, const Array& y);
+
+// With all axes but the last two as one. It is copied if its strides do not allow that.
+Array AsBatch(Context& context, const Array& matrices, DataType dtype);
+
+}  // namespace rt2::cuda
