@@ -163,8 +163,17 @@ class Attender {
     Unrolled<2>([&](int half) {
       rows[half] = mask.Row<Element>(batch_, head_, min(QueryOf(half), job_.queries - 1));
     });
-    if (mask.strides[3] == 1 && first_key + kTile <= job_.keys) {
-      Unrolled<kKeyPieces * 4>([&](int i) { use(i, rows[i % 4 / 2][first_key + ColumnOf(i)]); });
+    struct alignas(2 * sizeof(Element)) Pair {
+      Element first, second;
+    };
+    const auto addresses =
+        reinterpret_cast<uintptr_t>(rows[0]) | reinterpret_cast<uintptr_t>(rows[1]);
+    if (mask.strides[3] == 1 && first_key + kTile <= job_.keys && addresses % sizeof(Pair) == 0) {
+      Unrolled<kKeyPieces * 2>([&](int i) {
+        const Pair pair = *reinterpret_cast<const Pair*>(rows[i % 2] + first_key + ColumnOf(2 * i));
+        use(2 * i, pair.first);
+        use(2 * i + 1, pair.second);
+      });
     } else {
       Unrolled<kKeyPieces * 4>([&](int i) {
         use(i, rows[i % 4 / 2][min(first_key + ColumnOf(i), job_.keys - 1) * mask.strides[3]]);

@@ -1,6 +1,7 @@
-// Interprets an element-wise program, once in each thread. All threads take the same branches, and
+// Interprets an element-wise program in each thread. All threads take the same branches, and
 // nothing has to be compiled on the machine that runs the model.
-#include <utility>
+#include <algorithm>
+#include <vector>
 
 #include "runtime_rt2/cuda/kernels/grid.cuh"
 #include "runtime_rt2/cuda/kernels/values.cuh"
@@ -12,91 +13,143 @@ namespace {
 
 using Op = fb::ScalarOp;
 
+constexpr int kThreads = 128;
+static_assert(kMostValues * kThreads * sizeof(Value) <= kMostShared);
+
+// Values lie in slots of shared memory, since registers cannot be chosen at run time.
+using Slot = uint8_t;
+
 struct Instruction {
   int64_t literal;
   Op op;
   DataType dtype;
   DataType a_type;
-  uint8_t operands[3];
+  Slot operands[3];
+  Slot result;
 };
 
+// Input i begins in slot i.
 struct Program {
   int input_count;
   int output_count;
   int instruction_count;
-  uint8_t results[kMostOperands];
-  Grid grid;
+  Slot results[kMostOperands];
+  LaneGrid grid;
   Strided arrays[kMostOperands];  // The outputs, and then the inputs.
   Instruction instructions[kMostValues];
 };
 
-struct Apply {
-  Value a, b, c;
+// One thread's values in a slot.
+struct Lanes {
+  Value* first;
 
-  RT2_PORTABLE Value operator()() const { return a; }
+  RT2_PORTABLE Value& operator[](int lane) const { return first[lane * kThreads]; }
+};
+
+struct Apply {
+  int lanes;
+  Lanes a, b, c, result;
+
+  template <class Function>
+  RT2_PORTABLE void Set(Function function) const {
+#pragma unroll 1
+    for (int i = 0; i < lanes; ++i) result[i] = function(i);
+  }
+
+  RT2_PORTABLE void operator()() const {}
   template <class A, class Function>
-  RT2_PORTABLE Value operator()(Taking<A>, Function function) const {
-    return Value::Of(function(a.as<A>()));
+  RT2_PORTABLE void operator()(Taking<A>, Function function) const {
+    Set([&](int i) { return Value::Of(function(a[i].as<A>())); });
   }
   template <class A, class B, class Function>
-  RT2_PORTABLE Value operator()(Taking<A, B>, Function function) const {
-    return Value::Of(function(a.as<A>(), b.as<B>()));
+  RT2_PORTABLE void operator()(Taking<A, B>, Function function) const {
+    Set([&](int i) { return Value::Of(function(a[i].as<A>(), b[i].as<B>())); });
   }
   template <class A, class B, class C, class Function>
-  RT2_PORTABLE Value operator()(Taking<A, B, C>, Function function) const {
-    return Value::Of(function(a.as<A>(), b.as<B>(), c.as<C>()));
+  RT2_PORTABLE void operator()(Taking<A, B, C>, Function function) const {
+    Set([&](int i) { return Value::Of(function(a[i].as<A>(), b[i].as<B>(), c[i].as<C>())); });
   }
 };
 
-__device__ Value Cast(Value value, DataType from, DataType to) {
-  return VisitHeldType(from, [&]<class T>(T) { return CastTo(to, value.as<T>()); });
-}
-
-__device__ Value Execute(const Instruction& instruction, const Value* values) {
-  const auto [literal, op, dtype, a_type, operands] = instruction;
-  const bool literal_operand = op == Op::Constant || op == Op::Argument;
-  Value a = literal_operand ? Value::Of(literal) : values[operands[0]];
-  if (op == Op::Select) return values[operands[a.as<int32_t>() != 0 ? 1 : 2]];
-  if (op == Op::Not && dtype == DataType::kBool) return Value::Of(a.as<int32_t>() ^ 1);
-  if (op == Op::Bitcast) {
-    alignas(8) std::byte bytes[8];
-    StoreValue(a, bytes, a_type);
-    return LoadValue(bytes, dtype);
+__device__ void Execute(const Instruction& instruction, Apply apply) {
+  const Op op = instruction.op;
+  const DataType dtype = instruction.dtype;
+  const DataType a_type = instruction.a_type;
+  if (op == Op::Select) {
+    return apply.Set(
+        [&](int i) { return apply.a[i].as<int32_t>() != 0 ? apply.b[i] : apply.c[i]; });
   }
-  if (!literal_operand && op != Op::Cast) {
-    const Apply apply = {a, values[operands[1]], a};
-    a = VisitHeldType(a_type, [&]<class T>(T) {
+  if (op == Op::Not && dtype == DataType::kBool) {
+    return apply.Set([&](int i) { return Value::Of(apply.a[i].as<int32_t>() ^ 1); });
+  }
+  if (op == Op::Bitcast) {
+    return apply.Set([&](int i) {
+      alignas(8) std::byte bytes[8];
+      StoreValue(apply.a[i], bytes, a_type);
+      return LoadValue(bytes, dtype);
+    });
+  }
+  if (op == Op::Constant || op == Op::Argument) {
+    apply.Set([&](int) { return Value::Of(instruction.literal); });
+  } else if (op != Op::Cast) {
+    VisitHeldType(a_type, [&]<class T>(T) {
       if constexpr (std::is_integral_v<T>) {
-        return WithIntegerOp<T>(op, apply);
+        WithIntegerOp<T>(op, apply);
       } else {
-        return WithFloatOp<T>(op, apply);
+        WithFloatOp<T>(op, apply);
       }
     });
     // What is left is to wrap an integer that is held in a wider type.
-    if (dtype != a_type || IsShortFloat(dtype)) return a;
+    if (dtype != a_type || IsShortFloat(dtype) || dtype == DataType::kBool) return;
   }
-  return Cast(a, a_type, dtype);
+  const Lanes source = op == Op::Cast ? apply.a : apply.result;
+  VisitHeldType(a_type, [&]<class T>(T) {
+    apply.Set([&](int i) { return CastTo(dtype, source[i].as<T>()); });
+  });
 }
 
-__global__ void __launch_bounds__(kBlock, 4) Elementwise(const __grid_constant__ Program program) {
+__global__ void __launch_bounds__(kThreads, 8)
+    Elementwise(const __grid_constant__ Program program) {
+  extern __shared__ uint4 shared[];
   AwaitPredecessor();
-  if (ThreadNumber() >= program.grid.count) return;
-  const Position position = program.grid.At(ThreadNumber());
-  Value values[kMostValues];
+  const LaneGrid& grid = program.grid;
+  if (ThreadNumber() >= grid.count) return;
+  const Position position = grid.At(ThreadNumber());
+  const int lanes = grid.LanesAt(position);
+  const auto in = [&](int slot) {
+    return Lanes{reinterpret_cast<Value*>(shared) + slot * grid.lanes * kThreads + threadIdx.x};
+  };
   for (int i = 0; i < program.input_count; ++i) {
     const Strided& input = program.arrays[program.output_count + i];
-    values[i] = LoadValue(input.At(position), input.dtype);
+    const std::byte* first = input.At(position);
+    VisitStoredType(input.dtype, [&]<class T>(T) {
+      ForLanes(
+          lanes,
+          [&](int lane) {
+            return *reinterpret_cast<const T*>(first + lane * input.LaneStep(grid));
+          },
+          [&](int lane, T element) { in(i)[lane] = Held(element); });
+    });
   }
   for (int i = 0; i < program.instruction_count; ++i) {
-    values[program.input_count + i] = Execute(program.instructions[i], values);
+    const Instruction& instruction = program.instructions[i];
+    const auto& [a, b, c] = instruction.operands;
+    Execute(instruction, {lanes, in(a), in(b), in(c), in(instruction.result)});
   }
   for (int i = 0; i < program.output_count; ++i) {
     const Strided& output = program.arrays[i];
-    StoreValue(values[program.results[i]], output.At(position), output.dtype);
+    std::byte* first = output.At(position);
+    VisitStoredType(output.dtype, [&]<class T>(T) {
+      ForLanes(
+          lanes, [&](int lane) { return Stored<T>(in(program.results[i])[lane]); },
+          [&](int lane, T element) {
+            *reinterpret_cast<T*>(first + lane * output.LaneStep(grid)) = element;
+          });
+    });
   }
 }
 
-// `types` are those of the values so far.
+// Its operands are still the numbers of values. `types` are those of the values so far.
 Instruction Translate(const fb::ScalarInstruction& source, const std::vector<DataType>& types,
                       std::span<const int64_t> arguments) {
   Instruction instruction = {source.literal(), source.op(), static_cast<DataType>(source.dtype())};
@@ -108,11 +161,37 @@ Instruction Translate(const fb::ScalarInstruction& source, const std::vector<Dat
   }
   instruction.a_type = types[source.a()];
   // The operands that an op does not take have not been checked.
-  const auto number = [&](uint16_t value) -> uint8_t { return value < types.size() ? value : 0; };
+  const auto number = [&](uint16_t value) -> Slot { return value < types.size() ? value : 0; };
   instruction.operands[0] = number(source.a());
   instruction.operands[1] = number(source.b());
   instruction.operands[2] = number(source.c());
   return instruction;
+}
+
+// Replaces the numbers of values by slots, and returns how many those are.
+int AssignSlots(Program& program) {
+  const std::span instructions(program.instructions, program.instruction_count);
+  const std::span results(program.results, program.output_count);
+  int readers[kMostValues] = {};
+  for (const Instruction& instruction : instructions) {
+    for (const Slot value : instruction.operands) ++readers[value];
+  }
+  for (const Slot value : results) ++readers[value];
+  std::vector<Slot> slot_of, free_slots;
+  int count = 0;
+  while (count < program.input_count) slot_of.push_back(count++);
+  for (Instruction& instruction : instructions) {
+    for (Slot& operand : instruction.operands) {
+      const Slot value = operand;
+      operand = value < slot_of.size() ? slot_of[value] : 0;
+      if (--readers[value] == 0 && value < slot_of.size()) free_slots.push_back(operand);
+    }
+    if (free_slots.empty()) free_slots.push_back(count++);
+    instruction.result = slot_of.emplace_back(free_slots.back());
+    free_slots.pop_back();
+  }
+  for (Slot& result : results) result = slot_of[result];
+  return count;
 }
 
 }  // namespace
@@ -121,12 +200,7 @@ void LaunchElementwise(const fb::Elementwise& source, const StepShapes& shapes,
                        std::span<const Array> inputs, std::span<const Array> outputs,
                        cudaStream_t stream) {
   Program program = {static_cast<int>(inputs.size()), static_cast<int>(outputs.size())};
-  std::vector<const Array*> arrays;
-  for (const Array& output : outputs) arrays.push_back(&output);
-  for (const Array& input : inputs) arrays.push_back(&input);
-  program.grid = MakeGrid(arrays, program.arrays);
   std::copy(source.results()->begin(), source.results()->end(), program.results);
-
   std::vector<DataType> types;
   for (const Operand& input : shapes.inputs) types.push_back(input.dtype);
   for (const fb::ScalarInstruction* instruction : OrEmpty(source.instructions())) {
@@ -134,7 +208,16 @@ void LaunchElementwise(const fb::Elementwise& source, const StepShapes& shapes,
         Translate(*instruction, types, shapes.arguments);
     types.push_back(static_cast<DataType>(instruction->dtype()));
   }
-  Launch<Elementwise>(ThreadForEach(program.grid.count), program, stream);
+  const int lane_bytes = AssignSlots(program) * kThreads * sizeof(Value);
+
+  std::vector<const Array*> arrays;
+  for (const Array& output : outputs) arrays.push_back(&output);
+  for (const Array& input : inputs) arrays.push_back(&input);
+  program.grid = LaneGrid(MakeGrid(arrays, program.arrays),
+                          std::clamp(kMostShared / 2 / lane_bytes, 1, LaneGrid::kMostLanes));
+  const size_t shared_bytes = lane_bytes * program.grid.lanes;
+  Launch<Elementwise>({DivideUp(program.grid.count, kThreads), kThreads, shared_bytes}, program,
+                      stream);
 }
 
 }  // namespace rt2::cuda

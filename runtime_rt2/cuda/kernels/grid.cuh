@@ -1,4 +1,4 @@
-// Walks arrays of any strides over the same positions, one position for each thread.
+// Walks arrays of any strides over the same positions.
 #pragma once
 
 #include <initializer_list>
@@ -31,6 +31,30 @@ struct Grid {
   }
 };
 
+// A grid in which a thread takes several positions, its lanes, that lie evenly spaced along the
+// innermost axis. It then works out its addresses, and what to do there, only once.
+struct LaneGrid : Grid {
+  static constexpr int kMostLanes = 4;
+
+  int lanes;
+  uint32_t columns;
+
+  LaneGrid() = default;
+  explicit LaneGrid(const Grid& grid, int most_lanes = kMostLanes)
+      : Grid(grid), columns(sizes[0].value()) {
+    // With few positions, threads are better spent side by side.
+    constexpr uint32_t kManyPositions = 1 << 17;
+    lanes = count >= kManyPositions ? most_lanes : 1;
+    rank = std::max(rank, 1);
+    sizes[0] = Divisor(DivideUp(columns, lanes));
+    count = count / columns * sizes[0].value();
+  }
+
+  __device__ int LanesAt(const Position& position) const {
+    return sizes[0].Divide(columns - 1 - position.at[0]) + 1;
+  }
+};
+
 struct Strided {
   std::byte* data;
   DataType dtype;
@@ -46,7 +70,24 @@ struct Strided {
     return offset;
   }
   __device__ std::byte* At(const Position& position) const { return data + Offset(position); }
+  __device__ int64_t LaneStep(const LaneGrid& grid) const {
+    return steps[0] * grid.sizes[0].value();
+  }
 };
+
+// Calls use(lane, load(lane)) for each lane. All loads come first, so that their waits overlap.
+template <class Load, class Use>
+__device__ void ForLanes(int lanes, Load load, Use use) {
+  decltype(load(0)) loaded[LaneGrid::kMostLanes];
+#pragma unroll
+  for (int lane = 0; lane < LaneGrid::kMostLanes; ++lane) {
+    if (lane < lanes) loaded[lane] = load(lane);
+  }
+#pragma unroll
+  for (int lane = 0; lane < LaneGrid::kMostLanes; ++lane) {
+    if (lane < lanes) use(lane, loaded[lane]);
+  }
+}
 
 // Neighbouring threads follow the memory of the first array, whose dims count. Fills one of
 // `strided` for each array.

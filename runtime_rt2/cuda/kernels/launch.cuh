@@ -14,6 +14,8 @@ namespace rt2::cuda {
 
 inline constexpr int kWarp = 32;
 inline constexpr int kBlock = 256;
+// The bytes of shared memory that a block can have on every GPU from compute capability 8.0 on.
+inline constexpr int kMostShared = 96 << 10;
 inline constexpr unsigned kWholeWarp = 0xFFFFFFFFU;
 
 // From Hopper on, a kernel may be started while the one before it still runs, which hides about a
@@ -44,8 +46,7 @@ void Launch(Blocks blocks, const Parameters& parameters, cudaStream_t stream) {
   }();
   if (blocks.count == 0) return;
   if (blocks.shared_bytes > 0) {
-    Check(cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               static_cast<int>(blocks.shared_bytes)));
+    Check(cudaFuncSetAttribute(kKernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kMostShared));
   }
   cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
   early.val.programmaticStreamSerializationAllowed = 1;

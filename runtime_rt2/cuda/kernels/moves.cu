@@ -5,11 +5,6 @@
 namespace rt2::cuda {
 namespace {
 
-template <class T>
-__device__ void MoveBits(const std::byte* from, std::byte* to) {
-  *reinterpret_cast<T*>(to) = *reinterpret_cast<const T*>(from);
-}
-
 // `size` is that of an element, or 0 if the two are floats of different types.
 struct Mover {
   int size;
@@ -20,18 +15,29 @@ struct Mover {
     return {from.dtype == to.dtype ? static_cast<int>(to.element_size()) : 0, from.dtype, to.dtype};
   }
 
-  __device__ void Move(const std::byte* from, std::byte* to) const {
-    if (size == 0) StoreFloat(LoadFloat(from, from_type), to, to_type);
-    if (size == 1) MoveBits<uint8_t>(from, to);
-    if (size == 2) MoveBits<uint16_t>(from, to);
-    if (size == 4) MoveBits<uint32_t>(from, to);
-    if (size == 8) MoveBits<uint64_t>(from, to);
+  // from(lane) is the address of each lane's element.
+  template <class From>
+  __device__ void Move(int lanes, From from, std::byte* to, int64_t step) const {
+    const auto move_bits = [&]<class T>(T) {
+      ForLanes(
+          lanes, [&](int lane) { return *reinterpret_cast<const T*>(from(lane)); },
+          [&](int lane, T bits) { *reinterpret_cast<T*>(to + lane * step) = bits; });
+    };
+    if (size == 1) return move_bits(uint8_t{});
+    if (size == 2) return move_bits(uint16_t{});
+    if (size == 4) return move_bits(uint32_t{});
+    if (size == 8) return move_bits(uint64_t{});
+    VisitFloatType(from_type, [&]<class T>(T) {
+      ForLanes(
+          lanes, [&](int lane) { return *reinterpret_cast<const T*>(from(lane)); },
+          [&](int lane, T value) { StoreFloat(value, to + lane * step, to_type); });
+    });
   }
 };
 
 struct CopyJob {
   Mover mover;
-  Grid grid;
+  LaneGrid grid;
   Strided arrays[2];  // To, from.
 };
 
@@ -39,7 +45,11 @@ __global__ void Copy(const __grid_constant__ CopyJob job) {
   AwaitPredecessor();
   if (ThreadNumber() >= job.grid.count) return;
   const Position position = job.grid.At(ThreadNumber());
-  job.mover.Move(job.arrays[1].At(position), job.arrays[0].At(position));
+  const auto& [to, from] = job.arrays;
+  const std::byte* source = from.At(position);
+  job.mover.Move(
+      job.grid.LanesAt(position), [&](int lane) { return source + lane * from.LaneStep(job.grid); },
+      to.At(position), to.LaneStep(job.grid));
 }
 
 struct IotaJob {
@@ -65,7 +75,7 @@ struct GatherJob {
   FaultReport report;
   int index_count;
   Axis axes[kMostIndices];
-  Grid grid;
+  LaneGrid grid;
   Strided arrays[kFirstIndex + kMostIndices];  // y, data, and the indices.
 };
 
@@ -73,21 +83,32 @@ __global__ void Gather(const __grid_constant__ GatherJob job) {
   AwaitPredecessor();
   if (ThreadNumber() >= job.grid.count) return;
   const Position position = job.grid.At(ThreadNumber());
-  const std::byte* source = job.arrays[1].At(position);
+  const int lanes = job.grid.LanesAt(position);
+  const std::byte* sources[LaneGrid::kMostLanes];
+  const std::byte* first = job.arrays[1].At(position);
+  ForLanes(
+      lanes, [&](int lane) { return first + lane * job.arrays[1].LaneStep(job.grid); },
+      [&](int lane, const std::byte* source) { sources[lane] = source; });
   for (int i = 0; i < job.index_count; ++i) {
     const Strided& indices = job.arrays[GatherJob::kFirstIndex + i];
-    const std::byte* address = indices.At(position);
-    const int64_t index = indices.dtype == DataType::kInt64
-                              ? *reinterpret_cast<const int64_t*>(address)
-                              : *reinterpret_cast<const int32_t*>(address);
-    const auto [size, step] = job.axes[i];
-    if (index >= -size && index < size) {
-      source += (index < 0 ? index + size : index) * step;
-    } else if (atomicExch(job.report.claim, 1) == 0) {
-      *job.report.fault = {job.step, index, size};
-    }
+    const std::byte* first_index = indices.At(position);
+    const auto load = [&](int lane) -> int64_t {
+      const std::byte* address = first_index + lane * indices.LaneStep(job.grid);
+      if (indices.dtype == DataType::kInt32) return *reinterpret_cast<const int32_t*>(address);
+      return *reinterpret_cast<const int64_t*>(address);
+    };
+    const GatherJob::Axis axis = job.axes[i];
+    ForLanes(lanes, load, [&](int lane, int64_t index) {
+      if (index >= -axis.size && index < axis.size) {
+        sources[lane] += (index < 0 ? index + axis.size : index) * axis.step;
+      } else if (atomicExch(job.report.claim, 1) == 0) {
+        *job.report.fault = {job.step, index, axis.size};
+      }
+    });
   }
-  job.mover.Move(source, job.arrays[0].At(position));
+  job.mover.Move(
+      lanes, [&](int lane) { return sources[lane]; }, job.arrays[0].At(position),
+      job.arrays[0].LaneStep(job.grid));
 }
 
 }  // namespace
@@ -95,7 +116,7 @@ __global__ void Gather(const __grid_constant__ GatherJob job) {
 void LaunchCopy(const Array& from, const Array& to, cudaStream_t stream) {
   if (to.count() == 0) return;
   CopyJob job = {Mover::For(from, to)};
-  job.grid = MakeGrid({&to, &from}, job.arrays);
+  job.grid = LaneGrid(MakeGrid({&to, &from}, job.arrays));
   Launch<Copy>(ThreadForEach(job.grid.count), job, stream);
 }
 
@@ -113,7 +134,7 @@ void LaunchGather(const Array& data, std::span<const Array> indices, const Array
     job.axes[i] = {data.dims[axis], data.strides[axis] * data.element_size()};
     arrays.push_back(&indices[i]);
   }
-  job.grid = MakeGrid(arrays, job.arrays);
+  job.grid = LaneGrid(MakeGrid(arrays, job.arrays));
   Launch<Gather>(ThreadForEach(job.grid.count), job, stream);
 }
 

@@ -61,17 +61,39 @@ __device__ auto VisitHeldType(DataType dtype, Visitor visit) {
   return dtype == DataType::kDouble ? visit(double{}) : visit(int32_t{});
 }
 
+template <class Visitor>
+__device__ auto VisitStoredType(DataType dtype, Visitor visit) {
+  return IsShortFloat(dtype) ? VisitFloatType(dtype, visit) : VisitOtherType(dtype, visit);
+}
+
+template <class T>
+inline constexpr bool kIs16BitFloat = std::is_same_v<T, __half> || std::is_same_v<T, __nv_bfloat16>;
+
+template <class T>
+__device__ Value Held(T element) {
+  if constexpr (kIs16BitFloat<T>) {
+    return Value::Of(static_cast<float>(element));
+  } else {
+    return Value::Of(ValueOf(element));
+  }
+}
+
+template <class T>
+__device__ T Stored(Value value) {
+  if constexpr (kIs16BitFloat<T>) {
+    return value.as<float>();
+  } else {
+    return ConvertElement<T>(value.as<ValueType<T>>());
+  }
+}
+
 __device__ inline Value LoadValue(const std::byte* address, DataType dtype) {
-  if (IsShortFloat(dtype)) return Value::Of(LoadFloat(address, dtype));
-  return VisitOtherType(
-      dtype, [&]<class T>(T) { return Value::Of(ValueOf(*reinterpret_cast<const T*>(address))); });
+  return VisitStoredType(dtype,
+                         [&]<class T>(T) { return Held(*reinterpret_cast<const T*>(address)); });
 }
 
 __device__ inline void StoreValue(Value value, std::byte* address, DataType dtype) {
-  if (IsShortFloat(dtype)) return StoreFloat(value.as<float>(), address, dtype);
-  VisitOtherType(dtype, [&]<class T>(T) {
-    *reinterpret_cast<T*>(address) = ConvertElement<T>(value.as<ValueType<T>>());
-  });
+  VisitStoredType(dtype, [&]<class T>(T) { *reinterpret_cast<T*>(address) = Stored<T>(value); });
 }
 
 // As the instruction Cast does it.

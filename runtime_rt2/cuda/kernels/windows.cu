@@ -12,6 +12,10 @@ struct Image {
   struct Axis {
     Divisor outputs, kernel;
     int64_t stride, dilation, pad, inputs, step;
+
+    __device__ bool Holds(int64_t at) const {
+      return static_cast<uint64_t>(at) < static_cast<uint64_t>(inputs);
+    }
   };
   // The window of one output pixel.
   struct Box {
@@ -40,28 +44,56 @@ struct Image {
     return box;
   }
 
-  // False for padding.
-  __device__ bool Locate(const Box& box, uint32_t tap, int64_t& offset) const {
-    bool inside = true;
-    offset = box.image_offset;
-#pragma unroll
-    for (int i = 2; i >= 0; --i) {
-      const int64_t at = box.first[i] + axes[i].kernel.Take(tap) * axes[i].dilation;
-      inside = inside && at >= 0 && at < axes[i].inputs;
-      offset += at * axes[i].step;
+  // Calls visit(tap, offset) for the taps that are not padding, from axis kAxis inwards.
+  template <int kAxis = 0, class Visit>
+  __device__ void ForEachTap(const Box& box, uint32_t tap, int64_t offset, Visit visit) const {
+    if constexpr (kAxis == 3) {
+      visit(tap, offset);
+    } else {
+      const Axis& axis = axes[kAxis];
+      int64_t at = box.first[kAxis];
+      for (uint32_t i = 0; i < axis.kernel.value(); ++i, at += axis.dilation) {
+        if (!axis.Holds(at)) continue;
+        ForEachTap<kAxis + 1>(box, tap * axis.kernel.value() + i, offset + at * axis.step, visit);
+      }
     }
-    return inside;
   }
 };
 
+// A patch is a row of runs that are contiguous in the image: the channels of one tap, or if they
+// adjoin, as they do in a first layer, those of all taps along the width.
 struct PatchJob {
   Image image;
   FloatRows patches;
-  Divisor octets, groups, inputs;
+  Divisor octets, groups, run_size;
+  int inputs;
+  int taps_in_run;
+  uint32_t runs;
   uint32_t first_pixel;
   uint32_t rows;
-  int depth;
 };
+
+// The elements from `begin` to `end` are not padding.
+struct Run {
+  int64_t offset;
+  int begin;
+  int end;
+};
+
+__device__ Run RunOf(const PatchJob& job, const Image::Box& box, uint32_t run) {
+  if (run >= job.runs) return {};
+  const auto& [depth, height, width] = job.image.axes;
+  const int64_t x =
+      box.first[2] + (job.taps_in_run > 1 ? 0 : width.kernel.Take(run) * width.dilation);
+  const int64_t y = box.first[1] + height.kernel.Take(run) * height.dilation;
+  const int64_t z = box.first[0] + run * depth.dilation;
+  if (!depth.Holds(z) || !height.Holds(y)) return {};
+  const auto elements = [&](int64_t taps) {
+    return static_cast<int>(min(max(taps, int64_t{0}), int64_t{job.taps_in_run})) * job.inputs;
+  };
+  return {box.image_offset + z * depth.step + y * height.step + x * width.step, elements(-x),
+          elements(width.inputs - x)};
+}
 
 __global__ void Patches(const __grid_constant__ PatchJob job) {
   AwaitPredecessor();
@@ -69,25 +101,24 @@ __global__ void Patches(const __grid_constant__ PatchJob job) {
   const int column = job.octets.Take(row) * kOctet;
   if (row >= job.rows) return;
   uint32_t pixel = row;
-  const int64_t first_channel = job.groups.Take(pixel) * int64_t{job.inputs.value()};
-  const Image::Box box = job.image.BoxOf(job.first_pixel + pixel);
+  const int first_channel = job.groups.Take(pixel) * job.inputs;
+  Image::Box box = job.image.BoxOf(job.first_pixel + pixel);
+  box.image_offset += first_channel;
   const FloatRows& cells = job.image.cells;
-  uint32_t tap = column;
-  uint32_t channel = job.inputs.Take(tap);
-  int64_t offset = 0;
-  bool inside = job.image.Locate(box, tap, offset);
+  uint32_t number = column;
   Octet octet = {};
-  if (channel + kOctet <= job.inputs.value()) {
-    if (inside) octet = cells.Load(0, offset + first_channel + channel, kOctet);
-  } else {
-    ForOctet([&](int i) {
-      if (inside && column + i < job.depth) {
-        octet[i] = LoadFloat(cells.data, cells.dtype, offset + first_channel + channel);
-      }
-      if (++channel == job.inputs.value()) {
-        channel = 0;
-        inside = job.image.Locate(box, ++tap, offset);
-      }
+  // `first` is the octet's place in each run that it meets.
+  for (int first = job.run_size.Take(number); first > -kOctet; first -= job.run_size.value()) {
+    const Run run = RunOf(job, box, number++);
+    if (first >= run.begin && first + kOctet <= run.end) {
+      octet = cells.Load(0, run.offset + first, kOctet);
+      break;
+    }
+    VisitFloatType(cells.dtype, [&]<class T>(T) {
+      const T* source = reinterpret_cast<const T*>(cells.data) + run.offset + first;
+      ForOctet([&](int i) {
+        if (first + i >= run.begin && first + i < run.end) octet[i] = source[i];
+      });
     });
   }
   job.patches.Store(octet, row, column, job.patches.stride - column);
@@ -95,14 +126,13 @@ __global__ void Patches(const __grid_constant__ PatchJob job) {
 
 enum class Slide : uint8_t { kMax, kAverage, kFilter };
 
-// An octet of an output pixel is shared by `lanes` threads of a warp, which take turns at its taps.
+// A thread takes an octet of an output pixel.
 struct SlideJob {
   Image image;
   FloatRows y;
   Divisor octets;
-  uint32_t pixels, taps;
+  uint32_t pixels;
   int channels;
-  int lanes;
   Range counted[3];  // The cells that an average divides by.
   FloatRows filter, bias;
   Activation activation;
@@ -112,11 +142,9 @@ struct SlideJob {
         y(rows),
         octets(DivideUp(rows.dims[1], kOctet)),
         pixels(rows.dims[0]),
-        taps(window.taps()),
-        channels(rows.dims[1]),
-        lanes(std::bit_floor(std::clamp<uint32_t>(taps / 16, 1, kWarp))) {}
+        channels(rows.dims[1]) {}
 
-  Blocks blocks() const { return ThreadForEach(int64_t{pixels} * octets.value() * lanes); }
+  Blocks blocks() const { return ThreadForEach(int64_t{pixels} * octets.value()); }
 };
 
 __device__ float CountedCells(const SlideJob& job, const Image::Box& box) {
@@ -137,33 +165,25 @@ __device__ float CountedCells(const SlideJob& job, const Image::Box& box) {
 template <Slide kSlide>
 __global__ void SlideWindow(const __grid_constant__ SlideJob job) {
   AwaitPredecessor();
-  const int lane = threadIdx.x % job.lanes;
-  uint32_t pixel = blockIdx.x * (kBlock / job.lanes) + threadIdx.x / job.lanes;
+  uint32_t pixel = ThreadNumber();
   const int column = job.octets.Take(pixel) * kOctet;
+  if (pixel >= job.pixels) return;
   const int count = job.channels - column;
   const Image::Box box = job.image.BoxOf(pixel);
-  const auto combine = [](float a, float b) {
-    return kSlide == Slide::kMax ? Larger(a, b) : a + b;
-  };
   Octet total;
   ForOctet([&](int i) { total[i] = kSlide == Slide::kMax ? -INFINITY : 0; });
-  for (uint32_t tap = lane; tap < job.taps && pixel < job.pixels; tap += job.lanes) {
-    int64_t offset = 0;
-    if (!job.image.Locate(box, tap, offset)) continue;
-    Octet cell = job.image.cells.Load(0, offset + column, count);
+  job.image.ForEachTap(box, 0, box.image_offset + column, [&](uint32_t tap, int64_t offset) {
+    const Octet cell = job.image.cells.Load(0, offset, count);
     if constexpr (kSlide == Slide::kFilter) {
       const Octet weights =
           job.filter.Load(column / kPanelWidth, tap * kPanelWidth + column % kPanelWidth, kOctet);
-      ForOctet([&](int i) { cell[i] *= weights[i]; });
+      ForOctet([&](int i) { total[i] += cell[i] * weights[i]; });
+    } else {
+      ForOctet([&](int i) {
+        total[i] = kSlide == Slide::kMax ? Larger(total[i], cell[i]) : total[i] + cell[i];
+      });
     }
-    ForOctet([&](int i) { total[i] = combine(total[i], cell[i]); });
-  }
-  for (int distance = job.lanes / 2; distance > 0; distance /= 2) {
-    ForOctet([&](int i) {
-      total[i] = combine(total[i], __shfl_xor_sync(kWholeWarp, total[i], distance));
-    });
-  }
-  if (lane != 0 || pixel >= job.pixels) return;
+  });
   if constexpr (kSlide == Slide::kAverage) {
     const float cells = CountedCells(job, box);
     ForOctet([&](int i) { total[i] /= cells; });
@@ -181,14 +201,19 @@ __global__ void SlideWindow(const __grid_constant__ SlideJob job) {
 void LaunchPatches(const Window& window, const Array& x, int64_t first_pixel, const Array& patches,
                    cudaStream_t stream) {
   const int64_t groups = patches.dims[1];
+  const int64_t inputs = window.channels / groups;
+  const bool adjoin = window.width().dilation == 1 && x.strides[3] == inputs;
+  const int64_t taps_in_run = adjoin ? window.width().kernel : 1;
   PatchJob job = {.image = Image(window, x),
                   .patches = FloatRows(patches),
                   .octets = Divisor(DivideUp(patches.dims[2], kOctet)),
                   .groups = Divisor(groups),
-                  .inputs = Divisor(window.channels / groups),
+                  .run_size = Divisor(taps_in_run * inputs),
+                  .inputs = static_cast<int>(inputs),
+                  .taps_in_run = static_cast<int>(taps_in_run),
+                  .runs = static_cast<uint32_t>(window.taps() / taps_in_run),
                   .first_pixel = static_cast<uint32_t>(first_pixel),
-                  .rows = static_cast<uint32_t>(patches.dims[0] * groups),
-                  .depth = static_cast<int>(window.taps() * window.channels / groups)};
+                  .rows = static_cast<uint32_t>(patches.dims[0] * groups)};
   job.patches.stride = patches.dims[2];
   Launch<Patches>(ThreadForEach(int64_t{job.rows} * job.octets.value()), job, stream);
 }

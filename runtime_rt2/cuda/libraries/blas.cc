@@ -11,6 +11,7 @@ namespace rt2::cuda {
 namespace {
 
 constexpr size_t kMostChoices = 16384;
+constexpr int64_t kManyResults = 1 << 21;
 constexpr uint64_t kMostWorkspace = uint64_t{32} << 20U;
 
 void Check(cublasStatus_t status) {
@@ -43,7 +44,9 @@ std::optional<int64_t> LineStride(const Array& matrices, size_t axis) {
 
 struct Matrix {
   explicit Matrix(const Array& matrices)
-      : transposed(!LineStride(matrices, 2)), alignment(matrices.alignment()) {
+      : transposed(!LineStride(matrices, 2)),
+        alignment(matrices.alignment()),
+        count(matrices.count()) {
     const size_t along = transposed ? 1 : 2;
     const int64_t batch_stride = matrices.dims[0] > 1 ? matrices.strides[0] : 0;
     const int64_t line_stride = *LineStride(matrices, along);
@@ -66,6 +69,7 @@ struct Matrix {
 
   bool transposed;
   uint32_t alignment;
+  int64_t count;
   cublasLtMatrixLayoutOpaque_t layout{};
   std::array<int64_t, 8> key{};
 };
@@ -86,7 +90,10 @@ std::optional<cublasLtMatmulHeuristicResult_t> Choose(cublasLtHandle_t handle, P
   cublasLtMatmulPreferenceOpaque_t wishes{};
   Check(cublasLtMatmulPreferenceInit(&wishes));
   const auto set = cublasLtMatmulPreferenceSetAttribute;
-  Set(set, wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspace);
+  // A product that fills the GPU is not split along k, and would only use a workspace for a
+  // counter, whose clearing costs more than it gains.
+  Set(set, wishes, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+      d.count < kManyResults ? kMostWorkspace : 0);
   // The other schemes would add up partial sums in 16 bits.
   Set(set, wishes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
       uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
