@@ -24,7 +24,9 @@ using rt2::Text;
 template <class Read>
 auto Parse(std::string_view text, Read read) {
   try {
-    return read(RequireIntegers(ParseJson(text)));  // Floats travel as text.
+    const json answer = ParseJson(text);
+    RequireIntegers(answer);  // Floats travel as text.
+    return read(answer);
   } catch (const json::exception& error) {
     RefuseAnswer(error.what());
   } catch (const std::out_of_range&) {

@@ -90,10 +90,11 @@ Value* AddOperand(Graph& graph, const json& desc, size_t port) {
   const std::optional<Ints> shape = Constants(*type.dims);
   if (!shape) throw Error(Code::kInvalidArgument, "the constant '{}' needs a fixed shape", name);
   const json& values = desc.at("const_value");
+  if (!IsFloat(type.dtype)) RequireIntegers(values);
   const Tensor tensor =
       IsFloat(type.dtype)
           ? Tensor::FromFloats(type.dtype, *shape, values.get<std::vector<double>>())
-          : Tensor::FromInts(type.dtype, *shape, RequireIntegers(values).get<Ints>());
+          : Tensor::FromInts(type.dtype, *shape, values.get<Ints>());
   return graph.AddConst(tensor.WithFormat(type.format), name);
 }
 

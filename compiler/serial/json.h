@@ -17,7 +17,7 @@ inline nlohmann::json ParseJson(std::string_view text) {
 }
 
 // Where integers are wanted, at any depth: the library would cast whatever float it finds.
-inline const nlohmann::json& RequireIntegers(const nlohmann::json& value) {
+inline void RequireIntegers(const nlohmann::json& value) {
   if (value.is_number_float()) {
     throw rt2::Error(rt2::Code::kCorruptModel, "{} must be a whole number of at most 64 bits",
                      value.dump());
@@ -25,7 +25,6 @@ inline const nlohmann::json& RequireIntegers(const nlohmann::json& value) {
   if (value.is_structured()) {
     for (const nlohmann::json& item : value) RequireIntegers(item);
   }
-  return value;
 }
 
 }  // namespace ge
