@@ -43,6 +43,7 @@ HWY_INLINE Floats Widened(Floats pairs, bool second) {
 template <Numbers kNumbers>
 constexpr int64_t kRowSteps = kNumbers == Numbers::kBfloat16Weights ? 2 : 1;
 
+// `a` is at the step already, and `b` is not.
 template <int kRows, int kVectors, Numbers kNumbers>
 HWY_INLINE void MultiplyAddStep(ConstRows a, Panels b, int64_t step, Sums<kRows, kVectors>& sums) {
   Floats weights[kVectors];
@@ -53,7 +54,7 @@ HWY_INLINE void MultiplyAddStep(ConstRows a, Panels b, int64_t step, Sums<kRows,
   }
   // Loading a pair again is cheaper than the spill that keeping it would cause.
   if constexpr (kRowSteps<kNumbers> == 2) asm("" ::: "memory");
-  AddOuterProduct<kRows, kVectors, kNumbers>({a.data + step, a.stride}, weights, sums);
+  AddOuterProduct<kRows, kVectors, kNumbers>(a, weights, sums);
 }
 
 // Computes `count` tiles, and moves `stack` down past them.
@@ -82,13 +83,13 @@ void MultiplyTiles(TileStack& stack, int64_t count) {
         __builtin_prefetch(prefetch + panel * stack.prefetch.stride, 0, 2);
       }
       prefetch += stack.prefetch_step;
+      // Given an offset for each step and row instead, GCC keeps them all, on the stack.
       RT2_UNROLL
-      for (int64_t step = 0; step < kStepsPerPrefetch; ++step)
+      for (int64_t step = 0; step < kStepsPerPrefetch; ++step, ++a.data)
         MultiplyAddStep<kRows, kVectors, kNumbers>(a, b, step, sums);
-      a.data += kStepsPerPrefetch;
       b.data += kStepsPerPrefetch / kRowSteps<kNumbers> * kPanelWidth;
     }
-    for (int64_t step = 0, left = stack.depth % kStepsPerPrefetch; step < left; ++step)
+    for (int64_t step = 0, left = stack.depth % kStepsPerPrefetch; step < left; ++step, ++a.data)
       MultiplyAddStep<kRows, kVectors, kNumbers>(a, b, step, sums);
     FinishTile<kRows, kVectors, kNumbers>(stack.finish, sums, stack.y);
     stack.prefetch.data = prefetch;
