@@ -1,11 +1,9 @@
-import json
 import os
-from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
-from support.devices import SHORT_FLOAT_MODES, assert_within_rounding, run_thrice
+from support.devices import SHORT_FLOAT_MODES, assert_within_rounding, kernels_in_trace, run_thrice
 from support.models import assert_outputs, compile_model, onnx_model, save
 from support.programs import atc, omrun, run
 
@@ -70,8 +68,6 @@ def check(device):
             with np.load("outputs.npz") as outputs:
                 actual = [outputs[value.name] for value in model.graph.output]
             assert_outputs(actual, expected, rtol=tolerance, atol=tolerance)
-        return [
-            event["name"] for event in json.loads(Path("trace.json").read_text())["traceEvents"]
-        ]
+        return kernels_in_trace()
 
     return compile_and_check

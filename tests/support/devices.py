@@ -27,8 +27,12 @@ def assert_within_rounding(actual, expected, mode):
         assert_outputs([got], [wanted], rtol=0, atol=8 * SHORT_FLOAT_MODES[mode] * largest)
 
 
+def kernels_in_trace():
+    return [event["name"] for event in json.loads(Path("trace.json").read_text())["traceEvents"]]
+
+
 def traced_kernels(feeds, *flags):
     """The kernels that run model.om."""
     np.savez("inputs.npz", **feeds)
     omrun("model.om", "--inputs=inputs.npz", "--trace=trace.json", *flags)
-    return [event["name"] for event in json.loads(Path("trace.json").read_text())["traceEvents"]]
+    return kernels_in_trace()
