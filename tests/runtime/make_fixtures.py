@@ -1,17 +1,35 @@
-"""Adds the missing OM files to format1/, each with its inputs and ONNX Runtime's outputs.
+"""Adds the missing OM and graph files to format1/, each with its inputs and expected outputs.
 
+Those come from ONNX Runtime, or from NumPy where it cannot run the model.
 Every later release must run these files, so one that exists is never written again.
 Run from the tests folder: python -m runtime.make_fixtures
 """
 
+import os
 import tempfile
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import onnx
+from ge.graph import Graph
 from support.models import onnx_model, onnxruntime_outputs, random, save
-from support.programs import atc
+from support.programs import ROOT, atc, write
 
 FOLDER = Path(__file__).parent / "format1"
+
+
+@dataclass
+class Fixture:
+    model: onnx.ModelProto
+    feeds: dict
+    flags: list = field(default_factory=list)
+    outputs: list | None = None
+    suffix: str = ".om"
+
+
+def integers(dtype, low, high, *shape):
+    return np.random.default_rng(shape).integers(low, high, shape, dtype, endpoint=True)
 
 
 def convolution():
@@ -37,7 +55,7 @@ def convolution():
         "classes": (20, 5),
     }
     weights = {name: random(*shape) / 4 for name, shape in shapes.items()}
-    return onnx_model(text, weights), {"x": random(2, 3, 9, 10)}
+    return Fixture(onnx_model(text, weights), {"x": random(2, 3, 9, 10)})
 
 
 def attention():
@@ -60,7 +78,7 @@ def attention():
         "weight": random(16, 16) / 6,
         "heads": [0, 0, 2, 8],
     }
-    return onnx_model(text, weights, opset=20), {"ids": np.arange(14).reshape(2, 7) % 11}
+    return Fixture(onnx_model(text, weights, opset=20), {"ids": np.arange(14).reshape(2, 7) % 11})
 
 
 def control_flow():
@@ -75,7 +93,7 @@ def control_flow():
             then_branch = yes () => (float[?] negated) { negated = Neg(grown) },
             else_branch = no () => (float[?] waves) { waves = Sin(x) }>
     }"""
-    return onnx_model(text), {"x": random(5), "trips": np.array(3), "flip": np.array(True)}
+    return Fixture(onnx_model(text), {"x": random(5), "trips": np.array(3), "flip": np.array(True)})
 
 
 def indexing():
@@ -94,7 +112,9 @@ def indexing():
         peak = ArgMax(x)
     }"""
     weights = {"first": [0], "one": 1, "two": [2], "overlap": np.float32([0.2])}
-    return onnx_model(text, weights), {"x": random(9, 4), "ids": np.arange(36).reshape(9, 4) % 3}
+    return Fixture(
+        onnx_model(text, weights), {"x": random(9, 4), "ids": np.arange(36).reshape(9, 4) % 3}
+    )
 
 
 def element_types():
@@ -117,22 +137,209 @@ def element_types():
         "bytes": np.arange(21, dtype=np.uint8),
         "m": random(21, 21).astype(float),
     }
-    return onnx_model(text), feeds
+    return Fixture(onnx_model(text), feeds)
+
+
+def winograd_and_blocks():
+    """A residual 3x3 layer, and then an inverted residual block with squeeze-and-excite."""
+    text = """(float[N,32,8,11] x) => (y) {
+        a = Conv<pads=[1,1,1,1], group=2>(x, square, bias)
+        b = Add(a, x)
+        c = Relu(b)
+        d = Conv(c, expand)
+        e = HardSwish(d)
+        f = Conv<group=40, pads=[1,1,1,1]>(e, depthwise)
+        mean = GlobalAveragePool(f)
+        gate = Sigmoid(mean)
+        g = Mul(f, gate)
+        y = Conv(g, project)
+    }"""
+    weights = {
+        "square": random(32, 16, 3, 3) / 12,
+        "bias": random(32),
+        "expand": random(40, 32, 1, 1) / 6,
+        "depthwise": random(40, 1, 3, 3) / 3,
+        "project": random(3, 40, 1, 1) / 6,
+    }
+    x = integers(np.int8, -7, 7, 4, 32, 8, 11) * np.float32(0.3)
+    return Fixture(onnx_model(text, weights), {"x": x})
+
+
+def static_int8():
+    """Scales are powers of two, so that floats give the very results that integers do."""
+
+    def requantized(name):
+        return f"""{name}_q = QuantizeLinear({name}, step, zero)
+                   {name}_d = DequantizeLinear({name}_q, step, zero)"""
+
+    text = f"""(uint8[N,64,16,16] x) => (y) {{
+        x_d = DequantizeLinear(x, step, zero)
+        square_d = DequantizeLinear<axis=0>(square, scales)
+        bias_d = DequantizeLinear<axis=0>(bias, bias_scales)
+        a = Conv<pads=[1,1,1,1]>(x_d, square_d, bias_d)
+        b = Relu(a)
+        {requantized("b")}
+        point_d = DequantizeLinear(point, fine)
+        c = Conv(b_d, point_d)
+        {requantized("c")}
+        d = Add(c_d, b_d)
+        {requantized("d")}
+        depthwise_d = DequantizeLinear(depthwise, fine)
+        e = Conv<group=32, strides=[2,2], pads=[1,1,1,1]>(d_d, depthwise_d)
+        {requantized("e")}
+        f = MaxPool<kernel_shape=[4,4], strides=[4,4]>(e_d)
+        {requantized("f")}
+        g = Flatten(f_d)
+        {requantized("g")}
+        classes_d = DequantizeLinear(classes, fine)
+        y = MatMul(g_d, classes_d)
+    }}"""
+    scales = np.float32([1 / 32, 1 / 64] * 16)
+    weights = {
+        "step": np.float32(1 / 16),
+        "fine": np.float32(1 / 256),
+        "zero": np.uint8(120),
+        "square": integers(np.int8, -7, 7, 32, 64, 3, 3),
+        "scales": scales,
+        "bias": integers(np.int32, -500, 500, 32),
+        "bias_scales": scales / 16,
+        "point": integers(np.int8, -128, 127, 32, 32, 1, 1),
+        "depthwise": integers(np.int8, -128, 127, 32, 1, 3, 3),
+        "classes": integers(np.int8, -128, 127, 128, 21),
+    }
+    x = 106 + 4 * integers(np.uint8, 0, 7, 1, 64, 16, 16)
+    return Fixture(onnx_model(text, weights), {"x": x})
+
+
+def dynamic_int8():
+    """The weights are so small that ONNX Runtime's 16-bit sums cannot saturate."""
+    text = """(float[N,40] rows, float[N,5,6,7] image) => (y, z) {
+        q, scale, zero = DynamicQuantizeLinear(rows)
+        sums = MatMulInteger(q, matrix, zero, matrix_zero)
+        floats = Cast<to=1>(sums)
+        both = Mul(scale, scales)
+        scaled = Mul(floats, both)
+        y = Add(scaled, bias)
+        pixels, pixel_scale, pixel_zero = DynamicQuantizeLinear(image)
+        z = ConvInteger<pads=[1,1,1,1]>(pixels, filter, pixel_zero, filter_zero)
+    }"""
+    weights = {
+        "matrix": integers(np.int8, -63, 63, 40, 19),
+        "matrix_zero": np.int8(3),
+        "scales": abs(random(19)) / 200,
+        "bias": random(19, seed=1),
+        "filter": integers(np.uint8, 0, 127, 4, 5, 3, 3),
+        "filter_zero": np.uint8(60),
+    }
+    return Fixture(onnx_model(text, weights), {"rows": random(3, 40), "image": random(3, 5, 6, 7)})
+
+
+def bfloat16():
+    """Both factors are bfloat16 already, so it does not matter which of them a CPU rounds."""
+
+    def short(*shape):
+        return (random(*shape).view(np.uint32) & 0xFFFF0000).view(np.float32)
+
+    text = """(float[N,35] rows, float[N,3,6,7] image) => (y, z) {
+        y = Gemm(rows, matrix, bias)
+        z = Conv<strides=[2,2]>(image, filter, bias)
+    }"""
+    weights = {"matrix": short(35, 19), "filter": short(19, 3, 3, 3), "bias": random(19)}
+    feeds = {"rows": short(2, 35), "image": short(2, 3, 6, 7)}
+    return Fixture(onnx_model(text, weights), feeds, ["--precision_mode_v2=mixed_bfloat16"])
+
+
+def gears():
+    text = """(float[1,3,H,W] x) => (y) {
+        a = Conv(x, filter)
+        y = AveragePool<kernel_shape=[2,2]>(a)
+    }"""
+    flags = ["--input_shape=x:1,3,-1,-1", "--dynamic_image_size=4,6;7,5"]
+    model = onnx_model(text, {"filter": random(4, 3, 2, 2)})
+    return Fixture(model, {"x": random(1, 3, 7, 5)}, flags)
+
+
+def aipp():
+    matrix = np.array([[298, 0, 409], [298, -100, -208], [298, 516, 0]])
+    entries = " ".join(f"matrix_r{r}c{c}: {value}" for (r, c), value in np.ndenumerate(matrix))
+    config = f"""aipp_op {{
+        aipp_mode: static input_format: YUV420SP_U8 src_image_size_w: 8 src_image_size_h: 6
+        crop: true load_start_pos_w: 2 load_start_pos_h: 2 crop_size_w: 6 crop_size_h: 4
+        csc_switch: true {entries} input_bias_0: 16 input_bias_1: 128 input_bias_2: 128
+        mean_chn_0: 120 mean_chn_1: 110 mean_chn_2: 100
+        var_reci_chn_0: 0.015625 var_reci_chn_1: 0.03125 var_reci_chn_2: 0.0078125
+    }}"""
+    planes = integers(np.uint8, 0, 255, 2, 9, 8, 1)
+    chroma = planes[:, 6:].reshape(2, 3, 4, 2).repeat(2, axis=1).repeat(2, axis=2)
+    yuv = np.concatenate([planes[:, :6], chroma], axis=3)[:, 2:, 2:] - np.array([16, 128, 128])
+    normal = (np.clip((yuv @ matrix.T) >> 8, 0, 255) - [120, 110, 100]) / [64, 32, 128]
+    model = onnx_model("(float[N,3,4,6] x) => (y) { y = Conv(x, w) }", {"w": random(4, 3, 2, 2)})
+    outputs = onnxruntime_outputs(model, {"x": np.float32(normal.transpose(0, 3, 1, 2))})
+    return Fixture(model, {"x": planes}, [f"--insert_op_conf={write('aipp.cfg', config)}"], outputs)
+
+
+def traced_op():
+    model = onnx_model("(float[B,S,W] x) => (y) { y = example.Rotary<base=100.0>(x) }")
+    x = random(2, 5, 6)
+    turned = (x[..., :3] + 1j * x[..., 3:]) * np.exp(
+        1j * np.outer(range(5), 100 ** -(np.arange(3) / 3))
+    )
+    y = np.concatenate([turned.real, turned.imag], axis=-1).astype(np.float32)
+    flags = [f"--py_op_path={ROOT}/docs/examples/custom_ops/rotary.py"]
+    return Fixture(model, {"x": x}, flags, [y])
+
+
+def graph():
+    """With open sizes, subgraphs, attributes of several types, and small and large constants."""
+    text = """(float[N,3,H,W] x, int64 trips, bool flip) => (y, sums) {
+        a = Conv<pads=[1,1,1,1], strides=[2,1]>(x, filter)
+        b = LeakyRelu<alpha=0.25>(a)
+        c = Pad<mode="reflect">(b, margins)
+        d = ReduceMean<keepdims=0>(c, spatial)
+        grown, sums = Loop(trips, "", d) <body = step (int64 i, bool go, float[?,?] last)
+                                              => (bool more, float[?,?] next, float sum) {
+            more = Identity(go)
+            next = MatMul(last, matrix)
+            sum = ReduceMax<keepdims=0>(next)
+        }>
+        y = If(flip) <
+            then_branch = yes () => (float[?,?] negated) { negated = Neg(grown) },
+            else_branch = no () => (float[?,?] waves) { waves = Sin(d) }>
+    }"""
+    weights = {
+        "filter": random(36, 3, 3, 3) / 5,
+        "margins": [0, 0, 1, 0, 0, 0, 0, 2],
+        "spatial": [2, 3],
+        "matrix": random(36, 36) / 6,
+    }
+    feeds = {"x": random(2, 3, 6, 5), "trips": np.array(3), "flip": np.array(True)}
+    return Fixture(onnx_model(text, weights), feeds, suffix=".air")
+
+
+def freeze(fixture, stem):
+    if stem.with_suffix(fixture.suffix).exists():
+        return
+    outputs = fixture.outputs or onnxruntime_outputs(fixture.model, fixture.feeds)
+    names = [output.name for output in fixture.model.graph.output]
+    np.savez_compressed(f"{stem}.inputs.npz", **fixture.feeds)
+    np.savez_compressed(f"{stem}.outputs.npz", **dict(zip(names, outputs, strict=True)))
+    source = save(fixture.model)
+    if fixture.suffix == ".om":
+        atc(f"--model={source}", f"--output={stem}", *fixture.flags)
+        return
+    imported = Graph.from_onnx(source)
+    imported.save_to_air(f"{stem}.air")
+    nodes = [f"{node.type} {node.name}\n" for node in imported.get_all_nodes()]
+    stem.with_suffix(".nodes.txt").write_text("".join(nodes))
 
 
 def main():
-    for make in [convolution, attention, control_flow, indexing, element_types]:
-        stem = FOLDER / make.__name__
-        if stem.with_suffix(".om").exists():
-            continue
-        model, feeds = make()
-        outputs = zip(model.graph.output, onnxruntime_outputs(model, feeds), strict=True)
-        np.savez_compressed(f"{stem}.inputs.npz", **feeds)
-        np.savez_compressed(
-            f"{stem}.outputs.npz", **{output.name: value for output, value in outputs}
-        )
-        with tempfile.TemporaryDirectory() as folder:
-            atc(f"--model={save(model, f'{folder}/model.onnx')}", f"--output={stem}", cwd=folder)
+    makers = [convolution, attention, control_flow, indexing, element_types, winograd_and_blocks]
+    makers += [static_int8, dynamic_int8, bfloat16, gears, aipp, traced_op, graph]
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for make in makers:
+            freeze(make(), FOLDER / make.__name__)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,17 @@
-"""Files of OM format 1 give the same answers in every release, on every vector target."""
+"""Files of OM and graph format 1 give the same answers in every release, on every vector target."""
 
 import os
 from pathlib import Path
 
 import numpy as np
 import pytest
+from ge.graph import Graph
+from support.devices import kernels_in_trace
 from support.models import assert_outputs
-from support.programs import ROOT, omrun, run
+from support.programs import ROOT, atc, omrun, run
 
-FIXTURES = sorted((Path(__file__).parent / "format1").glob("*.om"))
+FOLDER = Path(__file__).parent / "format1"
+FIXTURES = sorted(FOLDER.glob("*.om"))
 each_fixture = pytest.mark.parametrize("om", FIXTURES, ids=lambda path: path.stem)
 
 
@@ -33,6 +36,35 @@ def test_vector_targets(om, target, cpu_flag):
         pytest.skip(f"OMKIT_SIMD_TARGETS leaves out {target}")
     assert f"{target})" in omrun(*flags(om), "--bench", "--seconds=0", env={"RT2_MAX_SIMD": target})
     check_outputs(om)
+
+
+@pytest.mark.parametrize(
+    ("name", "kernels"),
+    [
+        ("winograd_and_blocks", {"WinogradConv", "ExpandDepthwise"}),
+        ("static_int8", {"QuantizedConv", "QuantizedDepthwiseConv", "QuantizedMatMul"}),
+        ("dynamic_int8", {"DynamicQuantize", "QuantizedConv", "QuantizedMatMul"}),
+        ("bfloat16", {"MatMulBfloat16", "ConvBfloat16"}),
+    ],
+)
+def test_the_files_reach_the_special_kernels(name, kernels):
+    omrun(*flags(FOLDER / f"{name}.om"), "--device=cpu", "--trace=trace.json")
+    assert kernels <= set(kernels_in_trace())
+
+
+def test_gears_still_refuse_other_sizes():
+    np.savez("x.npz", x=np.zeros((1, 3, 4, 5), np.float32))
+    assert "gear" in omrun(FOLDER / "gears.om", "--inputs=x.npz", status=255)
+
+
+def test_a_graph_file_loads_whole_and_compiles():
+    graph = Graph()
+    graph.load_from_air(FOLDER / "graph.air")
+    nodes = [f"{node.type} {node.name}" for node in graph.get_all_nodes()]
+    assert nodes == (FOLDER / "graph.nodes.txt").read_text().splitlines()
+    atc(f"--model={FOLDER}/graph.air", "--framework=1", "--output=graph")
+    omrun("graph.om", f"--inputs={FOLDER}/graph.inputs.npz", "--outputs=y.npz")
+    check_outputs(FOLDER / "graph.air")
 
 
 @each_fixture
