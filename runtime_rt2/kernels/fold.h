@@ -20,11 +20,11 @@ auto VisitCombiner(fb::ReduceOp op, Visitor visit) {
 }
 
 struct FoldKernels {
-  // Combines each row of a float32 tile into its total, by Sum, Max or Min. It works if the tile
-  // is contiguous in either direction, and returns the number of leading rows that it has done.
-  int64_t (*fold_rows)(fb::ReduceOp op, Tile tile, int64_t rows, int64_t columns, double* totals);
-  // These two take tiles whose columns are contiguous, and also return the rows that they have
-  // done. The running sums of each row.
+  // Combines each row of a float32 tile into its total, by Sum, Max or Min. It does all rows alike
+  // if the tile is contiguous in either direction, and else none, and returns whether it did.
+  bool (*fold_rows)(fb::ReduceOp op, Tile tile, int64_t rows, int64_t columns, double* totals);
+  // These two take tiles whose columns are contiguous, and return how many leading rows they
+  // have done. The running sums of each row.
   int64_t (*cumulate_rows)(Tile x, Tile y, int64_t rows, int64_t columns, double* totals);
   // The last column of each row that holds that row's `wanted` value, or NaN.
   int64_t (*locate_in_rows)(Tile x, int64_t rows, int32_t columns, const float* wanted,

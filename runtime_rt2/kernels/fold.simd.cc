@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <concepts>
 
 #include "runtime_rt2/kernels/math-inl.h"
 #include "runtime_rt2/kernels/simd.h"
@@ -22,19 +23,28 @@ struct Adding {
   static constexpr float kIdentity = 0;
   static HWY_INLINE V Combine(V a, V b) { return hn::Add(a, b); }
   static HWY_INLINE V Across(V v) { return hn::SumOfLanes(D(), v); }
-  static double Combine(double a, double b) { return a + b; }
+  template <std::floating_point T>
+  static T Combine(T a, T b) {
+    return a + b;
+  }
 };
 struct Maximising {
   static constexpr float kIdentity = -INFINITY;
   static HWY_INLINE V Combine(V a, V b) { return Maximum(a, b); }
   static HWY_INLINE V Across(V v) { return hn::MaxOfLanes(D(), v); }
-  static double Combine(double a, double b) { return Larger(a, b); }
+  template <std::floating_point T>
+  static T Combine(T a, T b) {
+    return Larger(a, b);
+  }
 };
 struct Minimising {
   static constexpr float kIdentity = INFINITY;
   static HWY_INLINE V Combine(V a, V b) { return Minimum(a, b); }
   static HWY_INLINE V Across(V v) { return hn::MinOfLanes(D(), v); }
-  static double Combine(double a, double b) { return Smaller(a, b); }
+  template <std::floating_point T>
+  static T Combine(T a, T b) {
+    return Smaller(a, b);
+  }
 };
 
 HWY_INLINE V LoadAt(const std::byte* address) {
@@ -76,46 +86,55 @@ void FoldContiguousRows(Tile tile, int64_t rows, int64_t columns, double* totals
   constexpr int64_t kRun = kTermsPerLane * kLanes;
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < columns; column += kRun) {
-      totals[row] = Rule::Combine(
-          totals[row], FoldRun<Rule>(tile.at(row, column), std::min(kRun, columns - column)));
+      const double run = FoldRun<Rule>(tile.at(row, column), std::min(kRun, columns - column));
+      totals[row] = Rule::Combine(totals[row], run);
     }
   }
 }
 
-// Each lane has a row. `rows` is a multiple of the lanes.
+// Each lane has a row. The rows that fill no vector take the very steps of a lane, so that equal
+// rows have equal totals.
 template <class Rule>
 void FoldInterleavedRows(Tile tile, int64_t rows, int64_t columns, double* totals) {
   for (int64_t column = 0; column < columns; column += kTermsPerLane) {
-    for (int64_t row = 0; row < rows;) {
+    const int64_t count = std::min(kTermsPerLane, columns - column);
+    int64_t row = 0;
+    while (row + kLanes <= rows) {
       const int64_t vectors = rows - row >= kChains * kLanes ? kChains : 1;
       V chains[kChains];
-      FoldChains<Rule>(tile.at(row, column), vectors > 1 ? sizeof(V) : 0, tile.column_step,
-                       std::min(kTermsPerLane, columns - column), chains);
+      FoldChains<Rule>(tile.at(row, column), vectors > 1 ? sizeof(V) : 0, tile.column_step, count,
+                       chains);
       float lanes[kChains * kLanes];
       HWY_UNROLL(4)
       for (int64_t c = 0; c < kChains; ++c) hn::StoreU(chains[c], D(), lanes + c * kLanes);
       for (int64_t i = 0; i < vectors * kLanes; ++i, ++row)
-        totals[row] = Rule::Combine(totals[row], lanes[i]);
+        totals[row] = Rule::Combine(totals[row], double{lanes[i]});
+    }
+    for (; row < rows; ++row) {
+      float lane = Rule::kIdentity;
+      for (int64_t i = 0; i < count; ++i)
+        lane = Rule::Combine(lane, ValueAt<float>(tile.at(row, column + i)));
+      totals[row] = Rule::Combine(totals[row], double{lane});
     }
   }
 }
 
 template <class Rule>
-int64_t FoldRowsBy(Tile tile, int64_t rows, int64_t columns, double* totals) {
+bool FoldRowsBy(Tile tile, int64_t rows, int64_t columns, double* totals) {
   if (tile.column_step == kFloat && columns >= kLanes) {
     FoldContiguousRows<Rule>(tile, rows, columns, totals);
-    return rows;
+    return true;
   }
-  const int64_t even_rows = tile.row_step == kFloat ? rows / kLanes * kLanes : 0;
-  if (even_rows > 0) FoldInterleavedRows<Rule>(tile, even_rows, columns, totals);
-  return even_rows;
+  if (tile.row_step != kFloat) return false;
+  FoldInterleavedRows<Rule>(tile, rows, columns, totals);
+  return true;
 }
 
-int64_t FoldRows(fb::ReduceOp op, Tile tile, int64_t rows, int64_t columns, double* totals) {
+bool FoldRows(fb::ReduceOp op, Tile tile, int64_t rows, int64_t columns, double* totals) {
   if (op == fb::ReduceOp::Sum) return FoldRowsBy<Adding>(tile, rows, columns, totals);
   if (op == fb::ReduceOp::Max) return FoldRowsBy<Maximising>(tile, rows, columns, totals);
   if (op == fb::ReduceOp::Min) return FoldRowsBy<Minimising>(tile, rows, columns, totals);
-  return 0;
+  return false;
 }
 
 int64_t CumulateRows(Tile x, Tile y, int64_t rows, int64_t columns, double* totals) {

@@ -32,16 +32,15 @@ WideType<T> Identity(ReduceOp op) {
 
 template <class T>
 void FoldRows(ReduceOp op, Tile tile, int64_t rows, int64_t columns, WideType<T>* totals) {
-  int64_t done = 0;
   if constexpr (std::is_same_v<T, float>) {
-    done = RT2_DISPATCH(kFoldKernels).fold_rows(op, tile, rows, columns, totals);
+    if (RT2_DISPATCH(kFoldKernels).fold_rows(op, tile, rows, columns, totals)) return;
   }
   // Short runs, so that the cache holds the tile's lines whichever way it lies.
   constexpr int64_t kRun = 128;
   VisitCombiner<WideType<T>>(op, [&](auto combine) {
-    for (int64_t first = 0; first < columns && done < rows; first += kRun) {
+    for (int64_t first = 0; first < columns; first += kRun) {
       const int64_t last = std::min(columns, first + kRun);
-      for (int64_t row = done; row < rows; ++row) {
+      for (int64_t row = 0; row < rows; ++row) {
         WideType<T> total = totals[row];
         for (int64_t i = first; i < last; ++i) total = combine(total, ValueAt<T>(tile.at(row, i)));
         totals[row] = total;

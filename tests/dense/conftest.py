@@ -48,7 +48,21 @@ def check_on_device(model, feeds, expected, tolerance, flags):
 
 
 @pytest.fixture
-def check(device):
+def each_target():
+    """Compiles a model, and yields its outputs on the CPU for every vector target."""
+
+    def compile_and_run(model, feeds, flags=()):
+        atc(f"--model={save(model)}", "--output=model", *flags)
+        np.savez("inputs.npz", **feeds)
+        for _ in filter(run_on, [*EMULATED, "baseline", "avx2", "avx512"]):
+            with np.load("outputs.npz") as outputs:
+                yield [outputs[value.name] for value in model.graph.output]
+
+    return compile_and_run
+
+
+@pytest.fixture
+def check(device, each_target):
     """Compiles a graph in ONNX's text form, and checks its outputs on every vector target,
     and in every precision on a device other than the CPU.
 
@@ -62,11 +76,7 @@ def check(device):
                 expected = ReferenceEvaluator(model).run(None, feeds)
         if device != "cpu":
             check_on_device(model, feeds, expected, tolerance, flags)
-        atc(f"--model={save(model)}", "--output=model", *flags)
-        np.savez("inputs.npz", **feeds)
-        for _ in filter(run_on, [*EMULATED, "baseline", "avx2", "avx512"]):
-            with np.load("outputs.npz") as outputs:
-                actual = [outputs[value.name] for value in model.graph.output]
+        for actual in each_target(model, feeds, flags):
             assert_outputs(actual, expected, rtol=tolerance, atol=tolerance)
         return kernels_in_trace()
 

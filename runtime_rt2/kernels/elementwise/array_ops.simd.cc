@@ -82,6 +82,13 @@ HWY_INLINE V Sign(D d, V x) {
   return hn::IfThenElse(hn::Gt(hn::Abs(x), hn::Zero(d)), hn::CopySignToAbs(hn::Set(d, 1.0F), x), x);
 }
 
+// Whether an exponent counts as uniform depends on where the chunks are cut, so this has to round
+// as Square and Cube do.
+float Power(float x, float exponent) {
+  if (exponent == 2) return x * x;
+  return exponent == 3 ? x * x * x : std::pow(x, exponent);
+}
+
 void Pow(const ArrayRef* operands, void* result, size_t count) {
   const ArrayRef base = operands[0], exponent = operands[1];
   if (exponent.mask == ArrayRef::kUniform) {
@@ -89,7 +96,7 @@ void Pow(const ArrayRef* operands, void* result, size_t count) {
     if (*exponent.at<float>(0) == 3) return Unary<Cube>(operands, result, count);
   }
   for (size_t i = 0; i < count; ++i) {
-    static_cast<float*>(result)[i] = std::pow(*base.at<float>(i), *exponent.at<float>(i));
+    static_cast<float*>(result)[i] = Power(*base.at<float>(i), *exponent.at<float>(i));
   }
 }
 
