@@ -4,6 +4,7 @@
 #include <sys/auxv.h>
 #else
 #include "runtime_rt2/kernels/dispatch.h"
+#include "runtime_rt2/kernels/x86_features.h"
 #endif
 
 namespace rt2 {
@@ -14,12 +15,12 @@ bool HasBfloat16Dots() { return (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0; }
 #else
 bool HasByteDots() {
   const SimdTarget target = ActiveSimdTarget();
-  return (target == SimdTarget::kAvx512 && __builtin_cpu_supports("avx512vnni")) ||
-         (target == SimdTarget::kAvx2 && __builtin_cpu_supports("avxvnni"));
+  return (target == SimdTarget::kAvx512 && ThisCpu().avx512_vnni) ||
+         (target == SimdTarget::kAvx2 && ThisCpu().avx_vnni);
 }
 
 bool HasBfloat16Dots() {
-  return ActiveSimdTarget() == SimdTarget::kAvx512 && __builtin_cpu_supports("avx512bf16");
+  return ActiveSimdTarget() == SimdTarget::kAvx512 && ThisCpu().avx512_bf16;
 }
 #endif
 

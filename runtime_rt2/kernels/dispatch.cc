@@ -5,6 +5,7 @@
 #include <string>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/kernels/x86_features.h"
 
 namespace rt2 {
 namespace {
@@ -13,13 +14,8 @@ constexpr std::array<std::string_view, 3> kTargetNames = {"baseline", "avx2", "a
 
 #ifdef __x86_64__
 bool CpuRuns(SimdTarget target) {
-  const bool sse4 = __builtin_cpu_supports("sse4.2");
-  const bool avx2 = sse4 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                    __builtin_cpu_supports("bmi2");
-  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
-                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512bw");
-  return std::array{sse4, avx2, avx512}[static_cast<size_t>(target)];
+  const X86Features& cpu = ThisCpu();
+  return std::array{cpu.sse4, cpu.avx2, cpu.avx512}[static_cast<size_t>(target)];
 }
 #else
 bool CpuRuns(SimdTarget target) { return target == SimdTarget::kBaseline; }
