@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "runtime_rt2/dense/bfloat16-inl.h"
 #include "runtime_rt2/dense/floats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -211,6 +212,7 @@ void Multiply(const ProductBlock& block) {
 
 #if RT2_BFLOAT16_DOTS
 HWY_INLINE void StoreNarrowed(Floats x, float* to) {
+  x = WithinBfloat16(kFloats, x);
   const hn::Half<FloatTag> half;
   hn::Vec<decltype(half)> pairs;
 #if HWY_ARCH_X86

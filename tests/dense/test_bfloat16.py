@@ -57,6 +57,16 @@ def test_convolutions(check, filter_shape, attributes):
     assert "ConvBfloat16" in check_rounded(check, text, weights, {"x": random(2, 6, 9, 11)})
 
 
+def test_the_largest_floats_stay_finite(each_target):
+    """As an input and as a weight. Rounding to nearest would take them to infinity."""
+    extremes = np.float32([[np.finfo(np.float32).min, 1], [1, np.finfo(np.float32).max]])
+    half = np.eye(2, dtype=np.float32) / 2
+    text = "(float[2,2] x, float[2,2] given) => (y, z) { y = MatMul(x, half) z = MatMul(given, w) }"
+    model = onnx_model(text, {"half": half, "w": extremes})
+    for outputs in each_target(model, {"x": extremes, "given": half}, [MODE]):
+        np.testing.assert_allclose(outputs, [extremes / 2] * 2, rtol=2**-7)
+
+
 def test_an_outer_product_and_a_filter_for_winograd_stay_float32(check):
     text = """(float[5,1] positions, float[1,32,24,24] x) => (angles, y) {
         angles = MatMul(positions, rates)

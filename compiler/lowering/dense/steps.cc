@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <span>
 
-#include "runtime_rt2/base/half.h"
 #include "runtime_rt2/base/text.h"
+#include "runtime_rt2/dense/bfloat16.h"
 #include "runtime_rt2/dense/panels.h"
 
 namespace ge {
@@ -17,7 +17,7 @@ void NarrowPanels(std::span<const float> panels, int64_t depth, uint16_t* pairs)
     for (int64_t row = 0; row < depth; ++row) {
       uint16_t* to = pairs + row / 2 * 2 * kWidth + row % 2;
       for (int64_t column = 0; column < kWidth; ++column)
-        to[2 * column] = rt2::FloatToBfloat16(*from++);
+        to[2 * column] = rt2::FactorAsBfloat16(*from++);
     }
   }
 }
