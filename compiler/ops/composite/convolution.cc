@@ -1,4 +1,9 @@
 // Convolutions that come down to the core one.
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <vector>
+
 #include "compiler/ops/composite/formula.h"
 #include "compiler/ops/composite/image_layout.h"
 #include "compiler/ops/core/window.h"
@@ -7,6 +12,7 @@ namespace ge::composite {
 namespace {
 
 constexpr int64_t kMostPhaseTaps = int64_t{1} << 24;
+constexpr int64_t kMostPhaseParts = 4096;
 
 // A filter with no format of its own has that of the data.
 Array FilterAsNchw(Expansion& op, size_t port, const ImageLayout& layout) {
@@ -67,57 +73,118 @@ Array Conv2DTranspose(Expansion& op, Array /*input_size*/, Array x, Array /*filt
   return layout.FromChannelsFirst(bias ? y + bias.Along(1, 4) : y);
 }
 
-// The outputs whose positions leave the same remainders by the strides form a phase, and each phase
-// is a plain convolution with some of the taps. This has, for each phase and tap, the place in the
-// flattened kernel, or the one past its end for a tap that does not exist.
-Array PhaseTable(Expansion& op, const Ints& kernel, const Ints& taps, const Ints& strides,
-                 const Ints& dilations) {
-  const int64_t tap_count = ElementCount(taps);
-  const Ints shape = {ElementCount(strides), tap_count};
-  if (ElementCount(shape) > kMostPhaseTaps) {
-    op.Fail(Code::kLimitExceeded,
-            "its strides and dilations spread the kernel over more than {} taps", kMostPhaseTaps);
-  }
-  Ints table(ElementCount(shape), ElementCount(kernel));
-  for (int64_t place = 0; place < ElementCount(kernel); ++place) {
-    int64_t phase = 0;
-    int64_t tap = 0;
-    int64_t inner = ElementCount(kernel);
-    for (size_t axis = 0; axis < kernel.size(); ++axis) {
-      inner /= kernel[axis];
-      const int64_t offset = place / inner % kernel[axis] * dilations[axis];
-      phase = (phase * strides[axis]) + (offset % strides[axis]);
-      tap = (tap * taps[axis]) + (taps[axis] - 1 - (offset / strides[axis]));
+// The outputs whose positions leave the same remainder by the stride form a phase, and each phase
+// is a plain convolution with some of the taps. Neighbouring phases that read the same inputs form
+// a run, and share a convolution. Others cannot: a weight of 0 for a tap that does not exist would
+// let a NaN, or Winograd's error, reach an output from outside its window.
+struct PhaseRun {
+  int64_t phases = 0;
+  int64_t taps = 0;
+  int64_t delay = 0;  // From an input to the first output of the phase that it reaches.
+  Ints places;        // In the kernel: [phases, taps].
+};
+
+struct PhaseAxis {
+  int64_t span;      // The most outputs of one phase over which an input is spread.
+  int64_t dilation;  // Within a phase.
+  std::vector<PhaseRun> runs;
+};
+
+PhaseAxis PhasesOf(int64_t kernel, int64_t stride, int64_t dilation, int64_t span) {
+  std::map<int64_t, Ints> places;
+  for (int64_t place = kernel; place-- > 0;) places[place * dilation % stride].push_back(place);
+  PhaseAxis axis = {span, dilation / std::gcd(dilation, stride)};
+  int64_t next = 0;
+  for (const auto& [phase, own] : places) {
+    if (phase > next) axis.runs.push_back({.phases = phase - next});
+    const int64_t delay = own.back() * dilation / stride;
+    if (axis.runs.empty() || axis.runs.back().taps != std::ssize(own) ||
+        axis.runs.back().delay != delay) {
+      axis.runs.push_back({.taps = std::ssize(own), .delay = delay});
     }
-    table[(phase * tap_count) + tap] = place;
+    PhaseRun& run = axis.runs.back();
+    ++run.phases;
+    run.places.insert(run.places.end(), own.begin(), own.end());
+    next = phase + 1;
   }
-  return {op, op.builder().Const(Tensor::FromInts(DataType::kInt64, shape, table))};
+  if (stride > next) axis.runs.push_back({.phases = stride - next});
+  return axis;
+}
+
+// [batch, channels, phases..., positions...] for one run of each axis.
+Array ConvolveRuns(Array x, Array filter, const std::vector<PhaseAxis>& axes,
+                   const std::vector<const PhaseRun*>& runs) {
+  Expansion& op = x.op();
+  const int64_t groups = PositiveInt(op, "group");
+  const auto count = std::ssize(axes);
+  Dims channels = {filter.dim(1) * groups};
+  Dims positions;
+  for (int64_t i = 0; i < count; ++i) {
+    channels.emplace_back(runs[i]->phases);
+    positions.push_back(x.dim(2 + i) + axes[i].span - 1);
+  }
+  if (std::ranges::count(runs, 0, &PhaseRun::taps) > 0)
+    return x.Like(0).BroadcastTo(Joined(Joined({x.dim(0)}, channels), positions));
+
+  Ints dilations;
+  Ints pads(2 * count);
+  for (int64_t i = 0; i < count; ++i) {
+    const PhaseRun& run = *runs[i];
+    const Tensor places = Tensor::FromInts(DataType::kInt64, {run.phases, run.taps}, run.places);
+    // The phases of the earlier axes lie before their taps.
+    filter = filter.Gather(2 + (2 * i), Array(op, op.builder().Const(places)))
+                 .MoveAxis(2 + (2 * i), 2 + i);
+    dilations.push_back(run.taps > 1 ? axes[i].dilation : 1);
+    pads[i] = run.delay + ((run.taps - 1) * axes[i].dilation);
+    pads[count + i] = axes[i].span - 1 - run.delay;
+  }
+  filter = filter.SplitAxis(0, {groups, ExactQuotient(op, filter.dim(0), groups)})
+               .MoveAxis(1, 2 + count)
+               .MergeAxes(0, 2 + count);
+  return Apply("Conv", {x, filter}, {{"pads", pads}, {"dilations", dilations}, {"group", groups}})
+      .SplitAxis(1, channels);
+}
+
+// The same for all runs of the axes that `chosen` does not reach.
+Array JoinRuns(Array x, Array filter, const std::vector<PhaseAxis>& axes,
+               std::vector<const PhaseRun*> chosen = {}) {
+  const auto axis = std::ssize(chosen);
+  if (axis == std::ssize(axes)) return ConvolveRuns(x, filter, axes, chosen);
+  Arrays parts;
+  chosen.push_back(nullptr);
+  for (const PhaseRun& run : axes[axis].runs) {
+    chosen.back() = &run;
+    parts.push_back(JoinRuns(x, filter, axes, chosen));
+  }
+  return parts.size() == 1 ? parts[0] : Concat(parts, 2 + axis);
 }
 
 // Every output that any input reaches, and perhaps some zeros after them.
 Array SpreadByPhases(Array x, Array filter, const Ints& kernel, const Ints& strides,
                      const Ints& dilations) {
-  Expansion& op = x.op();
-  const int64_t groups = PositiveInt(op, "group");
   const auto count = std::ssize(kernel);
-  Ints taps;
-  Ints pads(2 * count);
+  Ints spans;
+  for (int64_t i = 0; i < count; ++i)
+    spans.push_back(*FloorDiv(Expr(kernel[i] - 1) * dilations[i], strides[i]).constant() + 1);
+  if (ElementCount(Ints{ElementCount(strides), ElementCount(spans)}) > kMostPhaseTaps) {
+    x.op().Fail(Code::kLimitExceeded,
+                "its strides and dilations spread the kernel over more than {} taps",
+                kMostPhaseTaps);
+  }
+  std::vector<PhaseAxis> axes;
   Ints interleave = {0, 1};
+  int64_t parts = 1;
   for (int64_t i = 0; i < count; ++i) {
-    taps.push_back(*FloorDiv(Expr(kernel[i] - 1) * dilations[i], strides[i]).constant() + 1);
-    pads[i] = pads[count + i] = taps[i] - 1;
+    axes.push_back(PhasesOf(kernel[i], strides[i], dilations[i], spans[i]));
+    parts *= std::ssize(axes.back().runs);
     interleave.insert(interleave.end(), {2 + count + i, 2 + i});
   }
-  const Array phases = filter.MergeAxes(2, filter.rank())
-                           .Pad(2, 0, 1, 0)
-                           .Gather(2, PhaseTable(op, kernel, taps, strides, dilations))
-                           .SplitAxis(0, {groups, ExactQuotient(op, filter.dim(0), groups)})
-                           .MoveAxis(1, 3)
-                           .MergeAxes(0, 3)
-                           .SplitAxis(2, ToDims(taps));
-  Array y = Apply("Conv", {x, phases}, {{"pads", pads}, {"group", groups}})
-                .SplitAxis(1, Joined({filter.dim(1) * groups}, ToDims(strides)))
-                .Transpose(interleave);
+  if (parts > kMostPhaseParts) {
+    x.op().Fail(Code::kLimitExceeded,
+                "its strides and dilations split it into more than {} convolutions",
+                kMostPhaseParts);
+  }
+  const Array y = JoinRuns(x, filter, axes).Transpose(interleave);
   Dims dims = y.dims(0, 2);
   for (int64_t i = 0; i < count; ++i) dims.push_back(y.dim(2 + (2 * i)) * strides[i]);
   return y.Reshape(dims);
