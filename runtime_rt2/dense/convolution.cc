@@ -6,6 +6,7 @@
 #include "runtime_rt2/dense/blocked_product.h"
 #include "runtime_rt2/dense/dense_kernels.h"
 #include "runtime_rt2/dense/patches.h"
+#include "runtime_rt2/dense/small_integers.h"
 #include "runtime_rt2/dense/winograd.h"
 
 namespace rt2 {
@@ -44,8 +45,8 @@ std::optional<int64_t> LineStride(const Window& window, int64_t channels) {
 
 class Conv final : public Kernel, private ProductOperands {
  public:
-  Conv(const Window& window, const EpilogueOptions& epilogue)
-      : window_(window), epilogue_(epilogue) {}
+  Conv(const Window& window, const EpilogueOptions& epilogue, bool direct)
+      : window_(window), epilogue_(epilogue), direct_(direct) {}
 
   size_t Prepare(const StepShapes& shapes) override {
     RequireInputs(shapes, kGate + 1, 2);
@@ -68,12 +69,13 @@ class Conv final : public Kernel, private ProductOperands {
               "a gate only before a 1x1 convolution of one group");
     }
 
+    filter_size_ = filter.ElementCount();
     ScratchPlan scratch(shapes.threads);
     product_ = BlockedProduct(shape, false, shapes.threads, scratch);
     winograd_.reset();
     Window of_group = window_;
     of_group.channels = group_inputs_;
-    if (shape.numbers == Numbers::kFloat32 && Winograd::Pays(of_group, shape.columns))
+    if (!direct_ && shape.numbers == Numbers::kFloat32 && Winograd::Pays(of_group, shape.columns))
       winograd_.emplace(of_group, shape.columns, groups, shapes.threads, scratch);
     return scratch.bytes();
   }
@@ -83,13 +85,14 @@ class Conv final : public Kernel, private ProductOperands {
     gate_ = {data.input<float>(kGate), window_.channels};
     filter_ = PanelsAt(data.input<float>(1), product_.shape(), 0, 0);
     output_ = epilogue_.Bind(data);
-    if (winograd_ && winograd_->Run(x_, filter_, output_, data)) return;
-    product_.Run(*this, data);
+    took_winograd_ = winograd_ && !AreSmallIntegers({filter_.data, filter_size_}) &&
+                     winograd_->Run(x_, filter_, output_, data);
+    if (!took_winograd_) product_.Run(*this, data);
   }
 
   std::string_view name() const override {
     if (product_.shape().numbers == Numbers::kBfloat16Weights) return "ConvBfloat16";
-    return winograd_ ? "WinogradConv" : "Conv";
+    return took_winograd_ ? "WinogradConv" : "Conv";
   }
   double flops() const override { return 2 * product_.shape().multiply_adds(); }
 
@@ -123,10 +126,13 @@ class Conv final : public Kernel, private ProductOperands {
 
   Window window_;
   Epilogue epilogue_;
+  bool direct_;
   int64_t group_inputs_ = 0;
+  size_t filter_size_ = 0;
   std::optional<int64_t> patch_stride_;  // If patches are read where they lie.
   BlockedProduct product_;
   std::optional<Winograd> winograd_;
+  bool took_winograd_ = false;  // In the last run.
   const float* x_ = nullptr;
   ConstRows gate_;
   Panels filter_;
@@ -135,8 +141,9 @@ class Conv final : public Kernel, private ProductOperands {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeConv(const Window& window, const EpilogueOptions& epilogue) {
-  return std::make_unique<Conv>(window, epilogue);
+std::unique_ptr<Kernel> MakeConv(const Window& window, const EpilogueOptions& epilogue,
+                                 bool direct) {
+  return std::make_unique<Conv>(window, epilogue, direct);
 }
 
 }  // namespace rt2

@@ -50,7 +50,7 @@ std::unique_ptr<Kernel> MakeDenseKernel(const fb::Dense& step) {
   if (const auto* op = step.op_as_MatMul()) return MakeMatMul(op->packed(), Read(op->epilogue()));
   if (step.op_as_PackPanels() != nullptr) return MakePackPanels();
   if (const auto* op = step.op_as_Conv())
-    return MakeConv(ReadWindow(op->window()), Read(op->epilogue()));
+    return MakeConv(ReadWindow(op->window()), Read(op->epilogue()), op->direct());
   if (const auto* op = step.op_as_DepthwiseConv()) {
     return MakeDepthwiseConv(ReadWindow(op->window()), ReadActivation(op->activation()),
                              ReadActivation(op->expansion_activation()));

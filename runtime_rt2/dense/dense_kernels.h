@@ -11,7 +11,8 @@ namespace rt2 {
 
 std::unique_ptr<Kernel> MakeMatMul(bool packed, const EpilogueOptions& epilogue);
 std::unique_ptr<Kernel> MakePackPanels();
-std::unique_ptr<Kernel> MakeConv(const Window& window, const EpilogueOptions& epilogue);
+std::unique_ptr<Kernel> MakeConv(const Window& window, const EpilogueOptions& epilogue,
+                                 bool direct);
 std::unique_ptr<Kernel> MakeDepthwiseConv(const Window& window, const Activation& activation,
                                           const Activation& expansion_activation);
 std::unique_ptr<Kernel> MakePool(const Window& window, bool average);

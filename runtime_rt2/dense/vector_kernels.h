@@ -156,6 +156,8 @@ struct WinogradOutput {
 
 // All channel counts are multiples of kPanelWidth.
 struct WinogradKernels {
+  // The sum of the squares of each pixel's channels. Only a pixel of zeros gives 0.
+  void (*measure)(ConstRows pixels, int64_t count, int64_t channels, float* energies);
   // Writes one row for each point.
   void (*transform_input)(const float* const* patch, int64_t channels, Rows points);
   void (*transform_filter)(const FilterPolynomial& filter, int64_t depth, int64_t columns);

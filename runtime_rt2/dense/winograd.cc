@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 
+#include "runtime_rt2/dense/patches.h"
 #include "runtime_rt2/device/thread_pool.h"
 
 namespace rt2 {
@@ -12,8 +13,6 @@ namespace {
 constexpr int64_t kFilterTaps = 9;
 // The buffers for a filter of this many channels fit the L1 cache.
 constexpr int64_t kChunkChannels = 64;
-// Enough to make the filter's transform a small share, and few enough for the sums to stay in L2.
-constexpr int64_t kBlockTiles = 54;
 // Threads that would get fewer share a block, and each transforms its input for itself. That is
 // quicker than passing the points, which are larger than the input, from core to core.
 constexpr int64_t kFewestBlockTiles = 24;
@@ -124,18 +123,19 @@ Winograd::Winograd(const Window& window, int64_t outputs, int64_t groups, int th
       blocks_(DivideUp(tiles_, kBlockTiles)),
       chunk_(std::min(window.channels, kChunkChannels)),
       strip_(RT2_DISPATCH(kProductKernels).tile_columns),
-      held_blocks_(threads) {
+      held_(threads) {
   if (groups == 1)
     blocks_ = std::clamp(tiles_ / kFewestBlockTiles, blocks_, RoundUp(blocks_, threads));
   const int64_t block_tiles = DivideUp(tiles_, blocks_);
   sums_stride_ = (block_tiles * strip_) | kPanelWidth;
-  input_points_ = scratch.Add(ScratchSize({DivideUp(window.channels, chunk_), kWinogradPoints,
-                                           PointStride({{0, block_tiles}, nullptr})}));
+  input_points_ = scratch.Add(
+      ScratchSize({DivideUp(window.channels, chunk_), kWinogradPoints, PointStride(block_tiles)}));
   filter_points_ = scratch.Add(kFilterBuffers * (chunk_ * strip_ + kBufferGap));
   sums_ = scratch.Add(kWinogradPoints * sums_stride_);
+  windows_ = scratch.Add(kWinogradTile * kFilterTaps * window.channels);
 }
 
-Winograd::Tile Winograd::TileAt(int64_t index) const {
+WinogradTile Winograd::TileAt(int64_t index) const {
   const int64_t across = TilesAlong(window_.width());
   const int64_t down = TilesAlong(window_.height());
   return {index / across / down, index / across % down * kWinogradTile,
@@ -143,20 +143,20 @@ Winograd::Tile Winograd::TileAt(int64_t index) const {
 }
 
 // An odd number of cache lines, so that the 36 points of a tile fall into different sets.
-int64_t Winograd::PointStride(const Block& block) const {
-  return (block.tiles.size() * chunk_) | kPanelWidth;
-}
+int64_t Winograd::PointStride(int64_t tiles) const { return (tiles * chunk_) | kPanelWidth; }
 
-void Winograd::TransformInput(const float* x, const Block& block) const {
+void Winograd::TransformInput(const Block& block) const {
   static constexpr float kZeros[kChunkChannels] = {};
   const WindowAxis& height = window_.height();
   const WindowAxis& width = window_.width();
-  const int64_t stride = PointStride(block);
+  const int64_t stride = PointStride(block.tiles.size());
+  WinogradGuard guard(window_, block.x);
   for (int64_t index = block.tiles.begin; index < block.tiles.end; ++index) {
-    const Tile tile = TileAt(index);
+    const WinogradTile tile = TileAt(index);
+    block.direct_rows[index - block.tiles.begin] = guard.DirectRows(tile);
     Rows points = {block.points + (index - block.tiles.begin) * chunk_, stride};
     for (int64_t channel = 0; channel < window_.channels; channel += chunk_) {
-      const float* image = x + tile.image * window_.image_stride + channel;
+      const float* image = block.x + tile.image * window_.image_stride + channel;
       const float* patch[kWinogradPoints];
       for (int i = 0; i < kWinogradPatch; ++i) {
         const int64_t row = tile.top - height.pad + i;
@@ -179,14 +179,14 @@ void Winograd::TransformInput(const float* x, const Block& block) const {
 void Winograd::Multiply(const Block& block, Panels filter, int64_t columns, float* space,
                         Rows sums) const {
   const int64_t channels = window_.channels;
+  const int64_t stride = PointStride(block.tiles.size());
   for (int64_t channel = 0; channel < channels; channel += chunk_) {
     const ChunkProducts products = {
         .filter = filter.At(channel, 0),
         .upcoming =
             channel + chunk_ < channels ? filter.At(channel + chunk_, 0) : filter.At(0, strip_),
         .tap_rows = channels,
-        .inputs = {block.points + channel / chunk_ * kWinogradPoints * PointStride(block),
-                   PointStride(block)},
+        .inputs = {block.points + channel / chunk_ * kWinogradPoints * stride, stride},
         .sums = sums,
         .accumulate = channel > 0,
         .first = {.a = {nullptr, chunk_},
@@ -199,47 +199,71 @@ void Winograd::Multiply(const Block& block, Panels filter, int64_t columns, floa
   }
 }
 
-bool Winograd::TransformOutput(Range tiles, ConstRows sums, int64_t columns,
-                               const Destination& output) const {
+// For neighbours in one row of a tile.
+void Winograd::SumDirectly(const float* x, Range pixels, const Strip& strip, float* space) const {
+  const int64_t depth = kFilterTaps * window_.channels;
+  const Rows windows = {space, depth};
+  GatherPatches(window_, x, window_.channels, pixels, {0, depth}, windows);
+  const Destination output = strip.output.At(pixels.begin, 0);
+  RT2_DISPATCH(kProductKernels)
+      .multiply({.a = windows,
+                 .b = strip.filter,
+                 .y = output.y,
+                 .rows = pixels.size(),
+                 .depth = depth,
+                 .columns = strip.columns,
+                 .finish = output.finish});
+}
+
+bool Winograd::TransformOutput(const Block& block, ConstRows sums, const Strip& strip,
+                               float* space) const {
   const int64_t height = window_.height().outputs;
   const int64_t width = window_.width().outputs;
   bool finite = true;
-  for (int64_t index = tiles.begin; index < tiles.end; ++index, sums.data += strip_) {
-    const Tile tile = TileAt(index);
-    const Destination corner = output.At((tile.image * height + tile.top) * width + tile.left, 0);
+  for (int64_t index = 0; index < block.tiles.size(); ++index, sums.data += strip_) {
+    const WinogradTile tile = TileAt(block.tiles.begin + index);
+    const int64_t first_pixel = (tile.image * height + tile.top) * width + tile.left;
+    const Destination corner = strip.output.At(first_pixel, 0);
     const WinogradOutput part = {.sums = sums,
-                                 .channels = columns,
+                                 .channels = strip.columns,
                                  .height = std::min<int64_t>(kWinogradTile, height - tile.top),
                                  .width = std::min<int64_t>(kWinogradTile, width - tile.left),
                                  .image_width = width,
                                  .finish = corner.finish,
                                  .y = corner.y};
-    finite = RT2_DISPATCH(kWinogradKernels).transform_output(part) && finite;
-    if (corner.activation == nullptr && !corner.after) continue;
-    for (int64_t row = 0; row < part.height; ++row)
-      corner.At(row * width, 0).Complete(part.width, columns);
+    const TileRows direct = block.direct_rows[index];
+    if (!direct.all()) finite = RT2_DISPATCH(kWinogradKernels).transform_output(part) && finite;
+    if (direct.none() && corner.activation == nullptr && !corner.after) continue;
+    for (int64_t row = 0; row < part.height; ++row) {
+      const int64_t pixel = first_pixel + row * width;
+      if (direct[row]) SumDirectly(block.x, {pixel, pixel + part.width}, strip, space);
+      corner.At(row * width, 0).Complete(part.width, strip.columns);
+    }
   }
   return finite;
 }
 
 bool Winograd::Run(const float* x, Panels filter, const Destination& output, const StepData& data) {
-  std::ranges::fill(held_blocks_, -1);
+  for (Held& held : held_) held.index = -1;
   std::atomic<bool> finite = true;
   const int64_t strips = DivideUp(outputs_, strip_);
   data.pool.ParallelFor(blocks_ * groups_ * strips, [&](int64_t task, int worker) {
     const int64_t index = task / strips;
     const int64_t group = index % groups_;
-    const Block block = {PartOf(tiles_, blocks_, index / groups_), input_points_.For(data, worker)};
-    if (held_blocks_[worker] != index) {
-      held_blocks_[worker] = index;
-      TransformInput(x + group * window_.channels, block);
+    Held& held = held_[worker];
+    const Block block = {PartOf(tiles_, blocks_, index / groups_), input_points_.For(data, worker),
+                         x + group * window_.channels, held.direct_rows.data()};
+    if (held.index != index) {
+      held.index = index;
+      TransformInput(block);
     }
     const int64_t own_column = task % strips * strip_;
     const int64_t column = group * outputs_ + own_column;
-    const int64_t columns = std::min(strip_, outputs_ - own_column);
+    const Strip strip = {filter.At(0, column), std::min(strip_, outputs_ - own_column),
+                         output.At(0, column)};
     const Rows sums = {sums_.For(data, worker), sums_stride_};
-    Multiply(block, filter.At(0, column), columns, filter_points_.For(data, worker), sums);
-    if (!TransformOutput(block.tiles, sums, columns, output.At(0, column))) finite = false;
+    Multiply(block, strip.filter, strip.columns, filter_points_.For(data, worker), sums);
+    if (!TransformOutput(block, sums, strip, windows_.For(data, worker))) finite = false;
   });
   return finite;
 }

@@ -3,6 +3,7 @@
 // Filters are transformed on every run, so the interpolation's divisors are kept out of their
 // transform, and in that of the output.
 #include <cstdint>
+#include <limits>
 
 #include "runtime_rt2/dense/floats-inl.h"
 
@@ -17,7 +18,36 @@ constexpr float kBSquared = 2;
 constexpr float kAWeight = 1 / (2 * kASquared * (kASquared - kBSquared));
 constexpr float kBWeight = 1 / (2 * kBSquared * (kBSquared - kASquared));
 
+constexpr int kPanelVectors = kPanelWidth / kLanes;
+
 using Six = Floats[kWinogradPatch];
+
+bool AreZeros(const float* x, int64_t count) {
+  Floats bits = Splat(0);
+  for (int64_t i = 0; i < count; i += kLanes) bits = hn::Or(bits, LoadFloats(x + i));
+  return hn::AllTrue(kFloats, hn::Eq(bits, Splat(0)));
+}
+
+void Measure(ConstRows pixels, int64_t count, int64_t channels, float* energies) {
+  for (int64_t pixel = 0; pixel < count; ++pixel) {
+    const float* x = pixels.row(pixel);
+    Floats sums[kPanelVectors];
+    RT2_UNROLL
+    for (Floats& sum : sums) sum = Splat(0);
+    for (int64_t channel = 0; channel < channels; channel += kPanelWidth) {
+      RT2_UNROLL
+      for (int v = 0; v < kPanelVectors; ++v) {
+        const Floats some = LoadFloats(x + channel + v * kLanes);
+        sums[v] = hn::MulAdd(some, some, sums[v]);
+      }
+    }
+    RT2_UNROLL
+    for (int v = 1; v < kPanelVectors; ++v) sums[0] += sums[v];
+    const float energy = SumOf(sums[0]);
+    const bool underflowed = energy == 0 && !AreZeros(x, channels);
+    energies[pixel] = underflowed ? std::numeric_limits<float>::min() : energy;
+  }
+}
 
 HWY_INLINE Floats PlusTimes(Floats sum, float factor, Floats x) {
   return hn::MulAdd(Splat(factor), x, sum);
@@ -77,8 +107,6 @@ HWY_INLINE FilterPolynomial FromColumn(FilterPolynomial filter, int64_t column) 
   filter.result = filter.result.At(column / kPanelWidth, 0);
   return filter;
 }
-
-constexpr int kPanelVectors = kPanelWidth / kLanes;
 
 void TransformFilter(const FilterPolynomial& whole, int64_t depth, int64_t columns) {
   for (int64_t column = 0; column < columns; column += kPanelWidth) {
@@ -181,8 +209,8 @@ bool TransformOutput(const WinogradOutput& arguments) {
 
 }  // namespace
 
-const WinogradKernels kWinogradKernels = {TransformInput, TransformFilter, TransformAndMultiply,
-                                          TransformOutput};
+const WinogradKernels kWinogradKernels = {Measure, TransformInput, TransformFilter,
+                                          TransformAndMultiply, TransformOutput};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

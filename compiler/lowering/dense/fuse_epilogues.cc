@@ -2,11 +2,13 @@
 // the scales of quantised ones), and then bias, residual, activation and gate into the epilogue.
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "compiler/ir/prefetch.h"
 #include "compiler/lowering/dense/activations.h"
+#include "compiler/lowering/dense/exact_sums.h"
 #include "compiler/lowering/dense/fused_ops.h"
 #include "compiler/lowering/dense/matching.h"
 #include "compiler/lowering/dense/quantized/quantized_ops.h"
@@ -75,6 +77,16 @@ class EpilogueFusion {
                                 {channels()});
   }
 
+  // A box filter's sum, divided by 9 and rounded down, is not a sum of ninths rounded down.
+  bool WouldSpoilExactSums(const std::vector<double>& scales) {
+    const auto is_power_of_two = [](double value) {
+      return std::abs(std::scalbn(value, -std::ilogb(value))) == 1;
+    };
+    if (is_quantized_ || std::ranges::all_of(scales, is_power_of_two)) return false;
+    if (!exact_sums_) exact_sums_ = IsMadeOfSmallIntegers(*product_.input(kWeights));
+    return *exact_sums_;
+  }
+
   bool TakeScale() {
     const Node* node = OnlyReader(result_, "Mul");
     if (node == nullptr) node = OnlyReader(result_, "RealDiv");
@@ -87,7 +99,8 @@ class EpilogueFusion {
     const auto moderate = [](double value) {
       return std::abs(value) > 1e-12 && std::abs(value) < 1e12;
     };
-    if (!std::ranges::all_of(ComputeConstant(*scale).ToFloats(), moderate)) return false;
+    const std::vector<double> scales = ComputeConstant(*scale).ToFloats();
+    if (!std::ranges::all_of(scales, moderate) || WouldSpoilExactSums(scales)) return false;
 
     Dims along_outputs(weights->rank(), 1);
     (is_conv_ ? along_outputs.front() : along_outputs.back()) = Product(scale->dims());
@@ -140,7 +153,8 @@ class EpilogueFusion {
   std::vector<Value*> inputs_;
   rt2::Activation activation_;
   bool gate_ = false;
-  Value* result_;  // What the fused node computes so far.
+  std::optional<bool> exact_sums_;  // Once it matters.
+  Value* result_;                   // What the fused node computes so far.
   std::vector<const Node*> sources_;
 };
 

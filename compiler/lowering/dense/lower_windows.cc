@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "compiler/lowering/dense/exact_sums.h"
 #include "compiler/lowering/dense/images.h"
 #include "compiler/lowering/dense/steps.h"
 #include "compiler/ops/core/window.h"
@@ -124,7 +125,10 @@ void LowerConv(OpLowering& op) {
                                     OptionalInput(op, kInputGate)};
   const View y = ImageOutput(op);
   const auto window = sliding.Write(op.tables());
-  AddDenseStep(op, fb::CreateConv(op.tables(), window, EpilogueTable(op)), inputs, {y}, pads);
+  // Without the rewrites, nothing has looked at what reads the result.
+  const bool direct = !op.options().optimize || node.FindAttr(kDecides) != nullptr;
+  AddDenseStep(op, fb::CreateConv(op.tables(), window, EpilogueTable(op), direct), inputs, {y},
+               pads);
 }
 
 void LowerPool(OpLowering& op) {
