@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compiler/builtin_passes/editing.h"
+#include "compiler/lowering/dense/exact_sums.h"
 #include "compiler/lowering/evaluate.h"
 #include "compiler/passes/registry.h"
 
@@ -87,6 +88,7 @@ void TryToFold(PassContext& context, Node& norm) {
   // A shared filter would be stored twice, and a 16-bit one could overflow.
   const Tensor* filter = conv.input(1)->constant();
   if (filter == nullptr || conv.input(1)->uses().size() != 1 || SizeOf(filter->dtype()) < 4) return;
+  if (HoldsSmallIntegers(*filter)) return;
   const int64_t channels = filter->shape()[*axis];
   const std::optional<ChannelMap> map = CombinedMap(conv, norm, channels);
   if (!map) return;
