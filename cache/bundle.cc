@@ -1,6 +1,7 @@
 #include "cache/bundle.h"
 
 #include <cstring>
+#include <filesystem>
 #include <set>
 #include <vector>
 
@@ -42,23 +43,18 @@ Item ReadItem(std::string_view& rest) {
   return {{shelf, digest}, std::string(Take(rest, size))};
 }
 
-// Drops the entries that `wanted` refuses, counts both kinds, and lists the blobs of those kept.
-template <class Wanted>
-Record Sift(const Digest& key, const std::string& bytes, Wanted wanted, BundleCounts& counts,
-            std::set<Digest>& blobs) {
-  Record record = DecodeRecord(key, bytes);
-  counts.left_out +=
-      std::erase_if(record, [&](const SealedEntry& entry) { return !wanted(entry); });
-  counts.entries += record.size();
+// Counts the entries, and lists their blobs.
+std::string Carry(const Record& record, BundleCounts& counts, std::set<Digest>& blobs) {
   for (const SealedEntry& entry : record) {
+    if (!entry.is_stand_in()) ++counts.entries;
     for (const BlobReference& blob : entry.Blobs()) blobs.insert(blob.digest);
   }
-  return record;
+  return EncodeRecord(record);
 }
 
 std::vector<Item> ReadItems(std::string_view rest, const Keyring& keys, BundleCounts& counts) {
-  const auto trusted = [&](const SealedEntry& entry) {
-    return keys.Accepts(entry.digest(), entry.signature());
+  const auto is_refused = [&](const SealedEntry& entry) {
+    return !entry.is_stand_in() && !keys.Accepts(entry.digest(), entry.signature());
   };
   std::vector<Item> items;
   std::set<Digest> blobs;
@@ -66,8 +62,9 @@ std::vector<Item> ReadItems(std::string_view rest, const Keyring& keys, BundleCo
     Item item = ReadItem(rest);
     const Digest& digest = item.name.digest;
     if (item.name.shelf == Shelf::kRecord) {
-      const Record record = Sift(digest, item.bytes, trusted, counts, blobs);
-      if (!record.empty()) items.push_back({item.name, EncodeRecord(record)});
+      Record record = DecodeRecord(digest, item.bytes);
+      counts.left_out += std::erase_if(record, is_refused);
+      if (!record.empty()) items.push_back({item.name, Carry(record, counts, blobs)});
     } else if (item.name.shelf != Shelf::kBlob || Sha256(item.bytes) != digest) {
       throw Error(Code::kIo, "a large result has been altered");
     } else if (blobs.contains(digest)) {
@@ -81,9 +78,12 @@ std::vector<Item> ReadItems(std::string_view rest, const Keyring& keys, BundleCo
 
 BundleCounts ExportBundle(const Options& options, const std::string& path) {
   const LocalStore store(options.folder, options.most_bytes, false);
-  const auto may_leave = [&](const SealedEntry& entry) {
-    return options.share_weights || !entry.holds_weights();
-  };
+  std::error_code absent;
+  const uint64_t old_bytes = std::filesystem::file_size(path, absent);
+  const bool replaces = !absent && old_bytes > 0;
+  if (replaces && ReadFile(path, kStart.size()) != kStart) {
+    throw Error(Code::kIo, "'{}' exists and is not a cache bundle; choose another name", path);
+  }
   rt2::AtomicFile file(path);
   file.Write(kStart);
   BundleCounts counts;
@@ -92,8 +92,22 @@ BundleCounts ExportBundle(const Options& options, const std::string& path) {
     if (name.shelf != Shelf::kRecord) continue;
     const std::optional<std::string> bytes = store.Get(name);
     if (!bytes) continue;  // A build has just evicted it.
-    const Record record = Sift(name.digest, *bytes, may_leave, counts, blobs);
-    if (!record.empty()) WriteItem(file, name, EncodeRecord(record));
+    Record record;
+    for (SealedEntry& entry : DecodeRecord(name.digest, *bytes)) {
+      if (entry.holds_weights() && !options.share_weights) {
+        entry = entry.StandIn();
+        ++counts.left_out;
+      }
+      if (!Contains(record, entry)) record.push_back(std::move(entry));
+    }
+    WriteItem(file, name, Carry(record, counts, blobs));
+  }
+  if (replaces && counts.entries + counts.left_out == 0 &&
+      old_bytes > kStart.size() + kEnd.size()) {
+    throw Error(Code::kIo,
+                "the cache in '{}' is empty, so the bundle '{}' is kept; "
+                "`atc cache import` reads one",
+                store.folder(), path);
   }
   for (const Digest& digest : blobs) {
     const Name name{Shelf::kBlob, digest};

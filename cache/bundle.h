@@ -14,6 +14,7 @@ struct BundleCounts {
   size_t left_out = 0;
 };
 
+// It replaces only an earlier bundle, and never with an empty one.
 BundleCounts ExportBundle(const Options& options, const std::string& path);
 
 // Adds to what is there. If the file is damaged it throws, and adds nothing.

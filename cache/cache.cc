@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "cache/entry/packing.h"
-#include "cache/local/containment.h"
 
 namespace cache {
 
@@ -12,7 +11,8 @@ Cache::Cache(Options options, Warn warn)
     : options_(std::move(options)),
       warn_(std::move(warn)),
       keys_(options_.sign_key_file, options_.trust_key_files) {
-  if (!options_.remote_url.empty()) remote_.emplace(options_.remote_url, warn_);
+  options_.remote_writable &= options_.mode != Mode::kReadOnly;
+  if (!options_.remote_url.empty()) remote_.emplace(options_, warn_);
   try {
     local_.emplace(options_.folder, options_.most_bytes, options_.mode != Mode::kReadOnly);
     surroundings_.files() = FileDigests(local_->LoadFileDigests());
@@ -30,8 +30,8 @@ void Cache::UseLocal(const std::function<void(const LocalStore&)>& body) {
   } catch (const Damaged& error) {
     warning = error.what();
     local_discarded_ = true;
-  } catch (const rt2::Error& error) {
-    warning = rt2::Text("the local cache failed, which costs only time: {}", error.what());
+  } catch (const std::exception& error) {
+    warning = rt2::Text("the local cache failed, which costs only time: {}", CauseOf(error));
     local_.reset();
   }
   if (!std::exchange(warned_of_local_, true)) warn_(warning);
@@ -87,8 +87,8 @@ std::string Cache::Open(Candidate& candidate) {
   try {
     candidate.opened = sealed.Open();
     return "";
-  } catch (const rt2::Error& error) {
-    return error.what();
+  } catch (const std::exception& error) {
+    return CauseOf(error);
   }
 }
 
@@ -99,6 +99,12 @@ bool Cache::Try(Candidate& candidate, const Digest& input, const Objection& obje
     return false;
   };
   lookup.knows_key = true;
+  if (candidate.sealed.is_stand_in()) {
+    return candidate.sealed.StandsInFor(input) &&
+           refuse(
+               "its result holds computed weights, which its writer shares only with "
+               "--share_weights");
+  }
   if (!candidate.opened && candidate.refusal.empty()) candidate.refusal = Open(candidate);
   if (!candidate.opened) return refuse(candidate.refusal);
   const auto found = candidate.opened->answers.find(input);
@@ -121,6 +127,8 @@ bool Cache::Try(Candidate& candidate, const Digest& input, const Objection& obje
     }
   } catch (const rt2::Error& error) {
     return refuse(error.what());
+  } catch (const std::bad_alloc& error) {
+    return refuse(CauseOf(error));
   }
   candidate.used = true;
   lookup = {.manifest = &candidate.opened->manifest, .answer = std::move(answer)};
@@ -167,8 +175,8 @@ void Cache::Store(const Digest& key, const Entry& entry) {
     if (options_.mode == Mode::kRefresh) NoteReplaced(key, entry);
     slots_[key].stored.push_back(std::move(sealed));
     for (Item& blob : blobs) blobs_[blob.name.digest] = std::move(blob.bytes);
-  } catch (const rt2::Error& error) {
-    warn_(rt2::Text("a result was not cached: {}", error.what()));
+  } catch (const std::exception& error) {
+    warn_(rt2::Text("a result was not cached: {}", CauseOf(error)));
   }
 }
 
@@ -184,7 +192,7 @@ std::string Cache::Recall(const Digest& subject) {
 
 void Cache::Flush(const Tally& tally) {
   if (options_.mode == Mode::kReadOnly) return;
-  if (remote_ && options_.remote_writable) FlushRemotely();
+  if (remote_ && options_.remote_writable) remote_->Guarded([&] { FlushRemotely(); });
   FlushLocally(tally);
 }
 
@@ -224,28 +232,34 @@ void Cache::Save(const LocalStore& store, const Tally& tally) {
 // machines may replace one record at once; the entry that is lost goes up with its next use.
 void Cache::FlushRemotely() {
   FetchExpected();
-  std::vector<Item> items;
+  std::vector<Item> records;
+  std::vector<BlobReference> blobs;
+  std::vector<BlobReference> perhaps_evicted;
   for (const auto& [key, slot] : slots_) {
-    Record lacking = slot.stored;
-    for (const Candidate& candidate : slot.candidates) {
-      if (candidate.used && !Contains(*slot.remote, candidate.sealed)) {
-        lacking.push_back(candidate.sealed);
-      }
-    }
-    std::erase_if(lacking, [&](const SealedEntry& entry) {
-      return entry.holds_weights() && !options_.share_weights;
-    });
-    if (lacking.empty()) continue;
-    for (const SealedEntry& entry : lacking) {
+    Record lacking;
+    const auto offer = [&](const SealedEntry& own, bool is_new) {
+      const SealedEntry entry =
+          own.holds_weights() && !options_.share_weights ? own.StandIn() : own;
+      const bool is_there = !is_new && Contains(*slot.remote, entry);
+      if (!is_there && !Contains(lacking, entry)) lacking.push_back(entry);
       for (const BlobReference& blob : entry.Blobs()) {
-        const std::string* bytes = FindBlob(blob);
-        if (bytes != nullptr) items.push_back({{Shelf::kBlob, blob.digest}, *bytes});
+        (is_there ? perhaps_evicted : blobs).push_back(blob);
       }
+    };
+    for (const SealedEntry& entry : slot.stored) offer(entry, true);
+    for (const Candidate& candidate : slot.candidates) {
+      if (candidate.used && candidate.is_local) offer(candidate.sealed, false);
     }
-    items.push_back(
+    if (lacking.empty()) continue;
+    records.push_back(
         {{Shelf::kRecord, key}, EncodeRecord(lacking, Without(*slot.remote, replaced_))});
   }
-  remote_->Put(items);
+  for (const BlobReference& blob : remote_->Lacking(perhaps_evicted)) blobs.push_back(blob);
+  std::map<Digest, std::string_view> results;
+  for (const BlobReference& blob : blobs) {
+    if (const std::string* bytes = FindBlob(blob)) results[blob.digest] = *bytes;
+  }
+  remote_->Put(results, records);
 }
 
 }  // namespace cache

@@ -11,9 +11,11 @@
 #include <system_error>
 #include <thread>
 
-#include "runtime_rt2/base/error.h"
-
 namespace cache {
+
+const char* CauseOf(const std::exception& error) {
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of memory" : error.what();
+}
 
 Descriptor::Descriptor(const std::string& path, int flags, unsigned mode)
     : number_(open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, mode)), error_(errno) {}

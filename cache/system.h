@@ -6,7 +6,17 @@
 #include <string>
 #include <string_view>
 
+#include "runtime_rt2/base/error.h"
+
 namespace cache {
+
+// A store's own bytes prove that it is not as it was written. Nothing else may discard one.
+class Damaged : public rt2::Error {
+ public:
+  explicit Damaged(std::string_view cause) : Error(rt2::Code::kIo, "{}", cause) {}
+};
+
+const char* CauseOf(const std::exception& error);  // In words, also for std::bad_alloc.
 
 // An open file, or the failure to open one.
 class Descriptor {

@@ -77,10 +77,15 @@ SealedEntry::SealedEntry(const Digest& key, const Entry& entry, const Keyring& k
         fb::CreateBlob(builder, AddBytes(builder, blob.name.digest.view()), blob.bytes.size()));
     blobs.push_back(std::move(blob));
   }
+  std::string inputs;
+  for (const auto& [input, answer] : entry.answers) {
+    if (entry.holds_weights) inputs += input.view();
+  }
   const auto key_digest = AddBytes(builder, key.view());
+  const auto input_digests = AddBytes(builder, inputs);
   bytes_ =
       Finished(builder, fb::CreateEntry(builder, key_digest, body, builder.CreateVector(references),
-                                        entry.holds_weights));
+                                        entry.holds_weights, input_digests));
   digest_ = Sha256(bytes_);
   signature_ = keys.Sign(digest_);
 }
@@ -97,7 +102,29 @@ SealedEntry::SealedEntry(const Digest& key, std::string bytes, const Digest& dig
   }
 }
 
-bool SealedEntry::holds_weights() const { return Root(bytes_).holds_weights(); }
+// Releases that did not list the inputs overlooked some weights, and a store may keep their
+// entries.
+bool SealedEntry::holds_weights() const {
+  return Root(bytes_).holds_weights() || Root(bytes_).input_digests() == nullptr;
+}
+
+SealedEntry SealedEntry::StandIn() const {
+  FlatBufferBuilder builder;
+  const auto key = builder.CreateString(Root(bytes_).key_digest());
+  const auto body = AddBytes(builder, "");
+  const auto blobs = builder.CreateVector(std::vector<Offset<fb::Blob>>());
+  const auto inputs = builder.CreateString(flatbuffers::GetString(Root(bytes_).input_digests()));
+  const std::string bytes =
+      Finished(builder, fb::CreateEntry(builder, key, body, blobs, false, inputs));
+  return {Digest::FromBytes(View(Root(bytes_).key_digest())), bytes, Sha256(bytes), ""};
+}
+
+bool SealedEntry::is_stand_in() const { return Root(bytes_).body()->size() == 0; }
+
+bool SealedEntry::StandsInFor(const Digest& input) const {
+  return flatbuffers::GetString(Root(bytes_).input_digests()).find(input.view()) !=
+         std::string::npos;
+}
 
 std::vector<BlobReference> SealedEntry::Blobs() const {
   std::vector<BlobReference> blobs;

@@ -45,6 +45,12 @@ class SealedEntry {
   bool holds_weights() const;
   std::vector<BlobReference> Blobs() const;
 
+  // What is shared in place of an entry that holds weights, so that a reader can say why it misses.
+  // It names the inputs and nothing else, and since it answers none it needs no signature.
+  SealedEntry StandIn() const;
+  bool is_stand_in() const;
+  bool StandsInFor(const Digest& input) const;
+
   Entry Open() const;  // Throws as Unpack does.
 
  private:

@@ -1,8 +1,10 @@
 #include "cache/entry/signing.h"
 
+#include <fcntl.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
 #include <openssl/pem.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -10,7 +12,6 @@
 
 #include "cache/system.h"
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/base/file.h"
 
 namespace cache {
 namespace {
@@ -50,12 +51,23 @@ std::shared_ptr<EVP_PKEY> ReadKey(const std::string& path, bool is_private) {
   return key;
 }
 
+// O_EXCL replaces nothing: no link either, nor a key that another process is just writing.
 void WritePem(const std::string& path, unsigned mode, BIO* pem) {
   char* text = nullptr;
-  const auto size = static_cast<size_t>(BIO_get_mem_data(pem, &text));
-  rt2::AtomicFile file(path, mode);
-  file.Write(std::string_view(text, size));
-  file.Commit();
+  const long size = BIO_get_mem_data(pem, &text);
+  std::error_code ignored;
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
+  const Descriptor file(path, O_WRONLY | O_CREAT | O_EXCL, mode);
+  if (!file && file.error() == EEXIST) {
+    throw Error(Code::kIo, "'{}' exists already; remove it or choose another name", path);
+  }
+  if (!file) ThrowSystemError("write", path, file.error());
+  errno = ENOSPC;  // A short write sets none.
+  if (write(file.number(), text, size) != size || fsync(file.number()) != 0) {
+    const int cause = errno;
+    unlink(path.c_str());
+    ThrowSystemError("write", path, cause);
+  }
 }
 
 }  // namespace
@@ -97,12 +109,6 @@ bool Keyring::Accepts(const Digest& digest, std::string_view signature) const {
 }
 
 void GenerateKeyPair(const std::string& private_file, const std::string& public_file) {
-  for (const std::string& path : {private_file, public_file}) {
-    std::error_code problem;
-    if (std::filesystem::exists(path, problem)) {
-      throw Error(Code::kIo, "'{}' exists already; remove it or choose another name", path);
-    }
-  }
   const std::shared_ptr<EVP_PKEY> key(EVP_PKEY_Q_keygen(nullptr, nullptr, "ED25519"),
                                       EVP_PKEY_free);
   const Bio secret(BIO_new(BIO_s_mem()), BIO_free);
@@ -113,7 +119,12 @@ void GenerateKeyPair(const std::string& private_file, const std::string& public_
     throw Error(Code::kInternal, "OpenSSL cannot make an Ed25519 key");
   }
   WritePem(private_file, 0600, secret.get());
-  WritePem(public_file, 0666, shared.get());
+  try {
+    WritePem(public_file, 0666, shared.get());
+  } catch (const Error&) {
+    unlink(private_file.c_str());
+    throw;
+  }
 }
 
 }  // namespace cache

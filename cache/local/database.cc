@@ -1,8 +1,8 @@
 #include "cache/local/database.h"
 
+#include <fcntl.h>
 #include <lmdb.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,7 +11,7 @@
 #include <cstring>
 #include <utility>
 
-#include "cache/local/containment.h"
+#include "cache/local/faults.h"
 #include "cache/system.h"
 
 namespace cache {
@@ -21,8 +21,6 @@ namespace {
 // if need be empty. With its checksum and LMDB's header a chunk just fills 64 pages.
 constexpr size_t kChunkBytes = (size_t{256} << 10) - 64;
 constexpr size_t kKeyBytes = 1 + Digest::kSize + sizeof(uint32_t);
-// Address space only: the file grows as it is used.
-constexpr uint64_t kSpareMapBytes = uint64_t{256} << 20;
 
 std::string ChunkKey(const Name& name, uint32_t index) {
   std::string key(1, static_cast<char>(name.shelf));
@@ -34,14 +32,23 @@ MDB_val ValueOf(const std::string& bytes) {
   return {bytes.size(), const_cast<char*>(bytes.data())};
 }
 
-bool IsDiskFull(const std::string& path) {
-  struct statvfs disk = {};
-  return statvfs(path.c_str(), &disk) == 0 && disk.f_bavail * disk.f_frsize < kChunkBytes;
-}
-
-bool BlamesTheMachine(int code) {
-  constexpr std::array kCodes = {ENOSPC, EDQUOT, EFBIG, EACCES, EPERM, EROFS, EMFILE, ENOENT};
-  return std::find(kCodes.begin(), kCodes.end(), code) != kCodes.end();
+// LMDB maps as many pages as the file's headers count, so a wrong count looks like a lack of
+// memory, and it has no call that tells the count before then.
+void RequireCountedPages(const std::string& path) {
+  struct Header {  // Of format 1, on 64 bits.
+    uint64_t page_number, flags, magic_and_version, address, map_bytes;
+    uint32_t page_bytes;
+    std::array<uint32_t, 23> tables;
+    uint64_t last_page;
+  } header = {};
+  const Descriptor file(path, O_RDONLY);
+  for (int page = 0; page < 2; ++page) {
+    if (pread(file.number(), &header, sizeof(header), header.page_bytes) == sizeof(header) &&
+        header.magic_and_version == 0x1'BEEFC0DE &&
+        header.last_page >= FileSize(path) / std::max(header.page_bytes, 1U)) {
+      throw Damaged("it has been cut short");
+    }
+  }
 }
 
 }  // namespace
@@ -49,25 +56,32 @@ bool BlamesTheMachine(int code) {
 void Database::Closer::operator()(MDB_env* environment) const { mdb_env_close(environment); }
 void Database::Closer::operator()(MDB_txn* transaction) const { mdb_txn_abort(transaction); }
 
-Database::Database(std::string path, std::optional<ForWriting> writing)
-    : path_(std::move(path)), file_bytes_(FileSize(path_)) {
+Database::Database(std::string path, uint64_t room_bytes, unsigned file_mode)
+    : path_(std::move(path)) {
+  const bool is_new = FileSize(path_) == 0;
   MDB_env* environment = nullptr;
   Call([&] { return mdb_env_create(&environment); });
   environment_.reset(environment);
   mdb_env_set_assert(environment, [](MDB_env*, const char*) { AbandonCall(); });
-  const uint64_t room = writing ? 2 * writing->room_bytes + kSpareMapBytes : 0;
-  Call([&] { return mdb_env_set_mapsize(environment, file_bytes_ + room); });
+  Call([&] { return mdb_env_set_mapsize(environment, 1); });  // It is raised to what is in use.
 
   // A sync can wait behind the hundreds of megabytes of the OM that was just written. Without one a
   // power cut may damage the file, which is found and repaired as any damage is.
-  const unsigned flags = MDB_NOSUBDIR | MDB_NOLOCK | (writing ? MDB_NOSYNC : MDB_RDONLY);
-  const unsigned mode = writing ? writing->file_mode : 0;
-  Call([&] { return mdb_env_open(environment, path_.c_str(), flags, mode); });
-  if (file_bytes_ == 0) {
-    chmod(path_.c_str(), mode);  // Whatever the umask.
-    file_bytes_ = FileSize(path_);
+  const unsigned flags = MDB_NOSUBDIR | MDB_NOLOCK | (room_bytes > 0 ? MDB_NOSYNC : MDB_RDONLY);
+  try {
+    Call([&] { return mdb_env_open(environment, path_.c_str(), flags, file_mode); });
+  } catch (const rt2::Error&) {
+    RequireCountedPages(path_);
+    throw;
   }
-  if (BytesInUse() > file_bytes_) throw Damaged("it has been cut short");
+  if (is_new) chmod(path_.c_str(), file_mode);  // Whatever the umask.
+  const uint64_t in_use = BytesInUse();
+  if (in_use > FileSize(path_)) throw Damaged("it has been cut short");
+  if (room_bytes > 0) {
+    Call([&] { return mdb_env_set_mapsize(environment, in_use + room_bytes); });
+    // LMDB does not write last pages that it has freed again, which would look like a cut file.
+    Resize(in_use + room_bytes);
+  }
 
   MDB_txn* transaction = nullptr;
   Call([&] { return mdb_txn_begin(environment, nullptr, flags & MDB_RDONLY, &transaction); });
@@ -79,10 +93,16 @@ bool Database::Call(const std::function<int()>& call) const {
   int code = 0;
   CatchingFaults([&] { code = call(); });
   if (code == MDB_SUCCESS || code == MDB_NOTFOUND) return code == MDB_SUCCESS;
-  // LMDB gives EIO for any write that was cut short, be it by the disk or by a page's wrong size.
-  if (code == EIO && IsDiskFull(path_)) code = ENOSPC;
-  if (!BlamesTheMachine(code)) throw Damaged(mdb_strerror(code));
+  if (code < 0) throw Damaged(mdb_strerror(code));  // LMDB's own codes; the others are errno's.
+  // LMDB gives EIO for any write that was cut short.
+  if (code == EIO) throw rt2::Error(rt2::Code::kIo, "the disk of '{}' is full or failing", path_);
   ThrowSystemError("use", path_, code);
+}
+
+void Database::Resize(uint64_t bytes) const {
+  if (truncate(path_.c_str(), static_cast<off_t>(bytes)) != 0) {
+    ThrowSystemError("write", path_, errno);
+  }
 }
 
 uint64_t Database::BytesInUse() const {
@@ -161,18 +181,31 @@ void Database::Put(const Name& name, std::string_view bytes) {
   }
 }
 
-void Database::Commit() {
-  Call([&] { return mdb_txn_commit(transaction_.release()); });
-  // LMDB does not write last pages that it has freed again, which would look like a cut file.
-  const uint64_t in_use = BytesInUse();
-  if (FileSize(path_) < in_use && truncate(path_.c_str(), static_cast<off_t>(in_use)) != 0) {
-    ThrowSystemError("write", path_, errno);
+void Database::Write(const std::string& path, unsigned file_mode, const Items& items) try {
+  // The map counts against `ulimit -v`, so it has no more room than the write can need: for each
+  // item the rest of its last page, a copied leaf and branch and a split; and the list of free
+  // pages.
+  uint64_t room = (4 * items.size() + 64) * sysconf(_SC_PAGESIZE);
+  for (const auto& [name, bytes] : items) room += bytes.size() + bytes.size() / 16;
+  Database database(path, room, file_mode);
+  for (const auto& [name, bytes] : items) database.Put(name, bytes);
+  database.Call([&] { return mdb_txn_commit(database.transaction_.release()); });
+  database.Resize(database.BytesInUse());
+  database.environment_.reset();
+
+  // A damaged page can accept a key and then never find it, so every build would miss in silence.
+  Database written(path);
+  for (const auto& [name, bytes] : items) {
+    if (!written.Get(name)) throw Damaged("it loses what is put in it");
   }
+} catch (const Damaged& error) {
+  throw rt2::Error(rt2::Code::kIo, "cannot write '{}': {}", path, error.what());
 }
 
 uint64_t FileSize(const std::string& path) {
   struct stat status = {};
-  return stat(path.c_str(), &status) == 0 ? status.st_size : 0;
+  if (stat(path.c_str(), &status) != 0 && errno != ENOENT) ThrowSystemError("read", path, errno);
+  return status.st_size;
 }
 
 }  // namespace cache

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "cache/item.h"
 
@@ -19,20 +20,19 @@ namespace cache {
 // between containers and on read-only folders: the caller holds the folder's lock instead. No map
 // outlives it either, so a file that others have grown or replaced needs no care.
 //
-// Throws Damaged if the file is not as it was written.
+// Reading throws Damaged if the file is not as it was written.
 class Database {
  public:
-  struct ForWriting {
-    uint64_t room_bytes;  // At least what will be put.
-    unsigned file_mode;
-  };
+  using Items = std::map<Name, std::string_view>;
 
-  explicit Database(std::string path, std::optional<ForWriting> writing = std::nullopt);
+  explicit Database(std::string path) : Database(std::move(path), 0, 0) {}
+
+  // All or nothing. It copies pages by the sizes in their headers, so damage can trample the heap:
+  // call it in a child process. Its failures are never Damaged, as too many have other causes.
+  static void Write(const std::string& path, unsigned file_mode, const Items& items);
 
   std::optional<std::string> Get(const Name& name);
   std::map<Name, uint64_t> Sizes();
-  void Put(const Name& name, std::string_view bytes);
-  void Commit();
 
  private:
   struct Closer {
@@ -40,13 +40,15 @@ class Database {
     void operator()(MDB_txn* transaction) const;
   };
 
+  Database(std::string path, uint64_t room_bytes, unsigned file_mode);  // With room, to write.
+  void Put(const Name& name, std::string_view bytes);
+  void Resize(uint64_t bytes) const;
   // Makes an LMDB call. False for MDB_NOTFOUND; any other error is thrown.
   bool Call(const std::function<int()>& call) const;
   uint64_t BytesInUse() const;
   std::optional<std::string> GetChunk(const std::string& key);
 
   std::string path_;
-  uint64_t file_bytes_ = 0;
   std::unique_ptr<MDB_env, Closer> environment_;
   std::unique_ptr<MDB_txn, Closer> transaction_;
   unsigned table_ = 0;

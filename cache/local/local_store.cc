@@ -2,42 +2,35 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <deque>
 #include <vector>
 
+#include "cache/child_process.h"
 #include "cache/entry/record.h"
-#include "cache/local/containment.h"
 #include "cache/local/database.h"
 #include "cache/local/folder.h"
 
 namespace cache {
 namespace {
 
+// The user may name a folder that holds other files, so these have names that no other would.
 constexpr std::string_view kStoreFile = "entries.mdb";
 constexpr std::string_view kNextStoreFile = "entries.mdb.next";
-constexpr std::string_view kUsageFile = "usage";
-constexpr std::string_view kFileDigestsFile = "file-digests";
+constexpr std::string_view kUsageFile = "entries.mdb.usage";
+constexpr std::string_view kFileDigestsFile = "entries.mdb.digests";
 
 constexpr int kLockPatienceMs = 3000;
 constexpr size_t kLargestFileDigests = size_t{16} << 20;
 // What an item may take beyond its bytes: the rest of its last page.
 constexpr uint64_t kItemOverhead = 4096;
-
-std::string Merged(const Item& record, const std::optional<std::string>& stored,
-                   const std::set<Digest>& replaced) {
-  if (!stored) return record.bytes;
-  const Digest& key = record.name.digest;
-  const Record newer = DecodeRecord(key, record.bytes);
-  try {
-    return EncodeRecord(newer, Without(DecodeRecord(key, *stored), replaced));
-  } catch (const rt2::Error& error) {
-    throw Damaged(error.what());
-  }
-}
+// A transaction's pages stay in memory until it ends.
+constexpr uint64_t kCopyBatchBytes = uint64_t{16} << 20;
 
 }  // namespace
 
@@ -91,83 +84,89 @@ void LocalStore::Put(std::span<const Item> items, const std::set<Digest>& replac
   uint64_t bytes = 0;
   std::vector<Name> names;
   for (const Item& item : items) {
-    bytes += item.bytes.size() + kItemOverhead;
-    if (item.name.shelf == Shelf::kRecord) bytes += kMostRecordBytes;  // Once it is merged.
+    bytes += item.bytes.size();
     names.push_back(item.name);
   }
   EnsureFolder(folder_);
   OpenUsage(true).Touch(names);
   Locked(LOCK_EX, [&] {
-    uint64_t work = bytes_on_disk();
-    for (const Item& item : items) work += item.bytes.size();
-    InChildProcess(2 + static_cast<unsigned>(work >> 26), [&] {
-      Write(items, replaced, bytes);
-      ReadBack(items);
-      if (bytes_on_disk() > most_bytes_) Evict();
-    });
+    const uint64_t bytes_before = bytes_on_disk();
+    const auto attempt = [&](bool on_a_copy) {
+      InChildProcess([&](const Channel& /*send*/) {
+        const rlim_t seconds = 2 + ((bytes_before + bytes) >> 25);  // Damage can make LMDB loop.
+        const rlimit limit = {seconds, seconds};
+        setrlimit(RLIMIT_CPU, &limit);
+        if (on_a_copy) Rewrite(UINT64_MAX);
+        Add(items, replaced);
+        // Filling two thirds of the limit makes this rare.
+        if (bytes_on_disk() > most_bytes_) Rewrite(most_bytes_ / 3 * 2);
+      });
+    };
+    try {
+      attempt(false);
+    } catch (const rt2::Error&) {
+      // The file or the machine may be at fault. Copying the entries tells which, and loses none:
+      // it proves damage, leaves it behind with the old file, or fails as the write did.
+      if (bytes_before == 0) unlink(PathOf(kStoreFile).c_str());
+      attempt(bytes_before > 0);
+    }
   });
 }
 
-void LocalStore::Write(std::span<const Item> items, const std::set<Digest>& replaced,
-                       uint64_t bytes) const {
-  Database database(PathOf(kStoreFile), Database::ForWriting{bytes, FileModeIn(folder_)});
-  for (const Item& item : items) {
-    if (item.name.shelf == Shelf::kRecord) {
-      database.Put(item.name, Merged(item, database.Get(item.name), replaced));
-    } else {
-      database.Put(item.name, item.bytes);
+void LocalStore::Add(std::span<const Item> items, const std::set<Digest>& replaced) const {
+  Database::Items merged;
+  std::deque<std::string> records;
+  std::optional<Database> old_store;
+  if (bytes_on_disk() > 0) old_store.emplace(PathOf(kStoreFile));
+  for (const auto& [name, bytes] : items) {
+    merged[name] = bytes;
+    if (!old_store || name.shelf != Shelf::kRecord) continue;
+    if (const std::optional<std::string> stored = old_store->Get(name)) {
+      const Record older = Without(DecodeRecord(name.digest, *stored), replaced);
+      merged[name] = records.emplace_back(EncodeRecord(DecodeRecord(name.digest, bytes), older));
     }
   }
-  database.Commit();
+  old_store.reset();
+  Database::Write(PathOf(kStoreFile), FileModeIn(folder_), merged);
 }
 
-// A damaged page can accept a key and then never find it, so every build would miss in silence.
-void LocalStore::ReadBack(std::span<const Item> items) const {
-  Database database(PathOf(kStoreFile));
-  for (const Item& item : items) {
-    if (!database.Get(item.name)) throw Damaged("it loses what is put in it");
-  }
-}
-
-// An LMDB file never shrinks, so the newest items are copied to a new one. They fill two thirds of
-// the limit, which makes this rare.
-void LocalStore::Evict() const {
-  struct Candidate {
-    uint64_t last_use;
-    uint64_t bytes;
-    Name name;
-  };
-  Database old_store(PathOf(kStoreFile));
+// An LMDB file never shrinks, so the newest items that fit in `room` are copied to a new one. Only
+// one of the two is mapped at a time.
+void LocalStore::Rewrite(uint64_t room) const {
+  const std::string path = PathOf(kStoreFile);
   const Usage usage = OpenUsage(false);
-  std::vector<Candidate> candidates;
-  for (const auto& [name, bytes] : old_store.Sizes()) {
-    candidates.push_back({usage.LastUse(name), bytes + kItemOverhead, name});
+  std::map<Name, uint64_t> sizes = Database(path).Sizes();
+  std::multimap<uint64_t, Name, std::greater<>> by_last_use;
+  for (const auto& [name, bytes] : sizes) by_last_use.emplace(usage.LastUse(name), name);
+  for (const auto& [last_use, name] : by_last_use) {
+    const uint64_t bytes = sizes[name] += kItemOverhead;
+    if (bytes > room) sizes.erase(name);
+    if (bytes <= room) room -= bytes;
   }
-  std::stable_sort(candidates.begin(), candidates.end(),
-                   [](const Candidate& a, const Candidate& b) { return a.last_use > b.last_use; });
 
   const std::string next = PathOf(kNextStoreFile);
   unlink(next.c_str());
   try {
-    uint64_t room = most_bytes_ / 3 * 2;
-    Database new_store(next, Database::ForWriting{room, FileModeIn(folder_)});
-    for (const Candidate& candidate : candidates) {
-      if (candidate.bytes > room) continue;
-      room -= candidate.bytes;
-      if (const auto bytes = old_store.Get(candidate.name)) new_store.Put(candidate.name, *bytes);
-    }
-    new_store.Commit();
-  } catch (const rt2::Error&) {
+    auto item = sizes.begin();
+    do {
+      Database::Items batch;
+      std::deque<std::string> values;
+      uint64_t bytes = 0;
+      for (Database old_store(path); item != sizes.end() && bytes < kCopyBatchBytes; ++item) {
+        std::optional<std::string> value = old_store.Get(item->first);
+        if (value) batch[item->first] = values.emplace_back(std::move(*value));
+        bytes += item->second;
+      }
+      Database::Write(next, FileModeIn(folder_), batch);
+    } while (item != sizes.end());
+    if (std::rename(next.c_str(), path.c_str()) != 0) ThrowSystemError("replace", path, errno);
+  } catch (...) {
     unlink(next.c_str());
     throw;
-  }
-  if (std::rename(next.c_str(), PathOf(kStoreFile).c_str()) != 0) {
-    ThrowSystemError("replace", PathOf(kStoreFile), errno);
   }
 }
 
 void LocalStore::Clear() const {
-  // Only our own files: the user may have named a folder that holds others.
   Locked(LOCK_EX, [&] {
     for (const std::string_view file : {kStoreFile, kNextStoreFile, kUsageFile, kFileDigestsFile}) {
       const std::string path = PathOf(file);

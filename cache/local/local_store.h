@@ -18,7 +18,8 @@ class Database;
 // The tier on this machine. Each call locks the folder only while it runs, so any number of
 // processes and containers can share it, and a killed one leaves nothing to clean up.
 //
-// A damaged store is discarded if it may be written, and the call throws Damaged.
+// Only if reading proves the store damaged is it discarded, if it may be written, and the call
+// throws Damaged. Any other failure leaves its entries as they were.
 class LocalStore {
  public:
   LocalStore(const std::string& wanted_folder, uint64_t most_bytes, bool writable);
@@ -44,9 +45,8 @@ class LocalStore {
  private:
   void Locked(int kind, const std::function<void()>& body) const;
   void Read(const std::function<void(Database&)>& body) const;
-  void Write(std::span<const Item> items, const std::set<Digest>& replaced, uint64_t bytes) const;
-  void ReadBack(std::span<const Item> items) const;
-  void Evict() const;
+  void Add(std::span<const Item> items, const std::set<Digest>& replaced) const;
+  void Rewrite(uint64_t room) const;
   Usage OpenUsage(bool for_writing) const;
   std::string PathOf(std::string_view file) const;
 

@@ -7,22 +7,31 @@ namespace cache {
 
 struct CurlLibrary {
   static const CurlLibrary& Get();  // Throws if it is not installed.
+  static void* Find(const char* name);
 
-  decltype(&curl_easy_init) easy_init;
-  decltype(&curl_easy_cleanup) easy_cleanup;
-  decltype(&curl_easy_setopt) easy_setopt;
-  decltype(&curl_easy_getinfo) easy_getinfo;
-  decltype(&curl_easy_strerror) easy_strerror;
-  decltype(&curl_slist_append) slist_append;
-  decltype(&curl_slist_free_all) slist_free_all;
-  decltype(&curl_multi_init) multi_init;
-  decltype(&curl_multi_cleanup) multi_cleanup;
-  decltype(&curl_multi_setopt) multi_setopt;
-  decltype(&curl_multi_add_handle) multi_add_handle;
-  decltype(&curl_multi_remove_handle) multi_remove_handle;
-  decltype(&curl_multi_perform) multi_perform;
-  decltype(&curl_multi_poll) multi_poll;
-  decltype(&curl_multi_info_read) multi_info_read;
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name.
+#define OMKIT_CURL_FUNCTION(name) \
+  decltype(&curl_##name) name = reinterpret_cast<decltype(&curl_##name)>(Find("curl_" #name))
+  // NOLINTEND(bugprone-macro-parentheses)
+  OMKIT_CURL_FUNCTION(global_init);
+  OMKIT_CURL_FUNCTION(version_info);
+  OMKIT_CURL_FUNCTION(easy_init);
+  OMKIT_CURL_FUNCTION(easy_cleanup);
+  OMKIT_CURL_FUNCTION(easy_setopt);
+  OMKIT_CURL_FUNCTION(easy_getinfo);
+  OMKIT_CURL_FUNCTION(easy_strerror);
+  OMKIT_CURL_FUNCTION(slist_append);
+  OMKIT_CURL_FUNCTION(slist_free_all);
+  OMKIT_CURL_FUNCTION(multi_init);
+  OMKIT_CURL_FUNCTION(multi_cleanup);
+  OMKIT_CURL_FUNCTION(multi_setopt);
+  OMKIT_CURL_FUNCTION(multi_add_handle);
+  OMKIT_CURL_FUNCTION(multi_remove_handle);
+  OMKIT_CURL_FUNCTION(multi_perform);
+  OMKIT_CURL_FUNCTION(multi_poll);
+  OMKIT_CURL_FUNCTION(multi_info_read);
+#undef OMKIT_CURL_FUNCTION
+  CURLcode started = global_init(CURL_GLOBAL_DEFAULT);
 };
 
 }  // namespace cache

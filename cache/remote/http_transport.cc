@@ -1,12 +1,16 @@
 #include "cache/remote/http_transport.h"
 
 #include <algorithm>
-#include <chrono>
+#include <array>
 #include <deque>
+#include <numeric>
+#include <random>
+#include <thread>
 #include <utility>
 
 #include "cache/digest.h"
 #include "cache/remote/curl_library.h"
+#include "cache/remote/http_reply.h"
 #include "runtime_rt2/base/error.h"
 
 namespace cache {
@@ -14,50 +18,68 @@ namespace {
 
 using rt2::Code;
 using rt2::Error;
-using Seconds = std::chrono::duration<double>;
+using Verb = Transport::Verb;
 
-constexpr Seconds kPatience(1.5);
-// Bulky files that move at this rate use up no patience.
-constexpr double kFairBytesPerSecond = 2e6;
 constexpr long kMostConnections = 16;
 constexpr size_t kLargestErrorPage = 65536;
+constexpr int kMostAttempts = 6;
+constexpr int64_t kFirstPauseMs = 10;
+// Earlier ones leave our x-amz headers out of the signature.
+constexpr unsigned kOldestCurlForS3 = 0x075600;
+constexpr std::array kMethods = {"GET", "HEAD", "PUT"};  // By Verb.
 
-// One request, from joining the round until leaving it.
-class Request {
+// One attempt at a request, from joining the round until leaving it.
+class Transfer {
  public:
-  Request(CURLM* round, const HttpEndpoint& endpoint, const Transport::Download& download)
-      : round_(round), most_bytes_(download.most_bytes), bulky_(download.bulky) {
-    Start(endpoint, download.path, "");
+  Transfer(CURLM* round, const HttpEndpoint& endpoint, const Transport::Request& request)
+      : round_(round), request_(request) {
+    Set(CURLOPT_URL, (endpoint.url + "/" + request.path + endpoint.query).c_str());
+    if (request.verb == Verb::kHead) Set(CURLOPT_NOBODY, 1L);
+    if (request.verb == Verb::kPut) {
+      Set(CURLOPT_CUSTOMREQUEST, "PUT");
+      Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request.upload.size()));
+      Set(CURLOPT_POSTFIELDS, std::as_bytes(std::span(request.upload)).data());
+      AddHeader("Content-Type: application/octet-stream");
+      // No wait for 100-continue. Removing its header instead would break libcurl 7.88's S3
+      // signature.
+      Set(CURLOPT_EXPECT_100_TIMEOUT_MS, 0L);
+    }
+    Authenticate(endpoint);
+    Set(CURLOPT_HTTPHEADER, headers_);
+    const std::string authorities = rt2::Environment("SSL_CERT_FILE");
+    if (!authorities.empty()) Set(CURLOPT_CAINFO, authorities.c_str());
+    Set(CURLOPT_NOSIGNAL, 1L);
+    Set(CURLOPT_QUICK_EXIT, 1L);  // Giving up does not wait for a slow name lookup.
+    Set(CURLOPT_WRITEFUNCTION, &Transfer::Receive);
+    Set(CURLOPT_WRITEDATA, this);
+    if (curl_.multi_add_handle(round_, handle_) != CURLM_OK) reply_.result = CURLE_OUT_OF_MEMORY;
   }
-  Request(CURLM* round, const HttpEndpoint& endpoint, const Transport::Upload& upload)
-      : round_(round), bulky_(true) {
-    Set(CURLOPT_CUSTOMREQUEST, "PUT");
-    Set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(upload.bytes.size()));
-    Set(CURLOPT_POSTFIELDS, std::as_bytes(std::span(upload.bytes)).data());
-    AddHeader("Content-Type: application/octet-stream");
-    // No wait for 100-continue. Removing its header instead would break libcurl 7.88's S3
-    // signature.
-    Set(CURLOPT_EXPECT_100_TIMEOUT_MS, 0L);
-    Start(endpoint, upload.path, upload.bytes);
-  }
-  Request(const Request&) = delete;
-  Request& operator=(const Request&) = delete;
-  ~Request() {
+  Transfer(const Transfer&) = delete;
+  Transfer& operator=(const Transfer&) = delete;
+  ~Transfer() {
     curl_.multi_remove_handle(round_, handle_);
     curl_.easy_cleanup(handle_);
     curl_.slist_free_all(headers_);
   }
 
-  long status() const { return Info<long>(CURLINFO_RESPONSE_CODE); }
-  std::string& body() { return body_; }
-  curl_off_t bulky_bytes_moved() const {
-    return bulky_ ? Info<curl_off_t>(CURLINFO_SIZE_UPLOAD_T) + std::ssize(body_) : 0;
+  HttpReply& reply() { return reply_; }
+  int64_t retry_after_seconds() const { return Info<curl_off_t>(CURLINFO_RETRY_AFTER); }
+
+  void Notice(const CURLMsg& done) {
+    if (done.easy_handle != handle_) return;
+    reply_.result = done.data.result;
+    reply_.status = Info<long>(CURLINFO_RESPONSE_CODE);
+  }
+  uint64_t NewBulkyBytes() {
+    const uint64_t moved = Info<curl_off_t>(CURLINFO_SIZE_UPLOAD_T) + reply_.body.size();
+    const uint64_t before = std::exchange(bytes_moved_, std::max(bytes_moved_, moved));
+    return request_.bulky ? bytes_moved_ - before : 0;
   }
 
  private:
   template <class T>
-  CURLcode Set(CURLoption option, T value) {
-    return (curl_.easy_setopt)(handle_, option, value);
+  void Set(CURLoption option, T value) {
+    (curl_.easy_setopt)(handle_, option, value);
   }
 
   template <class T>
@@ -69,8 +91,8 @@ class Request {
 
   void AddHeader(const std::string& line) { headers_ = curl_.slist_append(headers_, line.c_str()); }
 
-  void Authenticate(const HttpEndpoint& endpoint, std::string_view upload) {
-    for (const std::string& line : endpoint.headers) AddHeader(line);
+  void Authenticate(const HttpEndpoint& endpoint) {
+    if (!endpoint.token_header.empty()) AddHeader(endpoint.token_header);
     if (endpoint.user.empty()) {
       Set(CURLOPT_NETRC, long{CURL_NETRC_OPTIONAL});
       const std::string netrc = rt2::Environment("NETRC");
@@ -79,48 +101,42 @@ class Request {
       Set(CURLOPT_USERNAME, endpoint.user.c_str());
       Set(CURLOPT_PASSWORD, endpoint.password.c_str());
     }
-    if (endpoint.s3_region.empty()) return;
+    reply_.is_s3 = !endpoint.s3_region.empty();
+    if (!reply_.is_s3) return;
     Set(CURLOPT_AWS_SIGV4, rt2::Text("aws:amz:{}:s3", endpoint.s3_region).c_str());
-    AddHeader("x-amz-content-sha256: " + Sha256(upload).Hex());
+    AddHeader("x-amz-content-sha256: " + Sha256(request_.upload).Hex());
+    // Only the headers that libcurl sends tell whether netrc gave it keys.
+    Set(CURLOPT_DEBUGFUNCTION, &Transfer::Overhear);
+    Set(CURLOPT_DEBUGDATA, &reply_);
+    Set(CURLOPT_VERBOSE, 1L);
   }
 
-  void Start(const HttpEndpoint& endpoint, const std::string& path, std::string_view upload) {
-    Set(CURLOPT_URL, (endpoint.url + "/" + path).c_str());
-    Authenticate(endpoint, upload);
-    Set(CURLOPT_HTTPHEADER, headers_);
-    const std::string authorities = rt2::Environment("SSL_CERT_FILE");
-    if (!authorities.empty()) Set(CURLOPT_CAINFO, authorities.c_str());
-    Set(CURLOPT_NOSIGNAL, 1L);
-    Set(CURLOPT_QUICK_EXIT, 1L);  // Giving up does not wait for a slow name lookup.
-    Set(CURLOPT_WRITEFUNCTION, &Request::Receive);
-    Set(CURLOPT_WRITEDATA, this);
-    curl_.multi_add_handle(round_, handle_);
+  static int Overhear(CURL* /*handle*/, curl_infotype kind, char* text, size_t size, void* reply) {
+    if (kind == CURLINFO_HEADER_OUT &&
+        std::string_view(text, size).find("AWS4-HMAC-SHA256") != std::string_view::npos) {
+      static_cast<HttpReply*>(reply)->is_signed = true;
+    }
+    return 0;
   }
 
-  static size_t Receive(char* bytes, size_t /*one*/, size_t count, void* receiver) {
-    Request& request = *static_cast<Request*>(receiver);
-    if (request.body_.size() + count > std::max(request.most_bytes_, kLargestErrorPage)) return 0;
-    request.body_.append(bytes, count);
+  static size_t Receive(char* bytes, size_t /*one*/, size_t count, void* receiver) try {
+    Transfer& transfer = *static_cast<Transfer*>(receiver);
+    std::string& body = transfer.reply_.body;
+    if (body.size() + count > std::max(transfer.request_.most_bytes, kLargestErrorPage)) return 0;
+    body.append(bytes, count);
     return count;
+  } catch (const std::bad_alloc&) {
+    return 0;
   }
 
   const CurlLibrary& curl_ = CurlLibrary::Get();
   CURLM* round_;
+  const Transport::Request& request_;
   CURL* handle_ = curl_.easy_init();
   curl_slist* headers_ = nullptr;
-  size_t most_bytes_ = 0;
-  bool bulky_;
-  std::string body_;
+  HttpReply reply_;
+  uint64_t bytes_moved_ = 0;
 };
-
-[[noreturn]] void ThrowStatus(long status, std::string_view method) {
-  std::string_view remedy;
-  if (status == 401 || status == 403) remedy = "; check the credentials";
-  if (status == 413) remedy = "; raise its limit on uploads (client_max_body_size in nginx)";
-  if (status == 405) remedy = "; allow PUT there, or pass --remote_cache_mode=readonly";
-  if (status / 100 == 3) remedy = "; redirects are not followed, so give the final URL or region";
-  throw Error(Code::kIo, "it answered {} with HTTP status {}{}", method, status, remedy);
-}
 
 class HttpTransport final : public Transport {
  public:
@@ -131,82 +147,77 @@ class HttpTransport final : public Transport {
   HttpTransport& operator=(const HttpTransport&) = delete;
   ~HttpTransport() override { curl_.multi_cleanup(round_); }
 
-  std::vector<std::optional<std::string>> Get(std::span<const Download> downloads) override {
-    std::deque<Request> requests;
-    for (const Download& download : downloads) requests.emplace_back(round_, endpoint_, download);
-    Finish(requests);
-    std::vector<std::optional<std::string>> files;
-    for (Request& request : requests) {
-      if (request.status() == 200) {
-        files.emplace_back(std::move(request.body()));
-      } else if (MeansAbsent(request)) {
-        files.emplace_back();
-      } else {
-        ThrowStatus(request.status(), "GET");
+  Answers Send(std::span<const Request> requests, Patience& patience) override {
+    Answers answers(requests.size());
+    std::vector<size_t> waiting(requests.size());
+    std::iota(waiting.begin(), waiting.end(), 0);
+    for (int attempt = 1; !waiting.empty(); ++attempt) {
+      std::deque<Transfer> transfers;
+      for (const size_t i : waiting) transfers.emplace_back(round_, endpoint_, requests[i]);
+      Finish(transfers, patience);
+      // Random, so that the machines of a fleet do not all come back at once.
+      int64_t pause_ms = kFirstPauseMs << (attempt - 1);
+      pause_ms += std::random_device()() % pause_ms;
+      auto transfer = transfers.begin();
+      for (const size_t i : std::exchange(waiting, {})) {
+        const int64_t asked_ms = std::min<int64_t>(transfer->retry_after_seconds(), 3600) * 1000;
+        HttpReply& reply = (transfer++)->reply();
+        if (reply.IsWorthRetrying() && attempt < kMostAttempts &&
+            std::max(pause_ms, asked_ms) < patience.MillisecondsLeft()) {
+          pause_ms = std::max(pause_ms, asked_ms);
+          waiting.push_back(i);
+        } else {
+          answers[i] = AnswerOf(requests[i].verb, reply);
+        }
       }
+      if (!waiting.empty()) std::this_thread::sleep_for(std::chrono::milliseconds(pause_ms));
     }
-    return files;
-  }
-
-  void Put(std::span<const Upload> uploads) override {
-    std::deque<Request> requests;
-    for (const Upload& upload : uploads) requests.emplace_back(round_, endpoint_, upload);
-    Finish(requests);
-    for (const Request& request : requests) {
-      if (request.status() / 100 != 2) ThrowStatus(request.status(), "PUT");
-    }
+    return answers;
   }
 
  private:
-  // S3 denies access to a missing key to those who may not list the bucket. Wrong credentials
-  // have error codes of their own.
-  bool MeansAbsent(Request& request) const {
-    return request.status() == 404 ||
-           (request.status() == 403 && !endpoint_.s3_region.empty() &&
-            request.body().find("<Code>AccessDenied</Code>") != std::string::npos);
+  std::optional<std::string> AnswerOf(Verb verb, HttpReply& reply) const {
+    if (reply.result == CURLE_OK) {
+      if (verb == Verb::kPut ? reply.status / 100 == 2 : reply.status == 200) {
+        return std::move(reply.body);
+      }
+      // A refused HEAD has no body to say why. The upload that follows will.
+      if (verb == Verb::kHead && !reply.IsWorthRetrying()) return std::nullopt;
+      if (verb == Verb::kGet && reply.MeansAbsent(has_served_)) return std::nullopt;
+    }
+    throw Error(Code::kIo, "{}", reply.Problem(kMethods.at(static_cast<size_t>(verb))));
   }
 
-  void Finish(const std::deque<Request>& requests) {
-    auto before = std::chrono::steady_clock::now();
-    curl_off_t moved_before = 0;
-    while (Advance()) {
-      if (patience_ <= Seconds::zero()) throw Error(Code::kIo, "it is too slow");
-      const int wait_ms = static_cast<int>(patience_.count() * 1000) + 1;
-      curl_.multi_poll(round_, nullptr, 0, wait_ms, nullptr);
-
-      const auto now = std::chrono::steady_clock::now();
-      curl_off_t moved = 0;
-      for (const Request& request : requests) moved += request.bulky_bytes_moved();
-      const Seconds earned(static_cast<double>(moved - moved_before) / kFairBytesPerSecond);
-      patience_ = std::min(kPatience, patience_ + earned - Seconds(now - before));
-      before = now;
-      moved_before = moved;
+  void Finish(std::deque<Transfer>& transfers, Patience& patience) {
+    for (int running = 1; running > 0;) {
+      curl_.multi_poll(round_, nullptr, 0, patience.MillisecondsLeft(), nullptr);
+      if (curl_.multi_perform(round_, &running) != CURLM_OK)
+        throw Error(Code::kIo, "libcurl failed");
+      int queued = 0;
+      while (const CURLMsg* done = curl_.multi_info_read(round_, &queued)) {
+        for (Transfer& transfer : transfers) transfer.Notice(*done);
+      }
+      for (Transfer& transfer : transfers) {
+        patience.Earn(transfer.NewBulkyBytes());
+        has_served_ |= transfer.reply().status == 200;
+      }
     }
-  }
-
-  // False once all requests are done.
-  bool Advance() {
-    int running = 0;
-    if (curl_.multi_perform(round_, &running) != CURLM_OK) throw Error(Code::kIo, "libcurl failed");
-    int queued = 0;
-    while (const CURLMsg* message = curl_.multi_info_read(round_, &queued)) {
-      // libcurl's longer messages may quote the URL, credentials and all.
-      const CURLcode result = message->data.result;
-      if (result == CURLE_WRITE_ERROR) throw Error(Code::kIo, "its answer is too long");
-      if (result != CURLE_OK) throw Error(Code::kIo, "{}", curl_.easy_strerror(result));
-    }
-    return running > 0;
   }
 
   const CurlLibrary& curl_ = CurlLibrary::Get();
   HttpEndpoint endpoint_;
   CURLM* round_ = curl_.multi_init();  // It keeps connections open between rounds.
-  Seconds patience_ = kPatience;
+  bool has_served_ = false;
 };
 
 }  // namespace
 
 std::unique_ptr<Transport> OpenHttpTransport(HttpEndpoint endpoint) {
+  const curl_version_info_data& curl = *CurlLibrary::Get().version_info(CURLVERSION_FIRST);
+  if (!endpoint.s3_region.empty() && curl.version_num < kOldestCurlForS3) {
+    throw Error(Code::kUnsupported, "signing for S3 needs libcurl 7.86 or later, and this is {}",
+                curl.version);
+  }
   return std::make_unique<HttpTransport>(std::move(endpoint));
 }
 

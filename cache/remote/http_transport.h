@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "cache/remote/transport.h"
 
@@ -10,14 +9,15 @@ namespace cache {
 
 struct HttpEndpoint {
   std::string url;
-  std::vector<std::string> headers;
+  std::string query;  // It follows the file's path.
+  std::string token_header;
   std::string s3_region;  // If it is set, requests are signed as S3 wants.
   std::string user;       // If it is empty, netrc is asked.
   std::string password;
 };
 
-// GET and PUT. All its rounds together may keep a build waiting for 1.5 s, not counting the time
-// in which bulky files flow.
+// A round's requests run at once, and those that failed for a passing reason are sent again.
+// Redirects are not followed, so credentials go to no other host.
 std::unique_ptr<Transport> OpenHttpTransport(HttpEndpoint endpoint);
 
 }  // namespace cache

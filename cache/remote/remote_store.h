@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,6 +10,7 @@
 
 #include "cache/entry/record.h"
 #include "cache/item.h"
+#include "cache/options.h"
 #include "cache/remote/transport.h"
 
 namespace cache {
@@ -19,19 +21,25 @@ namespace cache {
 // whereas a bad file only counts as missing, so that this build replaces it.
 class RemoteStore {
  public:
-  RemoteStore(std::string url, std::function<void(const std::string&)> warn);
+  RemoteStore(const Options& options, std::function<void(const std::string&)> warn);
 
   std::vector<Record> GetRecords(std::span<const Digest> keys);
   std::optional<std::string> GetBlob(const BlobReference& blob);
-  void Put(std::span<const Item> items);
+  std::vector<BlobReference> Lacking(std::span<const BlobReference> blobs);
+  void Put(const std::map<Digest, std::string_view>& blobs, std::span<const Item> records);
+
+  // Runs `body` unless the remote has failed. What it throws is the remote's failure.
+  void Guarded(const std::function<void()>& body);
 
  private:
-  void Use(const std::function<void(Transport&)>& body);
-  void Complain(const std::string& cause);
+  Transport::Answers Send(std::span<const Transport::Request> requests);
+  void Complain(std::string_view cause);
 
   std::string url_;
+  bool writable_;
   std::function<void(const std::string&)> warn_;
   std::unique_ptr<Transport> transport_;
+  Patience patience_;
   bool failed_ = false;
   bool complained_ = false;
 };

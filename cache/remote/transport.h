@@ -1,7 +1,7 @@
 // Files on another machine, under the URL of --remote_cache.
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,29 +9,29 @@
 #include <string_view>
 #include <vector>
 
+#include "cache/remote/patience.h"
+
 namespace cache {
 
-// A call is one round of concurrent requests. It throws if any fails.
 class Transport {
  public:
-  struct Download {
+  enum class Verb : uint8_t { kGet, kHead, kPut };
+  struct Request {
+    Verb verb;
     std::string path;
-    size_t most_bytes;
-    bool bulky;  // It may take as long as its bytes keep coming.
+    std::string_view upload;
+    size_t most_bytes;  // Of the answer.
+    bool bulky;
   };
-  struct Upload {
-    std::string path;
-    std::string_view bytes;
-  };
+  using Answers = std::vector<std::optional<std::string>>;  // Nothing for a file that is not there.
 
   virtual ~Transport() = default;
-  // Nothing for each file that is not there.
-  virtual std::vector<std::optional<std::string>> Get(std::span<const Download> downloads) = 0;
-  virtual void Put(std::span<const Upload> uploads) = 0;
+  // One round. It throws if any request fails for good.
+  virtual Answers Send(std::span<const Request> requests, Patience& patience) = 0;
 };
 
 void CheckRemoteUrl(const std::string& url);  // Throws Error(kInvalidArgument).
 std::string WithoutCredentials(const std::string& url);
-std::unique_ptr<Transport> OpenTransport(const std::string& url);
+std::unique_ptr<Transport> OpenTransport(const std::string& url, bool writable);
 
 }  // namespace cache

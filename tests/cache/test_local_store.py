@@ -13,7 +13,7 @@ from subprocess import DEVNULL
 
 import pytest
 from support.caching import build, command, machine, make_project, pass_source
-from support.programs import atc, run, write
+from support.programs import BIN, atc, run, write
 
 TRIALS = int(os.environ.get("CACHE_TRIALS", "8"))
 FOLDER = Path(".cache/atc")
@@ -127,6 +127,46 @@ def test_a_store_that_cannot_grow_costs_a_warning():
     build(env={"MODE": ""}).assert_all_hits()
 
 
+# For strace. Each stands for a machine that is short of something while the store is healthy.
+SHORTAGES = [
+    "mmap:error=ENOMEM",
+    "openat:error=ENFILE",
+    "pread64:error=EIO",
+    "newfstatat:error=ENOMEM",
+    "pwrite64,writev:error=ENOMEM",
+    "pwrite64,writev:retval=1",
+    "pwrite64,writev:signal=KILL",
+    "pwrite64,writev:signal=SEGV",
+    "truncate:signal=KILL:when=2",
+]
+
+
+def test_no_shortage_costs_the_store_an_entry():
+    build("--cache_dir=other", env={"MODE": "new"})
+    atc("cache", "export", "bundle", "--cache_dir=other")
+    build(env={"MODE": "old"})
+    intact = STORE.read_bytes()
+    store = STORE.absolute()
+    for shortage in SHORTAGES:
+        STORE.write_bytes(intact)
+        strace = ["strace", "-f", "-o", "trace", "-P", store, "-P", f"{store}.next"]
+        words = [*strace, f"--inject={shortage}", BIN / "atc", "cache", "import", "bundle"]
+        assert "damaged" not in run(*words, status=255), shortage
+        assert build(env={"MODE": "old"}).assert_all_hits().warnings == [], shortage
+
+
+def test_a_write_needs_little_address_space():
+    for number in range(30):
+        write(f"passes/p{number}.py", pass_source("value = 1", name=f"Pass{number}"))
+    limit = (1 << 30, 1 << 30)
+    limited = {
+        "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_AS, limit),
+        "env": {"OPENBLAS_NUM_THREADS": 1},
+    }
+    assert build(**limited).warnings == []
+    build(**limited).assert_all_hits()
+
+
 def test_a_full_disk_costs_a_warning():
     if not can_run("unshare", "--mount"):
         pytest.skip("mounting a small disk needs the right to make a mount namespace")
@@ -206,13 +246,14 @@ def test_the_store_keeps_to_its_limit():
 
 def test_stats_and_clear():
     assert "Hits:           0" in atc("cache", "stats")
+    mine = write(FOLDER / "usage", "not the cache's")
     build()
     build()
-    write(FOLDER / "mine.txt", "not the cache's")
     stats = atc("cache", "stats", "--cache_dir", FOLDER, env={"XDG_CACHE_HOME": "/nowhere"})
     assert "Hits:           2\nMisses:         2" in stats
     atc("cache", "clear")
-    assert os.listdir(FOLDER) == ["mine.txt"]
+    assert os.listdir(FOLDER) == ["usage"]
+    assert mine.read_text() == "not the cache's"
     assert build().hooks == ["tune"]
 
 
@@ -227,6 +268,7 @@ def test_stats_and_clear():
         ([*command()[1:], "--cache_mode=maybe"], "use on, off, readonly or refresh"),
         ([*command()[1:], "--cache_trust_key=model.onnx"], "not a public Ed25519 key"),
         ([*command()[1:], "--remote_cache=ftp://me:pw@127.0.0.1/x"], "is 'ftp://127.0.0.1/x'"),
+        ([*command()[1:], "--remote_cache=s3://key:se/cret@b"], "is 's3://b'"),
     ],
 )
 def test_bad_arguments_are_explained(words, message):

@@ -4,13 +4,14 @@ import itertools
 import os
 import shutil
 import time
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from support.caching import build, machine, make_project, pass_source
 from support.models import onnx_model, random, save
-from support.programs import atc, write
+from support.programs import atc, run, write
 from support.servers import (
     PASSWORD,
     USER,
@@ -20,6 +21,7 @@ from support.servers import (
     free_port,
     minio,
     nginx,
+    s3_error,
     serving,
 )
 
@@ -110,11 +112,28 @@ def test_computed_weights_stay_on_the_machine_unless_they_are_shared():
         on_machine("first", env=env).assert_all_hits()
         assert sum(path.stat().st_size for path in Path("shared").glob("*/*")) < 64 << 10
         assert "Left out 1 entry" in atc("cache", "export", "bundle", env=machine("first"))
-        assert on_machine("second", env=env).hooks == ["tune"]
+        atc("cache", "import", "bundle", env=machine("importer"))
+        for reader in (on_machine("second", env=env), on_machine("importer")):
+            assert reader.hooks == ["tune"]
+            assert "--share_weights" in reader.summary
         on_machine("first", "--share_weights", env=env).assert_all_hits()
         on_machine("third", env=env).assert_all_hits()
         shutil.rmtree("shared/cas")
         assert "evicted" in on_machine("fourth", env=env).summary
+
+
+@pytest.mark.parametrize("kind", ["folder", "nginx"])
+def test_a_writer_with_local_hits_uploads_an_evicted_large_result_and_nothing_else(kind):
+    make_project_with_weights()
+    root = Path("shared" if kind == "folder" else "nginx/files/atc")
+    with remote(kind) as env:
+        on_machine("first", "--share_weights", env=env)
+        files = {path: path.stat().st_ino for path in root.glob("*/*")}
+        on_machine("first", "--share_weights", env=env).assert_all_hits()
+        assert {path: path.stat().st_ino for path in root.glob("*/*")} == files
+        shutil.rmtree(root / "cas")
+        assert on_machine("first", "--share_weights", env=env).assert_all_hits().warnings == []
+        on_machine("second", env=env).assert_all_hits()
 
 
 def test_a_read_only_remote_is_not_written():
@@ -185,6 +204,215 @@ def test_a_faulty_server_costs_one_warning(answer, cause):
         second = on_machine("second", f"--remote_cache={url}")
     assert second.om == first.om
     assert [cause in warning for warning in second.warnings] == [True]
+
+
+class Flaky(S3Rules):
+    """Gives `answer` to the first two requests of each kind for each file."""
+
+    def __init__(self, answer):
+        super().__init__()
+        self.answer, self.attempts = answer, Counter()
+
+    def fails(self, *request):
+        self.attempts[request] += 1
+        return self.attempts[request] <= 2
+
+    def get(self, path, headers):
+        return self.answer if self.fails("GET", path) else super().get(path, headers)
+
+    def put(self, path, headers, body):
+        return self.answer if self.fails("PUT", path) else super().put(path, headers, body)
+
+
+@pytest.fixture
+def warm():
+    """Builds that offer a remote the entries of an earlier one, and so start no Python."""
+    make_project(PROJECT, "project")
+    on_machine("first")
+    return lambda *flags, env=None: on_machine("first", *flags, env=env).assert_all_hits()
+
+
+def test_passing_failures_are_retried(warm):
+    answers = [(status, b"") for status in (408, 429, 500, 502, 504, None)]
+    answers += [(503, s3_error("SlowDown")), (400, s3_error("RequestTimeout"))]
+    answers += [(200, b"cut", [("Content-Length", "100")])]
+    for number, answer in enumerate(answers):
+        store = Flaky(answer)
+        with serving(store) as url:
+            assert warm(env=s3(url)).warnings == [], answer
+            store.attempts.clear()
+            assert on_machine(f"reader{number}", env=s3(url)).assert_all_hits().warnings == []
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        ((503, s3_error("SlowDown"), [("Retry-After", "120")]), "503 (SlowDown)"),
+        ((429, b"", [("Retry-After", "Fri, 01 Jan 2100 00:00:00 GMT")]), "status 429"),
+        ((307, b"", [("Location", "/elsewhere")]), "redirects are not followed"),
+        ((301, s3_error("PermanentRedirect")), "set AWS_REGION"),
+        ((400, s3_error("ExpiredToken", PASSWORD)), "(ExpiredToken); check the credentials"),
+        ((403, s3_error("RequestTimeTooSkewed")), "clock"),
+        ((403, s3_error("AccessDenied", "not authorized to perform: s3:GetObject")), "Denied"),
+        ((400, s3_error("Odd\x1b[2J")), "(Odd)"),
+    ],
+)
+def test_a_refusal_is_explained_and_not_asked_for_again(warm, answer, cause):
+    store = Flaky(answer)
+    with serving(store) as url:
+        refused = warm(env=s3(url))
+    assert [cause in warning for warning in refused.warnings] == [True]
+    assert PASSWORD not in refused.output
+    assert set(store.attempts.values()) == {1}
+    assert all(path.startswith("/builds/") for _, path in store.requests)
+
+
+def test_a_retry_waits_as_long_as_the_server_asks(warm):
+    store, opens = Store(), []
+
+    def get(path, headers):
+        opens.append(time.monotonic() + 1)
+        return (503, b"", [("Retry-After", "1")]) if time.monotonic() < opens[0] else (404, b"")
+
+    store.get = get
+    with serving(store) as url:
+        warm(f"--remote_cache={url}")
+    assert max(Counter(store.requests).values()) == 2
+
+
+@pytest.mark.parametrize("kind", ["s3_rules", "minio"])
+def test_s3_takes_any_prefix_and_tells_a_misconfiguration_from_a_miss(warm, kind):
+    no_keys = {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "NETRC": "/dev/null"}
+    with remote(kind) as env:
+        env |= {"ATC_REMOTE_CACHE": "s3://builds/os=linux/c++/a:b@c/50% é?#&"}
+        assert warm(env=env | {"AWS_SECRET_ACCESS_KEY": PASSWORD + "\n"}).warnings == []
+        assert on_machine("second", env=env).assert_all_hits().warnings == []
+        for change, cause in [
+            ({"ATC_REMOTE_CACHE": "s3://biulds/a@b"}, "s3://biulds/a@b failed"),
+            ({"ATC_REMOTE_CACHE": "s3://biulds"}, "(NoSuchBucket); check the bucket's name"),
+            (no_keys, "no credentials were found"),
+            ({"AWS_SECRET_ACCESS_KEY": ""}, "set both"),
+        ]:
+            reader = on_machine(
+                "third", "--cache_mode=readonly", "--remote_cache_mode=readonly", env=env | change
+            )
+            assert [cause in warning for warning in reader.warnings] == [True], reader.output
+
+
+def test_nothing_is_sent_to_an_endpoint_that_is_in_doubt(warm):
+    store = Store()
+    with serving(store) as url:
+        address = url.removeprefix("http://")
+        for change, cause in [
+            ({"AWS_ENDPOINT_URL": address}, "start it with https://"),
+            ({"AWS_ENDPOINT_URL_S3": f"{USER}:{PASSWORD}@{address}"}, "start it with https://"),
+            ({"AWS_REGION": "eu/west"}, "not a region's name"),
+        ]:
+            (warning,) = warm(env=s3(url) | {"AWS_SESSION_TOKEN": "token"} | change).warnings
+            assert cause in warning
+            assert PASSWORD not in warning
+    assert store.requests == []
+
+
+def test_a_query_follows_the_path_of_each_file(warm):
+    store = Store()
+    with serving(store) as url:
+        warm(f"--remote_cache={url}/atc?sig=1")
+        on_machine("second", f"--remote_cache={url}/atc?sig=1").assert_all_hits()
+    assert all(path.startswith("/atc/ac/") and path.endswith("?sig=1") for path in store.files)
+
+
+OLD_CURL = """
+    #include <curl/curl.h>
+    #include <dlfcn.h>
+    #include <string.h>
+    static curl_version_info_data* Old(CURLversion age) {
+      static curl_version_info_data info = {.version = "7.81.0", .version_num = 0x075100};
+      return &info;
+    }
+    void* dlsym(void* library, const char* name) {
+      void* (*real)(void*, const char*) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.34");
+      return strcmp(name, "curl_version_info") ? real(library, name) : (void*)Old;
+    }
+    """
+
+
+def test_a_libcurl_that_cannot_sign_is_named(warm):
+    with remote("s3_rules") as env:
+        (warning,) = warm(env=env | preload(OLD_CURL)).warnings
+    assert "needs libcurl 7.86 or later, and this is 7.81.0" in warning
+
+
+def preload(source):
+    run("cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", "shim.so", write("shim.c", source))
+    return {"LD_PRELOAD": Path("shim.so").absolute()}
+
+
+# The call named by HANG never returns once its process has touched the shared folder.
+DEAD_MOUNT = """
+    #include <dlfcn.h>
+    #include <stdlib.h>
+    #include <string.h>
+    int pause(void);
+    static int touched;
+    #define HANGS(call, path) long call(char* a, char* b, char* c) { \\
+      touched |= strstr(path, "/shared/") != 0; \\
+      while (touched && !strcmp(getenv("HANG"), #call)) pause(); \\
+      return ((long (*)(char*, char*, char*))dlsym(RTLD_NEXT, #call))(a, b, c); }
+    HANGS(open, a) HANGS(mkdir, a) HANGS(rename, a) HANGS(read, "") HANGS(write, "")
+    """
+
+
+def test_a_folder_on_a_dead_mount_costs_one_warning(warm):
+    shim = preload(DEAD_MOUNT)
+    with remote("folder") as env:
+        for call in ("open", "mkdir", "write", "rename", "read"):
+            if call == "read":
+                warm(env=env)
+            (warning,) = warm(env=env | shim | {"HANG": call}).warnings
+            assert "too slow" in warning, call
+
+
+def test_pipes_and_links_in_a_shared_folder_are_replaced(warm):
+    with remote("folder") as env:
+        warm(env=env)
+        pipe, link = Path("shared/ac").iterdir()
+        pipe.unlink()
+        os.mkfifo(pipe)
+        link.unlink()
+        link.symlink_to(write("mine.txt", "mine").absolute())
+        assert len(warm(env=env).warnings) == 1
+        assert on_machine("second", env=env).assert_all_hits().warnings == []
+    assert Path("mine.txt").read_text() == "mine"
+
+
+def test_a_folder_is_named_as_in_any_url_and_a_reader_is_told_if_it_is_missing(warm):
+    flag = f"--remote_cache={Path('our cache').absolute().as_uri()}"
+    (warning,) = on_machine("second", flag, "--cache_mode=readonly").warnings
+    assert "our cache': No such file or directory" in warning
+    warm(flag)
+    assert len(list(Path("our cache/ac").iterdir())) == 2
+
+
+def test_export_replaces_only_a_bundle_and_never_with_nothing(warm):
+    store = Path("first/.cache/atc/entries.mdb")
+    for path in (Path("project/model.onnx"), store):
+        before = path.read_bytes()
+        refusal = atc("cache", "export", path, env=machine("first"), status=255)
+        assert "is not a cache bundle" in refusal
+        assert path.read_bytes() == before
+    for _ in range(2):
+        atc("cache", "export", "bundle", env=machine("first"))
+    assert "is empty" in atc("cache", "export", "bundle", env=machine("second"), status=255)
+    assert "Imported 2 entries" in atc("cache", "import", "bundle", env=machine("second"))
+
+
+@pytest.mark.parametrize("name", ["ci.key", "ci.pub"])
+def test_keygen_replaces_no_link_and_leaves_no_half_of_a_pair(name):
+    Path(name).symlink_to("not/mounted/yet")
+    assert "exists already" in atc("cache", "keygen", "ci", status=255)
+    assert os.listdir() == [name]
+    assert Path(name).is_symlink()
 
 
 def test_a_server_that_is_down_costs_one_warning_that_shows_no_password():

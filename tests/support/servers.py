@@ -94,7 +94,10 @@ def minio():
 
 
 class Store:
-    """Files in memory. Tests derive from it to make it strict or faulty."""
+    """Files in memory. Tests derive from it to make it strict or faulty.
+
+    An answer is a status, a body and perhaps headers. The status None drops the connection.
+    """
 
     def __init__(self):
         self.files = {}
@@ -123,14 +126,22 @@ class BazelRules(Store):
         return super().put(path, headers, body) if valid else (400, b"")
 
 
+def s3_error(code, message=""):
+    return f"<Error><Code>{code}</Code><Message>{message}</Message></Error>".encode()
+
+
 class S3Rules(Store):
-    """A bucket that may not be listed, which answers 403 for a missing key."""
+    """The private bucket "builds", which may not be listed and so answers 403 for a missing key."""
 
     def get(self, path, headers):
-        assert headers["Authorization"].startswith(f"AWS4-HMAC-SHA256 Credential={USER}/")
-        return (
-            (200, self.files[path]) if path in self.files else (403, b"<Code>AccessDenied</Code>")
-        )
+        if not path.startswith("/builds/"):
+            return 404, s3_error("NoSuchBucket")
+        if not re.fullmatch(r"([\w.~/-]|%[0-9A-F]{2})+", path):
+            return 403, s3_error("SignatureDoesNotMatch")
+        signed = headers.get("Authorization", "").startswith(f"AWS4-HMAC-SHA256 Credential={USER}/")
+        if signed and path in self.files:
+            return 200, self.files[path]
+        return 403, s3_error("AccessDenied")
 
     def put(self, path, headers, body):
         assert headers["x-amz-content-sha256"] == hashlib.sha256(body).hexdigest()
@@ -143,14 +154,22 @@ def serving(store):
         def do_GET(self):
             self.reply(*store.get(self.path, self.headers))
 
+        def do_HEAD(self):
+            status, _, *headers = store.get(self.path, self.headers)
+            self.reply(status, b"", *headers)
+
         def do_PUT(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
             self.reply(*store.put(self.path, self.headers, body))
 
-        def reply(self, status, body):
+        def reply(self, status, body, headers=()):
             store.requests.append((self.command, self.path))
+            if status is None:
+                return
             with suppress(ConnectionError):
                 self.send_response(status)
+                for name, value in headers:
+                    self.send_header(name, value)
                 self.end_headers()
                 for piece in [body] if isinstance(body, bytes) else body:
                     self.wfile.write(piece)

@@ -13,7 +13,7 @@
 #include "cache/bundle.h"
 #include "cache/cache.h"
 #include "cache/entry/packing.h"
-#include "cache/local/containment.h"
+#include "cache/system.h"
 #include "runtime_rt2/base/file.h"
 
 namespace cache {
@@ -92,7 +92,7 @@ TEST_F(CacheTest, RefreshReplacesOnlyTheEntriesThatHoldHere) {
   };
   EXPECT_THAT(payloads(DecodeRecord(key_, Store().Get({Shelf::kRecord, key_}).value())),
               ElementsAre("second", "of another machine"));
-  EXPECT_THAT(payloads(RemoteStore(options_.remote_url, nullptr).GetRecords({&key_, 1}).at(0)),
+  EXPECT_THAT(payloads(RemoteStore(options_, nullptr).GetRecords({&key_, 1}).at(0)),
               ElementsAre("second", "of another machine"));
 }
 
@@ -143,6 +143,37 @@ TEST_F(CacheTest, FlippedBytesNeverGiveAWrongValueAndTheStoreRecovers) {
     EXPECT_EQ(Store().Get(fresh.name), fresh.bytes);
   }
   EXPECT_GT(damaged, 10);
+}
+
+// No flaw in a header may look like a shortage for ever, nor may one that only a write meets.
+TEST_F(CacheTest, AnyFlawInTheHeadersIsOvercome) {
+  const Item old = Blob(5000, 1);
+  const Item fresh = Blob(5000, 2);
+  for (int i = 0; i < 3; ++i) Store().Put({&old, 1});
+  const std::string intact(rt2::MappedFile(StoreFile()).text());
+  for (size_t at = 16; at < 4096 + 152; at = at == 151 ? 4096 + 16 : at + 1) {
+    std::string bytes = intact;
+    bytes[at] ^= 0x14;
+    std::ofstream(StoreFile()) << bytes;
+    try {
+      Store().Put({&fresh, 1});
+    } catch (const Damaged&) {
+      Store().Put({&fresh, 1});
+    }
+    EXPECT_EQ(Store().Get(fresh.name), fresh.bytes) << at;
+  }
+}
+
+TEST_F(CacheTest, EvictionCopiesInSeveralTransactions) {
+  options_.most_bytes = 30 << 20;
+  Item item = Blob(3 << 20, 0);
+  for (unsigned seed = 0; seed < 10; ++seed) {
+    item.name.digest = Hasher().Add(seed).Finish();
+    Store().Put({&item, 1});
+  }
+  const std::map<Name, uint64_t> kept = Store().Sizes();
+  EXPECT_EQ(kept.size(), 6);
+  for (const auto& [name, bytes] : kept) EXPECT_TRUE(Store().Get(name) == item.bytes);
 }
 
 TEST_F(CacheTest, AStoreThatWasCutShortCostsOneWarning) {
@@ -218,7 +249,7 @@ TEST_F(CacheTest, ABundleCarriesLargeResultsAndAnyDamageIsRefusedOrHarmless) {
   Save(payload, {}, true);
   const std::string bundle = root_ / "bundle";
   EXPECT_EQ(ExportBundle(options_, bundle).left_out, 1);
-  EXPECT_LT(fs::file_size(bundle), 100);
+  EXPECT_LT(fs::file_size(bundle), 500);
   options_.share_weights = true;
   EXPECT_EQ(ExportBundle(options_, bundle).entries, 1);
   const std::string intact(rt2::MappedFile(bundle).text());
@@ -250,6 +281,7 @@ TEST(OptionsTest, ReadsSizesAndRefusesNonsense) {
     EXPECT_THROW(ParseOptions({.cache_max_size = size}), rt2::Error) << size;
   }
   EXPECT_EQ(WithoutCredentials("https://me:p@s/s@host/a?token=1"), "https://host/a");
+  EXPECT_EQ(WithoutCredentials("https://host/a?token=se@cret"), "https://...");
 }
 
 }  // namespace

@@ -1,0 +1,58 @@
+#include "cache/local/faults.h"
+
+#include <array>
+#include <csetjmp>
+#include <csignal>
+#include <mutex>
+
+#include "cache/system.h"
+
+namespace cache {
+namespace {
+
+constexpr std::array kFaults = {SIGSEGV, SIGBUS, SIGFPE};
+
+std::array<struct sigaction, kFaults.size()> outer_actions;
+thread_local sigjmp_buf* way_out = nullptr;
+
+void RestoreHandlers() {
+  for (size_t i = 0; i < kFaults.size(); ++i) sigaction(kFaults[i], &outer_actions[i], nullptr);
+}
+
+void OnFault(int /*signal*/) {
+  AbandonCall();
+  RestoreHandlers();  // Another thread's fault: it repeats on return, and reaches its owner.
+}
+
+class FaultHandlers {
+ public:
+  explicit FaultHandlers(sigjmp_buf& target) {
+    way_out = &target;
+    struct sigaction action = {};
+    action.sa_handler = OnFault;
+    for (size_t i = 0; i < kFaults.size(); ++i) sigaction(kFaults[i], &action, &outer_actions[i]);
+  }
+  FaultHandlers(const FaultHandlers&) = delete;
+  FaultHandlers& operator=(const FaultHandlers&) = delete;
+  ~FaultHandlers() {
+    RestoreHandlers();
+    way_out = nullptr;
+  }
+};
+
+}  // namespace
+
+void CatchingFaults(const std::function<void()>& body) {
+  static std::mutex one_at_a_time;
+  const std::lock_guard lock(one_at_a_time);
+  sigjmp_buf target;
+  const FaultHandlers handlers(target);
+  if (sigsetjmp(target, 1) != 0) throw Damaged("LMDB faulted on it");
+  body();
+}
+
+void AbandonCall() {
+  if (way_out != nullptr) siglongjmp(*way_out, 1);
+}
+
+}  // namespace cache
