@@ -14,7 +14,11 @@ std::string ReadTextFile(const std::string& path, std::string_view where) {
   }
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  return std::string(text);
+  std::string lines;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (!text.substr(at).starts_with("\r\n")) lines += text[at] == '\r' ? '\n' : text[at];
+  }
+  return lines;
 }
 
 }  // namespace ge

@@ -75,7 +75,7 @@ void TextScanner::SkipBlanks() {
   while (true) {
     next_ = std::min(text_.find_first_not_of(" \t\r\n", next_), text_.size());
     if (!text_.substr(next_).starts_with('#')) return;
-    next_ = text_.find('\n', next_);
+    next_ = text_.find_first_of("\r\n", next_);
   }
 }
 
@@ -111,6 +111,9 @@ void TextScanner::Advance() {
   const bool is_word = InWord(first) && std::isdigit(first) == 0;
   kind_ = is_word ? Kind::kWord : InNumber(first) ? Kind::kNumber : Kind::kPunctuation;
   ++next_;
+  // So that a message can show a character that is not ASCII, such as a full-width colon.
+  const auto beyond_ascii = [](unsigned char letter) { return letter > 0x7F; };
+  while (beyond_ascii(first) && next_ < text_.size() && beyond_ascii(text_[next_])) ++next_;
   const auto continues = is_word ? InWord : InNumber;
   while (kind_ != Kind::kPunctuation && next_ < text_.size() && continues(text_[next_])) ++next_;
   token_ = text_.substr(start_, next_ - start_);

@@ -1,6 +1,7 @@
 #include "compiler/model_io/aipp.h"
 
 #include <array>
+#include <cmath>
 #include <span>
 
 #include "compiler/ops/builder.h"
@@ -44,6 +45,15 @@ Value* DecodeYuv420(Builder& b, Value* planes, Expr height) {
   chroma =
       b.Reshape(b.BroadcastTo(chroma, {batch, rows, 2, columns, 2, 2}), {batch, height, width, 2});
   return b.Concat({b.Slice(planes, 1, 0, height), chroma}, kChannelAxis);
+}
+
+// A plain cast to a narrow integer would turn the darkest pixels into the brightest.
+Value* Saturated(Builder& b, Value* x, DataType dtype) {
+  if (!IsInteger(dtype)) return b.Cast(x, dtype);
+  const double range = std::ldexp(1, 8 * static_cast<int>(SizeOf(dtype)));
+  const double least = IsSignedInteger(dtype) ? -range / 2 : 0;
+  x = b.Op("Maximum", {b.Op("Round", {x}), b.Scalar(DataType::kFloat, least)});
+  return b.Cast(b.Op("Minimum", {x, b.Scalar(DataType::kFloat, least + range - 1)}), dtype);
 }
 
 }  // namespace
@@ -122,9 +132,15 @@ Value* Aipp::ConvertColors(Builder& b, Value* x) const {
   const bool from_yuv = IsYuv(config_.pixels);
   x = b.Slice(x, kChannelAxis, 0, 3);
   if (from_yuv) x = b.Op("Sub", {x, Floats(b, config_.input_bias, 3)});
-  Value* matrix = b.Const(Tensor::FromFloats(DataType::kFloat, {3, 3}, config_.matrix));
-  x = b.Op("BatchMatMulV2", {x, matrix}, {{"adj_x2", true}});
-  x = b.Op("Floor", {b.Op("Mul", {x, b.Scalar(DataType::kFloat, 1.0 / 256)})});
+  // No matrix product, since a precision mode would round its factors to 16 bits.
+  Value* sum = nullptr;
+  for (int64_t channel = 0; channel < 3; ++channel) {
+    const auto& m = config_.matrix;
+    const std::array column = {m[channel], m[3 + channel], m[6 + channel]};
+    Value* term = b.Op("Mul", {b.Slice(x, kChannelAxis, channel, 1), Floats(b, column, 3)});
+    sum = sum == nullptr ? term : b.Op("Add", {sum, term});
+  }
+  x = b.Op("Floor", {b.Op("Mul", {sum, b.Scalar(DataType::kFloat, 1.0 / 256)})});
   if (!from_yuv) x = b.Op("Add", {x, Floats(b, config_.output_bias, 3)});
   return b.Op("Minimum", {b.Op("Relu", {x}), b.Scalar(DataType::kFloat, 255)});
 }
@@ -152,7 +168,7 @@ Value* Aipp::Build() const {
   for (size_t i = 0; i < offset.size(); ++i) offset[i] += config_.min[i];
   x = b.Op("Mul",
            {b.Op("Sub", {x, Floats(b, offset, channels_)}), Floats(b, config_.scale, channels_)});
-  x = b.Cast(Pad(b, x), dtype_);
+  x = Saturated(b, Pad(b, x), dtype_);
   return channels_last_ ? x : b.Transpose(x, {0, 3, 1, 2});
 }
 

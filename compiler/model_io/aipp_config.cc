@@ -1,14 +1,15 @@
 #include "compiler/model_io/aipp_config.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <map>
 #include <set>
 #include <variant>
 
+#include "compiler/ir/text_file.h"
 #include "compiler/ir/text_scanner.h"
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/base/file.h"
 
 namespace ge {
 namespace {
@@ -26,6 +27,8 @@ Choice Switch(bool& field) {
   return {{"false", "true", "False", "True", "0", "1"},
           [&field](size_t place) { field = place % 2 == 1; }};
 }
+
+std::string MatrixKey(size_t place) { return Text("matrix_r{}c{}", place / 3, place % 3); }
 
 std::map<std::string, Field> FieldsOf(AippConfig& config) {
   const auto store_pixels = [&](size_t place) {
@@ -61,9 +64,9 @@ std::map<std::string, Field> FieldsOf(AippConfig& config) {
   for (size_t i = 0; i < 3; ++i) {
     fields[Text("input_bias_{}", i)] = &config.input_bias[i];
     fields[Text("output_bias_{}", i)] = &config.output_bias[i];
-    for (size_t j = 0; j < 3; ++j)
-      fields[Text("matrix_r{}c{}", i, j)] = &config.matrix[(3 * i) + j];
   }
+  for (size_t place = 0; place < config.matrix.size(); ++place)
+    fields[MatrixKey(place)] = &config.matrix[place];
   return fields;
 }
 
@@ -75,13 +78,25 @@ void ReadValue(TextScanner& in, const std::string& key, const Field& field) {
     }
     choice->store(found - choice->values.begin());
   } else if (const auto* number = std::get_if<double*>(&field)) {
-    if (!in.AsNumber<double>()) in.FailExpecting("a number");
-    **number = *in.AsNumber<double>();
+    **number = in.AsNumber<double>().value_or(NAN);
+    if (!std::isfinite(**number)) in.FailExpecting("a number");
+    if (key.starts_with("matrix_") && **number != std::round(**number))
+      in.Fail(Text("{} is a whole number of 256ths; write {:.0f}", key, **number * 256));
   } else {
     if (in.AsNumber<int32_t>().value_or(-1) < 0) in.FailExpecting("a whole number of at least 0");
     *std::get<int64_t*>(field) = *in.AsNumber<int32_t>();
   }
   in.Take();
+}
+
+// BT.601 of limited range: from YUV to B, G, R, and from R, G, B to YUV.
+void FillInMatrix(AippConfig& config, const std::set<std::string>& given) {
+  constexpr std::array<double, 9> kFromYuv = {298, 516, 0, 298, -100, -208, 298, 0, 409};
+  constexpr std::array<double, 9> kToYuv = {66, 129, 25, -38, -74, 112, 112, -94, -18};
+  const auto& defaults = config.pixels == AippConfig::Pixels::kYuv420Sp ? kFromYuv : kToYuv;
+  for (size_t place = 0; place < defaults.size(); ++place) {
+    if (!given.contains(MatrixKey(place))) config.matrix[place] = defaults[place];
+  }
 }
 
 AippConfig ReadBlock(TextScanner& in, const std::string& path) {
@@ -109,6 +124,7 @@ AippConfig ReadBlock(TextScanner& in, const std::string& path) {
   }
   if (!given.contains("input_format"))
     config.Fail("each aipp_op needs an input_format, such as RGB888_U8");
+  FillInMatrix(config, given);
   return config;
 }
 
@@ -119,8 +135,8 @@ void AippConfig::Fail(std::string_view problem) const {
 }
 
 std::vector<AippConfig> ReadAippFile(const std::string& path) {
-  const rt2::MappedFile file(path);
-  TextScanner in(file.text(), Text("'{}'", path));
+  const std::string text = ReadTextFile(path, "--insert_op_conf=" + path);
+  TextScanner in(text, Text("'{}'", path));
   std::vector<AippConfig> configs;
   do {
     const AippConfig config = ReadBlock(in, path);

@@ -28,7 +28,7 @@ struct AippConfig {
   int64_t crop_height = 0;
 
   bool convert_colors = false;
-  std::array<double, 9> matrix = {};
+  std::array<double, 9> matrix = {};  // In 256ths.
   PerChannel input_bias = {16, 128, 128};
   PerChannel output_bias = {16, 128, 128};
 

@@ -77,6 +77,39 @@ def test_xrgb_becomes_gray_for_a_channels_last_model():
     assert_outputs(outputs, [gray.astype(np.float32)])
 
 
+FROM_YUV = [[298, 516, 0], [298, -100, -208], [298, 0, 409]]
+TO_YUV = [[66, 129, 25], [-38, -74, 112], [112, -94, -18]]
+
+
+@pytest.mark.parametrize(
+    "flag", ["--precision_mode_v2=origin", "--precision_mode_v2=mixed_bfloat16"]
+)
+def test_yuv_has_a_default_for_each_key_and_is_exact_in_any_mode(flag):
+    config = "aipp_op { input_format: YUV420SP_U8 csc_switch: true rbuv_swap_switch: true "
+    planes = pixels(8, 6, 6, 1)
+    chroma = planes[:, 4:].reshape(8, 2, 3, 2).repeat(2, axis=1).repeat(2, axis=2)
+    yuv = np.concatenate([planes[:, :4], chroma[..., ::-1]], axis=3) - np.array([16, 128, 100])
+    matrix = np.array(FROM_YUV)
+    matrix[1, 1] = 0
+    outputs = preprocess(config + "matrix_r1c1: 0 input_bias_2: 100 }", planes, flag)
+    assert_outputs(outputs, channels_first(np.clip((yuv @ matrix.T) >> 8, 0, 255)))
+
+
+@pytest.mark.parametrize(("layout", "channels"), [("RGB888_U8", 3), ("XRGB8888_U8", 4)])
+def test_rgb_becomes_yuv_by_default(layout, channels):
+    config = f"aipp_op {{ csc_switch: true ax_swap_switch: true input_format: {layout} }}"
+    image = pixels(1, 4, 6, channels)
+    yuv = ((image[..., -3:] @ np.array(TO_YUV).T) >> 8) + np.array([16, 128, 128])
+    assert_outputs(preprocess(config, image), channels_first(yuv))
+
+
+def test_an_integer_input_saturates():
+    model = "(uint8[1, 1, 1, 3] x) => (y) { y = Identity(x) }"
+    config = "aipp_op { input_format: YUV400_U8 mean_chn_0: 10 var_reci_chn_0: 1.9 }"
+    (y,) = preprocess(config, np.uint8([0, 11, 200]).reshape(1, 1, 3, 1), model=model)
+    assert y.ravel().tolist() == [0, 2, 255]
+
+
 def test_image_size_gears_follow_the_image():
     image = pixels(1, 2, 5, 3)
     flags = ["--input_shape=x:1,3,-1,-1", "--dynamic_image_size=4,6;2,5"]
@@ -90,6 +123,8 @@ def test_image_size_gears_follow_the_image():
         ("mean_chn0: 1", "line 1, column 35 of 'aipp.cfg': the key 'mean_chn0' is not supported"),
         ("aipp_mode: dynamic", "aipp_mode cannot be 'dynamic'; it takes static"),
         ("mean_chn_0: 0,5", "expected a key"),
+        ("var_reci_chn_0: nan", "expected a number"),
+        ("matrix_r0c0: 1.164", "matrix_r0c0 is a whole number of 256ths; write 298"),
         ("crop: true crop: false", "crop is given twice"),
         ("src_image_size_w: 8", "it yields a width of 8, but input 'x' has 6"),
         ("src_image_size_w: 8 crop: true load_start_pos_w: 3", "the crop ends at 9"),
