@@ -16,6 +16,8 @@
 #include <utility>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/file_access.h"
+#include "runtime_rt2/base/standard_streams.h"
 
 namespace rt2 {
 namespace {
@@ -88,9 +90,13 @@ void MappedFile::Release(std::span<const std::byte> bytes) {
 
 AtomicFile::AtomicFile(std::string path, unsigned mode) : path_(std::move(path)) {
   std::error_code problem;
-  // A rename would replace a device or a pipe, such as /dev/null, with a file.
-  if (std::filesystem::is_other(path_, problem)) {
-    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+  const std::filesystem::file_status old = std::filesystem::status(path_, problem);
+  if (std::filesystem::is_directory(old)) Fail("write", path_, EISDIR);
+  // A rename would replace a device or a pipe, or a link such as /dev/stdout, with a file.
+  const std::optional<int> stream = DescriptorNamedBy(path_);
+  if (stream || std::filesystem::is_other(old)) {
+    descriptor_ =
+        stream ? fcntl(*stream, F_DUPFD_CLOEXEC, 0) : open(path_.c_str(), O_WRONLY | O_CLOEXEC);
     if (descriptor_ < 0) Fail("write", path_, errno);
     return;
   }
@@ -98,6 +104,9 @@ AtomicFile::AtomicFile(std::string path, unsigned mode) : path_(std::move(path))
   const std::filesystem::path folder = std::filesystem::path(path_).parent_path();
   if (!folder.empty()) std::filesystem::create_directories(folder, problem);
   if (problem) Fail("create the folder of", path_, problem.value());
+  // A caller that asks for a private file gets one, whatever was there.
+  const bool keeps_access = std::filesystem::exists(old) && (mode & S_IROTH) != 0;
+  if (keeps_access) mode = S_IRUSR | S_IWUSR;
   // Process ids repeat across containers that share a folder, so the name is random.
   std::random_device random;
   temporary_ = folder / Text(".{:08x}{:08x}.partial", random(), random());
@@ -110,6 +119,7 @@ AtomicFile::AtomicFile(std::string path, unsigned mode) : path_(std::move(path))
   if (!unnamed_)
     descriptor_ = open(temporary_.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor_ < 0) Fail("write", path_, errno);
+  if (keeps_access) CopyAccess(path_, descriptor_);
 }
 
 AtomicFile::~AtomicFile() {
