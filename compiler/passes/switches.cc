@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "compiler/ir/text_file.h"
+#include "compiler/serial/json.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -40,11 +41,8 @@ class LayerReader {
     const std::string text = ReadTextFile(path, where);
     if (rt2::Trim(text).find_first_of("{/") == 0) return ReadJson(text, where);
     size_t number = 0;
-    for (const std::string& line : rt2::Split(text, '\n')) {
-      const std::string place = Text("{}, line {}", where, ++number);
-      for (const std::string& part : rt2::Split(line, '\r'))
-        ReadList(part.substr(0, part.find('#')), place);
-    }
+    for (const std::string& line : rt2::Split(text, '\n'))
+      ReadList(line.substr(0, line.find('#')), Text("{}, line {}", where, ++number));
   }
 
   const std::map<std::string, bool>& switches() const { return switches_; }
@@ -63,18 +61,13 @@ class LayerReader {
   }
 
   void ReadJson(std::string_view text, const std::string& where) {
-    json document;
-    try {
-      document = json::parse(text, nullptr, true, /*ignore_comments=*/true);
-    } catch (const json::exception& error) {
-      throw Error(Code::kInvalidArgument, "{}: it is not valid JSON: {}", where, error.what());
-    }
+    const json document = ParseHandWrittenJson(text, where);
     const auto require = [&](bool holds) {
       if (holds) return;
       throw Error(Code::kInvalidArgument, "{}: it must have the form {}", where,
                   R"({"Switch": {"GraphFusion": {"PassName": "off"}}})");
     };
-    require(document.contains("Switch") && document["Switch"].is_object());
+    require(document.size() == 1 && document.contains("Switch") && document["Switch"].is_object());
     for (const auto& [section, entries] : document["Switch"].items()) {
       require((section == "GraphFusion" || section == "UBFusion") && entries.is_object());
       for (const auto& [name, state] : entries.items()) {
