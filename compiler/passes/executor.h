@@ -29,6 +29,8 @@ class PassExecutor {
   // Throws if --require_fusion or --verify is not satisfied.
   void Check();
 
+  const CompileReport& report() const { return report_; }
+
   // For the report: a callback that is no pass, such as "infer_meta of Rope".
   void NoteCallback(std::string subject, CacheOutcome outcome);
   // Writes fusion_result.json and the report. `failure` is the message of a build that failed.

@@ -1,11 +1,13 @@
 #include "compiler/report/dumps.h"
 
+#include <fnmatch.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cctype>
+#include <filesystem>
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
@@ -78,6 +80,20 @@ bool GraphDumper::Wants(std::string_view stage, Level level) const {
   return std::ranges::any_of(rt2::Split(levels_, '|'), [&](const std::string& fragment) {
     return !fragment.empty() && stage.find(fragment) != std::string_view::npos;
   });
+}
+
+std::vector<std::string> GraphDumper::EarlierFiles() const {
+  std::vector<std::string> paths;
+  for (const DumpFormat format : formats_) {
+    const FormatNames& names = kFormats.at(static_cast<size_t>(format));
+    const std::string pattern = rt2::Text("{}_[0-9][0-9]*_*.{}", names.prefix, names.suffix);
+    std::error_code absent;
+    for (const auto& entry : std::filesystem::directory_iterator(folder_ + ".", absent)) {
+      const std::string name = entry.path().filename();
+      if (fnmatch(pattern.c_str(), name.c_str(), 0) == 0) paths.push_back(folder_ + name);
+    }
+  }
+  return paths;
 }
 
 void GraphDumper::Dump(const Graph& graph, std::string_view stage, Level level) const {

@@ -18,6 +18,8 @@ class GraphDumper {
   GraphDumper();  // Throws for a value that means nothing.
 
   void Dump(const Graph& graph, std::string_view stage, Level level) const;
+  // The files that have the name of a dump already, and which Dump may therefore replace.
+  std::vector<std::string> EarlierFiles() const;
 
  private:
   bool Wants(std::string_view stage, Level level) const;

@@ -102,6 +102,11 @@ std::string Page(const std::string& json) {
 
 }  // namespace
 
+std::string FusionResultPath() {
+  const std::string work = rt2::Environment("ASCEND_WORK_PATH");
+  return (work.empty() ? "" : rt2::Text("{}/FE/{}/", work, getpid())) + "fusion_result.json";
+}
+
 void WriteFusionResult(const CompileReport& report) {
   Json counts = Json::object();
   for (const PassOutcome& pass : report.passes) {
@@ -109,10 +114,8 @@ void WriteFusionResult(const CompileReport& report) {
     counts[pass.report.pass_name] = {{"effect_times", std::to_string(pass.report.fusions.size())},
                                      {"match_times", std::to_string(pass.report.match_times)}};
   }
-  const std::string work = rt2::Environment("ASCEND_WORK_PATH");
-  const std::string folder = work.empty() ? "" : rt2::Text("{}/FE/{}/", work, getpid());
   const Json result = {{"session_and_graph_id_0_0", {{"graph_fusion", std::move(counts)}}}};
-  rt2::WriteFileAtomically(folder + "fusion_result.json", Dump(result, 2) + "\n");
+  rt2::WriteFileAtomically(FusionResultPath(), Dump(result, 2) + "\n");
 }
 
 void RequireReportSuffix(const std::string& path) {

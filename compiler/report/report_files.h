@@ -7,6 +7,7 @@
 namespace ge {
 
 // As GE does: in the working folder, or under ASCEND_WORK_PATH.
+std::string FusionResultPath();
 void WriteFusionResult(const CompileReport& report);
 
 void RequireReportSuffix(const std::string& path);
