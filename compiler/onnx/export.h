@@ -11,4 +11,7 @@ namespace ge {
 // that would not fit a protobuf go to `path` + ".data".
 void ExportOnnx(const Graph& graph, const std::string& path);
 
+// Where the weights go if they are too large for that file.
+inline std::string ExportedDataPath(const std::string& path) { return path + ".data"; }
+
 }  // namespace ge

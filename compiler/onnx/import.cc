@@ -8,6 +8,7 @@
 
 #include "compiler/ir/name_map.h"
 #include "compiler/ir/prefetch.h"
+#include "compiler/onnx/external_files.h"
 #include "compiler/onnx/model.h"
 #include "compiler/onnx/schedule.h"
 #include "compiler/onnx/scope.h"
@@ -103,6 +104,8 @@ void AddInputs(const GraphProto& graph, const std::vector<InputShape>& shapes, S
     }
     const Tensor value = scope.model().loader().Load(*initializers.at(shape.name));
     AddInput({.name = shape.name, .element_type = NumberOf(value.dtype())}, &shape, scope);
+    if (const std::optional<int64_t> narrow = scope.model().loader().NarrowTypeOf(value))
+      scope.model().narrow_types().Declare(*scope.Find(shape.name, nullptr).tensor, *narrow);
   }
 }
 
@@ -169,6 +172,14 @@ void RemoveUnreadConstants(Graph& top) {
   top.FreeRemovedNodes();
 }
 
+ModelProto ReadFile(const rt2::MappedFile& file, const std::string& path,
+                    const ImportOptions& options) {
+  ModelProto model = ReadModel(file.text(), rt2::Text("'{}'", path));
+  if (options.on_external_file)
+    std::ranges::for_each(ExternalFiles(model, path), options.on_external_file);
+  return model;
+}
+
 std::unique_ptr<Graph> Import(const ModelProto& model, TensorLoader loader,
                               const ImportOptions& options) {
   ModelContext context(model, loader, options.custom_nodes);
@@ -193,8 +204,7 @@ std::unique_ptr<Graph> Import(const ModelProto& model, TensorLoader loader,
 
 std::unique_ptr<Graph> ImportOnnx(const std::string& path, const ImportOptions& options) {
   const auto file = std::make_shared<rt2::MappedFile>(path);
-  return onnx::Import(onnx::ReadModel(file->text(), rt2::Text("'{}'", path)), {file, path},
-                      options);
+  return onnx::Import(onnx::ReadFile(*file, path, options), {file, path}, options);
 }
 
 std::unique_ptr<Graph> ImportOnnxBytes(std::span<const std::byte> bytes,
@@ -206,7 +216,7 @@ std::unique_ptr<Graph> ImportOnnxBytes(std::span<const std::byte> bytes,
 
 std::vector<NodeSupport> SurveyOnnx(const std::string& path, const ImportOptions& options) {
   const auto file = std::make_shared<rt2::MappedFile>(path);
-  const onnx::ModelProto model = onnx::ReadModel(file->text(), rt2::Text("'{}'", path));
+  const onnx::ModelProto model = onnx::ReadFile(*file, path, options);
   onnx::TensorLoader loader(file, path);
   const onnx::ModelContext context(model, loader, options.custom_nodes);
   return onnx::ListSupport(onnx::ChooseNodes(model, context, options), model.opsets, context);

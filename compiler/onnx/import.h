@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -50,6 +51,8 @@ struct ImportOptions {
   // left out, even unsupported ones.
   std::vector<std::string> outputs;
   NodeImporter* custom_nodes = nullptr;
+  // Is told of each file of external data, before any is read.
+  std::function<void(const std::string& path)> on_external_file;
 };
 
 // The graph is not inferred: only inputs and constants have types.

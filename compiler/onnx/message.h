@@ -56,4 +56,12 @@ class Message {
   bool unread_ = false;
 };
 
+// Empty if the message has no such field.
+inline std::string_view FindBytes(std::string_view bytes, uint32_t wanted) {
+  for (Message message(bytes); message.Next();) {
+    if (message.field() == wanted) return message.Bytes();
+  }
+  return {};
+}
+
 }  // namespace ge::onnx

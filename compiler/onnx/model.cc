@@ -21,14 +21,6 @@ std::string_view DomainOf(std::string_view spelling) {
   return spelling.empty() ? kDefaultDomain : spelling;
 }
 
-// Empty if the message has no such field.
-std::string_view FindBytes(std::string_view bytes, uint32_t wanted) {
-  for (Message message(bytes); message.Next();) {
-    if (message.field() == wanted) return message.Bytes();
-  }
-  return {};
-}
-
 TensorProto ReadTensor(std::string_view bytes) {
   return {.name = FindBytes(bytes, field::tensor::kName), .message = bytes};
 }

@@ -59,10 +59,17 @@ std::optional<int64_t> NodeImport::RankOf(Value* value) const {
   return dims ? std::optional(std::ssize(*dims)) : std::nullopt;
 }
 
+DataType NodeImport::SharedType(const Values& operands) const {
+  // A constant answers without inference, and in a subgraph too.
+  for (const Value* operand : operands) {
+    if (operand != nullptr && operand->constant() != nullptr) return operand->constant()->dtype();
+  }
+  return TypeOf(operands[0]).dtype;
+}
+
 std::optional<int64_t> NodeImport::NarrowTypeOf(size_t port) const {
   const Value* value = optional(port);
-  if (value == nullptr || value->constant() == nullptr) return std::nullopt;
-  return scope_.model().loader().NarrowTypeOf(*value->constant());
+  return value != nullptr ? narrow_types().Of(*value) : std::nullopt;
 }
 
 const AttributeProto& NodeImport::TakeProto(std::string_view key) {

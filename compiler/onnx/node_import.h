@@ -41,7 +41,10 @@ class NodeImport {
   // often unknown.
   const TensorType& TypeOf(Value* value) const { return scope_.model().TypeOf(*value); }
   std::optional<int64_t> RankOf(Value* value) const;
-  // ONNX's number for the type of an input that is a constant of under 8 bits.
+  // The type that these operands share. It is undefined if that is not known yet.
+  DataType SharedType(const Values& operands) const;
+  NarrowTypes& narrow_types() const { return scope_.model().narrow_types(); }
+  // ONNX's number for the type of an input of under 8 bits.
   std::optional<int64_t> NarrowTypeOf(size_t port) const;
 
   bool Has(std::string_view key) const { return attributes_.contains(key); }

@@ -16,6 +16,7 @@
 #include "compiler/ir/name_map.h"
 #include "compiler/onnx/import.h"
 #include "compiler/onnx/model.h"
+#include "compiler/onnx/narrow_types.h"
 #include "compiler/onnx/tensor_loader.h"
 
 namespace ge::onnx {
@@ -36,6 +37,7 @@ class ModelContext {
   ModelContext(const ModelProto& model, TensorLoader& loader, NodeImporter* custom_nodes);
 
   TensorLoader& loader() const { return loader_; }
+  NarrowTypes& narrow_types() { return narrow_types_; }
   NodeImporter& custom_nodes() const { return *custom_nodes_; }
   bool IsCustom(const NodeProto& node, const Opsets& opsets) const;
   const FunctionProto* FindFunction(const NodeProto& node) const;
@@ -48,6 +50,7 @@ class ModelContext {
 
  private:
   TensorLoader& loader_;
+  NarrowTypes narrow_types_{loader_};
   NodeImporter* custom_nodes_;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionProto*>
       functions_;

@@ -218,3 +218,13 @@ def test_a_bad_node_is_named(op, inputs, attrs, message):
     output = atc(f"--model={path}", "--output=model", status=255)
     assert message in output
     assert "opset" in attrs or "node 'node'" in output
+
+
+def test_a_seeded_draw_in_a_loop_is_refused():
+    text = """(int64 trips) => (draws) {
+        draws = Loop(trips, "") <body = b (i, go) => (go, u) {
+            u = RandomUniform<shape = [2], seed = 1.0>()
+        }>
+    }"""
+    model = save(onnx_model(text))
+    assert "remove the seed" in atc(f"--model={model}", "--output=m", status=255)

@@ -6,6 +6,7 @@
 #include <protozero/varint.hpp>
 
 #include "compiler/onnx/data_types.h"
+#include "compiler/onnx/export.h"
 #include "compiler/onnx/fields.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
@@ -211,7 +212,7 @@ void ModelWriter::Save(const GraphWriter& graph, const std::string& path) const 
   uint64_t total = graph.bytes().size();
   for (const auto& [name, tensor] : initializers_) total += tensor.byte_size();
   std::optional<DataFile> data;
-  if (total > kMostInlineBytes) data.emplace(path + ".data");
+  if (total > kMostInlineBytes) data.emplace(ExportedDataPath(path));
 
   std::vector<std::pair<std::string, std::span<const std::byte>>> pieces;
   uint64_t graph_size = graph.bytes().size();

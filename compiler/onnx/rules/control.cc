@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/onnx/rules/rule.h"
+#include "compiler/ops/op_def.h"
 
 namespace ge::onnx {
 namespace {
@@ -21,9 +22,12 @@ Values Joined(Span front, Span back) {
 }
 
 // Inputs of a subgraph that stand for outer values.
-Values AddInputsFor(Graph& graph, Span outer) {
+Values AddInputsFor(const NodeImport& n, Graph& graph, Span outer) {
   Values inputs;
-  for (const Value* value : outer) inputs.push_back(graph.AddInput(value->name(), {}));
+  for (const Value* value : outer) {
+    inputs.push_back(graph.AddInput(value->name(), {}));
+    n.narrow_types().NoteArgument(*inputs.back(), *value);
+  }
   return inputs;
 }
 
@@ -33,7 +37,7 @@ void If(NodeImport& n) {
   for (const char* key : {"then_branch", "else_branch"}) {
     const GraphProto& proto = n.TakeGraph(key);
     auto branch = std::make_unique<Graph>(std::string(proto.name));
-    branch->SetOutputs(n.ImportBody(proto, *branch, {}, AddInputsFor(*branch, captures)));
+    branch->SetOutputs(n.ImportBody(proto, *branch, {}, AddInputsFor(n, *branch, captures)));
     spec.subgraphs.push_back(std::move(branch));
   }
   n.Emit(std::move(spec));
@@ -48,14 +52,27 @@ struct Trip {
   Values captured;
 };
 
+// A seeded op gives the same numbers whenever it runs, which would be on every trip.
+void RefuseSeededDraws(const NodeImport& n, Graph& body) {
+  for (const Graph* graph : WithSubgraphs(body)) {
+    for (const Node* node : graph->Nodes()) {
+      if (node->def().custom != nullptr || node->FindAttr("seed") == nullptr) continue;
+      n.Fail(Code::kUnsupported,
+             "its body has {} with a `seed`, which is not supported in a loop; remove the seed",
+             node->Label());
+    }
+  }
+}
+
 // `body` returns the condition, the carried values and what is to be stacked.
-NodeSpec LoopSpec(std::string_view name, Value* trips, Value* condition, Span carried,
-                  Span captured, const std::function<Values(const Trip&)>& body) {
+NodeSpec LoopSpec(const NodeImport& n, std::string_view name, Value* trips, Value* condition,
+                  Span carried, Span captured, const std::function<Values(const Trip&)>& body) {
   auto graph = std::make_unique<Graph>(std::string(name));
   const Trip trip = {*graph, graph->AddInput("trip", {}), graph->AddInput("condition", {}),
-                     AddInputsFor(*graph, carried), AddInputsFor(*graph, captured)};
+                     AddInputsFor(n, *graph, carried), AddInputsFor(n, *graph, captured)};
   const Values results = body(trip);
   graph->SetOutputs(results);
+  RefuseSeededDraws(n, *graph);
   NodeSpec spec = {.type = "Loop",
                    .inputs = Joined(Values{trips, condition}, Joined(carried, captured)),
                    .attrs = {{"num_carried", std::ssize(carried)}},
@@ -72,7 +89,7 @@ Values InputsFrom(const NodeImport& n, size_t first) {
 
 void Loop(NodeImport& n) {
   const GraphProto& proto = n.TakeGraph("body");
-  n.Emit(LoopSpec(proto.name, n.optional(0), n.optional(1), InputsFrom(n, 2), n.Captures(),
+  n.Emit(LoopSpec(n, proto.name, n.optional(0), n.optional(1), InputsFrom(n, 2), n.Captures(),
                   [&](const Trip& trip) {
                     return n.ImportBody(proto, trip.graph,
                                         Joined(Values{trip.index, trip.condition}, trip.carried),
@@ -113,7 +130,7 @@ Ints TakeList(NodeImport& n, std::string_view key, size_t count) {
 NodeSpec ScanSpec(const NodeImport& n, const GraphProto& proto, Span inputs, size_t states,
                   const Ints& axes, const Ints& backwards) {
   return LoopSpec(
-      proto.name, SizeOf(inputs[states], axes[0]), nullptr, inputs.first(states),
+      n, proto.name, SizeOf(inputs[states], axes[0]), nullptr, inputs.first(states),
       inputs.subspan(states), [&](const Trip& trip) {
         Values arguments = trip.carried;
         for (size_t i = 0; i < axes.size(); ++i) {
@@ -132,7 +149,7 @@ void BatchedScan(NodeImport& n, const GraphProto& proto, size_t scanned) {
   const Values own = InputsFrom(n, 1);
   const Ints backwards = TakeList(n, "directions", scanned);
   n.Emit(LoopSpec(
-      "batch", SizeOf(own[0], 0), nullptr, {}, Joined(own, n.Captures()), [&](const Trip& trip) {
+      n, "batch", SizeOf(own[0], 0), nullptr, {}, Joined(own, n.Captures()), [&](const Trip& trip) {
         Values inputs = trip.captured;
         for (size_t i = 0; i < own.size(); ++i)
           inputs[i] = SliceOf(inputs[i], 0, trip.index, false);

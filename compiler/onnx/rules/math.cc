@@ -2,6 +2,7 @@
 #include <limits>
 #include <string>
 
+#include "compiler/onnx/data_types.h"
 #include "compiler/onnx/rules/rule.h"
 
 namespace ge::onnx {
@@ -81,6 +82,8 @@ void Gelu(NodeImport& n) {
 void Cast(NodeImport& n) {
   n.Ignore("saturate");
   n.Ignore("round_mode");
+  if (const std::optional<int64_t> narrow = n.NarrowTypeOf(1))
+    n.Fail(Code::kUnsupported, "the type {} is not supported", TypeName(*narrow));
   n.Emit(n.target(), n.inputs(),
          n.target() == "Cast" ? Attrs{{"dst_type", n.Take<DataType>("to")}} : Attrs());
 }
@@ -150,14 +153,28 @@ void HammingWindow(NodeImport& n) {
 
 }  // namespace
 
+bool MayBeFloat16(const NodeImport& n, const Values& operands) {
+  const DataType dtype = n.SharedType(operands);
+  return dtype == DataType::kFloat16 || dtype == DataType::kUndefined;
+}
+
+void EmitWideGemm(NodeImport& n, Value* a, Value* b, Value* c, double alpha, double beta) {
+  if (c == nullptr) c = n.Helper("CastLike", {n.IntScalar(0), a});
+  n.Emit("GEMM", {a, b, c, n.FloatScalar(alpha), n.FloatScalar(beta)},
+         {{"transpose_a", n.Take("transA", false)}, {"transpose_b", n.Take("transB", false)}});
+}
+
 void ImportGemm(NodeImport& n) {
   n.Ignore("broadcast");
   const double alpha = n.Take("alpha", 1.0);
   const double beta = n.Take("beta", 1.0);
+  Value* c = beta == 0 ? nullptr : n.optional(2);
+  const bool scales = alpha != 1 || (c != nullptr && beta != 1);
+  if (scales && MayBeFloat16(n, {n.input(0), n.input(1), c}))
+    return EmitWideGemm(n, n.input(0), n.input(1), c, alpha, beta);
   n.Emit("MatMulV2", {n.input(0), n.input(1)},
          {{"transpose_x1", n.Take("transA", false)}, {"transpose_x2", n.Take("transB", false)}});
-  Value* c = beta == 0 ? nullptr : n.optional(2);
-  if (alpha != 1 || (c != nullptr && beta != 1)) {
+  if (scales) {
     n.Then("Muls", {}, {{"value", alpha}});
     if (c != nullptr) c = n.Helper("Muls", {c}, {{"value", beta}});
   }

@@ -42,18 +42,49 @@ void EmitLayerNorm(NodeImport& n, Value* x, Value* gamma, Value* beta) {
           {"epsilon", n.Take("epsilon", kSkipNormEpsilon)}});
 }
 
+Value* AsFloat32(NodeImport& n, Value* x) {
+  return x == nullptr ? x : n.Helper("Cast", {x}, {{"dst_type", DataType::kFloat}});
+}
+
+// The sum that a fused op normalises. Where it overflows float16 the op's result need not, so it is
+// taken in float32.
+class SumToNormalize {
+ public:
+  SumToNormalize(NodeImport& n, Value* gamma, const Values& terms)
+      : n_(n), like_(terms[0]), widened_(n.SharedType({gamma}) == DataType::kFloat16) {
+    for (Value* term : terms) {
+      if (widened_) term = AsFloat32(n, term);
+      sum_ = sum_ == nullptr ? term : Plus(n, sum_, term);
+    }
+  }
+
+  Value* value() const { return sum_; }
+
+  // Call this once the normalisation is emitted. The op returns the sum itself at `port`.
+  void Finish(size_t port) const {
+    if (widened_) n_.Then("CastLike", {like_});
+    n_.SetResult(port, {widened_ && n_.wants(port) ? n_.Helper("CastLike", {sum_, like_}) : sum_});
+  }
+
+ private:
+  NodeImport& n_;
+  Value* like_;
+  bool widened_;
+  Value* sum_ = nullptr;
+};
+
 void SkipLayerNormalization(NodeImport& n) {
-  Value* sum = n.Helper("Add", {Plus(n, n.input(0), n.optional(4)), n.input(1)});
-  EmitLayerNorm(n, sum, n.input(2), n.optional(3));
-  n.SetResult(3, {sum});
+  const SumToNormalize sum(n, n.input(2), {n.input(0), n.optional(4), n.input(1)});
+  EmitLayerNorm(n, sum.value(), n.input(2), n.optional(3));
+  sum.Finish(3);
 }
 
 void SkipSimplifiedLayerNormalization(NodeImport& n) {
-  Value* sum = n.Helper("Add", {Plus(n, n.input(0), n.optional(3)), n.input(1)});
-  n.Emit("RmsNorm", {sum, n.input(2)}, {{"epsilon", n.Take("epsilon", kSkipNormEpsilon)}});
+  const SumToNormalize sum(n, n.input(2), {n.input(0), n.optional(3), n.input(1)});
+  n.Emit("RmsNorm", {sum.value(), n.input(2)}, {{"epsilon", n.Take("epsilon", kSkipNormEpsilon)}});
   n.SetResult(2, {n.result(1)});
   if (n.wants(1)) n.SetResult(1, {n.Helper("ZerosLike", {n.result(1)})});
-  n.SetResult(3, {sum});
+  sum.Finish(3);
 }
 
 Value* Pick(NodeImport& n, Value* x, Value* indices) {
@@ -65,14 +96,15 @@ void EmbedLayerNormalization(NodeImport& n) {
   Value* positions = n.optional(8);
   if (positions == nullptr)
     positions = n.Helper("Range", {n.IntScalar(0), n.SizeOfAxis(n.input(0), 1), n.IntScalar(1)});
-  Value* sum = n.Helper("Add", {Pick(n, n.input(2), n.input(0)), Pick(n, n.input(3), positions)});
-  if (n.optional(1) != nullptr) sum = n.Helper("Add", {sum, Pick(n, n.input(4), n.input(1))});
-  EmitLayerNorm(n, sum, n.input(5), n.input(6));
+  Values terms = {Pick(n, n.input(2), n.input(0)), Pick(n, n.input(3), positions)};
+  if (n.optional(1) != nullptr) terms.push_back(Pick(n, n.input(4), n.input(1)));
+  const SumToNormalize sum(n, n.input(5), terms);
+  EmitLayerNorm(n, sum.value(), n.input(5), n.input(6));
   if (n.wants(1)) {
     Value* mask = n.optional(7) != nullptr ? n.input(7) : n.Helper("ZerosLike", {n.input(0)});
     n.SetResult(1, {n.Helper("ReduceSum", {mask, n.IntList({1})})});
   }
-  n.SetResult(2, {sum});
+  sum.Finish(2);
 }
 
 void FusedMatMul(NodeImport& n) {
@@ -80,9 +112,13 @@ void FusedMatMul(NodeImport& n) {
     if (!n.Take(batch_first, false)) return n.input(port);
     return n.Helper("MoveAxis", {n.input(port)}, {{"source", 0}, {"destination", -2}});
   };
-  n.Emit("BatchMatMulV2", {operand(0, "transBatchA"), operand(1, "transBatchB")},
+  const Values factors = {operand(0, "transBatchA"), operand(1, "transBatchB")};
+  const double alpha = n.Take("alpha", 1.0);
+  if (alpha != 1 && MayBeFloat16(n, factors))
+    return EmitWideGemm(n, factors[0], factors[1], nullptr, alpha, 1);
+  n.Emit("BatchMatMulV2", factors,
          {{"adj_x1", n.Take("transA", false)}, {"adj_x2", n.Take("transB", false)}});
-  if (const double alpha = n.Take("alpha", 1.0); alpha != 1) n.Then("Muls", {}, {{"value", alpha}});
+  if (alpha != 1) n.Then("Muls", {}, {{"value", alpha}});
 }
 
 void ThenActivate(NodeImport& n, std::vector<double> parameters) {
@@ -149,9 +185,12 @@ void Attention(NodeImport& n) {
   EmitPackedAttention(n, projected, n.optional(3), n.optional(5), n.optional(4));
 }
 
-Value* AsFloats(NodeImport& n, Value* integers, Value* a_scale, Value* b_scale) {
-  return n.Helper("Mul",
-                  {n.Helper("CastLike", {integers, a_scale}), n.Helper("Mul", {a_scale, b_scale})});
+// In the type of `b_scale`. Neither the sums nor the product of the scales need fit float16.
+Value* AsFloats(NodeImport& n, Value* integers, Value* a_scale, Value* b_scale,
+                Value* bias = nullptr) {
+  Value* scale = n.Helper("Mul", {AsFloat32(n, a_scale), AsFloat32(n, b_scale)});
+  Value* scaled = n.Helper("Mul", {AsFloat32(n, integers), scale});
+  return n.Helper("CastLike", {Plus(n, scaled, AsFloat32(n, bias)), b_scale});
 }
 
 void QAttention(NodeImport& n) {
@@ -163,14 +202,16 @@ void QAttention(NodeImport& n) {
 
 void MatMulIntegerToFloat(NodeImport& n) {
   n.Emit("MatMulInteger", {n.input(0), n.input(1), n.optional(4), n.optional(5)});
-  n.SetResult(0, {Plus(n, AsFloats(n, n.result(0), n.input(2), n.input(3)), n.optional(6))});
+  n.SetResult(0, {AsFloats(n, n.result(0), n.input(2), n.input(3), n.optional(6))});
 }
 
 void DynamicQuantizeMatMul(NodeImport& n) {
   const Values a =
-      n.graph().AddNode({.type = "DynamicQuantizeLinear", .inputs = {n.input(0)}}).outputs();
+      n.graph()
+          .AddNode({.type = "DynamicQuantizeLinear", .inputs = {AsFloat32(n, n.input(0))}})
+          .outputs();
   n.Emit("MatMulInteger", {a[0], n.input(1), a[2], n.optional(3)});
-  n.SetResult(0, {Plus(n, AsFloats(n, n.result(0), a[1], n.input(2)), n.optional(4))});
+  n.SetResult(0, {AsFloats(n, n.result(0), a[1], n.input(2), n.optional(4))});
 }
 
 // A constant whose bytes each hold several codes, as `rows` rows of codes.
@@ -221,7 +262,8 @@ void MatMulNBits(NodeImport& n) {
 
 // The quantised tensor at `port` is followed by its scale and its zero point.
 Value* Dequantized(NodeImport& n, size_t port) {
-  return n.Helper("DequantizeLinear", {n.input(port), n.input(port + 1), n.optional(port + 2)});
+  return n.Helper("DequantizeLinear", {n.input(port), n.input(port + 1), n.optional(port + 2)},
+                  {{"output_dtype", DataType::kFloat}});
 }
 
 void ThenQuantize(NodeImport& n, size_t scale_port, Value* like) {
@@ -263,7 +305,7 @@ void QGemm(NodeImport& n) {
                                  : n.input(port);
   };
   n.Emit("MatMulInteger", {operand(0, "transA"), operand(3, "transB"), n.input(2), n.input(5)});
-  Value* a_scale = n.Helper("Muls", {n.input(1)}, {{"value", n.Take("alpha", 1.0)}});
+  Value* a_scale = n.Helper("Muls", {AsFloat32(n, n.input(1))}, {{"value", n.Take("alpha", 1.0)}});
   n.SetResult(0, {AsFloats(n, Plus(n, n.result(0), n.optional(6)), a_scale, n.input(4))});
   if (n.optional(7) != nullptr) ThenQuantize(n, 7, n.input(0));
 }

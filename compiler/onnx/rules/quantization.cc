@@ -11,11 +11,12 @@ void Quantize(NodeImport& n) {
   Attrs attrs;
   if (n.Peek<int64_t>("precision") == 0) n.Ignore("precision");
   const int64_t stated = n.Peek<int64_t>("output_dtype").value_or(0);
-  if (const std::optional<NarrowType> narrow = FindNarrowType(n.NarrowTypeOf(2).value_or(stated))) {
-    attrs = {{"output_dtype", narrow->storage}, {"bits", int64_t{narrow->bits}}};
-  }
+  const int64_t type = n.NarrowTypeOf(2).value_or(stated);
+  const std::optional<NarrowType> narrow = FindNarrowType(type);
+  if (narrow) attrs = {{"output_dtype", narrow->storage}, {"bits", int64_t{narrow->bits}}};
   if (stated == 0 || !attrs.empty()) n.Ignore("output_dtype");
   n.Emit("QuantizeLinear", n.inputs(), attrs);
+  if (narrow) n.narrow_types().Declare(*n.result(0), type);
 }
 
 void Dequantize(NodeImport& n) {

@@ -20,6 +20,10 @@ struct Rule {
 const Rule* FindRule(std::string_view domain, std::string_view type);
 
 // Other rules build on these.
+// In float16 a product may overflow before a factor brings it back, so GEMM does both at once. It
+// takes the attributes transA and transB, and `c` may be null.
+bool MayBeFloat16(const NodeImport& n, const Values& operands);
+void EmitWideGemm(NodeImport& n, Value* a, Value* b, Value* c, double alpha, double beta);
 void ImportGemm(NodeImport& n);
 void ImportConv(NodeImport& n);
 

@@ -30,11 +30,16 @@ Array BatchMatMul(Expansion& /*op*/, Array a, Array b) {
   return Multiply(a, b, "adj_x1", "adj_x2");
 }
 
+bool IsOne(Array factor) {
+  const Tensor* constant = factor.value()->constant();
+  return constant != nullptr && constant->count() == 1 && constant->ToFloats()[0] == 1;
+}
+
 // A factor of 1 is left out, so that the sum can join the product's step.
 Array Scaled(Array x, Array factor) {
-  const Tensor* constant = factor.value()->constant();
-  if (constant != nullptr && constant->count() == 1 && constant->ToFloats()[0] == 1) return x;
-  return x * x.Like(factor.count() == 1 ? factor.Scalar() : factor);
+  if (IsOne(factor)) return x;
+  const Array exact = IsFloat(factor.dtype()) ? x.AsFloats() : x;
+  return (exact * exact.Like(factor.count() == 1 ? factor.Scalar() : factor)).As(x.dtype());
 }
 
 // Passes make this op by the thousand, and expanding each to learn its type is slow.
@@ -49,7 +54,10 @@ void InferGemm(Inference& op) {
 }
 
 Array Gemm(Expansion& /*op*/, Array a, Array b, Array c, Array alpha, Array beta) {
-  return Scaled(Multiply(a, b, "transpose_a", "transpose_b"), alpha) + Scaled(c, beta);
+  // A term that overflows 16 bits may fit them again once it is scaled.
+  const auto wide = [&](Array x) { return IsOne(alpha) && IsOne(beta) ? x : x.Widened(); };
+  const Array product = Multiply(wide(a), wide(b), "transpose_a", "transpose_b");
+  return (Scaled(product, alpha) + Scaled(wide(c), beta)).As(a.dtype());
 }
 
 // Every group multiplies every row, which needs far less memory than gathering the weights.

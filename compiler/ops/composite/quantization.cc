@@ -38,8 +38,10 @@ Array Quantized(Array steps, Array zero_point, DataType dtype, int64_t bits = 0)
 Array QuantizeLinear(Expansion& op, Array x, Array scale, Array zero_point) {
   const DataType dtype =
       DataTypeOr(op, "output_dtype", zero_point ? zero_point.dtype() : DataType::kUint8);
-  const DataType precision =
-      DataTypeOr(op, "precision", IsFloat(scale.dtype()) ? scale.dtype() : DataType::kFloat);
+  // Unless the node asks for it, x is not narrowed to a 16-bit scale's type, which it may overflow.
+  const DataType own = IsFloat(scale.dtype()) ? scale.dtype() : DataType::kFloat;
+  const bool narrows = SizeOf(own) == 2 && x.dtype() != own;
+  const DataType precision = DataTypeOr(op, "precision", narrows ? DataType::kFloat : own);
   return Quantized(x.As(precision) / Spread(scale, x).As(precision), Spread(zero_point, x), dtype,
                    Int(op, "bits"));
 }
