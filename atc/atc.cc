@@ -13,6 +13,7 @@
 #include "compiler/driver/single_op.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
+#include "runtime_rt2/base/standard_streams.h"
 
 namespace atc {
 namespace {
@@ -74,8 +75,11 @@ void Compile(const CommandLine& line) {
 void WriteJson(const CommandLine& line) {
   const std::string model = Required(line.om, "the file to describe as --om=FILE");
   const std::string json = Required(line.json, "the file to write as --json=FILE");
+  ge::CompileOptions options = line.options;
+  options.files.Reads("--om", model);
+  options.files.Writes("--json", json);
   rt2::WriteFileAtomically(json, line.framework
-                                     ? ge::ModelJson(Source(model, line.framework), line.options)
+                                     ? ge::ModelJson(Source(model, line.framework), options)
                                      : ge::OmJson(model));
 }
 
@@ -84,7 +88,9 @@ void CheckOps(const CommandLine& line) {
       Source(Required(line.model, "the model to check as --model=FILE.onnx"), line.framework);
   const auto* onnx = std::get_if<ge::OnnxFile>(&source);
   if (onnx == nullptr) throw Error(Code::kInvalidArgument, "--mode=3 checks ONNX files only");
-  const std::vector<ge::NodeSupport> nodes = ge::CheckOps(*onnx, line.options);
+  ge::CompileOptions options = line.options;
+  options.files.Writes("--check_report", line.check_report);
+  const std::vector<ge::NodeSupport> nodes = ge::CheckOps(*onnx, options);
   rt2::WriteFileAtomically(line.check_report, ge::SupportJson(nodes));
   std::set<std::string> refused;
   for (const ge::NodeSupport& node : nodes) {
@@ -116,6 +122,7 @@ void Run(const CommandLine& line) {
 }  // namespace
 
 int Main(std::vector<std::string> arguments) {
+  rt2::ReserveStandardStreams();
   try {
     if (!arguments.empty() && arguments.front() == "cache") {
       RunCacheCommand({arguments.begin() + 1, arguments.end()});

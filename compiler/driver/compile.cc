@@ -7,6 +7,7 @@
 
 #include "compiler/caching/caching_host.h"
 #include "compiler/custom_ops/custom_ops.h"
+#include "compiler/driver/compile_files.h"
 #include "compiler/driver/describe.h"
 #include "compiler/driver/kept_nodes.h"
 #include "compiler/lowering/om_writer.h"
@@ -71,12 +72,13 @@ CustomOpOptions OpOptions(const CompileOptions& options) {
 // One compile. Its members are in the order in which they depend on each other.
 class Compilation {
  public:
-  Compilation(const ModelSource& source, const CompileOptions& options)
+  Compilation(const ModelSource& source, const CompileOptions& options, bool builds = true)
       : source_(source),
         options_(options),
         log_(options.log),
         io_(options.io),
         plugins_(FindPlugins(options)),
+        files_(FilesOfCompile(source, options, plugins_, builds)),
         host_(NewCachingHost(NewLiveHost(), options.cache)),
         registrations_(host_->Load(plugins_)),
         custom_ops_(*host_, plugins_, registrations_, OpOptions(options)),
@@ -109,7 +111,7 @@ class Compilation {
   void Finish(const std::string& failure) {
     for (const CacheNote& note : host_->Finish())
       executor_.NoteCallback(note.subject, note.outcome);
-    executor_.WriteReports(failure);
+    if (!files_.clashed()) executor_.WriteReports(failure);
   }
 
   PassRegistry Passes() const {
@@ -123,7 +125,10 @@ class Compilation {
   ImportOptions OnnxOptions() {
     return {.input_shapes = io_.input_shapes(),
             .outputs = io_.out_nodes(),
-            .custom_nodes = &custom_ops_};
+            .custom_nodes = &custom_ops_,
+            .on_external_file = [this](const std::string& path) {
+              files_.Reads("the model's external data", path);
+            }};
   }
 
   std::unique_ptr<Graph> Import() {
@@ -147,9 +152,9 @@ class Compilation {
     const std::unique_ptr<Graph> graph = Import();
     host_->NoteModel(*graph);
     KeptNodes kept(options_.keep_dtype);
-    kept.NoteNames(*graph);
+    kept.Find(*graph);
     executor_.Run(*graph);
-    kept.NoteNames(*graph);
+    kept.Follow(*graph, executor_.report());
     log_.Stage(Text("ran the passes, leaving {} nodes", graph->node_count()));
     executor_.Check();
     progress_.Show("lowering and writing the model");
@@ -157,7 +162,7 @@ class Compilation {
     LoweringOptions lowering = {.gears = io_.gears(),
                                 .precision = options_.precision,
                                 .narrow_storage = !options_.precision_mode.ends_with("fp32out"),
-                                .kept_nodes = kept.Checked()};
+                                .kept_nodes = kept.names()};
     if (!options_.soc_version.empty())
       lowering.properties.emplace_back("soc_version", options_.soc_version);
     const OmSummary om = WriteOm(*graph, lowering, sink);
@@ -171,6 +176,7 @@ class Compilation {
   Progress progress_;
   ModelIo io_;
   std::vector<Plugin> plugins_;
+  rt2::FileRoles files_;
   std::unique_ptr<CachingHost> host_;
   std::vector<Registrations> registrations_;
   CustomOps custom_ops_;
@@ -187,10 +193,12 @@ void Compile(const ModelSource& source, const CompileOptions& options,
 
 void CompileToFile(const ModelSource& source, const CompileOptions& options,
                    const std::string& path) {
+  CompileOptions with_output = options;
+  with_output.files.Writes("--output", path);
   // Opened at the first byte, so that a build that fails earlier makes no folder.
   std::optional<rt2::AtomicFile> file;
   std::jthread room;
-  Compile(source, options, [&](std::span<const std::byte> bytes) {
+  Compile(source, with_output, [&](std::span<const std::byte> bytes) {
     if (!file) room = rt2::MakeRoomInFile(file.emplace(path).descriptor(), rt2::OmFileBytes(bytes));
     file->Write(bytes);
   });
@@ -207,11 +215,11 @@ std::vector<std::byte> CompileToBytes(const ModelSource& source, const CompileOp
 }
 
 std::string ModelJson(const ModelSource& source, const CompileOptions& options) {
-  return Compilation(source, options).Describe();
+  return Compilation(source, options, /*builds=*/false).Describe();
 }
 
 std::vector<NodeSupport> CheckOps(const OnnxFile& file, const CompileOptions& options) {
-  return Compilation(file, options).Survey();
+  return Compilation(file, options, /*builds=*/false).Survey();
 }
 
 }  // namespace ge

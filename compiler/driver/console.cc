@@ -3,13 +3,13 @@
 #include <cstdio>
 #include <utility>
 
+#include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/base/text.h"
 
 namespace ge {
 
 void PrintLine(std::string_view line) {
-  std::fwrite(line.data(), 1, line.size(), stdout);
-  std::fputc('\n', stdout);
+  std::puts(rt2::Printable(line, "\n\t").c_str());
   std::fflush(stdout);
 }
 

@@ -7,7 +7,8 @@
 
 namespace ge {
 
-// One line on standard output, written at once so that it keeps its place among Python's.
+// One line on standard output, written at once so that it keeps its place among Python's. It may
+// quote a model, so all that could steer a terminal is escaped, but for line feeds and tabs.
 void PrintLine(std::string_view line);
 
 enum class LogLevel : uint8_t { kDebug, kInfo, kWarning, kError, kNull };

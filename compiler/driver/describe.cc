@@ -5,6 +5,7 @@
 #include "compiler/ir/text_form.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
+#include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/device/thread_pool.h"
 #include "runtime_rt2/executor/signature.h"
 #include "runtime_rt2/format/container.h"
@@ -115,17 +116,18 @@ Json Describe(const Graph& graph) {
 
 std::string OmFacts(const std::string& path) {
   const Json om = DescribeFile(path);
-  std::string facts =
-      Text("plan: {} bytes\nweights: {} bytes", om["plan_bytes"].dump(), om["weight_bytes"].dump());
+  std::vector<std::string> facts = {Text("plan: {} bytes", om["plan_bytes"].dump()),
+                                    Text("weights: {} bytes", om["weight_bytes"].dump())};
   for (const auto& [key, value] : om["properties"].items())
-    facts += Text("\n{}: {}", key, value.get<std::string>());
+    facts.push_back(Text("{}: {}", key, value.get<std::string>()));
   for (const std::string side : {"input", "output"}) {
     for (const Json& tensor : om[side + "s"]) {
-      facts += Text("\n{} '{}': {}", side, tensor["name"].get<std::string>(),
-                    tensor["type"].get<std::string>());
+      facts.push_back(Text("{} '{}': {}", side, tensor["name"].get<std::string>(),
+                           tensor["type"].get<std::string>()));
     }
   }
-  return om["gears"].empty() ? facts : Text("{}\ngears: {}", facts, om["gears"].dump());
+  if (!om["gears"].empty()) facts.push_back("gears: " + om["gears"].dump());
+  return rt2::Join(facts, "\n", [](const std::string& fact) { return rt2::Printable(fact); });
 }
 
 std::string OmJson(const std::string& path) { return Dump(DescribeFile(path)); }

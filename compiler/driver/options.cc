@@ -1,6 +1,7 @@
 #include "compiler/driver/options.h"
 
 #include <algorithm>
+#include <cctype>
 #include <initializer_list>
 
 #include "runtime_rt2/base/error.h"
@@ -196,6 +197,22 @@ void AddTuningOptions(const Group& group) {
   }
 }
 
+// Passes may read any key with a dot, so one of ours in another case would be ignored unnoticed.
+void RefuseMisspeltKey(std::string_view key) {
+  const auto letters = [](std::string_view text) {
+    std::string plain;
+    for (const unsigned char c : text) {
+      if (std::isalnum(c) != 0) plain += static_cast<char>(std::tolower(c));
+    }
+    return plain;
+  };
+  for (const OptionDef& def : OptionDefs()) {
+    if (def.ge_key.empty() || letters(def.ge_key) != letters(key)) continue;
+    throw Error(Code::kInvalidArgument, "there is no option '{}'; did you mean '{}'?", key,
+                def.ge_key);
+  }
+}
+
 }  // namespace
 
 std::span<const OptionDef> OptionDefs() {
@@ -218,6 +235,7 @@ void SetOption(CompileOptions& options, std::string_view key, const std::string&
     return key == candidate.name || (!key.empty() && key == candidate.ge_key);
   });
   if (def == defs.end() && key.find('.') != std::string_view::npos) {
+    RefuseMisspeltKey(key);
     options.passes.values[std::string(key)] = value;
     return;
   }

@@ -15,6 +15,7 @@
 #include "compiler/lowering/options.h"
 #include "compiler/model_io/io_options.h"
 #include "compiler/passes/pass_options.h"
+#include "runtime_rt2/base/file_roles.h"
 
 namespace ge {
 
@@ -34,6 +35,7 @@ struct CompileOptions {
   std::string export_onnx;
   LogLevel log = LogLevel::kNull;
   std::vector<std::string> ignored;  // Tuning options that were given, and mean nothing here.
+  rt2::FileRoles files;              // What the caller reads and writes besides.
 };
 
 struct OptionDef {

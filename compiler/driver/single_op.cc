@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "compiler/driver/compile.h"
+#include "compiler/ir/text_file.h"
 #include "compiler/ops/inference.h"
 #include "compiler/ops/op_def.h"
 #include "compiler/serial/json.h"
@@ -18,6 +19,19 @@ using nlohmann::json;
 using rt2::Code;
 using rt2::Error;
 using rt2::Text;
+
+// A misspelt key would leave its setting at the default. One that starts with _ is a remark.
+void RequireKeysAmong(const json& object, const std::vector<std::string>& keys) {
+  if (!object.is_object()) {
+    throw Error(Code::kInvalidArgument, "expected an object with keys among {}, found {}",
+                rt2::Join(keys), object.type_name());
+  }
+  for (const auto& [key, value] : object.items()) {
+    if (key.starts_with('_') || std::ranges::count(keys, key) > 0) continue;
+    throw Error(Code::kInvalidArgument, "the key '{}' is none of {}{}", key, rt2::Join(keys),
+                rt2::Suggestion(key, keys));
+  }
+}
 
 DataType ParseType(const std::string& name) {
   const std::map<std::string, DataType> aliases = {{"float", DataType::kFloat},
@@ -42,6 +56,8 @@ Format ParseFormat(const std::string& name) {
 }
 
 TensorType ParseDesc(const json& desc, const std::string& name) {
+  RequireKeysAmong(desc, {"name", "type", "format", "shape", "shape_range", "origin_format",
+                          "origin_shape", "dynamic_input", "is_const", "const_value"});
   for (const char* key : {"shape", "shape_range"}) RequireIntegers(desc.value(key, json()));
   const Format format = ParseFormat(desc.value("format", "ND"));
   TensorType type = {ParseType(desc.at("type").get<std::string>()), Dims(), format, format};
@@ -117,9 +133,12 @@ std::unique_ptr<Graph> MakeGraph(const json& entry) {
   for (const json& desc : entry.at("input_desc"))
     spec.inputs.push_back(AddOperand(*graph, desc, spec.inputs.size()));
   for (const json& attr : entry.value("attr", json::array())) {
+    RequireKeysAmong(attr, {"name", "type", "value"});
     const auto name = attr.at("name").get<std::string>();
     if (spec.def->FindAttr(name) == nullptr)
       throw Error(Code::kInvalidArgument, "{} has no attribute '{}'", spec.def->name, name);
+    if (spec.attrs.contains(name))
+      throw Error(Code::kInvalidArgument, "the attribute '{}' is given twice; keep one", name);
     spec.attrs[name] = ParseAttr(attr);
   }
   Node& node = graph->AddNode(std::move(spec));
@@ -137,6 +156,7 @@ std::unique_ptr<Graph> MakeGraph(const json& entry) {
 }
 
 std::string FileName(const json& entry, size_t number) {
+  RequireKeysAmong(entry, {"op", "name", "input_desc", "output_desc", "attr", "compile_flag"});
   std::string name = Text("{}_{}", number, entry.at("op").get<std::string>());
   for (const char* side : {"input_desc", "output_desc"}) {
     for (const json& desc : entry.at(side)) {
@@ -156,27 +176,36 @@ std::string FileName(const json& entry, size_t number) {
 
 void CompileSingleOps(const std::string& json_path, const CompileOptions& options,
                       const std::string& folder) {
-  const rt2::MappedFile file(json_path);
-  std::map<std::string, std::vector<std::byte>> oms;
-  std::string place = "--singleop=" + json_path;
-  try {
-    const json entries = ParseJson(file.text());
-    if (!entries.is_array() || entries.empty())
-      throw Error(Code::kInvalidArgument, "it must hold a list of ops");
-    for (const json& entry : entries) {
-      place = Text("--singleop={}, entry {}", json_path, oms.size());
-      const std::string name = FileName(entry, oms.size());
-      if (oms.contains(name))
-        throw Error(Code::kInvalidArgument, "an earlier entry is also named {}", name);
-      oms[name] = CompileToBytes(GraphMaker([&] { return MakeGraph(entry); }), options);
+  const std::string flag = "--singleop=" + json_path;
+  const json entries = ParseHandWrittenJson(ReadTextFile(json_path, flag), flag);
+  if (!entries.is_array() || entries.empty())
+    throw Error(Code::kInvalidArgument, "{}: it must hold a list of ops", flag);
+  const auto for_each_entry = [&](const auto& action) {
+    for (size_t number = 0; number < entries.size(); ++number) {
+      try {
+        action(entries[number], std::filesystem::path(folder) / FileName(entries[number], number));
+      } catch (const json::exception& error) {
+        throw Error(Code::kInvalidArgument, "{}, entry {}: {}", flag, number, error.what());
+      } catch (const Error& error) {
+        throw Error(error.code(), "{}, entry {}: {}", flag, number, error.what());
+      }
     }
-  } catch (const json::exception& error) {
-    throw Error(Code::kInvalidArgument, "{}: {}", place, error.what());
-  } catch (const Error& error) {
-    throw Error(error.code(), "{}: {}", place, error.what());
-  }
-  for (const auto& [name, bytes] : oms) {
-    rt2::AtomicFile om(std::filesystem::path(folder) / name);
+  };
+  CompileOptions with_outputs = options;
+  with_outputs.files.Reads("--singleop", json_path);
+  std::map<std::filesystem::path, std::vector<std::byte>> oms;
+  for_each_entry([&](const json& /*entry*/, const std::filesystem::path& path) {
+    if (!oms.try_emplace(path).second) {
+      throw Error(Code::kInvalidArgument, "an earlier entry is also named {}",
+                  path.filename().string());
+    }
+    with_outputs.files.Writes("its OM", path);
+  });
+  for_each_entry([&](const json& entry, const std::filesystem::path& path) {
+    oms[path] = CompileToBytes(GraphMaker([&] { return MakeGraph(entry); }), with_outputs);
+  });
+  for (const auto& [path, bytes] : oms) {
+    rt2::AtomicFile om(path);
     om.Write(bytes);
     om.Commit();
   }

@@ -6,6 +6,7 @@
 #include "compiler/caching/tracker.h"
 #include "compiler/custom_ops/custom_ops.h"
 #include "compiler/driver/compile.h"
+#include "compiler/driver/compile_files.h"
 #include "compiler/ops/inference.h"
 #include "compiler/passes/replace.h"
 #include "compiler/python/runtime_manager.h"
@@ -24,6 +25,7 @@ using OptionMaps = std::vector<std::map<std::string, std::string>>;
 
 struct OmFile {
   std::vector<std::byte> bytes;
+  rt2::FileRoles files;  // Of its compile, which saving it must spare too.
 };
 
 CompileOptions ParseOptions(const OptionMaps& maps) {
@@ -32,14 +34,18 @@ CompileOptions ParseOptions(const OptionMaps& maps) {
   return options;
 }
 
-OmFile Compile(const GraphHandle& handle, const OptionMaps& maps) {
-  const CompileOptions options = ParseOptions(maps);
+OmFile Compile(const GraphHandle& handle, const OptionMaps& maps,
+               const std::vector<std::string>& sources) {
+  CompileOptions options = ParseOptions(maps);
+  for (const std::string& source : sources) options.files.Reads("the graph's source", source);
   const std::unique_ptr<Graph> graph = handle.graph().Clone();  // Other threads may edit theirs.
   const py::gil_scoped_release release;
-  return {CompileToBytes(graph.get(), options)};
+  return {CompileToBytes(graph.get(), options),
+          FilesOfCompile(graph.get(), options, {}, /*builds=*/true)};
 }
 
 void Save(const OmFile& om, const std::string& path) {
+  rt2::FileRoles(om.files).Writes("the OM", path);
   rt2::AtomicFile file(path);
   file.Write(om.bytes);
   file.Commit();

@@ -14,6 +14,7 @@
 #include "python/bridge/convert.h"
 #include "python/bridge/graph_handle.h"
 #include "python/bridge/structure_text.h"
+#include "runtime_rt2/base/file_roles.h"
 
 namespace ge::bridge {
 namespace {
@@ -199,15 +200,28 @@ void SetOutputs(Handle handle, const std::vector<Port>& ports) {
   handle.graph().SetOutputs(handle.outputs(ports));
 }
 
+// With the files of external data.
+std::pair<GraphHandle, py::list> ImportWithFiles(const std::string& path) {
+  py::list files;
+  const auto note = [&](const std::string& file) { files.append(py::bytes(file)); };
+  return {GraphHandle(ImportOnnx(path, {.on_external_file = note})), files};
+}
+
+void Save(Handle handle, const std::string& path, const std::vector<std::string>& sources) {
+  rt2::FileRoles files;
+  for (const std::string& source : sources) files.Reads("the graph's source", source);
+  files.Writes("the graph file", path);
+  SaveGraph(handle.graph(), path);
+}
+
 void BindWholeGraphs(py::class_<GraphHandle>& graph) {
   graph
       .def(py::init(
           [](std::string name) { return GraphHandle(std::make_shared<Graph>(std::move(name))); }))
       .def_static("parse", [](const std::string& text) { return GraphHandle(ParseGraph(text)); })
       .def_static("load", [](const std::string& path) { return GraphHandle(LoadGraph(path)); })
-      .def_static("import_onnx",
-                  [](const std::string& path) { return GraphHandle(ImportOnnx(path, {})); })
-      .def("save", [](Handle handle, const std::string& path) { SaveGraph(handle.graph(), path); })
+      .def_static("import_onnx", &ImportWithFiles)
+      .def("save", &Save)
       .def("clone", [](Handle handle) { return GraphHandle(handle.graph().Clone()); })
       .def("is_same", [](Handle a, Handle b) { return a.Contains(b) && b.Contains(a); })
       .def("contains", &GraphHandle::Contains)

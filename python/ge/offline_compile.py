@@ -57,7 +57,8 @@ def build_finalize() -> None:
 def build_model(graph: Graph, build_options: Mapping[str, str] | None = None) -> ModelBuffer:
     """Runs the passes on the search paths and those that this program has registered."""
     handle = expect(graph, Graph, "graph")._handle
-    return ModelBuffer([_bridge.OmFile(handle, [_globals.get(), expect_options(build_options)])])
+    options = [_globals.get(), expect_options(build_options)]
+    return ModelBuffer([_bridge.OmFile(handle, options, graph._files())])
 
 
 def save_model(output_file: str | os.PathLike[str], model: ModelBuffer) -> None:

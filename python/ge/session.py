@@ -21,6 +21,7 @@ class _AddedGraph:
     def __init__(self, graph: Graph, options: list[dict[str, str]]) -> None:
         _bridge.check_options(options)
         self._graph = graph._handle.clone()
+        self._files = graph._files()
         self._options = options
         self._descs = [
             Node(self._graph, node).get_output_desc(0) for node in self._graph.input_nodes()
@@ -48,7 +49,7 @@ class _AddedGraph:
         for index, data_type, shape in types:
             desc = TensorDesc(shape, self._descs[index].format, data_type)
             Node(graph, nodes[index]).update_output_desc(0, desc)
-        return _bridge.Runner(_bridge.OmFile(graph, self._options))
+        return _bridge.Runner(_bridge.OmFile(graph, self._options, self._files))
 
 
 class Session:

@@ -11,6 +11,9 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
+#include "runtime_rt2/base/file_roles.h"
+#include "runtime_rt2/base/printable.h"
+#include "runtime_rt2/base/standard_streams.h"
 #include "runtime_rt2/model.h"
 #include "runtime_rt2/omrun/command_line.h"
 #include "runtime_rt2/omrun/npy.h"
@@ -25,7 +28,7 @@ double SecondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-void PrintLine(const std::string& line) { std::puts(line.c_str()); }
+void PrintLine(const std::string& line) { std::puts(Printable(line).c_str()); }
 
 void PrintSignature(const Model& model) {
   for (const TensorInfo& input : model.inputs())
@@ -35,7 +38,7 @@ void PrintSignature(const Model& model) {
 }
 
 // Both a name and a path may hold "=", so the model's own names are tried first.
-NamedTensor ReadNamedArray(const Model& model, const std::string& argument) {
+NamedTensor ReadNamedArray(const Model& model, const std::string& argument, FileRoles& files) {
   size_t split = argument.find('=');
   if (split == std::string::npos) {
     throw Error(Code::kInvalidArgument, "--input={} names no input; expected --input=NAME=FILE.npy",
@@ -44,16 +47,27 @@ NamedTensor ReadNamedArray(const Model& model, const std::string& argument) {
   for (const TensorInfo& input : model.inputs()) {
     if (argument.starts_with(input.name + "=")) split = std::max(split, input.name.size());
   }
-  return {argument.substr(0, split), ReadNpy(argument.substr(split + 1))};
+  const std::string path = argument.substr(split + 1);
+  files.Reads("--input", path);
+  return {argument.substr(0, split), ReadNpy(path)};
+}
+
+FileRoles FilesOf(const CommandLine& line) {
+  FileRoles files;
+  files.Reads("the model", line.model_path);
+  for (const std::string& path : line.input_archives) files.Reads("--inputs", path);
+  files.Writes("--outputs", line.output_path);
+  files.Writes("--trace", line.trace_path);
+  return files;
 }
 
 // In the model's order. One that is missing is left undefined, for the model to refuse.
-std::vector<Tensor> ReadInputs(const Model& model, const CommandLine& line) {
+std::vector<Tensor> ReadInputs(const Model& model, const CommandLine& line, FileRoles& files) {
   std::vector<NamedTensor> given;
   for (const std::string& path : line.input_archives)
     std::ranges::move(ReadNpz(path), std::back_inserter(given));
   for (const std::string& argument : line.input_arrays)
-    given.push_back(ReadNamedArray(model, argument));
+    given.push_back(ReadNamedArray(model, argument, files));
   std::vector<Tensor> inputs(model.inputs().size());
   for (auto& [name, tensor] : given) {
     Tensor& input = inputs[model.InputIndex(name)];
@@ -94,7 +108,7 @@ void Profile(const Model& model, std::span<const TensorView> inputs, double dura
     model.Run(inputs, &records);
     ++runs;
   } while (SecondsSince(start) < duration && records.size() < kEnoughRecords);
-  PrintLine(ProfileTable(records, runs));
+  std::puts(ProfileTable(records, runs).c_str());
 }
 
 void Trace(const Model& model, std::span<const TensorView> inputs, const std::string& path) {
@@ -104,12 +118,13 @@ void Trace(const Model& model, std::span<const TensorView> inputs, const std::st
 }
 
 void Run(const CommandLine& line) {
+  FileRoles files = FilesOf(line);
   const auto load_start = Clock::now();
   const Model model(line.model_path, line.options);
   const double load_seconds = SecondsSince(load_start);
   if (line.info) return PrintSignature(model);
 
-  const std::vector<Tensor> tensors = ReadInputs(model, line);
+  const std::vector<Tensor> tensors = ReadInputs(model, line, files);
   std::vector<TensorView> inputs;
   for (const Tensor& tensor : tensors) inputs.push_back(tensor.view());
   const auto run_start = Clock::now();
@@ -131,12 +146,15 @@ void Run(const CommandLine& line) {
 int main(int argc, char** argv) {
   // A write past the file size limit then fails like any other, and is reported and cleaned up.
   std::signal(SIGXFSZ, SIG_IGN);
+  // The files are still wanted when the reader of what we print, such as `head`, has gone.
+  std::signal(SIGPIPE, SIG_IGN);
+  rt2::ReserveStandardStreams();
   try {
     if (const auto line = rt2::ParseCommandLine(argc, argv)) rt2::Run(*line);
     return 0;
   } catch (const std::exception& error) {
     std::fflush(stdout);
-    std::fprintf(stderr, "omrun: %s\n", error.what());
+    std::fprintf(stderr, "omrun: %s\n", rt2::Printable(error.what(), "\n\t").c_str());
     return 255;
   }
 }

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/base/text.h"
 #include "runtime_rt2/device/device.h"
 #include "runtime_rt2/kernels/dispatch.h"
@@ -44,15 +45,6 @@ std::string Figures(const Total& total, double all_seconds) {
               100 * total.seconds / all_seconds, speed, total.calls, total.first->kernel);
 }
 
-std::string JsonString(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : text) {
-    const auto code = static_cast<unsigned char>(c);
-    quoted += code < ' ' || c == '"' || c == '\\' ? Text("\\u{:04x}", code) : std::string(1, c);
-  }
-  return quoted + '"';
-}
-
 }  // namespace
 
 std::string Preview(const Tensor& tensor) {
@@ -89,8 +81,8 @@ std::string ProfileTable(std::span<const StepRecord> records, int runs) {
 
   std::string table = heading + " shapes, and source nodes\n";
   for (const Total& step : TotalsBy(records, &StepRecord::step, runs)) {
-    table += Text("{} {}  {}\n", Figures(step, all_seconds), step.first->shapes,
-                  Join(step.first->nodes));
+    table += Text("{} {}  {}\n", Figures(step, all_seconds), Printable(step.first->shapes),
+                  Printable(Join(step.first->nodes)));
   }
   std::vector<Total> kernels = TotalsBy(records, &StepRecord::kernel, runs);
   std::ranges::stable_sort(kernels, std::greater(), &Total::seconds);

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/device/host.h"
 
 namespace rt2 {
@@ -190,9 +191,11 @@ void ZipWriter::Add(const std::string& name, Bytes head, Bytes body) {
                 name.size());
   }
   const uint64_t size = head.size() + body.size();
-  const std::string shared = Packed(kZip64Version, kUtf8Names, kStored, uint16_t{0},
-                                    kFirstOfJanuary1980, Crc(body, Crc(head)), kInZip64Field,
-                                    kInZip64Field, static_cast<uint16_t>(name.size()));
+  // NumPy cannot open an archive at all if a name that claims to be UTF-8 is not.
+  const uint16_t flags = IsUtf8(name) ? kUtf8Names : 0;
+  const std::string shared =
+      Packed(kZip64Version, flags, kStored, uint16_t{0}, kFirstOfJanuary1980, Crc(body, Crc(head)),
+             kInZip64Field, kInZip64Field, static_cast<uint16_t>(name.size()));
   const std::string local_extra = Packed(kZip64Field, uint16_t{16}, size, size);
   const std::string header = std::string(kLocalHeader) + shared +
                              Packed(static_cast<uint16_t>(local_extra.size())) + name + local_extra;

@@ -1,11 +1,12 @@
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support.models import assert_outputs, compile_model, onnx_model, random
-from support.programs import omrun
+from support.programs import BIN, omrun
 
 X = random(2, 3)
 IDS = np.array([2, -3])
@@ -118,6 +119,20 @@ def test_outputs_may_go_to_a_pipe(model):
         Path("y.npz").write_bytes(reader.read())
     check_outputs()
     assert Path("pipe").is_fifo()
+
+
+def test_files_are_written_when_nobody_reads_what_is_printed():
+    name = "y" * 10_000  # More than a stream's buffer, so that it is written at once.
+    compile_model(onnx_model(f"(float[2,3] x) => ({name}) {{ {name} = Neg(x) }}"))
+    np.savez("x.npz", x=X)
+    reader, writer = os.pipe()
+    os.close(reader)
+    flags = ["model.om", "--inputs=x.npz", "--outputs=y.npz", "--trace=t.json"]
+    with open(writer, "wb") as pipe:
+        subprocess.run([BIN / "omrun", *flags], stdout=pipe, check=True)
+    with np.load("y.npz") as outputs:
+        assert_outputs(outputs.values(), [-X])
+    assert json.loads(Path("t.json").read_text())["traceEvents"]
 
 
 def test_info_needs_no_inputs(model):

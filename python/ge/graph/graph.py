@@ -24,17 +24,23 @@ _DUMP_FILES = {
 
 
 class Graph:
-    __slots__ = ("_handle", "_loose_subgraphs")
+    __slots__ = ("_air_files", "_handle", "_loose_subgraphs", "_onnx_files")
 
     def __init__(self, name: str = "graph") -> None:
         self._handle = _bridge.Graph(expect(name, str, "name"))
         self._loose_subgraphs: list[Graph] = []
+        # The ONNX files, or the graph file, that it came from. No output of a compile may replace
+        # them, but a graph may be saved over its own file.
+        self._onnx_files: list[bytes] = []
+        self._air_files: list[bytes] = []
 
     @classmethod
     def _wrap(cls, handle: _bridge.Graph) -> Graph:
         graph = cls.__new__(cls)
         graph._handle = handle
         graph._loose_subgraphs = []
+        graph._onnx_files = []
+        graph._air_files = []
         return graph
 
     @classmethod
@@ -46,7 +52,10 @@ class Graph:
     def from_onnx(cls, file_path: str | os.PathLike[str]) -> Graph:
         """The model as passes first see it, before inference."""
         _tracking.uncacheable("it imports an ONNX file, whose weights may lie in other files")
-        return cls._wrap(_bridge.Graph.import_onnx(os.fsencode(file_path)))
+        handle, external = _bridge.Graph.import_onnx(os.fsencode(file_path))
+        graph = cls._wrap(handle)
+        graph._onnx_files = [os.path.realpath(path) for path in [os.fsencode(file_path), *external]]
+        return graph
 
     def to_text(self) -> str:
         return self._handle.text()
@@ -186,7 +195,7 @@ class Graph:
     def save_to_air(self, file_path: str | os.PathLike[str]) -> None:
         """The file is omkit's own, which load_from_air and `atc --framework=1` read."""
         _tracking.uncacheable("it saves a graph to a file")
-        self._handle.save(os.fsencode(file_path))
+        self._handle.save(os.fsencode(file_path), self._onnx_files)
 
     def load_from_air(self, file_path: str | os.PathLike[str]) -> None:
         """Makes this object stand for the graph in the file."""
@@ -195,6 +204,11 @@ class Graph:
         _tracking.depends_on(file_path)
         self._handle = _bridge.Graph.load(os.fsencode(file_path))
         self._loose_subgraphs = []
+        self._onnx_files = []
+        self._air_files = [os.path.realpath(os.fsencode(file_path))]
+
+    def _files(self) -> list[bytes]:
+        return self._onnx_files + self._air_files
 
     def _home_of(self, nodes: list[Node]) -> _bridge.Graph:
         """This graph, or the subgraph of it that holds all the nodes."""

@@ -1,0 +1,18 @@
+// Which files a compile reads and writes, so that none of its outputs replaces another file of it.
+#pragma once
+
+#include <span>
+
+#include "compiler/driver/compile.h"
+#include "compiler/plugins/plugin_host.h"
+#include "runtime_rt2/base/file_roles.h"
+
+namespace ge {
+
+// Those of `options.files`, the model, and all that the options name. The model's external data is
+// known only once the importer has opened it. Without `builds` the model is only read, and the
+// options write nothing.
+rt2::FileRoles FilesOfCompile(const ModelSource& source, const CompileOptions& options,
+                              std::span<const Plugin> plugins, bool builds);
+
+}  // namespace ge
