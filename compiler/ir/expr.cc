@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <mutex>
 #include <numeric>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "compiler/ir/expr_table.h"
+#include "compiler/ir/substitution.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -29,6 +29,7 @@ using Kind = Expr::Kind;
 constexpr size_t kLongestText = 200;
 constexpr int kDeepest = 16'384;       // All that walks an expression recurses.
 constexpr size_t kMostFactors = 1024;  // Each squaring doubles them.
+constexpr size_t kMostUnsealed = 16;
 
 uint64_t Mix(uint64_t state, uint64_t value) {
   const uint64_t product = (state ^ value ^ 0x9E3779B97F4A7C15U) * 0xD6E8FEB86659FD93U;
@@ -66,6 +67,12 @@ void Print(Expr expr, bool is_factor, std::string& text) {
     text += expr.is_constant() ? std::to_string(*expr.constant()) : expr.symbol_name();
     return;
   }
+  if (kind == Kind::kFloorDiv && expr.operands()[1] == 1) {
+    text += '(';
+    Print(expr.operands()[0], false, text);
+    text += ')';
+    return;
+  }
   const bool bracketed = kind == Kind::kSum ? is_factor : kind != Kind::kProduct;
   text += FunctionName(kind);
   if (bracketed) text += '(';
@@ -88,16 +95,6 @@ bool TakesOperands(Expr::Kind kind, size_t count) {
 
 Expr Fold(std::span<const Expr> operands, Expr (*combine)(Expr, Expr)) {
   return std::accumulate(operands.begin() + 1, operands.end(), operands.front(), combine);
-}
-
-Expr Substitute(Expr expr, const std::function<Expr(Expr)>& replace,
-                std::unordered_map<Expr, Expr, ExprHash>& done) {
-  if (expr.is_constant()) return expr;
-  if (const auto found = done.find(expr); found != done.end()) return found->second;
-  Dims operands;
-  for (const Expr operand : expr.operands()) operands.push_back(Substitute(operand, replace, done));
-  const Expr result = expr.kind() == Kind::kSymbol ? replace(expr) : Combine(expr.kind(), operands);
-  return done[expr] = result;
 }
 
 void CollectSymbols(std::span<const Expr> exprs, std::unordered_set<Expr, ExprHash>& seen,
@@ -150,12 +147,15 @@ Expr ExprTable::Intern(Kind kind, Dims operands, Bounds bounds, std::string_view
   };
   // Never destroyed: a host program's graphs may outlive this library's static objects.
   static Table& table = *new Table;
-  const std::scoped_lock lock(table.mutex);
+  const bool sealed = kind != Kind::kProduct && operands.size() > kMostUnsealed;
   Expr expr;
-  expr.term_ =
-      &*table.terms.insert({kind, std::move(operands), bounds, std::string(name), hash, depth})
-            .first;
-  return expr;
+  {
+    const std::scoped_lock lock(table.mutex);
+    expr.term_ =
+        &*table.terms.insert({kind, std::move(operands), bounds, std::string(name), hash, depth})
+              .first;
+  }
+  return sealed ? Intern(Kind::kFloorDiv, {expr, 1}, bounds) : expr;
 }
 
 Expr Expr::Symbol(std::string_view name, Bounds bounds) {
@@ -177,7 +177,7 @@ Expr Combine(Kind kind, std::span<const Expr> operands) {
   }
   switch (kind) {
     case Kind::kSum:
-      return Fold(operands, operator+);
+      return SumOf(operands);
     case Kind::kProduct:
       return Product(operands);
     case Kind::kFloorDiv:
@@ -185,11 +185,10 @@ Expr Combine(Kind kind, std::span<const Expr> operands) {
     case Kind::kFloorMod:
       return Fold(operands, FloorMod);
     case Kind::kMin:
-      return Fold(operands, Min);
     case Kind::kMax:
-      return Fold(operands, Max);
+      return ExtremeOf(kind, operands);
     case Kind::kBroadcast:
-      return Fold(operands, BroadcastSize);
+      return BroadcastOf(operands);
     case Kind::kEqual:
       return Fold(operands, Equal);
     case Kind::kLess:
@@ -203,9 +202,18 @@ Expr Combine(Kind kind, std::span<const Expr> operands) {
   throw rt2::Error(rt2::Code::kInternal, "constants and symbols have no operands to combine");
 }
 
+Expr Substitution::operator()(Expr expr) {
+  if (expr.is_constant()) return expr;
+  if (const auto found = done_.find(expr); found != done_.end()) return found->second;
+  Dims operands;
+  for (const Expr operand : expr.operands()) operands.push_back((*this)(operand));
+  const Expr result =
+      expr.kind() == Kind::kSymbol ? replace_(expr) : Combine(expr.kind(), operands);
+  return done_[expr] = result;
+}
+
 Expr Substitute(Expr expr, const std::function<Expr(Expr)>& replace) {
-  std::unordered_map<Expr, Expr, ExprHash> done;
-  return Substitute(expr, replace, done);
+  return Substitution(replace)(expr);
 }
 
 Dims SymbolsOf(std::span<const Expr> exprs) {

@@ -166,6 +166,12 @@ std::pair<Wide, Wide> DifferenceRange(Expr a, Expr b) {
   return Linear().Add(a, 1).Add(b, -1).Range();
 }
 
+Expr SumOf(std::span<const Expr> terms) {
+  Linear sum;
+  for (const Expr term : terms) sum.Add(term, 1);
+  return sum.ToExpr();
+}
+
 Expr operator+(Expr a, Expr b) {
   if (a.is_constant() && b.is_constant()) return Narrow(Wide{*a.constant()} + *b.constant());
   return Linear().Add(a, 1).Add(b, 1).ToExpr();

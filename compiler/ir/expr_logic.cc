@@ -1,5 +1,6 @@
 // Comparisons and choices. Each is decided now where the bounds of its operands allow.
 #include <algorithm>
+#include <array>
 
 #include "compiler/ir/expr.h"
 #include "compiler/ir/expr_table.h"
@@ -22,12 +23,16 @@ bool SurelyAtMost(Expr a, Expr b, int depth = 2) {
          (b.kind() == Kind::kMin && std::ranges::all_of(b.operands(), above_a));
 }
 
-// The operands of kind(a, b), flattened and sorted, less each that another makes redundant.
+// The operands of kind(sides...), flattened and sorted, less each that another makes redundant.
 template <class Covers>
-Dims NeededOperands(Kind kind, Expr a, Expr b, Covers covers) {
-  Dims needed;
-  for (const Expr& side : {a, b}) {
-    for (const Expr operand : side.kind() == kind ? side.operands() : std::span(&side, 1)) {
+Dims NeededOperands(Kind kind, std::span<const Expr> sides, Covers covers) {
+  const auto flattened = [&](const Expr& side) {
+    return side.kind() == kind ? side.operands() : std::span(&side, 1);
+  };
+  // Those of one side have been compared with each other before.
+  Dims needed(flattened(sides[0]).begin(), flattened(sides[0]).end());
+  for (const Expr& side : sides.subspan(1)) {
+    for (const Expr operand : flattened(side)) {
       if (std::ranges::any_of(needed, [&](Expr kept) { return covers(kept, operand); })) continue;
       std::erase_if(needed, [&](Expr kept) { return covers(operand, kept); });
       needed.push_back(operand);
@@ -39,20 +44,6 @@ Dims NeededOperands(Kind kind, Expr a, Expr b, Covers covers) {
 
 Expr Gather(Kind kind, Dims operands, Bounds bounds) {
   return operands.size() == 1 ? operands[0] : ExprTable::Intern(kind, std::move(operands), bounds);
-}
-
-Expr Extreme(Kind kind, Expr a, Expr b) {
-  const bool least = kind == Kind::kMin;
-  const auto pick = [&](int64_t x, int64_t y) { return least ? std::min(x, y) : std::max(x, y); };
-  if (a.is_constant() && b.is_constant()) return pick(*a.constant(), *b.constant());
-  Dims operands = NeededOperands(kind, a, b, [&](Expr kept, Expr other) {
-    return least ? SurelyAtMost(kept, other) : SurelyAtMost(other, kept);
-  });
-  Bounds bounds = operands[0].bounds();
-  for (const Expr operand : operands) {
-    bounds = {pick(bounds.min, operand.bounds().min), pick(bounds.max, operand.bounds().max)};
-  }
-  return Gather(kind, std::move(operands), bounds);
 }
 
 Bounds Hull(Bounds a, Bounds b) { return {std::min(a.min, b.min), std::max(a.max, b.max)}; }
@@ -72,16 +63,32 @@ bool DecidesBroadcast(Expr size, Expr other) {
 
 }  // namespace
 
-Expr Min(Expr a, Expr b) { return Extreme(Kind::kMin, a, b); }
-Expr Max(Expr a, Expr b) { return Extreme(Kind::kMax, a, b); }
+Expr ExtremeOf(Kind kind, std::span<const Expr> sides) {
+  const bool least = kind == Kind::kMin;
+  const auto pick = [&](int64_t x, int64_t y) { return least ? std::min(x, y) : std::max(x, y); };
+  if (sides.size() == 2 && sides[0].is_constant() && sides[1].is_constant()) {
+    return pick(*sides[0].constant(), *sides[1].constant());
+  }
+  Dims operands = NeededOperands(kind, sides, [&](Expr kept, Expr other) {
+    return least ? SurelyAtMost(kept, other) : SurelyAtMost(other, kept);
+  });
+  Bounds bounds = operands[0].bounds();
+  for (const Expr operand : operands) {
+    bounds = {pick(bounds.min, operand.bounds().min), pick(bounds.max, operand.bounds().max)};
+  }
+  return Gather(kind, std::move(operands), bounds);
+}
 
-Expr BroadcastSize(Expr a, Expr b) {
-  if (a == b) return a;
-  Dims operands = NeededOperands(Kind::kBroadcast, a, b, DecidesBroadcast);
+Expr BroadcastOf(std::span<const Expr> sizes) {
+  Dims operands = NeededOperands(Kind::kBroadcast, sizes, DecidesBroadcast);
   Bounds bounds = operands[0].bounds();
   for (const Expr operand : operands) bounds = Hull(bounds, operand.bounds());
   return Gather(Kind::kBroadcast, std::move(operands), bounds);
 }
+
+Expr Min(Expr a, Expr b) { return ExtremeOf(Kind::kMin, std::array{a, b}); }
+Expr Max(Expr a, Expr b) { return ExtremeOf(Kind::kMax, std::array{a, b}); }
+Expr BroadcastSize(Expr a, Expr b) { return a == b ? a : BroadcastOf(std::array{a, b}); }
 
 Expr Equal(Expr a, Expr b) {
   if (a == b) return 1;

@@ -1,6 +1,6 @@
 #include "compiler/lowering/model_interface.h"
 
-#include <algorithm>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -11,7 +11,6 @@ namespace {
 
 using flatbuffers::FlatBufferBuilder;
 using flatbuffers::Offset;
-using SizeNames = std::unordered_map<Expr, std::string, ExprHash>;
 
 Offset<fb::InputDim> DescribeSize(const Node& input, size_t axis, PlanBuilder& plan) {
   const Expr size = input.output()->dims()[axis];
@@ -44,35 +43,52 @@ Offset<fb::Input> DescribeInput(const Node& input, PlanBuilder& plan) {
                          plan.tables().CreateVector(dims), static_cast<int>(value.type().format));
 }
 
-SizeNames NameInputSizes(const Graph& source) {
-  SizeNames names;
-  for (const Node* input : source.InputNodes()) {
-    const Dims& dims = input->output()->dims();
-    for (size_t axis = 0; axis < dims.size(); ++axis) {
-      if (dims[axis].is_constant()) continue;
-      const std::string name = DimName(*input, axis);
-      names.emplace(dims[axis], name.empty() ? ToString(dims[axis]) : name);
+// Sizes in terms of the inputs' sizes, as the exporter named them.
+class SizeTexts {
+ public:
+  explicit SizeTexts(const Graph& source) {
+    for (const Node* input : source.InputNodes()) {
+      const Dims& dims = input->output()->dims();
+      for (size_t axis = 0; axis < dims.size(); ++axis) {
+        if (dims[axis].is_constant()) continue;
+        const std::string name = DimName(*input, axis);
+        named_.emplace(dims[axis], Expr::Symbol(name.empty() ? ToString(dims[axis]) : name,
+                                                {1, kSizeBounds.max}));
+      }
     }
   }
-  return names;
-}
 
-// In terms of the inputs' sizes, as the exporter named them; "" for a size that data decides.
-std::string SizeText(Expr size, const SizeNames& names) {
-  const Dims symbols = SymbolsOf({&size, 1});
-  const auto is_named = [&](Expr symbol) { return names.contains(symbol); };
-  if (symbols.empty() || !std::ranges::all_of(symbols, is_named)) return "";
-  return ToString(Substitute(
-      size, [&](Expr symbol) { return Expr::Symbol(names.at(symbol), {1, kSizeBounds.max}); }));
-}
+  // "" for a size that is fixed, or that data decides.
+  std::string Of(Expr size) {
+    const std::optional<Expr> named = size.is_constant() ? std::nullopt : Named(size);
+    return named ? ToString(*named) : "";
+  }
+
+ private:
+  std::optional<Expr> Named(Expr size) {
+    if (size.is_constant()) return size;
+    if (const auto found = named_.find(size); found != named_.end()) return found->second;
+    if (size.kind() == Expr::Kind::kSymbol) return std::nullopt;
+    Dims operands;
+    for (const Expr operand : size.operands()) {
+      const std::optional<Expr> named = Named(operand);
+      if (!named) return named_[size] = std::nullopt;
+      operands.push_back(*named);
+    }
+    return named_[size] = Combine(size.kind(), operands);
+  }
+
+  // The sizes of many outputs may share long formulas.
+  std::unordered_map<Expr, std::optional<Expr>, ExprHash> named_;
+};
 
 Offset<fb::Output> DescribeOutput(const Graph& source, size_t index, const TensorType& type,
-                                  const SizeNames& names, FlatBufferBuilder& tables) {
+                                  SizeTexts& names, FlatBufferBuilder& tables) {
   Ints sizes;
   std::vector<std::string> texts;
   for (const Expr size : type.dims.value_or(Dims())) {
     sizes.push_back(size.constant().value_or(-1));
-    texts.push_back(SizeText(size, names));
+    texts.push_back(names.Of(size));
   }
   const Value& value = *source.outputs()[index];
   const auto name = tables.CreateString(source.output_names()[index]);
@@ -107,7 +123,7 @@ PlanInterface DescribeModel(const Graph& source, const Graph& core, const Loweri
   PlanInterface interface;
   for (const Node* input : source.InputNodes())
     interface.inputs.push_back(DescribeInput(*input, plan));
-  const SizeNames names = NameInputSizes(source);
+  SizeTexts names(source);
   for (size_t index = 0; index < core.outputs().size(); ++index) {
     interface.outputs.push_back(
         DescribeOutput(source, index, core.outputs()[index]->type(), names, plan.tables()));

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/ir/prefetch.h"
+#include "compiler/ir/substitution.h"
 #include "compiler/lowering/graph_copier.h"
 #include "compiler/ops/inference.h"
 #include "compiler/ops/liveness.h"
@@ -89,7 +90,7 @@ class Inliner {
         return SplitByRank(tail);
       }
     }
-    for (const Check& check : source_.checks()) AddCheck(check);
+    AddChecks();
     return InputsOf(*source_.net_output());
   }
 
@@ -118,7 +119,8 @@ class Inliner {
       spec.attrs[Node::InputFormatKey(port)] = static_cast<int64_t>(format);
     }
     if (node.Is("ShapeValue")) {
-      for (Expr& value : std::get<Dims>(spec.attrs["values"])) value = Renamed(value);
+      Substitution renamed = Renaming();
+      for (Expr& value : std::get<Dims>(spec.attrs["values"])) value = renamed(value);
     }
     return builder_.Add(std::move(spec));
   }
@@ -186,9 +188,9 @@ class Inliner {
     }
   }
 
-  Expr Renamed(Expr expr) const {
-    const auto& renamings = builder_.context().renamings;
-    return Substitute(expr, [&](Expr symbol) {
+  // It holds until the next renaming is noted.
+  Substitution Renaming() const {
+    return Substitution([&renamings = builder_.context().renamings](Expr symbol) {
       for (auto scope = renamings.rbegin(); scope != renamings.rend(); ++scope) {
         if (const auto found = scope->find(symbol); found != scope->end()) return found->second;
       }
@@ -196,11 +198,14 @@ class Inliner {
     });
   }
 
-  void AddCheck(Check check) {
-    check.condition = Renamed(check.condition);
-    for (Expr& value : check.values) value = Renamed(value);
-    if (check.condition == 0) throw Error(Code::kShapeMismatch, "{}", ToString(check));
-    if (!Provably(check.condition)) builder_.graph().AddCheck(std::move(check));
+  void AddChecks() {
+    Substitution renamed = Renaming();
+    for (Check check : source_.checks()) {
+      check.condition = renamed(check.condition);
+      for (Expr& value : check.values) value = renamed(value);
+      if (check.condition == 0) throw Error(Code::kShapeMismatch, "{}", ToString(check));
+      if (!Provably(check.condition)) builder_.graph().AddCheck(std::move(check));
+    }
   }
 
   CoreBuilder& builder_;

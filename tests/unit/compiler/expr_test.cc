@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <random>
+#include <string>
+#include <utility>
 
 #include "runtime_rt2/base/error.h"
 
@@ -29,6 +31,20 @@ TEST(Expr, AnOpenSizeMayStillBeOneOrZero) {
   EXPECT_NE(BroadcastSize(N(), Min(N(), 1)), Min(N(), 1));
   EXPECT_FALSE(Provably(Less(0, N())));
   EXPECT_TRUE(Provably(LessEqual(Min(N(), M()), N())));
+}
+
+TEST(Expr, LongChainsStayNarrowAndAreRebuiltAsTheyWere) {
+  using Combiner = Expr (*)(Expr, Expr);
+  const std::array<std::pair<Combiner, int64_t>, 4> chains = {
+      {{operator+, 3000}, {Min, 3}, {Max, 3}, {BroadcastSize, 3}}};
+  for (const auto& [combine, at_three] : chains) {
+    Expr chain = N();
+    for (int i = 1; i < 1000; ++i) chain = combine(chain, Expr::Symbol(std::to_string(i)));
+    EXPECT_LT(chain.operands().size(), 20U);
+    const Expr wide = combine(chain, combine(N() * M(), M()));
+    EXPECT_EQ(Substitute(wide, [](Expr symbol) { return symbol; }), wide);
+    EXPECT_EQ(Substitute(chain, [](Expr) { return Expr(3); }), Expr(at_three));
+  }
 }
 
 TEST(Expr, OverflowIsAnError) {
