@@ -21,19 +21,17 @@ struct OriginScope {
 
 std::vector<Value*> Builder::Add(NodeSpec spec) {
   if (spec.name.empty()) spec.name = origin_;
-  const NodeId first_new = graph_.id_limit();
-  std::vector<Value*> results = Finish(graph_.AddNode(std::move(spec)));
-  const Node* node = graph_.Find(first_new);
-  if (node == nullptr || node->removed() || node->output_count() == 0) return results;
-  for (const ElementBinding& read : node->facts().reads)
-    binders_.insert_or_assign(read.symbol, node->output());
-  for (const Expr size : node->facts().result_sizes)
-    binders_.insert_or_assign(size, node->output());
-  return results;
+  return Finish(graph_.AddNode(std::move(spec)));
 }
 
+// A subclass whose graph needs no anchors (see ShapeValue) saves looking for them by not calling
+// this.
 std::vector<Value*> Builder::Finish(Node& node) {
   InferNode(node);
+  if (node.output_count() == 0) return {};
+  for (const ElementBinding& read : node.facts().reads)
+    binders_.insert_or_assign(read.symbol, node.output());
+  for (const Expr size : node.facts().result_sizes) binders_.insert_or_assign(size, node.output());
   return node.outputs();
 }
 

@@ -36,6 +36,18 @@ void SetKeepingFormats(Value& value, TensorType type, std::optional<Dims> elemen
       std::move(elements));
 }
 
+// Its graph is read for types alone, and is never pruned or sorted.
+class TypingBuilder final : public Builder {
+ public:
+  using Builder::Builder;
+
+ private:
+  std::vector<Value*> Finish(Node& node) override {
+    InferNode(node);
+    return node.outputs();
+  }
+};
+
 // What stands for `value` in the graph where a composite is expanded to learn its types.
 Value* StandIn(Graph& scratch, const Value* value) {
   if (value == nullptr) return nullptr;
@@ -100,7 +112,8 @@ void Inference::InferByExpanding() {
   scratch.SetSymbolScope(rt2::Text("{}n{}_", node_.graph().SymbolScope(), node_.id()));
   NodeSpec spec = CopyOf(node_);
   for (const Value* value : node_.inputs()) spec.inputs.push_back(StandIn(scratch, value));
-  const std::vector<Value*> results = Builder(scratch).Expand(scratch.AddNode(std::move(spec)));
+  const std::vector<Value*> results =
+      TypingBuilder(scratch).Expand(scratch.AddNode(std::move(spec)));
   for (size_t port = 0; port < results.size(); ++port) {
     const Value& result = *results[port];
     SetOutput(port, result.dtype(), result.type().dims, result.elements());
