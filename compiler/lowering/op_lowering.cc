@@ -1,7 +1,7 @@
 #include "compiler/lowering/op_lowering.h"
 
-#include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "compiler/lowering/core_builder.h"
 #include "compiler/lowering/graph_emitter.h"
@@ -12,13 +12,6 @@ namespace {
 std::unordered_map<std::string_view, OpLoweringDef>& Definitions() {
   static std::unordered_map<std::string_view, OpLoweringDef> definitions;
   return definitions;
-}
-
-void AddNamesOf(const Node& node, std::vector<std::string>& names) {
-  const auto* fused = std::get_if<std::vector<std::string>>(node.FindAttr(kFusedNodes));
-  for (const std::string& name : fused != nullptr ? *fused : std::vector{node.name()}) {
-    if (std::ranges::count(names, name) == 0) names.push_back(name);
-  }
 }
 
 }  // namespace
@@ -112,8 +105,16 @@ void OpLowering::ReadSize(Expr symbol, const View& element) {
 
 std::vector<std::string> OpLowering::NodeNames() const {
   std::vector<std::string> names;
-  for (const Node* node : chain_) AddNamesOf(*node, names);
-  AddNamesOf(node_, names);
+  std::unordered_set<std::string_view> seen;
+  const auto add = [&](const Node& node) {
+    const auto* fused = std::get_if<std::vector<std::string>>(node.FindAttr(kFusedNodes));
+    for (const std::string& name :
+         fused != nullptr ? std::span<const std::string>(*fused) : std::span(&node.name(), 1)) {
+      if (seen.insert(name).second) names.push_back(name);
+    }
+  };
+  for (const Node* node : chain_) add(*node);
+  add(node_);
   return names;
 }
 

@@ -1,6 +1,6 @@
 #include "compiler/lowering/dense/fused_ops.h"
 
-#include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 #include "compiler/ops/inference.h"
@@ -97,11 +97,12 @@ Attrs WindowAttrsOf(const Node& conv) {
 Value* AddFused(CoreBuilder& builder, NodeSpec spec, const Dims& dims,
                 const std::vector<const Node*>& sources) {
   std::vector<std::string> names;
+  std::unordered_set<std::string> seen;
   for (const Node* source : sources) {
     const bool fused = source->FindAttr(kFusedNodes) != nullptr;
     for (const std::string& name : fused ? source->attr<std::vector<std::string>>(kFusedNodes)
                                          : std::vector{source->name()}) {
-      if (std::ranges::count(names, name) == 0) names.push_back(name);
+      if (seen.insert(name).second) names.push_back(name);
     }
   }
   spec.name = names.front();
