@@ -3,6 +3,7 @@
 #include <cmath>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "compiler/builtin_passes/editing.h"
@@ -50,23 +51,40 @@ std::optional<size_t> ChannelAxis(const Node& conv, const Node& norm) {
   return channels_first ? std::optional(0) : std::nullopt;
 }
 
-// What `norm` does to the convolution's result before its bias.
-std::optional<ChannelMap> CombinedMap(const Node& conv, const Node& norm, int64_t channels) {
-  const auto bias = conv.input(2) != nullptr ? ChannelValues(conv.input(2), channels)
-                                             : std::vector<double>(channels);
+// `map`, and then `norm`.
+std::optional<ChannelMap> FollowedBy(ChannelMap map, const Node& norm) {
+  const int64_t channels = std::ssize(map.factors);
   const auto scale = ChannelValues(norm.input(1), channels);
   const auto offset = ChannelValues(norm.input(2), channels);
   const auto mean = ChannelValues(norm.input(3), channels);
   const auto variance = ChannelValues(norm.input(4), channels);
-  if (!bias || !scale || !offset || !mean || !variance) return std::nullopt;
-  ChannelMap map;
+  if (!scale || !offset || !mean || !variance) return std::nullopt;
   for (int64_t c = 0; c < channels; ++c) {
     const double factor = (*scale)[c] / std::sqrt((*variance)[c] + norm.attr<double>("epsilon"));
-    if (!std::isfinite(factor)) return std::nullopt;
-    map.factors.push_back(factor);
-    map.shifts.push_back((((*bias)[c] - (*mean)[c]) * factor) + (*offset)[c]);
+    map.factors[c] *= factor;
+    if (!std::isfinite(static_cast<float>(map.factors[c]))) return std::nullopt;
+    map.shifts[c] = ((map.shifts[c] - (*mean)[c]) * factor) + (*offset)[c];
   }
   return map;
+}
+
+// What the convolution's bias and the norms after it do, which are added to `nodes`. All are taken
+// at once, because the rewriter's journal would keep a filter for each.
+std::optional<ChannelMap> CombinedMap(std::vector<Node*>& nodes, int64_t channels) {
+  const Node& conv = *nodes.front();
+  const auto bias = conv.input(2) != nullptr ? ChannelValues(conv.input(2), channels)
+                                             : std::vector<double>(channels);
+  if (!bias) return std::nullopt;
+  ChannelMap map = {std::vector<double>(channels, 1), *bias};
+  while (nodes.back()->output()->uses().size() == 1) {
+    const auto [norm, port] = nodes.back()->output()->uses()[0];
+    if (port != 0 || !IsPlainBatchNorm(*norm) || !ChannelAxis(conv, *norm)) break;
+    std::optional<ChannelMap> longer = FollowedBy(map, *norm);
+    if (!longer) break;
+    map = *std::move(longer);
+    nodes.push_back(norm);
+  }
+  return nodes.size() > 1 ? std::optional(std::move(map)) : std::nullopt;
 }
 
 Tensor Scaled(const Tensor& filter, size_t axis, const std::vector<double>& factors) {
@@ -90,7 +108,8 @@ void TryToFold(PassContext& context, Node& norm) {
   if (filter == nullptr || conv.input(1)->uses().size() != 1 || SizeOf(filter->dtype()) < 4) return;
   if (HoldsSmallIntegers(*filter)) return;
   const int64_t channels = filter->shape()[*axis];
-  const std::optional<ChannelMap> map = CombinedMap(conv, norm, channels);
+  std::vector<Node*> nodes = {&conv};
+  const std::optional<ChannelMap> map = CombinedMap(nodes, channels);
   if (!map) return;
 
   Rewriter& rewriter = context.rewriter();
@@ -105,8 +124,8 @@ void TryToFold(PassContext& context, Node& norm) {
     spec.attrs[Node::InputFormatKey(1)] = static_cast<int64_t>(conv.input_format(1));
   }
   Value* result = rewriter.AddNode(graph, std::move(spec)).output();
-  rewriter.SetName(*result, norm.output()->name());
-  ReplaceAndReport(context, std::vector{&conv, &norm}, std::vector{result});
+  rewriter.SetName(*result, nodes.back()->output()->name());
+  ReplaceAndReport(context, nodes, std::vector{result});
 }
 
 class BatchNormFolding final : public FusionBasePass {
