@@ -1,10 +1,13 @@
 // Replaces each node whose results are known at compile time with Consts.
 #include <algorithm>
 #include <optional>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "compiler/builtin_passes/editing.h"
 #include "compiler/ir/prefetch.h"
+#include "compiler/lowering/constants.h"
 #include "compiler/lowering/evaluate.h"
 #include "compiler/ops/inference.h"
 #include "compiler/passes/registry.h"
@@ -15,26 +18,10 @@ namespace {
 // By how much one fold may enlarge the model's constants.
 constexpr double kMostGrowthBytes = 64 << 10;
 
-bool ReadsOnlyConsts(const Node& node) {
-  return std::ranges::all_of(node.inputs(), [](const Value* input) {
-    return input == nullptr || input->constant() != nullptr;
-  });
-}
-
 double ByteCount(const Value& value) {
   auto bytes = static_cast<double>(SizeOf(value.dtype()));
   for (const Expr size : value.dims()) bytes *= static_cast<double>(size.bounds().max);
   return bytes;
-}
-
-// An input that has other readers stays, and so saves nothing.
-bool KeepsFileSmall(const Node& node) {
-  double growth = 0;
-  for (const Value* output : node.outputs()) growth += ByteCount(*output);
-  for (const Value* input : node.inputs()) {
-    if (input != nullptr && input->uses().size() == 1) growth -= ByteCount(*input);
-  }
-  return growth <= kMostGrowthBytes;
 }
 
 // Lowering needs the integers, to multiply them as such.
@@ -52,44 +39,135 @@ std::optional<Tensor> InferredResult(const Node& node) {
   return Tensor::FromInts(result.dtype(), *Constants(result.dims()), *values);
 }
 
-std::optional<std::vector<Tensor>> Results(const Node& node) {
-  const auto is_typed = [](const Value* output) { return output->type().known(); };
-  if (!IsFoldable(node) || !std::ranges::all_of(node.outputs(), is_typed)) return std::nullopt;
-  if (const std::optional<Tensor> result = InferredResult(node)) return std::vector{*result};
-  if (!ReadsOnlyConsts(node) || DequantizesWeights(node)) return std::nullopt;
-  if (node.type() == "Identity") return std::vector{*node.input(0)->constant()};
-  return KeepsFileSmall(node) ? Fold(node) : std::nullopt;
-}
+// The rewriter's journal keeps every Const that is ever added. So a large result is held back, and
+// enters the graph only if a node that stays reads it.
+class Sweep {
+ public:
+  Sweep(PassContext& context, const Graph& graph) : context_(context), stale_(graph.id_limit()) {}
 
-void ReplaceWithConsts(PassContext& context, Node& node, const std::vector<Tensor>& tensors) {
-  std::vector<Value*> constants;
-  for (const Value* output : node.outputs()) {
-    const Tensor tensor = tensors[output->port()].WithFormat(output->type().format);
-    constants.push_back(context.rewriter().AddConst(node.graph(), tensor, output->name()));
-  }
-  ReplaceAndReport(context, std::vector{&node}, constants);
-}
-
-// A constant may reveal the types of later nodes. Each is inferred again when the sweep reaches it,
-// and so just once, however many of its inputs were folded.
-void FoldInOneSweep(PassContext& context, const Graph& graph) {
-  std::vector<bool> stale(graph.id_limit());
-  VisitEach(graph.SortedOperations(), [&](Node& node) {
+  // A constant may reveal the types of later nodes. Each is inferred again when the sweep reaches
+  // it, and so just once, however many of its inputs were folded.
+  void Visit(Node& node) {
     if (node.removed()) return;
-    if (stale[node.id()]) TryInferNode(node, OnError::kSkip);
-    const std::optional<std::vector<Tensor>> tensors = Results(node);
-    if (!tensors && !stale[node.id()]) return;
+    if (stale_[node.id()]) TryInferNode(node, OnError::kSkip);
+    std::optional<std::vector<Tensor>> tensors = Results(node);
+    if (!tensors && AddHeldInputs(node)) return Visit(node);
+    if (!tensors && !stale_[node.id()]) return;
     for (const Value* output : node.outputs()) {
-      for (const Use& use : output->uses()) stale[use.node->id()] = true;
+      for (const Use& use : output->uses()) stale_[use.node->id()] = true;
     }
-    if (tensors) ReplaceWithConsts(context, node, *tensors);
-  });
-}
+    if (!tensors) return;
+    const bool hold = IsWorthHolding(node, *tensors);
+    Folded folded = {*std::move(tensors), TakeInputs(node, hold)};
+    if (hold) {
+      held_.emplace(node.output(), std::move(folded));
+    } else {
+      ReplaceWithConsts(folded);
+    }
+  }
+
+ private:
+  struct Folded {
+    std::vector<Tensor> tensors;
+    std::vector<Node*> nodes;  // The last gives the tensors. The others were held for it.
+  };
+
+  static bool IsWorthHolding(const Node& node, const std::vector<Tensor>& tensors) {
+    const Value& result = *node.output();
+    return tensors.size() == 1 && tensors[0].count() > kSmallConstant && Constants(result.dims()) &&
+           !result.uses().empty() && !result.is_graph_output();
+  }
+
+  const Tensor* ContentsOf(const Value& value) const {
+    const auto found = held_.find(&value);
+    return found != held_.end() ? found->second.tensors.data() : value.constant();
+  }
+
+  size_t ReadsLeft(const Value& value) const {
+    const auto found = reads_left_.find(&value);
+    return found != reads_left_.end() ? found->second : value.uses().size();
+  }
+
+  // An input that has other readers stays, and so saves nothing.
+  bool KeepsFileSmall(const Node& node) const {
+    double growth = 0;
+    for (const Value* output : node.outputs()) growth += ByteCount(*output);
+    for (const Value* input : node.inputs()) {
+      if (input != nullptr && ReadsLeft(*input) == 1) growth -= ByteCount(*input);
+    }
+    return growth <= kMostGrowthBytes;
+  }
+
+  std::optional<std::vector<Tensor>> Results(const Node& node) const {
+    const auto is_typed = [](const Value* output) { return output->type().known(); };
+    if (!IsFoldable(node) || !std::ranges::all_of(node.outputs(), is_typed)) return std::nullopt;
+    if (const std::optional<Tensor> result = InferredResult(node)) return std::vector{*result};
+    const auto is_known = [&](const Value* input) {
+      return input == nullptr || ContentsOf(*input) != nullptr;
+    };
+    if (!std::ranges::all_of(node.inputs(), is_known) || DequantizesWeights(node)) {
+      return std::nullopt;
+    }
+    if (node.type() == "Identity") return std::vector{*ContentsOf(*node.input(0))};
+    if (!KeepsFileSmall(node)) return std::nullopt;
+    return Fold(node, [&](const Value& input) { return ContentsOf(input); });
+  }
+
+  // Frees the held results that `node` was the last to read. Returns their nodes, and then it.
+  std::vector<Node*> TakeInputs(Node& node, bool stays) {
+    std::vector<Node*> nodes;
+    for (const Value* input : node.inputs()) {
+      if (input == nullptr) continue;
+      if (!stays && !reads_left_.contains(input) && !held_.contains(input)) continue;
+      if (--reads_left_.try_emplace(input, input->uses().size()).first->second > 0) continue;
+      if (auto last_read = held_.extract(input)) {
+        std::vector<Node*>& more = last_read.mapped().nodes;
+        if (more.size() > nodes.size()) nodes.swap(more);
+        nodes.insert(nodes.end(), more.begin(), more.end());
+      }
+    }
+    nodes.push_back(&node);
+    return nodes;
+  }
+
+  // True if there were any.
+  bool AddHeldInputs(const Node& node) {
+    const size_t before = held_.size();
+    for (size_t port = 0; port < node.inputs().size() && !held_.empty(); ++port) {
+      const Value* input = node.input(port);
+      if (const auto held = held_.extract(input)) {
+        const size_t reads_left = ReadsLeft(*input);
+        ReplaceWithConsts(held.mapped());
+        reads_left_[node.input(port)] = reads_left;
+      }
+    }
+    return held_.size() < before;
+  }
+
+  void ReplaceWithConsts(const Folded& folded) {
+    const Node& node = *folded.nodes.back();
+    std::vector<Value*> constants;
+    for (const Value* output : node.outputs()) {
+      const Tensor tensor = folded.tensors[output->port()].WithFormat(output->type().format);
+      constants.push_back(context_.rewriter().AddConst(node.graph(), tensor, output->name()));
+    }
+    ReplaceAndReport(context_, folded.nodes, constants);
+  }
+
+  PassContext& context_;
+  std::vector<bool> stale_;
+  std::unordered_map<const Value*, Folded> held_;
+  // For values whose uses may include folded nodes that are still in the graph.
+  std::unordered_map<const Value*, size_t> reads_left_;
+};
 
 class ConstantFolding final : public FusionBasePass {
  public:
   void Run(PassContext& context) override {
-    ForEachGraph(context.graph(), [&](const Graph& graph) { FoldInOneSweep(context, graph); });
+    ForEachGraph(context.graph(), [&](const Graph& graph) {
+      Sweep sweep(context, graph);
+      VisitEach(graph.SortedOperations(), [&](Node& node) { sweep.Visit(node); });
+    });
   }
 };
 

@@ -1,6 +1,7 @@
 #include "compiler/lowering/evaluate.h"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 #include "compiler/lowering/constants.h"
@@ -40,14 +41,17 @@ std::vector<Tensor> Run(const LoweredModel& lowered, std::span<const Tensor> inp
   return outputs;
 }
 
-std::vector<Tensor> ComputeOutputs(const Node& node) {
+const Tensor* ContentsOfConst(const Value& value) { return value.constant(); }
+
+// Those of the last node of `recipe`.
+std::vector<Tensor> ComputeOutputs(std::span<const Node* const> recipe, const Contents& contents) {
   Graph graph;
   GraphCopier copier(graph);
   // Large constants are fed, so that they are not copied. Shape rules may need the small ones.
   std::vector<Tensor> inputs;
   std::vector<Value*> outputs;
-  for (const Node* part : ConstantRecipe(node)) {
-    const Tensor* constant = part->output()->constant();
+  for (const Node* part : recipe) {
+    const Tensor* constant = contents(*part->output());
     if (constant != nullptr && constant->count() > kSmallConstant) {
       copier.Stand(part->output(), graph.AddInput(part->name(), part->output()->type()));
       inputs.push_back(*constant);
@@ -57,7 +61,20 @@ std::vector<Tensor> ComputeOutputs(const Node& node) {
   }
   graph.SetOutputs(outputs);
   // A composite is folded through its parts, which may need one another's values.
-  return Run(LowerModel(graph, {.optimize = false}, IsComposite(node)), inputs, 1);
+  return Run(LowerModel(graph, {.optimize = false}, IsComposite(*recipe.back())), inputs, 1);
+}
+
+std::optional<std::vector<Tensor>> TryComputeOutputs(std::span<const Node* const> recipe,
+                                                     const Contents& contents) {
+  try {
+    return ComputeOutputs(recipe, contents);
+  } catch (const rt2::Error& error) {
+    const bool of_the_node = error.code() == rt2::Code::kInvalidInput ||
+                             error.code() == rt2::Code::kShapeMismatch ||
+                             error.code() == rt2::Code::kUnsupported;
+    if (!of_the_node) throw;
+    return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -76,20 +93,22 @@ bool IsFoldable(const Node& node) {
 }
 
 std::optional<std::vector<Tensor>> Fold(const Node& node) {
-  try {
-    return ComputeOutputs(node);
-  } catch (const rt2::Error& error) {
-    const bool of_the_node = error.code() == rt2::Code::kInvalidInput ||
-                             error.code() == rt2::Code::kShapeMismatch ||
-                             error.code() == rt2::Code::kUnsupported;
-    if (!of_the_node) throw;
-    return std::nullopt;
+  return TryComputeOutputs(ConstantRecipe(node), ContentsOfConst);
+}
+
+std::optional<std::vector<Tensor>> Fold(const Node& node, const Contents& contents) {
+  std::vector<const Node*> recipe;
+  std::unordered_set<const Value*> seen = {nullptr};
+  for (const Value* input : node.inputs()) {
+    if (seen.insert(input).second) recipe.push_back(&input->producer());
   }
+  recipe.push_back(&node);
+  return TryComputeOutputs(recipe, contents);
 }
 
 Tensor ComputeConstant(const Value& value) {
-  const Tensor* constant = value.constant();
-  return constant != nullptr ? *constant : ComputeOutputs(value.producer()).at(value.port());
+  if (const Tensor* constant = value.constant()) return *constant;
+  return ComputeOutputs(ConstantRecipe(value.producer()), ContentsOfConst).at(value.port());
 }
 
 }  // namespace ge
