@@ -26,10 +26,6 @@ std::multimap<int, void (*)(CoreBuilder&)>& Rewrites() {
   return rewrites;
 }
 
-bool BindsSymbols(const Node& node) {
-  return !node.facts().reads.empty() || !node.facts().result_sizes.empty();
-}
-
 bool ReadsOnlyConstants(const Node& node) {
   return std::ranges::all_of(
       node.inputs(), [](const Value* input) { return input == nullptr || IsConstant(*input); });
@@ -58,6 +54,10 @@ bool ReadsFewSizes(const Node& node) {
 }
 
 }  // namespace
+
+bool BindsSymbols(const Node& node) {
+  return !node.facts().reads.empty() || !node.facts().result_sizes.empty();
+}
 
 CoreRewrite::CoreRewrite(int rank, void (*rewrite)(CoreBuilder&)) noexcept {
   Rewrites().emplace(rank, rewrite);

@@ -64,6 +64,9 @@ class CoreBuilder final : public Builder {
   tsl::robin_map<uint32_t, Node*> constants_;  // By number.
 };
 
+// Whether running the node decides sizes, which later nodes may use without reading its outputs.
+bool BindsSymbols(const Node& node);
+
 // A rewrite of each core graph, just before it is lowered, unless options().optimize is false. It
 // adds nodes with the builder and moves readers with Graph::ReplaceUses. The graph has no dead
 // nodes when it starts, and it need not remove those that it leaves. A model with open sizes is

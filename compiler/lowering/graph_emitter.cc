@@ -32,8 +32,13 @@ View ElementOf(View view, int64_t index) {
 }  // namespace
 
 GraphEmitter::GraphEmitter(PlanBuilder& plan, const LoweringOptions& options, const Graph& graph,
-                           std::vector<OutputSink> sinks)
-    : plan_(plan), options_(options), graph_(graph), placement_(plan, graph, std::move(sinks)) {
+                           std::vector<OutputSink> sinks, std::vector<size_t> owned_inputs)
+    : plan_(plan),
+      options_(options),
+      graph_(graph),
+      owned_inputs_(std::move(owned_inputs)),
+      updates_(FindUpdates(graph, owned_inputs_)),
+      placement_(plan, graph, std::move(sinks), updates_) {
   first_value_.resize(graph.id_limit(), kUnseen);
 }
 
@@ -46,14 +51,21 @@ std::vector<View>& GraphEmitter::KnownViews(const Value& value) {
   return views_[first + value.port()];
 }
 
-void GraphEmitter::Emit(std::span<const View> inputs) {
+void GraphEmitter::AddView(const Value& value, View view) {
+  owned_.NoteView(value, view);
+  KnownViews(value).push_back(std::move(view));
+}
+
+GraphEmitter::Swaps GraphEmitter::Emit(std::span<const View> inputs) {
+  const std::vector<Chain> chains = Schedule(graph_, options_.optimize, updates_);
+  owned_.SetSchedule(graph_, chains);
+  for (const size_t index : owned_inputs_) owned_.AddVariable(inputs[index]);
   for (const Node* input : graph_.InputNodes()) {
     AddView(*input->output(), inputs[input->attr<int64_t>("index")]);
   }
   std::vector<size_t> checks(graph_.checks().size());
   std::iota(checks.begin(), checks.end(), 0);
   AddChecksOnceKnown(checks);
-  const std::vector<Chain> chains = Schedule(graph_, options_.optimize);
   std::vector<const Node*> nodes;
   for (const Chain& chain : chains) nodes.insert(nodes.end(), chain.begin(), chain.end());
   size_t next = 0;
@@ -61,7 +73,7 @@ void GraphEmitter::Emit(std::span<const View> inputs) {
     for (const size_t end = next + chain.size(); next < end; ++next) PrefetchAfter(nodes, next);
     Lower(chain);
   }
-  DeliverOutputs();
+  return DeliverOutputs();
 }
 
 void GraphEmitter::Lower(const Chain& chain) {
@@ -89,6 +101,28 @@ const std::vector<View>& GraphEmitter::ViewsOf(const Value& value) {
     }
   }
   return KnownViews(value);
+}
+
+bool GraphEmitter::TakeOver(const Node& node, size_t port) {
+  const View view = ViewsOf(*node.input(port)).front();
+  OwnedBuffers::Buffer* buffer = owned_.Find(view.buffer);
+  if (buffer == nullptr || !view.IsDense(view.Order())) return false;
+  std::vector<const Value*> needed;
+  for (const OwnedBuffers::Resident& resident : buffer->residents) {
+    if (!owned_.IsStillNeeded(resident, node, port)) continue;
+    const Dims& dims = resident.value->dims();
+    const bool is_part = Estimate(Product(dims)) < Estimate(Product(view.dims));
+    if (!is_part || plan_.integers().FindUnbound(dims)) return false;
+    needed.push_back(resident.value);
+  }
+  buffer->residents.clear();
+  OpLowering op(*this, node);
+  for (const Value* value : needed) {
+    View& part = KnownViews(*value).front();
+    const View copy = op.Temporary(part.dtype, part.dims, part.Order());
+    op.Copy({std::exchange(part, copy)}, {copy});
+  }
+  return true;
 }
 
 void GraphEmitter::ReadElements(const Node& node) {
@@ -130,16 +164,26 @@ void GraphEmitter::AddChecksOnceKnown(std::span<const size_t> indices) {
   }
 }
 
-void GraphEmitter::DeliverOutputs() {
+GraphEmitter::Swaps GraphEmitter::DeliverOutputs() {
+  Swaps swaps;
+  std::unordered_set<BufferId> swapped;
   std::vector<View> from;
   std::vector<View> to;
   for (size_t index = 0; index < graph_.outputs().size(); ++index) {
+    const std::vector<View>& known = KnownViews(*graph_.outputs()[index]);
+    if (!known.empty() && owned_.StartsVariable(known[0]) && !swapped.contains(known[0].buffer)) {
+      if (const std::optional<BufferId> variable = placement_.TakeVariable(index)) {
+        swapped.insert(known[0].buffer);
+        swaps.emplace_back(known[0].buffer, *variable);
+      }
+    }
     const View memory = placement_.OfOutput(index);
     if (!memory.present()) continue;
     from.push_back(ViewsOf(*graph_.outputs()[index]).front());
     to.push_back(memory);
   }
   OpLowering(*this, *graph_.net_output()).Copy(from, to);
+  return swaps;
 }
 
 }  // namespace ge

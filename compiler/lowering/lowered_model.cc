@@ -56,8 +56,9 @@ class ModelEmitter {
     }
     std::vector<OutputSink> sinks;
     for (uint32_t i = 0; i < core.outputs().size(); ++i) {
-      sinks.emplace_back(
-          [this, i](DataType dtype, const Dims& dims) { return plan_.Result(i, dtype, dims); });
+      sinks.push_back({.reserve = [this, i](DataType dtype, const Dims& dims) {
+        return plan_.Result(i, dtype, dims);
+      }});
     }
     GraphEmitter(plan_, options_, core, std::move(sinks)).Emit(inputs);
   }

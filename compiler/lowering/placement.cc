@@ -23,8 +23,25 @@ bool Continues(const Node& reader, const Node& concat) {
 
 }  // namespace
 
-Placement::Placement(PlanBuilder& plan, const Graph& graph, std::vector<OutputSink> sinks)
-    : plan_(plan), graph_(graph), sinks_(std::move(sinks)), outputs_(sinks_.size()) {}
+std::vector<View> PartsOfConcat(const Node& concat, const View& whole) {
+  const size_t axis = AxisFromStart(concat.attr<int64_t>("concat_dim"), whole.rank());
+  std::vector<View> parts;
+  Expr start = 0;
+  for (const Value* part : concat.inputs()) {
+    parts.push_back(whole.Sliced(axis, start, part->dims()[axis]));
+    parts.back().dims = part->dims();
+    start = start + part->dims()[axis];
+  }
+  return parts;
+}
+
+Placement::Placement(PlanBuilder& plan, const Graph& graph, std::vector<OutputSink> sinks,
+                     const std::vector<bool>& updates)
+    : plan_(plan),
+      graph_(graph),
+      sinks_(std::move(sinks)),
+      updates_(updates),
+      outputs_(sinks_.size()) {}
 
 View Placement::Temporary(DataType dtype, Dims dims, const AxisOrder& order) {
   View view = View::Dense(0, dtype, std::move(dims), order);
@@ -58,27 +75,25 @@ const Placement::ConcatMemory& Placement::OfConcat(const Node& concat, const Axi
                          !plan_.integers().FindUnbound(use->node->output()->dims());
   ConcatMemory memory = {continued ? OfConcat(*use->node, wanted, depth + 1).parts[0]
                                    : Place(result, wanted, {}, depth)};
-  const size_t axis = AxisFromStart(concat.attr<int64_t>("concat_dim"), result.rank());
-  Expr start = 0;
-  for (const Value* part : concat.inputs()) {
-    memory.parts.push_back(memory.whole.Sliced(axis, start, part->dims()[axis]));
-    memory.parts.back().dims = part->dims();
-    start = start + part->dims()[axis];
-  }
+  memory.parts = PartsOfConcat(concat, memory.whole);
   return concats_[&concat] = std::move(memory);
 }
 
 View Placement::OfOutput(size_t index) {
-  if (sinks_[index]) {
+  if (sinks_[index].reserve) {
     const Value& value = *graph_.outputs()[index];
-    outputs_[index] = std::exchange(sinks_[index], nullptr)(value.dtype(), value.dims());
+    outputs_[index] = std::exchange(sinks_[index], {}).reserve(value.dtype(), value.dims());
   }
   return outputs_[index];
 }
 
 OutputSink Placement::TakeSink(const Value& value) {
-  if (value.uses().size() != 1 || value.uses()[0].node != graph_.net_output()) return nullptr;
-  return std::exchange(sinks_[value.uses()[0].port], nullptr);
+  if (value.uses().size() != 1 || value.uses()[0].node != graph_.net_output()) return {};
+  return std::exchange(sinks_[value.uses()[0].port], {});
+}
+
+std::optional<BufferId> Placement::TakeVariable(size_t index) {
+  return sinks_[index].variable ? std::exchange(sinks_[index], {}).variable : std::nullopt;
 }
 
 // The graph's outputs come first, then Concats, and else a sole reader.
@@ -106,7 +121,7 @@ std::optional<Placement::Destination> Placement::Find(const Value& value, const 
     const View output = OfOutput(use->port);
     return output.present() ? std::optional(Destination{output, exclusive}) : std::nullopt;
   }
-  const bool is_concat = reader.type() == "ConcatD";
+  const bool is_concat = reader.type() == "ConcatD" && !IsUpdate(reader);
   const bool is_view =
       use->port == 0 && (reader.type() == "Transpose" || reader.type() == "Reshape");
   if ((!is_concat && !is_view) || plan_.integers().FindUnbound(reader.output()->dims())) {

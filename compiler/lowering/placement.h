@@ -18,13 +18,22 @@ class PlanBuilder;
 using ViewTest = std::function<bool(const View&)>;
 inline bool AnyView(const View& /*view*/) { return true; }
 
-// Sizes the dense memory in which a graph leaves one of its outputs. It is called once in each run
-// of the graph. An output with no sink is left wherever it is.
-using OutputSink = std::function<View(DataType, const Dims&)>;
+// Where a graph leaves one of its outputs. An output with an empty sink is left wherever it is.
+struct OutputSink {
+  // Sizes the dense memory. It is called at most once in each run of the graph.
+  std::function<View(DataType, const Dims&)> reserve;
+  // Set if that memory is a whole variable, which may instead be swapped for one of the graph's.
+  std::optional<BufferId> variable;
+};
+
+// Where each input of a Concat goes, if its result is at `whole`.
+std::vector<View> PartsOfConcat(const Node& concat, const View& whole);
 
 class Placement {
  public:
-  Placement(PlanBuilder& plan, const Graph& graph, std::vector<OutputSink> sinks);
+  // Nothing is placed in the result of one of `updates` (see FindUpdates).
+  Placement(PlanBuilder& plan, const Graph& graph, std::vector<OutputSink> sinks,
+            const std::vector<bool>& updates);
 
   View Temporary(DataType dtype, Dims dims, const AxisOrder& order = {});
   // Dense in that order, or such that `also` accepts it.
@@ -41,6 +50,10 @@ class Placement {
   View OfOutput(size_t index);
   // For a value that is only a graph output: hands its sink, if it has one, to the caller.
   OutputSink TakeSink(const Value& value);
+  // Likewise the variable of an output's sink, if it has one that nothing has been placed in.
+  std::optional<BufferId> TakeVariable(size_t index);
+
+  bool IsUpdate(const Node& node) const { return !updates_.empty() && updates_[node.id()]; }
 
  private:
   struct Destination {
@@ -57,6 +70,7 @@ class Placement {
   PlanBuilder& plan_;
   const Graph& graph_;
   std::vector<OutputSink> sinks_;
+  const std::vector<bool>& updates_;
   std::vector<View> outputs_;
   std::unordered_map<const Node*, ConcatMemory> concats_;
 };

@@ -7,6 +7,8 @@
 
 #include "compiler/ir/prefetch.h"
 #include "compiler/lowering/constants.h"
+#include "compiler/lowering/core_builder.h"
+#include "compiler/ops/liveness.h"
 
 namespace ge {
 namespace {
@@ -33,11 +35,29 @@ bool HasRoomFor(const Chain& chain, const Value& value) {
   return chain.size() < kLongestChain && value.dims() == chain.front()->output()->dims();
 }
 
+// Sorts by how many updates a node must wait for, itself included.
+void DelayUpdates(std::vector<Node*>& nodes, const std::vector<bool>& updates) {
+  std::vector<size_t> waits(updates.size());
+  size_t least = 0;
+  for (const Node* node : nodes) {
+    size_t& wait = waits[node->id()];
+    wait = least;
+    for (const Value* input : node->inputs()) {
+      if (input != nullptr) wait = std::max(wait, waits[input->producer().id()]);
+    }
+    if (updates[node->id()]) ++wait;
+    // No edge shows what depends on a symbol or an effect, so nothing may overtake such a node.
+    if (BindsSymbols(*node) || HasEffects(*node)) least = wait;
+  }
+  std::ranges::stable_sort(nodes, {}, [&](const Node* node) { return waits[node->id()]; });
+}
+
 }  // namespace
 
-std::vector<Chain> Schedule(const Graph& graph, bool fuse) {
-  // Readers are placed before their producers, and all is reversed at the end.
+std::vector<Chain> Schedule(const Graph& graph, bool fuse, const std::vector<bool>& updates) {
   std::vector<Node*> nodes = graph.SortedOperations();
+  if (!updates.empty()) DelayUpdates(nodes, updates);
+  // Readers are placed before their producers, and all is reversed at the end.
   std::ranges::reverse(nodes);
   std::vector<Chain> chains;
   std::vector<size_t> chain_of(graph.id_limit(), kNoChain);

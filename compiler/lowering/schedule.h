@@ -9,7 +9,8 @@
 namespace ge {
 
 // Each entry is a chain, or one node of another kind. Inputs, constants and ShapeValues are left
-// out: they take memory only when a step asks for them.
-std::vector<Chain> Schedule(const Graph& graph, bool fuse);
+// out: they take memory only when a step asks for them. `updates` (see FindUpdates) come late,
+// so that the other readers of what they overwrite have run.
+std::vector<Chain> Schedule(const Graph& graph, bool fuse, const std::vector<bool>& updates);
 
 }  // namespace ge

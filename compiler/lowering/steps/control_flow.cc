@@ -15,11 +15,32 @@ namespace ge {
 namespace {
 
 OutputSink SinkInto(PlanBuilder& plan, BufferId variable) {
-  return [&plan, variable](DataType dtype, const Dims& dims) {
+  const auto reserve = [&plan, variable](DataType dtype, const Dims& dims) {
     View view = View::Dense(variable, dtype, dims);
     plan.Reserve(variable, view.ByteCount());
     return view;
   };
+  return {reserve, variable};
+}
+
+void SetVariableOutput(OpLowering& op, const Value& output, BufferId variable) {
+  const View view = View::Dense(variable, output.dtype(), output.dims());
+  op.emitter().owned().AddVariable(view);
+  op.SetOutput(output.port(), view);
+}
+
+bool TakeVariable(OpLowering& op, size_t port) {
+  return op.emitter().owned().StartsVariable(op.Input(port)) &&
+         op.emitter().TakeOver(op.node(), port);
+}
+
+// Those of an If's variables that its branches may overwrite, as numbers of their inputs.
+std::vector<size_t> TakeVariables(OpLowering& op, const std::vector<View>& inputs) {
+  std::vector<size_t> taken;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].present() && TakeVariable(op, i + 1)) taken.push_back(i);
+  }
+  return taken;
 }
 
 // The views of the node's inputs from `first` on, where one of its subgraphs reads them. `shift` is
@@ -68,18 +89,26 @@ void BindOpenSizes(OpLowering& op, const std::vector<OpenSize>& sizes) {
 void LowerIf(OpLowering& op) {
   const Node& node = op.node();
   PlanBuilder& plan = op.emitter().plan();
-  const std::vector<View> inputs = CapturedViews(op, 1, 1);
   const std::vector<OpenSize> sizes = FindOpenSizes(node, plan);
   std::vector<OutputSink> sinks;
   for (const Value* output : node.outputs()) {
-    sinks.push_back(op.emitter().placement().TakeSink(*output));
-    if (sinks.back() || output->uses().empty() || !output->type().known()) continue;
-    const BufferId variable = plan.memory().Variable();
-    sinks.back() = SinkInto(plan, variable);
-    op.SetOutput(output->port(), View::Dense(variable, output->dtype(), output->dims()));
+    OutputSink& sink = sinks.emplace_back();
+    if (output->uses().empty()) continue;
+    if (const std::optional<size_t> passed = PassedPort(*output)) {
+      View view = op.Input(*passed);
+      view.dims = output->dims();
+      op.SetOutput(output->port(), view);
+      continue;
+    }
+    sink = op.emitter().placement().TakeSink(*output);
+    if (sink.reserve || !output->type().known()) continue;
+    sink = SinkInto(plan, plan.memory().Variable());
+    SetVariableOutput(op, *output, *sink.variable);
   }
+  const std::vector<size_t> owned = TakeVariables(op, CapturedViews(op, 1, 1));
+  const std::vector<View> inputs = CapturedViews(op, 1, 1);
   const auto emit = [&](const Graph& branch) {
-    GraphEmitter(plan, op.options(), branch, sinks).Emit(inputs);
+    plan.StartSegment({}, GraphEmitter(plan, op.options(), branch, sinks, owned).Emit(inputs));
     for (const OpenSize& size : sizes) {
       plan.Move(size.value, plan.Compute(branch.outputs()[size.port]->dims()[size.axis]));
     }
@@ -103,7 +132,6 @@ class LoopLowering {
         trip_register_(plan_.integers().NewRegister()),
         running_(plan_.integers().NewRegister()),
         sizes_(FindOpenSizes(node_, plan_)),
-        inputs_(CapturedViews(op, kFirstCarriedInput + carried_, 0)),
         sinks_(body_.outputs().size()) {}
 
   void Lower() {
@@ -126,35 +154,65 @@ class LoopLowering {
   }
 
   void Start() {
+    std::vector<bool> taken(carried_);
+    for (size_t port = 0; port < carried_; ++port) {
+      taken[port] =
+          !PassedPort(*node_.output(port)) && TakeVariable(op_, kFirstCarriedInput + port);
+    }
+    inputs_ = CapturedViews(op_, kFirstCarriedInput + carried_, 0);
     std::vector<View> initial;
     std::vector<View> current;
+    GraphEmitter::Swaps swaps;
     for (const Value* output : node_.outputs()) {
       const size_t port = output->port();
-      const BufferId variable = plan_.memory().Variable();
-      op_.SetOutput(port, View::Dense(variable, output->dtype(), output->dims()));
-      if (port < carried_) {
-        initial.push_back(op_.Input(kFirstCarriedInput + port));
-        current.push_back(SinkInto(plan_, variable)(output->dtype(), initial.back().dims));
-        Carry(port, variable);
-      } else {
-        Stack(port, variable);
+      if (PassedPort(*output)) {
+        LeaveInPlace(port);
+        continue;
       }
+      const BufferId variable = plan_.memory().Variable();
+      SetVariableOutput(op_, *output, variable);
+      if (port >= carried_) {
+        Stack(port, variable);
+        continue;
+      }
+      const View first = op_.Input(kFirstCarriedInput + port);
+      if (taken[port]) {
+        swaps.emplace_back(first.buffer, variable);
+      } else {
+        initial.push_back(first);
+        current.push_back(SinkInto(plan_, variable).reserve(first.dtype, first.dims));
+      }
+      Carry(port, variable);
     }
     op_.Copy(initial, current);
+    if (!swaps.empty()) plan_.StartSegment({}, swaps);
     for (const OpenSize& size : sizes_) {
-      plan_.Move(size.value,
-                 plan_.Compute(size.port < carried_ ? initial[size.port].dims[size.axis] : 0));
+      const Value* first = node_.input(kFirstCarriedInput + size.port);
+      plan_.Move(size.value, plan_.Compute(size.port < carried_ ? first->dims()[size.axis] : 0));
     }
     plan_.Move(trip_register_, plan_.Compute(0));
     plan_.Move(running_,
                plan_.Compute(And(HasTripsLeft(0), KnownScalar(node_.input(1)).value_or(1))));
   }
 
-  // A trip reads one buffer and writes another, and then the two change places.
+  // For a carried value that no trip changes.
+  void LeaveInPlace(size_t port) {
+    const View dense = op_.DenseInput(kFirstCarriedInput + port);
+    const auto with_dims_of = [&](const Value& value) {
+      View view = View::Dense(dense.buffer, dense.dtype, value.dims());
+      view.offset = dense.offset;
+      return view;
+    };
+    inputs_[kFirstCarriedInput + port] = with_dims_of(BodyInput(port));
+    op_.SetOutput(port, with_dims_of(*node_.output(port)));
+  }
+
+  // A trip finds the value in one buffer and leaves it in another, and then the two change places.
   void Carry(size_t port, BufferId variable) {
     const BufferId next = plan_.memory().Variable();
     plan_.Reserve(next, 0);
     swaps_.emplace_back(variable, next);
+    owned_inputs_.push_back(kFirstCarriedInput + port);
     inputs_[kFirstCarriedInput + port] =
         View::Dense(variable, BodyInput(port).dtype(), BodyInput(port).dims());
     sinks_[kFirstCarriedResult + port] = SinkInto(plan_, next);
@@ -162,7 +220,8 @@ class LoopLowering {
 
   void Stack(size_t port, BufferId variable) {
     plan_.Reserve(variable, 0);
-    sinks_[kFirstCarriedResult + port] = [this, variable](DataType dtype, const Dims& dims) {
+    sinks_[kFirstCarriedResult + port].reserve = [this, variable](DataType dtype,
+                                                                  const Dims& dims) {
       View row = View::Dense(variable, dtype, dims);
       row.offset = trip_ * Product(dims);
       plan_.Reserve(variable, (trip_ + 1) * row.ByteCount(), true);
@@ -176,8 +235,9 @@ class LoopLowering {
       if (size.port < carried_)
         plan_.integers().Bind(BodyInput(size.port).dims()[size.axis], size.value);
     }
-    GraphEmitter body(plan_, op_.options(), body_, sinks_);
-    body.Emit(inputs_);
+    GraphEmitter body(plan_, op_.options(), body_, sinks_, owned_inputs_);
+    const GraphEmitter::Swaps deliveries = body.Emit(inputs_);
+    swaps_.insert(swaps_.begin(), deliveries.begin(), deliveries.end());
     const Register again = StartLastSegment(body);
     std::vector<std::pair<Register, Register>> moves = {
         {running_, plan_.Apply(fb::IntegerOp::Min, again, plan_.Compute(HasTripsLeft(trip_ + 1)))},
@@ -229,7 +289,8 @@ class LoopLowering {
   std::vector<OpenSize> sizes_;
   std::vector<View> inputs_;
   std::vector<OutputSink> sinks_;
-  std::vector<std::pair<BufferId, BufferId>> swaps_;
+  std::vector<size_t> owned_inputs_;
+  GraphEmitter::Swaps swaps_;
 };
 
 void LowerLoop(OpLowering& op) { LoopLowering(op).Lower(); }

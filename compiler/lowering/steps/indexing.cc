@@ -1,9 +1,12 @@
 // Every kind of gather and scatter is one step, over views that are broadcast to the same dims.
 #include "compiler/lowering/steps/indexing.h"
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <vector>
+
+#include "compiler/lowering/graph_emitter.h"
 
 namespace ge {
 namespace {
@@ -75,9 +78,22 @@ void LowerGatherNd(OpLowering& op) {
   AddGather(op, SelectSlices(x, batch, batch, tuples), op.Output(0));
 }
 
-View CopyOfData(OpLowering& op) {
-  const View data = op.Input(0);
-  View y = op.Output(0, data.Order());
+// The output, holding the data.
+View DataToUpdate(OpLowering& op) {
+  View data = op.Input(0);
+  if (op.emitter().TakeOver(op.node(), 0)) {
+    op.SetOutput(0, data);
+    return data;
+  }
+  const bool updated_again = std::ranges::any_of(op.node().output()->uses(), [](const Use& use) {
+    return use.port == 0 && IsScatter(*use.node);
+  });
+  View y = updated_again ? op.Temporary(data.dtype, data.dims, data.Order())
+                         : op.Output(0, data.Order());
+  if (updated_again) {
+    op.emitter().owned().AddTemporary(y.buffer);
+    op.SetOutput(0, y);
+  }
   op.Copy({data}, {y});
   return y;
 }
@@ -93,13 +109,13 @@ void AddScatter(OpLowering& op, Selection selection) {
 }
 
 void LowerScatterElements(OpLowering& op) {
-  const View y = CopyOfData(op);
+  const View y = DataToUpdate(op);
   const size_t axis = AxisFromStart(op.node().attr<int64_t>("axis"), y.rank());
   AddScatter(op, SelectElements(y, axis, op.Input(1)));
 }
 
 void LowerScatterNd(OpLowering& op) {
-  const View y = CopyOfData(op);
+  const View y = DataToUpdate(op);
   AddScatter(op, SelectSlices(y, 0, 0, op.Input(1)));
 }
 

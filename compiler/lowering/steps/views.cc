@@ -47,7 +47,36 @@ void LowerWindow(OpLowering& op) {
   op.SetOutput(0, view);
 }
 
+void LowerDiagonals(OpLowering& op) {
+  const View x = op.Input(0);
+  const size_t axis = x.rank() - 1;
+  const Dims& dims = op.node().output()->dims();
+  op.SetOutput(
+      0, x.Sliced(axis, dims[axis], dims[axis + 1]).WithAxis(axis, dims[axis], -x.strides[axis]));
+}
+
+// Lets the variable that holds the first part grow, and copies only the others.
+bool AppendInPlace(OpLowering& op) {
+  const Node& node = op.node();
+  GraphEmitter& emitter = op.emitter();
+  if (!emitter.placement().IsUpdate(node)) return false;
+  const View first = op.Input(0);
+  if (!emitter.owned().StartsVariable(first) || !emitter.TakeOver(node, 0)) return false;
+  const View whole = View::Dense(first.buffer, first.dtype, node.output()->dims());
+  // It must not shrink under the earlier steps of this segment.
+  Expr& bytes = *emitter.owned().Find(whole.buffer)->reserved_bytes;
+  bytes = Max(bytes, whole.ByteCount());
+  emitter.plan().Reserve(whole.buffer, bytes, true);
+  std::vector<View> parts;
+  for (const Value* part : node.inputs().subspan(1)) parts.push_back(op.ViewOf(*part));
+  const std::vector<View> places = PartsOfConcat(node, whole);
+  op.Copy(parts, {places.begin() + 1, places.end()});
+  op.SetOutput(0, whole);
+  return true;
+}
+
 void LowerConcat(OpLowering& op) {
+  if (AppendInPlace(op)) return;
   std::vector<View> parts;
   for (const Value* part : op.node().inputs()) parts.push_back(op.ViewOf(*part));
   const auto largest = std::ranges::max_element(
@@ -65,6 +94,7 @@ const OpLowerings kLowerings({
     {"Transpose", LowerTranspose},
     {"BroadcastTo", LowerBroadcastTo},
     {"Window", LowerWindow},
+    {"Diagonals", LowerDiagonals},
     {"ConcatD", LowerConcat},
 });
 
