@@ -1,5 +1,6 @@
 // Attention for a block of queries at a time, so that the scores never leave the caches.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <memory>
 #include <optional>
@@ -23,6 +24,7 @@ constexpr int64_t kBlockKeys = 256;
 constexpr float kHiddenLevel = -1e30F;
 constexpr float kVisibleLevel = -1e20F;
 constexpr float kModerate = 1e6F;
+constexpr int64_t kKeysAtOnce = 64;
 
 bool IsModerate(const float* x, int64_t count) {
   const auto count_below = RT2_DISPATCH(kFoldKernels).count_below;
@@ -147,6 +149,20 @@ class Attention final : public Kernel {
            IsModerate(value_panels_.For(data, worker), keys() * RoundUp(value_size(), kPanelWidth));
   }
 
+  // Whether the masks surely hide kKeysAtOnce keys from there on. It is only a shortcut.
+  bool HidesRun(const float* bias, const uint8_t* keep, int64_t first) const {
+    const auto bias_is_below = [&](float level) {
+      return inputs_[kBias].strides[3] == 1 &&
+             RT2_DISPATCH(kFoldKernels).count_below(bias + first, kKeysAtOnce, 1, level) ==
+                 kKeysAtOnce;
+    };
+    if (keep == nullptr) return bias_is_below(kHiddenLevel);
+    static constexpr std::array<uint8_t, kKeysAtOnce> kNoneKept = {};
+    return softmax_.fill < 2 * kHiddenLevel && inputs_[kKeep].strides[3] == 1 &&
+           std::equal(kNoneKept.begin(), kNoneKept.end(), keep + first) &&
+           (bias == nullptr || bias_is_below(kModerate));
+  }
+
   // How many leading keys these queries need. Causal and padding masks hide the last ones.
   int64_t VisibleKeys(const StepData& data, Head head, Range queries) const {
     const auto bias = RowsFor(inputs_[kBias], data.input<float>(kBias), head, 0);
@@ -161,6 +177,9 @@ class Attention final : public Kernel {
     int64_t visible = 0;
     for (int64_t query = queries.end; query-- > queries.begin;) {
       int64_t last = keys() - 1;
+      while (last >= kKeysAtOnce &&
+             HidesRun(bias.At(query, 0).data, keep.At(query, 0).data, last + 1 - kKeysAtOnce))
+        last -= kKeysAtOnce;
       while (last > 0 && level(query, last) < kHiddenLevel) --last;
       visible = std::max(visible, RoundUp(last + 1, kPanelWidth));
       if (visible >= keys() || !(level(query, last) > kVisibleLevel) ||

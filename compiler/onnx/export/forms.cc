@@ -130,6 +130,16 @@ bool Iota(const Call& c) {
   return c.Emit({c.Scalar(DataType::kInt64, 0), c.int64_input(0), c.Scalar(DataType::kInt64, 1)});
 }
 
+bool Diagonals(const Call& c) {
+  const Dims sizes = *c.node.input(1)->elements();
+  const auto range = [&](Expr start, Expr limit, int step) {
+    const auto scalar = [&](Expr value) { return c.out.Helper("Squeeze", {c.out.Sizes({value})}); };
+    return c.out.Helper("Range", {scalar(start), scalar(limit), scalar(step)});
+  };
+  const std::string starts = c.out.Helper("Unsqueeze", {range(sizes[0], 0, -1), c.out.Sizes({1})});
+  return c.Emit({c.input(0), c.out.Helper("Add", {starts, range(0, sizes[1], 1)})}, {{"axis", -1}});
+}
+
 bool Range(const Call& c) {
   return SizeOf(c.node.input(0)->dtype()) >= 4 && c.rank(0) == 0 && c.rank(1) == 0 &&
          c.rank(2) == 0 && Same(c);
@@ -535,6 +545,7 @@ std::map<std::string_view, Form> MakeForms() {
       {"Transpose", {"Transpose", Transpose}},
       {"ConcatD", {"Concat", Concat}},
       {"StridedSliceV2", {"Slice", Slice}},
+      {"Diagonals", {"Gather", Diagonals}},
       {"Window", {"Slice", Window}},
       {"Split", {"Split", Split}},
       {"SplitV", {"Split", SplitV}},

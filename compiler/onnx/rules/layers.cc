@@ -121,8 +121,13 @@ void WithoutKernelShape(NodeImport& n) {
 
 // These say how precisely to compute inside; we never use less than float32.
 void WithoutPrecision(NodeImport& n) {
-  for (const char* key : {"stash_type", "softmax_precision", "chunk_size"}) n.Ignore(key);
+  for (const char* key : {"stash_type", "chunk_size"}) n.Ignore(key);
   n.Emit(n.target(), n.inputs());
+}
+
+void Attention(NodeImport& n) {
+  n.Ignore("softmax_precision");
+  n.Emit(n.target(), n.inputs(), {{"pad_mask", n.opset() >= 24 ? 1 : 0}});
 }
 
 void BatchNormalization(NodeImport& n) {
@@ -220,7 +225,7 @@ std::vector<Rule> LayerRules() {
       {"GroupNormalization", "GroupNormalization", WithoutPrecision},
       {"RMSNormalization", "RMSNormalization", WithoutPrecision},
       {"SimplifiedLayerNormalization", "RMSNormalization", WithoutPrecision},
-      {"Attention", "Attention", WithoutPrecision},
+      {"Attention", "Attention", Attention},
       {"LinearAttention", "LinearAttention", WithoutPrecision},
       {"Resize", "Resize", Resize},
       {"Upsample", "Resize", Resize},

@@ -1,9 +1,14 @@
 // Attention in the forms of ONNX and of ONNX Runtime. Heads are [batch, heads, tokens, width].
+#include <algorithm>
+#include <optional>
+
 #include "compiler/ops/composite/formula.h"
 #include "compiler/ops/composite/loops.h"
 
 namespace ge::composite {
 namespace {
+
+constexpr int64_t kBlockQueries = 256;
 
 // From [batch, tokens, heads * width]; an array of heads stays as it is.
 Array ToHeads(Array x, std::string_view heads_key) {
@@ -27,14 +32,17 @@ Array Plus(Array a, Array b) { return a && b ? a + b : a ? a : b; }
 
 Array Both(Array a, Array b) { return a ? a & b : b; }
 
+bool HasScale(const Expansion& op) { return HasAttr(op, "scale") && Float(op, "scale") != 0; }
+
 Array ScaleFor(Array q) {
-  const Expansion& op = q.op();
-  if (HasAttr(op, "scale") && Float(op, "scale") != 0) return q.Like(Float(op, "scale"));
-  return 1 / Sqrt(q.Like(q.dim(-1)));
+  return HasScale(q.op()) ? q.Like(Float(q.op(), "scale")) : 1 / Sqrt(q.Like(q.dim(-1)));
 }
 
 Array Scores(Array q, Array k) {
-  return MatMul(q, SharedAmong(k, q.dim(1)).Transposed()) * ScaleFor(q);
+  const Array keys = SharedAmong(k, q.dim(1)).Transposed();
+  // The attention step scales scores only by a constant.
+  const bool constant = HasScale(q.op()) || q.dim(-1).is_constant();
+  return constant ? MatMul(q, keys) * ScaleFor(q) : MatMul(q * ScaleFor(q), keys);
 }
 
 Array Capped(Array scores) {
@@ -53,26 +61,118 @@ Array Penalty(Array allowed, Array like, double amount = -kInfinity) {
   return allowed ? Where(allowed, like.Like(0), amount) : allowed;
 }
 
-// How far each key lies behind each query, where `offset` keys precede the first query.
-Array Lag(Array q, Array k, const Operand& offset) {
-  return Iota(q.op(), q.dim(2)).Unsqueeze(1) + offset - Iota(q.op(), k.dim(2));
+// The keys that a query sees, by where they lie from its own position: causality, or a window.
+struct Band {
+  Operand offset = 0;  // How many keys precede the first query. An array is [batch, 1, 1].
+  std::optional<int64_t> behind;
+  std::optional<int64_t> ahead;
+
+  bool limits() const { return behind || ahead; }
+};
+
+// A band is the same along each diagonal of the scores, so its mask is a view of one vector.
+Array Masked(Array scores, Array bias, const Band& band) {
+  if (!band.limits()) return Plus(scores, bias);
+  Expansion& op = scores.op();
+  const Expr queries = scores.dim(-2);
+  const Expr keys = scores.dim(-1);
+  const Array lag = queries - Iota(op, queries + keys) + band.offset;
+  Array seen;
+  if (band.behind) seen = lag <= *band.behind;
+  if (band.ahead) seen = Both(seen, lag >= -*band.ahead);
+  const auto spread = [&](Array x) { return Apply("Diagonals", {x, Sizes(op, {queries, keys})}); };
+  // The sum of two masks would be a whole matrix, but the attention step takes one of each kind.
+  return bias ? Where(spread(seen), scores, -kInfinity) + bias
+              : scores + spread(Penalty(seen, scores));
 }
 
-Array AttentionBias(Array q, Array k, Array mask, Array past, Array valid_keys) {
+// The part of a bias for `count` of the queries.
+Array RowsOf(Array bias, Expr queries, Expr first, Expr count) {
+  if (!bias || count == queries || bias.rank() < 2 || bias.dim(-2) == 1) return bias;
+  Dims dims = bias.dims();
+  dims.end()[-2] = queries;
+  return bias.BroadcastTo(dims).Slice(-2, first, count);
+}
+
+// A sink takes a share of each row's weight, and has no value.
+Array Weights(Array scores, Array sink) {
+  if (!sink) return Softmax(scores);
+  const Array column = sink.BroadcastTo(Joined(scores.dims(0, 3), {1}));
+  return Softmax(Concat({scores, column}, 3)).Slice(3, 0, scores.dim(3));
+}
+
+// The last block may overlap the one before it.
+Array AttentionBlock(Expansion& op, Array trip, Array y, Array q, Array k, Array v, Array offset,
+                     Array bias, Array sink) {
+  const Expr count = Min(q.dim(2), kBlockQueries);
+  const Expr first = Min(trip.ReadInt() * kBlockQueries, q.dim(2) - count);
+  const Band band = {offset + first, OptionalInt(op, "behind"), OptionalInt(op, "ahead")};
+  const Array scores = Masked(Capped(Scores(q.Slice(2, first, count), k)),
+                              RowsOf(bias, q.dim(2), first, count), band);
+  return Apply("TensorScatter", {y, Mixed(Weights(scores, sink), v), Sizes(op, {first})},
+               {{"axis", 2}});
+}
+
+// What stands for `y`, the result of attention over these operands. The attention step keeps its
+// scores to itself, but has no cap, sink or float64; those hold theirs a block at a time.
+Array InBlocksIfUnfused(Array y, Array q, Array k, Array v, const Band& band, Array bias,
+                        Array sink) {
+  Expansion& op = y.op();
+  const bool fuses = Float(op, "softcap") <= 0 && !sink && q.dtype() == DataType::kFloat;
+  if (fuses || !band.limits() || Provably(LessEqual(q.dim(2), kBlockQueries))) return y;
+  Attrs reach;
+  if (band.behind) reach.emplace("behind", *band.behind);
+  if (band.ahead) reach.emplace("ahead", *band.ahead);
+  return Repeat(op, CeilDiv(q.dim(2), kBlockQueries), "AttentionBlock",
+                {y.Like(0).BroadcastTo(y.dims())},
+                {q, k, v, band.offset.ToArray(op, DataType::kInt64), bias, sink}, reach)[0];
+}
+
+// Whether the bias and the band leave a query no key. It broadcasts against the scores.
+Array Blind(Array scores, Array bias, const Band& band) {
+  if (!band.limits()) return Equals(bias.Greatest({-1}), -kInfinity);
+  Expansion& op = scores.op();
+  const Expr keys = scores.dim(-1);
+  const Array position = (Iota(op, scores.dim(-2)) + band.offset).Unsqueeze(-1);
+  const auto bound = [&](std::optional<int64_t> reach, int64_t sign, int64_t more, Expr otherwise) {
+    if (!reach) return position.Like(otherwise);
+    return Clamp(position + ((sign * std::min(*reach, kSizeBounds.max)) + more), 0, keys);
+  };
+  const Array begin = bound(band.behind, -1, 0, 0);
+  const Array end = bound(band.ahead, 1, 1, keys);
+  if (!bias) return begin >= end;
+  // Running counts give the number of visible keys between any two.
+  const Array visible = (~Equals(bias, -kInfinity)).As(DataType::kInt32);
+  const Array counts =
+      Apply("CumSum", {visible.BroadcastTo(Joined(visible.dims(0, visible.rank() - 1), {keys})),
+                       Scalar(op, DataType::kInt64, -1)})
+          .Pad(-1, 1, 0, 0)
+          .BroadcastTo(Joined(scores.dims(0, 3), {keys + 1}));
+  const auto before = [&](Array key) {
+    return counts.GatherElements(3, key.BroadcastTo(Joined(scores.dims(0, 3), {1})));
+  };
+  return Equals(before(begin), before(end));
+}
+
+Band AttentionBand(Array q, Array past, Array valid_keys) {
+  const Expansion& op = q.op();
+  Band band;
+  if (valid_keys) band.offset = valid_keys.Along(0, 3) - q.dim(2);
+  if (past) band.offset = past.dim(2);
+  if (Int(op, "left_window_size") >= 0) band.behind = Int(op, "left_window_size");
+  if (Int(op, "right_window_size") >= 0) band.ahead = Int(op, "right_window_size");
+  if (Flag(op, "is_causal")) band.ahead = 0;
+  return band;
+}
+
+Array AttentionBias(Array q, Array k, Array mask, Array valid_keys) {
   Expansion& op = q.op();
-  const Array valid = valid_keys ? valid_keys.Along(0, 4) : Array();
-  const Array lag = Lag(q, k, past ? Operand(past.dim(2)) : valid ? Operand(valid - q.dim(2)) : 0);
-  Array allowed;
-  if (Flag(op, "is_causal")) allowed = lag >= 0;
-  if (Int(op, "left_window_size") >= 0) allowed = Both(allowed, lag <= Int(op, "left_window_size"));
-  if (Int(op, "right_window_size") >= 0)
-    allowed = Both(allowed, lag >= -Int(op, "right_window_size"));
-  if (valid) allowed = Both(allowed, Iota(op, k.dim(2)) < valid);
   if (mask) {
     mask = mask.dtype() == DataType::kBool ? Penalty(mask, q) : q.Like(mask);
-    mask = mask.Pad(-1, 0, Max(k.dim(2) - mask.dim(-1), 0), -kInfinity);
+    if (mask.rank() == 0) mask = mask.Unsqueeze(0);
+    if (Flag(op, "pad_mask")) mask = mask.Pad(-1, 0, Max(k.dim(2) - mask.dim(-1), 0), -kInfinity);
   }
-  return Plus(mask, Penalty(allowed, q));
+  return valid_keys ? Plus(mask, Penalty(Iota(op, k.dim(2)) < valid_keys.Along(0, 4), q)) : mask;
 }
 
 Arrays Attention(Expansion& op, Array query, Array key, Array value, Array mask, Array past_key,
@@ -80,14 +180,15 @@ Arrays Attention(Expansion& op, Array query, Array key, Array value, Array mask,
   const Array q = ToHeads(query, "q_num_heads").Widened();
   const Array k = After(past_key, ToHeads(key, "kv_num_heads"));
   const Array v = After(past_value, ToHeads(value, "kv_num_heads"));
-  const Array bias = AttentionBias(q, k, mask, past_key, valid_keys);
+  const Array bias = AttentionBias(q, k, mask, valid_keys);
+  const Band band = AttentionBand(q, past_key, valid_keys);
   Arrays stages = {Scores(q, k.Widened())};
   stages.push_back(Capped(stages[0]));
-  stages.push_back(Plus(stages[1], bias));
+  stages.push_back(Masked(stages[1], bias, band));
   stages.push_back(Softmax(stages[2]));
-  Array y = Mixed(stages[3], v);
-  if (mask || valid_keys || Int(op, "left_window_size") >= 0) {
-    const Array blind = Equals(bias.Greatest({-1}), -kInfinity);
+  Array y = InBlocksIfUnfused(Mixed(stages[3], v), q, k.Widened(), v, band, bias, {});
+  if (bias || band.behind) {
+    const Array blind = Blind(stages[2], bias, band);
     y = Where(blind, 0, y);
     stages[3] = Where(blind, 0, stages[3]);
   }
@@ -154,17 +255,20 @@ Arrays MultiHeadAttention(Expansion& op, Array query, Array key, Array value, Ar
   const Array q = heads(query, 0);
   const Array k = After(past_key, heads(key, query.dim(-1)));
   const Array v = After(past_value, heads(value, 2 * query.dim(-1)));
-  Array penalty =
+  const Array penalty =
       Plus(added, Penalty(mask ? UnpaddedKeys(mask, k) : mask, q, Float(op, "mask_filter_value")));
-  if (Flag(op, "unidirectional"))
-    penalty = Plus(penalty, Penalty(Lag(q, k, past_key ? past_key.dim(2) : 0) >= 0, q));
-  return {FromHeads(Mixed(Softmax(Plus(Scores(q, k), penalty)), v)), k, v};
-}
-
-// The sink takes a share of each row's weight, and has no value.
-Array SoftmaxWithSink(Array scores, Array sink) {
-  const Array column = sink.BroadcastTo(Joined(scores.dims(0, 3), {1}));
-  return Softmax(Concat({scores, column}, 3)).Slice(3, 0, scores.dim(3));
+  const Expr queries = q.dim(2);
+  const auto attend = [&](Expr first, Expr count, const Band& band) {
+    const Array rows = RowsOf(penalty, queries, first, count);
+    return FromHeads(Mixed(Softmax(Masked(Scores(q.Slice(2, first, count), k), rows, band)), v));
+  };
+  if (!Flag(op, "unidirectional") || queries == 1) return {attend(0, queries, {}), k, v};
+  const Expr past = past_key ? past_key.dim(2) : 0;
+  const Band causal = {.offset = past, .ahead = 0};
+  if (Provably(LessEqual(k.dim(2), past + queries))) return {attend(0, queries, causal), k, v};
+  // As in ONNX Runtime, the last query sees every key, however many more keys there are.
+  const Expr last = Min(queries, 1);
+  return {Concat({attend(0, queries - last, causal), attend(queries - last, last, {})}, 1), k, v};
 }
 
 // The caches may be longer than what they hold: `last_index` says where each sequence ends.
@@ -199,14 +303,13 @@ Arrays GroupQueryAttention(Expansion& op, Array query, Array key, Array value, A
   const Array keys = cached(past_key, k);
   const Array values = cached(past_value, heads(value, q_heads + kv_heads, kv_heads));
   k = keys.Slice(2, 0, total);
-  const Array lag = Lag(q, k, start.Along(0, 4));
-  const int64_t window = Int(op, "local_window_size");
-  const Array penalty = Penalty(window > 0 ? (lag >= 0) & (lag < window) : lag >= 0, q);
-  const Array scores =
-      Capped(Scores(q, k)) + Plus(added ? added.Slice(3, 0, total) : added, penalty);
+  Band band = {.offset = start.Along(0, 3), .ahead = 0};
+  if (Int(op, "local_window_size") > 0) band.behind = Int(op, "local_window_size") - 1;
+  if (added) added = added.Slice(3, 0, total);
   if (sink || Int(op, "smooth_softmax") == 1) sink = sink ? sink.Along(1, 4) : q.Like(0);
-  const Array weights = sink ? SoftmaxWithSink(scores, sink) : Softmax(scores);
-  return {FromHeads(Mixed(weights, values.Slice(2, 0, total))), keys, values};
+  const Array v = values.Slice(2, 0, total);
+  const Array y = Mixed(Weights(Masked(Capped(Scores(q, k)), added, band), sink), v);
+  return {FromHeads(InBlocksIfUnfused(y, q, k, v, band, added, sink)), keys, values};
 }
 
 Arrays LinearAttentionStep(Expansion& /*op*/, Array trip, Array state, Array q, Array k, Array v,
@@ -249,7 +352,9 @@ std::vector<OpDef> AttentionOps() {
   const std::vector<PortDef> with_caches = {"y", "present_key", "present_value"};
   return {
       {.name = "Attention",
-       .doc = "Scaled dot-product attention, with masks, grouped heads and a cache.",
+       .doc =
+           "Scaled dot-product attention, with masks, grouped heads and a cache. A mask with too "
+           "few columns is padded if `pad_mask`, and else broadcast.",
        .inputs = {"q", "k", "v", "attn_mask?", "past_key?", "past_value?", "nonpad_kv_seqlen?"},
        .outputs = {"y", "present_key", "present_value", "qk_matmul_output"},
        .attrs = {{"is_causal", 0},
@@ -259,8 +364,18 @@ std::vector<OpDef> AttentionOps() {
                  {"softcap", 0.0},
                  {"left_window_size", -1},
                  {"right_window_size", -1},
-                 {"qk_matmul_output_mode", 0}},
+                 {"qk_matmul_output_mode", 0},
+                 {"pad_mask", 1}},
        .expand = Formula(Attention)},
+      {.name = "AttentionBlock",
+       .doc = "Writes the attention of one block of queries into y.",
+       .inputs = {"trip", "y", "q", "k", "v", "offset", "bias?", "sink?"},
+       .attrs = {scale,
+                 {"softcap", 0.0},
+                 AttrDef::Optional("behind", AttrType::kInt),
+                 AttrDef::Optional("ahead", AttrType::kInt)},
+       .internal = true,
+       .expand = Formula(AttentionBlock)},
       {.name = "RotaryEmbedding",
        .doc = "Turns pairs of features by angles that depend on the position.",
        .inputs = {"x", "cos_cache", "sin_cache", "position_ids?"},

@@ -123,6 +123,19 @@ void InferWindow(Inference& op) {
   op.SetOutput(0, op.dtype(0), sizes, WindowElements(*op.input(0), starts, sizes, steps));
 }
 
+void InferDiagonals(Inference& op) {
+  const Dims matrix = op.ReadInts(1);
+  Dims dims = op.dims(0);
+  if (dims.empty() || matrix.size() != 2) {
+    op.Fail(Code::kShapeMismatch, "it takes vectors, and the two sizes of a matrix");
+  }
+  op.Require(Equal(dims.back(), matrix[0] + matrix[1]), "{} numbers do not fill {} by {}",
+             {dims.back(), matrix[0], matrix[1]});
+  dims.back() = matrix[0];
+  dims.push_back(matrix[1]);
+  op.SetOutput(0, op.dtype(0), dims);
+}
+
 std::optional<Dims> ConcatElements(const Inference& op, const Dims& dims, size_t axis) {
   if (IsFloat(op.dtype(0)) || !IsFollowed(dims)) return std::nullopt;
   std::vector<Dims> rows(*Product(std::span(dims).first(axis)).constant());
@@ -178,6 +191,11 @@ std::vector<OpDef> ViewOps() {
        .inputs = {"x", "starts", "sizes", "steps"},
        .internal = true,
        .infer = InferWindow},
+      {.name = "Diagonals",
+       .doc = "Matrices of `sizes` [m, n] with y[..., i, j] = x[..., m - i + j].",
+       .inputs = {"x", "sizes"},
+       .internal = true,
+       .infer = InferDiagonals},
       {.name = "ConcatD",
        .doc = "The inputs joined along `concat_dim`.",
        .inputs = {"x*"},
