@@ -40,6 +40,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${OMKIT_PACKAGE_DIR}/lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(third_party/dependencies.cmake)
+include(runtime_rt2/install/search_path.cmake)
 
 add_subdirectory(runtime_rt2)
 if(NOT OMKIT_RUNTIME_ONLY)

@@ -2,20 +2,23 @@
 # their prefix is the package's own folder.
 install(DIRECTORY ge/ DESTINATION . COMPONENT package PATTERN __pycache__ EXCLUDE)
 install(TARGETS _bridge _rt2 DESTINATION . COMPONENT package)
+omkit_set_search_path(_bridge . package $ORIGIN/lib)
+omkit_set_search_path(_rt2 . package $ORIGIN/lib)
 
-set_target_properties(ge_compiler PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS ge_compiler DESTINATION lib COMPONENT package)
-set_target_properties(atc PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+omkit_set_search_path(ge_compiler lib package $ORIGIN)
 install(TARGETS atc DESTINATION bin COMPONENT package)
+omkit_set_search_path(atc bin package $ORIGIN/../lib)
 install(DIRECTORY ../compiler DESTINATION include COMPONENT package FILES_MATCHING PATTERN *.h)
 install(DIRECTORY ../runtime_rt2/base DESTINATION include/runtime_rt2 COMPONENT package
   FILES_MATCHING PATTERN *.h)
 
 # The programs on PATH are native too: a Python launcher would take longer than a cached compile.
 if(SKBUILD)
-  foreach(folder site-packages dist-packages)
-    set_property(TARGET atc omrun APPEND PROPERTY INSTALL_RPATH
-      $ORIGIN/../lib/python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}/${folder}/ge/lib)
-  endforeach()
   install(TARGETS atc omrun DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT package)
+  set(python_folder $ORIGIN/../lib/python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR})
+  foreach(program atc omrun)
+    omkit_set_search_path(${program} ${SKBUILD_SCRIPTS_DIR} package
+      ${python_folder}/site-packages/ge/lib ${python_folder}/dist-packages/ge/lib)
+  endforeach()
 endif()

@@ -23,6 +23,8 @@ omkit_add_schemas(rt2)
 target_compile_features(rt2 INTERFACE cxx_std_20)
 target_include_directories(rt2 INTERFACE $<INSTALL_INTERFACE:include>)
 target_link_libraries(rt2 PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+# Its threads may outlive a dlclose.
+target_link_options(rt2 PRIVATE LINKER:-z,nodelete)
 # Unoptimised kernels are too slow to test with, even in a debug build.
 set(options -O2 -fno-math-errno)
 target_compile_options(rt2 PRIVATE ${options})

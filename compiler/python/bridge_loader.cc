@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/process.h"
 
 namespace ge {
 namespace {
@@ -38,11 +39,7 @@ std::map<std::string, std::string> InstalledBridges() {
 
 }  // namespace
 
-std::string PackageFolder() {
-  Dl_info library;
-  dladdr(reinterpret_cast<void*>(&InstalledBridges), &library);
-  return fs::weakly_canonical(fs::absolute(library.dli_fname).parent_path()).parent_path();
-}
+std::string PackageFolder() { return fs::weakly_canonical(rt2::LibraryFolder()).parent_path(); }
 
 PythonBuild PythonInProcess() {
   const std::string banner = LoadedVersionFunction()();  // "3.11.2 (main, ...".

@@ -23,9 +23,7 @@ add_library(rt2_cuda MODULE ${sources})
 set_target_properties(rt2_cuda PROPERTIES
   CUDA_STANDARD 20
   CUDA_EXTENSIONS OFF
-  CUDA_RUNTIME_LIBRARY Static
-  # In a wheel, the last two are where NVIDIA's own wheels put their libraries.
-  INSTALL_RPATH "$ORIGIN;$ORIGIN/../../nvidia/cu13/lib;$ORIGIN/../../nvidia/cudnn/lib")
+  CUDA_RUNTIME_LIBRARY Static)
 # The project's options are those of GCC.
 set_target_properties(rt2_cuda PROPERTIES COMPILE_OPTIONS "")
 get_directory_property(host_options COMPILE_OPTIONS)
@@ -35,3 +33,6 @@ target_compile_options(rt2_cuda PRIVATE
 target_include_directories(rt2_cuda SYSTEM PRIVATE ${OMKIT_INCLUDE_cudnn})
 target_link_libraries(rt2_cuda PRIVATE rt2 CUDA::cublasLt ${OMKIT_LIBRARY_cudnn})
 install(TARGETS rt2_cuda DESTINATION lib COMPONENT runtime)
+# In a wheel, the last two are where NVIDIA's own wheels put their libraries.
+omkit_set_search_path(rt2_cuda lib runtime
+  $ORIGIN $ORIGIN/../../nvidia/cu13/lib $ORIGIN/../../nvidia/cudnn/lib)

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/process.h"
 #include "runtime_rt2/custom/op_library.h"
 #include "runtime_rt2/custom/python_provider.h"
 #include "runtime_rt2/format/plan_generated.h"
@@ -74,10 +75,7 @@ std::span<const std::byte> LibraryOf(const fb::Step& step, const fb::Plan& plan,
 
 // It is never closed, as the Python that it starts cannot start twice.
 void* OpenProvider() {
-  Dl_info own = {};
-  dladdr(reinterpret_cast<void*>(&OpenProvider), &own);
-  std::string path = own.dli_fname;
-  path = path.substr(0, path.rfind('/') + 1) + "libge_compiler.so";
+  const std::string path = LibraryFolder() + "/libge_compiler.so";
   if (void* provider = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL)) return provider;
   throw Error(Code::kNoPython, "this needs all of omkit, not only its runtime: {}", dlerror());
 }

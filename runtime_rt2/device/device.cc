@@ -7,19 +7,10 @@
 #include <cctype>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/process.h"
 #include "runtime_rt2/format/plan_generated.h"
 
 namespace rt2 {
-namespace {
-
-std::string LibraryOf(std::string_view device) {
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&LibraryOf), &self);
-  const std::string_view path = self.dli_fname;
-  return Text("{}librt2_{}.so", path.substr(0, path.rfind('/') + 1), device);
-}
-
-}  // namespace
 
 DataType Stream::StoredType(const fb::View& view) const {
   return static_cast<DataType>(view.dtype());
@@ -33,7 +24,7 @@ std::string DeviceNameOrDefault(std::string_view name) {
 
 Device& OpenDevice(std::string_view name) {
   if (name == "cpu") return CpuDevice();
-  const std::string path = LibraryOf(name);
+  const std::string path = Text("{}/librt2_{}.so", LibraryFolder(), name);
   const bool plain = std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c); });
   if (!plain || access(path.c_str(), F_OK) != 0) {
     if (name != "cuda") {

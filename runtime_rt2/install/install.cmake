@@ -1,9 +1,11 @@
 # The component "runtime" is all that running an OM needs. It can be moved after it is installed.
 include(CMakePackageConfigHelpers)
 
-set_target_properties(omrun PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 install(TARGETS omrun DESTINATION bin COMPONENT runtime)
 install(TARGETS rt2 ascendcl EXPORT omkit-targets DESTINATION lib COMPONENT runtime)
+omkit_set_search_path(omrun bin runtime $ORIGIN/../lib)
+omkit_set_search_path(rt2 lib runtime $ORIGIN)
+omkit_set_search_path(ascendcl lib runtime $ORIGIN)
 
 install(DIRECTORY acl/include/acl DESTINATION include COMPONENT runtime)
 install(FILES custom/omkit_op.h DESTINATION include COMPONENT runtime)
