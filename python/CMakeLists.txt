@@ -9,6 +9,16 @@ if(NOT pybind11_FOUND)
   message(FATAL_ERROR "pybind11 3 is missing: ${Python_EXECUTABLE} -m pip install 'pybind11>=3'")
 endif()
 
+# What both modules know about the GIL. gil/ended_threads.cc says why functions are wrapped.
+add_library(python_gil OBJECT gil/ended_threads.cc gil/without_gil.cc)
+target_link_libraries(python_gil PRIVATE pybind11::headers Python::Module)
+set_target_properties(python_gil PROPERTIES CXX_VISIBILITY_PRESET hidden)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS gil/ended_threads.cc)
+file(READ gil/ended_threads.cc wrappers)
+string(REGEX MATCHALL "(OMKIT_WRAP\\(|__wrap_)Py[A-Za-z_]+" wrapped "${wrappers}")
+list(TRANSFORM wrapped REPLACE "^(OMKIT_WRAP\\(|__wrap_)" "LINKER:--wrap=")
+target_link_options(python_gil INTERFACE ${wrapped})
+
 # Builds ge.<name> from the sources in `folder`. Python's own symbols are left undefined: they come
 # from the process, which must never hold a second libpython.
 function(omkit_add_python_module name folder)
@@ -17,10 +27,9 @@ function(omkit_add_python_module name folder)
     return()
   endif()
   Python_add_library(${name} MODULE WITH_SOABI ${sources})
-  target_link_libraries(${name} PRIVATE pybind11::headers ${ARGN})
+  target_link_libraries(${name} PRIVATE pybind11::headers python_gil ${ARGN})
   set_target_properties(${name} PROPERTIES
     CXX_VISIBILITY_PRESET hidden
-    INSTALL_RPATH $ORIGIN/lib
     LIBRARY_OUTPUT_DIRECTORY ${OMKIT_PACKAGE_DIR})
 endfunction()
 

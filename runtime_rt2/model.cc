@@ -7,9 +7,12 @@
 #include <atomic>
 #include <charconv>
 #include <cstring>
+#include <utility>
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
+#include "runtime_rt2/base/leased_mapping.h"
+#include "runtime_rt2/base/process.h"
 #include "runtime_rt2/device/host.h"
 #include "runtime_rt2/device/thread_pool.h"
 #include "runtime_rt2/executor/executor.h"
@@ -49,6 +52,14 @@ ModelOptions WithDefaults(ModelOptions options) {
   return options;
 }
 
+// Threads beyond the CPUs only cost time and scratch memory. A few are allowed all the same, so
+// that a small machine can divide work as a larger one does.
+int PoolSize(int threads) {
+  constexpr int kAlwaysAllowed = 8;
+  return threads <= kAlwaysAllowed ? threads
+                                   : std::min(threads, std::max(AvailableCpus(), kAlwaysAllowed));
+}
+
 class TensorAllocator final : public OutputAllocator {
  public:
   TensorAllocator(const std::vector<TensorInfo>& infos, Device& device)
@@ -71,13 +82,16 @@ class TensorAllocator final : public OutputAllocator {
 
 class Model::Loaded {
  public:
-  // `storage` keeps `sections` alive. `file` is empty if there is no checksum to verify.
+  // `storage` keeps `sections` alive. `file` is empty if there is no checksum to verify. `mapping`
+  // is that of the file, if it has one.
   Loaded(std::shared_ptr<const void> storage, std::span<const std::byte> file, OmSections sections,
-         const ModelOptions& options)
+         const ModelOptions& options, LeasedMapping* mapping = nullptr)
       : storage_(std::move(storage)),
+        mapping_(mapping),
+        own_plan_(sections.plan.begin(), mapping ? sections.plan.end() : sections.plan.begin()),
         options_(WithDefaults(options)),
-        pool_(options_.threads),
-        verified_(Verify(file, sections.plan, pool_)),
+        pool_(PoolSize(options_.threads)),
+        verified_(Verify(file, mapping ? own_plan_ : sections.plan, pool_)),
         signature_(*verified_.plan),
         weights_(sections.weights),
         device_(OpenDevice(options_.device)),
@@ -91,6 +105,10 @@ class Model::Loaded {
   const fb::Plan& plan() const { return *verified_.plan; }
   const ModelOptions& options() const { return options_; }
   Device& device() const { return device_; }
+
+  void ConfirmWeights() const {
+    if (mapping_ != nullptr) mapping_->Confirm();
+  }
 
   // An executor that has thrown is dropped, with all the memory that it took.
   std::unique_ptr<Executor> TakeExecutor() {
@@ -117,6 +135,8 @@ class Model::Loaded {
   }
 
   std::shared_ptr<const void> storage_;
+  LeasedMapping* mapping_;
+  std::vector<std::byte> own_plan_;  // It must stay valid even if the mapping's contents are lost.
   ModelOptions options_;
   ThreadPool pool_;
   VerifiedPlan verified_;
@@ -130,10 +150,13 @@ class Model::Loaded {
 
 Model::Model(const std::string& path, const ModelOptions& options) {
   const auto file = std::make_shared<const MappedFile>(path);
-  // A file that is not cached yet is then read, and mapped, in huge pages.
-  madvise(const_cast<std::byte*>(file->bytes().data()), file->bytes().size(), MADV_HUGEPAGE);
+  if (file->mapping() != nullptr) {
+    file->mapping()->ConfirmSeparately();
+    // A file that is not cached yet is then read, and mapped, in huge pages.
+    madvise(const_cast<std::byte*>(file->bytes().data()), file->bytes().size(), MADV_HUGEPAGE);
+  }
   try {
-    loaded_ = std::make_unique<Loaded>(file, file->bytes(), SplitOm(file->bytes()), options);
+    loaded_ = new Loaded(file, file->bytes(), SplitOm(file->bytes()), options, file->mapping());
   } catch (const Error& error) {
     throw Error(error.code(), "cannot load '{}': {}", path, error.what());
   }
@@ -153,10 +176,17 @@ Model Model::FromPlan(std::span<const std::byte> plan, std::span<const std::byte
                                         OmSections{plan, weights}, options));
 }
 
-Model::Model(std::unique_ptr<Loaded> loaded) : loaded_(std::move(loaded)) {}
-Model::Model(Model&&) noexcept = default;
-Model& Model::operator=(Model&&) noexcept = default;
-Model::~Model() = default;
+Model::Model(std::unique_ptr<Loaded> loaded) : loaded_(loaded.release()) {}
+Model::Model(Model&& other) noexcept : loaded_(std::exchange(other.loaded_, nullptr)) {}
+
+Model& Model::operator=(Model&& other) noexcept {
+  delete std::exchange(loaded_, std::exchange(other.loaded_, nullptr));
+  return *this;
+}
+
+Model::~Model() {
+  if (!IsExiting()) delete loaded_;
+}
 
 const std::vector<TensorInfo>& Model::inputs() const { return loaded_->signature().inputs(); }
 const std::vector<TensorInfo>& Model::outputs() const { return loaded_->signature().outputs(); }
@@ -189,12 +219,15 @@ std::vector<Tensor> Model::RunOnDevice(std::span<const TensorView> inputs) const
 
 void Model::Run(std::span<const TensorView> inputs, OutputAllocator& outputs,
                 std::vector<StepRecord>* profile) const {
-  loaded_->signature().CheckInputs(inputs);
-  std::unique_ptr<Executor> executor = loaded_->TakeExecutor();
+  Loaded& loaded = *loaded_;
+  loaded.signature().CheckInputs(inputs);
+  loaded.ConfirmWeights();
+  std::unique_ptr<Executor> executor = loaded.TakeExecutor();
   std::optional<Profile> recording;
   if (profile != nullptr) recording.emplace(Profile{*profile});
   executor->Run(inputs, outputs, recording ? &*recording : nullptr);
-  loaded_->GiveBack(std::move(executor));
+  loaded.GiveBack(std::move(executor));
+  loaded.ConfirmWeights();
 }
 
 std::vector<std::optional<std::vector<int64_t>>> Model::OutputDims(

@@ -23,7 +23,7 @@ namespace rt2 {
 
 struct ModelOptions {
   // 0: the value of the environment variable RT2_THREADS, or else as many as the affinity mask and
-  // the container's quota allow.
+  // the container's quota allow. No more are started than those CPUs, or 8 if that is more.
   int threads = 0;
   // "cpu" or "cuda". "": the value of the environment variable RT2_DEVICE, or else "cpu".
   std::string device;
@@ -100,7 +100,7 @@ struct Plan;
 // Immutable: any number of threads may run it at once, and it works in the child after fork.
 class Model {
  public:
-  // Maps the file. Replacing or deleting it afterwards does not disturb the model.
+  // Overwriting, replacing or deleting the file afterwards does not change the model's answers.
   explicit Model(const std::string& path, const ModelOptions& options = {});
   // Copies the bytes of an OM file.
   static Model FromMemory(std::span<const std::byte> file, const ModelOptions& options = {});
@@ -141,7 +141,8 @@ class Model {
   class Loaded;
   explicit Model(std::unique_ptr<Loaded> loaded);
 
-  std::unique_ptr<Loaded> loaded_;
+  // Owned. Exit leaves it in place, for the threads that still run a static model.
+  Loaded* loaded_ = nullptr;
 };
 
 }  // namespace rt2

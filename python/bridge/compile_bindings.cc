@@ -14,11 +14,14 @@
 #include "python/bridge/bindings.h"
 #include "python/bridge/convert.h"
 #include "python/bridge/graph_handle.h"
+#include "python/gil/without_gil.h"
 #include "runtime_rt2/base/file.h"
 #include "runtime_rt2/model.h"
 
 namespace ge::bridge {
 namespace {
+
+using gil::WithoutGil;
 
 // Later maps override earlier ones, under whichever name they give an option.
 using OptionMaps = std::vector<std::map<std::string, std::string>>;
@@ -39,9 +42,10 @@ OmFile Compile(const GraphHandle& handle, const OptionMaps& maps,
   CompileOptions options = ParseOptions(maps);
   for (const std::string& source : sources) options.files.Reads("the graph's source", source);
   const std::unique_ptr<Graph> graph = handle.graph().Clone();  // Other threads may edit theirs.
-  const py::gil_scoped_release release;
-  return {CompileToBytes(graph.get(), options),
-          FilesOfCompile(graph.get(), options, {}, /*builds=*/true)};
+  return WithoutGil([&] {
+    return OmFile{CompileToBytes(graph.get(), options),
+                  FilesOfCompile(graph.get(), options, {}, /*builds=*/true)};
+  });
 }
 
 void Save(const OmFile& om, const std::string& path) {
@@ -55,18 +59,19 @@ class Runner {
  public:
   // This process has just compiled the file, so any code in it is the caller's own.
   explicit Runner(const OmFile& om)
-      : model_(rt2::Model::FromMemory(
-            om.bytes, {.allow_embedded_code = true, .allow_python_runtime = true})) {}
+      : model_(WithoutGil([&] {
+          return rt2::Model::FromMemory(
+              om.bytes, {.allow_embedded_code = true, .allow_python_runtime = true});
+        })) {}
 
   std::vector<Tensor> Run(std::vector<Tensor> inputs) const {
-    const py::gil_scoped_release release;
     std::vector<rt2::TensorView> views;
     for (Tensor& input : inputs) {
       input = input.Aligned();
       views.push_back({input.dtype(), input.shape(), input.bytes().data()});
     }
     std::vector<Tensor> outputs;
-    for (const rt2::Tensor& output : model_.Run(views)) {
+    for (const rt2::Tensor& output : WithoutGil([&] { return model_.Run(views); })) {
       outputs.emplace_back(output.dtype, output.dims,
                            std::span(output.data.get(), output.byte_size), output.data);
     }
@@ -91,6 +96,7 @@ py::str CompareResults(const GraphHandle& before, const GraphHandle& after) {
 }  // namespace
 
 void BindCompile(py::module_& module) {
+  gil::ParkThreadsAtExit();
   module.def("publish_custom_ops", &PublishProgramOps);
   py::class_<OmFile>(module, "OmFile")
       .def(py::init(&Compile))
@@ -102,7 +108,9 @@ void BindCompile(py::module_& module) {
       .def("compare_results", &CompareResults)
       .def("vouch_for_interpreter", &GePythonRuntimeManager::VouchForInterpreter)
       .def("before_sharing_module", &Tracker::AnnounceSharing)
-      .def("atc_main", &atc::Main, py::call_guard<py::gil_scoped_release>());
+      .def("atc_main", [](const std::vector<std::string>& words) {
+        return WithoutGil([&] { return atc::Main(words); });
+      });
 }
 
 }  // namespace ge::bridge

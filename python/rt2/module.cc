@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "python/gil/without_gil.h"
 #include "python/rt2/dlpack.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/model.h"
@@ -16,6 +17,8 @@ namespace py = pybind11;
 
 namespace rt2 {
 namespace {
+
+using ge::gil::WithoutGil;
 
 py::tuple Describe(const std::vector<TensorInfo>& infos) {
   py::list described;
@@ -51,11 +54,8 @@ class NativeModel {
       const size_t index = InputIndex(name);
       inputs[index] = Hold(index, value, held[index]);
     }
-    std::vector<Tensor> tensors;
-    {
-      const py::gil_scoped_release released;
-      tensors = on_device ? model_.RunOnDevice(inputs) : model_.Run(inputs);
-    }
+    std::vector<Tensor> tensors =
+        WithoutGil([&] { return on_device ? model_.RunOnDevice(inputs) : model_.Run(inputs); });
     py::list outputs(tensors.size());
     for (size_t i = 0; i < tensors.size(); ++i) {
       if (on_device) {
@@ -139,17 +139,16 @@ class NativeModel {
 };
 
 Model Load(const std::string& path, const ModelOptions& options) {
-  const py::gil_scoped_release released;
-  return Model(path, options);
+  return WithoutGil([&] { return Model(path, options); });
 }
 
 Model LoadFromMemory(const py::bytes& file, const ModelOptions& options) {
   const auto bytes = static_cast<std::string_view>(file);
-  const py::gil_scoped_release released;
-  return Model::FromMemory(std::as_bytes(std::span(bytes)), options);
+  return WithoutGil([&] { return Model::FromMemory(std::as_bytes(std::span(bytes)), options); });
 }
 
 void Bind(py::module_& module) {
+  ge::gil::ParkThreadsAtExit();
   py::register_local_exception<Error>(module, "Error", PyExc_RuntimeError);
 
   py::class_<ModelOptions>(module, "Options")

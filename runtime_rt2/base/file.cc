@@ -1,7 +1,6 @@
 #include "runtime_rt2/base/file.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,15 +8,15 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
-#include <map>
-#include <mutex>
 #include <random>
 #include <system_error>
 #include <utility>
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file_access.h"
+#include "runtime_rt2/base/leased_mapping.h"
 #include "runtime_rt2/base/standard_streams.h"
+#include "runtime_rt2/device/host.h"
 
 namespace rt2 {
 namespace {
@@ -31,23 +30,37 @@ constexpr const char* kOwnDescriptors = "/proc/self/fd/";
               full ? "; free some space or write to another disk" : "");
 }
 
+// Reading less than this is quicker than starting the thread that guards a mapping.
+constexpr size_t kLeastMappedBytes = size_t{256} << 10U;
+
 struct CloseOnExit {
   int descriptor;
-  ~CloseOnExit() { close(descriptor); }
+  ~CloseOnExit() {
+    if (descriptor >= 0) close(descriptor);
+  }
 };
 
-struct Mappings {
-  std::mutex mutex;
-  std::map<uintptr_t, uintptr_t> begin_by_end;
-};
-
-// Never destroyed: a static object of the host program may hold a mapped file.
-Mappings& LiveMappings() {
-  static Mappings& mappings = *new Mappings;
-  return mappings;
+std::shared_ptr<std::byte> ReadWhole(int descriptor, const struct stat& before,
+                                     const std::string& path) {
+  const auto size = static_cast<size_t>(before.st_size);
+  if (size >= kLeastMappedBytes && size > AvailableMemory()) {
+    throw Error(Code::kIo,
+                "cannot read '{}': its {} bytes do not fit in memory; it can be mapped if it is "
+                "your own, lies on a local disk and is not open for writing",
+                path, size);
+  }
+  std::shared_ptr<std::byte> copy = SharedHostMemory(size);
+  const bool complete = ReadFromStart(descriptor, {copy.get(), size});
+  struct stat after = {};
+  if ((!complete && errno != 0) || fstat(descriptor, &after) != 0) Fail("read", path, errno);
+  if (!complete || after.st_size != before.st_size ||
+      after.st_mtim.tv_sec != before.st_mtim.tv_sec ||
+      after.st_mtim.tv_nsec != before.st_mtim.tv_nsec) {
+    throw Error(Code::kIo, "cannot read '{}': it is being written; try again when it is complete",
+                path);
+  }
+  return copy;
 }
-
-uintptr_t Address(const std::byte* byte) { return reinterpret_cast<uintptr_t>(byte); }
 
 }  // namespace
 
@@ -55,7 +68,7 @@ MappedFile::MappedFile(const std::string& path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (descriptor < 0) Fail("read", path, errno);
-  const CloseOnExit closer{descriptor};
+  CloseOnExit closer{descriptor};
   struct stat status = {};
   if (fstat(descriptor, &status) != 0) Fail("read", path, errno);
   if (S_ISDIR(status.st_mode)) Fail("read", path, EISDIR);
@@ -64,28 +77,29 @@ MappedFile::MappedFile(const std::string& path) {
   }
   const auto size = static_cast<size_t>(status.st_size);
   if (size == 0) return;
-  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (address == MAP_FAILED) Fail("map", path, errno);
-  bytes_ = {static_cast<const std::byte*>(address), size};
-  const std::scoped_lock lock(LiveMappings().mutex);
-  LiveMappings().begin_by_end[Address(bytes_.data()) + size] = Address(bytes_.data());
+  if (size >= kLeastMappedBytes) mapping_ = LeasedMapping::Make(descriptor, path);
+  if (mapping_) {
+    closer.descriptor = -1;
+    bytes_ = mapping_->bytes();
+  } else {
+    copy_ = ReadWhole(descriptor, status, path);
+    bytes_ = {copy_.get(), size};
+  }
 }
 
-MappedFile::~MappedFile() {
-  if (bytes_.empty()) return;
-  const std::scoped_lock lock(LiveMappings().mutex);
-  LiveMappings().begin_by_end.erase(Address(bytes_.data()) + bytes_.size());
-  munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
-}
+MappedFile::~MappedFile() = default;
 
-void MappedFile::Release(std::span<const std::byte> bytes) {
-  const uintptr_t begin = Address(bytes.data());
-  const uintptr_t end = begin + bytes.size();
-  const std::scoped_lock lock(LiveMappings().mutex);
-  const auto file = LiveMappings().begin_by_end.lower_bound(end);
-  if (file == LiveMappings().begin_by_end.end() || file->second > begin) return;
-  const uintptr_t page = begin - (begin % sysconf(_SC_PAGESIZE));
-  madvise(reinterpret_cast<void*>(page), end - page, MADV_DONTNEED);
+void MappedFile::Release(std::span<const std::byte> bytes) { LeasedMapping::Release(bytes); }
+
+bool ReadFromStart(int descriptor, std::span<std::byte> bytes) {
+  for (size_t done = 0; done < bytes.size();) {
+    errno = 0;
+    const ssize_t count =
+        pread(descriptor, bytes.data() + done, bytes.size() - done, static_cast<off_t>(done));
+    if (count <= 0 && errno != EINTR) return false;
+    if (count > 0) done += static_cast<size_t>(count);
+  }
+  return true;
 }
 
 AtomicFile::AtomicFile(std::string path, unsigned mode) : path_(std::move(path)) {

@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/device/host.h"
 
 namespace rt2 {
@@ -78,6 +79,19 @@ class alignas(64) Signal {
 
  private:
   std::atomic<uint32_t> sleepers_{0};
+};
+
+// Makes a worker give up a long task when another task of the job has failed.
+class JobWatch final : public Interruptible {
+ public:
+  explicit JobWatch(const std::atomic<bool>& failed) : failed_(failed) {}
+
+ private:
+  void Poll() override {
+    if (failed_) throw Interrupted();
+  }
+
+  const std::atomic<bool>& failed_;
 };
 
 }  // namespace
@@ -152,6 +166,7 @@ class ThreadPool::Crew {
       const int taken = phase_.submitter_cpu.load(std::memory_order_relaxed);
       if (sched_getcpu() == taken) LeaveCpu(taken, static_cast<int>(shares_.size()));
       PrefetchJob(worker);
+      const JobWatch watch(failed_);
       ++inside_.value;
       if (phase_.value.load() == served) Work(worker);
       if (--inside_.value == 0) inside_.Wake();
@@ -163,6 +178,7 @@ class ThreadPool::Crew {
       for (size_t turn = 0; turn < shares_.size(); ++turn) {
         Share& share = shares_[(worker + turn) % shares_.size()];
         while (share.next.load(std::memory_order_relaxed) < share.end) {
+          ThrowIfInterrupted();
           const int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
           if (task < share.end)
             phase_.function(phase_.closure.load(std::memory_order_relaxed), task, worker);

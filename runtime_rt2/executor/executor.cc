@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/executor/integer_program.h"
 #include "runtime_rt2/executor/placement.h"
 #include "runtime_rt2/format/vectors.h"
@@ -94,6 +95,7 @@ void Executor::RunLoop(const fb::Loop& loop) {
       throw Error(Code::kLimitExceeded, "the model's loops passed the iteration_limit of {}",
                   iteration_limit_);
     }
+    ThrowIfInterrupted();
     RunBlock(loop.body());
   }
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/device/thread_pool.h"
 #include "runtime_rt2/executor/placement.h"
 #include "runtime_rt2/format/vectors.h"
@@ -171,6 +172,7 @@ StepShapes StepList::ShapesOf(const Step& step, int threads) const {
 
 void StepList::RunAll(const RunMemory& memory, ThreadPool& pool) {
   for (current_ = 0; current_ < steps_.size();) {
+    ThrowIfInterrupted();
     if (steps_[current_].replayable) {
       ReplaySteps(memory, pool);
     } else {
@@ -187,10 +189,11 @@ void StepList::ReplaySteps(const RunMemory& memory, ThreadPool& pool) {
   replay_key_.assign({number(&steps_[current_]), number(memory.address(RunMemory::kScratch))});
   for (const Watch& watch : watches_) replay_key_.push_back(watch.value);
   for (const Location& end : ends_) replay_key_.push_back(number(memory.address(end.slot)));
-  size_t end = current_;
+  const size_t first = current_;
+  size_t end = first;
   while (end < steps_.size() && steps_[end].replayable) ++end;
   stream_.Replay(replay_key_, [&] {
-    for (; current_ < end; ++current_) RunStep(steps_[current_], memory, pool);
+    for (current_ = first; current_ < end; ++current_) RunStep(steps_[current_], memory, pool);
   });
   current_ = end;
 }

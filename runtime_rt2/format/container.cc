@@ -10,6 +10,8 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
+#include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/base/leased_mapping.h"
 #include "runtime_rt2/device/thread_pool.h"
 #include "runtime_rt2/format/hash.h"
 #include "runtime_rt2/format/limits.h"
@@ -137,6 +139,7 @@ void OmStream::WriteWeight(uint64_t offset, std::span<const std::byte> bytes) {
 }
 
 void OmStream::Finish() {
+  LeasedMapping::ConfirmAll();
   PadTo(weights_end_);
   if (!open_chunk_.empty()) chunk_hashes_.push_back(Hash(open_chunk_));
   sink_(open_chunk_);
@@ -147,6 +150,7 @@ void OmStream::Finish() {
 void OmStream::Write(std::span<const std::byte> bytes) {
   position_ += bytes.size();
   while (!bytes.empty()) {
+    ThrowIfInterrupted();
     auto piece = bytes.first(std::min(bytes.size(), kChunkBytes - open_chunk_.size()));
     bytes = bytes.subspan(piece.size());
     if (piece.size() < kChunkBytes) {

@@ -1,6 +1,9 @@
 add_executable(rt2_stress programs/stress.cc)
 target_link_libraries(rt2_stress PRIVATE rt2 Threads::Threads)
 
+add_executable(rt2_exit_beside_runs programs/exit_beside_runs.cc)
+target_link_libraries(rt2_exit_beside_runs PRIVATE rt2 Threads::Threads)
+
 add_executable(rt2_call_cost programs/call_cost.cc)
 target_link_libraries(rt2_call_cost PRIVATE rt2 ascendcl)
 
