@@ -7,6 +7,7 @@
 #include "compiler/ir/prefetch.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/op_def.h"
+#include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/format/limits.h"
 
 namespace ge {
@@ -153,6 +154,7 @@ void InferNode(Node& node) {
 }
 
 bool TryInferNode(Node& node, OnError on_error) {
+  rt2::ThrowIfInterrupted();
   try {
     InferNode(node);
     return true;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/dense/dense_kernels.h"
 #include "runtime_rt2/dense/operands.h"
 #include "runtime_rt2/device/thread_pool.h"
@@ -82,6 +83,7 @@ class Attention final : public Kernel {
       Head packed;
       std::optional<bool> moderate;  // Of the packed keys and values, once that matters.
       for (int64_t task = begin; task < end; ++task) {
+        ThrowIfInterrupted();
         const Head head = {task / blocks_ / heads, task / blocks_ % heads};
         const Head shared = SharedBy(head);
         if (shared != packed) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/dense/dot_instructions.h"
 #include "runtime_rt2/device/thread_pool.h"
 
@@ -151,6 +152,7 @@ void BlockedProduct::RunTask(const ProductOperands& operands, int64_t task, cons
                           .numbers = narrows_left_ ? Numbers::kBfloat16Pairs : shape_.numbers,
                           .widened = widens_right_ ? converted_.For(data, worker) : nullptr};
   for (int64_t index = 0; index < depth_blocks_; ++index) {
+    ThrowIfInterrupted();
     const Range depth = PartOf(shape_.depth, depth_blocks_, index, kPanelWidth);
     const bool last = index + 1 == depth_blocks_;
     product.depth = depth.size();
