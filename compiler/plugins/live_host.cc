@@ -29,6 +29,8 @@ Registrations ReadRegistrations(const std::vector<std::string>& reply) {
 class LiveHost final : public PluginHost {
  public:
   ~LiveHost() override {
+    // A model may be freed while Python shuts down, which unloads everything.
+    if (!GePythonRuntimeManager::InterpreterIsRunning()) return;
     for (const auto& [path, registrations] : loaded_) {
       try {
         CallHost("unload", {path});

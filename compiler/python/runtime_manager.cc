@@ -23,6 +23,27 @@ std::atomic<const GeBridgeTable*> ready_bridge = nullptr;
 const GeBridgeTable* owned_bridge = nullptr;  // Set while an interpreter that we started runs.
 std::atomic<bool> pristine = false;
 bool finalised = false;
+// Exit flushes stdout without its lock, and another thread's flush would print the text twice.
+std::atomic<bool> exit_flushes = false;
+
+// The living threads that have called Python. Exit takes its own thread off before any handler
+// runs.
+std::atomic<int> callers = 0;
+struct Caller {
+  Caller() { ++callers; }
+  ~Caller() { --callers; }
+};
+
+// Another thread may be running a model's Python op, and then Python stays for it.
+void EndPythonAtExit() {
+  if (callers == 0 || ready_bridge == nullptr) return GePythonRuntimeManager::ShutdownProcess();
+  try {
+    GePythonRuntimeManager::Call("atexit", "_run_exitfuncs");
+  } catch (const Error& error) {
+    std::fprintf(stderr, "warning: %s\n", error.what());
+  }
+  exit_flushes = true;
+}
 
 template <class Function>
 std::vector<std::string> Collect(Code code, Function function) {
@@ -44,7 +65,7 @@ const GeBridgeTable& StartInterpreter() {
           [&](GeBridgeSink sink) { return bridge.start(python.executable.c_str(), sink); });
   owned_bridge = &bridge;
   pristine = true;
-  std::atexit(GePythonRuntimeManager::ShutdownProcess);
+  std::atexit(EndPythonAtExit);
   return bridge;
 }
 
@@ -79,11 +100,13 @@ std::vector<std::string> GePythonRuntimeManager::Call(const std::string& module,
                                                       const std::string& function,
                                                       const std::vector<std::string>& arguments,
                                                       PassContext* context) {
+  thread_local const Caller caller;
   EnsureReady();
   const GeBridgeTable& bridge = *ready_bridge;
   std::vector<GeBridgeBytes> views;
   for (const std::string& argument : arguments) views.push_back({argument.data(), argument.size()});
-  std::fflush(stdout);  // Python has its own buffer; what it prints belongs after what we have.
+  // Python has its own buffer; what it prints belongs after what we have.
+  if (!exit_flushes) std::fflush(stdout);
   return Collect(Code::kPluginFailed, [&](GeBridgeSink sink) {
     return bridge.call(module.c_str(), function.c_str(), views.data(), views.size(), context, sink);
   });

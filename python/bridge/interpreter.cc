@@ -7,6 +7,7 @@
 #include "compiler/python/bridge_table.h"
 #include "python/bridge/convert.h"
 #include "python/bridge/graph_handle.h"
+#include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/base/text.h"
 
 namespace ge::bridge {
@@ -33,7 +34,8 @@ int Fail(GeBridgeSink sink, std::string_view message) {
 void FlushOutput() {
   for (const char* name : {"stdout", "stderr"}) {
     if (PyObject* stream = PySys_GetObject(name)) {
-      Py_XDECREF(PyObject_CallMethod(stream, "flush", nullptr));
+      const py::object flush = py::getattr(stream, "flush", py::none());
+      Py_XDECREF(PyObject_CallObject(flush.ptr(), nullptr));
     }
     PyErr_Clear();  // A closed stream is the plug-in's own business.
   }
@@ -42,16 +44,23 @@ void FlushOutput() {
 // Exceptions stop here.
 template <class Body>
 int WithGil(GeBridgeSink sink, Body body) noexcept {
+  // At exit, Python itself stops a thread that runs its code.
+  std::optional<rt2::Busy> in_python(false);
   const PyGILState_STATE gil = PyGILState_Ensure();
   int status = 0;
   try {
     body();
   } catch (const py::error_already_set& failure) {
+    // Ctrl-C is not the plug-in's failure, and must reach the caller as itself.
+    if (failure.matches(PyExc_KeyboardInterrupt)) {
+      rt2::Interruptible::Interrupt(std::current_exception());
+    }
     status = Fail(sink, DescribeFailure(failure));
   } catch (const std::exception& failure) {
     status = Fail(sink, failure.what());
   }
   FlushOutput();
+  in_python.reset();
   PyGILState_Release(gil);
   return status;
 }
