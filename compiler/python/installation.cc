@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <optional>
 #include <string_view>
 
@@ -41,6 +42,11 @@ os.write(1, os.fsencode('\0'.join(fields + [os.path.join(f, library) for f in fo
 bool IsProgram(const fs::path& path) {
   std::error_code missing;
   return fs::is_regular_file(path, missing) && access(path.c_str(), X_OK) == 0;
+}
+
+bool IsScript(const std::string& program) {
+  std::ifstream file(program);
+  return file.get() == '#' && file.get() == '!';
 }
 
 std::optional<std::string> FindIn(const std::vector<std::string>& folders,
@@ -167,7 +173,7 @@ PythonIdentity IdentifyPython() {
   python.executable = GePythonRuntimeManager::InterpreterIsRunning()
                           ? GePythonRuntimeManager::Call("ge._host", "executable").at(0)
                           : FindPython();
-  if (rt2::MappedFile(python.executable).text().starts_with("#!")) {
+  if (IsScript(python.executable)) {
     python.executable = AskPython(python.executable).executable;
   }
   const fs::path executable = fs::path(python.executable).lexically_normal();

@@ -7,6 +7,7 @@
 #include "compiler/serial/encoder.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
+#include "runtime_rt2/base/leased_mapping.h"
 
 namespace ge {
 namespace {
@@ -86,6 +87,7 @@ void SaveGraph(const Graph& graph, const std::string& path) {
   file.Write(std::as_bytes(std::span(&header, 1)));
   file.Write(parcel);
   encoder.WriteWeights([&](std::span<const std::byte> bytes) { file.Write(bytes); });
+  rt2::LeasedMapping::ConfirmAll();
   file.Commit();
 }
 
