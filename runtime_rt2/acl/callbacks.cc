@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "runtime_rt2/acl/context.h"
+#include "runtime_rt2/acl/per_process.h"
 #include "runtime_rt2/acl/status.h"
 
 namespace rt2::acl {
@@ -18,10 +19,12 @@ using Report = std::packaged_task<void()>;
 
 class Mailboxes {
  public:
+  explicit Mailboxes(const Mailboxes* /*inherited*/) {}
+
   // Never destroyed, as threads may still wait on it at exit.
   static Mailboxes& Instance() {
-    static auto& instance = *new Mailboxes();
-    return instance;
+    static auto& instance = *new PerProcess<Mailboxes>();
+    return instance.Get();
   }
 
   void Post(uint64_t thread, Report report) {

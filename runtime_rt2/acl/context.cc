@@ -109,7 +109,8 @@ aclError aclFinalize() {
 const char* aclrtGetSocName() {
   const char* name = nullptr;
   Guarded([&] {
-    static const std::string known = ProgramDevice().hardware_name();
+    // Never destroyed, as other threads may read it during exit.
+    static const auto& known = *new std::string(ProgramDevice().hardware_name());
     name = known.c_str();
   });
   return name;

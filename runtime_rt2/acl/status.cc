@@ -1,5 +1,7 @@
 #include "runtime_rt2/acl/status.h"
 
+#include <pthread.h>
+
 #include <array>
 #include <cstdio>
 #include <new>
@@ -11,6 +13,11 @@ namespace {
 // A fixed buffer, so that remembering cannot itself fail.
 thread_local std::array<char, 4096> recent_message;
 thread_local bool has_message = false;
+
+// Or a child could inherit the lock from a thread that it does not have.
+void Lock() { HandleMutex().lock(); }
+void Unlock() { HandleMutex().unlock(); }
+[[maybe_unused]] const int kForkHook = pthread_atfork(Lock, Unlock, Unlock);
 
 aclError Remember(aclError status, const char* message) {
   std::snprintf(recent_message.data(), recent_message.size(), "%s", message);

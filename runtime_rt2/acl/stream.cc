@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "runtime_rt2/acl/status.h"
+
 namespace rt2::acl {
 namespace {
 
@@ -16,7 +18,17 @@ std::exception_ptr FailureOf(const std::function<void()>& task) {
 
 }  // namespace
 
-Stream::~Stream() {
+TaskQueue::TaskQueue(const TaskQueue* inherited) {
+  if (inherited == nullptr) return;
+  failure_ = inherited->failure_;
+  if (inherited->finished_ == inherited->enqueued_) return;
+  failure_ = std::make_exception_ptr(
+      Refusal(ACL_ERROR_GE_FAILURE,
+              "the stream's work was unfinished at fork, and goes on only in the parent; call "
+              "aclrtSynchronizeStream before fork"));
+}
+
+TaskQueue::~TaskQueue() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
@@ -25,21 +37,21 @@ Stream::~Stream() {
   if (thread_.joinable()) thread_.join();
 }
 
-void Stream::Enqueue(std::function<void()> task) {
+void TaskQueue::Enqueue(std::function<void()> task) {
   const std::lock_guard lock(mutex_);
-  if (!thread_.joinable()) thread_ = std::thread(&Stream::Serve, this);
+  if (!thread_.joinable()) thread_ = std::thread(&TaskQueue::Serve, this);
   tasks_.push_back(std::move(task));
   ++enqueued_;
   changed_.notify_all();
 }
 
-std::exception_ptr Stream::Synchronize() {
+std::exception_ptr TaskQueue::Synchronize() {
   std::unique_lock lock(mutex_);
   changed_.wait(lock, [this, last = enqueued_] { return finished_ >= last; });
   return std::exchange(failure_, nullptr);
 }
 
-void Stream::Serve() {
+void TaskQueue::Serve() {
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [this] { return stopping_ || !tasks_.empty(); });

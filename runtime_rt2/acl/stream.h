@@ -8,23 +8,24 @@
 #include <mutex>
 #include <optional>
 #include <thread>
+#include <utility>
+
+#include "runtime_rt2/acl/per_process.h"
 
 namespace rt2::acl {
 
 // Runs tasks in order on its own thread, which starts with the first task.
-class Stream {
+class TaskQueue {
  public:
-  Stream() = default;
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
-  ~Stream();  // Finishes the tasks first.
+  // `inherited` is the parent's queue in a forked child, and otherwise null.
+  explicit TaskQueue(const TaskQueue* inherited);
+  TaskQueue(const TaskQueue&) = delete;
+  TaskQueue& operator=(const TaskQueue&) = delete;
+  ~TaskQueue();  // Finishes the tasks first.
 
   void Enqueue(std::function<void()> task);
   // Waits for the tasks enqueued so far. Returns the first failure since the last call, if any.
   std::exception_ptr Synchronize();
-
-  // The thread that runs its callbacks. HandleMutex guards it.
-  std::optional<uint64_t> subscriber;
 
  private:
   void Serve();
@@ -37,6 +38,18 @@ class Stream {
   std::exception_ptr failure_;
   bool stopping_ = false;
   std::thread thread_;
+};
+
+class Stream {
+ public:
+  void Enqueue(std::function<void()> task) { queue_.Get().Enqueue(std::move(task)); }
+  std::exception_ptr Synchronize() { return queue_.Get().Synchronize(); }
+
+  // The thread that runs its callbacks. HandleMutex guards it.
+  std::optional<uint64_t> subscriber;
+
+ private:
+  PerProcess<TaskQueue> queue_;
 };
 
 }  // namespace rt2::acl

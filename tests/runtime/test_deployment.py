@@ -58,6 +58,7 @@ SCENARIOS = {
     "synchronous": ["2,3"],
     "asynchronous": ["2,3"],
     "mistakes": ["2,3"],
+    "forking": ["2,3"],
     "open_shapes": ["N,3"],
     "ranged_shapes": ["N,3", "--input_shape=x:1~10,3"],
     "batch_gears": ["N,3", "--input_shape=x:-1,3", "--dynamic_batch_size=1,8,4"],

@@ -1,12 +1,15 @@
 /* ACL programs, as users write them. Usage: acl_client SCENARIO MODEL.om
  *
  * Every model computes y = 2 x + 1 in float32. The program exits with 1 at the first surprise. */
+#define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier) */
 #include <acl/acl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define EXPECT(condition) Expect(condition, #condition, __LINE__)
 #define OK(call) EXPECT((call) == ACL_SUCCESS)
@@ -263,13 +266,40 @@ static void Mistakes(void) {
         "aclrtSetDevice");
 }
 
+static void* KeepAsking(void* unused) {
+  for (;;) aclmdlGetNumOutputs(desc);
+  return unused;
+}
+
+/* The stream has a thread, and another thread is often inside a call. It still is at exit. */
+static void Forking(void) {
+  pthread_t asker;
+  OK(aclmdlExecuteAsync(model, inputs, outputs, NULL));
+  OK(aclrtSynchronizeStream(NULL));
+  pthread_create(&asker, NULL, KeepAsking, NULL);
+  for (int turn = 0; turn < 10; ++turn) {
+    int status = 1;
+    if (fork() == 0) {
+      alarm(30);
+      x[0] = 7;
+      OK(aclmdlExecuteAsync(model, inputs, outputs, NULL));
+      OK(aclrtSynchronizeStream(NULL));
+      OK(aclrtResetDevice(0));
+      exit(y[0] != 15);
+    }
+    EXPECT(wait(&status) > 0 && status == 0);
+  }
+  puts("forking passed");
+  exit(0);
+}
+
 static const struct {
   const char* name;
   void (*run)(void);
 } kScenarios[] = {
     {"synchronous", Synchronous},    {"asynchronous", Asynchronous}, {"batch_gears", BatchGears},
     {"image_gears", ImageGears},     {"dims_gears", DimsGears},      {"open_shapes", OpenShapes},
-    {"ranged_shapes", RangedShapes}, {"mistakes", Mistakes},
+    {"ranged_shapes", RangedShapes}, {"mistakes", Mistakes},         {"forking", Forking},
 };
 
 int main(int argc, char** argv) {
