@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Mapping
 
 from ge import _bridge
@@ -14,25 +15,25 @@ __all__ = ["Session"]
 
 _Types = tuple[tuple[int, DataType, tuple[int, ...]], ...]
 
+# Each holds a copy of the weights, and threads of its own.
+_MOST_COMPILED_SHAPES = 8
+
 
 class _AddedGraph:
     """It is compiled when it first runs, since an input may take its type from what is fed."""
 
     def __init__(self, graph: Graph, options: list[dict[str, str]]) -> None:
         _bridge.check_options(options)
-        self._graph = graph._handle.clone()
-        self._files = graph._files()
-        self._options = options
-        self._descs = [
-            Node(self._graph, node).get_output_desc(0) for node in self._graph.input_nodes()
-        ]
-        self._runners: dict[_Types, _bridge.Runner] = {}
+        handle = graph._handle.clone()
+        self._descs = [Node(handle, node).get_output_desc(0) for node in handle.input_nodes()]
+        # It does not refer to self, so that removing the graph frees its models at once.
+        self._runner_for = functools.lru_cache(_MOST_COMPILED_SHAPES)(
+            functools.partial(_compile, handle, graph._files(), self._descs, options)
+        )
 
     def run(self, inputs: list[Tensor]) -> list[Tensor]:
-        types = self._types_left_open(inputs)
-        if types not in self._runners:
-            self._runners[types] = self._compile(types)
-        outputs = self._runners[types].run([tensor._native for tensor in inputs])
+        runner = self._runner_for(self._types_left_open(inputs))
+        outputs = runner.run([tensor._native for tensor in inputs])
         return [Tensor._wrap(output) for output in outputs]
 
     def _types_left_open(self, inputs: list[Tensor]) -> _Types:
@@ -43,13 +44,20 @@ class _AddedGraph:
             if not desc.shape
         )
 
-    def _compile(self, types: _Types) -> _bridge.Runner:
-        graph = self._graph.clone()
-        nodes = graph.input_nodes()
-        for index, data_type, shape in types:
-            desc = TensorDesc(shape, self._descs[index].format, data_type)
-            Node(graph, nodes[index]).update_output_desc(0, desc)
-        return _bridge.Runner(_bridge.OmFile(graph, self._options, self._files))
+
+def _compile(
+    source: _bridge.Graph,
+    files: list[bytes],
+    descs: list[TensorDesc],
+    options: list[dict[str, str]],
+    types: _Types,
+) -> _bridge.Runner:
+    graph = source.clone()
+    nodes = graph.input_nodes()
+    for index, data_type, shape in types:
+        desc = TensorDesc(shape, descs[index].format, data_type)
+        Node(graph, nodes[index]).update_output_desc(0, desc)
+    return _bridge.Runner(_bridge.OmFile(graph, options, files))
 
 
 class Session:
