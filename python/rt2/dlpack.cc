@@ -34,6 +34,16 @@ DataType TypeOf(DLDataType type) {
   return DataType::kUndefined;
 }
 
+py::tuple DeviceNumbers(const Device& device) {
+  return py::make_tuple(static_cast<int>(device.has_host_memory() ? kDLCPU : kDLCUDA), 0);
+}
+
+Tensor CopyOf(const Tensor& tensor, Device& from, Device& to) {
+  Tensor copy = {tensor.dtype, tensor.dims, to.Allocate(tensor.byte_size), tensor.byte_size};
+  if (copy.byte_size > 0) from.Copy(copy.data.get(), tensor.data.get(), copy.byte_size);
+  return copy;
+}
+
 }  // namespace
 
 bool IsOnGpu(py::handle value) {
@@ -42,6 +52,14 @@ bool IsOnGpu(py::handle value) {
 }
 
 BorrowedTensor BorrowFromGpu(py::handle value, const std::string& input) {
+  // Asked first, as a producer may refuse the stream of another GPU in words of its own.
+  if (const int gpu = py::int_(py::tuple(value.attr("__dlpack_device__")())[1]).cast<int>();
+      gpu != 0) {
+    throw Error(Code::kInvalidInput,
+                "input '{}' is on GPU {}, but models run on GPU 0; move it there, or put its GPU "
+                "first in CUDA_VISIBLE_DEVICES",
+                input, gpu);
+  }
   // The capsule stays unused, so it releases the tensor itself.
   const py::object capsule = value.attr("__dlpack__")(py::arg("stream") = kDefaultStream);
   const void* pointer = PyCapsule_GetPointer(capsule.ptr(), kUnusedCapsule);
@@ -97,32 +115,40 @@ py::array DeviceArray::ToNumpy() const {
   return copy;
 }
 
-py::tuple DeviceArray::DlpackDevice() const {
-  return py::make_tuple(static_cast<int>(shared_->device.has_host_memory() ? kDLCPU : kDLCUDA), 0);
-}
+py::tuple DeviceArray::DlpackDevice() const { return DeviceNumbers(shared_->device); }
 
 py::capsule DeviceArray::Dlpack(const py::object& stream, const py::kwargs& options) const {
   const py::object wanted = options.attr("get")("dl_device");
-  if (py::bool_(options.attr("get")("copy")) ||
-      !(wanted.is_none() || wanted.equal(DlpackDevice()))) {
-    throw py::buffer_error("a DeviceArray is lent only where it lies; numpy() makes a copy");
+  const py::object copy = options.attr("get")("copy");
+  const bool moves = !wanted.is_none() && !wanted.equal(DlpackDevice());
+  if (moves && !wanted.equal(DeviceNumbers(CpuDevice()))) {
+    throw py::buffer_error("a DeviceArray can go only to its own device or to the host");
   }
-  if (!stream.is_none() && stream.cast<intptr_t>() != kDefaultStream) {
-    shared_->lent_to_other_stream = true;
+  if (moves && !copy.is_none() && !py::bool_(copy)) {
+    throw py::buffer_error("a DeviceArray must be copied to reach the host; drop copy=False");
   }
+  const bool other_stream = !stream.is_none() && stream.cast<intptr_t>() != kDefaultStream;
+  std::shared_ptr<Shared> lent = shared_;
+  if (moves || py::bool_(copy)) {
+    Device& target = moves ? CpuDevice() : shared_->device;
+    lent = std::make_shared<Shared>(CopyOf(shared_->tensor, shared_->device, target), target);
+    // A copy within the GPU is only queued, on the default stream.
+    if (other_stream) target.Wait();
+  }
+  if (other_stream) lent->lent_to_other_stream = true;
   struct Loan {
     DLManagedTensor managed;
     std::shared_ptr<Shared> shared;
   };
-  Tensor& tensor = shared_->tensor;
+  Tensor& tensor = lent->tensor;
   const DLManagedTensor managed = {
       .dl_tensor = {.data = tensor.data.get(),
-                    .device = {shared_->device.has_host_memory() ? kDLCPU : kDLCUDA, 0},
+                    .device = {lent->device.has_host_memory() ? kDLCPU : kDLCUDA, 0},
                     .ndim = static_cast<int>(tensor.dims.size()),
                     .dtype = DlpackType(tensor.dtype),
                     .shape = tensor.dims.data()},
       .deleter = [](DLManagedTensor* self) { delete static_cast<Loan*>(self->manager_ctx); }};
-  auto* loan = new Loan{managed, shared_};
+  auto* loan = new Loan{managed, std::move(lent)};
   loan->managed.manager_ctx = loan;
   // A consumer renames the capsule, and calls the deleter itself.
   return py::capsule(&loan->managed, kUnusedCapsule, [](PyObject* capsule) {

@@ -37,6 +37,11 @@ GpuMemory AllocateGpuMemory(size_t bytes) {
   return GpuMemory(static_cast<std::byte*>(memory));
 }
 
+std::shared_mutex& RecordingMutex() {
+  static auto& mutex = *new std::shared_mutex;
+  return mutex;
+}
+
 OnFirstGpu::OnFirstGpu() {
   static const uint64_t first_generation = ProcessGeneration();
   if (ProcessGeneration() != first_generation) {

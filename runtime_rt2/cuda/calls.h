@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <shared_mutex>
 #include <type_traits>
 
 namespace rt2::cuda {
@@ -29,6 +30,10 @@ Owner Make(Create create, Arguments... arguments) {
 
 using GpuMemory = Owned<std::byte*, cudaFree>;
 GpuMemory AllocateGpuMemory(size_t bytes);
+
+// Waiting for the whole GPU fails while a stream is recorded, and spoils the recording. So the
+// former locks this, and the latter shares it.
+std::shared_mutex& RecordingMutex();
 
 // Makes the first GPU the thread's current one for a while: the program may work with another.
 class OnFirstGpu {

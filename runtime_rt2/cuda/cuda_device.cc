@@ -1,6 +1,7 @@
 // The entry to librt2_cuda.
 #include <algorithm>
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "runtime_rt2/base/error.h"
@@ -72,7 +73,12 @@ class CudaDevice final : public Device {
     Check(cudaMemset(to, byte, bytes));
   }
 
-  void Wait() noexcept override { Quietly(cudaDeviceSynchronize); }
+  void Wait() noexcept override {
+    Quietly([] {
+      const std::scoped_lock lock(RecordingMutex());
+      Check(cudaDeviceSynchronize());
+    });
+  }
 
   std::unique_ptr<DeviceModel> Load(const fb::Plan& plan, std::span<const std::byte> weights,
                                     const ModelOptions& options) override {

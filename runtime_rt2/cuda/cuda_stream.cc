@@ -3,9 +3,11 @@
 
 #include <exception>
 #include <map>
+#include <shared_mutex>
 #include <utility>
 #include <vector>
 
+#include "runtime_rt2/base/error.h"
 #include "runtime_rt2/cuda/context.h"
 #include "runtime_rt2/cuda/steps/step.h"
 #include "runtime_rt2/format/plan_generated.h"
@@ -19,6 +21,13 @@ using GraphExec = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
 // Past this, all are forgotten, and the shapes that still come are recorded again.
 constexpr size_t kMostGraphs = 1024;
+// After so many failed recordings of a key, its kernels are always launched one by one.
+constexpr int kMostFailures = 3;
+
+struct Recording {
+  GraphExec graph;
+  int failures = 0;
+};
 
 class CudaStream final : public Stream {
  public:
@@ -64,11 +73,13 @@ class CudaStream final : public Stream {
     if (known == graphs_.end()) {
       run();
       if (graphs_.size() >= kMostGraphs) graphs_.clear();
-      graphs_.emplace(key_, nullptr);
+      graphs_.try_emplace(key_);
       return;
     }
-    if (!known->second) known->second = Record(run);
-    Check(cudaGraphLaunch(known->second.get(), stream_.get()));
+    Recording& recording = known->second;
+    if (!recording.graph && recording.failures < kMostFailures) TryToRecord(run, recording);
+    if (!recording.graph) return run();
+    Check(cudaGraphLaunch(recording.graph.get(), stream_.get()));
   }
 
   DataType StoredType(const fb::View& view) const override {
@@ -79,6 +90,19 @@ class CudaStream final : public Stream {
   }
 
  private:
+  // Any thread of the program can spoil a recording, with cudaDeviceSynchronize. Nothing has run by
+  // then, and a failure that is the kernels' own comes again when they are launched.
+  void TryToRecord(const std::function<void()>& run, Recording& recording) {
+    const std::shared_lock lock(RecordingMutex(), std::try_to_lock);
+    if (!lock) return;
+    try {
+      recording.graph = Record(run);
+    } catch (const Error&) {
+      cudaGetLastError();  // Or the next launch would report it.
+      ++recording.failures;
+    }
+  }
+
   GraphExec Record(const std::function<void()>& run) {
     Check(cudaStreamBeginCapture(recorder_.get(), cudaStreamCaptureModeRelaxed));
     context_.set_stream(recorder_.get());
@@ -104,7 +128,7 @@ class CudaStream final : public Stream {
   OwnedStream stream_;
   OwnedStream recorder_;
   Context context_;
-  std::map<std::vector<int64_t>, GraphExec> graphs_;
+  std::map<std::vector<int64_t>, Recording> graphs_;
   std::vector<int64_t> key_;
 };
 

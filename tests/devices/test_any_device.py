@@ -170,8 +170,15 @@ def test_outputs_stay_on_the_device_and_feed_the_next_run(device):
     del model
     assert (x.shape, x.dtype) == ((2, 3), np.float32)
     assert_outputs([first.numpy(), x.numpy()], [2 * random(2, 3) + 1, 16 * random(2, 3) + 15])
-    with pytest.raises(BufferError, match="numpy"):
-        x.__dlpack__(copy=True)
+
+
+def test_dlpack_gives_a_copy_on_request():
+    (y,) = compile_model(onnx_model(AFFINE)).run_on_device({"x": random(2, 3)})
+    first, second = (np.from_dlpack(y, device="cpu", copy=True) for _ in range(2))
+    assert_outputs([first, second], [2 * random(2, 3) + 1] * 2)
+    assert not np.shares_memory(first, second)
+    with pytest.raises(BufferError, match="its own device or to the host"):
+        y.__dlpack__(dl_device=(2, 1))
 
 
 def test_acl_program_with_device_memory(device):

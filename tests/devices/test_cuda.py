@@ -1,6 +1,8 @@
 """What is particular to the CUDA device. These run with --device=cuda."""
 
+import contextlib
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -77,6 +79,44 @@ def test_gpu_tensors_that_cannot_be_fed(torch):
         model.run({"x": x.half()})
     with pytest.raises(Error, match='device="cuda"'):
         Model("model.om", device="cpu").run({"x": x})
+
+
+def test_a_tensor_on_another_gpu_is_refused():
+    class OnSecondGpu:
+        def __dlpack_device__(self):
+            return (2, 1)
+
+    with pytest.raises(Error, match="input 'x' is on GPU 1"):
+        compile_model(onnx_model(DOUBLE)).run({"x": OnSecondGpu()})
+
+
+def test_dlpack_copies_within_the_gpu_and_to_the_host(torch):
+    (y,) = compile_model(onnx_model(DOUBLE)).run_on_device({"x": [[1.0, 2.0]]})
+    copy = torch.from_dlpack(y.__dlpack__(copy=True))
+    assert copy.is_cuda and copy.add_(1).tolist() == [[3, 5]]
+    assert np.from_dlpack(y, device="cpu").tolist() == [[2, 4]]
+    with pytest.raises(BufferError, match="copy=False"):
+        y.__dlpack__(dl_device=(1, 0), copy=False)
+
+
+def test_runs_succeed_while_another_thread_waits_for_the_gpu(torch):
+    model = compile_model(onnx_model("(float[N,M] x) => (y) { s = Softmax(x) y = Softmax(s) }"))
+    done = threading.Event()
+
+    def keep_waiting():
+        while not done.is_set():
+            with contextlib.suppress(RuntimeError):  # CUDA refuses it during a recording.
+                torch.cuda.synchronize()
+
+    waiter = threading.Thread(target=keep_waiting)
+    waiter.start()
+    try:
+        for columns in [size for size in range(100, 0, -1) for _ in range(6)]:
+            x = np.zeros((2, columns), np.float32)
+            assert_outputs(model.run({"x": x}), [x + 1 / columns])
+    finally:
+        done.set()
+        waiter.join()
 
 
 def test_the_next_run_succeeds_when_the_gpu_is_out_of_memory():
