@@ -75,6 +75,14 @@ bool AppendInPlace(OpLowering& op) {
   return true;
 }
 
+void LowerOverlappingWindows(OpLowering& op) {
+  const View x = op.Input(0);
+  const size_t axis = AxisFromStart(op.node().attr<int64_t>("axis"), x.rank());
+  const Dims& dims = op.node().output()->dims();
+  op.SetOutput(0,
+               x.Sliced(axis, 0, dims[axis]).WithAxis(axis + 1, dims[axis + 1], x.strides[axis]));
+}
+
 void LowerConcat(OpLowering& op) {
   if (AppendInPlace(op)) return;
   std::vector<View> parts;
@@ -95,6 +103,7 @@ const OpLowerings kLowerings({
     {"BroadcastTo", LowerBroadcastTo},
     {"Window", LowerWindow},
     {"Diagonals", LowerDiagonals},
+    {"OverlappingWindows", LowerOverlappingWindows},
     {"ConcatD", LowerConcat},
 });
 

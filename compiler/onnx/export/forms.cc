@@ -204,6 +204,18 @@ bool Window(const Call& c) {
       {c.input(0), c.out.Sizes(starts), c.out.Sizes(ends), c.out.Sizes(axes), c.out.Sizes(steps)});
 }
 
+bool OverlappingWindows(const Call& c) {
+  const auto positions = [&](int64_t axis) {
+    const std::string count = c.out.Sizes({c.node.output()->dims().at(axis)});
+    return c.out.Helper("Range", {c.Scalar(DataType::kInt64, 0), c.out.Helper("Squeeze", {count}),
+                                  c.Scalar(DataType::kInt64, 1)});
+  };
+  const std::string starts =
+      c.out.Helper("Unsqueeze", {positions(c.Int("axis")), c.out.Sizes({1})});
+  const std::string indices = c.out.Helper("Add", {starts, positions(c.Int("axis") + 1)});
+  return c.Emit({c.input(0), indices}, {{"axis", c.attr("axis")}});
+}
+
 bool Split(const Call& c) {
   const std::optional<Ints> axis = c.KnownInts(0);
   return axis &&
@@ -547,6 +559,7 @@ std::map<std::string_view, Form> MakeForms() {
       {"StridedSliceV2", {"Slice", Slice}},
       {"Diagonals", {"Gather", Diagonals}},
       {"Window", {"Slice", Window}},
+      {"OverlappingWindows", {"Gather", OverlappingWindows}},
       {"Split", {"Split", Split}},
       {"SplitV", {"Split", SplitV}},
       {"PadV3", {"Pad", Pad}},

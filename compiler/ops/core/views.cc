@@ -136,6 +136,19 @@ void InferDiagonals(Inference& op) {
   op.SetOutput(0, op.dtype(0), dims);
 }
 
+void InferOverlappingWindows(Inference& op) {
+  Dims dims = op.dims(0);
+  const size_t axis = op.Axis(op.attr<int64_t>("axis"), dims.size());
+  const Dims widths = op.ReadInts(1);
+  if (widths.size() != 1) op.Fail(Code::kShapeMismatch, "its width must be one number");
+  const Expr width = widths[0];
+  op.Require(And(LessEqual(0, width), LessEqual(width, dims[axis])),
+             "a window of {} does not fit an axis of size {}", {width, dims[axis]});
+  dims[axis] = dims[axis] - width + 1;
+  dims.insert(dims.begin() + static_cast<ptrdiff_t>(axis) + 1, width);
+  op.SetOutput(0, op.dtype(0), dims);
+}
+
 std::optional<Dims> ConcatElements(const Inference& op, const Dims& dims, size_t axis) {
   if (IsFloat(op.dtype(0)) || !IsFollowed(dims)) return std::nullopt;
   std::vector<Dims> rows(*Product(std::span(dims).first(axis)).constant());
@@ -196,6 +209,12 @@ std::vector<OpDef> ViewOps() {
        .inputs = {"x", "sizes"},
        .internal = true,
        .infer = InferDiagonals},
+      {.name = "OverlappingWindows",
+       .doc = "Replaces `axis` by two: where a window starts, and the `width` elements in it.",
+       .inputs = {"x", "width"},
+       .attrs = {{"axis", AttrType::kInt}},
+       .internal = true,
+       .infer = InferOverlappingWindows},
       {.name = "ConcatD",
        .doc = "The inputs joined along `concat_dim`.",
        .inputs = {"x*"},
