@@ -9,6 +9,15 @@ namespace {
 using rt2::Code;
 using rt2::Text;
 
+// NumPy refuses to raise an integer to a negative power, where Pow gives 0.
+Value* CheckedExponent(Expansion& call, Value* exponent) {
+  Builder& builder = call.builder();
+  Value* flat = builder.Reshape(exponent, {Product(exponent->dims())});
+  const Expr least = builder.ReadInts(builder.Reduce("ReduceMin", flat, {0}, true)).at(0);
+  call.Require(LessEqual(0, least), "its body raises an integer to the negative power {}", {least});
+  return exponent;
+}
+
 Value* ReplayStep(Expansion& call, const BodyStep& step, std::vector<Value*> inputs) {
   Builder& builder = call.builder();
   const Dims& sizes = step.sizes;
@@ -20,6 +29,7 @@ Value* ReplayStep(Expansion& call, const BodyStep& step, std::vector<Value*> inp
   if (step.op == "Size") return builder.Size(sizes.at(0));
   if (step.op == "Iota") return builder.Iota(sizes.at(0));
   if (step.op == "Reshape") return builder.Reshape(inputs.at(0), sizes);
+  if (step.op == "Exponent") return CheckedExponent(call, inputs.at(0));
   if (step.op == "Slice") {
     const size_t axis = sizes.at(0).constant().value();
     if (axis >= inputs.at(0)->rank())
@@ -85,6 +95,18 @@ std::string BodyObstacle(const Trace& trace) {
          FindOutcome(trace, Outcome::Kind::kReturns)->problem;
 }
 
+std::vector<Value*> ReplaySteps(Expansion& call, const Outcome& outcome) {
+  std::vector<Value*> values;
+  for (const BodyStep& step : outcome.steps) {
+    std::vector<Value*> inputs;
+    for (const size_t input : step.inputs) inputs.push_back(values.at(input));
+    values.push_back(ReplayStep(call, step, std::move(inputs)));
+  }
+  std::vector<Value*> results;
+  for (const size_t result : outcome.results) results.push_back(values.at(result));
+  return results;
+}
+
 std::vector<Value*> ReplayBody(Expansion& call, const PythonPart& body, Trace trace,
                                const Shapes& shapes) {
   if (const Outcome* malformed = FindOutcome(trace, Outcome::Kind::kMalformed)) {
@@ -97,15 +119,9 @@ std::vector<Value*> ReplayBody(Expansion& call, const PythonPart& body, Trace tr
               "its body ({}) returns {} arrays, but its shape function gives {}", body.where,
               outcome.results.size(), shapes.types.size());
   }
-  std::vector<Value*> values;
-  for (const BodyStep& step : outcome.steps) {
-    std::vector<Value*> inputs;
-    for (const size_t input : step.inputs) inputs.push_back(values.at(input));
-    values.push_back(ReplayStep(call, step, std::move(inputs)));
-  }
-  std::vector<Value*> results;
-  for (const size_t result : outcome.results) {
-    results.push_back(Conform(call, body, values.at(result), results.size(), shapes));
+  std::vector<Value*> results = ReplaySteps(call, outcome);
+  for (size_t port = 0; port < results.size(); ++port) {
+    results[port] = Conform(call, body, results[port], port, shapes);
   }
   return results;
 }

@@ -193,7 +193,7 @@ bool HasItsOperands(const BodyStep& step, const Node& node) {
   if (step.op == "Input") return first >= 0 && node.input(first) != nullptr;
   if (step.op == "Size" || step.op == "Iota") return !step.sizes.empty();
   if (step.op == "Slice") return !step.inputs.empty() && step.sizes.size() == 4 && first >= 0;
-  return step.op != "Reshape" || !step.inputs.empty();
+  return (step.op != "Reshape" && step.op != "Exponent") || !step.inputs.empty();
 }
 
 // An answer may come from a shared cache, so nothing that Python guarantees is taken on trust.
@@ -210,15 +210,9 @@ bool IsWellFormed(const Outcome& outcome, const Node& node, bool of_body) {
   return std::ranges::all_of(outcome.results, is_made);
 }
 
-Trace AskForTrace(const PythonPart& part, const Node& node, const char* kind,
-                  const json& more = json::object()) {
-  const Dims sizes = OpenSizes(node);
-  json request = DescribeNode(node, sizes);
-  request.update(more);
-  const bool of_body = part.kind == PythonPart::Kind::kBody;
-  const char* callback = of_body ? "body" : "infer_meta";
-  return Parse(Ask(part, callback, kind, std::move(request)), [&](const json& answer) {
-    const TraceReader reader(answer.at("terms"), sizes);
+Trace ReadTrace(std::string_view text, const Node& node, bool of_body) {
+  return Parse(text, [&](const json& answer) {
+    const TraceReader reader(answer.at("terms"), OpenSizes(node));
     Trace trace;
     for (const json& path : answer.at("paths")) {
       Outcome outcome = reader.ReadOutcome(path);
@@ -228,6 +222,15 @@ Trace AskForTrace(const PythonPart& part, const Node& node, const char* kind,
     if (trace.empty()) RefuseAnswer("none of its cases can hold");
     return trace;
   });
+}
+
+Trace AskForTrace(const PythonPart& part, const Node& node, const char* kind,
+                  const json& more = json::object()) {
+  json request = DescribeNode(node, OpenSizes(node));
+  request.update(more);
+  const bool of_body = part.kind == PythonPart::Kind::kBody;
+  const char* callback = of_body ? "body" : "infer_meta";
+  return ReadTrace(Ask(part, callback, kind, std::move(request)), node, of_body);
 }
 
 PythonPart ReadPart(PluginHost& host, const Plugin& plugin, const json& entry) {
@@ -302,7 +305,13 @@ Trace OutlineInferMeta(const PythonPart& part, const Node& node) {
 }
 
 Trace TraceBody(const PythonPart& part, const Node& node) {
-  return AskForTrace(part, node, "body");
+  json types = json::array();
+  for (const Value* output : node.outputs()) types.push_back(output->dtype());
+  return AskForTrace(part, node, "body", {{"result_types", types}});
+}
+
+Trace ReadBodyTrace(std::string_view answer, const Node& node) {
+  return ReadTrace(answer, node, true);
 }
 
 std::vector<std::string> PrepareImplementation(const PythonPart& part, const Node& node,

@@ -61,6 +61,8 @@ Trace TabulateInferMeta(const PythonPart& part, const Node& node, const std::vec
 // Types and ranks, with -1 for each size that may vary.
 Trace OutlineInferMeta(const PythonPart& part, const Node& node);
 Trace TraceBody(const PythonPart& part, const Node& node);
+// What TraceBody makes of that answer.
+Trace ReadBodyTrace(std::string_view answer, const Node& node);
 // Runs `compile` and `declare_launch_args`, and returns the names of the kernels declared.
 std::vector<std::string> PrepareImplementation(const PythonPart& part, const Node& node,
                                                const std::string& soc_version);

@@ -9,5 +9,6 @@ void BindValues(pybind11::module_& module);
 void BindGraph(pybind11::module_& module);
 void BindPasses(pybind11::module_& module);
 void BindCompile(pybind11::module_& module);
+void BindBodies(pybind11::module_& module);
 
 }  // namespace ge::bridge

@@ -28,6 +28,7 @@ PYBIND11_MODULE(_bridge, module) {
   BindGraph(module);
   BindPasses(module);
   BindCompile(module);
+  BindBodies(module);
 }
 
 }  // namespace ge::bridge

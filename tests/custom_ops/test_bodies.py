@@ -13,15 +13,13 @@ from ge.custom_op._body import trace
 from ge.custom_op._body.array import FUNCTIONS, UFUNCS
 from ge.error import GeError
 from ge.graph import DataType, Graph, Tensor
-from ge.graph.types import NUMPY_NAMES
 from ge.runtime import TensorDesc
 from numpy import arange
 from numpy.lib.stride_tricks import sliding_window_view
-from support.custom_ops import build
+from support.custom_ops import TYPES, build
 from support.models import assert_outputs, random
 from support.programs import ROOT, omrun
 
-TYPES = {name: data_type for data_type, name in NUMPY_NAMES.items()}
 TABLE = random(9, 3)
 
 
@@ -308,14 +306,14 @@ def into_a_constant(x, w, k):
     ("body", "reason", "line"),
     [
         (lambda x, w, k: np.sort(x), "it calls np.sort", "np.sort(x)"),
-        (lambda x, w, k: np.fft.rfft(x).real, "it calls np.rfft", "np.fft.rfft(x)"),
+        (lambda x, w, k: np.fft.fft2(x).real, "it calls np.fft2", "np.fft.fft2(x)"),
         (lambda x, w, k: x[x > 0], "selects by a mask", "x[x > 0]"),
         (lambda x, w, k: x if x.sum() > 0 else -x, "needs the values", "x.sum() > 0"),
         (lambda x, w, k: TABLE[k], "np.take", "TABLE[k]"),
         (lambda x, w, k: np.stack(list(x)), "value of an open size", "list(x)"),
         (lambda x, w, k: x.view(np.int32), "uses .view", "x.view"),
         (lambda x, w, k: x.reshape(-1, order="F"), "how it calls np.reshape", "order="),
-        (lambda x, w, k: abs(x * 1j), "complex", "1j"),
+        (lambda x, w, k: np.var(x * 1j), "only real ones", "1j"),
         (lambda x, w, k: x + np.random.rand(6), "a plain call gives another result", ""),
         (stale_view, "after changing a view", ""),
         (branching, "branches on an open size", "if len(x) > 3:"),

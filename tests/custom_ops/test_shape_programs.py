@@ -153,6 +153,7 @@ def function(body):
         "return 1 << (n - 1).bit_length()",
         "return [5, 7, 11][n % 3] + (n | 5) + (m ^ 6) + n**2",
         "return int(np.ceil(n / 4)) + int(np.prod([n, m, 3])) + np.maximum(n, 4)",
+        "return m if ~(np.maximum(n, 0) == 1111) else int(np.less(n, 2000) + np.less(m, 2000))",
         "while n > 1:\n    n, m = n // 2, m + 1\nreturn m",
         "return n if isinstance(n, int) and type(m) is int and not isinstance(n, float) else 0",
         "return -1 if n < 0 else n + (n in (3, 5)) + (m < float('inf')) + (n < 7.3)",

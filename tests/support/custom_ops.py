@@ -2,13 +2,18 @@
 
 from pathlib import Path
 
+import numpy as np
+from ge.custom_op import register_op, register_op_body, unregister_op
 from ge.graph import Graph
+from ge.graph.types import NUMPY_NAMES
 from ge.offline_compile import build_finalize, build_initialize, build_model, save_model
 from ge.rt2 import Model
+from ge.runtime import TensorDesc
 
 from support.programs import ROOT, run, write
 
 EXAMPLES = ROOT / "docs/examples/custom_ops"
+TYPES = {name: data_type for data_type, name in NUMPY_NAMES.items()}
 
 IMPORTS = """\
 from __future__ import annotations
@@ -42,3 +47,30 @@ def build(graph, **options):
     finally:
         build_finalize()
     return Model("model.om", threads=1, allow_embedded_code=True, allow_python_runtime=True)
+
+
+def plain_results(body, *inputs):
+    with np.errstate(all="ignore"):
+        result = body(*(x.copy() for x in inputs))
+    return [np.asarray(y) for y in (result if isinstance(result, list | tuple) else [result])]
+
+
+def build_body(body, x, y, result_type=None, **options):
+    """Compiles body(x, y) for these types and ranks. Every size is open, and the body's own."""
+    samples = plain_results(body, x, y)
+
+    @register_op(op_type="Subject")
+    def meta(x: TensorDesc, y: TensorDesc) -> list[TensorDesc]:
+        return [TensorDesc([-1] * z.ndim, TYPES[result_type or z.dtype.name]) for z in samples]
+
+    register_op_body(op_type="Subject")(body)
+    inputs = ", ".join(
+        f"{name}: {z.dtype}[{','.join('ABCD'[: z.ndim])}]" for name, z in {"x": x, "y": y}.items()
+    )
+    results = ", ".join(f"z{i}" for i in range(len(samples)))
+    try:
+        return build(
+            f"graph g({inputs}) {{ {results} = Subject(x, y) return {results} }}", **options
+        )
+    finally:
+        unregister_op("Subject")

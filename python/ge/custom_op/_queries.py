@@ -23,7 +23,7 @@ def answer(request: Json) -> Json:
     if kind == "body":
         from ge.custom_op._body import trace  # Loads NumPy, which most of the others can spare.
 
-        return trace.trace(_op_host.get(Body, op_type), node)
+        return trace.trace(_op_host.get(Body, op_type), node, request["result_types"])
     if kind == "prepare":
         return _launch.prepare(_op_host.get(Implementation, op_type), node, request)
     op = _op_host.get(PythonOp, op_type)

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from ge.custom_op._body import program
+from ge.custom_op._body import defaults, program
 from ge.custom_op._body.program import Step, emit
 from ge.custom_op._symbolic import numbers, paths, terms
 from ge.custom_op._symbolic.numbers import Symbolic, SymFloat, SymInt
@@ -22,6 +22,17 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 UFUNCS: dict[str, Callable[..., Array]] = {}  # By name, so that SciPy need not be imported.
 UFUNC_METHODS: dict[tuple[str, str], Callable[..., Array]] = {}
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+# These come first where an argument is complex. Ufuncs are there by name too.
+ON_COMPLEX: dict[Any, Callable[..., Any]] = {}
+
+# Where a result has no axes, NumPy gives a scalar; but these give an array,
+_GIVE_ARRAYS: tuple[Any, ...] = (
+    *(np.array, np.asarray, np.asanyarray, np.copy, np.where, np.tensordot),
+    *(np.zeros, np.ones, np.empty, np.full, np.broadcast_to, np.expand_dims),
+    *(np.zeros_like, np.ones_like, np.empty_like, np.full_like, np.tile, np.roll, np.pad),
+)
+# and these give whichever of the two they got.
+_KEEP_FORM = (np.reshape, np.squeeze, np.transpose, np.moveaxis, np.real, np.imag)
 
 # The methods that are the NumPy function of the same name.
 _METHODS = frozenset(
@@ -31,7 +42,6 @@ _METHODS = frozenset(
         "argmax",
         "argmin",
         "clip",
-        "copy",
         "cumsum",
         "dot",
         "max",
@@ -75,8 +85,25 @@ class _Memory:
     version = 0
 
 
+def _in_place(name: str) -> Callable[[Array, Any], Any]:
+    def update(self: Array, other: Any) -> Any:
+        # A scalar is immutable, so Python falls back on the operator that makes a new one.
+        return (
+            NotImplemented if self.is_scalar else getattr(NDArrayOperatorsMixin, name)(self, other)
+        )
+
+    return update
+
+
 class Array(NDArrayOperatorsMixin):
-    def __init__(self, step: Step, *, view_of: Array | None = None, index: Any = None) -> None:
+    """It also stands for one of NumPy's scalars, which differs from an array with no axes."""
+
+    def __init__(
+        self, step: Step, *, view_of: Array | None = None, index: Any = None, scalar: bool = False
+    ) -> None:
+        if view_of is not None and view_of.is_scalar:
+            view_of = None
+        self.is_scalar: bool = scalar
         self._step = step
         self._memory: _Memory = _Memory() if view_of is None else view_of._memory
         self._version: int = self._memory.version
@@ -86,7 +113,15 @@ class Array(NDArrayOperatorsMixin):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type[Any]:
-        return np.ndarray
+        return self.dtype.type if self.is_scalar else np.ndarray
+
+    def in_form(self, *, scalar: bool) -> Array:
+        scalar = scalar and not self.ndim
+        same = scalar == self.is_scalar and not isinstance(self, Number)
+        return self if same else Array(self.step, scalar=scalar)
+
+    def as_number(self) -> Array:
+        return Number(self.step, scalar=True)
 
     @property
     def step(self) -> Step:
@@ -124,6 +159,18 @@ class Array(NDArrayOperatorsMixin):
         return math.prod(self.shape)
 
     @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def real(self) -> Any:
+        return call(np.real, self)
+
+    @property
+    def imag(self) -> Any:
+        return call(np.imag, self)
+
+    @property
     def T(self) -> Any:
         return self.transpose()
 
@@ -133,23 +180,35 @@ class Array(NDArrayOperatorsMixin):
 
     def astype(self, dtype: Any, *, copy: bool = True) -> Array:
         dtype = np.dtype(dtype)
-        if dtype == self.dtype and not copy:
-            return self
-        kind = program.data_type(dtype)
-        return Array(emit("Cast", [self.step], dtype, self.dims, chosen_type=True, dst_type=kind))
+        if dtype.kind == "c":
+            result: Array = ON_COMPLEX["astype"](self, dtype, copy=copy)
+            return result
+        step = program.cast(self.step, dtype, chosen_type=True)
+        if dtype != self.dtype or copy:
+            return Array(step, scalar=self.is_scalar)
+        self._step = step  # The same values, in a type that is now the author's choice.
+        return self
+
+    def conj(self) -> Any:
+        return np.conjugate(self) if self.dtype.kind == "c" else self
+
+    conjugate = conj
+
+    def copy(self) -> Any:
+        return call(np.copy, self).in_form(scalar=self.is_scalar)
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
-        return _call(np.reshape, self, shape[0] if len(shape) == 1 else shape, **options)
+        return call(np.reshape, self, shape[0] if len(shape) == 1 else shape, **options)
 
     def transpose(self, *axes: Any) -> Any:
-        return _call(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
+        return call(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
 
     def flatten(self) -> Any:
         return self.ravel().copy()
 
     def __getattr__(self, name: str) -> Any:
         if name in _METHODS:
-            return lambda *args, **options: _call(getattr(np, name), self, *args, **options)
+            return lambda *args, **options: call(getattr(np, name), self, *args, **options)
         if not name.startswith("_") and hasattr(np.ndarray, name):
             give_up(f"it uses .{name} of an array")
         raise AttributeError(f"'numpy.ndarray' object has no attribute '{name}'")
@@ -162,6 +221,8 @@ class Array(NDArrayOperatorsMixin):
     def __setitem__(self, index: Any, value: Any) -> None:
         from ge.custom_op._body import indexing
 
+        if self.is_scalar:
+            raise TypeError(f"'numpy.{self.dtype}' object does not support item assignment")
         self.overwrite(indexing.written(self, index, value).step)
 
     def __len__(self) -> int:
@@ -176,22 +237,15 @@ class Array(NDArrayOperatorsMixin):
         name = ufunc.__name__
         if method != "__call__":
             function = UFUNC_METHODS.get((name, method))
-            return dispatch(f"np.{name}.{method}", function, *inputs, **options)
+            result = dispatch(f"np.{name}.{method}", function, *inputs, **options)
+            return result.in_form(scalar=True)
         (out,) = options.pop("out", (None,))
-        result = dispatch(f"np.{name}", UFUNCS.get(name), ufunc, *inputs, **options)
-        if out is None:
-            return result
-        if not isinstance(out, Array):
-            give_up("it changes a constant array in place; write a = a + b for a += b")
-        if not out.ndim:  # A NumPy scalar is immutable, so += makes a new one.
-            return result
-        if not np.can_cast(result.dtype, out.dtype, "same_kind"):
-            raise TypeError(f"cannot store the {result.dtype} result of {name} as {out.dtype}")
-        out[...] = result
-        return out
+        function = (ON_COMPLEX if _any_complex(inputs) else UFUNCS).get(name)
+        result = dispatch(f"np.{name}", function, ufunc, *inputs, **options)
+        return result.in_form(scalar=True) if out is None else _stored(result, out)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return _call(function, *args, **options)
+        return call(function, *args, **options)
 
     def _needs_values(self, *arguments: Any, **options: Any) -> NoReturn:
         give_up("it needs the values of an array, where np.where or np.take might do")
@@ -202,8 +256,68 @@ class Array(NDArrayOperatorsMixin):
         return f"<a traced {self.dtype} array>"
 
 
-def _call(function: Any, /, *args: Any, **options: Any) -> Any:
-    return dispatch(f"np.{function.__name__}", FUNCTIONS.get(function), *args, **options)
+_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+_BIT_OPERATORS = ("and", "or", "xor", "lshift", "rshift")
+for _name in _OPERATORS + _BIT_OPERATORS:
+    setattr(Array, f"__i{_name}__", _in_place(f"__i{_name}__"))
+
+
+class Number(Array):
+    """A Python number that only a run knows. Its type yields to that of any array."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type[Any]:
+        return float if self.dtype.kind == "f" else int
+
+
+def _on_numbers(name: str) -> Callable[..., Any]:
+    def calculate(self: Array, *other: Any) -> Any:
+        result = getattr(Array, name)(self, *other)
+        return result.as_number() if all(map(is_weak, other)) else result
+
+    return calculate
+
+
+for _name in _OPERATORS + _BIT_OPERATORS:
+    for _method in (f"__{_name}__", f"__r{_name}__"):
+        setattr(Number, _method, _on_numbers(_method))
+for _method in ("__neg__", "__pos__", "__abs__"):
+    setattr(Number, _method, _on_numbers(_method))
+
+
+def _any_complex(values: Sequence[Any]) -> bool:
+    return any(
+        _any_complex(x)
+        if isinstance(x, list | tuple)
+        else type(x) is complex or (isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "c")
+        for x in values
+    )
+
+
+def _stored(result: Array, out: Any) -> Array:
+    if not isinstance(out, Array):
+        give_up("it changes a constant array in place; write a = a + b for a += b")
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise TypeError(f"cannot store a result of the type {result.dtype} as {out.dtype}")
+    out[...] = result
+    return out
+
+
+def call(function: Any, /, *args: Any, **options: Any) -> Any:
+    """What a NumPy function gives for traced arguments."""
+    name, out = f"np.{function.__name__}", options.pop("out", None)
+    traced = (_any_complex(args) and ON_COMPLEX.get(function)) or FUNCTIONS.get(function)
+    result = dispatch(name, traced, *args, **options)
+    if not isinstance(result, Array):
+        return result
+    if out is not None:
+        if out.dtype != result.dtype:  # NumPy may then compute in that type.
+            give_up(f"it gives {name} an `out` of another type than its result's")
+        return _stored(result, out)
+    if function in _KEEP_FORM:
+        first = args[0] if args else next(iter(options.values()))
+        return result.in_form(scalar=not isinstance(first, np.ndarray))
+    return result.in_form(scalar=function not in _GIVE_ARRAYS)
 
 
 def is_traced(value: Any) -> bool:
@@ -214,41 +328,69 @@ def is_traced(value: Any) -> bool:
     return isinstance(value, list | tuple) and any(map(is_traced, value))
 
 
-def as_array(value: Any, dtype: Any = None) -> Array:
+def is_weak(value: Any) -> bool:
+    """Whether it is a Python number, whose type yields to those of the other operands."""
+    if isinstance(value, Symbolic):
+        return not value.typed
+    return isinstance(value, Number) or type(value) in (int, float, complex)
+
+
+def _require_fit(size: Any, dtype: np.dtype[Any]) -> None:
+    """NumPy never wraps a Python int. A size that overflows 64 bits fails the run anyway."""
+    limits = np.iinfo(dtype)
+    if (limits.min > -(2**63) and size < limits.min) or (limits.bits < 64 and size > limits.max):
+        raise OverflowError(f"Python integer {size} out of bounds for {dtype}")
+
+
+def _of_symbolic(value: Symbolic, dtype: Any) -> Array:
     if isinstance(value, SymInt):
-        value = Array(emit("Size", [], np.int64, [], [value.term]))
-    elif isinstance(value, SymFloat):
-        numerator, denominator = value.ratio.numerator, value.ratio.denominator
-        value = as_array(numbers.wrap(numerator)) / as_array(numbers.wrap(denominator))
+        if dtype is not None and np.dtype(dtype).kind in "iu" and not value.typed:
+            _require_fit(value, np.dtype(dtype))
+        return Array(emit("Size", [], np.int64, [], [value.term]))
+    assert isinstance(value, SymFloat)
+    # Its fraction only says how it rounds to an integer, so the float is computed as Python does.
+    op, *operands = value.origin
+    result: Array = op(*(as_array(number, np.float64) for number in operands))
+    return result.astype(np.float64) if value.typed else result
+
+
+def as_array(value: Any, dtype: Any = None) -> Array:
+    """Converts as NumPy does by itself. A type that the author names goes through `astype`."""
+    if isinstance(value, Symbolic):
+        value = _of_symbolic(value, dtype)
     elif not is_traced(value):
-        return Array(program.constant(np.asarray(value, dtype)))
+        chosen_type = not defaults.is_default(value)
+        return Array(program.constant(np.asarray(value, dtype), chosen_type=chosen_type))
     elif not isinstance(value, Array):
-        value = FUNCTIONS[np.stack]([as_array(item) for item in value])
+        value = FUNCTIONS[np.stack]([as_array(item, dtype) for item in value])
     assert isinstance(value, Array)
-    if dtype is None or value.dtype == dtype:
-        return value
-    kind = program.data_type(np.dtype(dtype))
-    return Array(emit("Cast", [value.step], dtype, value.dims, dst_type=kind))
+    if isinstance(value, Number):
+        value = Array(value.step)
+    return (
+        value if dtype is None or value.dtype == dtype else Array(program.cast(value.step, dtype))
+    )
 
 
 def operand(value: Any) -> Any:
-    """An Array, or a Python number, whose type yields to those of the other operands."""
-    weak = isinstance(value, Symbolic) or type(value) in (int, float)
-    return value if weak else as_array(value)
+    return value if is_weak(value) else as_array(value)
 
 
-def narrowed(dtype: np.dtype[Any], operands: Sequence[Any]) -> np.dtype[Any]:
-    """Where NumPy would widen the tensors' floats to its default float64, they keep their type."""
-    arrays = [x for x in operands if isinstance(x, Array)]
-    chosen = [x.dtype for x in arrays if x.step.chosen_type and x.dtype.kind == "f"]
-    return max(chosen) if dtype == np.float64 and chosen else dtype
+def common_type(operands: Sequence[Any]) -> np.dtype[Any]:
+    return np.result_type(*(x.__class__() if is_weak(x) else x.dtype for x in operands))
 
 
 def promoted(*values: Any) -> list[Array]:
     operands = [operand(value) for value in values]
-    kinds = (x.dtype if isinstance(x, Array) else x.__class__() for x in operands)
-    dtype = narrowed(np.result_type(*kinds), operands)
+    dtype = common_type(operands)
     return [as_array(x, dtype) for x in operands]
+
+
+def rounding_once(function: Callable[..., Array], *arrays: Array) -> Array:
+    """NumPy computes on float16 in float32, and rounds each result. Only a Cast is sure to."""
+    if arrays[0].dtype != np.float16:
+        return function(*arrays)
+    result = function(*(as_array(x, np.float32) for x in arrays))
+    return as_array(result, np.float16) if result.dtype.kind == "f" else result
 
 
 def expect_equal(a: Term, b: Term) -> None:

@@ -71,7 +71,13 @@ def _sliced(x: Array, axis: int, window: _Window) -> Array:
 
 
 def _is_basic(item: Any) -> bool:
-    return item is None or (isinstance(item, slice | int | np.integer) and type(item) is not bool)
+    return _gives_a_view(item) and item is not ... and not isinstance(item, Array)
+
+
+def _gives_a_view(item: Any) -> bool:
+    """A traced integer scalar does, though it takes a gather to read through it."""
+    plain = isinstance(item, slice | int | np.integer) and type(item) is not bool
+    return plain or item is None or item is ...
 
 
 def _index_arrays(item: Any) -> list[Array]:
@@ -134,11 +140,13 @@ def _read_advanced(x: Array, items: list[Any]) -> Array:
 
 
 def read(x: Array, index: Any) -> Array:
-    items = _items(x, index)
-    if not all(map(_is_basic, items)):
-        return _read_advanced(x, items)
-    result = _read_basic(x, items)
-    return Array(result.step, view_of=x, index=tuple(items)) if result.ndim else Array(result.step)
+    given = index if isinstance(index, tuple) else (index,)
+    items = _items(x, given)
+    result = _read_basic(x, items) if all(map(_is_basic, items)) else _read_advanced(x, items)
+    if not result.ndim and not any(item is ... for item in given):
+        return Array(result.step, scalar=True)
+    is_view = all(map(_gives_a_view, given))
+    return Array(result.step, view_of=x, index=given) if is_view else Array(result.step)
 
 
 def _scatter(x: Array, positions: Array, values: Array, axis: int) -> Array:
@@ -168,6 +176,8 @@ def _fitted(value: Any, like: Array) -> Array:
 def written(x: Array, index: Any, value: Any) -> Array:
     """What `x` is after `x[index] = value`."""
     if isinstance(index, Array) and index.dtype == bool and as_array(value).ndim == 0:
+        if index.shape != x.shape[: index.ndim]:
+            raise IndexError(f"a mask of the shape {index.shape} does not fit the shape {x.shape}")
         mask = index[(..., *[None] * (x.ndim - index.ndim))]
         return shaping.stretched(where(mask, as_array(value, x.dtype), x), x.dims)
     items = _items(x, index)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +14,7 @@ import numpy as np
 from ge._op_host import Json
 from ge.custom_op import _attributes
 from ge.custom_op._symbolic import terms
-from ge.custom_op._symbolic.paths import give_up
+from ge.custom_op._symbolic.paths import Path, give_up
 from ge.custom_op._symbolic.terms import Term
 from ge.graph.types import NUMPY_NAMES, DataType
 
@@ -34,7 +36,7 @@ def data_type(dtype: np.dtype[Any]) -> DataType:
 
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One built-in op, and the tensor that it gives."""
+    """One built-in op or one of formulas.py, and the tensor that it gives."""
 
     op: str
     inputs: tuple[Step, ...]
@@ -42,11 +44,27 @@ class Step:
     sizes: tuple[Term, ...]
     dtype: np.dtype[Any]
     dims: tuple[Term, ...]
-    # Its type is that of an input or one that the author named, not one of NumPy's defaults.
+    # Its type is the model's or the author's choice, and not merely what NumPy defaults to.
     chosen_type: bool
 
 
-steps: ContextVar[list[Step]] = ContextVar("steps")
+@dataclass(frozen=True)
+class Program:
+    steps: list[Step]
+    results: list[Step]
+
+
+_recording: ContextVar[tuple[list[Step], float]] = ContextVar("recording")
+
+
+@contextlib.contextmanager
+def recording(most_steps: float = MOST_STEPS) -> Iterator[list[Step]]:
+    steps: list[Step] = []
+    token = _recording.set((steps, most_steps))
+    try:
+        yield steps
+    finally:
+        _recording.reset(token)
 
 
 def emit(
@@ -56,22 +74,64 @@ def emit(
     dims: Sequence[Term],
     sizes: Sequence[Term] = (),
     *,
-    chosen_type: bool | None = None,
+    chosen_type: bool = False,
     **attrs: Any,
 ) -> Step:
     data_type(np.dtype(dtype))
-    if len(steps.get()) == MOST_STEPS:
-        give_up(f"it takes more than {MOST_STEPS} steps")
-    if chosen_type is None:
-        chosen_type = any(step.chosen_type and step.dtype == dtype for step in inputs)
+    steps, most_steps = _recording.get()
+    if len(steps) == most_steps:
+        give_up(f"it takes more than {most_steps} steps")
     step = Step(op, tuple(inputs), attrs, tuple(sizes), np.dtype(dtype), tuple(dims), chosen_type)
-    steps.get().append(step)
+    steps.append(step)
     return step
 
 
-def constant(array: np.ndarray[Any, Any]) -> Step:
+def repeat(step: Step, inputs: Sequence[Step], dtype: Any = None) -> Step:
+    """The same op on other inputs."""
+    dtype = step.dtype if dtype is None else dtype
+    return emit(step.op, inputs, dtype, step.dims, step.sizes, **step.attrs)
+
+
+def constant(array: np.ndarray[Any, Any], *, chosen_type: bool) -> Step:
     copy = array.astype(array.dtype.newbyteorder("="), order="C")
-    return emit("Const", [], copy.dtype, copy.shape, value=copy)
+    return emit("Const", [], copy.dtype, copy.shape, chosen_type=chosen_type, value=copy)
+
+
+def cast(step: Step, dtype: Any, *, chosen_type: bool = False) -> Step:
+    kind = data_type(np.dtype(dtype))
+    return emit("Cast", [step], dtype, step.dims, chosen_type=chosen_type, dst_type=kind)
+
+
+def pruned(steps: list[Step], results: list[Step]) -> Program:
+    live = set(results)
+    for step in reversed(steps):
+        if step in live:
+            live.update(step.inputs)
+    if not live <= set(steps):
+        give_up("it uses an array from an earlier call")
+    return Program([step for step in steps if step in live], results)
+
+
+def rewritten(
+    source: Program,
+    rewrite: Callable[[Step, list[Step]], Step],
+    more_results: Callable[[], list[Step]] = list,
+) -> Program:
+    """`rewrite` gets each step with its rewritten inputs, and emits what stands for it."""
+
+    def build() -> Program:
+        with recording(math.inf) as steps:
+            made: dict[Step, Step] = {}
+            for step in source.steps:
+                made[step] = rewrite(step, [made[x] for x in step.inputs])
+            return pruned(steps, [made[y] for y in source.results] + more_results())
+
+    path = Path([])
+    path.run(build)
+    if path.result is None:
+        raise path.error or RuntimeError(path.obstacle)
+    result: Program = path.result
+    return result
 
 
 def _encode_attr(value: Any) -> list[Any]:
@@ -81,18 +141,8 @@ def _encode_attr(value: Any) -> list[Any]:
     return ["Tensor", {"dtype": dtype, "dims": dims, "hex": value.tobytes().hex()}]
 
 
-def needed(program: list[Step], results: list[Step]) -> list[Step]:
-    live = set(results)
-    for step in reversed(program):
-        if step in live:
-            live.update(step.inputs)
-    if not live <= set(program):
-        give_up("it uses an array from an earlier call")
-    return [step for step in program if step in live]
-
-
-def encode(program: list[Step], results: list[Step], table: terms.Table) -> Json:
-    numbers = {step: number for number, step in enumerate(program)}
+def encode(program: Program, table: terms.Table) -> Json:
+    numbers = {step: number for number, step in enumerate(program.steps)}
     encoded = [
         {
             "op": step.op,
@@ -100,6 +150,6 @@ def encode(program: list[Step], results: list[Step], table: terms.Table) -> Json
             "attrs": {name: _encode_attr(value) for name, value in step.attrs.items()},
             "sizes": [table.add(size) for size in step.sizes],
         }
-        for step in program
+        for step in program.steps
     ]
-    return {"steps": encoded, "results": [numbers[result] for result in results]}
+    return {"steps": encoded, "results": [numbers[result] for result in program.results]}

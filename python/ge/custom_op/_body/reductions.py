@@ -6,7 +6,7 @@ import collections
 import functools
 import math
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,21 @@ from ge.custom_op._body.array import (
     broadcast_dims,
     implements,
     promoted,
+    rounding_once,
 )
 from ge.custom_op._body.program import emit
+from ge.custom_op._symbolic.numbers import typed
 from ge.custom_op._symbolic.paths import give_up
 from ge.custom_op._symbolic.terms import Term
+
+
+def _combined(
+    op: str, arrays: list[Array], dims: Sequence[Term], sizes: Sequence[Term] = (), **attrs: Any
+) -> Array:
+    def combine(*parts: Array) -> Array:
+        return Array(emit(op, [x.step for x in parts], parts[0].dtype, dims, sizes, **attrs))
+
+    return rounding_once(combine, *arrays)
 
 
 def _reduce(op: str, x: Array, axis: Any, keepdims: bool) -> Array:
@@ -36,13 +47,13 @@ def _reduce(op: str, x: Array, axis: Any, keepdims: bool) -> Array:
     if not axes:
         return Array(x.step)
     dims = [1 if i in axes else size for i, size in enumerate(x.dims) if keepdims or i not in axes]
-    return Array(emit(op, [x.step], x.dtype, dims, axes, keep_dims=bool(keepdims)))
+    return _combined(op, [x], dims, axes, keep_dims=bool(keepdims))
 
 
 def _for_summing(a: Any, dtype: Any) -> Array:
     x = as_array(a)
     if dtype is not None:
-        return x.astype(dtype, copy=False)
+        return x.astype(dtype)
     return x if x.dtype.kind == "f" else as_array(x, np.uint64 if x.dtype.kind == "u" else np.int64)
 
 
@@ -53,31 +64,45 @@ def _sum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False)
 
 @implements(np.prod)
 def _prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    if isinstance(a, tuple | list) and all(isinstance(size, int) for size in a) and not axis:
-        return math.prod(a)  # Of a shape, so the result may well be used as a size.
+    is_shape = isinstance(a, tuple | list) and all(isinstance(size, int) for size in a)
+    if is_shape and not axis and (dtype is None or np.dtype(dtype) == np.int64):
+        return typed(math.prod(a))  # The result may well be used as a size.
     return _reduce("ReduceProd", _for_summing(a, dtype), axis, keepdims)
 
 
-def _as_float(a: Any, dtype: Any = None) -> Array:
-    x = as_array(a) if dtype is None else as_array(a).astype(dtype, copy=False)
+def _as_float(a: Any) -> Array:
+    x = as_array(a)
     return x if x.dtype.kind == "f" else as_array(x, np.float64)
 
 
+def _count(x: Array, axis: Any) -> Any:
+    return math.prod(x.shape[i] for i in axes_of(axis, x.ndim))
+
+
+def _average(x: Array, axis: Any, dtype: Any, keepdims: bool, ddof: Any = 0) -> Array:
+    terms = _as_float(x) if dtype is None else _for_summing(x, dtype)
+    if ddof == 0 and terms.dtype in (np.float32, np.float64):
+        return _reduce("ReduceMean", terms, axis, keepdims)
+    # NumPy rounds the sum to its type, but not the count.
+    total = as_array(_reduce("ReduceSum", terms, axis, keepdims), np.float64)
+    return as_array(total / np.maximum(as_array(_count(x, axis)) - ddof, 0), terms.dtype)
+
+
 @implements(np.mean)
-def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return _reduce("ReduceMean", _as_float(a, dtype), axis, keepdims)
+def _mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    x = as_array(a)
+    if dtype is not None:
+        return _average(x, axis, dtype, keepdims)
+    return rounding_once(lambda terms: _average(terms, axis, None, keepdims), x)
 
 
 @implements(np.var)
 def _var(
-    a: Any, axis: Any = None, dtype: Any = None, *, ddof: int = 0, keepdims: bool = False
-) -> Any:
-    x = _as_float(a, dtype)
-    deviations = x - _mean(x, axis, keepdims=True)
-    if ddof == 0:
-        return _mean(deviations * deviations, axis, keepdims=keepdims)
-    count = math.prod(x.shape[i] for i in axes_of(axis, x.ndim))
-    return _sum(deviations * deviations, axis, keepdims=keepdims) / np.maximum(count - ddof, 0)
+    a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False
+) -> Array:
+    x = as_array(a)
+    deviations = x - _average(x, axis, dtype, keepdims=True)
+    return _average(deviations * deviations, axis, dtype, keepdims, ddof)
 
 
 @implements(np.std)
@@ -139,9 +164,8 @@ def _all(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 @implements(np.cumsum)
 def _cumsum(a: Any, axis: int | None = None, dtype: Any = None) -> Array:
     x = _for_summing(shaping.ravel(a) if axis is None else a, dtype)
-    return Array(
-        emit("CumSum", [x.step, as_array(axis_of(axis or 0, x.ndim)).step], x.dtype, x.dims)
-    )
+    along = as_array(axis_of(axis or 0, x.ndim)).step
+    return rounding_once(lambda y: Array(emit("CumSum", [y.step, along], y.dtype, y.dims)), x)
 
 
 @implements(np.linalg.norm)
@@ -149,7 +173,10 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     x = _as_float(x)
     of_vectors = len(axes_of(axis, x.ndim)) == 1
     if ord is None or ord == ("fro", 2)[of_vectors]:
-        return np.sqrt(_sum(x * x, axis, keepdims=keepdims))
+        if axis is not None:
+            return np.sqrt(_sum(x * x, axis, keepdims=keepdims))
+        # NumPy takes a dot product here, which does not round the squares of float16.
+        return np.sqrt(rounding_once(lambda y: _sum(y * y, keepdims=keepdims), x))
     if not of_vectors or ord not in (1, np.inf):
         give_up(f"it calls np.linalg.norm with ord={ord}")
     return (_sum if ord == 1 else _max)(abs(x), axis, keepdims=keepdims)
@@ -188,7 +215,7 @@ def _matmul(_ufunc: Any, x1: Any, x2: Any) -> Array:
     if a.shape[-1] != depth:
         raise ValueError(f"matmul cannot multiply {a.shape[-1]} columns with {depth} rows")
     dims = [*broadcast_dims(a.dims[:-2], b.dims[:-2]), *a.dims[-2:-1], *b.dims[1:][-1:]]
-    return Array(emit("BatchMatMulV2", [a.step, b.step], a.dtype, dims))
+    return _combined("BatchMatMulV2", [a, b], dims)
 
 
 UFUNCS["matmul"] = _matmul
@@ -254,7 +281,7 @@ def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Array:
     for text, x in zip(labels, arrays, strict=True):
         for letter, size in zip(text, x.dims, strict=True):
             (sizes[letter],) = broadcast_dims([sizes[letter]], [size])
-    dims, steps = [sizes[letter] for letter in result], [x.step for x in arrays]
-    equation = f"{','.join(labels)}->{result}"
-    step = emit("Einsum", steps, arrays[0].dtype, dims, equation=equation, N=len(steps))
-    return Array(step, view_of=arrays[0] if len(arrays) == 1 else None)
+    dims, equation = [sizes[letter] for letter in result], f"{','.join(labels)}->{result}"
+    step = _combined("Einsum", arrays, dims, equation=equation, N=len(arrays)).step
+    rearranges = len(arrays) == 1 and set(labels[0]) == set(result)
+    return Array(step, view_of=arrays[0] if rearranges else None)

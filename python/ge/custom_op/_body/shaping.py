@@ -18,6 +18,8 @@ from ge.custom_op._body.array import (
     broadcast_dims,
     expect_equal,
     implements,
+    is_traced,
+    is_weak,
     promoted,
 )
 from ge.custom_op._body.program import emit
@@ -247,9 +249,19 @@ def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
 
 @implements(np.copy)
 def _copy(a: Array) -> Array:
-    return Array(a.step)
+    return Array(as_array(a).step)
 
 
 implements(np.shape)(lambda a: as_array(a).shape)
+implements(np.iscomplexobj)(lambda x: as_array(x).dtype.kind == "c")
+implements(np.isrealobj)(lambda x: as_array(x).dtype.kind != "c")
 implements(np.ndim)(lambda a: as_array(a).ndim)
-implements(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axis])
+implements(np.size)(lambda a, axis=None: as_array(a).size if axis is None else a.shape[axis])
+
+
+@implements(np.result_type)
+def _result_type(*values: Any) -> np.dtype[Any]:
+    plain = (
+        x.__class__() if is_weak(x) else as_array(x).dtype if is_traced(x) else x for x in values
+    )
+    return np.result_type(*plain)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import dis
 import math
 import operator
+import sys
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, NoReturn
@@ -47,7 +48,10 @@ def _reflected(op: _Binary) -> _Binary:
 class Symbolic:
     """What SymInt and SymFloat share."""
 
-    __slots__ = ()
+    __slots__ = ("typed",)
+
+    # It stands for NumPy's int64 or float64, whose type does not yield to that of an array.
+    typed: bool
 
     __add__, __radd__ = _forward(operator.add), _reflected(operator.add)
     __sub__, __rsub__ = _forward(operator.sub), _reflected(operator.sub)
@@ -100,8 +104,8 @@ class Symbolic:
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         numbers = [_from_numpy(x) for x in inputs]
         plain = method == "__call__" and not options
-        if plain and ufunc.__name__ in _UFUNCS and all(isinstance(x, int | float) for x in numbers):
-            return _UFUNCS[ufunc.__name__](*numbers)
+        if plain and ufunc.__name__ in _UFUNCS and all(map(_is_number, numbers)):
+            return typed(_UFUNCS[ufunc.__name__](*numbers))
         if as_array := paths.current().as_array:
             return as_array(self).__array_ufunc__(ufunc, method, *inputs, **options)
         give_up(f"it calls np.{ufunc.__name__} on an open size")
@@ -110,8 +114,8 @@ class Symbolic:
 class SymInt(Symbolic):
     __slots__ = ("term",)
 
-    def __init__(self, term: Term) -> None:
-        self.term = term
+    def __init__(self, term: Term, *, typed: bool = False) -> None:
+        self.term, self.typed = term, typed
 
     @property  # type: ignore[misc]
     def __class__(self) -> type[int]:  # type: ignore[override]
@@ -125,23 +129,23 @@ class SymInt(Symbolic):
     __xor__ = __rxor__ = _forward(operator.xor)
 
     def __neg__(self) -> Any:
-        return wrap(terms.mul(-1, self.term))
+        return -1 * self
 
     def __invert__(self) -> Any:
-        return wrap(terms.sub(-1, self.term))
+        return -1 - self
 
     def __abs__(self) -> Any:
-        return wrap(terms.absolute(self.term))
+        return larger(self, -self)
 
     def __trunc__(self) -> Any:
-        return self
+        return SymInt(self.term)
 
     __floor__ = __ceil__ = __trunc__
 
     def __round__(self, digits: int | None = None) -> Any:
         if digits is None or digits >= 0:
-            return self
-        return wrap(terms.mul(Ratio(self.term, 10**-digits).round(), 10**-digits))
+            return SymInt(self.term) if digits is None else self
+        return _like(wrap(terms.mul(Ratio(self.term, 10**-digits).round(), 10**-digits)), self)
 
     def bit_length(self) -> int:
         magnitude, bits = abs(self), 0
@@ -163,17 +167,18 @@ class SymInt(Symbolic):
 
 
 class SymFloat(Symbolic):
-    __slots__ = ("ratio",)
+    __slots__ = ("origin", "ratio")
 
-    def __init__(self, value: Ratio) -> None:
-        self.ratio = value
+    def __init__(self, value: Ratio, origin: tuple[Any, ...], *, typed: bool = False) -> None:
+        self.ratio, self.typed = value, typed
+        self.origin = origin  # The operator that gave it, and then the operands.
 
     @property  # type: ignore[misc]
     def __class__(self) -> type[float]:  # type: ignore[override]
         return float
 
     def __neg__(self) -> Any:
-        return SymFloat(self.ratio.negated())
+        return SymFloat(self.ratio.negated(), (operator.neg, self), typed=self.typed)
 
     def __abs__(self) -> Any:
         return -self if self < 0 else self
@@ -212,24 +217,52 @@ def _is_formatting_for_raise() -> bool:
     return next(following, None) == "RAISE_VARARGS"
 
 
+def _is_number(value: Any) -> bool:
+    """A traced scalar of a body is none, though it passes isinstance."""
+    return issubclass(type(value), int | float | Symbolic)
+
+
+def _retyped(value: Symbolic, *, typed: bool) -> Symbolic:
+    if isinstance(value, SymFloat):
+        return SymFloat(value.ratio, value.origin, typed=typed)
+    return SymInt(unwrap(value), typed=typed)
+
+
 def _from_numpy(value: Any) -> Any:
     """NumPy's 64-bit scalars as Python's. Narrower ones round and wrap differently, and stay."""
-    if getattr(value, "shape", None) == () and type(value).__module__ == "numpy":
+    if isinstance(value, Symbolic):
+        return _retyped(value, typed=False) if value.typed else value
+    np = sys.modules.get("numpy")
+    if np and issubclass(type(value), np.generic | np.ndarray) and value.shape == ():
         return value.item() if value.dtype.name in ("int64", "float64", "bool") else value
     return value
 
 
+def typed(value: Any) -> Any:
+    """The reverse."""
+    if isinstance(value, Symbolic):
+        return _retyped(value, typed=True)
+    if _is_number(value):
+        return sys.modules["numpy"].asarray(value)[()]
+    return value.in_form(scalar=True)
+
+
+def _like(result: Any, *operands: Any) -> Any:
+    """What is computed from one of NumPy's scalars is another."""
+    return typed(result) if any(_from_numpy(x) is not x for x in operands) else result
+
+
 def to_float(value: Any) -> Any:
-    return calculate(operator.mul, value, 1.0) if isinstance(value, Symbolic) else float(value)
+    return _from_numpy(value) * 1.0 if isinstance(value, Symbolic) else float(value)
 
 
 def _extreme(of_terms: Callable[[Term, Term], Term], builtin: _Binary) -> _Binary:
     """Of ints it is a term, and makes no branch."""
 
     def choose(a: Any, b: Any) -> Any:
-        symbolic = isinstance(a, SymInt) or isinstance(b, SymInt)
-        if symbolic and isinstance(a, int) and isinstance(b, int):
-            return wrap(of_terms(unwrap(a), unwrap(b)))
+        kinds = {type(_from_numpy(a)), type(_from_numpy(b))}
+        if SymInt in kinds and all(issubclass(kind, SymInt | int) for kind in kinds):
+            return _like(wrap(of_terms(unwrap(_from_numpy(a)), unwrap(_from_numpy(b)))), a, b)
         return builtin(a, b)
 
     return choose
@@ -271,17 +304,24 @@ _COMPARISONS: dict[_Binary, Callable[[paths.Path, Term, Term], bool]] = {
 
 def calculate(op: _Binary, a: Any, b: Any) -> Any:
     """`op(a, b)`, where at least one of the two is symbolic."""
-    a, b = _from_numpy(a), _from_numpy(b)
-    if not (isinstance(a, int | float) and isinstance(b, int | float)):
-        return NotImplemented
+    x, y = _from_numpy(a), _from_numpy(b)
+    return _like(_on_numbers(op, x, y), a, b) if _is_number(x) and _is_number(y) else NotImplemented
+
+
+def _on_numbers(op: _Binary, a: Any, b: Any) -> Any:
     if isinstance(a, int) and isinstance(b, int) and op is not operator.truediv:
         result = _on_ints(op, a, b)
     else:
         result = _compare_floats(op, a, b) if op in _COMPARISONS else _on_floats(op, a, b)
     if result is not None:
         return result
+    if op is operator.pow and isinstance(b, int) and isinstance(a, int):
+        if b > 0:
+            give_up("it raises an open size to a power that does not fit in 64 bits")
+        b = to_float(b)
     if as_array := paths.current().as_array:
-        return op(as_array(a), as_array(b))
+        result = op(as_array(a), as_array(b))
+        return result if op in _COMPARISONS else result.as_number()
     give_up("this arithmetic on an open size has no exact form in integers")
 
 
@@ -374,4 +414,4 @@ def _on_floats(op: _Binary, a: Any, b: Any) -> SymFloat | None:
         result = _ON_RATIOS[op](x, y)
     elif x and _is_plain_float(b) and op in (operator.mul, operator.truediv):
         result = ratio.scale(x, b, inverse=op is operator.truediv)
-    return None if result is None else SymFloat(result)
+    return None if result is None else SymFloat(result, (op, a, b))

@@ -63,15 +63,16 @@ def _converter(real: type, of_symbolic: Callable[[Any], Any]) -> Callable[..., A
     return convert
 
 
-_INT = type_standin(int, _converter(int, math.trunc))
-_FLOAT = type_standin(float, _converter(float, numbers.to_float))
+def _type_of(types: Standins) -> Any:
+    """So that `type(n) is int` holds where `int` is a stand-in."""
 
+    def find(*arguments: Any) -> Any:
+        if len(arguments) != 1:
+            return type(*arguments)
+        found = arguments[0].__class__
+        return next((standin for real, standin in types if real is found), found)
 
-def _type_of(*arguments: Any) -> Any:
-    if len(arguments) != 1:
-        return type(*arguments)
-    found = arguments[0].__class__
-    return _INT if found is int else _FLOAT if found is float else found
+    return type_standin(type, find)
 
 
 def _extreme(real: Callable[..., Any], of_two: Callable[[Any, Any], Any]) -> Callable[..., Any]:
@@ -84,13 +85,19 @@ def _extreme(real: Callable[..., Any], of_two: Callable[[Any, Any], Any]) -> Cal
     return choose
 
 
-FOR_SIZES: Standins = [
-    (int, _INT),
-    (float, _FLOAT),
-    (type, type_standin(type, _type_of)),
-    (min, _extreme(min, numbers.smaller)),
-    (max, _extreme(max, numbers.larger)),
+_NUMBER_TYPES: Standins = [
+    (int, type_standin(int, _converter(int, math.trunc))),
+    (float, type_standin(float, _converter(float, numbers.to_float))),
 ]
+
+
+def for_sizes(more_types: Standins) -> Standins:
+    types = _NUMBER_TYPES + more_types
+    extremes = [(min, _extreme(min, numbers.smaller)), (max, _extreme(max, numbers.larger))]
+    return [*types, (type, _type_of(types)), *extremes]
+
+
+FOR_SIZES = for_sizes([])
 
 
 class _ModuleStandin:

@@ -1,0 +1,212 @@
+"""Compiles a trace as the OM will hold it, runs it, and compares that with plain calls."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ge import _bridge, _user_code
+from ge._op_host import Json
+from ge.custom_op._body import eager, formulas, program, rounding, sample_values
+from ge.custom_op._body.program import Program
+from ge.custom_op._body.sample_sizes import LONG_AXES, SamplePlan, Sizes
+from ge.custom_op._body.sample_values import Values
+from ge.custom_op._call import Call, dims_of, flatten
+from ge.custom_op._implementation import Body
+from ge.custom_op._symbolic import terms
+from ge.error import GeError
+from ge.graph import _elements
+
+_Array = np.ndarray[Any, Any]
+
+_SMALL_SAMPLES = 2
+_MOST_ATTEMPTS = 60
+_MOST_FRUITLESS_RUNS = 10
+_TOLERANCES = {2: 2e-3, 4: 1e-4, 8: 1e-9}  # By the bytes of a float.
+
+
+class Disagreement(Exception):
+    """Says why a trace cannot be trusted."""
+
+
+class _Compiled:
+    def __init__(self, source: Program, inputs: list[Json]) -> None:
+        table = terms.Table()
+        path = program.encode(formulas.spelled_out(source), table)
+        path |= {"when": table.add(1), "branches": ""}
+        answer = json.dumps({"terms": table.rows, "paths": [path]})
+        open_sizes = range(-1, -1 - sum(len(desc["dims"]) for desc in inputs), -1)
+        types = [
+            (program.data_type(program.numpy_type(desc["dtype"])), dims_of(desc, open_sizes))
+            for desc in inputs
+        ]
+        try:
+            self._model = _bridge.BodyModel(types, answer, len(source.results))
+        except GeError as error:
+            raise Disagreement(f"its trace cannot be compiled\n  {error}") from None
+
+    def run(self, inputs: Sequence[_Array]) -> list[_Array] | None:
+        """None if the runtime refuses them."""
+        try:
+            results = self._model.run([_elements.from_array(x, None, None) for x in inputs])
+        except (GeError, ValueError):
+            return None
+        return [*map(_elements.to_array, results)]
+
+
+def _stand_in(dims: list[int]) -> Json:
+    return {"dtype": program.data_type(np.dtype(np.float64)), "dims": dims}
+
+
+def _equal(a: _Array, b: _Array) -> Any:
+    return (a == b) | ((a != a) & (b != b))
+
+
+def _close(traced: _Array, plain: _Array, slack: Any = 0) -> Any:
+    close = _equal(traced, plain)
+    if traced.dtype.kind != "f" or close.all():
+        return close
+    sizes = np.abs(plain, dtype=np.float64)
+    # Next to larger results, one that is nearly 0 may have cancelled.
+    some = sizes.ravel()[:: 1 + sizes.size // 1000]
+    some = np.sort(some[np.isfinite(some)])
+    typical = min(some[len(some) // 2], 1) if len(some) else 0
+    allowed = _TOLERANCES[traced.itemsize] * (sizes + typical) + slack
+    return close | (np.isfinite(sizes) & (np.abs(traced.astype(np.float64) - plain) <= allowed))
+
+
+def _alike(traced: list[_Array], plain: list[_Array]) -> bool:
+    return [(y.shape, y.dtype.kind) for y in traced] == [(y.shape, y.dtype.kind) for y in plain]
+
+
+def _agree(traced: list[_Array] | None, plain: list[_Array]) -> bool:
+    if traced is None or not _alike(traced, plain):
+        return False
+    return all(_close(a, b).all() for a, b in zip(traced, plain, strict=True))
+
+
+def _explained(traced: _Array, plain: _Array, moved: _Array) -> Any:
+    """Where the two differ by no more than the rounding that gave `moved` can account for."""
+    changed = ~_equal(moved, traced)
+    if traced.dtype.kind != "f":
+        return changed
+    spread = np.abs(moved.astype(np.float64) - traced)
+    # What rounding moves that far has no digits left that could be compared.
+    chaotic = changed & ~(spread < np.abs(traced) / 20)
+    return chaotic | _close(traced, plain, 4 * spread)
+
+
+class Check:
+    """Of one way through a body. `narrowed` is what it prefers to `wide`, if that agrees too."""
+
+    def __init__(self, body: Body, node: Call, wide: Program, narrowed: Program | None) -> None:
+        self._body, self._node = body, node
+        self._wide, self._narrowed = wide, narrowed
+        self._descs: list[Json | None] = [*flatten(node.inputs)]
+        self._inputs = [desc or _stand_in([]) for desc in self._descs]
+        self._failure: str | None = None  # Of the first plain call that raised.
+
+    def choose(self, plan: SamplePlan) -> Program:
+        """The program to ship. Raises Disagreement."""
+        compared = []
+        for sizes in itertools.islice(plan.small(), _MOST_ATTEMPTS):
+            compared += [sizes] if self._compare(sizes, Values.MILD) else []
+            if len(compared) == _SMALL_SAMPLES or (compared and plan.is_costly(sizes)):
+                break
+        if not compared:
+            if self._failure:
+                reason = "no plain call succeeded, so its trace cannot be checked"
+                raise Disagreement(f"{reason}\n  {self._failure}")
+            return self._wide
+        for sizes in plan.long(compared[0], LONG_AXES):
+            self._compare(sizes, Values.MILD)
+        for values in (Values.EXACT, Values.EXTREME):
+            # Where it can be had, an axis is long enough to hold all of the values.
+            roomy = itertools.islice(plan.long(compared[0], LONG_AXES[-1:]), 1)
+            any(self._compare(sizes, values) for sizes in (*roomy, compared[0]))
+        return self._narrowed or self._wide
+
+    @functools.cached_property
+    def _wide_model(self) -> _Compiled:
+        return _Compiled(self._wide, self._inputs)
+
+    @functools.cached_property
+    def _narrowed_model(self) -> _Compiled:
+        assert self._narrowed is not None
+        return _Compiled(self._narrowed, self._inputs)
+
+    @functools.cached_property
+    def _perturbed_model(self) -> _Compiled:
+        perturbed = rounding.perturbed(self._wide, len(self._inputs))
+        return _Compiled(perturbed, [*self._inputs, _stand_in([rounding.NOISE_LENGTH])])
+
+    def _plain_call(self, sizes: Sizes, values: Values) -> tuple[list[_Array], list[_Array]] | None:
+        """The inputs and the results. Integers may be indices or powers, so smaller ones may do."""
+        types = [program.numpy_type(desc["dtype"]) for desc in self._inputs]
+        limits: list[int | None] = [9, 2, 0] if values is Values.MILD else [None, 9, 2, 0]
+        for most_int in limits if any(dtype.kind in "iu" for dtype in types) else [0]:
+            inputs = [
+                sample_values.make(dtype, dims_of(desc, sizes), values, seed, most_int)
+                for seed, (dtype, desc) in enumerate(zip(types, self._inputs, strict=True))
+            ]
+            copies = (x.copy() for x, desc in zip(inputs, self._descs, strict=True) if desc)
+            try:
+                results = eager.call(self._body, self._node, lambda _: next(copies))  # noqa: B023
+            except Exception as error:  # Such as for sizes that do not broadcast.
+                self._failure = self._failure or _user_code.describe(error)
+                if not isinstance(error, IndexError) and most_int is not None:
+                    break
+            else:
+                return inputs, [*map(np.asarray, results)]
+        return None
+
+    def _compare(self, sizes: Sizes, values: Values) -> bool:
+        """False if there was nothing to compare."""
+        sample = self._plain_call(sizes, values)
+        if sample is None:
+            return False
+        inputs, plain = sample
+        if self._narrowed is None or not _agree(self._narrowed_model.run(inputs), plain):
+            if values is Values.MILD:  # The others strain float32 itself.
+                self._narrowed = None
+            traced = self._wide_model.run(inputs)
+            harsh = values is not Values.MILD
+            if traced is None:
+                tolerable = harsh  # A run that is refused gives no wrong result.
+            else:
+                tolerable = _agree(traced, plain) or self._is_rounding(inputs, traced, plain, harsh)
+            if not tolerable:
+                raise Disagreement(
+                    f"for the shapes {self._node.shapes_text(sizes)} and {values.value} "
+                    "a plain call gives another result"
+                )
+        return any(result.size for result in plain) or not sizes
+
+    def _is_rounding(
+        self, inputs: list[_Array], traced: list[_Array], plain: list[_Array], harsh: bool
+    ) -> bool:
+        """Whether the sample is so ill-conditioned that rounding accounts for each difference."""
+        if not _alike(traced, plain):
+            return False
+        settled = [_close(a, b) for a, b in zip(traced, plain, strict=True)]
+        left: list[int] = []  # How many differences each run has left unexplained.
+        while left.count(left[-1] if left else 0) <= _MOST_FRUITLESS_RUNS:
+            # Each pattern is followed by its opposite.
+            drawn = 2 * sample_values.fractions(rounding.NOISE_LENGTH, len(left) // 2) - 1
+            noise = (-1) ** len(left) * (drawn + np.sign(drawn)) / 2
+            moved = self._perturbed_model.run([*inputs, noise])
+            if moved is None or (harsh and moved[-1]):
+                return True
+            settled = [
+                done | _explained(*three)
+                for done, *three in zip(settled, traced, plain, moved[:-1], strict=True)
+            ]
+            left.append(sum(int(np.count_nonzero(~done)) for done in settled))
+            if not left[-1]:
+                return True
+        return False
