@@ -66,6 +66,7 @@ ILL_CONDITIONED = [
     lambda x, y: np.cumsum(x, 0) % 1,
     lambda x, y: np.sin(np.cumsum(x) * 1000) > 0.99,
     lambda x, y: abs(np.cumsum(x, 1) % y),
+    lambda x, y: np.arctan2(abs(np.fft.fft(x * 0 + 1)), 0),
     lambda x, y: np.prod(x * 5, 0),
     lambda x, y: (x * x).mean(1) - x.mean(1) ** 2 == x.var(1),
     lambda x, y: 1 / np.maximum(x * 0, 0),

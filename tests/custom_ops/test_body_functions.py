@@ -121,6 +121,8 @@ def elementwise(x, y):
         x != -1 if x.dtype != np.uint64 else x != 1,
         x**2,
         x**0.5,
+        np.power(x, 0.5) > 1,
+        (x > y) ** 2,
         x // 3,
         x % 7,
         (x + 100) - 100,

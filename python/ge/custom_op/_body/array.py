@@ -247,6 +247,14 @@ class Array(NDArrayOperatorsMixin):
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
         return call(function, *args, **options)
 
+    def __pow__(self, exponent: Any) -> Any:
+        # NumPy's operator takes these short cuts, which differ for bools and at -inf.
+        if not self.is_scalar and type(exponent) is int and exponent == 2:
+            return np.square(self)
+        if not self.is_scalar and type(exponent) is float and exponent == 0.5:
+            return np.sqrt(self) if self.dtype.kind == "f" else np.power(self, exponent)
+        return np.power(self, exponent)
+
     def _needs_values(self, *arguments: Any, **options: Any) -> NoReturn:
         give_up("it needs the values of an array, where np.where or np.take might do")
 

@@ -68,16 +68,21 @@ def _equal(a: _Array, b: _Array) -> Any:
 
 
 def _close(traced: _Array, plain: _Array, slack: Any = 0) -> Any:
+    plain = plain.astype(traced.dtype, copy=False) if traced.dtype.kind == "f" else plain
     close = _equal(traced, plain)
     if traced.dtype.kind != "f" or close.all():
         return close
-    sizes = np.abs(plain, dtype=np.float64)
     # Next to larger results, one that is nearly 0 may have cancelled.
-    some = sizes.ravel()[:: 1 + sizes.size // 1000]
+    some = np.abs(plain.flat[:: 1 + plain.size // 1000])
     some = np.sort(some[np.isfinite(some)])
-    typical = min(some[len(some) // 2], 1) if len(some) else 0
-    allowed = _TOLERANCES[traced.itemsize] * (sizes + typical) + slack
-    return close | (np.isfinite(sizes) & (np.abs(traced.astype(np.float64) - plain) <= allowed))
+    typical = min(float(some[len(some) // 2]), 1) if len(some) else 0
+    # Results may be large, so this is done in place.
+    sizes = np.array(plain, np.result_type(traced, np.float32))
+    errors = np.abs(sizes - traced)
+    np.abs(sizes, out=sizes)
+    sizes += typical
+    sizes *= _TOLERANCES[traced.itemsize]
+    return close | ((errors <= sizes + slack) & (sizes < np.inf))
 
 
 def _alike(traced: list[_Array], plain: list[_Array]) -> bool:
@@ -125,7 +130,8 @@ class Check:
             return self._wide
         for sizes in plan.long(compared[0], LONG_AXES):
             self._compare(sizes, Values.MILD)
-        for values in (Values.EXACT, Values.EXTREME):
+        harsh = (Values.EXACT, Values.EXTREME)
+        for values in harsh[plan.is_costly(compared[0]) :]:  # The last has the values of both.
             # Where it can be had, an axis is long enough to hold all of the values.
             roomy = itertools.islice(plan.long(compared[0], LONG_AXES[-1:]), 1)
             any(self._compare(sizes, values) for sizes in (*roomy, compared[0]))

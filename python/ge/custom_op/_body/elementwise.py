@@ -218,7 +218,8 @@ def _call_ufunc(ufunc: Any, *inputs: Any, dtype: Any = None) -> Array:
     operands = [*map(as_array if all(map(is_weak, inputs)) else operand, inputs)]
     common, name = _working_type(ufunc, operands, dtype), ufunc.__name__
     arrays = [as_array(x, common) for x in operands]
-    if name == "power" and _is_one_half(arrays[1]):  # As in NumPy, where -inf then gives NaN.
+    # As in NumPy, where -inf then gives NaN.
+    if name == "power" and common != np.float16 and _is_one_half(arrays[1]):
         name, arrays = "sqrt", arrays[:1]
     result = rounding_once(_RULES[name], *arrays)
     return result if dtype is None else result.astype(dtype)

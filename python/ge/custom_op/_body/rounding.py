@@ -116,7 +116,10 @@ class _Perturber:
             total = size * count if step.op in ("ReduceMean", "DFT") else size
             in_range = total < float(limits.max) / 2
         error = size * float(limits.eps) * (_LAST_PLACES + count / 4)
-        return self._unless(~in_range, self._moved(y, error + float(np.finfo(y.dtype).tiny)))
+        moved = self._moved(y, error + float(np.finfo(y.dtype).tiny))
+        # In every other run, what may have cancelled does so exactly.
+        cancels = (abs(y) < error) & (self._noise[0] > 0)
+        return self._unless(~in_range, np.where(cancels, 0, moved))
 
     def _cast(self, step: Step, x: Any) -> Any:
         if x.dtype == np.float64 and step.dtype == np.float16:  # It passes through float32.

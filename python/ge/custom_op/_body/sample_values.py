@@ -42,7 +42,7 @@ def _choices(dtype: np.dtype[Any], values: Values) -> _Array:
         limits = np.iinfo(dtype)
         exact = [8, 10, 64, 100, 127, 255, 256, 1000, 2**13, 2**15, 10**6]
         extreme = [limits.max, limits.max - 1, limits.min, 2**24 + 1, 1_700_000_001, 2**53 + 1]
-    numbers += exact if values is Values.EXACT else extreme
+    numbers += exact if values is Values.EXACT else exact + extreme
     numbers += [-number for number in numbers if number]
     return np.array(
         [x for x in numbers if dtype.kind == "f" or limits.min <= x <= limits.max], dtype
