@@ -60,7 +60,7 @@ class _Perturber:
         wild = as_array(1000 * self._noise_like(as_array(y, np.float64)), np.int64)
         return np.where(where, as_array(wild, y.dtype), y)
 
-    def _unless(self, doubt: Any, y: Array) -> Any:
+    def _unless(self, doubt: Any, y: Any) -> Any:
         """Any value at all, where NumPy leaves it to chance."""
         self._doubts.append(doubt)
         return self._wild(doubt, y)
@@ -86,7 +86,8 @@ class _Perturber:
 
     def _function(self, op: str, x: Array, y: Any) -> Any:
         limits = np.finfo(y.dtype)
-        error = abs(y) * float(_LAST_PLACES * limits.eps) + float(limits.tiny)
+        underflow = np.where(x == 0, 0, limits.tiny)  # One may give 0 for a subnormal result.
+        error = abs(y) * float(_LAST_PLACES * limits.eps) + underflow
         if op == "logaddexp":  # It is a sum, which may cancel.
             error = error + float(_LAST_PLACES * limits.eps)
         if op in _EXACT_POWERS:
