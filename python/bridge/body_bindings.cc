@@ -1,6 +1,7 @@
 // Compiles and runs the trace of a NumPy body alone, so that Python can compare it with plain
 // calls.
 #include <memory>
+#include <new>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,6 +11,8 @@
 #include "compiler/ops/op_def.h"
 #include "python/bridge/bindings.h"
 #include "python/bridge/convert.h"
+#include "python/gil/without_gil.h"
+#include "runtime_rt2/base/error.h"
 #include "runtime_rt2/model.h"
 
 namespace ge::bridge {
@@ -43,18 +46,31 @@ std::vector<std::byte> Compile(const std::vector<InputType>& inputs, const std::
   return OmBytes(graph);
 }
 
+// Python takes a GeError for a fact about the trace, and that is cached. A shortage is none.
+template <class Work>
+auto Perform(const Work& work) {
+  try {
+    return gil::WithoutGil(work);
+  } catch (const rt2::Error& error) {
+    if (error.code() == rt2::Code::kOutOfMemory) throw std::bad_alloc();
+    throw;
+  }
+}
+
 class BodyModel {
  public:
   // It runs inside a cached hook, so nothing is left for the environment to decide.
   BodyModel(const std::vector<InputType>& inputs, const std::string& answer, size_t result_count)
-      : model_(rt2::Model::FromMemory(Compile(inputs, answer, result_count),
-                                      {.threads = 1, .device = "cpu", .memory_limit = kAnySize})) {}
+      : model_(Perform([&] {
+          return rt2::Model::FromMemory(Compile(inputs, answer, result_count),
+                                        {.threads = 1, .device = "cpu", .memory_limit = kAnySize});
+        })) {}
 
   std::vector<Tensor> Run(const std::vector<Tensor>& inputs) const {
     std::vector<rt2::TensorView> views;
     for (const Tensor& x : inputs) views.push_back({x.dtype(), x.shape(), x.bytes().data()});
     std::vector<Tensor> outputs;
-    for (const rt2::Tensor& y : model_.Run(views)) {
+    for (const rt2::Tensor& y : Perform([&] { return model_.Run(views); })) {
       outputs.emplace_back(y.dtype, y.dims, std::span(y.data.get(), y.byte_size), y.data);
     }
     return outputs;

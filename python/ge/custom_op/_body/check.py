@@ -163,6 +163,8 @@ class Check:
             copies = (x.copy() for x, desc in zip(inputs, self._descs, strict=True) if desc)
             try:
                 results = eager.call(self._body, self._node, lambda _: next(copies))  # noqa: B023
+            except MemoryError:  # It says nothing of the body, so it must not be cached.
+                raise
             except Exception as error:  # Such as for sizes that do not broadcast.
                 self._failure = self._failure or _user_code.describe(error)
                 if not isinstance(error, IndexError) and most_int is not None:
