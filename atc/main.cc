@@ -18,5 +18,7 @@ void UseLargePages() { mi_option_enable(mi_option_large_os_pages); }
 int main(int argc, char** argv) {
   // Past a limit on file size, a write should fail with a message, not kill the process.
   std::signal(SIGXFSZ, SIG_IGN);
+  // A reader that has seen enough, such as head, must not cost the OM.
+  std::signal(SIGPIPE, SIG_IGN);
   return atc::Main({argv + 1, argv + argc});
 }

@@ -1,9 +1,9 @@
 #include "cache/entry/packing.h"
 
+#include <openssl/evp.h>
 #include <zstd.h>
 
-#include <algorithm>
-#include <cstring>
+#include <memory>
 #include <vector>
 
 #include "cache/entry/entry_generated.h"
@@ -15,57 +15,27 @@ namespace {
 using rt2::Code;
 using rt2::Error;
 
-// Shorter values, such as "1" or "on", are no secrets and occur everywhere by chance.
-constexpr size_t kShortestSecret = 4;
+constexpr size_t kNonceSize = 16;
 // Large payloads are weights, which higher levels shrink no further.
 constexpr int kZstdLevel = 1;
 
-struct Secret {
-  std::string name;
-  std::string value;
-};
-
-struct Occurrence {
-  size_t offset;
-  uint32_t secret;
-};
-
-Digest ValueDigest(const Secret& secret) {
-  return Hasher().Add(secret.name).Add(secret.value).Finish();
+Digest ValueDigest(const std::string& name, std::string_view value) {
+  return Hasher().Add(name).Add(value).Finish();
 }
 
-size_t Search(std::string_view bytes, const std::string& value, size_t from) {
-  const void* found = memmem(bytes.data() + from, bytes.size() - from, value.data(), value.size());
-  return found == nullptr ? bytes.size() : static_cast<const char*>(found) - bytes.data();
-}
-
-std::vector<Secret> SecretsIn(std::string_view bytes, const Manifest& manifest) {
-  std::vector<Secret> secrets;
-  for (const Dependency& dependency : manifest) {
-    if (dependency.kind != Dependency::Kind::kEnvironment) continue;
-    Secret secret{dependency.name, rt2::Environment(dependency.name.c_str())};
-    if (secret.value.size() >= kShortestSecret && Search(bytes, secret.value, 0) < bytes.size()) {
-      secrets.push_back(std::move(secret));
-    }
+// Counter mode, so it also decrypts. The entry's digest vouches for the bytes.
+void Encrypt(const Digest& key, std::string_view nonce, std::string& bytes) {
+  const auto raw = [](const char* data) { return reinterpret_cast<const unsigned char*>(data); };
+  const std::unique_ptr<EVP_CIPHER_CTX, void (*)(EVP_CIPHER_CTX*)> cipher(EVP_CIPHER_CTX_new(),
+                                                                          EVP_CIPHER_CTX_free);
+  auto* data = reinterpret_cast<unsigned char*>(bytes.data());
+  int size = static_cast<int>(bytes.size());
+  if (cipher == nullptr ||
+      EVP_EncryptInit_ex(cipher.get(), EVP_aes_256_ctr(), nullptr, raw(key.bytes.data()),
+                         raw(nonce.data())) != 1 ||
+      EVP_EncryptUpdate(cipher.get(), data, &size, data, size) != 1) {
+    throw Error(Code::kIo, "OpenSSL has no AES");
   }
-  return secrets;
-}
-
-// By offset, and the longer first.
-std::vector<Occurrence> Occurrences(std::string_view bytes, const std::vector<Secret>& secrets) {
-  std::vector<Occurrence> found;
-  for (uint32_t index = 0; index < secrets.size(); ++index) {
-    const std::string& value = secrets[index].value;
-    for (size_t at = Search(bytes, value, 0); at < bytes.size();
-         at = Search(bytes, value, at + value.size())) {
-      found.push_back({at, index});
-    }
-  }
-  std::stable_sort(found.begin(), found.end(), [&](const Occurrence& a, const Occurrence& b) {
-    if (a.offset != b.offset) return a.offset < b.offset;
-    return secrets[a.secret].value.size() > secrets[b.secret].value.size();
-  });
-  return found;
 }
 
 std::string Compress(std::string_view bytes) {
@@ -96,55 +66,48 @@ std::string Pack(std::string_view bytes, const Manifest& manifest) {
   if (bytes.size() > kMostPackedBytes) {
     throw Error(Code::kLimitExceeded, "a result of {} bytes is too large to keep", bytes.size());
   }
-  const std::vector<Secret> secrets = SecretsIn(bytes, manifest);
-  std::vector<fb::Hole> holes;
-  std::string kept;
-  size_t next = 0;
-  for (const Occurrence& occurrence : Occurrences(bytes, secrets)) {
-    if (occurrence.offset < next) continue;
-    kept += bytes.substr(next, occurrence.offset - next);
-    holes.emplace_back(kept.size(), occurrence.secret);
-    next = occurrence.offset + secrets[occurrence.secret].value.size();
-  }
-  if (!holes.empty()) bytes = kept += bytes.substr(next);
-
   flatbuffers::FlatBufferBuilder builder;
   std::vector<flatbuffers::Offset<fb::Variable>> variables;
-  for (const Secret& secret : secrets) {
-    const auto name = AddBytes(builder, secret.name);
-    variables.push_back(
-        fb::CreateVariable(builder, name, AddBytes(builder, ValueDigest(secret).view())));
+  Hasher key;
+  key.Add("key");
+  for (const Dependency& read : manifest) {
+    if (read.kind != Dependency::Kind::kEnvironment) continue;
+    const std::string value = rt2::Environment(read.name.c_str());
+    if (value.empty()) continue;
+    key.Add(read.name).Add(value);
+    const auto name = AddBytes(builder, read.name);
+    const auto digest = AddBytes(builder, ValueDigest(read.name, value).view());
+    variables.push_back(fb::CreateVariable(builder, name, digest));
   }
-  const auto zstd = AddBytes(builder, Compress(bytes));
-  const auto listed = builder.CreateVector(variables);
-  return Finished(builder,
-                  fb::CreatePacked(builder, zstd, listed, builder.CreateVectorOfStructs(holes)));
+  std::string frame = Compress(bytes);
+  if (!variables.empty()) {
+    // From the text and the key, so that equal entries stay equal and others share no key stream.
+    const Digest nonce = Hasher().Add(key.Finish()).Add(Sha256(frame)).Finish();
+    Encrypt(key.Finish(), nonce.view(), frame);
+    frame.insert(0, nonce.view().substr(0, kNonceSize));
+  }
+  const auto zstd = AddBytes(builder, frame);
+  return Finished(builder, fb::CreatePacked(builder, zstd, builder.CreateVector(variables)));
 }
 
 std::string Unpack(const std::string& packed) {
   const auto& root = VerifiedRoot<fb::Packed>(packed);
-  std::vector<std::string> values;
+  const std::string_view stored = View(root.zstd());
+  if (root.variables()->size() == 0) return Decompress(stored);
+  Hasher key;
+  key.Add("key");
   for (const fb::Variable* variable : *root.variables()) {
-    Secret secret{variable->name()->str(), rt2::Environment(variable->name()->c_str())};
-    if (ValueDigest(secret).view() != View(variable->value_digest())) {
-      throw Error(Code::kIo, "the environment variable {} changed", secret.name);
+    const std::string name = variable->name()->str();
+    const std::string value = rt2::Environment(name.c_str());
+    if (ValueDigest(name, value).view() != View(variable->value_digest())) {
+      throw Error(Code::kIo, "the environment variable {} changed", name);
     }
-    values.push_back(std::move(secret.value));
+    key.Add(name).Add(value);
   }
-  std::string kept = Decompress(View(root.zstd()));
-  if (root.holes()->size() == 0) return kept;
-
-  std::string bytes;
-  size_t next = 0;
-  for (const fb::Hole* hole : *root.holes()) {
-    if (hole->offset() < next || hole->offset() > kept.size() ||
-        hole->variable() >= values.size() || bytes.size() > kMostPackedBytes) {
-      throw Error(Code::kIo, "an entry is malformed");
-    }
-    bytes.append(kept, next, hole->offset() - next).append(values[hole->variable()]);
-    next = hole->offset();
-  }
-  return bytes.append(kept, next);
+  if (stored.size() < kNonceSize) throw Error(Code::kIo, "an entry is malformed");
+  std::string frame(stored.substr(kNonceSize));
+  Encrypt(key.Finish(), stored, frame);
+  return Decompress(frame);
 }
 
 }  // namespace cache

@@ -3,7 +3,6 @@
 
 #include <compare>
 #include <cstdint>
-#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -12,29 +11,30 @@
 
 namespace cache {
 
-// One question about the machine, and a digest of its answer. python/ge/_tracking reports answers
-// as text, and Surroundings must spell them alike; a disagreement costs a miss.
+// One question about the machine, and a digest of the answer that Surroundings gave.
 struct Dependency {
   enum class Kind : uint8_t {
-    kContent,           // A file's SHA-256 in hex.
-    kStatus,            // The field `detail` of stat, in decimal; "type" is S_IFMT of the mode.
+    kContent,           // A file's bytes; of anything else, its type.
+    kStatus,            // The field `detail` of stat: "type", "st_size" and so on, or "" for all.
     kLinkStatus,        // The same for lstat.
-    kAccess,            // "1" or "0": whether access allows the mode `detail`.
+    kAccess,            // Whether access allows the mode `detail`.
     kLinkTarget,        // What readlink gives.
     kRealPath,          // Where the path leads, relative to itself.
-    kListing,           // A folder's sorted names that end in `detail`, each followed by '/'.
-    kModules,           // Those of its names that could provide the module `detail`.
+    kListing,           // A folder's names that end in `detail`, with their types.
+    kModules,           // Those of its names that could provide the module `detail`, each with '/'.
     kLocation,          // The absolute path.
-    kEnvironment,       // '=' and the value of the variable `name`.
-    kEnvironmentNames,  // The sorted names of all variables, each followed by '='.
-    kSetting,           // '=' and the value that the compiler gives the setting `name`.
+    kEnvironment,       // The value of the variable `name`.
+    kEnvironmentNames,  // The names of all variables.
+    kTerminal,          // Whether the descriptor `name`, one digit, is a terminal.
   };
-  static constexpr Kind kLastKind = Kind::kSetting;
+  static constexpr Kind kLastKind = Kind::kTerminal;
   static constexpr std::string_view kAbsent = "absent";  // Any kind's answer for what is not there.
 
-  static std::optional<Kind> KindNamed(std::string_view name);  // "content", "link_status", ...
+  bool is_about_path() const { return kind <= Kind::kLocation; }
   // Salted with the name, so that one table of guesses does not serve all secrets.
-  Digest Fingerprint(std::string_view answer) const;
+  Digest Fingerprint(std::string_view answer) const {
+    return Hasher().Add(name).Add(answer).Finish();
+  }
   auto operator<=>(const Dependency&) const = default;
 
   Kind kind;

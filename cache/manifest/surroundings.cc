@@ -24,30 +24,31 @@ int64_t Nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000 +
 std::string StatusField(const std::string& path, const std::string& field, bool follow_links) {
   struct stat status = {};
   if ((follow_links ? stat : lstat)(path.c_str(), &status) != 0) return Absent();
-  if (field == "type") return Text("{}", status.st_mode & S_IFMT);
-  if (field == "st_mode") return Text("{}", status.st_mode);
-  if (field == "st_size") return Text("{}", status.st_size);
-  if (field == "st_ino") return Text("{}", status.st_ino);
-  if (field == "st_dev") return Text("{}", status.st_dev);
-  if (field == "st_nlink") return Text("{}", status.st_nlink);
-  if (field == "st_uid") return Text("{}", status.st_uid);
-  if (field == "st_gid") return Text("{}", status.st_gid);
-  if (field == "st_mtime_ns") return Text("{}", Nanoseconds(status.st_mtim));
-  if (field == "st_ctime_ns") return Text("{}", Nanoseconds(status.st_ctim));
-  return "unknown field";
+  const std::map<std::string_view, uint64_t> fields = {{"type", status.st_mode & S_IFMT},
+                                                       {"st_mode", status.st_mode},
+                                                       {"st_size", status.st_size},
+                                                       {"st_ino", status.st_ino},
+                                                       {"st_dev", status.st_dev},
+                                                       {"st_nlink", status.st_nlink},
+                                                       {"st_uid", status.st_uid},
+                                                       {"st_gid", status.st_gid},
+                                                       {"st_mtime", Nanoseconds(status.st_mtim)},
+                                                       {"st_ctime", Nanoseconds(status.st_ctim)}};
+  if (const auto one = fields.find(field); one != fields.end()) return Text("{}", one->second);
+  return rt2::Join(fields, " ", [](const auto& each) { return Text("{}", each.second); });
 }
 
-std::optional<std::vector<std::string>> SortedNames(const std::string& folder) {
-  std::vector<std::string> names;
+std::optional<std::map<std::string, char>> NamesIn(const std::string& folder) {
+  std::map<std::string, char> names;
   std::error_code problem;
+  std::error_code dangling;
   for (fs::directory_iterator entry(folder, problem); !problem && entry != fs::directory_iterator();
        entry.increment(problem)) {
-    // Python adds this folder as it pleases, and no module of a user's is ever loaded from it.
-    if (entry->path().filename() != "__pycache__") names.push_back(entry->path().filename());
+    names[entry->path().filename()] =
+        static_cast<char>('0' + entry->is_regular_file(dangling) +
+                          2 * entry->is_directory(dangling) + 4 * entry->is_symlink(dangling));
   }
-  if (problem) return std::nullopt;
-  std::sort(names.begin(), names.end());
-  return names;
+  return problem ? std::nullopt : std::optional(names);
 }
 
 bool CouldProvide(const std::string& file, const std::string& module) {
@@ -79,15 +80,11 @@ void Surroundings::SetAnchor(const std::string& label, std::string folder) {
   anchors_[label] = std::move(folder);
 }
 
-void Surroundings::SetSetting(const std::string& name, std::string value) {
-  settings_[name] = std::move(value);
-}
-
 std::optional<std::string> Surroundings::PathOf(const Dependency& dependency) const {
   if (dependency.anchor.empty()) return dependency.name;
   const auto folder = anchors_.find(dependency.anchor);
   if (folder == anchors_.end()) return std::nullopt;
-  return folder->second + "/" + dependency.name;
+  return Normal(folder->second + "/" + dependency.name);
 }
 
 std::string Surroundings::Answer(const Dependency& question) {
@@ -96,10 +93,7 @@ std::string Surroundings::Answer(const Dependency& question) {
     const char* value = std::getenv(question.name.c_str());
     return value == nullptr ? Absent() : Text("={}", value);
   }
-  if (question.kind == Kind::kSetting) {
-    const auto setting = settings_.find(question.name);
-    return setting == settings_.end() ? Absent() : "=" + setting->second;
-  }
+  if (question.kind == Kind::kTerminal) return Text("{}", isatty(question.name[0] - '0'));
   const std::optional<std::string> path = PathOf(question);
   return path ? AnswerAboutPath(question, *path) : "unknown anchor";
 }
@@ -111,7 +105,7 @@ std::string Surroundings::AnswerAboutPath(const Dependency& question, const std:
       const auto [known, is_new] = contents_.try_emplace(path);
       if (is_new) {
         const std::optional<Digest> content = files_.Of(path);
-        known->second = content ? content->Hex() : Absent();
+        known->second = content ? content->Hex() : StatusField(path, "type", true);
       }
       return known->second;
     }
@@ -136,14 +130,16 @@ std::string Surroundings::AnswerAboutPath(const Dependency& question, const std:
 
 std::string Surroundings::Listing(const Dependency& question, const std::string& folder) {
   const auto [known, is_new] = listings_.try_emplace(folder);
-  if (is_new) known->second = SortedNames(folder);
+  if (is_new) known->second = NamesIn(folder);
   // To an import, a missing folder is an empty one.
   if (!known->second) return question.kind == Kind::kModules ? "" : Absent();
   std::string answer;
-  for (const std::string& name : *known->second) {
-    const bool counts = question.kind == Kind::kModules ? CouldProvide(name, question.detail)
-                                                        : name.ends_with(question.detail);
-    if (counts) answer += name + "/";
+  for (const auto& [name, type] : *known->second) {
+    if (question.kind == Kind::kListing) {
+      if (name.ends_with(question.detail)) answer += name + type + "/";
+    } else if (CouldProvide(name, question.detail)) {
+      answer += name + "/";
+    }
   }
   return answer;
 }
@@ -168,8 +164,8 @@ std::string Surroundings::DescribeChange(const Dependency& dependency,
       return Text("the environment variable {} {}", dependency.name, change);
     case Kind::kEnvironmentNames:
       return "the set of environment variables changed";
-    case Kind::kSetting:
-      return Text("the {} {}", dependency.name, change);
+    case Kind::kTerminal:
+      return "it asked whether the console is a terminal";
     case Kind::kListing:
       return Text("the listing of '{}' {}", path, change);
     case Kind::kModules:

@@ -1,78 +1,107 @@
 #include "compiler/caching/caching_host.h"
 
-#include <map>
-#include <mutex>
 #include <optional>
 #include <utility>
 
-#include "compiler/caching/cached_build.h"
+#include "compiler/caching/cached_host.h"
+#include "compiler/caching/summary.h"
+#include "compiler/plugins/live_host.h"
 #include "compiler/python/runtime_manager.h"
+#include "compiler/report/dumps.h"
 
 namespace ge {
 namespace {
 
-// Held by the build that uses Python's one tracker.
-std::mutex tracker_mutex;
-
 class Host final : public CachingHost {
  public:
-  Host(std::unique_ptr<PluginHost> live, const cache::Flags& flags)
-      : live_(std::move(live)), options_(cache::ParseOptions(flags)) {}
+  Host(const std::vector<Plugin>& plugins, const cache::Flags& flags) {
+    const cache::Options options = cache::ParseOptions(flags);
+    if (plugins.empty()) return;
+    const bool is_ours = GePythonRuntimeManager::InterpreterIsPristine();
+    if (options.mode == cache::Mode::kOff) {
+      if (is_ours) GePythonRuntimeManager::Python().PrepareInterpreter();
+    } else if (!is_ours) {
+      bypass_ = {{"all plug-ins", false, CacheOutcome::Result::kUncacheable,
+                  "the compiler runs inside a Python program, whose state is unknown; use atc"}};
+    } else {
+      cache_.emplace(options, [this](const std::string& text) { warnings_.push_back(text); });
+      build_.emplace(CachedBuild{*cache_, Identity(plugins, cache_->surroundings()), answers_});
+      cached_ = NewReplayingHost(*build_);
+    }
+  }
+
+  void StartAgain(const CacheMiss& miss) {
+    registrations_.reset();
+    answers_.clear();
+    build_->model = {};
+    cached_ = NewRecordingHost(*build_, *live_, miss);
+  }
 
   std::vector<Registrations> Load(const std::vector<Plugin>& plugins) override {
-    if (plugins.empty()) return {};
-    if (!GePythonRuntimeManager::InterpreterIsPristine()) {
-      bypass_ = "the compiler runs inside a Python program, whose state is unknown; use atc";
-    } else if (options_.mode == cache::Mode::kOff) {
-      GePythonRuntimeManager::Call("ge._tracking", "sort_listings");
-    } else if (tracker_lock_.try_lock()) {
-      return cached_.emplace(plugins, *live_, options_).registrations();
-    } else {
-      bypass_ = "another thread is compiling with plug-ins";
-    }
-    return live_->Load(plugins);
+    if (!registrations_) registrations_ = host().Load(plugins);
+    return *registrations_;
   }
 
   void NoteCustomOps(const std::string& signature) override {
-    if (cached_) cached_->NoteCustomOps(signature);
+    if (build_) build_->custom_ops = cache::Sha256(signature);
   }
 
+  // It only spreads models over records; each pass's address has the whole structure.
   void NoteModel(const Graph& graph) override {
-    if (cached_) cached_->NoteModel(graph);
+    if (!build_ || build_->model != cache::Digest()) return;
+    cache::Hasher outline;
+    for (const Node* node : graph.Nodes()) outline.Add(node->type()).Add(node->name());
+    for (const Node* input : graph.InputNodes()) outline.Add(ToString(input->output()->type()));
+    build_->model = outline.Finish();
   }
 
   void RunPass(const Plugin& plugin, const PassRegistration& pass, PassContext& context) override {
-    cached_ ? cached_->RunPass(plugin, pass, context) : live_->RunPass(plugin, pass, context);
+    host().RunPass(plugin, pass, context);
   }
 
   std::string Query(const Plugin& plugin, std::string_view subject,
                     std::string_view request) override {
-    if (cached_) return cached_->Query(plugin, subject, request);
-    const std::pair key(plugin.path, std::string(request));
-    if (!answers_.contains(key)) answers_.emplace(key, live_->Query(plugin, subject, request));
-    return answers_.at(key);
+    const std::string digest(cache::Sha256(request).view());
+    if (!answers_.contains(digest))
+      answers_.emplace(digest, host().Query(plugin, subject, request));
+    return answers_.at(digest);
   }
 
-  std::vector<CacheNote> Finish() override {
-    if (cached_) return cached_->Finish();
-    if (bypass_.empty() || options_.mode == cache::Mode::kOff) return {};
-    return {{"all plug-ins", {"uncacheable", bypass_}}};
+  std::vector<CacheOutcome> Finish() override {
+    if (cached_ == nullptr) return bypass_;
+    const std::vector<CacheOutcome> outcomes = cached_->Finish();
+    cache_->Flush(TallyOf(outcomes));
+    for (const std::string& text : warnings_) PrintLine("Warning: " + text + ".");
+    PrintLine(SummaryLine(outcomes));
+    return Merged(outcomes);
   }
 
  private:
-  std::unique_ptr<PluginHost> live_;
-  cache::Options options_;
-  std::unique_lock<std::mutex> tracker_lock_{tracker_mutex, std::defer_lock};
-  std::optional<CachedBuild> cached_;
-  std::string bypass_;  // Why the cache cannot be used.
-  std::map<std::pair<std::string, std::string>, std::string> answers_;
+  PluginHost& host() { return cached_ != nullptr ? *cached_ : *live_; }
+
+  std::unique_ptr<PluginHost> live_ = NewLiveHost();
+  std::optional<std::vector<Registrations>> registrations_;
+  StringMap answers_;
+  std::vector<std::string> warnings_;  // A second start must not drop them.
+  std::vector<CacheOutcome> bypass_;
+  std::optional<cache::Cache> cache_;
+  std::optional<CachedBuild> build_;
+  std::unique_ptr<CachedHost> cached_;
 };
 
 }  // namespace
 
-std::unique_ptr<CachingHost> NewCachingHost(std::unique_ptr<PluginHost> live,
-                                            const cache::Flags& flags) {
-  return std::make_unique<Host>(std::move(live), flags);
+void WithCachingHost(const std::vector<Plugin>& plugins, const cache::Flags& flags,
+                     const std::function<void(CachingHost&)>& compile) {
+  Host host(plugins, flags);
+  const int first_dump = GraphDumper::next_number;
+  try {
+    return compile(host);
+  } catch (const CacheMiss& miss) {
+    host.StartAgain(miss);
+  }
+  GraphDumper::next_number = first_dump;
+  compile(host);
 }
 
 }  // namespace ge

@@ -1,23 +1,19 @@
-// The host that a compile uses. It answers from the cache where it can, and otherwise from the live
-// host, so Python starts at the first miss and not before.
+// The host that a compile uses. It answers from the cache as long as it can. At the first miss the
+// compile starts again, with Python running every hook.
 #pragma once
 
-#include <memory>
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "cache/options.h"
-#include "compiler/passes/fuse_report.h"
+#include "compiler/ir/graph.h"
 #include "compiler/plugins/plugin_host.h"
+#include "compiler/report/cache_outcome.h"
 
 namespace ge {
 
-struct CacheNote {
-  std::string subject;
-  CacheOutcome outcome;
-};
-
-// Load is called once, with all plug-ins. Equal queries reach Python once, even with the cache off.
+// It may serve several models in turn. Equal queries reach Python once, even with the cache off.
 class CachingHost : public PluginHost {
  public:
   // Before the first callback: what any of them can see of the custom ops.
@@ -25,13 +21,13 @@ class CachingHost : public PluginHost {
   // Before the first pass: the imported graph, under which this model's entries are filed.
   virtual void NoteModel(const Graph& graph) = 0;
 
-  // Stores what was learned, and prints the line that sums it up. Returns, for the report, the
-  // outcomes that no PassContext has been given.
-  virtual std::vector<CacheNote> Finish() = 0;
+  // After the last: stores what was learned, and prints the line that sums it up.
+  virtual std::vector<CacheOutcome> Finish() = 0;
 };
 
-// Throws for a bad flag.
-std::unique_ptr<CachingHost> NewCachingHost(std::unique_ptr<PluginHost> live,
-                                            const cache::Flags& flags);
+// Calls `compile`, and again if the cache misses. It must begin by loading `plugins`, and keep
+// nothing of its first attempt. Throws for a bad flag.
+void WithCachingHost(const std::vector<Plugin>& plugins, const cache::Flags& flags,
+                     const std::function<void(CachingHost&)>& compile);
 
 }  // namespace ge

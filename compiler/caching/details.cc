@@ -1,6 +1,6 @@
 #include "compiler/caching/details.h"
 
-#include <cstdio>
+#include <cstring>
 
 #include "cache/entry/flat.h"
 #include "compiler/caching/details_generated.h"
@@ -10,8 +10,6 @@ namespace {
 
 namespace stored = fb::caching;
 using cache::AddBytes;
-using cache::Digest;
-using cache::View;
 using flatbuffers::FlatBufferBuilder;
 
 // One table for each item. Within `add`, strings must be added in statements of their own, since
@@ -23,107 +21,89 @@ auto AddTables(FlatBufferBuilder& builder, const Items& items, Add add) {
   return builder.CreateVector(tables);
 }
 
-std::vector<std::string> Strings(
-    const flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>& list) {
-  std::vector<std::string> strings;
-  for (const flatbuffers::String* text : list) strings.push_back(text->str());
-  return strings;
+auto AddPairs(FlatBufferBuilder& builder, const StringMap& pairs) {
+  return AddTables(builder, pairs, [&](const auto& pair) {
+    const auto key = AddBytes(builder, pair.first);
+    return stored::CreatePair(builder, key, AddBytes(builder, pair.second));
+  });
 }
+
+StringMap ReadPairs(const flatbuffers::Vector<flatbuffers::Offset<stored::Pair>>& list) {
+  StringMap pairs;
+  for (const stored::Pair* pair : list) pairs[pair->key()->str()] = pair->value()->str();
+  return pairs;
+}
+
+[[noreturn]] void ThrowMalformed() { throw rt2::Error(rt2::Code::kIo, "an entry is malformed"); }
 
 }  // namespace
-
-Digest CallbackDetails::DigestOfReads() const {
-  cache::Hasher hasher;
-  hasher.Add(constants.size()).Add(options.size());
-  for (const auto& [id, checksum] : constants) hasher.Add(id).Add(checksum);
-  for (const auto& [key, value] : options) hasher.Add(key).Add(value);
-  for (const NestedQuery& query : queries) hasher.Add(query.answer);
-  return hasher.Finish();
-}
 
 std::string Encode(const CallbackDetails& details) {
   FlatBufferBuilder builder;
   const auto printed = AddTables(builder, details.printed, [&](const Printed& piece) {
     return stored::CreatePrinted(builder, piece.to_stderr, AddBytes(builder, piece.bytes));
   });
-  const auto shared_names = builder.CreateVectorOfStrings(details.shared_names);
-  const auto constants = AddTables(builder, details.constants, [&](const auto& read) {
-    return stored::CreateConstantRead(builder, read.first, AddBytes(builder, read.second));
-  });
-  const auto options = AddTables(builder, details.options, [&](const auto& read) {
-    const auto key = AddBytes(builder, read.first);
-    return stored::CreateOptionRead(builder, key, AddBytes(builder, read.second.view()));
-  });
-  const auto queries = AddTables(builder, details.queries, [&](const NestedQuery& query) {
-    const auto subject = AddBytes(builder, query.subject);
-    const auto request = AddBytes(builder, query.request);
-    return stored::CreateNestedQuery(builder, query.plugin, subject, request,
-                                     AddBytes(builder, query.answer.view()));
-  });
+  const auto constants = AddPairs(builder, details.constants);
+  const auto options = AddPairs(builder, details.options);
+  const auto answers = AddPairs(builder, details.answers);
   return cache::Finished(builder, stored::CreateDetails(builder, details.seconds, printed,
-                                                        shared_names, constants, options, queries));
+                                                        constants, options, answers));
 }
 
 CallbackDetails DecodeDetails(const std::string& bytes) {
   const auto& root = cache::VerifiedRoot<stored::Details>(bytes);
-  CallbackDetails details{.seconds = root.seconds(), .shared_names = Strings(*root.shared_names())};
+  CallbackDetails details = {.seconds = root.seconds(),
+                             .constants = ReadPairs(*root.constants()),
+                             .options = ReadPairs(*root.options()),
+                             .answers = ReadPairs(*root.answers())};
   for (const stored::Printed* piece : *root.printed()) {
     details.printed.push_back({piece->to_stderr(), piece->bytes()->str()});
-  }
-  for (const stored::ConstantRead* read : *root.constants()) {
-    details.constants[read->id()] = read->checksum()->str();
-  }
-  for (const stored::OptionRead* read : *root.options()) {
-    details.options[read->key()->str()] = Digest::FromBytes(View(read->value_digest()));
-  }
-  for (const stored::NestedQuery* query : *root.queries()) {
-    details.queries.push_back({query->plugin(), query->subject()->str(), query->request()->str(),
-                               Digest::FromBytes(View(query->answer_digest()))});
   }
   return details;
 }
 
-void PrintAgain(const std::vector<Printed>& printed) {
-  for (const Printed& piece : printed) {
-    std::FILE* stream = piece.to_stderr ? stderr : stdout;
-    std::fwrite(piece.bytes.data(), 1, piece.bytes.size(), stream);
-    std::fflush(stream);
-  }
-}
-
-std::string Encode(const ImportResults& results) {
+std::string Encode(const std::vector<Registrations>& plugins) {
   FlatBufferBuilder builder;
   const auto add_pass = [&](const PassRegistration& pass) {
     return stored::CreatePass(builder, AddBytes(builder, pass.name),
                               static_cast<uint8_t>(pass.stage), pass.cacheable);
   };
-  const auto plugins = AddTables(builder, results.plugins, [&](const ImportResult& result) {
-    const auto passes = AddTables(builder, result.registrations.passes, add_pass);
-    const auto ops = AddBytes(builder, result.registrations.ops);
-    const auto shared_names = builder.CreateVectorOfStrings(result.shared_names);
-    return stored::CreateImport(builder, passes, ops, shared_names,
-                                AddBytes(builder, result.files.view()));
+  const auto imports = AddTables(builder, plugins, [&](const Registrations& plugin) {
+    const auto passes = AddTables(builder, plugin.passes, add_pass);
+    return stored::CreateImport(builder, passes, AddBytes(builder, plugin.ops));
   });
-  return cache::Finished(
-      builder, stored::CreateImports(builder, plugins, AddBytes(builder, results.search_path)));
+  return cache::Finished(builder, stored::CreateImports(builder, imports));
 }
 
-ImportResults DecodeImportResults(const std::string& bytes) {
-  const auto& root = cache::VerifiedRoot<stored::Imports>(bytes);
-  ImportResults results{.search_path = root.search_path()->str()};
-  for (const stored::Import* plugin : *root.plugins()) {
-    Registrations registrations{.ops = plugin->ops()->str()};
+std::vector<Registrations> DecodeRegistrations(const std::string& bytes) {
+  std::vector<Registrations> plugins;
+  for (const stored::Import* plugin : *cache::VerifiedRoot<stored::Imports>(bytes).plugins()) {
+    plugins.push_back({.ops = plugin->ops()->str()});
     for (const stored::Pass* pass : *plugin->passes()) {
-      if (pass->stage() > static_cast<uint8_t>(PassStage::kAfterOriginGraphOptimize)) {
-        throw rt2::Error(rt2::Code::kIo, "an entry is malformed");
-      }
-      registrations.passes.push_back(
-          {pass->name()->str(), static_cast<PassStage>(pass->stage()), pass->cacheable()});
+      const auto stage = static_cast<PassStage>(pass->stage());
+      if (stage > PassStage::kAfterOriginGraphOptimize) ThrowMalformed();
+      plugins.back().passes.push_back({pass->name()->str(), stage, pass->cacheable()});
     }
-    results.plugins.push_back({std::move(registrations), Strings(*plugin->shared_names()),
-                               Digest::FromBytes(View(plugin->files_digest()))});
   }
-  return results;
+  return plugins;
+}
+
+// The weights, the journal, and the size of the weights. They come first to stay where they are.
+std::string Encode(PassRecord record) {
+  const uint64_t size = record.weights.size();
+  record.weights.append(record.journal).append(reinterpret_cast<const char*>(&size), sizeof(size));
+  return std::move(record.weights);
+}
+
+PassRecord DecodePassRecord(std::string bytes) {
+  uint64_t size = 0;
+  if (bytes.size() < sizeof(size)) ThrowMalformed();
+  const size_t end = bytes.size() - sizeof(size);
+  std::memcpy(&size, &bytes[end], sizeof(size));
+  if (size > end) ThrowMalformed();
+  std::string journal = bytes.substr(size, end - size);
+  bytes.resize(size);
+  return {.journal = std::move(journal), .weights = std::move(bytes)};
 }
 
 }  // namespace ge

@@ -1,5 +1,6 @@
 #include "compiler/caching/identity.h"
 
+#include <cstring>
 #include <filesystem>
 #include <map>
 
@@ -13,6 +14,7 @@ namespace fs = std::filesystem;
 using cache::Digest;
 using cache::Hasher;
 using rt2::Text;
+using Kind = Anchor::Kind;
 
 std::string NormalFolder(const fs::path& folder) {
   const fs::path normal = fs::absolute(folder / "").lexically_normal();
@@ -24,26 +26,25 @@ std::string ContentOf(const fs::path& path, cache::Surroundings& surroundings) {
 }
 
 // Manifests say what the folders hold, so the key needs only how many there are.
-Digest AnchorPython(cache::Surroundings& surroundings) {
+Digest AnchorPython(std::vector<Anchor>& anchors, cache::Surroundings& surroundings) {
   const PythonIdentity python = IdentifyPython();
-  surroundings.SetAnchor("prefix", python.prefix);
-  surroundings.SetAnchor("stdlib", Text("{}/lib/python{}", python.prefix, python.version));
-  for (size_t i = 0; i < python.site_folders.size(); ++i) {
-    surroundings.SetAnchor(Text("site{}", i), NormalFolder(python.site_folders[i]));
+  // Site folders come first, as one of them may lie in the standard library's.
+  for (const std::string& folder : python.site_folders) {
+    anchors.push_back({Kind::kSite, Text("site{}", anchors.size()), NormalFolder(folder)});
   }
-  const std::string search_path = rt2::Environment("PYTHONPATH");
-  size_t entries = 0;
-  if (!search_path.empty()) {
+  anchors.push_back(
+      {Kind::kInstallation, "stdlib", Text("{}/lib/python{}", python.prefix, python.version)});
+  if (const std::string search_path = rt2::Environment("PYTHONPATH"); !search_path.empty()) {
     for (const std::string& entry : rt2::Split(search_path, ':')) {
-      surroundings.SetAnchor(Text("pythonpath{}", entries++),
-                             NormalFolder(entry.empty() ? "." : entry));
+      anchors.push_back({Kind::kPythonPath, Text("pythonpath{}", anchors.size()),
+                         NormalFolder(entry.empty() ? "." : entry)});
     }
   }
   return Hasher()
       .Add(ContentOf(python.binary, surroundings))
       .Add(python.version)
       .Add(python.site_folders.size())
-      .Add(entries)
+      .Add(anchors.size())
       .Finish();
 }
 
@@ -52,49 +53,60 @@ Digest NoteName(const std::string& path) { return Hasher().Add("plug-in").Add(pa
 }  // namespace
 
 Identity::Identity(const std::vector<Plugin>& plugins, cache::Surroundings& surroundings)
-    : compiler_(cache::Sha256(SourceDigest())),
-      python_(AnchorPython(surroundings)),
-      tools_(Hasher().Add(compiler_).Add(python_).Finish()) {
+    : compiler_(cache::Sha256(SourceDigest())), python_(AnchorPython(anchors_, surroundings)) {
   std::error_code removed;
-  surroundings.SetAnchor("cwd", fs::current_path(removed));
-  std::map<std::string, std::string> anchors;  // By folder.
-  Hasher everything;
-  everything.Add(tools_);
+  anchors_.push_back({Kind::kWorkingFolder, kWorkingFolder, fs::current_path(removed)});
+  std::map<std::string, std::string> labels;  // By folder.
+  Hasher key;
+  key.Add(compiler_).Add(python_);
   for (const Plugin& plugin : plugins) {
     const fs::path path = plugin.path;
-    const std::string folder = NormalFolder(path.parent_path());
-    const std::string& anchor =
-        anchors.try_emplace(folder, Text("plugin{}", anchors.size())).first->second;
-    surroundings.SetAnchor(anchor, folder);
+    const auto [place, is_new] =
+        labels.try_emplace(NormalFolder(path.parent_path()), Text("plugin{}", labels.size()));
+    if (is_new) anchors_.push_back({Kind::kPlugin, place->second, place->first});
     const fs::path source = fs::is_directory(path) ? path / "__init__.py" : path;
     const Digest digest = Hasher()
                               .Add(static_cast<uint64_t>(plugin.kind))
-                              .Add(anchor)
+                              .Add(place->second)
                               .Add(path.filename().string())
                               .Add(ContentOf(source, surroundings))
                               .Finish();
-    plugins_.push_back({plugin.path, anchor, digest});
-    everything.Add(digest);
+    plugins_.emplace_back(plugin.path, digest);
+    key.Add(digest);
   }
-  everything_ = everything.Finish();
+  key_ = key.Finish();
+  for (const Anchor& anchor : anchors_) surroundings.SetAnchor(anchor.label, anchor.folder);
 }
 
-std::string Identity::WhatChanged(size_t index, cache::Cache& cache) const {
-  const PluginIdentity& plugin = plugins_[index];
-  const std::string note = cache.Recall(NoteName(plugin.path));
-  if (note.size() != 3 * Digest::kSize) return "";
-  if (!note.starts_with(compiler_.view())) return "the compiler changed";
-  if (!note.substr(Digest::kSize).starts_with(python_.view())) {
-    return "Python or its search path changed";
+void Identity::PinFoldersIn(std::string_view result, cache::Manifest& manifest) const {
+  for (const auto& [kind, label, folder] : anchors_) {
+    if (folder.size() < 2 ||
+        memmem(result.data(), result.size(), folder.data(), folder.size()) == nullptr) {
+      continue;
+    }
+    cache::Dependency location{cache::Dependency::Kind::kLocation, label};
+    location.seen = location.Fingerprint(folder);
+    manifest.insert(std::move(location));
   }
-  return note.ends_with(plugin.digest.view()) ? "" : Text("'{}' changed", plugin.path);
+}
+
+std::string Identity::WhatChanged(cache::Cache& cache) const {
+  for (const auto& [path, digest] : plugins_) {
+    const std::string note = cache.Recall(NoteName(path));
+    if (note.size() != 3 * Digest::kSize) continue;
+    if (!note.starts_with(compiler_.view())) return "the compiler changed";
+    if (!note.substr(Digest::kSize).starts_with(python_.view())) {
+      return "Python or its search path changed";
+    }
+    if (!note.ends_with(digest.view())) return Text("'{}' changed", path);
+  }
+  return "these plug-ins are new to the cache";
 }
 
 void Identity::LeaveNotes(cache::Cache& cache) const {
-  for (const PluginIdentity& plugin : plugins_) {
-    cache.Remember(
-        NoteName(plugin.path),
-        std::string(compiler_.view()).append(python_.view()).append(plugin.digest.view()));
+  for (const auto& [path, digest] : plugins_) {
+    cache.Remember(NoteName(path),
+                   std::string(compiler_.view()).append(python_.view()).append(digest.view()));
   }
 }
 

@@ -2,14 +2,17 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cache/cache.h"
-#include "compiler/plugins/plugin_host.h"
+#include "compiler/python/messages.h"
 
 namespace ge {
 
 const char* SourceDigest();  // Of the compiler's own source; the build generates it.
+
+inline constexpr const char* kWorkingFolder = "cwd";  // An anchor's label.
 
 // The compiler, the Python and the plug-ins of one build, known from files alone.
 class Identity {
@@ -17,28 +20,22 @@ class Identity {
   // Also gives the cache's surroundings the anchors that manifests name paths from.
   Identity(const std::vector<Plugin>& plugins, cache::Surroundings& surroundings);
 
-  const cache::Digest& tools() const { return tools_; }
-  const cache::Digest& plugin(size_t index) const { return plugins_[index].digest; }
-  const std::string& anchor(size_t index) const { return plugins_[index].anchor; }
-  const cache::Digest& everything() const { return everything_; }
+  const cache::Digest& key() const { return key_; }
+  const std::vector<Anchor>& anchors() const { return anchors_; }
+  // A result that spells out where a plug-in lies holds only while it lies there.
+  void PinFoldersIn(std::string_view result, cache::Manifest& manifest) const;
 
   // A key says only that it is new. These notes say which of its parts differs from the last build
-  // with that plug-in on this machine; the result is empty if none does.
-  std::string WhatChanged(size_t index, cache::Cache& cache) const;
+  // with that plug-in on this machine.
+  std::string WhatChanged(cache::Cache& cache) const;
   void LeaveNotes(cache::Cache& cache) const;
 
  private:
-  struct PluginIdentity {
-    std::string path;
-    std::string anchor;  // Of its folder.
-    cache::Digest digest;
-  };
-
+  std::vector<Anchor> anchors_;
   cache::Digest compiler_;
   cache::Digest python_;
-  cache::Digest tools_;
-  std::vector<PluginIdentity> plugins_;
-  cache::Digest everything_;
+  std::vector<std::pair<std::string, cache::Digest>> plugins_;  // With their paths.
+  cache::Digest key_;
 };
 
 }  // namespace ge

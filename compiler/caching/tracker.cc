@@ -1,91 +1,281 @@
 #include "compiler/caching/tracker.h"
 
-#include <chrono>
-#include <exception>
-#include <span>
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <filesystem>
+#include <mutex>
+#include <set>
 #include <utility>
 
+#include "compiler/caching/identity.h"
+#include "compiler/caching/native_calls.h"
+#include "compiler/ir/constant_reads.h"
+#include "compiler/plugins/live_host.h"
 #include "compiler/python/runtime_manager.h"
-#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/text.h"
 
-namespace ge {
+namespace ge::tracker {
 namespace {
 
+namespace fs = std::filesystem;
 using cache::Dependency;
+using Kind = Dependency::Kind;
+using rt2::Text;
 
-// A tag and up to five fields.
-constexpr size_t kRowWidth = 6;
+constexpr const char* kUsedBefore = "other plug-ins have run in this process";
+// Libraries look at these while they are imported, to find a home or to word a message.
+constexpr std::array<std::string_view, 14> kAboutTheUser = {
+    "HOME",   "USER", "LOGNAME",  "PATH",   "PWD",      "SHELL",       "TERM",
+    "TMPDIR", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "PYTHONUSERBASE"};
 
-Tracker* active_tracker = nullptr;
+struct Loan {
+  Tensor tensor;  // So that no other comes to lie at its address.
+  uint32_t id;
+  size_t table;
+};
 
-std::vector<std::string> CallTracker(const std::string& function,
-                                     const std::vector<std::string>& arguments = {}) {
-  return GePythonRuntimeManager::Call("ge._tracking", function, arguments);
+struct State {
+  std::mutex mutex;
+  const Session* session = nullptr;
+  cache::Surroundings* surroundings = nullptr;
+  std::vector<Anchor> anchors;
+  Findings findings;
+  std::set<std::string> bases;
+  bool met_unexplained_path = false;
+  std::map<std::pair<const void*, size_t>, Loan> loans;
+  std::shared_ptr<const ConstantTable> last_table;
+  std::vector<size_t> last_calls;  // For each table.
+};
+
+// Never destroyed, since a plug-in's threads may outlive the build.
+State& state = *new State;
+std::atomic<bool> learning = false;
+thread_local Actor thread_actor = Actor::kPlugin;
+
+class ActingAs {
+ public:
+  explicit ActingAs(Actor actor) : outer_(SetActor(actor)) {}
+  ActingAs(const ActingAs&) = delete;
+  ActingAs& operator=(const ActingAs&) = delete;
+  ~ActingAs() { SetActor(outer_); }
+
+ private:
+  Actor outer_;
+};
+
+// The body gets the actor, and its own calls are not watched.
+template <class Body>
+void Record(Body body) {
+  const Actor actor = CurrentActor();
+  if (actor == Actor::kCompiler) return;
+  const ActingAs unwatched(Actor::kCompiler);
+  const std::scoped_lock lock(state.mutex);
+  if (learning) body(actor);
 }
 
-// The fields are kind, anchor, name, detail and answer. Libraries' files come without their
-// digests.
-Dependency ReadDependency(std::span<const std::string> fields, cache::Surroundings& surroundings) {
-  const std::optional<Dependency::Kind> kind = Dependency::KindNamed(fields[0]);
-  if (!kind) throw rt2::Error(rt2::Code::kInternal, "the tracker reported a '{}'", fields[0]);
-  Dependency dependency{*kind, fields[1], fields[2], fields[3]};
-  const bool is_open = kind == Dependency::Kind::kContent && fields[4].empty();
-  dependency.seen = dependency.Fingerprint(is_open ? surroundings.Answer(dependency) : fields[4]);
-  return dependency;
+void GiveUp(const std::string& reason) {
+  if (learning.exchange(false)) state.findings.untracked = reason;
 }
 
-void AddPrinted(std::vector<Printed>& printed, bool to_stderr, const std::string& bytes) {
-  if (printed.empty() || printed.back().to_stderr != to_stderr) printed.push_back({to_stderr});
-  printed.back().bytes += bytes;
+std::string Add(Dependency question) {
+  std::string answer = state.surroundings->Answer(question);
+  question.seen = question.Fingerprint(answer);
+  state.findings.reads.insert(std::move(question));
+  return answer;
+}
+
+bool IsWithin(const std::string& path, const std::string& folder) {
+  return path == folder || path.starts_with(folder + "/");
+}
+
+// Why what is there cannot be compared later; empty if it can.
+std::string Obstacle(const Read& read, const std::string& normal) {
+  std::error_code absent;
+  if (IsWithin(normal, "/proc") || IsWithin(normal, "/sys")) {
+    return Text("it read '{}', which describes the machine", read.name);
+  }
+  if (read.kind == Kind::kContent && normal != "/dev/null" && fs::is_other(read.name, absent)) {
+    return Text("it read '{}', which is not a regular file", read.name);
+  }
+  if (read.name.find("..") != std::string::npos &&
+      fs::weakly_canonical(fs::path(read.name) / "", absent) / "" !=
+          fs::weakly_canonical(fs::path(normal) / "", absent) / "") {
+    return Text("it went up from a symbolic link in '{}'", read.name);
+  }
+  return "";
+}
+
+std::string AddPath(const Read& read, Actor actor) {
+  const std::string path = fs::path(read.name).lexically_normal();
+  if (const std::string obstacle = Obstacle(read, path); !obstacle.empty()) {
+    if (actor == Actor::kPlugin) GiveUp(obstacle);
+    return "";
+  }
+  if (!path.starts_with('/')) return Add({read.kind, kWorkingFolder, path, read.detail});
+  for (const Anchor& anchor : state.anchors) {
+    if (anchor.kind >= Anchor::Kind::kSite && IsWithin(path, anchor.folder)) {
+      return Add({read.kind, anchor.label, path.substr(anchor.folder.size()), read.detail});
+    }
+  }
+  std::string answer;
+  for (const auto& [anchor, name] : read.routes) {
+    answer = Add({read.kind, anchor, name, read.detail});
+  }
+  if (!read.routes.empty()) return answer;
+  // It may have been given in full, or built from where something lies. Both must then hold.
+  if (actor == Actor::kPlugin) {
+    state.met_unexplained_path = true;
+    for (const Anchor& anchor : state.anchors) {
+      if (anchor.kind <= Anchor::Kind::kPythonPath && IsWithin(path, anchor.folder)) {
+        Add({Kind::kLocation, anchor.label});
+      }
+    }
+  }
+  return Add({read.kind, "", path, read.detail});
+}
+
+void NoteConstant(const Tensor& tensor) {
+  Record([&](Actor) {
+    const auto found = state.loans.find({tensor.identity(), tensor.byte_size()});
+    if (found == state.loans.end()) return;
+    const Loan& loan = found->second;
+    state.findings.constants[state.last_calls[loan.table]].try_emplace(loan.id, loan.tensor);
+  });
 }
 
 }  // namespace
 
-Tracker::Tracker(cache::Surroundings& surroundings, BeforeSharing before_sharing)
-    : surroundings_(surroundings), before_sharing_(std::move(before_sharing)) {
-  std::vector<std::string> anchors;
-  for (const auto& [label, folder] : surroundings.anchors()) {
-    anchors.insert(anchors.end(), {label, folder});
+Session::Session(cache::Surroundings& surroundings, const std::vector<Anchor>& anchors) {
+  const Bridge& python = GePythonRuntimeManager::Python();
+  python.PrepareInterpreter();
+  {
+    const std::scoped_lock lock(state.mutex);
+    if (state.surroundings != nullptr || LiveHostsUsed() > 0) return;
+    state.session = this;
+    state.surroundings = &surroundings;
+    state.anchors = anchors;
   }
-  Observed start;
-  ReadRows(CallTracker("start", anchors), start);
-  common_reads_.merge(start.reads);
-  active_tracker = this;
-}
-
-Tracker::~Tracker() { active_tracker = nullptr; }
-
-void Tracker::AnnounceSharing(const std::string& name) {
-  if (active_tracker != nullptr) active_tracker->before_sharing_(name);
-}
-
-void Tracker::Watch(const Scope& scope, Observed& observed, const std::function<void()>& body) {
-  CallTracker("begin", {scope.plugin_path, scope.anchor, scope.is_import ? "import" : "hook",
-                        scope.muted ? "muted" : "shown"});
-  const auto start = std::chrono::steady_clock::now();
-  std::exception_ptr failure;
+  SetActor(Actor::kCompiler);
+  ObserveConstantReads(NoteConstant);
+  learning = true;
   try {
-    body();
+    const ActingAs starting(Actor::kLibrary);
+    python.StartTracking(anchors);
   } catch (...) {
-    failure = std::current_exception();
-  }
-  observed.seconds =
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  ReadRows(CallTracker("end"), observed);
-  if (failure) std::rethrow_exception(failure);
-}
-
-void Tracker::ReadRows(const std::vector<std::string>& rows, Observed& observed) {
-  for (size_t first = 0; first + kRowWidth <= rows.size(); first += kRowWidth) {
-    const std::string& tag = rows[first];
-    const std::span<const std::string> fields(&rows[first + 1], kRowWidth - 1);
-    if (tag == "read") observed.reads.insert(ReadDependency(fields, surroundings_));
-    if (tag == "library") common_reads_.insert(ReadDependency(fields, surroundings_));
-    if (tag == "untracked" && observed.untracked.empty()) observed.untracked = fields[0];
-    if (tag == "shares") observed.shared_names.push_back(fields[0]);
-    if (tag == "printed") AddPrinted(observed.printed, fields[0] == "2", fields[1]);
-    if (tag == "search_path") observed.search_path = fields[0];
+    learning = false;
+    throw;
   }
 }
 
-}  // namespace ge
+Session::~Session() {
+  const std::scoped_lock lock(state.mutex);
+  if (state.session != this) return;
+  learning = false;
+  state.session = nullptr;
+  state.loans.clear();
+  state.last_table = nullptr;
+}
+
+void Session::Lend(const std::shared_ptr<const ConstantTable>& constants, size_t call) {
+  const std::scoped_lock lock(state.mutex);
+  if (state.session != this || !learning) return;
+  if (std::exchange(state.last_table, constants) != constants) {
+    uint32_t id = 0;
+    for (const Tensor& tensor : constants->tensors()) {
+      state.loans[{tensor.identity(), tensor.byte_size()}] = {tensor, id++,
+                                                              state.last_calls.size()};
+    }
+    state.last_calls.emplace_back();
+  }
+  state.last_calls.back() = call;
+}
+
+Findings Session::Watch(const std::function<void()>& hook) {
+  if (state.session != this) {
+    hook();
+    return {.untracked = kUsedBefore};
+  }
+  {
+    const ActingAs plugin(Actor::kPlugin);
+    WatchNativeCalls();
+    try {
+      hook();
+    } catch (...) {
+      NoteUntracked("it failed");
+      throw;
+    }
+    if (WatchNativeCalls()) NoteUntracked("its native code loaded a library");
+  }
+  const std::scoped_lock lock(state.mutex);
+  return {.untracked = state.findings.untracked,
+          .printed = std::exchange(state.findings.printed, {})};
+}
+
+Findings Session::Finish() {
+  if (state.session != this) return {.untracked = kUsedBefore};
+  if (learning) {
+    const ActingAs plugin(Actor::kPlugin);
+    if (LiveHostsUsed() > 1) NoteUntracked(kUsedBefore);
+    GePythonRuntimeManager::Python().ReportLeftovers();
+  }
+  const std::scoped_lock lock(state.mutex);
+  learning = false;
+  if (state.met_unexplained_path) {
+    for (const std::string& anchor : state.bases) Add({Kind::kLocation, anchor});
+  }
+  return std::move(state.findings);
+}
+
+Actor CurrentActor() { return learning ? thread_actor : Actor::kCompiler; }
+
+Actor SetActor(Actor actor) { return std::exchange(thread_actor, actor); }
+
+std::string NoteRead(const Read& read) {
+  std::string answer;
+  Record([&](Actor actor) {
+    Dependency question = {read.kind, "", read.name, read.detail};
+    if (question.is_about_path()) {
+      if (!read.name.empty()) answer = AddPath(read, actor);
+    } else if (actor == Actor::kPlugin || std::ranges::count(kAboutTheUser, read.name) == 0) {
+      answer = Add(std::move(question));
+    }
+  });
+  return answer;
+}
+
+void NoteTimeZone() {
+  Record([](Actor actor) {
+    if (actor != Actor::kPlugin) return;
+    Add({Kind::kEnvironment, "", "TZ"});
+    Add({Kind::kEnvironment, "", "TZDIR"});
+    Add({Kind::kContent, "", "/etc/localtime"});
+    // TZ may name a file, in full or within the database.
+    const std::string zone = rt2::Environment("TZ");
+    const std::string database = rt2::Environment("TZDIR");
+    if (zone.empty()) return;
+    Add({Kind::kContent, "",
+         fs::path(database.empty() ? "/usr/share/zoneinfo" : database) /
+             zone.substr(zone.starts_with(':') ? 1 : 0)});
+  });
+}
+
+void NoteBase(const std::string& anchor) {
+  Record([&](Actor) { state.bases.insert(anchor); });
+}
+
+void NoteLocation(const std::string& anchor) {
+  Record([&](Actor) { Add({Kind::kLocation, anchor}); });
+}
+
+void NotePrinted(Printed piece) {
+  Record([&](Actor) { state.findings.printed.push_back(std::move(piece)); });
+}
+
+void NoteUntracked(const std::string& deed) {
+  Record([&](Actor actor) {
+    if (actor == Actor::kPlugin) GiveUp(deed);
+  });
+}
+
+}  // namespace ge::tracker

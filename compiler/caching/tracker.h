@@ -1,56 +1,54 @@
-// The compiler's end of python/ge/_tracking.
+// Collects what plug-ins do, on any thread, as python/ge/_tracking and native_calls.cc report it.
+// A process has one tracker, which serves one build.
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
 #include "cache/manifest/surroundings.h"
-#include "compiler/caching/details.h"
+#include "compiler/driver/console.h"
+#include "compiler/python/messages.h"
+#include "compiler/serial/constant_table.h"
 
-namespace ge {
+namespace ge::tracker {
 
-// What Python did during one import or callback. A plug-in's reads are reported only once.
-struct Observed {
+struct Findings {
   cache::Manifest reads;
-  std::string untracked;  // The first thing that it did that no manifest can hold.
-  std::vector<std::string> shared_names;
+  std::string untracked;  // The first deed that no manifest can hold. Then the rest is incomplete.
   std::vector<Printed> printed;
-  std::string search_path;  // After an import.
-  double seconds = 0;
+  // For each call that was lent constants, those that were looked into, by their ids there.
+  std::map<size_t, std::map<uint32_t, Tensor>> constants;
 };
 
-// Python has one tracker, so a process can have one of these at a time.
-class Tracker {
+// Starts Python, and watches until it is destroyed.
+class Session {
  public:
-  struct Scope {
-    std::string plugin_path;
-    std::string anchor;
-    bool is_import;
-    bool muted;  // Its output has been printed from the cache already.
-  };
-  using BeforeSharing = std::function<void(const std::string& name)>;
+  Session(cache::Surroundings& surroundings, const std::vector<Anchor>& anchors);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
 
-  // Starts Python. `before_sharing` is called just before a hook first uses a user's module.
-  Tracker(cache::Surroundings& surroundings, BeforeSharing before_sharing);
-  Tracker(const Tracker&) = delete;
-  Tracker& operator=(const Tracker&) = delete;
-  ~Tracker();
-
-  // `observed` is filled in even if the body throws. Calls may nest.
-  void Watch(const Scope& scope, Observed& observed, const std::function<void()>& body);
-
-  // What Python's start and the imports of libraries have read so far. All plug-ins depend on it.
-  const cache::Manifest& common_reads() const { return common_reads_; }
-
-  static void AnnounceSharing(const std::string& name);  // For the bridge.
-
- private:
-  void ReadRows(const std::vector<std::string>& rows, Observed& observed);
-
-  cache::Surroundings& surroundings_;
-  BeforeSharing before_sharing_;
-  cache::Manifest common_reads_;
+  // A read of one of these counts for the last call that was lent it, however late it comes.
+  void Lend(const std::shared_ptr<const ConstantTable>& constants, size_t call);
+  // Fills in only `untracked`, and what has been printed since the last hook.
+  Findings Watch(const std::function<void()>& hook);
+  Findings Finish();
 };
 
-}  // namespace ge
+// Of this thread. It is kCompiler whenever there is nothing more to learn.
+Actor CurrentActor();
+Actor SetActor(Actor actor);  // Returns the one before.
+
+// These do nothing for Actor::kCompiler. Call them before the deed itself.
+std::string NoteRead(const Read& read);  // Returns the answer.
+void NoteTimeZone();
+// Paths may be built from this anchor, so any path of unknown origin may be one of them.
+void NoteBase(const std::string& anchor);
+// The text of the anchor's path may have shaped a result.
+void NoteLocation(const std::string& anchor);
+void NotePrinted(Printed piece);
+void NoteUntracked(const std::string& deed);  // Only for Actor::kPlugin.
+
+}  // namespace ge::tracker

@@ -15,10 +15,7 @@
 namespace ge {
 namespace {
 
-std::vector<std::string> CallPython(const std::string& function,
-                                    const std::vector<std::string>& arguments) {
-  return GePythonRuntimeManager::Call("ge.custom_op._execute", function, arguments);
-}
+const Bridge& Python() { return GePythonRuntimeManager::Python(); }
 
 // Exceptions stop here, before the C interface.
 template <class Body>
@@ -39,26 +36,26 @@ class PythonOp : public OmkitOp {
     // A compile that runs the model, as --verify does, lends it its own plug-ins.
     const std::vector<Plugin> plugins = CustomOps::CurrentPlugins();
     host_->Load(plugins.empty() ? DiscoverPlugins(Plugin::Kind::kOps, "") : plugins);
-    handle_ = CallPython("bind", {description}).at(0);
+    handle_ = Python().BindOp(description);
   }
   PythonOp(const PythonOp&) = delete;
   PythonOp& operator=(const PythonOp&) = delete;
 
   // If it fails, Python has ended, and has let go of the op itself.
   ~PythonOp() {
-    MessageOf([&] { CallPython("release", {handle_}); });
+    MessageOf([&] { Python().ReleaseOp(handle_); });
   }
 
  private:
   static const char* Call(OmkitCall* call) {
     return MessageOf([&] {
-      const std::string& handle = static_cast<const PythonOp*>(call->op)->handle_;
-      ReadOutputTypes(CallPython("call", {handle, DescribeTensors(*call)}).at(0), *call);
+      const int64_t handle = static_cast<const PythonOp*>(call->op)->handle_;
+      ReadOutputTypes(Python().CallOp(handle, DescribeTensors(*call)), *call);
     });
   }
 
   std::unique_ptr<PluginHost> host_ = NewLiveHost();
-  std::string handle_;
+  int64_t handle_;
 };
 
 }  // namespace

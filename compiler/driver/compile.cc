@@ -17,7 +17,6 @@
 #include "compiler/passes/executor.h"
 #include "compiler/passes/replace.h"
 #include "compiler/plugins/discovery.h"
-#include "compiler/plugins/live_host.h"
 #include "compiler/serial/serial.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
@@ -57,6 +56,17 @@ std::vector<Plugin> FindPlugins(const CompileOptions& options) {
   return plugins;
 }
 
+struct Plugins {
+  const std::vector<Plugin>& found;
+  CachingHost& host;
+};
+
+// `attempt` runs a second time if the cache misses.
+void WithPlugins(const CompileOptions& options, const std::function<void(Plugins)>& attempt) {
+  const std::vector<Plugin> found = FindPlugins(options);
+  WithCachingHost(found, options.cache, [&](CachingHost& host) { attempt({found, host}); });
+}
+
 std::unique_ptr<Graph> GraphOf(const ModelSource& source) {
   if (const auto* file = std::get_if<GraphFile>(&source)) return LoadGraph(file->path);
   if (const auto* make = std::get_if<GraphMaker>(&source)) return (*make)();
@@ -72,29 +82,31 @@ CustomOpOptions OpOptions(const CompileOptions& options) {
 // One compile. Its members are in the order in which they depend on each other.
 class Compilation {
  public:
-  Compilation(const ModelSource& source, const CompileOptions& options, bool builds = true)
+  Compilation(const ModelSource& source, const CompileOptions& options, Plugins plugins,
+              bool builds = true)
       : source_(source),
         options_(options),
         log_(options.log),
         io_(options.io),
-        plugins_(FindPlugins(options)),
+        plugins_(plugins.found),
         files_(FilesOfCompile(source, options, plugins_, builds)),
-        host_(NewCachingHost(NewLiveHost(), options.cache)),
-        registrations_(host_->Load(plugins_)),
-        custom_ops_(*host_, plugins_, registrations_, OpOptions(options)),
+        host_(plugins.host),
+        registrations_(host_.Load(plugins_)),
+        custom_ops_(host_, plugins_, registrations_, OpOptions(options)),
         executor_(Passes(), options.passes, progress_) {
-    if (!plugins_.empty()) host_->NoteCustomOps(custom_ops_.Signature());
+    if (!plugins_.empty()) host_.NoteCustomOps(custom_ops_.Signature());
     log_.Stage(Text("loaded {} plug-ins", plugins_.size()));
   }
 
-  void Run(const rt2::OmStream::Sink& sink) {
+  // Of several models that share their plug-ins, the last finishes for all.
+  void Run(const rt2::OmStream::Sink& sink, bool is_last = true) {
     try {
       Build(sink);
     } catch (const std::exception& failure) {
       Finish(failure.what());
       throw;
     }
-    Finish("");
+    if (is_last) Finish("");
   }
 
   std::string Describe() {
@@ -109,8 +121,7 @@ class Compilation {
 
  private:
   void Finish(const std::string& failure) {
-    for (const CacheNote& note : host_->Finish())
-      executor_.NoteCallback(note.subject, note.outcome);
+    executor_.NoteCache(host_.Finish());
     if (!files_.clashed()) executor_.WriteReports(failure);
   }
 
@@ -118,7 +129,7 @@ class Compilation {
     PassRegistry registry;
     for (const std::string& library : options_.pass_libraries) registry.AddLibraries(library);
     for (size_t i = 0; i < plugins_.size(); ++i)
-      registry.AddPlugin(*host_, plugins_[i], registrations_[i]);
+      registry.AddPlugin(host_, plugins_[i], registrations_[i]);
     return registry;
   }
 
@@ -150,7 +161,7 @@ class Compilation {
   void Build(const rt2::OmStream::Sink& sink) {
     progress_.Show("reading the model");
     const std::unique_ptr<Graph> graph = Import();
-    host_->NoteModel(*graph);
+    host_.NoteModel(*graph);
     KeptNodes kept(options_.keep_dtype);
     kept.Find(*graph);
     executor_.Run(*graph);
@@ -175,19 +186,13 @@ class Compilation {
   Log log_;
   Progress progress_;
   ModelIo io_;
-  std::vector<Plugin> plugins_;
+  const std::vector<Plugin>& plugins_;
   rt2::FileRoles files_;
-  std::unique_ptr<CachingHost> host_;
+  CachingHost& host_;
   std::vector<Registrations> registrations_;
   CustomOps custom_ops_;
   PassExecutor executor_;
 };
-
-void Compile(const ModelSource& source, const CompileOptions& options,
-             const rt2::OmStream::Sink& sink) {
-  PrintNotes(options);
-  Compilation(source, options).Run(sink);
-}
 
 }  // namespace
 
@@ -195,31 +200,56 @@ void CompileToFile(const ModelSource& source, const CompileOptions& options,
                    const std::string& path) {
   CompileOptions with_output = options;
   with_output.files.Writes("--output", path);
-  // Opened at the first byte, so that a build that fails earlier makes no folder.
-  std::optional<rt2::AtomicFile> file;
-  std::jthread room;
-  Compile(source, with_output, [&](std::span<const std::byte> bytes) {
-    if (!file) room = rt2::MakeRoomInFile(file.emplace(path).descriptor(), rt2::OmFileBytes(bytes));
-    file->Write(bytes);
+  PrintNotes(options);
+  WithPlugins(options, [&](Plugins plugins) {
+    // Opened at the first byte, so that a build that fails earlier makes no folder.
+    std::optional<rt2::AtomicFile> file;
+    std::jthread room;
+    Compilation(source, with_output, plugins).Run([&](std::span<const std::byte> bytes) {
+      if (!file)
+        room = rt2::MakeRoomInFile(file.emplace(path).descriptor(), rt2::OmFileBytes(bytes));
+      file->Write(bytes);
+    });
+    room = {};
+    file->Commit();
   });
-  room = {};
-  file->Commit();
+}
+
+std::vector<std::vector<std::byte>> CompileEach(std::span<const ModelSource> sources,
+                                                const CompileOptions& options) {
+  PrintNotes(options);
+  std::vector<std::vector<std::byte>> oms;
+  WithPlugins(options, [&](Plugins plugins) {
+    oms.clear();
+    for (const ModelSource& source : sources) {
+      std::vector<std::byte>& om = oms.emplace_back();
+      const auto append = [&](std::span<const std::byte> bytes) {
+        om.insert(om.end(), bytes.begin(), bytes.end());
+      };
+      Compilation(source, options, plugins).Run(append, oms.size() == sources.size());
+    }
+  });
+  return oms;
 }
 
 std::vector<std::byte> CompileToBytes(const ModelSource& source, const CompileOptions& options) {
-  std::vector<std::byte> om;
-  Compile(source, options, [&](std::span<const std::byte> bytes) {
-    om.insert(om.end(), bytes.begin(), bytes.end());
-  });
-  return om;
+  return std::move(CompileEach({&source, 1}, options).front());
 }
 
 std::string ModelJson(const ModelSource& source, const CompileOptions& options) {
-  return Compilation(source, options, /*builds=*/false).Describe();
+  std::string json;
+  WithPlugins(options, [&](Plugins plugins) {
+    json = Compilation(source, options, plugins, /*builds=*/false).Describe();
+  });
+  return json;
 }
 
 std::vector<NodeSupport> CheckOps(const OnnxFile& file, const CompileOptions& options) {
-  return Compilation(file, options, /*builds=*/false).Survey();
+  std::vector<NodeSupport> nodes;
+  WithPlugins(options, [&](Plugins plugins) {
+    nodes = Compilation(file, options, plugins, /*builds=*/false).Survey();
+  });
+  return nodes;
 }
 
 }  // namespace ge

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -29,6 +30,9 @@ using ModelSource = std::variant<OnnxFile, GraphFile, const Graph*, GraphMaker>;
 void CompileToFile(const ModelSource& source, const CompileOptions& options,
                    const std::string& path);
 std::vector<std::byte> CompileToBytes(const ModelSource& source, const CompileOptions& options);
+// The plug-ins are imported once for all the models.
+std::vector<std::vector<std::byte>> CompileEach(std::span<const ModelSource> sources,
+                                                const CompileOptions& options);
 
 // These load the plug-ins and read the model, but run no pass.
 std::string ModelJson(const ModelSource& source, const CompileOptions& options);

@@ -7,10 +7,26 @@
 #include "runtime_rt2/base/text.h"
 
 namespace ge {
+namespace {
 
-void PrintLine(std::string_view line) {
-  std::puts(rt2::Printable(line, "\n\t").c_str());
-  std::fflush(stdout);
+thread_local std::vector<Printed>* held = nullptr;
+
+}  // namespace
+
+void Print(const Printed& piece) {
+  if (held != nullptr) return held->push_back(piece);
+  std::FILE* stream = piece.to_stderr ? stderr : stdout;
+  std::fwrite(piece.bytes.data(), 1, piece.bytes.size(), stream);
+  std::fflush(stream);
+}
+
+void PrintLine(std::string_view line) { Print({false, rt2::Printable(line, "\n\t") + '\n'}); }
+
+HeldOutput::HeldOutput() : outer_(std::exchange(held, &pieces_)) {}
+
+HeldOutput::~HeldOutput() {
+  held = outer_;
+  for (const Printed& piece : pieces_) Print(piece);
 }
 
 Log::Log(LogLevel level)

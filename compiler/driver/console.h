@@ -3,13 +3,36 @@
 
 #include <chrono>
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace ge {
 
 // One line on standard output, written at once so that it keeps its place among Python's. It may
 // quote a model, so all that could steer a terminal is escaped, but for line feeds and tabs.
 void PrintLine(std::string_view line);
+
+struct Printed {
+  bool to_stderr;
+  std::string bytes;
+};
+void Print(const Printed& piece);
+
+// While one lives, what its thread prints waits, in case the work has to be done again.
+class HeldOutput {
+ public:
+  HeldOutput();
+  HeldOutput(const HeldOutput&) = delete;
+  HeldOutput& operator=(const HeldOutput&) = delete;
+  ~HeldOutput();  // Prints what has not been dropped.
+
+  void Drop() { pieces_.clear(); }
+
+ private:
+  std::vector<Printed> pieces_;
+  std::vector<Printed>* outer_;
+};
 
 enum class LogLevel : uint8_t { kDebug, kInfo, kWarning, kError, kNull };
 

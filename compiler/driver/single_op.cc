@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "compiler/driver/compile.h"
 #include "compiler/ir/text_file.h"
@@ -180,33 +181,37 @@ void CompileSingleOps(const std::string& json_path, const CompileOptions& option
   const json entries = ParseHandWrittenJson(ReadTextFile(json_path, flag), flag);
   if (!entries.is_array() || entries.empty())
     throw Error(Code::kInvalidArgument, "{}: it must hold a list of ops", flag);
-  const auto for_each_entry = [&](const auto& action) {
-    for (size_t number = 0; number < entries.size(); ++number) {
-      try {
-        action(entries[number], std::filesystem::path(folder) / FileName(entries[number], number));
-      } catch (const json::exception& error) {
-        throw Error(Code::kInvalidArgument, "{}, entry {}: {}", flag, number, error.what());
-      } catch (const Error& error) {
-        throw Error(error.code(), "{}, entry {}: {}", flag, number, error.what());
-      }
-    }
-  };
   CompileOptions with_outputs = options;
   with_outputs.files.Reads("--singleop", json_path);
-  std::map<std::filesystem::path, std::vector<std::byte>> oms;
-  for_each_entry([&](const json& /*entry*/, const std::filesystem::path& path) {
-    if (!oms.try_emplace(path).second) {
-      throw Error(Code::kInvalidArgument, "an earlier entry is also named {}",
-                  path.filename().string());
+  std::vector<std::filesystem::path> paths;
+  std::set<std::filesystem::path> taken;
+  std::vector<ModelSource> sources;
+  std::vector<std::vector<std::byte>> oms;
+  std::string place;  // For messages.
+  try {
+    for (const json& entry : entries) {
+      place = Text("{}, entry {}", flag, paths.size());
+      const auto path = std::filesystem::path(folder) / FileName(entry, paths.size());
+      if (!taken.insert(path).second) {
+        throw Error(Code::kInvalidArgument, "an earlier entry is also named {}",
+                    path.filename().string());
+      }
+      with_outputs.files.Writes("its OM", paths.emplace_back(path));
+      sources.emplace_back(GraphMaker([&, own_place = place] {
+        place = own_place;
+        return MakeGraph(entry);
+      }));
     }
-    with_outputs.files.Writes("its OM", path);
-  });
-  for_each_entry([&](const json& entry, const std::filesystem::path& path) {
-    oms[path] = CompileToBytes(GraphMaker([&] { return MakeGraph(entry); }), with_outputs);
-  });
-  for (const auto& [path, bytes] : oms) {
-    rt2::AtomicFile om(path);
-    om.Write(bytes);
+    place = flag;
+    oms = CompileEach(sources, with_outputs);
+  } catch (const json::exception& error) {
+    throw Error(Code::kInvalidArgument, "{}: {}", place, error.what());
+  } catch (const Error& error) {
+    throw Error(error.code(), "{}: {}", place, error.what());
+  }
+  for (size_t i = 0; i < oms.size(); ++i) {
+    rt2::AtomicFile om(paths[i]);
+    om.Write(oms[i]);
     om.Commit();
   }
 }

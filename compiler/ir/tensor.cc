@@ -1,12 +1,14 @@
 #include "compiler/ir/tensor.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <limits>
 #include <type_traits>
 #include <utility>
 
+#include "compiler/ir/constant_reads.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/half.h"
 
@@ -16,7 +18,7 @@ namespace {
 using rt2::Code;
 using rt2::Error;
 
-thread_local ConstantReadObserver* innermost_observer = nullptr;
+std::atomic<void (*)(const Tensor&)> read_observer = nullptr;
 
 struct Float16 {
   uint16_t bits;
@@ -157,9 +159,7 @@ Tensor Tensor::FromFloats(DataType dtype, std::vector<int64_t> shape,
 }
 
 std::span<const std::byte> Tensor::bytes() const {
-  for (auto* observer = innermost_observer; observer != nullptr; observer = observer->outer_) {
-    observer->OnRead(*this);
-  }
+  if (const auto observer = read_observer.load(std::memory_order_relaxed)) observer(*this);
   return bytes_;
 }
 
@@ -190,7 +190,6 @@ Tensor Tensor::WithFormat(Format format) const {
   return copy;
 }
 
-ConstantReadObserver::ConstantReadObserver() : outer_(std::exchange(innermost_observer, this)) {}
-ConstantReadObserver::~ConstantReadObserver() { innermost_observer = outer_; }
+void ObserveConstantReads(void (*observer)(const Tensor&)) { read_observer = observer; }
 
 }  // namespace ge

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <charconv>
 #include <chrono>
 #include <utility>
@@ -52,6 +53,11 @@ std::pair<std::string, size_t> ParseRequirement(const std::string& text,
   return {text.substr(0, colon), count};
 }
 
+uint64_t NewRevision() {
+  static std::atomic<uint64_t> last = 0;
+  return ++last;
+}
+
 size_t CountNodes(Graph& graph) {
   size_t count = 0;
   for (const Graph* part : WithSubgraphs(graph)) count += part->node_count();
@@ -82,6 +88,7 @@ void PassExecutor::Run(Graph& graph) {
   NoteChange(graph, nullptr);
   dumper_.Dump(graph, "PreRunBegin", GraphDumper::Level::kFirst);
   for (const Stage& stage : kStages) {
+    revision_ = NewRevision();
     for (const PassDef& pass : registry_.passes()) {
       if (pass.phase != stage.phase) continue;
       report_.passes.push_back({.name = pass.name, .stage = stage.name, .origin = pass.origin});
@@ -105,14 +112,15 @@ void PassExecutor::RunPass(const PassDef& pass, Graph& graph, OnError on_error) 
   outcome.nodes_before = outcome.nodes_after = CountNodes(graph);
   PassContext context(graph, pass.name, options_.values,
                       std::ranges::count(options_.explain, pass.name) > 0);
+  context.set_revision(revision_);
   const auto start = std::chrono::steady_clock::now();
   RunAndSettle(pass.run, context, on_error);
   outcome.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   outcome.status = PassOutcome::Status::kRan;
-  outcome.cache = context.cache_outcome();
   if (!options_.report.empty()) outcome.pictures = DrawFusions(*snapshot_, context);
   if (!context.rewriter().journal().empty()) {
     graph.FreeRemovedNodes();
+    revision_ = NewRevision();
     outcome.nodes_after = CountNodes(graph);
     NoteChange(graph, &context);
     dumper_.Dump(graph, "After_" + pass.name, GraphDumper::Level::kDetail);
@@ -145,10 +153,6 @@ void PassExecutor::Check() {
   progress_.Show("verifying");
   report_.verification = verifier_->Check();
   PrintLine(report_.verification);
-}
-
-void PassExecutor::NoteCallback(std::string subject, CacheOutcome outcome) {
-  report_.callbacks.emplace_back(std::move(subject), std::move(outcome));
 }
 
 void PassExecutor::WriteReports(const std::string& failure) {

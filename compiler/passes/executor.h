@@ -31,8 +31,7 @@ class PassExecutor {
 
   const CompileReport& report() const { return report_; }
 
-  // For the report: a callback that is no pass, such as "infer_meta of Rope".
-  void NoteCallback(std::string subject, CacheOutcome outcome);
+  void NoteCache(std::vector<CacheOutcome> outcomes) { report_.cache = std::move(outcomes); }
   // Writes fusion_result.json and the report. `failure` is the message of a build that failed.
   void WriteReports(const std::string& failure = "");
 
@@ -50,6 +49,7 @@ class PassExecutor {
   std::optional<Verifier> verifier_;
   std::shared_ptr<const Graph> snapshot_;  // Kept only for --verify and --report.
   CompileReport report_;
+  uint64_t revision_ = 0;  // See PassContext::revision.
 };
 
 }  // namespace ge

@@ -41,11 +41,4 @@ struct FuseReport {
   size_t omitted_misses = 0;
 };
 
-// How the cache dealt with a callback.
-struct CacheOutcome {
-  std::string result;  // "hit", "miss" or "uncacheable"; empty if the cache had no part in it.
-  std::string reason;  // What changed, or what could not be tracked.
-  double saved_seconds = 0;
-};
-
 }  // namespace ge

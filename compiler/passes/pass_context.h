@@ -55,8 +55,9 @@ class PassContext {
   // Whether near misses are wanted. It changes the report, so it is a part of the cache's key.
   bool explaining() const { return explaining_; }
 
-  const CacheOutcome& cache_outcome() const { return cache_outcome_; }
-  void set_cache_outcome(CacheOutcome outcome) { cache_outcome_ = std::move(outcome); }
+  // Two contexts have the same revision, other than 0, only if they were given the same graph.
+  uint64_t revision() const { return revision_; }
+  void set_revision(uint64_t revision) { revision_ = revision; }
 
  private:
   Rewriter rewriter_;
@@ -67,7 +68,7 @@ class PassContext {
   std::string error_message_;
   std::set<std::string, std::less<>> options_read_;
   std::set<std::pair<const Node*, std::string>> attrs_read_;
-  CacheOutcome cache_outcome_;
+  uint64_t revision_ = 0;
 };
 
 }  // namespace ge

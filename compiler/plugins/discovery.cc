@@ -76,7 +76,7 @@ std::vector<Plugin> DiscoverPlugins(Plugin::Kind kind, std::string_view search_p
     }
   }
   if (!GePythonRuntimeManager::InterpreterIsPristine() &&
-      !GePythonRuntimeManager::Call("ge._host", "program_has", {ops ? "ops" : "passes"}).empty()) {
+      GePythonRuntimeManager::Python().ProgramHas(kind)) {
     plugins.push_back({kind, ""});
   }
   return plugins;

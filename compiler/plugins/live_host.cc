@@ -1,5 +1,6 @@
 #include "compiler/plugins/live_host.h"
 
+#include <atomic>
 #include <cstdio>
 #include <exception>
 #include <map>
@@ -9,22 +10,9 @@
 namespace ge {
 namespace {
 
-std::vector<std::string> CallHost(const std::string& function,
-                                  const std::vector<std::string>& arguments,
-                                  PassContext* context = nullptr) {
-  return GePythonRuntimeManager::Call("ge._host", function, arguments, context);
-}
+std::atomic<int> hosts_used = 0;
 
-// The reply holds the ops, then a name, a stage and a flag for each pass.
-Registrations ReadRegistrations(const std::vector<std::string>& reply) {
-  Registrations registrations = {.ops = reply.at(0)};
-  for (size_t i = 1; i + 2 < reply.size(); i += 3) {
-    registrations.passes.push_back({.name = reply[i],
-                                    .stage = static_cast<PassStage>(std::stoi(reply[i + 1])),
-                                    .cacheable = reply[i + 2] == "1"});
-  }
-  return registrations;
-}
+const Bridge& Python() { return GePythonRuntimeManager::Python(); }
 
 class LiveHost final : public PluginHost {
  public:
@@ -33,7 +21,7 @@ class LiveHost final : public PluginHost {
     if (!GePythonRuntimeManager::InterpreterIsRunning()) return;
     for (const auto& [path, registrations] : loaded_) {
       try {
-        CallHost("unload", {path});
+        Python().Unload(path);
       } catch (const std::exception& error) {
         std::fprintf(stderr, "warning: cannot unload %s: %s\n", path.c_str(), error.what());
       }
@@ -48,26 +36,28 @@ class LiveHost final : public PluginHost {
 
   void RunPass(const Plugin& plugin, const PassRegistration& pass, PassContext& context) override {
     Import(plugin);
-    CallHost("run_pass", {pass.name}, &context);
+    Python().RunPass(pass.name, context);
   }
 
   std::string Query(const Plugin& plugin, std::string_view /*subject*/,
                     std::string_view request) override {
     Import(plugin);
-    return CallHost("query", {plugin.path, std::string(request)}).at(0);
+    return Python().Query(request);
   }
 
  private:
   const Registrations& Import(const Plugin& plugin) {
     if (const auto found = loaded_.find(plugin.path); found != loaded_.end()) return found->second;
-    return loaded_.emplace(plugin.path, ReadRegistrations(CallHost("load", {plugin.path})))
-        .first->second;
+    if (loaded_.empty()) ++hosts_used;
+    return loaded_.emplace(plugin.path, Python().Load(plugin.path)).first->second;
   }
 
   std::map<std::string, Registrations> loaded_;
 };
 
 }  // namespace
+
+int LiveHostsUsed() { return hosts_used; }
 
 std::unique_ptr<PluginHost> NewLiveHost() { return std::make_unique<LiveHost>(); }
 

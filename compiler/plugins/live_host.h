@@ -11,4 +11,7 @@ namespace ge {
 // plug-ins, so the next compile reads their files again.
 std::unique_ptr<PluginHost> NewLiveHost();
 
+// How many have imported a plug-in in this process. Each may have left state in the interpreter.
+int LiveHostsUsed();
+
 }  // namespace ge

@@ -89,13 +89,13 @@ void LoadLibpython(const PythonBuild& python) {
       python.executable, rt2::Join(python.library_paths), python.version);
 }
 
-const GeBridgeTable& LoadBridge(const std::string& path) {
+const Bridge& LoadBridge(const std::string& path) {
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     throw Error(Code::kNoPython, "cannot load the Python bridge: {}; install omkit again",
                 dlerror());
   }
-  const auto* table = static_cast<const GeBridgeTable*>(dlsym(library, kBridgeTableSymbol));
+  const auto* table = static_cast<const BridgeExport*>(dlsym(library, kBridgeSymbol));
   if (table == nullptr || table->version != kBridgeVersion) {
     throw Error(
         Code::kNoPython,
@@ -103,7 +103,7 @@ const GeBridgeTable& LoadBridge(const std::string& path) {
         "omkit again",
         path, table == nullptr ? 0 : table->version, kBridgeVersion);
   }
-  return *table;
+  return *table->bridge;
 }
 
 }  // namespace ge

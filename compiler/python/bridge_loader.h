@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "compiler/python/bridge_table.h"
 #include "compiler/python/installation.h"
+#include "compiler/python/messages.h"
 
 namespace ge {
 
@@ -16,6 +16,6 @@ PythonBuild PythonInProcess();
 
 std::string FindBridge(const PythonBuild& python);
 void LoadLibpython(const PythonBuild& python);
-const GeBridgeTable& LoadBridge(const std::string& path);
+const Bridge& LoadBridge(const std::string& path);
 
 }  // namespace ge

@@ -171,7 +171,7 @@ PythonBuild AskPython(const std::string& executable) {
 PythonIdentity IdentifyPython() {
   PythonIdentity python;
   python.executable = GePythonRuntimeManager::InterpreterIsRunning()
-                          ? GePythonRuntimeManager::Call("ge._host", "executable").at(0)
+                          ? GePythonRuntimeManager::Python().Executable()
                           : FindPython();
   if (IsScript(python.executable)) {
     python.executable = AskPython(python.executable).executable;

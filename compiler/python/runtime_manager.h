@@ -1,12 +1,9 @@
 // The one way into Python, for every entry point. It is thread-safe, and needs no GIL.
 #pragma once
 
-#include <string>
-#include <vector>
+#include "compiler/python/messages.h"
 
 namespace ge {
-
-class PassContext;
 
 class GePythonRuntimeManager {
  public:
@@ -21,12 +18,8 @@ class GePythonRuntimeManager {
   // For pyatc, whose interpreter starts as ours would and runs nothing but the compiler.
   static void VouchForInterpreter();
 
-  // EnsureReady, then module.function(*arguments) with each argument as bytes, after the context if
-  // there is one. The function returns None, bytes or a list of bytes. If it raises, this throws
-  // Error(kPluginFailed) with the traceback.
-  static std::vector<std::string> Call(const std::string& module, const std::string& function,
-                                       const std::vector<std::string>& arguments = {},
-                                       PassContext* context = nullptr);
+  // EnsureReady, then the way in for one call.
+  static const Bridge& Python();
 
   // Finalises the interpreter if it is ours, which runs its exit handlers and flushes its output.
   // It cannot start again, as NumPy would not survive that. This also runs when the process exits.

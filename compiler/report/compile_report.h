@@ -4,10 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "compiler/passes/fuse_report.h"
+#include "compiler/report/cache_outcome.h"
 #include "compiler/report/pictures.h"
 
 namespace ge {
@@ -23,14 +23,13 @@ struct PassOutcome {
   size_t nodes_before = 0;
   size_t nodes_after = 0;
   FuseReport report;
-  CacheOutcome cache;
   std::vector<FusionPicture> pictures;  // Only for --report.
 };
 
 struct CompileReport {
   std::string model;
   std::vector<PassOutcome> passes;
-  std::vector<std::pair<std::string, CacheOutcome>> callbacks;
+  std::vector<CacheOutcome> cache;
   std::string verification;
   std::string failure;
 };

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cctype>
 #include <filesystem>
 
@@ -98,7 +97,6 @@ std::vector<std::string> GraphDumper::EarlierFiles() const {
 
 void GraphDumper::Dump(const Graph& graph, std::string_view stage, Level level) const {
   if (formats_.empty() || !Wants(stage, level)) return;
-  static std::atomic<int> next_number = 0;  // Of the process, so that a second compile adds files.
   const int number = next_number++;
   for (const DumpFormat format : formats_) {
     const FormatNames& names = kFormats.at(static_cast<size_t>(format));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -14,6 +15,9 @@ class GraphDumper {
  public:
   // The DUMP_GRAPH_LEVEL that singles a stage out. Levels 1 and 2 include the later ones.
   enum class Level : uint8_t { kDetail = 1, kMain, kLast, kFirst };
+
+  // Of the process, so that a second compile adds files.
+  static inline std::atomic<int> next_number = 0;
 
   GraphDumper();  // Throws for a value that means nothing.
 

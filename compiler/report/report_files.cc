@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <string_view>
 
@@ -16,6 +17,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr std::array<const char*, 3> kStatuses = {"off", "ran", "failed"};
+constexpr std::array<const char*, 3> kCacheResults = {"hit", "miss", "uncacheable"};
 constexpr std::array<const char*, 3> kMissKinds = {"near miss", "refused", "unread difference"};
 
 // Names in a model need not be UTF-8.
@@ -24,9 +26,9 @@ std::string Dump(const Json& value, int indent) {
 }
 
 Json ToJson(const CacheOutcome& cache) {
-  if (cache.result.empty()) return nullptr;
-  return {
-      {"result", cache.result}, {"reason", cache.reason}, {"saved_seconds", cache.saved_seconds}};
+  return {{"result", kCacheResults.at(static_cast<size_t>(cache.result))},
+          {"reason", cache.reason},
+          {"saved_seconds", cache.saved_seconds}};
 }
 
 Json ToJson(const std::vector<DrawnNode>& nodes) {
@@ -43,7 +45,7 @@ Json ToJson(const std::vector<DrawnNode>& nodes) {
   return list;
 }
 
-Json ToJson(const PassOutcome& pass) {
+Json ToJson(const PassOutcome& pass, const Json& cache) {
   Json fusions = Json::array();
   for (const FusionPicture& picture : pass.pictures) {
     fusions.push_back({{"graph", picture.graph},
@@ -62,7 +64,7 @@ Json ToJson(const PassOutcome& pass) {
           {"origin", pass.origin},
           {"status", kStatuses.at(static_cast<size_t>(pass.status))},
           {"seconds", pass.seconds},
-          {"cache", ToJson(pass.cache)},
+          {"cache", cache},
           {"nodes_before", pass.nodes_before},
           {"nodes_after", pass.nodes_after},
           {"match_times", pass.report.match_times},
@@ -78,9 +80,16 @@ Json ToJson(const CompileReport& report) {
                {"verification", report.verification},
                {"passes", Json::array()},
                {"callbacks", Json::array()}};
-  for (const PassOutcome& pass : report.passes) json["passes"].push_back(ToJson(pass));
-  for (const auto& [subject, cache] : report.callbacks) {
-    json["callbacks"].push_back({{"subject", subject}, {"cache", ToJson(cache)}});
+  std::map<std::string, Json> of_passes;
+  for (const CacheOutcome& cache : report.cache) {
+    if (cache.is_pass) {
+      of_passes[cache.subject] = ToJson(cache);
+    } else {
+      json["callbacks"].push_back({{"subject", cache.subject}, {"cache", ToJson(cache)}});
+    }
+  }
+  for (const PassOutcome& pass : report.passes) {
+    json["passes"].push_back(ToJson(pass, of_passes[pass.name]));
   }
   return json;
 }

@@ -10,5 +10,6 @@ void BindGraph(pybind11::module_& module);
 void BindPasses(pybind11::module_& module);
 void BindCompile(pybind11::module_& module);
 void BindBodies(pybind11::module_& module);
+void BindMessages(pybind11::module_& module);
 
 }  // namespace ge::bridge

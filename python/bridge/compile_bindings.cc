@@ -3,7 +3,6 @@
 #include <vector>
 
 #include "atc/atc.h"
-#include "compiler/caching/tracker.h"
 #include "compiler/custom_ops/custom_ops.h"
 #include "compiler/driver/compile.h"
 #include "compiler/driver/compile_files.h"
@@ -107,7 +106,6 @@ void BindCompile(py::module_& module) {
       .def("infer", &Infer)
       .def("compare_results", &CompareResults)
       .def("vouch_for_interpreter", &GePythonRuntimeManager::VouchForInterpreter)
-      .def("before_sharing_module", &Tracker::AnnounceSharing)
       .def("atc_main", [](const std::vector<std::string>& words) {
         return WithoutGil([&] { return atc::Main(words); });
       });

@@ -121,6 +121,17 @@ std::unique_ptr<Graph> CloneGraph(py::handle graph) {
   return graph.attr("_handle").cast<const GraphHandle&>().graph().Clone();
 }
 
+py::str PathToStr(std::string_view path) {
+  return py::reinterpret_steal<py::str>(
+      PyUnicode_DecodeFSDefaultAndSize(path.data(), std::ssize(path)));
+}
+
+std::string PathFromStr(py::handle path) {
+  PyObject* encoded = PyUnicode_EncodeFSDefault(path.ptr());
+  if (encoded == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::bytes>(encoded);
+}
+
 std::string DescribeFailure(const py::error_already_set& failure) {
   try {
     const py::object trace = failure.trace() ? failure.trace() : py::none();

@@ -16,6 +16,9 @@ namespace py = pybind11;
 
 // A model's names need not be valid UTF-8.
 py::str ToStr(std::string_view text);
+// As os.fsdecode and os.fsencode do, so that any name of a file or variable survives.
+py::str PathToStr(std::string_view path);
+std::string PathFromStr(py::handle path);
 
 DataType DataTypeFromNumber(int number);  // Raises ValueError for one that omkit does not have.
 

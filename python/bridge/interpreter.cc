@@ -1,17 +1,20 @@
-// The bridge's side of the function table.
+// The bridge's side of the compiler's calls into Python.
 #include <csignal>
 #include <exception>
 #include <optional>
 #include <string_view>
 
-#include "compiler/python/bridge_table.h"
+#include "compiler/python/messages.h"
 #include "python/bridge/convert.h"
 #include "python/bridge/graph_handle.h"
+#include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/interruption.h"
-#include "runtime_rt2/base/text.h"
 
 namespace ge::bridge {
 namespace {
+
+using rt2::Code;
+using rt2::Error;
 
 // Runs with the package's folder, which need not be on sys.path and must not be put there: its
 // neighbours may belong to another environment.
@@ -26,11 +29,6 @@ import ge._bridge
 
 thread_local bool started_on_this_thread = false;
 
-int Fail(GeBridgeSink sink, std::string_view message) {
-  sink.add(sink.state, {message.data(), message.size()});
-  return 1;
-}
-
 void FlushOutput() {
   for (const char* name : {"stdout", "stderr"}) {
     if (PyObject* stream = PySys_GetObject(name)) {
@@ -41,28 +39,43 @@ void FlushOutput() {
   }
 }
 
-// Exceptions stop here.
-template <class Body>
-int WithGil(GeBridgeSink sink, Body body) noexcept {
+// The GIL for one call, after which Python's output is flushed.
+class Entered {
+ public:
+  Entered() = default;
+  Entered(const Entered&) = delete;
+  Entered& operator=(const Entered&) = delete;
+  ~Entered() {
+    FlushOutput();
+    in_python_.reset();
+    PyGILState_Release(gil_);
+  }
+
+ private:
   // At exit, Python itself stops a thread that runs its code.
-  std::optional<rt2::Busy> in_python(false);
-  const PyGILState_STATE gil = PyGILState_Ensure();
-  int status = 0;
+  std::optional<rt2::Busy> in_python_{false};
+  PyGILState_STATE gil_ = PyGILState_Ensure();
+};
+
+// No Python object outlives the GIL, not even in an exception.
+template <class Body>
+auto WithGil(Body body, Code code = Code::kPluginFailed) {
+  const Entered entered;
   try {
-    body();
+    return body();
   } catch (const py::error_already_set& failure) {
     // Ctrl-C is not the plug-in's failure, and must reach the caller as itself.
     if (failure.matches(PyExc_KeyboardInterrupt)) {
       rt2::Interruptible::Interrupt(std::current_exception());
     }
-    status = Fail(sink, DescribeFailure(failure));
+    throw Error(code, "{}", DescribeFailure(failure));
   } catch (const std::exception& failure) {
-    status = Fail(sink, failure.what());
+    throw Error(code, "{}", failure.what());
   }
-  FlushOutput();
-  in_python.reset();
-  PyGILState_Release(gil);
-  return status;
+}
+
+py::object Function(const char* module, const char* name) {
+  return py::module_::import(module).attr(name);
 }
 
 PyStatus Initialize(const char* executable) {
@@ -86,73 +99,113 @@ PyStatus Initialize(const char* executable) {
   return status;
 }
 
-int Start(const char* executable, GeBridgeSink sink) {
-  struct sigaction interrupt;
-  sigaction(SIGINT, nullptr, &interrupt);
-  const PyStatus status = Initialize(executable);
-  if (PyStatus_Exception(status) != 0) {
-    return Fail(sink, rt2::Text("cannot start {}: {}; check PYTHONHOME and PYTHONPATH", executable,
-                                status.err_msg != nullptr ? status.err_msg : "it exited"));
-  }
-  // The first import of this module takes over Ctrl-C, which would then not stop the compiler.
-  Py_XDECREF(PyImport_ImportModule("_signal"));
-  sigaction(SIGINT, &interrupt, nullptr);
-  started_on_this_thread = true;
-  PyEval_SaveThread();
-  return 0;
-}
-
-int ImportPackage(const char* folder, GeBridgeSink sink) {
-  return WithGil(sink, [&] {
-    const py::dict names;
-    names["folder"] = py::module_::import("os").attr("fsdecode")(py::bytes(folder));
-    py::module_::import("builtins").attr("exec")(kImportPackage, names);
-  });
-}
-
-void Deliver(py::handle result, GeBridgeSink sink) {
-  if (py::isinstance<py::list>(result)) {
-    for (const py::handle item : result) Deliver(item, sink);
-  } else if (!result.is_none()) {
-    const auto bytes = result.cast<std::string_view>();
-    sink.add(sink.state, {bytes.data(), bytes.size()});
-  }
-}
-
-int Call(const char* module, const char* function, const GeBridgeBytes* arguments,
-         size_t argument_count, void* pass_context, GeBridgeSink sink) {
-  return WithGil(sink, [&] {
-    py::list values;
-    std::optional<Loan> loan;
-    if (pass_context != nullptr) {
-      values.append(loan.emplace(*static_cast<PassContext*>(pass_context)).handle());
+class PythonBridge final : public Bridge {
+ public:
+  void Start(const std::string& executable) const override {
+    struct sigaction interrupt;
+    sigaction(SIGINT, nullptr, &interrupt);
+    const PyStatus status = Initialize(executable.c_str());
+    if (PyStatus_Exception(status) != 0) {
+      throw Error(Code::kNoPython, "cannot start {}: {}; check PYTHONHOME and PYTHONPATH",
+                  executable, status.err_msg != nullptr ? status.err_msg : "it exited");
     }
-    for (size_t i = 0; i < argument_count; ++i) {
-      values.append(py::bytes(arguments[i].data, arguments[i].size));
-    }
-    Deliver(py::module_::import(module).attr(function)(*values), sink);
-  });
-}
+    // The first import of this module takes over Ctrl-C, which would then not stop the compiler.
+    Py_XDECREF(PyImport_ImportModule("_signal"));
+    sigaction(SIGINT, &interrupt, nullptr);
+    // Python code counts on an exception from a broken pipe.
+    struct sigaction broken_pipe;
+    sigaction(SIGPIPE, nullptr, &broken_pipe);
+    if (broken_pipe.sa_handler == SIG_DFL) std::signal(SIGPIPE, SIG_IGN);
+    started_on_this_thread = true;
+    PyEval_SaveThread();
+  }
 
-void Finalize() {
-  const PyGILState_STATE gil = PyGILState_Ensure();
-  if (started_on_this_thread) {
+  void ImportPackage(const std::string& folder) const override {
+    const auto import = [&] {
+      const py::dict names;
+      names["folder"] = PathToStr(folder);
+      Function("builtins", "exec")(kImportPackage, names);
+    };
+    WithGil(import, Code::kNoPython);
+  }
+
+  void Finalize() const override {
+    // On another thread Python would wait for ever for its main one, so do only what can be seen.
+    if (!started_on_this_thread) return RunExitHandlers();
+    PyGILState_Ensure();
     Py_FinalizeEx();
-    return;
   }
-  // On another thread Python would wait for ever for its main one, so do only what can be seen.
-  PyRun_SimpleString("import atexit; atexit._run_exitfuncs()");
-  FlushOutput();
-  PyGILState_Release(gil);
-}
+
+  void RunExitHandlers() const override {
+    const Entered entered;
+    PyRun_SimpleString("import atexit; atexit._run_exitfuncs()");
+  }
+
+  std::string Executable() const override {
+    return WithGil([] { return PathFromStr(Function("sys", "executable")); });
+  }
+
+  bool ProgramHas(Plugin::Kind kind) const override {
+    return WithGil([&] { return Function("ge._host", "program_has")(kind).cast<bool>(); });
+  }
+
+  Registrations Load(const std::string& plugin) const override {
+    return WithGil(
+        [&] { return Function("ge._host", "load")(PathToStr(plugin)).cast<Registrations>(); });
+  }
+
+  void Unload(const std::string& plugin) const override {
+    WithGil([&] { Function("ge._host", "unload")(PathToStr(plugin)); });
+  }
+
+  void RunPass(const std::string& name, PassContext& context) const override {
+    WithGil([&] {
+      const Loan loan(context);
+      Function("ge._host", "run_pass")(loan.handle(), name);
+    });
+  }
+
+  std::string Query(std::string_view request) const override {
+    return WithGil(
+        [&] { return Function("ge._op_host", "query")(py::bytes(request)).cast<std::string>(); });
+  }
+
+  int64_t BindOp(std::string_view description) const override {
+    return WithGil([&] { return Function(kOps, "bind")(py::bytes(description)).cast<int64_t>(); });
+  }
+
+  std::string CallOp(int64_t op, std::string_view tensors) const override {
+    return WithGil(
+        [&] { return Function(kOps, "call")(op, py::bytes(tensors)).cast<std::string>(); });
+  }
+
+  void ReleaseOp(int64_t op) const override {
+    WithGil([&] { Function(kOps, "release")(op); });
+  }
+
+  void PrepareInterpreter() const override {
+    WithGil([] { Function(kTracking, "prepare")(); });
+  }
+
+  void StartTracking(const std::vector<Anchor>& anchors) const override {
+    WithGil([&] { Function(kTracking, "start")(anchors); });
+  }
+
+  void ReportLeftovers() const override {
+    WithGil([] { Function("ge._tracking.leftovers", "report")(); });
+  }
+
+ private:
+  static constexpr const char* kOps = "ge.custom_op._execute";
+  static constexpr const char* kTracking = "ge._tracking";
+};
+
+constexpr PythonBridge kBridge;
 
 }  // namespace
 }  // namespace ge::bridge
 
-extern "C" __attribute__((visibility("default"))) const GeBridgeTable kGeBridgeTable = {
+extern "C" __attribute__((visibility("default"))) const ge::BridgeExport kGeBridgeTable = {
     .version = ge::kBridgeVersion,
-    .start = ge::bridge::Start,
-    .import_package = ge::bridge::ImportPackage,
-    .call = ge::bridge::Call,
-    .finalize = ge::bridge::Finalize,
+    .bridge = &ge::bridge::kBridge,
 };

@@ -29,6 +29,7 @@ PYBIND11_MODULE(_bridge, module) {
   BindPasses(module);
   BindCompile(module);
   BindBodies(module);
+  BindMessages(module);
 }
 
 }  // namespace ge::bridge

@@ -1,9 +1,8 @@
-"""What the compiler's live plug-in host calls. Arguments and results are bytes.
+"""What the compiler's live plug-in host calls. See compiler/python/messages.h.
 
 The empty path stands for the running program, which has nothing to import or unload.
 """
 
-import os
 import sys
 import threading
 from collections import Counter
@@ -27,7 +26,7 @@ def _op_registrations(path: str) -> bytes:
     return ops.registrations(path) if ops else b""
 
 
-def _pass_registrations(path: str) -> list[bytes]:
+def _pass_registrations(path: str) -> list[_bridge.PassRegistration]:
     passes = sys.modules.get("ge.passes._registry")
     return passes.registrations(path) if passes else []
 
@@ -39,24 +38,18 @@ def _discard(path: str) -> None:
         _plugins.forget(path)
 
 
-def executable() -> bytes:
-    return os.fsencode(sys.executable)
+def program_has(kind: _bridge.PluginKind) -> bool:
+    is_ops = kind is _bridge.PluginKind.OPS
+    return bool(_op_registrations("") if is_ops else _pass_registrations(""))
 
 
-def program_has(kind: bytes) -> list[bytes]:
-    """Holds an item if the program has registered any "ops" or "passes"."""
-    found = _op_registrations("") if kind == b"ops" else _pass_registrations("")
-    return [kind] if found else []
-
-
-def load(plugin: bytes) -> list[bytes]:
-    path = os.fsdecode(plugin)
+def load(path: str) -> _bridge.Registrations:
     with _lock:
         first_user = not _users[path]
         try:
             if path and first_user:
                 _plugins.import_plugin(path)
-            reply = [_op_registrations(path), *_pass_registrations(path)]
+            reply = _bridge.Registrations(_pass_registrations(path), _op_registrations(path))
         except BaseException:
             if first_user:
                 _discard(path)
@@ -65,22 +58,15 @@ def load(plugin: bytes) -> list[bytes]:
         return reply
 
 
-def unload(plugin: bytes) -> None:
-    path = os.fsdecode(plugin)
+def unload(path: str) -> None:
     with _lock:
         _users[path] -= 1
         if not _users[path]:
             _discard(path)
 
 
-def run_pass(graph: _bridge.Graph, name: bytes) -> None:
+def run_pass(graph: _bridge.Graph, name: str) -> None:
     from ge.passes import _registry, _running
 
-    entry = _registry.find(name.decode())
+    entry = _registry.find(name)
     _running.run(entry.pass_class(), graph, entry.op_types)
-
-
-def query(plugin: bytes, request: bytes) -> bytes:
-    from ge import _op_host
-
-    return _op_host.query(os.fsdecode(plugin), request)

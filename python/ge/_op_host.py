@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from ge import _plugins, _tracking, _user_code
+from ge import _plugins, _user_code
 
 Json = dict[str, Any]
 
@@ -74,7 +74,6 @@ def is_repeat(old: Registration, new: Registration) -> bool:
 
 
 def add(entry: Registration, *, replaces: Callable[[Registration], bool] = lambda _: False) -> None:
-    _tracking.share(f"op {entry.op_type}")  # Its parts use each other, whichever files hold them.
     owner = _plugins.importing()
     _commit(owner, [*(old for old in _by_owner.get(owner, []) if not replaces(old)), entry])
 
@@ -107,7 +106,7 @@ def unload(plugin_path: str) -> None:
         _dormant[plugin_path] = _by_owner.pop(plugin_path)
 
 
-def query(plugin_path: str, request: bytes) -> bytes:
+def query(request: bytes) -> bytes:
     from ge.custom_op import _queries
 
     return json.dumps(_queries.answer(json.loads(request))).encode()

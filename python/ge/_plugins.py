@@ -4,15 +4,15 @@ import importlib
 import importlib.util
 import os
 import sys
-import zlib
 from contextvars import ContextVar
 
-from ge import _tracking
+from ge._tracking.source import compile_from_source
 from ge.error import GeError
 
 _importing = ContextVar("importing", default="")
 _modules_before: dict[str, frozenset[str]] = {}  # For each plug-in that is loaded.
 _added_folders: set[str] = set()
+_paths_by_stem: dict[str, dict[str, int]] = {}
 
 
 def importing() -> str:
@@ -26,16 +26,22 @@ def module_name(path: str) -> str:
     if not name.endswith(".py"):
         return name
     stem = name.removesuffix(".py").replace(".", "_")
-    return f"_ge_py_pass_{stem}_{zlib.crc32(os.fsencode(path)):08x}"
+    # Numbered, since a name that followed from the path would differ in another checkout.
+    namesakes = _paths_by_stem.setdefault(stem, {})
+    return f"_ge_py_pass_{stem}_{namesakes.setdefault(path, len(namesakes)):08x}"
+
+
+def file_of(path: str) -> str:
+    return path if path.endswith(".py") else os.path.join(path, "__init__.py")
 
 
 def import_plugin(path: str) -> None:
     if not _modules_before:
-        _tracking.compile_from_source()
+        compile_from_source()
     importlib.invalidate_caches()
     _modules_before[path] = frozenset(sys.modules)
     name = module_name(path)
-    file = path if path.endswith(".py") else os.path.join(path, "__init__.py")
+    file = file_of(path)
     if name in sys.modules:
         _require_same_file(name, file)
     # Last, so that a plug-in finds its neighbours but none of them hides a library.

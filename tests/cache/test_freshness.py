@@ -2,7 +2,6 @@
 
 import os
 import py_compile
-import shutil
 import sys
 import sysconfig
 import zipfile
@@ -10,9 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+import onnx
 import pytest
 from support.caching import build, build_and_compare, make_project, pass_source, save_model
-from support.programs import run, write
+from support.models import onnx_model
+from support.programs import atc, run, write
 
 
 def edit(path, text):
@@ -45,6 +47,23 @@ def archive(text):
     def change():
         with zipfile.ZipFile("lib.zip", "w") as file:
             file.writestr("helper.py", text)
+
+    return change
+
+
+def external_weights(value):
+    def change():
+        Path("other.data").unlink(missing_ok=True)
+        model = onnx_model("() => (float[512] y) { y = Neg(w) }", {"w": np.full(512, value, "f")})
+        onnx.save(model, "other.onnx", save_as_external_data=True, location="other.data")
+
+    return change
+
+
+def compiled(op):
+    def change():
+        onnx.save(onnx_model(f"(float[1] x) => (y) {{ y = {op}(x) }}"), "other.onnx")
+        atc("--model=other.onnx", "--output=other")
 
     return change
 
@@ -102,6 +121,19 @@ READ_WEIGHT = """
     value = [n.get_attr("value").data for n in graph.get_direct_nodes() if n.type == "Const"]
     """
 LIB_FIRST = "sys.path.insert(0, os.path.join(HERE, '..', 'lib'))\n"
+MATRIX = "%%MatrixMarket matrix array real general\n1 1\n{}\n"
+READ_BY_A_THREAD_AT_IMPORT = """
+    import threading
+    found = []
+    reader = threading.Thread(target=lambda: found.append(open("data.txt").read()))
+    reader.start()
+    """
+READ_WEIGHT_IN_A_POOL = """
+    from concurrent.futures import ThreadPoolExecutor
+    tensor = graph.find_node_by_name("weight").get_attr("value")
+    with ThreadPoolExecutor(1) as pool:
+        value = pool.submit(lambda: tensor.data).result()
+    """
 DATA = {"tables/a.txt": "1"}
 
 CASES = {
@@ -211,6 +243,49 @@ CASES = {
         "value = ThreadPoolExecutor(1).submit(lambda: open('data.txt').read()).result()",
         "from concurrent.futures import ThreadPoolExecutor",
     ),
+    "file_read_by_a_thread_that_an_import_started": data_case(
+        "reader.join(); value = found", READ_BY_A_THREAD_AT_IMPORT
+    ),
+    "file_read_by_scipy": Case(
+        "value = scipy.io.mmread('m.mtx')",
+        edit("m.mtx", MATRIX.format(2)),
+        "m.mtx' changed",
+        "import scipy.io",
+        {"m.mtx": MATRIX.format(1)},
+    ),
+    "file_read_by_onnx": Case(
+        "value = onnx.load('other.onnx').graph.initializer[0].raw_data",
+        external_weights(2),
+        "other.data' changed",
+        "import onnx",
+        prepare=external_weights(1),
+    ),
+    "file_that_onnx_checks": Case(
+        "try: value = onnx.checker.check_model('other.onnx')\nexcept Exception: value = 1",
+        edit("other.onnx", "no model"),
+        "other.onnx' changed",
+        "import onnx",
+        prepare=external_weights(1),
+    ),
+    "file_read_by_the_importer": Case(
+        "value = [n.get_attr('value').data for n in type(graph).from_onnx('other.onnx')"
+        ".get_direct_nodes() if n.type == 'Const']",
+        external_weights(2),
+        "other.data' changed",
+        prepare=external_weights(1),
+    ),
+    "file_read_by_the_runtime": Case(
+        "value = Model('other.om').run({'x': numpy.ones(1, 'f')})",
+        compiled("Tanh"),
+        "other.om' changed",
+        "import numpy\nfrom ge.rt2 import Model",
+        prepare=compiled("Neg"),
+    ),
+    "file_that_linecache_missed": Case(
+        "import linecache; value = linecache.getline('data.txt', 1)",
+        edit("data.txt", "2"),
+        "data.txt' is new",
+    ),
     "file_that_was_absent": Case(OPTIONAL_FILE, edit("data.txt", "2"), "data.txt' is new"),
     "file_that_is_gone": Case(
         OPTIONAL_FILE, lambda: os.remove("data.txt"), "data.txt' is gone", files={"data.txt": "1"}
@@ -223,6 +298,12 @@ CASES = {
         "value = os.stat('tables/a.txt').st_mtime",
         lambda: os.utime("tables/a.txt", (1, 1)),
         "st_mtime",
+        files=DATA,
+    ),
+    "status_that_is_passed_on": Case(
+        "value = tuple(os.stat('tables/a.txt'))[8]",
+        lambda: os.utime("tables/a.txt", (1, 1)),
+        "a.txt' changed",
         files=DATA,
     ),
     "permission": Case(
@@ -280,6 +361,17 @@ CASES = {
     "variables_that_are_listed": variable_case(
         "value = [name for name in os.environ if name.startswith('MINE_')]", {}, {"MINE_A": "1"}
     ),
+    "time_zone": variable_case(
+        "import datetime; value = datetime.datetime.fromtimestamp(0)",
+        {"TZ": "AAA1"},
+        {"TZ": "BBB2"},
+    ),
+    "time_zone_constant": variable_case("import time; value = time.timezone", {}, {"TZ": "BBB2"}),
+    "locale": variable_case(
+        "import locale; value = locale.setlocale(locale.LC_TIME, '')",
+        {"LC_ALL": "C"},
+        {"LC_ALL": "C.UTF-8"},
+    ),
     "pythonoptimize": variable_case("value = __debug__", {}, {"PYTHONOPTIMIZE": "1"}),
     "option": Case(
         "value = context.get_option_value('ge.socVersion')",
@@ -290,6 +382,9 @@ CASES = {
         OPTIONAL_OPTION, reason="option mine changed", flags=([], ["--pass_option=mine=1"])
     ),
     "constant": Case(READ_WEIGHT, lambda: save_model(seed=1), "the constant 'weight' changed"),
+    "constant_read_by_a_thread": Case(
+        READ_WEIGHT_IN_A_POOL, lambda: save_model(seed=1), "the constant 'weight' changed"
+    ),
     "shape": Case(
         "value = graph.get_direct_nodes()[0].get_output_desc(0).shape", lambda: save_model(rows=3)
     ),
@@ -340,35 +435,6 @@ def test_a_new_pth_file_is_followed(environment):
     assert build_and_compare(env=env).om != first.om
 
 
-@pytest.mark.parametrize(
-    "path",
-    [
-        "os.path.dirname(HERE) + '/data.txt'",
-        "os.path.abspath('data.txt')",
-        "'{first}/data.txt'",
-        "open('where.txt').read() + '/data.txt'",
-        "os.environ['DATA']",
-    ],
-)
-@pytest.mark.parametrize("edited", ["first", "second"])
-def test_a_copied_checkout_follows_the_file_that_it_really_reads(path, edited):
-    first = Path("first").absolute()
-    source = pass_source(f"value = open({path.format(first=first)}).read()")
-    make_project({"passes/tune.py": source, "data.txt": "1", "where.txt": str(first)}, first)
-    env = {"DATA": first / "data.txt"}
-    build(cwd="first", env=env)
-    shutil.copytree("first", "second")
-    build(cwd="second", env=env).assert_all_hits()
-    write(f"{edited}/data.txt", "2")
-    build_and_compare(cwd="second", env=env)
-
-
-def test_the_working_folder_is_a_dependency_of_a_pass_that_asks_for_it():
-    for root in ("first", "second"):
-        make_project({"passes/tune.py": pass_source("value = os.getcwd()")}, root)
-    assert build(cwd="first").om != build_and_compare(cwd="second").om
-
-
 def test_listings_have_one_order_with_the_cache_on_or_off():
     hook = """
         value = [os.listdir('tables'), [entry.name for entry in os.scandir('tables')]]
@@ -376,50 +442,3 @@ def test_listings_have_one_order_with_the_cache_on_or_off():
         """
     make_project({"passes/tune.py": pass_source(hook)} | {f"tables/{n}": "" for n in "qwertyuiop"})
     build_and_compare()
-
-
-UNTRACKABLE = {
-    "import time; value = time.time() > 0": "clock (time.time)",
-    "import datetime; value = datetime.datetime.now().year > 0": "clock (datetime.now)",
-    "import random; value = random.random() < 2": "unseeded randomness",
-    "import numpy; value = bool(numpy.random.rand() < 2)": "unseeded randomness",
-    "import numpy; value = bool(numpy.random.default_rng().random() < 2)": "unseeded randomness",
-    "import subprocess; value = subprocess.call('true')": "process",
-    "import socket; value = socket.socket().close()": "it ",
-    "import platform; value = platform.node() != ''": "the machine",
-    "value = open('log.txt', 'w').close()": "wrote to 'log.txt'",
-    "value = os.environ['MODE'] = 'a'": "changed the environment",
-    "value = len(open('/dev/urandom', 'rb').read(1))": "not a regular file",
-    "import ctypes; value = ctypes.CDLL(None).abs(-1)": "native code",
-}
-
-
-@pytest.mark.parametrize(("hook", "reason"), UNTRACKABLE.items())
-def test_what_cannot_be_tracked_runs_every_time_and_says_why(hook, reason):
-    make_project({"passes/tune.py": pass_source(hook)})
-    build()
-    second = build()
-    assert second.hooks == ["tune"]
-    assert "1 uncacheable (tune.py: " in second.summary
-    assert reason in second.summary
-    assert reason in str(second.report)
-
-
-def test_an_unknown_native_extension_is_uncacheable():
-    make_project({"passes/tune.py": pass_source("value = 1", "import _statistics")})
-    build()
-    build().assert_all_hits()
-    (library,) = Path(sysconfig.get_config_var("DESTSHARED")).glob("_lsprof.*")
-    make_project({"passes/tune.py": pass_source("value = 1", LIB_FIRST + "import _lsprof")})
-    Path("lib").mkdir()
-    shutil.copy(library, "lib")
-    build()
-    assert "native extension _lsprof" in build().summary
-
-
-def test_an_author_can_opt_out():
-    make_project({"passes/tune.py": pass_source("value = 1", arguments=", cacheable=False")})
-    build()
-    second = build()
-    assert second.hooks == ["tune"]
-    assert "cacheable=False" in second.summary

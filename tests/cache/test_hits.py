@@ -1,8 +1,12 @@
 """Hits where they are due."""
 
+import json
+import re
 import shutil
+import sys
 from pathlib import Path
 
+import pytest
 from support.caching import (
     build,
     build_and_compare,
@@ -13,7 +17,7 @@ from support.caching import (
     save_model,
 )
 from support.models import onnx_model, save
-from support.programs import run, write
+from support.programs import atc, run, write
 
 ORDINARY_MODULE = """
     import collections, dataclasses, enum, inspect, json, logging, random, re, typing, warnings
@@ -122,14 +126,61 @@ def test_infer_results_and_traced_bodies_hit_across_models_and_follow_their_read
     assert "factor.txt' changed" in changed.summary
 
 
-def test_editing_a_pass_enters_no_hook_of_an_op_and_the_reverse():
-    make_project(SIMPLE | {"ops/twice.py": OP, "factor.txt": "2"})
-    save_op_model("h = LeakyRelu(x)  y = my.Twice(h)")
-    build("--py_op_path=ops")
-    write("passes/tune.py", pass_source("value = 2"))
-    assert build_and_compare("--py_op_path=ops").hooks == ["tune"]
-    write("ops/twice.py", "\n" + OP.replace("tanh", "exp"))
-    assert set(build_and_compare("--py_op_path=ops").hooks) == {"twice"}
+def test_a_list_of_single_ops_is_one_build():
+    make_project({"ops/twice.py": OP, "factor.txt": "2"})
+    descs = [[{"format": "ND", "shape": [2] * rank, "type": "float"}] for rank in (1, 2, 3)]
+    entries = [{"op": "Twice", "input_desc": desc, "output_desc": desc} for desc in descs]
+    write("ops.json", json.dumps(entries))
+    flags = ["--singleop=ops.json", "--output=out", "--py_op_path=ops"]
+    assert "Cache: 0 hits" in atc(*flags)
+    (line,) = re.findall("Cache: .*", atc(*flags))
+    assert re.match(r"Cache: \d+ hits, 0 misses, [\d.]+ s saved", line)
+    assert len(list(Path("out").glob("*.om"))) == 3
+
+
+def test_a_build_of_hits_keeps_no_copy_of_the_graph_for_each_pass():
+    chain = " ".join(f"t{i + 1} = Tanh(t{i})" for i in range(4000))
+    idle = """
+        from ge.passes import FusionBasePass, PassStage, register_fusion_pass
+        for i in range(100):
+            kind = type(f"P{i}", (FusionBasePass,), {"run": lambda self, graph, context: None})
+            register_fusion_pass(name=f"P{i}", stage=PassStage.AFTER_INFER_SHAPE)(kind)
+        """
+    make_project({"passes/idle.py": idle})
+    save(onnx_model(f"(float[4] t0) => (t4000) {{ {chain} }}"))
+
+    def peak(*flags):
+        measure = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); "
+        measure += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+        return int(run(sys.executable, "-c", measure, *command(*flags)).split()[-1])
+
+    build()
+    assert peak() < peak("--cache_mode=off")
+    build().assert_all_hits()
+
+
+@pytest.mark.parametrize(
+    "hook",
+    [
+        "import numpy as np; value = np.linalg.svd(np.fft.fft(np.eye(99)).real @ np.eye(99))[1]",
+        "import numpy as np; value = np.datetime64('2020-01-02') + 1, np.loadtxt('data.txt')",
+        "import scipy.linalg, scipy.signal; value = scipy.linalg.expm([[1.0]])",
+        "import onnx; onnx.checker.check_model(onnx.helper.make_model(onnx.GraphProto(name='g')))",
+        "import bisect, copy, csv, fractions, gzip, hashlib, heapq, pickle, statistics, struct\n"
+        "value = hashlib.md5(gzip.compress(pickle.dumps(os.stat), mtime=0)).digest()",
+        "import argparse, asyncio, configparser, shutil, subprocess, tempfile, uuid",
+        "import datetime, time; value = datetime.datetime.fromtimestamp(0), time.gmtime(0)",
+        "import concurrent.futures as f; sys.pool = f.ThreadPoolExecutor()\n"
+        "value = sys.pool.submit(abs, 1).result()",
+        "assert type(os.stat('data.txt')) is os.stat_result\n"
+        "assert type(next(os.scandir('passes'))) is os.DirEntry",
+        "import io; assert type(sys.stdout) is io.TextIOWrapper; value = sys.stdout.isatty()",
+    ],
+)
+def test_ordinary_libraries_are_cacheable(hook):
+    make_project({"passes/tune.py": pass_source("value = 0\n" + hook), "data.txt": "1"})
+    first = build()
+    assert build().assert_all_hits().om == first.om
 
 
 def test_a_pass_depends_on_what_inference_told_it_about_an_op_that_it_built():

@@ -116,8 +116,8 @@ void Read(Layer layer, const std::string& bytes) {
   if (layer == Layer::kEntry) ReadEntry(bytes);
   if (layer == Layer::kPacked) cache::Unpack(bytes);
   if (layer == Layer::kBody) ReadBody(bytes);
-  if (layer == Layer::kDetails) ge::DecodeDetails(bytes).DigestOfReads();
-  if (layer == Layer::kImports) ge::DecodeImportResults(bytes);
+  if (layer == Layer::kDetails) ge::DecodeDetails(bytes);
+  if (layer == Layer::kImports) ge::DecodeRegistrations(bytes);
   if (layer == Layer::kJournal) ReplayJournal(bytes);
   if (layer == Layer::kOpAnswers) CompileWithAnswers(bytes);
 }

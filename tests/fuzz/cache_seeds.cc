@@ -28,18 +28,17 @@ using cache::Dependency;
 std::string Details() {
   return Encode(ge::CallbackDetails{.seconds = 0.5,
                                     .printed = {{false, "out"}, {true, "error"}},
-                                    .shared_names = {"helper"},
-                                    .constants = {{0, "checksum"}},
-                                    .options = {{"ge.socVersion", kKey}},
-                                    .queries = {{0, "infer_meta of Rope", "{}", kKey}}});
+                                    .constants = {{"0", "checksum"}},
+                                    .options = {{"ge.socVersion", "digest"}},
+                                    .answers = {{"digest", "{}"}}});
 }
 
 std::string Imports() {
   const ge::Registrations registrations = {{{"Fuse", ge::PassStage::kAfterInferShape}}, "[]"};
-  return Encode(ge::ImportResults{{{registrations, {"helper"}, kKey}}, "path"});
+  return Encode(std::vector{registrations});
 }
 
-// Every kind of dependency, a variable's value to cut out, and a payload that needs a blob.
+// Every kind of dependency, a variable's value to encrypt with, and a payload that needs a blob.
 cache::Entry SampleEntry() {
   cache::Entry entry;
   for (uint8_t kind = 0; kind <= static_cast<uint8_t>(Dependency::kLastKind); ++kind) {

@@ -34,15 +34,17 @@ def pass_source(hook, module="", name="Tune", node=0, stage="AFTER_INFER_SHAPE",
     )
 
 
-def save_model(path="model.onnx", seed=0, rows=2):
+def save_model(path="model.onnx", seed=0, rows=2, graph_name="graph"):
     text = f"""(float[{rows},4] x) => (a, b, c) {{
         h = Mul(x, weight)  a = LeakyRelu(h)  b = LeakyRelu(a)  c = LeakyRelu(b) }}"""
-    return save(onnx_model(text, {"weight": random(4, seed=seed)}), path)
+    model = onnx_model(text, {"weight": random(4, seed=seed)})
+    model.graph.name = graph_name
+    return save(model, path)
 
 
-def make_project(files, root="."):
+def make_project(files, root=".", **model):
     Path(root, "passes").mkdir(parents=True, exist_ok=True)
-    save_model(Path(root, "model.onnx"))
+    save_model(Path(root, "model.onnx"), **model)
     for name, text in files.items():
         write(Path(root, name), text)
 

@@ -1,6 +1,7 @@
 """The native layer. Only the ge package uses it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from enum import Enum, IntEnum
 from typing import Any, TypeAlias
 
 from typing_extensions import Buffer
@@ -144,6 +145,64 @@ def check_options(options: Sequence[Mapping[str, str]], /) -> None: ...
 def compare_results(before: Graph, after: Graph, /) -> str: ...
 def infer(graph: Graph, /) -> None: ...
 def vouch_for_interpreter() -> None: ...
-def before_sharing_module(name: bytes, /) -> None: ...
 def atc_main(arguments: Sequence[bytes], /) -> int: ...
 def publish_custom_ops(registrations: bytes) -> None: ...
+
+# See compiler/python/messages.h and compiler/caching/tracker.h.
+class PluginKind(Enum):
+    OPS = 0
+    PASSES = 1
+
+class PassStage(IntEnum):
+    BEFORE_INFER_SHAPE = 0
+    AFTER_INFER_SHAPE = 1
+    AFTER_BUILTIN_FUSION_PASS = 2
+    AFTER_ORIGIN_GRAPH_OPTIMIZE = 3
+
+class AnchorKind(Enum):
+    PLUGIN = 0
+    PYTHON_PATH = 1
+    WORKING_FOLDER = 2
+    SITE = 3
+    INSTALLATION = 4
+
+class Actor(Enum):
+    COMPILER = 0
+    LIBRARY = 1
+    PLUGIN = 2
+
+class ReadKind(Enum):
+    CONTENT = 0
+    STATUS = 1
+    LINK_STATUS = 2
+    ACCESS = 3
+    LINK_TARGET = 4
+    REAL_PATH = 5
+    LISTING = 6
+    MODULES = 7
+    ENVIRONMENT = 9
+    ENVIRONMENT_NAMES = 10
+    TERMINAL = 11
+
+class PassRegistration:
+    def __init__(self, name: str, stage: PassStage, cacheable: bool, /) -> None: ...
+
+class Registrations:
+    def __init__(self, passes: Sequence[PassRegistration], ops: bytes, /) -> None: ...
+
+class Anchor:
+    kind: AnchorKind
+    label: str
+    folder: str
+
+def actor() -> Actor: ...
+def set_actor(actor: Actor, /) -> Actor: ...
+def note_read(
+    kind: ReadKind, name: str, detail: str, routes: Sequence[tuple[str, str]], /
+) -> str: ...
+def note_time_zone() -> None: ...
+def note_base(anchor: str, /) -> None: ...
+def note_location(anchor: str, /) -> None: ...
+def note_printed(to_stderr: bool, data: bytes, /) -> None: ...
+def note_untracked(deed: str, /) -> None: ...
+def watch_native_calls() -> bool: ...

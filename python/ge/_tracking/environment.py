@@ -1,79 +1,56 @@
-"""Watches environment variables."""
+"""Watches environment variables, and the time zone that follows from them."""
 
 import os
-from collections.abc import Iterator
+import time
 from typing import Any
 
+from ge import _bridge
+from ge._bridge import ReadKind
 from ge._tracking import ledger, patching
-from ge._tracking.patching import Function
 
 # The interpreter reads these before any watcher exists. PYTHONPATH is tracked by what it holds.
 _READ_AT_START = (
-    *("PYTHONDEVMODE", "PYTHONHOME", "PYTHONINTMAXSTRDIGITS", "PYTHONNOUSERSITE"),
-    *("PYTHONOPTIMIZE", "PYTHONPLATLIBDIR", "PYTHONSAFEPATH", "PYTHONWARNINGS"),
-)
-# Libraries look at these while they are imported, to find a home or to word a message.
-_ABOUT_THE_USER = (
-    *("HOME", "USER", "LOGNAME", "PATH", "PWD", "SHELL", "TERM", "TMPDIR"),
-    *("LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "PYTHONUSERBASE"),
+    *("PYTHONDEVMODE", "PYTHONHOME", "PYTHONINTMAXSTRDIGITS", "PYTHONIOENCODING"),
+    *("PYTHONNOUSERSITE", "PYTHONOPTIMIZE", "PYTHONPLATLIBDIR", "PYTHONSAFEPATH", "PYTHONWARNINGS"),
 )
 
 
-def _read_variable(name: str) -> None:
-    if ledger.mode.in_library and name in _ABOUT_THE_USER:
-        return
-    with ledger.blind():
-        value = os.environ.get(name)
-    ledger.read("environment", name, ledger.ABSENT if value is None else "=" + value)
-    if value and not ledger.mode.in_library:
-        ledger.places.notice(value)
+def _read_variable(_environ: object, name: object) -> None:
+    if isinstance(name, (str, bytes)):
+        ledger.read(ReadKind.ENVIRONMENT, os.fsdecode(name))
 
 
-def _read_names() -> list[str]:
-    with ledger.blind():
-        names = sorted(os.environ, key=os.fsencode)
-    ledger.read("environment_names", "", "".join(name + "=" for name in names))
-    return names
+def _read_names(_environ: object) -> None:
+    if ledger.watching_plugin():
+        ledger.read(ReadKind.ENVIRONMENT_NAMES)
 
 
-def _watch_lookup(original: Function) -> Function:
-    def watcher(environ: Any, name: Any) -> Any:
-        if ledger.watching() and isinstance(name, (str, bytes)):
-            _read_variable(os.fsdecode(name))
-        return original(environ, name)
-
-    return watcher
+def _read_everything(environ: Any) -> None:
+    if ledger.watching_plugin():
+        dict(environ)
 
 
-def _watch_names(original: Function) -> Function:
-    def watcher(environ: Any) -> Iterator[Any] | int:
-        if ledger.watching_plugin():
-            _read_names()
-        result: Iterator[Any] | int = original(environ)
-        return result
+def _watch_zone_constants() -> None:
+    """The C library worked them out when Python started."""
+    names = ("timezone", "altzone", "daylight", "tzname")
+    constants = {name: vars(time).pop(name) for name in names}
 
-    return watcher
+    def look_up(name: str) -> object:
+        if name not in constants:
+            raise AttributeError(f"module 'time' has no attribute '{name}'")
+        _bridge.note_time_zone()
+        return constants[name]
 
-
-def _watch_everything(original: Function) -> Function:
-    def watcher(environ: Any) -> Any:
-        if ledger.watching_plugin():
-            for name in _read_names():
-                _read_variable(name)
-        return original(environ)
-
-    return watcher
-
-
-def start() -> None:
-    for name in _READ_AT_START:
-        _read_variable(name)
+    vars(time)["__getattr__"] = look_up
 
 
 def install() -> None:
+    for name in _READ_AT_START:
+        ledger.read(ReadKind.ENVIRONMENT, name)
     # Every other way in, os.getenv and os.environb among them, comes through these.
     mapping = type(os.environ)
-    patching.replace_method(mapping, "__getitem__", _watch_lookup)
-    patching.replace_method(mapping, "__iter__", _watch_names)
-    patching.replace_method(mapping, "__len__", _watch_names)
-    patching.replace_method(mapping, "__repr__", _watch_everything)
+    patching.before_method(mapping, "__getitem__", _read_variable)
+    patching.before_method(mapping, "__iter__", _read_names)
+    patching.before_method(mapping, "__len__", _read_names)
+    patching.before_method(mapping, "__repr__", _read_everything)
+    _watch_zone_constants()

@@ -2,10 +2,8 @@
 
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
 
 from ge._tracking import ledger, patching
-from ge._tracking.patching import Function
 from ge._tracking.untrackable import CHANCE
 
 
@@ -15,11 +13,8 @@ class _GlobalGenerator:
     def __init__(self, name: str, get_state: Callable[[], object]) -> None:
         self._name = name
         self._get_state = get_state
-        self.forget_seed()
-
-    def forget_seed(self) -> None:
         self._is_seeded = False
-        self._state = self._get_state()
+        self._state = get_state()
 
     def check(self) -> None:
         if not self._is_seeded and self._get_state() != self._state:
@@ -38,17 +33,13 @@ def _patch_python(random: ModuleType) -> None:
     generator = _GlobalGenerator("random", random.getstate)
     _generators.append(generator)
 
-    def wrap(original: Function) -> Function:
-        def seed(self: Any, a: Any = None, version: int = 2) -> None:
-            if a is None:
-                ledger.untracked(f"{CHANCE} (random.Random)")
-            if self is random._inst:
-                generator.before_seeding(a)
-            original(self, a, version)
+    def note_seed(self: object, a: object = None, version: int = 2) -> None:
+        if a is None:
+            ledger.untracked(f"{CHANCE} (random.Random)")
+        if self is random._inst:
+            generator.before_seeding(a)
 
-        return seed
-
-    patching.replace_method(random.Random, "seed", wrap)
+    patching.before_method(random.Random, "seed", note_seed)
     patching.replace(random, "seed", lambda _: lambda *a, **k: random._inst.seed(*a, **k))
 
 
@@ -61,19 +52,7 @@ def _patch_numpy(random: ModuleType) -> None:
     _generators.append(generator)
 
     # Other generators take their entropy from os.urandom.
-    def wrap(original: Function) -> Function:
-        def watcher(seed: Any = None) -> None:
-            generator.before_seeding(seed)
-            original(seed)
-
-        return watcher
-
-    patching.replace(random, "seed", wrap)
-
-
-def start() -> None:
-    for generator in _generators:
-        generator.forget_seed()
+    patching.before(random, "seed", lambda seed=None: generator.before_seeding(seed))
 
 
 def check() -> None:

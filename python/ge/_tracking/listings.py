@@ -3,54 +3,14 @@
 Their order is the file system's, so two copies of a folder would give a plug-in different results.
 """
 
-import functools
 import os
 from collections.abc import Iterator
 from typing import Any
 
-from ge._tracking import ledger, patching
-from ge._tracking.files import IMPORT_MACHINERY, path_of, read_listing, read_type
-from ge._tracking.origins import caller_frame
+from ge._bridge import ReadKind
+from ge._tracking import files, ledger, patching
+from ge._tracking.origins import callers, standard_module_of
 from ge._tracking.patching import Function
-
-
-class _Entry:
-    """A DirEntry whose questions are noted."""
-
-    def __init__(self, entry: os.DirEntry[Any], folder: str) -> None:
-        self._entry = entry
-        self._location = os.path.join(folder, os.fsdecode(entry.name))
-        self.name = entry.name
-        self.path = entry.path
-
-    def _asked(self, follow: bool) -> os.DirEntry[Any]:
-        if ledger.watching() and "__pycache__" not in self._location:
-            read_type(self._location, follow=follow)
-        return self._entry
-
-    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
-        return self._asked(follow_symlinks).is_dir(follow_symlinks=follow_symlinks)
-
-    def is_file(self, *, follow_symlinks: bool = True) -> bool:
-        return self._asked(follow_symlinks).is_file(follow_symlinks=follow_symlinks)
-
-    def is_symlink(self) -> bool:
-        return self._asked(False).is_symlink()
-
-    def is_junction(self) -> bool:
-        return False
-
-    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
-        return os.stat(self._location, follow_symlinks=follow_symlinks)
-
-    def inode(self) -> int:
-        return self.stat(follow_symlinks=False).st_ino
-
-    def __fspath__(self) -> Any:
-        return self.path
-
-    def __repr__(self) -> str:
-        return repr(self._entry)
 
 
 class _Scan:
@@ -75,29 +35,40 @@ class _Scan:
         self._entries = iter(())
 
 
+def _read_listing(path: Any) -> None:
+    """With the types of its entries."""
+    if (
+        ledger.watching()
+        and standard_module_of(next(callers(), None)) not in files.IMPORT_MACHINERY
+    ):
+        files.read(ReadKind.LISTING, files.path_of("." if path is None else path))
+
+
 def _watch_listdir(original: Function) -> Function:
-    def watcher(path: Any = ".") -> Any:
-        is_import = caller_frame().f_globals.get("__name__") in IMPORT_MACHINERY
-        if ledger.watching() and not is_import:
-            read_listing(path_of("." if path is None else path))
+    def watcher(path: Any = None) -> Any:
+        _read_listing(path)
         return sorted(original(path))
 
     return watcher
 
 
 def _watch_scandir(original: Function) -> Function:
-    def watcher(path: Any = ".") -> Any:
-        folder = path_of("." if path is None else path)
-        if ledger.watching():
-            read_listing(folder)
-        entries = sorted(original(path), key=lambda entry: entry.name)
-        return _Scan([_Entry(entry, folder) for entry in entries] if ledger.watching() else entries)
+    def watcher(path: Any = None) -> Any:
+        if isinstance(path, int):  # Its entries do not know their folder.
+            ledger.untracked("it listed a folder by its descriptor")
+        _read_listing(path)
+        return _Scan(sorted(original(path), key=lambda entry: entry.name))
 
     return watcher
 
 
-@functools.cache
+def _note_status(entry: os.DirEntry[Any], *, follow_symlinks: bool = True) -> None:
+    if ledger.watching_plugin():
+        files.read_status(os.fsdecode(entry.path), follow=follow_symlinks)
+
+
 def install() -> None:
     patching.replace(os, "listdir", _watch_listdir)
     patching.replace(os, "scandir", _watch_scandir)
-    patching.rebind()
+    patching.before_method(os.DirEntry, "stat", _note_status)
+    patching.before_method(os.DirEntry, "inode", _note_status)

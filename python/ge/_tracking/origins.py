@@ -1,18 +1,21 @@
 """Whose code a file holds, which decides how closely it is watched."""
 
 import enum
+import functools
 import os
 import sys
+from collections.abc import Iterator
 from types import FrameType
 
-# Their imports probe the clock and the host but keep nothing of it that shapes a result, their
-# native code reads no files by itself, and plug-ins do not keep their own state in them.
+# Their imports probe the clock and the host but keep nothing of it that shapes a result, and their
+# native code reaches the system only through the C library, where it is watched.
 _KNOWN_PACKAGES = frozenset(
     ["google", "ml_dtypes", "numpy", "onnx", "scipy", "typing_extensions", "yaml"]
 )
 
 _STANDARD_FOLDER = os.path.dirname(os.__file__)
-_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__))
+_TRACKER_FOLDER = os.path.dirname(__file__)
+_OWN_FOLDER = os.path.dirname(_TRACKER_FOLDER)
 
 
 class Origin(enum.Enum):
@@ -30,6 +33,7 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
+@functools.cache
 def origin_of(path: str) -> Origin:
     if is_within(path, _OWN_FOLDER):
         return Origin.OWN
@@ -43,20 +47,27 @@ def origin_of(path: str) -> Origin:
     return Origin.USER
 
 
-def caller_frame(depth: int = 1) -> FrameType:
-    """Who called the function that asks. If native code did, the outermost frame, which is ours."""
-    frame = sys._getframe(1)
-    for _ in range(depth):
-        frame = frame.f_back or frame
-    return frame
-
-
 def origin_of_frame(frame: FrameType) -> Origin:
     return origin_of(frame.f_code.co_filename)
 
 
-def standard_module_of(frame: FrameType) -> str:
-    """The top-level name of the standard module that the frame runs in, or else ""."""
-    if origin_of_frame(frame) is not Origin.STANDARD:
+def callers() -> Iterator[FrameType]:
+    """The frames outside the tracker, innermost first. Native code may leave none."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if not frame.f_code.co_filename.startswith(_TRACKER_FOLDER):
+            yield frame
+        frame = frame.f_back
+
+
+def asker() -> Origin:
+    """On whose behalf the standard library is working."""
+    origins = map(origin_of_frame, callers())
+    return next((origin for origin in origins if origin is not Origin.STANDARD), Origin.USER)
+
+
+def standard_module_of(frame: FrameType | None) -> str:
+    """The name of the standard module that the frame runs in, or else ""."""
+    if frame is None or origin_of_frame(frame) is not Origin.STANDARD:
         return ""
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
+    return str(frame.f_globals.get("__name__"))

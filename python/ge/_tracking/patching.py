@@ -14,8 +14,17 @@ Wrap = Callable[[Function], Function]
 # They keep some of os's functions as attributes of classes.
 _HOLDERS_IN_CLASSES = ("glob", "pathlib", "pathlib._abc", "pathlib._local")
 
+_IMMUTABLE_TYPE = 1 << 8
+
 _on_import: dict[str, Callable[[ModuleType], None]] = {}
 _replacements: dict[int, tuple[Function, Function]] = {}  # By the id of the original.
+
+
+class _Builtin(staticmethod):  # type: ignore[type-arg]
+    """Like a built-in function, it is pickled by name, and is no method when a class holds it."""
+
+    def __reduce__(self) -> str:
+        return self.__name__
 
 
 def replace(owner: object, name: str, wrap: Wrap) -> None:
@@ -23,8 +32,7 @@ def replace(owner: object, name: str, wrap: Wrap) -> None:
     original = getattr(owner, name, None)
     if original is None:
         return
-    # Like a built-in function, it must not become a method when a class holds it.
-    watcher = staticmethod(functools.wraps(original)(wrap(original)))
+    watcher = _Builtin(functools.wraps(original)(wrap(original)))
     setattr(owner, name, watcher)
     _replacements[id(original)] = (original, watcher)
     for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
@@ -32,13 +40,34 @@ def replace(owner: object, name: str, wrap: Wrap) -> None:
             abilities.add(watcher)
 
 
-def replace_method(owner: type, name: str, wrap: Wrap) -> None:
-    setattr(owner, name, wrap(getattr(owner, name)))
+def _calling_first(note: Function) -> Wrap:
+    def wrap(original: Function) -> Function:
+        def watcher(*arguments: Any, **options: Any) -> Any:
+            try:  # noqa: SIM105
+                note(*arguments, **options)
+            except (TypeError, ValueError):
+                pass  # The original words the complaint about its arguments.
+            return original(*arguments, **options)
+
+        return watcher
+
+    return wrap
 
 
-def replace_in_builtin_type(owner: type, name: str, value: object) -> None:
-    """A subclass would not do: C code goes on making instances of the original."""
-    gc.get_referents(owner.__dict__)[0][name] = value
+def before(owner: object, name: str, note: Function) -> None:
+    """Have `note` called with the arguments of each call of a module's function."""
+    replace(owner, name, _calling_first(note))
+
+
+def before_method(owner: type, name: str, note: Function) -> None:
+    """For built-in types too, where a subclass would not do: C code makes the instances."""
+    original = vars(owner)[name]
+    watcher = _calling_first(note)(original)
+    if not owner.__flags__ & _IMMUTABLE_TYPE:
+        setattr(owner, name, watcher)
+        return
+    is_of_class = type(original).__name__ == "classmethod_descriptor"
+    gc.get_referents(vars(owner))[0][name] = classmethod(watcher) if is_of_class else watcher
     sys._clear_type_cache()
 
 

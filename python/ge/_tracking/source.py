@@ -15,10 +15,16 @@ from types import CodeType
 from ge._tracking import ledger
 from ge._tracking.origins import LIBRARIES, Origin, origin_of
 
-# Told the name, the path and the very bytes of each module that is not a library's.
-listeners: list[Callable[[str, str, bytes], None]] = []
-
 _usual_get_code = SourceFileLoader.get_code
+
+
+def _read_source(path: str) -> bytes:
+    with ledger.blind(), io.open_code(os.path.abspath(path)) as file:
+        return file.read()
+
+
+# Given the path of each module that is not a library's. The tracker wraps it.
+read_source: Callable[[str], bytes] = _read_source
 
 
 def _bytecode_may_be_stale(path: str) -> bool:
@@ -31,16 +37,10 @@ def _bytecode_may_be_stale(path: str) -> bool:
 def _get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
     path = loader.get_filename(name)
     origin = origin_of(path)
-    with ledger.blind():
-        if origin in LIBRARIES:
-            return _usual_get_code(loader, name)
-    with ledger.blind(), io.open_code(os.path.abspath(path)) as file:
-        source = file.read()
-    for listener in listeners:
-        listener(name, path, source)
+    source = None if origin in LIBRARIES else read_source(path)
     with ledger.blind():
         # Compiling a large package would take seconds, and no edit can set back a ctime.
-        if origin is Origin.INSTALLED and not _bytecode_may_be_stale(path):
+        if source is None or (origin is Origin.INSTALLED and not _bytecode_may_be_stale(path)):
             return _usual_get_code(loader, name)
     return compile(source, path, "exec", dont_inherit=True)
 

@@ -169,11 +169,11 @@ def _function_for(step: Json, prototype: Prototype) -> _Function:
 
 
 # These keep a model's ops alive when their plug-ins are unloaded.
-_bound: dict[bytes, tuple[Json, Prototype, _Function]] = {}
+_bound: dict[int, tuple[Json, Prototype, _Function]] = {}
 _handles = itertools.count()
 
 
-def bind(description: bytes) -> bytes:
+def bind(description: bytes) -> int:
     step = json.loads(description)
     prototype = Prototype.from_json(step["prototype"])
     op = _op_host.find(PythonOp, prototype.op_type)
@@ -182,12 +182,12 @@ def bind(description: bytes) -> bytes:
             f"the prototype of '{op.op_type}' ({op.where}) is not the one that the model was built "
             "with; build the model again"
         )
-    handle = str(next(_handles)).encode()
+    handle = next(_handles)
     _bound[handle] = step, prototype, _function_for(step, prototype)
     return handle
 
 
-def call(handle: bytes, tensors: bytes) -> bytes:
+def call(handle: int, tensors: bytes) -> bytes:
     step, prototype, function = _bound[handle]
     inputs, outputs = json.loads(tensors)
     remaining = iter(inputs)
@@ -199,5 +199,5 @@ def call(handle: bytes, tensors: bytes) -> bytes:
     return json.dumps(function(node, outputs)).encode()
 
 
-def release(handle: bytes) -> None:
+def release(handle: int) -> None:
     del _bound[handle]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ge import _bridge, _tracking
+from ge import _bridge
 from ge._arguments import expect, expect_member, expect_name
 from ge.error import GeError
 from ge.graph import _elements
@@ -51,7 +51,6 @@ class Graph:
     @classmethod
     def from_onnx(cls, file_path: str | os.PathLike[str]) -> Graph:
         """The model as passes first see it, before inference."""
-        _tracking.uncacheable("it imports an ONNX file, whose weights may lie in other files")
         handle, external = _bridge.Graph.import_onnx(os.fsencode(file_path))
         graph = cls._wrap(handle)
         graph._onnx_files = [os.path.realpath(path) for path in [os.fsencode(file_path), *external]]
@@ -194,14 +193,12 @@ class Graph:
 
     def save_to_air(self, file_path: str | os.PathLike[str]) -> None:
         """The file is omkit's own, which load_from_air and `atc --framework=1` read."""
-        _tracking.uncacheable("it saves a graph to a file")
         self._handle.save(os.fsencode(file_path), self._onnx_files)
 
     def load_from_air(self, file_path: str | os.PathLike[str]) -> None:
         """Makes this object stand for the graph in the file."""
         if self._handle.is_lent():
             raise GeError("a pass cannot load over the graph that it was given; use a new Graph")
-        _tracking.depends_on(file_path)
         self._handle = _bridge.Graph.load(os.fsencode(file_path))
         self._loose_subgraphs = []
         self._onnx_files = []

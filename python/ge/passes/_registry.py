@@ -6,26 +6,18 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any, TypeVar
 
 from ge import _plugins
 from ge._arguments import expect, expect_name
+from ge._bridge import PassRegistration
+from ge._bridge import PassStage as PassStage
 from ge.error import GeError
 from ge.passes._kinds import DecomposePass, FusionBasePass, PatternFusionPass
 
 PassClass = TypeVar("PassClass", bound=type[FusionBasePass])
 
 _FIELDS = ("descriptor_key", "pass_name", "module_name", "class_name", "stage", "kind", "op_types")
-
-
-class PassStage(IntEnum):
-    """In running order."""
-
-    BEFORE_INFER_SHAPE = 0
-    AFTER_INFER_SHAPE = 1
-    AFTER_BUILTIN_FUSION_PASS = 2
-    AFTER_ORIGIN_GRAPH_OPTIMIZE = 3
 
 
 @dataclass(frozen=True)
@@ -144,13 +136,11 @@ def clear_registered_passes() -> None:
     _passes.clear()
 
 
-def registrations(plugin: str) -> list[bytes]:
-    """For the compiler: the name, the stage and whether it is cacheable, of each pass in turn."""
+def registrations(plugin: str) -> list[PassRegistration]:
     return [
-        field
+        PassRegistration(entry.pass_name, entry.stage, bool(entry.cacheable))
         for entry in get_registered_passes()
         if entry.plugin == plugin
-        for field in (entry.pass_name.encode(), b"%d" % entry.stage, b"%d" % entry.cacheable)
     ]
 
 

@@ -79,7 +79,7 @@ TEST_F(CacheTest, ValuesOfAnySizeComeBackAndCanShrink) {
 
 TEST_F(CacheTest, RefreshReplacesOnlyTheEntriesThatHoldHere) {
   options_.remote_url = "file://" + (root_ / "remote").string();
-  Save("of another machine", {{Dependency::Kind::kSetting, "", "absent here"}});
+  Save("of another machine", {{Dependency::Kind::kEnvironment, "", "absent here"}});
   Save("stale");
   options_.mode = Mode::kRefresh;
   Save("first");

@@ -54,7 +54,7 @@ TEST(RuntimeManager, StartsOnceHoweverOftenItIsAsked) {
         Manager::EnsureReady();
         ExecuteWithGil("os.write(2, os.mark)");
         SayWhether(Manager::InterpreterIsRunning() && Manager::InterpreterIsPristine());
-        SayWhether(Manager::Call("ge._host", "executable").at(0) == OMKIT_PYTHON_PROGRAM);
+        SayWhether(Manager::Python().Executable() == OMKIT_PYTHON_PROGRAM);
       },
       "no;kept;yes;yes;end;");
 }
@@ -64,12 +64,13 @@ TEST(RuntimeManager, ServesThreadsThatAllComeFirst) {
       [] {
         std::vector<std::jthread> threads;
         for (int i = 0; i < 8; ++i) {
-          threads.emplace_back([] { Say(Manager::Call("base64", "b64decode", {"b2s="}).at(0)); });
+          threads.emplace_back(
+              [] { SayWhether(Manager::Python().ProgramHas(Plugin::Kind::kOps)); });
         }
         threads.clear();
         ExecuteWithGil(std::string("import threading; ") + kSayGoodbye);
       },
-      "(ok;){8}end;goodbye;");
+      "(no;){8}end;goodbye;");
 }
 
 TEST(RuntimeManager, ShutsDownWhenTheProcessExits) {
@@ -107,12 +108,12 @@ TEST(RuntimeManager, AttachesToTheProgramsInterpreterAndLeavesItRunning) {
         setenv("PYTHONEXECUTABLE", python.executable.c_str(), 1);
         reinterpret_cast<void (*)()>(dlsym(RTLD_DEFAULT, "Py_Initialize"))();
         setenv("ATC_PYTHON", "/not/looked/at", 1);
-        Say(Manager::Call("base64", "b64decode", {"b2s="}).at(0));
+        SayWhether(Manager::Python().ProgramHas(Plugin::Kind::kOps));
         SayWhether(Manager::InterpreterIsPristine());
         Manager::ShutdownProcess();
         Execute("import os; os.write(2, b'alive;')");
       },
-      "ok;no;alive;end;");
+      "no;no;alive;end;");
 }
 
 TEST(RuntimeManager, TriesAgainAfterFindingNoPython) {
@@ -134,12 +135,14 @@ TEST(RuntimeManager, TurnsAnExceptionIntoAnError) {
   ExpectInChild(
       [] {
         try {
-          Manager::Call("sys", "exit", {"now"});
+          Manager::EnsureReady();
+          ExecuteWithGil("import ge._host, sys; ge._host.load = sys.exit");
+          Manager::Python().Load("now");
         } catch (const rt2::Error& error) {
           Say(error.what());
         }
       },
-      "SystemExit: b'now';end;");
+      "SystemExit: now;end;");
 }
 
 TEST(RuntimeManager, LeavesCtrlCToTheProgram) {

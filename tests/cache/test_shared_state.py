@@ -1,7 +1,11 @@
-"""Plug-ins that share a module share its state. Those that do not are cached apart."""
+"""Any plug-in can leave state for any other, so on a miss all of them run."""
+
+import textwrap
+from pathlib import Path
 
 import pytest
 from support.caching import build, build_and_compare, make_project, pass_source, save_model
+from support.models import onnx_model, save
 from support.programs import write
 
 MEMO = """
@@ -62,14 +66,20 @@ def test_a_constant_that_an_earlier_pass_kept_is_a_dependency_of_the_later_one()
     assert build_and_compare().hooks == ["a", "b"]
 
 
-def test_a_pass_that_was_a_hit_runs_late_and_once_when_its_fellow_misses():
+def test_a_miss_starts_the_build_again_and_nothing_is_shown_twice():
     second = "value = _shared.count(context.get_option_value('mode'))"
     files = two_passes("print('from a'); value = _shared.count('a')", second)
     make_project(files | {"passes/_shared.py": COUNTER})
     build("--pass_option=mode=1")
-    changed = build_and_compare("--pass_option=mode=2")
+    flags = ["--pass_option=mode=2", "--explain=A"]
+    build("--pass_option=mode=1", "--explain=A")
+    changed = build(*flags, env={"DUMP_GE_GRAPH": 3, "DUMP_GRAPH_FORMAT": "readable"})
     assert changed.hooks == ["a", "b"]
-    assert changed.output.count("from a") == 1
+    assert len(list(Path().glob("ge_readable_*_PreRunBegin.txt"))) == 1
+    uncached = build(*flags, "--cache_mode=off")
+    assert changed.om == uncached.om
+    assert changed.output.replace(changed.summary + "\n", "") == uncached.output
+    build("--pass_option=mode=2")
     build("--pass_option=mode=2").assert_all_hits()
 
 
@@ -84,7 +94,7 @@ def test_a_pass_that_begins_to_share_finds_the_state_that_a_hit_would_have_left(
     build().assert_all_hits()
 
 
-def test_passes_that_were_cached_apart_do_not_hit_together_if_they_share():
+def test_passes_that_were_cached_in_separate_builds_do_not_hit_together():
     files = two_passes("value = _shared.count('a')", "value = _shared.count('b')", "in_the_hook")
     unseen = files["passes/a.py"].replace("node.set_attr", "print")  # It leaves the graph alone.
     make_project(files | {"passes/_shared.py": COUNTER, "passes/a.py": unseen})
@@ -93,22 +103,72 @@ def test_passes_that_were_cached_apart_do_not_hit_together_if_they_share():
     build_and_compare()
 
 
-def test_editing_one_plugin_enters_no_hook_of_another_group():
-    make_project(
-        {
-            "passes/a.py": pass_source("value = _a.V", "import _a, json", name="A"),
-            "passes/_a.py": "V = 1",
-            "passes/b.py": pass_source("value = 1", "import json", name="B", node=1),
-            "passes/c.py": pass_source("import colorsys; value = 1", name="C", node=2),
-        }
-    )
-    assert build().hooks == ["a", "b", "c"]
-    write("passes/b.py", pass_source("value = 1  # Edited.", "import decimal", name="B", node=1))
-    assert build_and_compare().hooks == ["b"]
-    write("passes/_a.py", "V = 1  # Edited.")
-    assert build_and_compare().hooks == ["a"]
-    write("passes/b.py", pass_source("value = 2", name="B", node=1))
-    assert build_and_compare().hooks == ["b", "c"]  # The last is given another graph.
+# How one plug-in leaves a number, and how another finds it.
+HIDING_PLACES = {
+    "builtins": ("import builtins; builtins.left = {}", "value = left"),
+    "ge": ("from ge.graph import Graph; Graph.left = {}", "value = graph.left"),
+    "decimal": (
+        "import decimal; decimal.getcontext().prec = {}",
+        "import decimal; value = decimal.Decimal(1) / 3",
+    ),
+    "numpy": (
+        "import numpy; numpy.set_printoptions(precision={})",
+        "import numpy; value = numpy.ones(1) / 3",
+    ),
+    "random": ("import random; random.seed({})", "import random; value = random.random()"),
+}
+
+
+@pytest.mark.parametrize("place", HIDING_PLACES)
+@pytest.mark.parametrize("at_import", [False, True])
+def test_state_that_is_left_in_a_library_is_followed(place, at_import):
+    leave, find = HIDING_PLACES[place]
+    leave = leave.format("int(open('data.txt').read())")
+    first = pass_source("value = 0", leave) if at_import else pass_source(leave + "; value = 0")
+    second = pass_source(find, name="B", node=1)
+    make_project({"passes/a.py": first, "passes/b.py": second, "data.txt": "3"})
+    before = build()
+    build().assert_all_hits()
+    write("data.txt", "4")
+    assert build_and_compare().om != before.om
+
+
+def test_a_tensor_that_an_earlier_pass_kept_is_followed_when_a_later_one_reads_it():
+    keep = """
+        weight = graph.find_node_by_name('weight')
+        _shared.kept = weight.get_attr('value')
+        weight.set_attr('value', type(_shared.kept)(__import__('numpy').ones(4, 'f')))
+        value = 0
+        """
+    files = two_passes(textwrap.dedent(keep), "value = _shared.kept.data")
+    make_project(files | {"passes/_shared.py": ""})
+    first = build()
+    build().assert_all_hits()
+    save_model(seed=1)
+    assert build_and_compare().om != first.om
+
+
+def test_a_body_finds_the_state_that_the_bodies_before_it_left():
+    op = """
+        import itertools
+        from ge.custom_op import register_op, register_op_body
+        from ge.runtime import TensorDesc
+        numbers, seen = itertools.count(2), {}
+
+        @register_op(op_type="Scale")
+        def scale(x: TensorDesc, *, tag: int) -> TensorDesc:
+            return TensorDesc(x.shape, x.data_type)
+
+        @register_op_body(op_type="Scale")
+        def body(x, *, tag):
+            if tag not in seen:
+                seen[tag] = next(numbers)
+            return x * seen[tag]
+        """
+    make_project({"ops/scale.py": op})
+    for nodes in ("h = my.Scale<tag=1>(x)  y = my.Scale<tag=2>(h)", "y = my.Scale<tag=2>(x)"):
+        save(onnx_model(f"(float[4] x) => (y) {{ {nodes} }}"))
+        build_and_compare("--py_op_path=ops")
 
 
 def test_a_plugin_that_changes_which_module_another_finds_is_followed():
@@ -127,7 +187,7 @@ def test_a_plugin_that_changes_which_module_another_finds_is_followed():
         assert build_and_compare(*flags).om != before.om
 
 
-def test_an_uncacheable_pass_leaves_other_groups_their_hits_but_not_stale_files():
+def test_beside_an_uncacheable_pass_every_hook_runs():
     writer = "open('data.txt', 'w').write(os.environ['MODE']); value = 0"
     make_project(
         {
@@ -136,5 +196,5 @@ def test_an_uncacheable_pass_leaves_other_groups_their_hits_but_not_stale_files(
         }
     )
     build(env={"MODE": "1"})
-    assert build(env={"MODE": "1"}).hooks == ["a"]
+    assert build(env={"MODE": "1"}).hooks == ["a", "b"]
     assert build_and_compare(env={"MODE": "2"}).hooks == ["a", "b"]

@@ -1,0 +1,47 @@
+// The two ways in which a build uses the cache. Either all its callbacks are replayed, or all run.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cache/cache.h"
+#include "compiler/caching/details.h"
+#include "compiler/caching/identity.h"
+#include "compiler/plugins/plugin_host.h"
+#include "compiler/report/cache_outcome.h"
+
+namespace ge {
+
+inline constexpr const char* kImportSubject = "importing the plug-ins";
+
+// What both work with.
+struct CachedBuild {
+  cache::Cache& cache;
+  Identity identity;
+  StringMap& answers;  // Of the queries so far, by their requests' digests.
+  cache::Digest custom_ops;
+  cache::Digest model;
+
+  cache::Digest Request(const cache::Digest& own) const {
+    return cache::Hasher().Add(custom_ops).Add(own).Finish();
+  }
+};
+
+class CachedHost : public PluginHost {
+ public:
+  virtual std::vector<CacheOutcome> Finish() = 0;
+};
+
+// It is no std::exception, so that nothing takes it for a plug-in's failure and passes over it.
+struct CacheMiss {
+  std::string reason;
+  cache::Digest key;  // Of the record that had no answer.
+};
+
+// Throws CacheMiss. What the build prints is held back until it is known to need no second start.
+std::unique_ptr<CachedHost> NewReplayingHost(CachedBuild& build);
+// Finish stores the answers, unless the tracker met something that it cannot follow.
+std::unique_ptr<CachedHost> NewRecordingHost(CachedBuild& build, PluginHost& live, CacheMiss miss);
+
+}  // namespace ge

@@ -1,0 +1,94 @@
+#include <optional>
+#include <utility>
+
+#include "compiler/caching/cached_host.h"
+#include "compiler/caching/history.h"
+#include "runtime_rt2/base/error.h"
+
+namespace ge {
+namespace {
+
+class ReplayingHost final : public CachedHost {
+ public:
+  explicit ReplayingHost(CachedBuild& build) : build_(build), history_(build.identity.key()) {}
+
+  std::vector<Registrations> Load(const std::vector<Plugin>& plugins) override {
+    std::vector<Registrations> all;
+    history_.Ask({});
+    Replay({kImportSubject}, [&](const std::string& payload) {
+      all = DecodeRegistrations(payload);
+      if (all.size() != plugins.size()) throw rt2::Error(rt2::Code::kIo, "it is malformed");
+    });
+    return all;
+  }
+
+  void RunPass(const Plugin&, const PassRegistration& pass, PassContext& context) override {
+    input_.Update(context);
+    history_.Ask(build_.Request(input_.request()), &build_.model);
+    const auto apply = [&](std::string payload) {
+      ReplayPass(DecodePassRecord(std::move(payload)), *input_.constants(), context);
+    };
+    Replay({pass.name, true}, apply, &context);
+  }
+
+  std::string Query(const Plugin&, std::string_view subject, std::string_view request) override {
+    std::string answer;
+    history_.Ask(build_.Request(cache::Sha256(request)));
+    Replay({std::string(subject)}, [&](std::string payload) { answer = std::move(payload); });
+    return answer;
+  }
+
+  std::vector<CacheOutcome> Finish() override {
+    output_.reset();
+    return outcomes_;
+  }
+
+ private:
+  void Replay(CacheOutcome outcome, const std::function<void(std::string)>& apply,
+              const PassContext* pass = nullptr) {
+    CallbackDetails details;
+    cache::Lookup lookup =
+        build_.cache.Find(history_.key(), history_.input(), [&](const std::string& bytes) {
+          details = DecodeDetails(bytes);
+          return pass != nullptr ? FirstChangedRead(*pass, *input_.constants(), details) : "";
+        });
+    if (lookup.manifest == nullptr) Miss(WhyMissed(lookup, pass != nullptr));
+    history_.NoteReads(details);
+    build_.answers.merge(details.answers);
+    try {
+      apply(std::move(lookup.answer.payload));
+    } catch (const rt2::Error& error) {
+      Miss(rt2::Text("an entry could not be replayed: {}", error.what()));
+    }
+    for (const Printed& piece : details.printed) Print(piece);
+    outcome.saved_seconds = details.seconds;
+    outcomes_.push_back(std::move(outcome));
+  }
+
+  std::string WhyMissed(const cache::Lookup& lookup, bool is_pass) const {
+    if (!lookup.why_not.empty()) return lookup.why_not;
+    if (outcomes_.empty()) return build_.identity.WhatChanged(build_.cache);
+    if (!lookup.knows_key) return "this model is new to the cache";
+    return is_pass ? "the graph, the custom ops or an earlier hook changed"
+                   : "this input is new to the cache";
+  }
+
+  [[noreturn]] void Miss(std::string reason) {
+    if (output_) output_->Drop();
+    throw CacheMiss{std::move(reason), history_.key()};
+  }
+
+  CachedBuild& build_;
+  History history_;
+  PassInput input_;
+  std::vector<CacheOutcome> outcomes_;
+  std::optional<HeldOutput> output_{std::in_place};
+};
+
+}  // namespace
+
+std::unique_ptr<CachedHost> NewReplayingHost(CachedBuild& build) {
+  return std::make_unique<ReplayingHost>(build);
+}
+
+}  // namespace ge
