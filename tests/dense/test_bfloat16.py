@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
-from support.models import onnx_model, random, save
+from support.models import compile_model, onnx_model, random, save
 from support.programs import atc
 
 MODE = "--precision_mode_v2=mixed_bfloat16"
@@ -63,7 +63,9 @@ def test_the_largest_floats_stay_finite(each_target):
     half = np.eye(2, dtype=np.float32) / 2
     text = "(float[2,2] x, float[2,2] given) => (y, z) { y = MatMul(x, half) z = MatMul(given, w) }"
     model = onnx_model(text, {"half": half, "w": extremes})
-    for outputs in each_target(model, {"x": extremes, "given": half}, [MODE]):
+    feeds = {"x": extremes, "given": half}
+    on_device = compile_model(model, MODE).run(feeds)
+    for outputs in [on_device, *each_target(model, feeds, [MODE])]:
         np.testing.assert_allclose(outputs, [extremes / 2] * 2, rtol=2**-7)
 
 

@@ -7,8 +7,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "runtime_rt2/cuda/array.h"
+#include "runtime_rt2/dense/bfloat16.h"
 
 namespace rt2::cuda {
 
@@ -20,6 +22,15 @@ __device__ auto VisitFloatType(DataType dtype, Visitor visit) {
   return visit(float{});
 }
 
+// As FactorAsBfloat16, it keeps a finite number finite in bfloat16. A Cast has rounded before.
+template <class T>
+__device__ T Narrowed(float value) {
+  if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+    if (isfinite(value)) value = fminf(fmaxf(value, -kLargestBfloat16), kLargestBfloat16);
+  }
+  return static_cast<T>(value);
+}
+
 __device__ inline float LoadFloat(const std::byte* data, DataType dtype, int64_t index = 0) {
   return VisitFloatType(dtype, [&]<class T>(T) {
     return static_cast<float>(reinterpret_cast<const T*>(data)[index]);
@@ -28,7 +39,7 @@ __device__ inline float LoadFloat(const std::byte* data, DataType dtype, int64_t
 
 __device__ inline void StoreFloat(float value, std::byte* data, DataType dtype, int64_t index = 0) {
   VisitFloatType(dtype,
-                 [&]<class T>(T) { reinterpret_cast<T*>(data)[index] = static_cast<T>(value); });
+                 [&]<class T>(T) { reinterpret_cast<T*>(data)[index] = Narrowed<T>(value); });
 }
 
 // What one thread takes at a time: a full vector of 16-bit floats.
@@ -80,7 +91,7 @@ struct FloatRows {
     VisitFloatType(dtype, [&]<class T>(T) {
       T* first = reinterpret_cast<T*>(data) + row * stride + column;
       OctetOf<T> stored;
-      ForOctet([&](int i) { stored[i] = static_cast<T>(octet[i]); });
+      ForOctet([&](int i) { stored[i] = Narrowed<T>(octet[i]); });
       if (IsWhole(first, count)) {
         *reinterpret_cast<OctetOf<T>*>(first) = stored;
       } else {

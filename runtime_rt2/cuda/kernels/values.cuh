@@ -81,7 +81,7 @@ __device__ Value Held(T element) {
 template <class T>
 __device__ T Stored(Value value) {
   if constexpr (kIs16BitFloat<T>) {
-    return value.as<float>();
+    return Narrowed<T>(value.as<float>());
   } else {
     return ConvertElement<T>(value.as<ValueType<T>>());
   }
