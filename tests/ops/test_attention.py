@@ -114,6 +114,13 @@ def test_opset_23_broadcasts_a_mask_that_later_opsets_pad(column, causal):
         assert_outputs(run_node("Attention", [*qkv, Open(column, 1)], **attrs), expected)
 
 
+@pytest.mark.parametrize("mask", [random(3, 4), Open(random(3, 4), 1)])
+def test_opset_23_pads_a_short_mask_that_it_cannot_broadcast(mask):
+    inputs = [heads(3), heads(5, 1), heads(5, 2), mask]
+    expected = reference_outputs(*node_model("Attention", inputs, opset=24))
+    assert_outputs(run_node("Attention", inputs, opset=23), expected)
+
+
 @pytest.mark.parametrize(
     ("queries", "keys", "past"), [(1, 5, 0), (3, 5, 0), (5, 3, 0), (1, 3, 2), (2, 4, 2)]
 )

@@ -170,7 +170,9 @@ Array AttentionBias(Array q, Array k, Array mask, Array valid_keys) {
   if (mask) {
     mask = mask.dtype() == DataType::kBool ? Penalty(mask, q) : q.Like(mask);
     if (mask.rank() == 0) mask = mask.Unsqueeze(0);
-    if (Flag(op, "pad_mask")) mask = mask.Pad(-1, 0, Max(k.dim(2) - mask.dim(-1), 0), -kInfinity);
+    const Expr missing = Max(k.dim(2) - mask.dim(-1), 0);
+    const Expr pads = Flag(op, "pad_mask") ? 1 : NotEqual(mask.dim(-1), 1);
+    mask = mask.Pad(-1, 0, Select(pads, missing, 0), -kInfinity);
   }
   return valid_keys ? Plus(mask, Penalty(Iota(op, k.dim(2)) < valid_keys.Along(0, 4), q)) : mask;
 }
@@ -354,7 +356,7 @@ std::vector<OpDef> AttentionOps() {
       {.name = "Attention",
        .doc =
            "Scaled dot-product attention, with masks, grouped heads and a cache. A mask with too "
-           "few columns is padded if `pad_mask`, and else broadcast.",
+           "few columns is padded, but one column is broadcast unless `pad_mask`.",
        .inputs = {"q", "k", "v", "attn_mask?", "past_key?", "past_value?", "nonpad_kv_seqlen?"},
        .outputs = {"y", "present_key", "present_value", "qk_matmul_output"},
        .attrs = {{"is_causal", 0},
