@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from dense.windows import SAME, Window, filter_for, per_channel
 from support.devices import kernels_in_trace
-from support.models import onnx_model, random, save
-from support.programs import atc
+from support.models import onnx_model, onnxruntime_outputs, random
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -129,6 +128,7 @@ def test_convolution(each_target, path, extremes):
         (4, 1, Window((2, 1), stride=3), "Conv"),
         (4, 2, Window((5, 3), stride=3, dilation=2), "Conv"),
         (4, 1, Window((3, 4), stride=4, dilation=6, pads=(0, 1)), "Conv"),
+        (4, 2, Window((9, 9), stride=18, dilation=2), "MatMul"),
         (32, 1, Window((5, 5), stride=2, pads=(2, 1)), "WinogradConv"),
     ],
 )
@@ -141,12 +141,13 @@ def test_transposed(each_target, channels, groups, window, kernel):
     check_path(each_target, nodes, {"w": stored}, x, exact, FLOAT32_BOUND * norms, kernel)
 
 
-def test_a_transposed_convolution_of_too_many_parts_is_refused():
-    text = """(float[1,1,2,2] x) => (y) {
-        y = ConvTranspose<strides=[100,100], dilations=[2,2]>(x, w)
+def test_a_transposed_convolution_with_thousands_of_phases(check):
+    x, w = random(2, 4, 2, 3), random(4, 3, 50, 40)
+    text = """(float[N,4,H,3] x) => (y) {
+        y = ConvTranspose<group=2, strides=[100,90], dilations=[2,2], pads=[1,0,2,3]>(x, w)
     }"""
-    source = save(onnx_model(text, {"w": random(1, 1, 50, 50)}))
-    assert "more than 4096 convolutions" in atc(f"--model={source}", "--output=m", status=255)
+    expected = onnxruntime_outputs(onnx_model(text, {"w": w}), {"x": x})
+    check(text, {"w": w}, {"x": x}, expected)
 
 
 def test_winograd_with_a_given_filter_and_an_epilogue(each_target):

@@ -12,7 +12,7 @@ namespace ge::composite {
 namespace {
 
 constexpr int64_t kMostPhaseTaps = int64_t{1} << 24;
-constexpr int64_t kMostPhaseParts = 4096;
+constexpr int64_t kMostPhaseParts = 256;
 
 // A filter with no format of its own has that of the data.
 Array FilterAsNchw(Expansion& op, size_t port, const ImageLayout& layout) {
@@ -159,7 +159,23 @@ Array JoinRuns(Array x, Array filter, const std::vector<PhaseAxis>& axes,
   return parts.size() == 1 ? parts[0] : Concat(parts, 2 + axis);
 }
 
-// Every output that any input reaches, and perhaps some zeros after them.
+// Every output that any input reaches: each tap's products are added where they belong. It is
+// slower than the phases, but its graph does not grow with the kernel.
+Array SpreadByTaps(Array x, Array filter, const Ints& kernel, const Ints& strides,
+                   const Ints& dilations) {
+  Expansion& op = x.op();
+  const int64_t groups = PositiveInt(op, "group");
+  const Dims grouped = {groups, ExactQuotient(op, filter.dim(0), groups)};
+  const Array taps = filter.MergeAxes(1, filter.rank()).SplitAxis(0, grouped).Transposed();
+  const Array products = MatMul(taps, x.MergeAxes(2, x.rank()).SplitAxis(1, grouped));
+  Dims image;
+  for (int64_t i = 0; i < std::ssize(kernel); ++i)
+    image.push_back(((x.dim(2 + i) - 1) * strides[i]) + ((kernel[i] - 1) * dilations[i]) + 1);
+  return Apply("Col2Im", {products.MergeAxes(1, 3), Sizes(op, image), Sizes(op, ToDims(kernel))},
+               {{"strides", strides}, {"dilations", dilations}});
+}
+
+// The same, and perhaps some zeros after them.
 Array SpreadByPhases(Array x, Array filter, const Ints& kernel, const Ints& strides,
                      const Ints& dilations) {
   const auto count = std::ssize(kernel);
@@ -179,11 +195,7 @@ Array SpreadByPhases(Array x, Array filter, const Ints& kernel, const Ints& stri
     parts *= std::ssize(axes.back().runs);
     interleave.insert(interleave.end(), {2 + count + i, 2 + i});
   }
-  if (parts > kMostPhaseParts) {
-    x.op().Fail(Code::kLimitExceeded,
-                "its strides and dilations split it into more than {} convolutions",
-                kMostPhaseParts);
-  }
+  if (parts > kMostPhaseParts) return SpreadByTaps(x, filter, kernel, strides, dilations);
   const Array y = JoinRuns(x, filter, axes).Transpose(interleave);
   Dims dims = y.dims(0, 2);
   for (int64_t i = 0; i < count; ++i) dims.push_back(y.dim(2 + (2 * i)) * strides[i]);
