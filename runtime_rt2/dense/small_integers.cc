@@ -7,9 +7,7 @@
 
 namespace rt2 {
 
-bool AreSmallIntegers(std::span<const float> weights) {
-  // Trained weights span more bits than this, even if they were once stored as bfloat16.
-  constexpr int kMostBits = 16;
+bool AreSmallIntegers(std::span<const float> weights, int most_bits) {
   constexpr int kFractionBits = 23;
   int highest = 0;  // The exponents of the highest and the lowest bit that any weight has set.
   int lowest = INT_MAX;
@@ -21,7 +19,7 @@ bool AreSmallIntegers(std::span<const float> weights) {
     highest = std::max(highest, exponent);
     lowest =
         std::min(lowest, exponent - kFractionBits + std::countr_zero(bits | 1U << kFractionBits));
-    if (highest - lowest >= kMostBits) return false;
+    if (highest - lowest >= most_bits) return false;
     if (++seen == kWeightSample) break;
   }
   return true;

@@ -9,8 +9,9 @@ namespace rt2 {
 
 inline constexpr size_t kWeightSample = 1024;
 
-// Whether they are integers of at most 16 bits, times one power of two. To keep it quick, it judges
-// by the first kWeightSample that are not 0, so it may say yes wrongly, but never no.
-bool AreSmallIntegers(std::span<const float> weights);
+// Whether they are integers of at most so many bits, times one power of two. A trained layer spans
+// more than 16, even if it was once stored as bfloat16. To keep it quick, it judges by the first
+// kWeightSample that are not 0, so it may say yes wrongly, but never no.
+bool AreSmallIntegers(std::span<const float> weights, int most_bits = 16);
 
 }  // namespace rt2

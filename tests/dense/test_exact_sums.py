@@ -28,9 +28,27 @@ def test_small_integer_weights_give_exact_sums(check, largest, unit, given):
 def test_weights_that_were_short_floats_still_take_winograd(check, short):
     w = filter_for(32, 32, (3, 3))
     w = w.astype(short).astype(np.float32)
+    w[7] = 0  # A pruned filter gives 0 on every path.
     x = random(1, 32, 16, 16)
     text = f"({IMAGE} x) => (y) {{ y = {CONV}(x, w) }}"
     assert "WinogradConv" in check(text, {"w": w}, {"x": x}, [np.float32(SAME.convolve(x, w))])
+
+
+def test_an_integer_filter_among_trained_ones_gives_exact_sums():
+    x, w = integers(0, 15, 1, 32, 16, 16), filter_for(32, 32, (3, 3))
+    w[21] = integers(-127, 127, 32, 3, 3)
+    text = f"({IMAGE} x) => (y) {{ a = {CONV}(x, w) y = Div(a, nine) }}"
+    (y,) = compile_model(onnx_model(text, {"w": w, "nine": np.float32(9)})).run({"x": x})
+    np.testing.assert_array_equal(y[:, 21], np.float32(SAME.convolve(x, w))[:, 21] / 9)
+
+
+def test_a_filter_that_reads_one_channel_is_unmoved_by_an_outlier_beside_its_window(check):
+    w = np.float32(np.eye(32)[..., None, None] * random(3, 3))
+    x = np.full((1, 32, 16, 16), 1e5, np.float32)
+    x[0, 5] = 0
+    x[0, 5, 9, 9] = 1e5
+    text = f"({IMAGE} x) => (y) {{ y = {CONV}(x, w) }}"
+    check(text, {"w": w}, {"x": x}, [np.float32(SAME.convolve(x, w))])
 
 
 def test_no_scale_is_folded_into_integer_weights(check):
@@ -88,6 +106,8 @@ C = f"c = {CONV}(x, w)"
 DECIDED = [
     f"{C} y = Greater(c, half)",
     f"{C} y = Sign(c)",
+    f"{C} a = Exp(c) y = Floor(a)",
+    f"{C} a = ReduceSum(c) y = Floor(a)",
     f"{C} a = Mul(c, x) b = Transpose(a) d = Concat<axis=0>(b, b) y = Floor(d)",
     f"{C} a = Relu(c) y = Cast<to=6>(a)",
     f"{C} a = Softmax<axis=1>(c) y = ArgMax<axis=1>(a)",

@@ -2,20 +2,32 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <span>
+#include <string_view>
 #include <unordered_set>
 #include <vector>
 
 #include "compiler/lowering/chain.h"
+#include "compiler/lowering/constants.h"
 #include "compiler/lowering/dense/fused_ops.h"
 #include "compiler/lowering/dense/matching.h"
 #include "compiler/ops/core/control_flow.h"
+#include "runtime_rt2/dense/panels.h"
 #include "runtime_rt2/dense/small_integers.h"
 
 namespace ge {
 namespace {
 
+// An attribute of each convolution whose results are compared or rounded.
+constexpr std::string_view kDecides = "_decides";
+
 bool IsOneOf(const Node& node, std::initializer_list<std::string_view> types) {
   return std::ranges::count(types, node.type()) > 0;
+}
+
+bool AreZeros(std::span<const float> weights) {
+  return std::ranges::all_of(weights, [](float weight) { return weight == 0; });
 }
 
 // Whether at most so many element-wise ops lead from `x` to `value`.
@@ -52,7 +64,14 @@ bool Decides(const Node& node) {
                   "ArgMinV2", "TopKV2", "NonZero", "Unique", "NonMaxSuppression"});
 }
 
-// Walks back from the nodes that decide, through subgraphs too, as far as the nearest sums.
+// Softplus and Mish compare exp(-|x|), but only to keep their accuracy.
+bool IsExpOfSoftplus(const Node& node) {
+  if (!node.Is("Exp")) return false;
+  const Node& exponent = node.input(0)->producer();
+  return exponent.Is("Neg") && exponent.input(0)->producer().Is("Abs");
+}
+
+// Walks back from the nodes that decide, through subgraphs too, as far as the nearest products.
 class DecidingValues {
  public:
   void AddInputsOf(const Node& node) {
@@ -86,10 +105,8 @@ class DecidingValues {
       if (node.Is("FusedConv")) node.graph().SetAttr(node, kDecides, true);
       Add(node.input(kAddend));
       Add(node.input(kAfter));
-    } else if (!IsOneOf(node, {"Conv", "BatchMatMulV2", "FusedConvWithMeans", "FusedAttention",
-                               "ReduceSum", "ReduceMean", "Exp"})) {
-      // Exp ends the walk because Softplus and Mish compare its result, only to keep their
-      // accuracy.
+    } else if (!IsOneOf(node, {"Conv", "BatchMatMulV2", "FusedConvWithMeans", "FusedAttention"}) &&
+               !IsExpOfSoftplus(node)) {
       AddInputsOf(node);
     }
   }
@@ -121,9 +138,47 @@ void MarkDecidingConvolutions(CoreBuilder& builder) {
 
 const CoreRewrite kRewrite(95, MarkDecidingConvolutions);
 
+constexpr int64_t kTaps = 9;
+constexpr int64_t kFewChannels = 4;
+
+// Whether one filter that is not all zeros passes a test, in a layer that Winograd might take.
+// Handmade filters may lie among trained ones. What passes, each of its beginnings must pass too.
+bool HasFilter(const Tensor& weights, bool (*passes)(std::span<const float>)) {
+  const Ints& shape = weights.shape();
+  if (weights.dtype() != DataType::kFloat || shape.size() != 4 || shape[1] < rt2::kPanelWidth ||
+      shape[2] * shape[3] != kTaps)
+    return false;
+  std::vector<float> filter;  // A copy, since weights in a file need not be aligned.
+  for (int64_t index = 0; index < shape[0]; ++index) {
+    const auto passes_over = [&](int64_t channels) {
+      filter.resize(channels * kTaps);
+      std::memcpy(filter.data(), &weights.bytes()[index * shape[1] * kTaps * sizeof(float)],
+                  filter.size() * sizeof(float));
+      return passes(filter);
+    };
+    // The first few channels rule out nearly all trained filters.
+    if (passes_over(kFewChannels + 1) && passes_over(shape[1]) && !AreZeros(filter)) return true;
+  }
+  return false;
+}
+
+bool IsFilterOfSmallIntegers(std::span<const float> filter) {
+  constexpr int kMostBits = 12;  // One trained filter spans fewer bits than its layer.
+  return rt2::AreSmallIntegers(filter, kMostBits);
+}
+
+// Winograd's guard measures all channels, which says little of the few that such a filter sums.
+bool ReadsFewChannels(std::span<const float> filter) {
+  int64_t read = 0;
+  for (size_t first = 0; first < filter.size(); first += kTaps)
+    read += AreZeros(filter.subspan(first, kTaps)) ? 0 : 1;
+  return read <= kFewChannels;
+}
+
 }  // namespace
 
 bool HoldsSmallIntegers(const Tensor& weights) {
+  if (HasFilter(weights, IsFilterOfSmallIntegers)) return true;
   const int64_t count = std::min<int64_t>(weights.count(), rt2::kWeightSample);
   const auto bytes = weights.bytes().first(count * SizeOf(weights.dtype()));
   const std::vector<double> sample = Tensor(weights.dtype(), {count}, bytes, nullptr).ToFloats();
@@ -135,6 +190,17 @@ bool IsMadeOfSmallIntegers(const Value& constant) {
     const Tensor* tensor = part->output()->constant();
     return tensor == nullptr || !IsFloat(tensor->dtype()) || HoldsSmallIntegers(*tensor);
   });
+}
+
+bool NeedsDirectSums(const Node& conv) {
+  if (conv.FindAttr(kDecides) != nullptr) return true;
+  const Value& weights = *conv.input(kWeights);
+  if (!IsConstant(weights)) return false;
+  return IsMadeOfSmallIntegers(weights) ||
+         std::ranges::any_of(ConstantRecipe(weights.producer()), [](const Node* part) {
+           const Tensor* tensor = part->output()->constant();
+           return tensor != nullptr && HasFilter(*tensor, ReadsFewChannels);
+         });
 }
 
 }  // namespace ge

@@ -126,7 +126,7 @@ void LowerConv(OpLowering& op) {
   const View y = ImageOutput(op);
   const auto window = sliding.Write(op.tables());
   // Without the rewrites, nothing has looked at what reads the result.
-  const bool direct = !op.options().optimize || node.FindAttr(kDecides) != nullptr;
+  const bool direct = !op.options().optimize || NeedsDirectSums(node);
   AddDenseStep(op, fb::CreateConv(op.tables(), window, EpilogueTable(op), direct), inputs, {y},
                pads);
 }
