@@ -8,6 +8,7 @@
 #include "compiler/ops/inference.h"
 #include "compiler/ops/op_def.h"
 #include "compiler/passes/pattern.h"
+#include "compiler/passes/replacement_inputs.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -89,16 +90,6 @@ Format FormatRead(const Region& region, const Value& input) {
   return input.type().format;
 }
 
-Value* InputFor(const Node& data, const Region& region) {
-  const int64_t index = data.attr<int64_t>("index");
-  if (index < 0 || index >= std::ssize(region.inputs)) {
-    throw Error(Code::kInvalidGraph,
-                "the replacement has an input {}, but what it replaces has {} inputs", index,
-                region.inputs.size());
-  }
-  return region.inputs[index];
-}
-
 void RequireOutputs(const Graph& replacement) {
   if (replacement.net_output() == nullptr) {
     throw Error(Code::kInvalidGraph, "the replacement is empty: it has no outputs");
@@ -147,6 +138,7 @@ class Splice {
   std::vector<Node*> Run() {
     RequireOutputs(replacement_);
     if (replacement_.outputs().size() > region_.outputs.size()) FailOnOutputCount();
+    inputs_ = ReplacementInputs(replacement_, region_.inputs);
     rewriter_.RefreshTypes();
     for (const Node* source : NeededNodes(replacement_)) {
       if (source->type() != "Data") Copy(*source);
@@ -163,14 +155,16 @@ class Splice {
 
  private:
   [[noreturn]] void FailOnOutputCount() const {
-    throw Error(Code::kInvalidGraph, "the replacement has {} outputs, but what it replaces has {}",
+    throw Error(Code::kInvalidGraph,
+                "the replacement has {} outputs, but what it replaces has {}. Return one for "
+                "each, in order; only last ones that nothing reads may be left out",
                 replacement_.outputs().size(), region_.outputs.size());
   }
 
   Value* Find(const Value* value) const {
     if (value == nullptr) return nullptr;
     const Node& producer = value->producer();
-    return producer.type() == "Data" ? InputFor(producer, region_)
+    return producer.type() == "Data" ? inputs_[producer.attr<int64_t>("index")]
                                      : copies_[producer.id()]->output(value->port());
   }
 
@@ -269,7 +263,7 @@ class Splice {
 
   void Retire(Node& node) {
     if (!node.control_inputs().empty() || !node.control_outputs().empty()) PassOnControlEdges(node);
-    // What a custom op's infer_meta refuses stays refused, whatever its body is.
+    // What infer_meta refuses stays refused, even where no CheckKeeper saw the op with its types.
     if (node.def().custom != nullptr) {
       for (const Check& check : node.facts().checks) rewriter_.AddCheck(graph_, check);
     }
@@ -281,8 +275,9 @@ class Splice {
   const Graph& replacement_;
   Graph& graph_;
   std::unordered_set<const Node*> members_;
-  std::string stem_;           // Of the new nodes' names.
-  std::vector<Node*> copies_;  // By id in the replacement.
+  std::string stem_;            // Of the new nodes' names.
+  std::vector<Value*> inputs_;  // By index in the replacement.
+  std::vector<Node*> copies_;   // By id in the replacement.
   std::vector<Node*> added_;
 };
 
@@ -316,8 +311,9 @@ void FuseRegion(PassContext& context, const Region& region, const Graph& replace
 
 void InferReplacement(Graph& replacement, const Region& region) {
   RequireOutputs(replacement);
+  const std::vector<Value*> inputs = ReplacementInputs(replacement, region.inputs);
   for (const Node* data : replacement.InputNodes()) {
-    const Value* input = InputFor(*data, region);
+    const Value* input = inputs[data->attr<int64_t>("index")];
     if (input == nullptr) continue;
     TensorType type = input->type();
     type.format = FormatRead(region, *input);

@@ -14,9 +14,9 @@ namespace ge {
 inline constexpr std::string_view kUntypedConst = "_untyped";
 
 // Copies and infers the replacement, rewires, removes the region and returns the new nodes. The
-// replacement may ignore inputs, and lack last outputs that nothing reads. If it does not fit, or
-// provably changes an output's type, this throws and rolls back; sizes that cannot be compared yet
-// are checked at run time.
+// replacement may leave inputs unused, and lack last outputs that nothing reads. If it does not fit
+// (see replacement_inputs.h), or provably changes an output's type, this throws and rolls back;
+// sizes that cannot be compared yet are checked at run time.
 std::vector<Node*> ReplaceRegion(Rewriter& rewriter, const Region& region,
                                  const Graph& replacement);
 
