@@ -7,6 +7,7 @@
 
 #include "compiler/custom_ops/wire.h"
 #include "compiler/ir/text_form.h"
+#include "compiler/passes/replacement_inputs.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -106,9 +107,12 @@ std::vector<Value*> AddOp(const ForeignNode& node, const OpDef& def, ParsedNode 
 
 std::vector<Value*> Splice(const ForeignNode& node, const Graph& parts, Graph& graph) {
   std::unordered_map<const Value*, Value*> copies = {{nullptr, nullptr}};
-  for (const Node* input : parts.InputNodes()) {
-    const int64_t index = input->attr<int64_t>("index");
-    copies[input->output()] = index < std::ssize(node.inputs) ? node.inputs[index] : nullptr;
+  try {
+    const std::vector<Value*> inputs = ReplacementInputs(parts, node.inputs);
+    for (const Node* input : parts.InputNodes())
+      copies[input->output()] = inputs[input->attr<int64_t>("index")];
+  } catch (const rt2::Error& error) {
+    Refuse(node, Text("in its ONNX plug-in's decompose callback, {}", error.what()));
   }
   for (const Node* part : parts.SortedNodes()) {
     if (part->type() == "Data" || part == parts.net_output()) continue;
