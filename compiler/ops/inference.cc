@@ -1,11 +1,14 @@
 #include "compiler/ops/inference.h"
 
 #include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "compiler/ir/not_yet_known.h"
 #include "compiler/ir/prefetch.h"
 #include "compiler/ops/builder.h"
+#include "compiler/ops/core/control_flow.h"
 #include "compiler/ops/op_def.h"
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/format/limits.h"
@@ -87,9 +90,10 @@ void Inference::SetOutput(size_t port, DataType dtype, std::optional<Dims> dims,
   elements_[port] = std::move(elements);
 }
 
-Expr Inference::NewSize() {
+Expr Inference::NewSize(Bounds bounds) {
   return facts_.result_sizes.emplace_back(Expr::Symbol(
-      rt2::Text("{}n{}_{}", node_.graph().SymbolScope(), node_.id(), facts_.result_sizes.size())));
+      rt2::Text("{}n{}_{}", node_.graph().SymbolScope(), node_.id(), facts_.result_sizes.size()),
+      bounds));
 }
 
 Dims Inference::ReadInts(size_t port) {
@@ -120,10 +124,40 @@ void Inference::InferByExpanding() {
     SetOutput(port, result.dtype(), result.type().dims, result.elements());
   }
   facts_.checks = scratch.checks();
+  bool binds_sizes = false;
   for (const Node* part : scratch.Nodes()) {
+    binds_sizes =
+        binds_sizes || !part->facts().reads.empty() || !part->facts().result_sizes.empty();
     facts_.checks.insert(facts_.checks.end(), part->facts().checks.begin(),
                          part->facts().checks.end());
   }
+  if (binds_sizes) NameInnerSizes();
+}
+
+// Symbols that are bound inside an expansion or a branch mean nothing outside it, so a check on
+// them could not be lowered. Each size that is made of them becomes a symbol that this node binds.
+void Inference::NameInnerSizes() {
+  Dims visible = facts_.result_sizes;
+  for (const Value* input : node_.inputs()) {
+    if (input == nullptr || input->constant() != nullptr) continue;
+    for (const std::optional<Dims>& list : {input->type().dims, input->elements()}) {
+      if (list) visible.insert(visible.end(), list->begin(), list->end());
+    }
+  }
+  visible = SymbolsOf(visible);
+  const std::unordered_set<Expr, ExprHash> outer(visible.begin(), visible.end());
+  std::unordered_map<Expr, Expr, ExprHash> names;
+  const auto rename = [&](std::optional<Dims>& list) {
+    for (Expr& size : list ? std::span(*list) : std::span<Expr>()) {
+      const auto is_outer = [&](Expr symbol) { return outer.contains(symbol); };
+      if (std::ranges::all_of(SymbolsOf({&size, 1}), is_outer)) continue;
+      const auto [name, is_new] = names.try_emplace(size);
+      if (is_new) name->second = NewSize(size.bounds());
+      size = name->second;
+    }
+  };
+  for (TensorType& type : types_) rename(type.dims);
+  for (std::optional<Dims>& elements : elements_) rename(elements);
 }
 
 void Inference::Commit() {
@@ -145,6 +179,8 @@ void InferNode(Node& node) {
   Inference inference(node);
   if (node.def().infer && !(node.def().expand_if && IsComposite(node))) {
     node.def().infer(inference);
+    if (node.subgraph_count() > 0 && node.FindAttr(kSubgraphsTyped) == nullptr)
+      inference.NameInnerSizes();
   } else {
     inference.InferByExpanding();
   }

@@ -17,7 +17,7 @@ class Inference final : public OpCall {
   void SetOutput(size_t port, DataType dtype, std::optional<Dims> dims,
                  std::optional<Dims> elements = std::nullopt);
   // A size that depends on data; the node's step binds it.
-  Expr NewSize();
+  Expr NewSize(Bounds bounds = kSizeBounds);
 
   Dims ReadInts(size_t port) override;
   void AddCheck(Check check) override { facts_.checks.push_back(std::move(check)); }
@@ -25,6 +25,7 @@ class Inference final : public OpCall {
  private:
   friend void InferNode(Node& node);
   void InferByExpanding();
+  void NameInnerSizes();
   void Commit();
 
   std::vector<TensorType> types_;

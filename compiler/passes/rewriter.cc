@@ -108,6 +108,7 @@ void Rewriter::Apply(Graph& graph, Change change) {
 }
 
 void Rewriter::Record(Graph& graph, Change change) {
+  if (before_first_edit_) std::exchange(before_first_edit_, nullptr)(graph_);
   Change undo = ApplyChange(graph, change);
   GraphPath path = PathOf(graph);
   path.erase(path.begin(), path.begin() + std::ssize(PathOf(graph_)));

@@ -6,11 +6,13 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "compiler/passes/journal.h"
@@ -28,6 +30,8 @@ class Rewriter {
 
   Graph& graph() const { return graph_; }
   const Journal& journal() const { return journal_; }
+  // Most passes edit nothing, and so need not pay for a look at the graph as it was.
+  void BeforeFirstEdit(std::function<void(Graph&)> look) { before_first_edit_ = std::move(look); }
 
   // These infer the new node if they can. One that they cannot is reported when the pass ends.
   Node& AddNode(Graph& graph, NodeSpec spec);
@@ -74,6 +78,7 @@ class Rewriter {
 
   Graph& graph_;
   Journal journal_;
+  std::function<void(Graph&)> before_first_edit_;
   size_t most_edits_;
   std::vector<Node*> stale_;
   std::unordered_map<const Graph*, std::unique_ptr<NodeOrder>> orders_;

@@ -1,9 +1,9 @@
 #include "compiler/passes/settle.h"
 
-#include <algorithm>
+#include <memory>
 #include <string>
-#include <unordered_set>
 
+#include "compiler/passes/check_keeper.h"
 #include "compiler/passes/pass.h"
 #include "runtime_rt2/base/error.h"
 
@@ -13,30 +13,11 @@ namespace {
 using rt2::Code;
 using rt2::Error;
 
-std::unordered_set<Expr, ExprHash> LiveSymbols(const Graph& graph) {
-  std::unordered_set<Expr, ExprHash> sizes;
-  for (const Node* node : graph.Nodes()) {
-    for (const Value* output : node->outputs()) {
-      if (output->type().dims) sizes.insert(output->dims().begin(), output->dims().end());
-    }
-    for (const ElementBinding& read : node->facts().reads) sizes.insert(read.symbol);
-  }
-  const Dims symbols = SymbolsOf(Dims(sizes.begin(), sizes.end()));
-  return {symbols.begin(), symbols.end()};
-}
-
-// A size that depends on data is named after the node that binds it, and goes when that node does.
-void DropOrphanedChecks(Graph& graph) {
-  if (graph.checks().empty()) return;
-  const auto live = LiveSymbols(graph);
-  std::vector<Check> checks = graph.checks();
-  std::erase_if(checks, [&](const Check& check) {
-    Dims used = check.values;
-    used.push_back(check.condition);
-    return !std::ranges::all_of(SymbolsOf(used),
-                                [&](Expr symbol) { return live.contains(symbol); });
-  });
-  graph.SetChecks(std::move(checks));
+void SettleWith(const CheckKeeper& keeper, Graph& graph, const Journal& journal,
+                std::span<const Fusion> fusions, OnError on_error) {
+  Verify(graph);
+  InferGraph(graph, on_error);
+  if (keeper.Restore(graph, journal, fusions)) InferGraph(graph, on_error);
 }
 
 }  // namespace
@@ -52,15 +33,13 @@ OnError InferBestEffort(Graph& graph) {
   return OnError::kSkip;
 }
 
-void Settle(Graph& graph, OnError on_error) {
-  Verify(graph);
-  InferGraph(graph, on_error);
-  for (Graph* part : WithSubgraphs(graph)) DropOrphanedChecks(*part);
-}
+void Settle(Graph& graph, OnError on_error) { SettleWith({}, graph, {}, {}, on_error); }
 
 void RunAndSettle(const std::function<void(PassContext&)>& run, PassContext& context,
                   OnError on_error) {
   const std::string name = context.pass_name();
+  const auto keeper = std::make_shared<CheckKeeper>();
+  context.rewriter().BeforeFirstEdit([keeper](Graph& graph) { keeper->Remember(graph); });
   try {
     run(context);
   } catch (const Error& error) {
@@ -68,7 +47,8 @@ void RunAndSettle(const std::function<void(PassContext&)>& run, PassContext& con
   }
   if (context.rewriter().journal().empty()) return;
   try {
-    Settle(context.graph(), on_error);
+    SettleWith(*keeper, context.graph(), context.rewriter().journal(), context.report().fusions,
+               on_error);
   } catch (const Error& error) {
     throw Error(error.code(), "pass '{}' left the graph invalid: {}", name, error.what());
   }

@@ -1,0 +1,295 @@
+#include "compiler/passes/check_keeper.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "compiler/ops/liveness.h"
+#include "compiler/ops/op_def.h"
+
+namespace ge {
+namespace {
+
+using ExprSet = std::unordered_set<Expr, ExprHash>;
+
+bool IsSymbol(Expr size) { return size.kind() == Expr::Kind::kSymbol; }
+
+Dims SymbolsIn(const Check& check) {
+  Dims used = check.values;
+  used.push_back(check.condition);
+  return SymbolsOf(used);
+}
+
+Dims ElementsRead(const Node& node) {
+  Dims symbols;
+  for (const ElementBinding& read : node.facts().reads) symbols.push_back(read.symbol);
+  return symbols;
+}
+
+Dims SymbolsBoundBy(const Node& node) {
+  if (node.Is("Data")) {
+    Dims sizes = node.output()->type().dims.value_or(Dims());
+    for (const Expr element : node.output()->elements().value_or(Dims())) sizes.push_back(element);
+    return SymbolsOf(sizes);
+  }
+  Dims symbols = ElementsRead(node);
+  symbols.insert(symbols.end(), node.facts().result_sizes.begin(), node.facts().result_sizes.end());
+  return symbols;
+}
+
+bool HasFacts(const Node* node) {
+  const NodeFacts& facts = node->facts();
+  return !facts.checks.empty() || !facts.reads.empty() || !facts.result_sizes.empty();
+}
+
+// Otherwise the pass meant to change the tensor, and its sizes say nothing of the old ones.
+bool MayBeEqual(const Dims& a, const Dims& b) {
+  return std::ranges::equal(a, b, [](Expr x, Expr y) { return Equal(x, y) != 0; });
+}
+
+}  // namespace
+
+// Restores the checks of one graph, and then those of its subgraphs, which may name its sizes.
+class CheckKeeper::Scope {
+ public:
+  struct Pass {
+    const CheckKeeper& keeper;
+    Graph& root;
+    const Journal& journal;
+    std::span<const Fusion> fusions;
+    bool revived = false;
+  };
+
+  Scope(Pass& pass, Graph& graph, Scope* outer) : pass_(pass), graph_(graph), outer_(outer) {
+    static const Memory kNothing;
+    const auto found = pass.keeper.memories_.find(&graph);
+    memory_ = found != pass.keeper.memories_.end() ? &found->second : &kNothing;
+  }
+
+  void Run() {
+    if (!graph_.checks().empty() || !memory_->demands.empty()) RestoreChecks();
+    for (Node* owner : graph_.NodesWithSubgraphs()) {
+      for (size_t i = 0; i < owner->subgraph_count(); ++i)
+        Scope(pass_, owner->subgraph(i), this).Run();
+    }
+  }
+
+ private:
+  // How far to go for a check that names a size which nothing binds any more.
+  enum class Effort : uint8_t {
+    kNone,
+    kRestate,
+    kReviveUnlessFused,  // A size inside a fusion is the replacement's own business.
+    kRevive,
+  };
+
+  void RestoreChecks() {
+    Survey();
+    const std::vector<Check> standing = graph_.checks();
+    // A replacement's checks compare new sizes with old ones, for which nothing should run twice.
+    const Effort for_new = pass_.fusions.empty() ? Effort::kRestate : Effort::kReviveUnlessFused;
+    for (size_t i = 0; i < standing.size(); ++i)
+      Keep(standing[i], i < memory_->check_count ? Effort::kRevive : for_new);
+    for (const Node* node : live_nodes_) {
+      for (const Check& check : node->facts().checks) checked_.insert(check.condition);
+    }
+    for (const auto& [id, check] : memory_->demands) {
+      if (live_[id]) continue;
+      if (NodeAt(graph_, id).def().custom != nullptr) {
+        Keep(check, Effort::kRevive);
+      } else if (!pass_.fusions.empty()) {
+        Keep(check, Effort::kReviveUnlessFused);
+      } else if (pass_.keeper.DependsOnData(check.condition)) {
+        // An edit that claims to be no fusion may be meant to let the model take other inputs.
+        Keep(check, Effort::kNone);
+      }
+    }
+    graph_.SetChecks(std::move(kept_));
+  }
+
+  void Survey() {
+    if (!live_.empty()) return;
+    if (outer_ != nullptr) outer_->Survey();
+    live_.resize(graph_.id_limit());
+    Liveness liveness = FindLiveNodes(graph_);
+    live_nodes_ = std::move(liveness.live);
+    for (const Node* node : live_nodes_) {
+      live_[node->id()] = true;
+      for (const Expr symbol : SymbolsBoundBy(*node)) bound_.insert(symbol);
+    }
+    for (const Node* node : liveness.dead) {
+      for (const Expr symbol : SymbolsBoundBy(*node)) idle_binders_.emplace(symbol, node->id());
+    }
+    for (const bool live : {true, false}) {
+      for (const Sighting& sighting : memory_->sightings) {
+        if (live_[sighting.node] == live) NoteNewNames(sighting);
+      }
+    }
+  }
+
+  void NoteNewNames(const Sighting& old) {
+    const Node& node = NodeAt(graph_, old.node);
+    if (node.removed()) return;
+    std::optional<Dims> now;
+    if (old.place == Sighting::Place::kElementsRead) {
+      now = ElementsRead(node);
+    } else if (old.place == Sighting::Place::kOutput) {
+      now = node.output(old.port)->type().dims;
+    } else if (const Value* input = node.input(old.port)) {
+      now = input->type().dims;
+    }
+    if (!now || !MayBeEqual(old.sizes, *now)) return;
+    for (size_t i = 0; i < now->size(); ++i) {
+      if (IsSymbol(old.sizes[i])) new_names_.emplace(old.sizes[i], (*now)[i]);
+    }
+  }
+
+  bool IsBound(Expr symbol) const {
+    return bound_.contains(symbol) || (outer_ != nullptr && outer_->IsBound(symbol));
+  }
+
+  Expr NewName(Expr symbol) const {
+    if (const auto found = new_names_.find(symbol); found != new_names_.end()) return found->second;
+    return outer_ != nullptr ? outer_->NewName(symbol) : symbol;
+  }
+
+  void Keep(Check check, Effort effort) {
+    if (effort != Effort::kNone) {
+      const auto restate = [&](Expr symbol) { return IsBound(symbol) ? symbol : NewName(symbol); };
+      check.condition = Substitute(check.condition, restate);
+      for (Expr& value : check.values) value = Substitute(value, restate);
+    }
+    if (Provably(check.condition) || checked_.contains(check.condition)) return;
+    for (const Expr symbol : SymbolsIn(check)) {
+      if (IsBound(symbol)) continue;
+      if (effort < Effort::kReviveUnlessFused || !Revive(symbol, *graph_.net_output(), effort))
+        return;
+    }
+    checked_.insert(check.condition);
+    kept_.push_back(std::move(check));
+  }
+
+  // Has the symbol's binder run before `reader`, if that can be done.
+  bool Revive(Expr symbol, Node& reader, Effort effort) {
+    const auto& binders = idle_binders_.contains(symbol) ? idle_binders_ : memory_->binders;
+    const auto found = binders.find(symbol);
+    if (found == binders.end())
+      return outer_ != nullptr && outer_->Revive(symbol, *graph_.owner(), effort);
+    Node& binder = NodeAt(graph_, found->second);
+    if (effort == Effort::kReviveUnlessFused && WasFused(binder)) return false;
+    if (binder.removed() ? !Rebuild(binder) : !idle_binders_.contains(symbol)) return false;
+    graph_.AddControlEdge(binder, reader);
+    bound_.insert(symbol);
+    pass_.revived = true;
+    return true;
+  }
+
+  bool WasFused(const Node& node) {
+    if (fused_.empty()) {
+      fused_.resize(graph_.id_limit());
+      for (const Fusion& fusion : pass_.fusions) {
+        if (&GraphAt(pass_.root, fusion.graph) != &graph_) continue;
+        for (const NodeId id : fusion.before) fused_[id] = true;
+      }
+    }
+    return fused_[node.id()];
+  }
+
+  // Puts back a removed node, and the removed ones that fed it. False if one is an input, or a
+  // custom op, which may have been removed because it cannot run.
+  bool Rebuild(Node& binder) {
+    std::vector<Node*> nodes = {&binder};
+    std::unordered_set<const Node*> seen = {&binder};
+    for (size_t next = 0; next < nodes.size(); ++next) {
+      if (nodes[next]->Is("Data") || nodes[next]->def().custom != nullptr) return false;
+      for (const auto& [port, source] : OldInputs(*nodes[next])) {
+        Node* producer = source.node != kNoNode ? &NodeAt(graph_, source.node) : nullptr;
+        if (producer != nullptr && producer->removed() && seen.insert(producer).second)
+          nodes.push_back(producer);
+      }
+    }
+    for (Node* node : nodes) graph_.RestoreNode(*node);
+    for (Node* node : nodes) {
+      for (const auto& [port, source] : OldInputs(*node))
+        graph_.SetInput(*node, port, ValueAt(graph_, source));
+    }
+    for (const auto& [symbol, id] : memory_->binders) {
+      if (seen.contains(graph_.Find(id))) idle_binders_.emplace(symbol, id);
+    }
+    return true;
+  }
+
+  // Removing a node cuts each of its inputs, so the journal has them all.
+  const std::map<uint32_t, ValueId>& OldInputs(const Node& removed) {
+    if (old_inputs_.empty()) {
+      for (const Edit& edit : pass_.journal) {
+        const auto* undo = std::get_if<change::SetInput>(&edit.undo);
+        if (undo != nullptr && &GraphAt(pass_.root, edit.graph) == &graph_)
+          old_inputs_[undo->node].emplace(undo->port, undo->value);
+      }
+    }
+    return old_inputs_[removed.id()];
+  }
+
+  Pass& pass_;
+  Graph& graph_;
+  Scope* outer_;
+  const Memory* memory_;
+  std::vector<Node*> live_nodes_;
+  std::vector<bool> live_;   // By id.
+  std::vector<bool> fused_;  // Likewise.
+  ExprSet bound_;
+  std::unordered_map<Expr, NodeId, ExprHash> idle_binders_;  // In the graph, but not needed.
+  std::unordered_map<Expr, Expr, ExprHash> new_names_;
+  std::unordered_map<NodeId, std::map<uint32_t, ValueId>> old_inputs_;
+  ExprSet checked_;
+  std::vector<Check> kept_;
+};
+
+bool CheckKeeper::DependsOnData(Expr size) const {
+  return std::ranges::any_of(SymbolsOf({&size, 1}),
+                             [&](Expr symbol) { return !input_sizes_.contains(symbol); });
+}
+
+void CheckKeeper::Remember(Graph& root) {
+  for (const Node* input : root.InputNodes()) {
+    for (const Expr symbol : SymbolsBoundBy(*input)) input_sizes_.insert(symbol);
+  }
+  for (const Graph* graph : WithSubgraphs(root)) {
+    if (graph->checks().empty() && std::ranges::none_of(graph->Nodes(), HasFacts)) continue;
+    Memory& memory = memories_[graph];
+    memory.check_count = graph->checks().size();
+    for (const Node* node : FindLiveNodes(*graph).live) RememberNode(*node, memory);
+  }
+}
+
+void CheckKeeper::RememberNode(const Node& node, Memory& memory) const {
+  for (const Check& check : node.facts().checks) memory.demands.push_back({node.id(), check});
+  const bool is_input = node.Is("Data");
+  for (const Expr symbol : is_input ? Dims() : SymbolsBoundBy(node))
+    memory.binders.emplace(symbol, node.id());
+  const auto note = [&](Sighting::Place place, uint32_t port, const std::optional<Dims>& sizes) {
+    const auto may_be_renamed = [&](Expr size) {
+      return IsSymbol(size) && (is_input || !input_sizes_.contains(size));
+    };
+    if (sizes && std::ranges::any_of(*sizes, may_be_renamed))
+      memory.sightings.push_back({node.id(), place, port, *sizes});
+  };
+  for (uint32_t port = 0; port < node.inputs().size(); ++port) {
+    if (const Value* input = node.input(port))
+      note(Sighting::Place::kInput, port, input->type().dims);
+  }
+  note(Sighting::Place::kElementsRead, 0, ElementsRead(node));
+  for (const Value* output : node.outputs())
+    note(Sighting::Place::kOutput, output->port(), output->type().dims);
+}
+
+bool CheckKeeper::Restore(Graph& root, const Journal& journal,
+                          std::span<const Fusion> fusions) const {
+  Scope::Pass pass = {*this, root, journal, fusions};
+  Scope(pass, root, nullptr).Run();
+  return pass.revived;
+}
+
+}  // namespace ge
