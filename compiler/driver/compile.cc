@@ -4,6 +4,7 @@
 #include <exception>
 #include <functional>
 #include <memory>
+#include <set>
 
 #include "compiler/caching/caching_host.h"
 #include "compiler/custom_ops/custom_ops.h"
@@ -49,9 +50,11 @@ void PrintNotes(const CompileOptions& options) {
 
 std::vector<Plugin> FindPlugins(const CompileOptions& options) {
   std::vector<Plugin> plugins = DiscoverPlugins(Plugin::Kind::kOps, options.py_op_path);
+  std::set<std::string> paths;
+  for (const Plugin& plugin : plugins) paths.insert(plugin.path);
   for (const Plugin& plugin : DiscoverPlugins(Plugin::Kind::kPasses, options.py_pass_path)) {
     // A file that holds both ops and passes may be on both paths.
-    if (std::ranges::count(plugins, plugin.path, &Plugin::path) == 0) plugins.push_back(plugin);
+    if (paths.insert(plugin.path).second) plugins.push_back(plugin);
   }
   return plugins;
 }
@@ -167,8 +170,10 @@ class Compilation {
     executor_.Run(*graph);
     kept.Follow(*graph, executor_.report());
     log_.Stage(Text("ran the passes, leaving {} nodes", graph->node_count()));
-    executor_.Check();
+    executor_.CheckRequiredFusions();
     progress_.Show("lowering and writing the model");
+    // Converting moves the gears' axes, so each graph that --verify converts starts from a copy.
+    const auto convert = [io = io_](Graph& other) { ModelIo(io).AddConversions(other); };
     io_.AddConversions(*graph);
     LoweringOptions lowering = {.gears = io_.gears(),
                                 .precision = options_.precision,
@@ -176,9 +181,24 @@ class Compilation {
                                 .kept_nodes = kept.names()};
     if (!options_.soc_version.empty())
       lowering.properties.emplace_back("soc_version", options_.soc_version);
-    const OmSummary om = WriteOm(*graph, lowering, sink);
+    const OmSummary om = options_.passes.verify ? WriteVerifiedOm(*graph, lowering, convert, sink)
+                                                : WriteOm(*graph, lowering, sink);
     log_.Stage(Text("wrote {} steps and {} bytes of weights", om.steps, om.weight_bytes));
     if (!options_.export_onnx.empty()) ExportOnnx(*graph, options_.export_onnx);
+  }
+
+  // No byte reaches `sink` unless they all have passed.
+  OmSummary WriteVerifiedOm(const Graph& graph, const LoweringOptions& lowering,
+                            const std::function<void(Graph&)>& convert,
+                            const rt2::OmStream::Sink& sink) {
+    std::vector<std::byte> file;
+    const OmSummary summary = WriteOm(graph, lowering, [&](std::span<const std::byte> bytes) {
+      if (file.empty()) file.reserve(rt2::OmFileBytes(bytes));
+      file.insert(file.end(), bytes.begin(), bytes.end());
+    });
+    executor_.VerifyOm({file, lowering, options_.precision_mode, convert});
+    sink(file);
+    return summary;
   }
 
   const ModelSource& source_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
+#include <cmath>
 #include <initializer_list>
 
 #include "runtime_rt2/base/error.h"
@@ -97,6 +99,17 @@ void SetCompileStat(Options& options, const std::string& value) {
   options.passes.export_compile_stat = static_cast<int>(OneOf(value, {"0", "1", "2"}));
 }
 
+void SetVerifyTolerance(Options& options, const std::string& value) {
+  double tolerance = -1;
+  const char* end = value.data() + value.size();
+  if (std::from_chars(value.data(), end, tolerance).ptr != end || !std::isfinite(tolerance) ||
+      tolerance < 0) {
+    throw Error(Code::kInvalidArgument, "it must be a number that is not negative, such as 1e-3");
+  }
+  options.passes.verify_tolerance = tolerance;
+  if (!options.passes.verify) options.passes.verify.emplace();
+}
+
 void AddPassOptions(const Group& group) {
   constexpr auto kPasses = &Options::passes;
   group.Add("py_pass_path", "", "Python passes: files and folders, as A:B", &Options::py_pass_path);
@@ -116,9 +129,10 @@ void AddPassOptions(const Group& group) {
 
 void AddInspectionOptions(const Group& group) {
   constexpr auto kPasses = &Options::passes;
-  group.Add("verify", "",
-            "Compare the graph before and after the passes, on seeded inputs or =FILE.npz", kPasses,
+  group.Add("verify", "", "Compare the OM with the model, on seeded inputs or =FILE.npz", kPasses,
             &PassOptions::verify);
+  group.Add("verify_tolerance", "",
+            "The largest relative error that --verify accepts, such as 1e-3", SetVerifyTolerance);
   group.Add("explain", "", "Tell why this pass nearly matched but did not", kPasses,
             &PassOptions::explain);
   group.Add("require_fusion", "", "PASS:N fails the build below N fusions", kPasses,

@@ -26,19 +26,7 @@ std::vector<Tensor> Run(const LoweredModel& lowered, std::span<const Tensor> inp
                                                  .device = "cpu",
                                                  .allow_embedded_code = true,
                                                  .allow_python_runtime = true});
-
-  std::vector<Tensor> aligned;
-  for (const Tensor& input : inputs) aligned.push_back(input.Aligned());
-  std::vector<rt2::TensorView> views;
-  for (const Tensor& input : aligned)
-    views.push_back({input.dtype(), input.shape(), input.bytes().data()});
-  std::vector<Tensor> outputs;
-  for (rt2::Tensor& output : model.Run(views)) {
-    outputs.emplace_back(output.dtype, std::move(output.dims),
-                         std::span<const std::byte>(output.data.get(), output.byte_size),
-                         output.data);
-  }
-  return outputs;
+  return Evaluate(model, inputs);
 }
 
 const Tensor* ContentsOfConst(const Value& value) { return value.constant(); }
@@ -79,9 +67,19 @@ std::optional<std::vector<Tensor>> TryComputeOutputs(std::span<const Node* const
 
 }  // namespace
 
-std::vector<Tensor> Evaluate(const Graph& graph, std::span<const Tensor> inputs,
-                             const LoweringOptions& options) {
-  return Run(LowerModel(graph, options), inputs, 0);
+std::vector<Tensor> Evaluate(const rt2::Model& model, std::span<const Tensor> inputs) {
+  std::vector<Tensor> aligned;
+  for (const Tensor& input : inputs) aligned.push_back(input.Aligned());
+  std::vector<rt2::TensorView> views;
+  for (const Tensor& input : aligned)
+    views.push_back({input.dtype(), input.shape(), input.bytes().data()});
+  std::vector<Tensor> outputs;
+  for (rt2::Tensor& output : model.Run(views)) {
+    outputs.emplace_back(output.dtype, std::move(output.dims),
+                         std::span<const std::byte>(output.data.get(), output.byte_size),
+                         output.data);
+  }
+  return outputs;
 }
 
 bool IsFoldable(const Node& node) {

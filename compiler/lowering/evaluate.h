@@ -7,13 +7,12 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
-#include "compiler/lowering/options.h"
+#include "runtime_rt2/model.h"
 
 namespace ge {
 
-// Lowers the graph as WriteOm does, and runs it on `inputs`, which are in the order of its inputs.
-std::vector<Tensor> Evaluate(const Graph& graph, std::span<const Tensor> inputs,
-                             const LoweringOptions& options = {});
+// `inputs` are in the order of the model's.
+std::vector<Tensor> Evaluate(const rt2::Model& model, std::span<const Tensor> inputs);
 
 // Whether an inferred node could be computed now if its inputs were constants: it is built in, and
 // has neither effects nor subgraphs.

@@ -70,22 +70,24 @@ PassExecutor::PassExecutor(PassRegistry registry, PassOptions options, Progress&
     : registry_(std::move(registry)),
       options_(std::move(options)),
       progress_(progress),
-      switches_(options_, registry_.Names()) {
-  const std::vector<std::string> names = registry_.Names();
-  for (const std::string& name : options_.explain) RequirePassNamed(name, names, "--explain");
+      names_(registry_.SortedNames()),
+      switches_(options_, names_),
+      explained_(options_.explain.begin(), options_.explain.end()) {
+  for (const std::string& name : options_.explain) RequirePassNamed(name, names_, "--explain");
   for (const std::string& text : options_.require_fusion) {
-    const auto [name, count] = ParseRequirement(text, names);
+    const auto [name, count] = ParseRequirement(text, names_);
     required_fusions_[name] = std::max(required_fusions_[name], count);
   }
   if (!options_.report.empty()) RequireReportSuffix(options_.report);
-  if (options_.verify) verifier_.emplace(*options_.verify);
+  if (options_.verify) verifier_.emplace(*options_.verify, options_.verify_tolerance);
 }
 
 void PassExecutor::Run(Graph& graph) {
   report_.model = graph.name();
   progress_.Show("inferring shapes");
   OnError on_error = InferBestEffort(graph);
-  NoteChange(graph, nullptr);
+  TakeSnapshot(graph);
+  if (verifier_) verifier_->NoteImported(graph);
   dumper_.Dump(graph, "PreRunBegin", GraphDumper::Level::kFirst);
   for (const Stage& stage : kStages) {
     revision_ = NewRevision();
@@ -94,24 +96,24 @@ void PassExecutor::Run(Graph& graph) {
       report_.passes.push_back({.name = pass.name, .stage = stage.name, .origin = pass.origin});
       if (switches_.IsOn(pass.name)) RunPass(pass, graph, on_error);
       const PassOutcome& outcome = report_.passes.back();
-      const bool explained = std::ranges::count(options_.explain, pass.name) > 0;
-      for (const std::string& line : explained ? Explain(outcome) : Warnings(outcome))
+      for (const std::string& line :
+           explained_.contains(pass.name) ? Explain(outcome) : Warnings(outcome))
         PrintLine(line);
     }
     dumper_.Dump(graph, stage.dump, GraphDumper::Level::kMain);
     if (std::exchange(on_error, OnError::kThrow) == OnError::kSkip) InferGraph(graph);
   }
   dumper_.Dump(graph, "Build", GraphDumper::Level::kLast);
+  if (verifier_) verifier_->NoteFinal(graph);
 }
 
 void PassExecutor::RunPass(const PassDef& pass, Graph& graph, OnError on_error) {
-  progress_.Show(Text("running pass {} of {}, '{}'", report_.passes.size(),
-                      registry_.passes().size(), pass.name));
+  progress_.Show(
+      Text("running pass {} of {}, '{}'", report_.passes.size(), names_.size(), pass.name));
   PassOutcome& outcome = report_.passes.back();
   outcome.status = PassOutcome::Status::kFailed;
   outcome.nodes_before = outcome.nodes_after = CountNodes(graph);
-  PassContext context(graph, pass.name, options_.values,
-                      std::ranges::count(options_.explain, pass.name) > 0);
+  PassContext context(graph, pass.name, options_.values, explained_.contains(pass.name));
   context.set_revision(revision_);
   const auto start = std::chrono::steady_clock::now();
   RunAndSettle(pass.run, context, on_error);
@@ -122,21 +124,22 @@ void PassExecutor::RunPass(const PassDef& pass, Graph& graph, OnError on_error) 
     graph.FreeRemovedNodes();
     revision_ = NewRevision();
     outcome.nodes_after = CountNodes(graph);
-    NoteChange(graph, &context);
+    TakeSnapshot(graph);
+    if (verifier_) verifier_->NotePass(context);
     dumper_.Dump(graph, "After_" + pass.name, GraphDumper::Level::kDetail);
   }
   outcome.report = std::move(context.report());
 }
 
-void PassExecutor::NoteChange(const Graph& graph, const PassContext* context) {
-  if (!verifier_ && options_.report.empty()) return;
-  snapshot_ = graph.Clone();
-  if (verifier_) verifier_->Note(snapshot_, context);
+void PassExecutor::TakeSnapshot(const Graph& graph) {
+  if (!options_.report.empty()) snapshot_ = graph.Clone();
 }
 
 void PassExecutor::CheckRequiredFusions() const {
-  for (const auto& [name, least] : required_fusions_) {
-    const PassOutcome& outcome = *std::ranges::find(report_.passes, name, &PassOutcome::name);
+  for (const PassOutcome& outcome : report_.passes) {
+    const auto required = required_fusions_.find(outcome.name);
+    if (required == required_fusions_.end()) continue;
+    const auto& [name, least] = *required;
     const size_t made = outcome.report.fusions.size();
     if (made >= least) continue;
     const std::string hint = outcome.status == PassOutcome::Status::kOff
@@ -147,11 +150,9 @@ void PassExecutor::CheckRequiredFusions() const {
   }
 }
 
-void PassExecutor::Check() {
-  CheckRequiredFusions();
-  if (!verifier_) return;
+void PassExecutor::VerifyOm(const WrittenOm& om) {
   progress_.Show("verifying");
-  report_.verification = verifier_->Check();
+  report_.verification = verifier_->Check(om);
   PrintLine(report_.verification);
 }
 

@@ -4,7 +4,9 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
+#include <vector>
 
 #include "compiler/ops/inference.h"
 #include "compiler/passes/pass_options.h"
@@ -26,8 +28,9 @@ class PassExecutor {
   // and inferred after each pass that changed it.
   void Run(Graph& graph);
 
-  // Throws if --require_fusion or --verify is not satisfied.
-  void Check();
+  // These throw if --require_fusion, or --verify, is not satisfied.
+  void CheckRequiredFusions() const;
+  void VerifyOm(const WrittenOm& om);
 
   const CompileReport& report() const { return report_; }
 
@@ -37,17 +40,18 @@ class PassExecutor {
 
  private:
   void RunPass(const PassDef& pass, Graph& graph, OnError on_error);
-  void NoteChange(const Graph& graph, const PassContext* context);
-  void CheckRequiredFusions() const;
+  void TakeSnapshot(const Graph& graph);
 
   PassRegistry registry_;
   PassOptions options_;
   Progress& progress_;
+  std::vector<std::string> names_;  // Sorted.
   PassSwitches switches_;
+  std::set<std::string> explained_;
   std::map<std::string, size_t> required_fusions_;
   GraphDumper dumper_;
   std::optional<Verifier> verifier_;
-  std::shared_ptr<const Graph> snapshot_;  // Kept only for --verify and --report.
+  std::shared_ptr<const Graph> snapshot_;  // Kept only for --report.
   CompileReport report_;
   uint64_t revision_ = 0;  // See PassContext::revision.
 };

@@ -17,7 +17,8 @@ struct PassOptions {
   std::vector<std::string> require_fusion;
   std::string report;
   std::optional<std::string> verify;  // An .npz file, or empty for seeded inputs.
-  int export_compile_stat = 0;        // Not 0 writes fusion_result.json; atc's default is 1.
+  std::optional<double> verify_tolerance;
+  int export_compile_stat = 0;  // Not 0 writes fusion_result.json; atc's default is 1.
 };
 
 }  // namespace ge

@@ -112,6 +112,21 @@ std::optional<Miss> FindUnread(const Matcher& matcher, const PassContext& contex
   return std::nullopt;
 }
 
+// Producers first. Most passes find nothing in a given graph, which then need not be sorted.
+std::vector<Node*> SortedNodesOfTypes(const Graph& graph, std::span<const std::string> types) {
+  std::vector<Node*> nodes;
+  for (const std::string& type : std::set(types.begin(), types.end())) {
+    for (Node* node : graph.Nodes(type)) nodes.push_back(node);
+  }
+  if (nodes.size() < 2) return nodes;
+  std::vector<bool> wanted(graph.id_limit());
+  for (const Node* node : std::exchange(nodes, {})) wanted[node->id()] = true;
+  for (const NodeId id : graph.SortedIds()) {
+    if (wanted[id]) nodes.push_back(graph.Find(id));
+  }
+  return nodes;
+}
+
 // Runs one pattern pass over one graph, leaving its subgraphs aside.
 class PatternSweep {
  public:
@@ -123,7 +138,12 @@ class PatternSweep {
         graph_(graph),
         context_(context),
         first_new_(graph.id_limit()),
-        budget_(1000 + 16 * graph.node_count()) {}
+        budget_(1000 + 16 * graph.node_count()) {
+    for (const Matcher& matcher : matchers) {
+      for (const Matcher::Root& root : matcher.roots())
+        root_types_.push_back(root.value->producer().type());
+    }
+  }
 
   // Most passes are done after one sweep, which the second confirms. For the others, chains of
   // rewrites are followed where they happen, so that few sweeps cover the whole graph.
@@ -141,24 +161,7 @@ class PatternSweep {
   bool IsNew(const Node* node) const { return node->id() >= first_new_; }
 
  private:
-  // Producers first.
-  std::vector<Node*> PossibleRoots() const {
-    std::unordered_map<const OpDef*, bool> wanted;
-    const auto is_root_type = [&](const std::string& type) {
-      return std::ranges::any_of(matchers_, [&](const Matcher& matcher) {
-        return std::ranges::any_of(matcher.roots(), [&](const Matcher::Root& root) {
-          return root.value->producer().Is(type);
-        });
-      });
-    };
-    std::vector<Node*> nodes;
-    for (const NodeId id : graph_.SortedIds()) {
-      const auto [entry, is_new] = wanted.try_emplace(graph_.DefOf(id));
-      if (is_new) entry->second = is_root_type(entry->first->name);
-      if (entry->second) nodes.push_back(graph_.Find(id));
-    }
-    return nodes;
-  }
+  std::vector<Node*> PossibleRoots() const { return SortedNodesOfTypes(graph_, root_types_); }
 
   bool Sweep(std::span<Node* const> nodes) {
     std::unordered_map<std::string_view, std::vector<Node*>> by_type;
@@ -255,6 +258,7 @@ class PatternSweep {
   std::span<Matcher> matchers_;
   Graph& graph_;
   PassContext& context_;
+  std::vector<std::string> root_types_;
   NodeId first_new_;
   size_t budget_;
   std::vector<Node*> touched_;
@@ -302,11 +306,9 @@ bool DecomposePass::MeetRequirements(Node& /*node*/, PassContext& /*context*/) {
 void DecomposePass::Run(PassContext& context) {
   for (const Graph* graph : WithSubgraphs(context.graph())) {
     if (!IsAttached(*graph)) continue;
-    const std::vector<Node*> nodes = graph->SortedNodes();
-    if (context.explaining()) ExplainOpTypes(op_types_, nodes, context);
-    for (Node* node : nodes) {
-      if (node->removed() || std::ranges::count(op_types_, node->type()) == 0) continue;
-      Decompose(*this, *node, context);
+    if (context.explaining()) ExplainOpTypes(op_types_, graph->SortedNodes(), context);
+    for (Node* node : SortedNodesOfTypes(*graph, op_types_)) {
+      if (!node->removed()) Decompose(*this, *node, context);
     }
   }
 }

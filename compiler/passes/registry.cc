@@ -68,8 +68,8 @@ Phase PhaseOf(PassStage stage) {
   return Phase::kAfterOriginGraphOptimize;
 }
 
-std::string Whence(const PassDef& pass) {
-  return pass.origin.empty() ? "this program" : rt2::Text("'{}'", pass.origin);
+std::string Whence(const std::string& origin) {
+  return origin.empty() ? "this program" : rt2::Text("'{}'", origin);
 }
 
 }  // namespace
@@ -99,14 +99,12 @@ PassRegistry::PassRegistry() {
 }
 
 void PassRegistry::Add(PassDef pass) {
-  if (const auto twin = std::ranges::find(passes_, pass.name, &PassDef::name);
-      twin != passes_.end()) {
+  if (const auto [twin, is_new] = origins_.emplace(pass.name, pass.origin); !is_new) {
     throw Error(Code::kPluginFailed, "two passes are named '{}', in {} and in {}; rename one",
-                pass.name, Whence(*twin), Whence(pass));
+                pass.name, Whence(twin->second), Whence(pass.origin));
   }
-  const auto place = [](const PassDef& def) { return std::pair(def.phase, def.order); };
-  const auto after = std::ranges::upper_bound(passes_, place(pass), {}, place);
-  passes_.insert(after, std::move(pass));
+  const std::pair place(pass.phase, pass.order);
+  passes_.emplace(place, std::move(pass));
 }
 
 void PassRegistry::AddLibraries(const std::string& path) {
@@ -130,9 +128,10 @@ void PassRegistry::AddPlugin(PluginHost& host, const Plugin& plugin,
   }
 }
 
-std::vector<std::string> PassRegistry::Names() const {
+std::vector<std::string> PassRegistry::SortedNames() const {
   std::vector<std::string> names;
-  for (const PassDef& pass : passes_) names.push_back(pass.name);
+  for (const auto& [name, origin] : origins_) names.push_back(name);
+  std::ranges::sort(names);
   return names;
 }
 

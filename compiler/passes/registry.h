@@ -3,8 +3,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <ranges>
 #include <string>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "compiler/passes/pass.h"
@@ -55,11 +59,12 @@ class PassRegistry {
   // `host` must outlive the registry.
   void AddPlugin(PluginHost& host, const Plugin& plugin, const Registrations& registrations);
 
-  const std::vector<PassDef>& passes() const { return passes_; }  // In running order.
-  std::vector<std::string> Names() const;
+  auto passes() const { return std::views::values(passes_); }  // In running order.
+  std::vector<std::string> SortedNames() const;
 
  private:
-  std::vector<PassDef> passes_;
+  std::multimap<std::pair<Phase, int>, PassDef> passes_;
+  std::unordered_map<std::string, std::string> origins_;  // By name.
 };
 
 }  // namespace ge

@@ -86,7 +86,7 @@ class LayerReader {
 
 void RequirePassNamed(const std::string& name, std::span<const std::string> names,
                       const std::string& where) {
-  if (std::ranges::count(names, name) > 0) return;
+  if (std::ranges::binary_search(names, name)) return;
   const std::string suggestion = rt2::Suggestion(name, names);
   throw Error(Code::kInvalidArgument, "{}: there is no pass named '{}'{}", where, name,
               suggestion.empty() ? "; the passes are " + rt2::Join(names) : suggestion);

@@ -10,7 +10,8 @@
 
 namespace ge {
 
-// Throws Error(kInvalidArgument) with the nearest name. `where` starts the message.
+// Throws Error(kInvalidArgument) with the nearest name. `where` starts the message. Here and
+// below, `names` are sorted.
 void RequirePassNamed(const std::string& name, std::span<const std::string> names,
                       const std::string& where);
 

@@ -1,167 +1,188 @@
 #include "compiler/report/baseline.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "compiler/lowering/evaluate.h"
-#include "compiler/report/sample_inputs.h"
+#include "compiler/lowering/om_writer.h"
+#include "compiler/report/other_rounding.h"
+#include "compiler/report/trials.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
 namespace {
 
-using rt2::Code;
 using rt2::Error;
 using rt2::Text;
 
-constexpr size_t kTrials = 2;
+constexpr double kFloat16Tolerance = 1e-2;
+constexpr double kBfloat16Tolerance = 1e-1;
+constexpr double kFloat16Step = 1e-3;
 
-// A share of an output's largest magnitude, set by the coarsest type that the graph computes in.
-double ToleranceFor(const Graph& graph) {
-  double tolerance = 1e-4;
-  for (const Node* node : graph.Nodes()) {
-    for (const Value* output : node->outputs()) {
-      if (output->constant() != nullptr) continue;
-      if (output->dtype() == DataType::kFloat16) tolerance = std::max(tolerance, 1e-2);
-      if (output->dtype() == DataType::kBfloat16) tolerance = std::max(tolerance, 5e-2);
+// Any code in the file is that of the plug-ins which this process was told to load.
+rt2::Model Load(std::span<const std::byte> file) {
+  return rt2::Model::FromMemory(
+      file, {.device = "cpu", .allow_embedded_code = true, .allow_python_runtime = true});
+}
+
+rt2::Model LoadUnfused(const Graph& graph, const std::optional<Gears>& gears = std::nullopt) {
+  return Load(OmBytes(graph, {.optimize = false, .gears = gears}));
+}
+
+DataType Coarser(DataType a, DataType b) {
+  if (a == DataType::kBfloat16 || b == DataType::kBfloat16) return DataType::kBfloat16;
+  return a == DataType::kFloat16 || b == DataType::kFloat16 ? DataType::kFloat16 : DataType::kFloat;
+}
+
+// For each node, the coarsest float type that it or anything before it rounds to.
+std::vector<DataType> CoarsestTypes(const Graph& graph) {
+  std::vector<DataType> types(graph.id_limit(), DataType::kFloat);
+  for (const Node* node : graph.SortedOperations()) {
+    if (node->Is("Data")) continue;
+    DataType& type = types[node->id()];
+    for (const Value* input : node->inputs()) {
+      if (input != nullptr) type = Coarser(type, types[input->producer().id()]);
     }
+    for (const Value* output : node->outputs()) type = Coarser(type, output->dtype());
     for (size_t i = 0; i < node->subgraph_count(); ++i) {
-      tolerance = std::max(tolerance, ToleranceFor(node->subgraph(i)));
+      const Graph& part = node->subgraph(i);
+      type = Coarser(type, CoarsestTypes(part)[part.net_output()->id()]);
     }
   }
-  return tolerance;
+  return types;
 }
 
-// It leaves out the huge values that masks are filled with, which would excuse anything.
-double ScaleOf(const std::vector<double>& values) {
-  double scale = 0;
-  for (const double value : values) {
-    if (std::abs(value) < 1e9) scale = std::max(scale, std::abs(value));
+// A small output gives few samples, so the other trials add theirs, unless they are of another
+// order.
+Spread LikelySpread(const ExpectedOutput& output, std::span<const ExpectedOutput> trials) {
+  constexpr double kMostRatio = 4;
+  const Spread& own = output.spread();
+  Spread likely;
+  for (const ExpectedOutput& trial : trials) {
+    for (const auto field : {&Spread::change, &Spread::error, &Spread::mean_error})
+      likely.*field = std::clamp(trial.spread().*field, likely.*field, kMostRatio * own.*field);
   }
-  return scale > 0 ? scale : 1e-2;
+  return likely;
 }
 
-std::string IndexText(size_t flat, const Ints& shape) {
-  Ints index(shape.size());
-  for (size_t axis = shape.size(); axis-- > 0; flat /= shape[axis])
-    index[axis] = flat % shape[axis];
-  return Text("[{}]", rt2::Join(index));
-}
-
-// `excess` is above 0 where two elements differ, and the largest is shown.
-template <class T, class Excess>
-std::optional<std::string> CompareElements(const std::vector<T>& expected,
-                                           const std::vector<T>& actual, const Ints& shape,
-                                           Excess excess) {
-  size_t count = 0;
-  size_t worst = 0;
-  for (size_t i = 0; i < expected.size(); ++i) {
-    const double amount = excess(expected[i], actual[i]);
-    if (amount <= 0) continue;
-    if (count++ == 0 || amount > excess(expected[worst], actual[worst])) worst = i;
-  }
-  if (count == 0) return std::nullopt;
-  const auto show = [](T value) {
-    return std::is_integral_v<T> ? Text("{}", value) : Text("{:.7g}", 1.0 * value);
-  };
-  return Text("differs in {} of {} elements; at {} it was {} and is now {}", count, expected.size(),
-              IndexText(worst, shape), show(expected[worst]), show(actual[worst]));
-}
-
-std::optional<std::string> CompareTensors(const Tensor& expected, const Tensor& actual,
-                                          double tolerance) {
-  if (expected.dtype() != actual.dtype() || expected.shape() != actual.shape()) {
-    return Text("was {} and is now {}",
-                ToString(TensorType{expected.dtype(), ToDims(expected.shape())}),
-                ToString(TensorType{actual.dtype(), ToDims(actual.shape())}));
-  }
-  if (!rt2::IsFloat(expected.dtype())) {
-    return CompareElements(expected.ToInts(), actual.ToInts(), expected.shape(),
-                           [](int64_t a, int64_t b) { return a == b ? 0.0 : 1.0; });
-  }
-  const std::vector<double> values = expected.ToFloats();
-  const double scale = ScaleOf(values);
-  return CompareElements(values, actual.ToFloats(), expected.shape(), [&](double a, double b) {
-    if (a == b || (std::isnan(a) && std::isnan(b))) return 0.0;
-    if (!std::isfinite(a) || !std::isfinite(b)) return HUGE_VAL;
-    return std::abs(a - b) - tolerance * std::max(scale, std::abs(a));
-  });
-}
-
-int64_t CountNan(const std::vector<Tensor>& tensors) {
-  int64_t count = 0;
-  for (const Tensor& tensor : tensors) {
-    count +=
-        std::ranges::count_if(tensor.ToFloats(), [](double value) { return std::isnan(value); });
-  }
-  return count;
-}
-
-bool RefusesInputs(const Error& error) {
-  return error.code() == Code::kInvalidInput || error.code() == Code::kShapeMismatch;
+std::string TypeChange(const Tensor& expected, const Tensor& actual) {
+  return Text("was {} and is now {}",
+              ToString(TensorType{expected.dtype(), ToDims(expected.shape())}),
+              ToString(TensorType{actual.dtype(), ToDims(actual.shape())}));
 }
 
 }  // namespace
 
-Baseline::Baseline(const Graph& graph, const std::optional<std::vector<Tensor>>& inputs)
-    : output_names_(graph.output_names()), tolerance_(ToleranceFor(graph)) {
-  if (inputs) {
-    AddTrial(graph, *inputs);
-  } else {
-    AddSeededTrials(graph);
+Baseline::Baseline(std::unique_ptr<Graph> graph, const BaselineOptions& options)
+    : graph_(std::move(graph)), tolerance_(options.tolerance) {
+  const rt2::Model model = LoadUnfused(*graph_, options.gears);
+  const std::vector<DataType> types = CoarsestTypes(*graph_);
+  for (const Value* output : graph_->outputs())
+    outputs_.push_back({graph_->output_names()[outputs_.size()], types[output->producer().id()]});
+  for (Trial& trial : options.inputs ? std::vector{GivenTrial(*graph_, model, *options.inputs)}
+                                     : SeededTrials(*graph_, model, options.gears)) {
+    proves_little_ = proves_little_ && trial.ProvesLittle();
+    inputs_.push_back(std::move(trial.inputs));
+    for (size_t i = 0; i < outputs_.size(); ++i)
+      outputs_[i].trials.emplace_back(std::move(trial.outputs[i]));
   }
 }
 
-void Baseline::AddTrial(const Graph& graph, std::vector<Tensor> inputs) {
-  std::vector<Tensor> outputs = Evaluate(graph, inputs, {.optimize = false});
-  trials_.push_back({std::move(inputs), std::move(outputs)});
+Verdict Baseline::Compare(const Graph& graph) {
+  return Compare(LoadUnfused(graph), Precision::kOrigin, /*may_convert=*/false);
 }
 
-void Baseline::AddSeededTrials(const Graph& graph) {
-  std::string refusal;
-  for (size_t guess = 0; guess < SeededGuessCount() && trials_.size() < kTrials; ++guess) {
-    // NaN agrees with NaN whatever came before it, and Sqrt and Log make it of negative numbers.
-    const bool positive = !trials_.empty() && CountNan(trials_.back().outputs) > 0;
+Verdict Baseline::CompareOm(std::span<const std::byte> file, Precision precision) {
+  return Compare(Load(file), precision, /*may_convert=*/true);
+}
+
+Verdict Baseline::Compare(const rt2::Model& model, Precision precision, bool may_convert) {
+  if (model.outputs().size() != outputs_.size())
+    return {
+        Text("the model had {} outputs and now has {}", outputs_.size(), model.outputs().size())};
+  Verdict verdict;
+  for (size_t trial = 0; trial < inputs_.size(); ++trial) {
+    std::vector<Tensor> results;
     try {
-      AddTrial(graph, SeededInputs(graph, guess, trials_.size(), positive));
+      results = Evaluate(model, inputs_[trial]);
     } catch (const Error& error) {
       if (!RefusesInputs(error)) throw;
-      if (refusal.empty()) refusal = error.what();
+      return {Text("the model now refuses inputs that it took: {}", error.what())};
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Tensor& expected = outputs_[i].trials[trial].tensor();
+      const bool converted =
+          may_convert && IsFloat(expected.dtype()) && IsFloat(results[i].dtype());
+      const std::string difference = expected.dtype() == results[i].dtype() || converted
+                                         ? CompareOutput(i, trial, results[i], precision, verdict)
+                                         : TypeChange(expected, results[i]);
+      if (!difference.empty()) return {Text("output '{}' {}", outputs_[i].name, difference)};
     }
   }
-  if (trials_.empty())
-    throw Error(Code::kInvalidInput, "the model refuses made-up inputs ({})", refusal);
+  return verdict;
 }
 
-std::optional<std::string> Baseline::Compare(const Graph& graph,
-                                             const LoweringOptions& options) const {
-  for (const Trial& trial : trials_) {
-    std::vector<Tensor> outputs;
-    try {
-      outputs = Evaluate(graph, trial.inputs, options);
-    } catch (const Error& error) {
-      if (!RefusesInputs(error)) throw;
-      return Text("the model now refuses inputs that it took: {}", error.what());
-    }
-    if (outputs.size() != trial.outputs.size()) {
-      return Text("the model had {} outputs and now has {}", trial.outputs.size(), outputs.size());
-    }
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      if (const auto difference = CompareTensors(trial.outputs[i], outputs[i], tolerance_)) {
-        return Text("output '{}' {}", output_names_[i], *difference);
+std::string Baseline::CompareOutput(size_t index, size_t trial, const Tensor& actual,
+                                    Precision precision, Verdict& verdict) {
+  const Output& output = outputs_[index];
+  const ExpectedOutput& expected = output.trials[trial];
+  if (actual.shape() != expected.tensor().shape()) {
+    MeasureRounding();
+    if (!expected.has_unstable_shape()) return TypeChange(expected.tensor(), actual);
+    verdict.unjudged.insert(output.name);
+    return "";
+  }
+  const Tolerance tolerance = ToleranceFor(output, actual.dtype(), precision);
+  ExpectedOutput::Comparison comparison = expected.Compare(actual, tolerance, nullptr);
+  if (!comparison.difference.empty() && !tolerance_) {
+    MeasureRounding();
+    const Spread spread = LikelySpread(expected, output.trials);
+    comparison = expected.Compare(actual, tolerance, &spread);
+    verdict.sensitive[output.name] = std::max(verdict.sensitive[output.name], spread.error);
+  }
+  if (verdict.output.empty() || comparison.error > verdict.error) {
+    verdict.error = comparison.error;
+    verdict.output = output.name;
+    verdict.tolerance = tolerance;
+  }
+  return comparison.difference;
+}
+
+// A CPU computes a float16 mode in float32.
+Tolerance Baseline::ToleranceFor(const Output& output, DataType given, Precision precision) const {
+  const bool narrowed = precision == Precision::kBFloat16;
+  Tolerance tolerance;
+  if (narrowed || output.coarsest == DataType::kBfloat16) {
+    tolerance = {kBfloat16Tolerance, true};
+  } else if (output.coarsest == DataType::kFloat16) {
+    tolerance = {kFloat16Tolerance, true};
+  } else if (given == DataType::kFloat16) {
+    tolerance = {kFloat16Step, true};
+  }
+  tolerance.error = tolerance_.value_or(tolerance.error);
+  tolerance.counts_integers = narrowed || tolerance_.has_value();
+  return tolerance;
+}
+
+// A tolerance that the user gave is the whole allowance.
+void Baseline::MeasureRounding() {
+  if (tolerance_ || std::exchange(measured_rounding_, true)) return;
+  for (size_t variant = 0; variant < kOtherRoundings; ++variant) {
+    const rt2::Model model = LoadUnfused(*WithOtherRounding(*graph_, variant));
+    for (size_t trial = 0; trial < inputs_.size(); ++trial) {
+      std::vector<Tensor> results;
+      try {
+        results = Evaluate(model, inputs_[trial]);
+      } catch (const Error& error) {
+        if (!RefusesInputs(error)) throw;  // A size that it computes from floats has changed.
+      }
+      for (size_t i = 0; i < results.size(); ++i) {
+        Output& output = outputs_[i];
+        const Tolerance tolerance = ToleranceFor(output, results[i].dtype(), Precision::kOrigin);
+        output.trials[trial].NoteRounding(results[i], tolerance);
       }
     }
   }
-  return std::nullopt;
-}
-
-bool Baseline::has_only_nan() const {
-  return std::ranges::all_of(trials_, [](const Trial& trial) {
-    int64_t count = 0;
-    for (const Tensor& output : trial.outputs) count += output.count();
-    return count > 0 && CountNan(trial.outputs) == count;
-  });
 }
 
 }  // namespace ge

@@ -1,42 +1,73 @@
+// The one judge of whether a graph or an OM still gives a model's answers, for --verify and for
+// ge.testing.
 #pragma once
 
 #include <cstddef>
+#include <map>
+#include <memory>
 #include <optional>
+#include <set>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "compiler/ir/graph.h"
 #include "compiler/lowering/options.h"
+#include "compiler/report/expected_output.h"
+#include "runtime_rt2/model.h"
 
 namespace ge {
 
-// What an inferred graph computes when nothing in it is fused, for holding other graphs against.
+struct Verdict {
+  std::string difference;  // Empty if the outputs agree.
+  // The largest error, where it is, and what was allowed there.
+  double error = 0;
+  std::string output;
+  Tolerance tolerance;
+  // Outputs beyond the tolerance, but within their own rounding, and the error that this makes.
+  std::map<std::string, double> sensitive;
+  std::set<std::string> unjudged;  // Those whose shapes differ, as they do with other rounding.
+};
+
+struct BaselineOptions {
+  std::optional<std::vector<Tensor>> inputs;  // By default seeded ones.
+  std::optional<Gears> gears;
+  std::optional<double> tolerance;  // By default it follows from the types and from the rounding.
+};
+
+// What an inferred graph computes when nothing in it is fused.
 class Baseline {
  public:
-  // Without `inputs` it uses two seeded sets. Throws Error(kInvalidInput) if the graph refuses
-  // them, and another Error if it cannot be lowered.
-  explicit Baseline(const Graph& graph,
-                    const std::optional<std::vector<Tensor>>& inputs = std::nullopt);
+  // Throws Error(kInvalidInput) if the graph refuses the inputs, and another Error if it cannot be
+  // lowered or does not repeat itself.
+  explicit Baseline(std::unique_ptr<Graph> graph, const BaselineOptions& options = {});
 
-  // How the graph's outputs differ by more than rounding, if they do.
-  std::optional<std::string> Compare(const Graph& graph,
-                                     const LoweringOptions& options = {.optimize = false}) const;
+  Verdict Compare(const Graph& graph);  // Unfused too, and in its own precision.
+  // The OM may give a float output in another float type.
+  Verdict CompareOm(std::span<const std::byte> file, Precision precision);
 
-  size_t trial_count() const { return trials_.size(); }
-  bool has_only_nan() const;  // Then agreeing with it proves little.
+  size_t trial_count() const { return inputs_.size(); }
+  bool proves_little() const { return proves_little_; }  // No output held a number.
 
  private:
-  struct Trial {
-    std::vector<Tensor> inputs;
-    std::vector<Tensor> outputs;
+  struct Output {
+    std::string name;
+    DataType coarsest;                   // Of the float types that it is computed in.
+    std::vector<ExpectedOutput> trials;  // As inputs_.
   };
 
-  void AddTrial(const Graph& graph, std::vector<Tensor> inputs);
-  void AddSeededTrials(const Graph& graph);
+  Verdict Compare(const rt2::Model& model, Precision precision, bool may_convert);
+  std::string CompareOutput(size_t index, size_t trial, const Tensor& actual, Precision precision,
+                            Verdict& verdict);
+  Tolerance ToleranceFor(const Output& output, DataType given, Precision precision) const;
+  void MeasureRounding();
 
-  std::vector<std::string> output_names_;
-  double tolerance_;
-  std::vector<Trial> trials_;
+  std::unique_ptr<Graph> graph_;
+  std::optional<double> tolerance_;
+  std::vector<std::vector<Tensor>> inputs_;  // By trial.
+  std::vector<Output> outputs_;
+  bool proves_little_ = true;
+  bool measured_rounding_ = false;
 };
 
 }  // namespace ge

@@ -90,9 +90,12 @@ std::unique_ptr<Graph> LentBodies::LendTo(const Graph& graph) const {
       loans.emplace_back(node, body.graph.get());
   }
   if (loans.empty()) return copy;
-  Rewriter rewriter(*copy);
-  for (const auto& [node, body] : loans) ReplaceRegion(rewriter, RegionOf(*node), *body);
-  Settle(*copy, OnError::kThrow);
+  const auto lend = [&](PassContext& context) {
+    for (const auto& [node, body] : loans)
+      ReplaceRegion(context.rewriter(), RegionOf(*node), *body);
+  };
+  PassContext context(*copy, "--verify");
+  RunAndSettle(lend, context, OnError::kThrow);
   return copy;
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 #include <string_view>
+#include <unordered_map>
 
 #include "compiler/report/page_generated.h"
 #include "runtime_rt2/base/error.h"
@@ -117,11 +118,16 @@ std::string FusionResultPath() {
 }
 
 void WriteFusionResult(const CompileReport& report) {
-  Json counts = Json::object();
+  // An ordered object looks for a key among all that it has, so the places are kept beside it.
+  Json::object_t counts;
+  std::unordered_map<std::string_view, size_t> places;
   for (const PassOutcome& pass : report.passes) {
     if (pass.status != PassOutcome::Status::kRan) continue;
-    counts[pass.report.pass_name] = {{"effect_times", std::to_string(pass.report.fusions.size())},
-                                     {"match_times", std::to_string(pass.report.match_times)}};
+    const auto [place, is_new] = places.emplace(pass.report.pass_name, counts.size());
+    if (is_new) counts.emplace_back(pass.report.pass_name, nullptr);
+    std::next(counts.begin(), place->second)->second = {
+        {"effect_times", std::to_string(pass.report.fusions.size())},
+        {"match_times", std::to_string(pass.report.match_times)}};
   }
   const Json result = {{"session_and_graph_id_0_0", {{"graph_fusion", std::move(counts)}}}};
   rt2::WriteFileAtomically(FusionResultPath(), Dump(result, 2) + "\n");

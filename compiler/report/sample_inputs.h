@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
@@ -13,12 +14,31 @@ namespace ge {
 using NamedTensors = std::map<std::string, Tensor>;
 
 NamedTensors ReadInputFile(const std::string& path);  // An .npz.
-// Throws for a name that is missing or unknown.
+// Throws for a name that is missing or unknown. Floats are rounded for an input of 16 bits.
 std::vector<Tensor> InInputOrder(const NamedTensors& tensors, const Graph& graph);
 
-// A model may refuse some sizes or indices, so there are several guesses at what it takes. Each is
-// the same on every machine. `trial` varies the values, and flips each single bool.
-size_t SeededGuessCount();
-std::vector<Tensor> SeededInputs(const Graph& graph, size_t guess, size_t trial, bool positive);
+// What to fill one input with.
+struct Filling {
+  enum class Kind : uint8_t { kFloats, kIntegers, kMask };
+
+  Kind kind = Kind::kFloats;
+  Bounds integers;
+  bool operator==(const Filling&) const = default;
+};
+
+// For each input, from how the model reads it and from its name. A model may refuse some values, so
+// there are several guesses, the most telling first. `trial` varies what a branch may depend on.
+std::vector<std::vector<Filling>> GuessFillings(const Graph& graph, const std::vector<Ints>& shapes,
+                                                size_t trial);
+
+struct Draw {
+  size_t trial;
+  bool positive;  // These two are about floats, which otherwise have a variance of 1.
+  bool outliers;
+};
+
+// The same on every machine.
+std::vector<Tensor> SeededInputs(const Graph& graph, const std::vector<Ints>& shapes,
+                                 const std::vector<Filling>& fillings, const Draw& draw);
 
 }  // namespace ge

@@ -1,46 +1,47 @@
-// --verify: runs the imported graph beside the final one, and finds what made them differ.
+// --verify: runs the imported graph beside the OM, and finds what made them differ.
 #pragma once
 
+#include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
-#include <vector>
 
-#include "compiler/passes/pass_context.h"
-#include "compiler/report/baseline.h"
-#include "compiler/report/lent_bodies.h"
+#include "compiler/lowering/options.h"
+#include "compiler/report/pass_history.h"
 #include "compiler/report/sample_inputs.h"
 
 namespace ge {
 
+// An OM's bytes, and how they were made from the graph that the passes left.
+struct WrittenOm {
+  std::span<const std::byte> file;
+  LoweringOptions lowering;
+  std::string precision_mode;
+  std::function<void(Graph&)> convert;  // Adds what the flags put at the inputs and outputs.
+};
+
 class Verifier {
  public:
-  explicit Verifier(std::string input_file);  // Empty for seeded inputs.
+  // `input_file` is empty for seeded inputs.
+  Verifier(std::string input_file, std::optional<double> tolerance);
 
-  // First the imported graph, with no context, and then the graph after each pass that changed it.
-  void Note(std::shared_ptr<const Graph> graph, const PassContext* context);
+  void NoteImported(const Graph& graph) { history_.emplace(graph); }
+  void NotePass(const PassContext& context) { history_->Add(context); }  // If it changed the graph.
+  void NoteFinal(const Graph& graph) { final_ = graph.Clone(); }
 
-  // Returns what to tell the user, or throws an error that names the first pass and fusion at
-  // fault.
-  std::string Check();
+  // Returns what to tell the user, or throws an error that names what is at fault.
+  std::string Check(const WrittenOm& om) const;
 
  private:
-  struct Version {
-    std::shared_ptr<const Graph> graph;
-    std::string pass;  // What made it from the one before.
-    Journal journal;
-    std::vector<Fusion> fusions;
-  };
-
-  std::optional<Baseline> TryBaseline(const Graph& graph, std::string& obstacle) const;
-  Baseline FirstThatRuns(size_t& version, std::string& caveats);
-  std::string Blame(const Baseline& baseline, size_t first, const std::string& difference) const;
-  std::string BlameFusion(const Baseline& baseline, size_t version) const;
+  class Inquiry;
 
   std::string input_file_;
   std::optional<NamedTensors> inputs_;
-  std::vector<Version> versions_;
-  LentBodies bodies_;
+  std::optional<double> tolerance_;
+  std::optional<PassHistory> history_;
+  std::unique_ptr<Graph> final_;
 };
 
 }  // namespace ge

@@ -88,8 +88,10 @@ void Infer(const GraphHandle& handle) {
 }
 
 // How the results differ; empty if they do not.
-py::str CompareResults(const GraphHandle& before, const GraphHandle& after) {
-  return ToStr(Baseline(*before.InferredCopy()).Compare(*after.InferredCopy()).value_or(""));
+py::str CompareResults(const GraphHandle& before, const GraphHandle& after,
+                       std::optional<double> tolerance) {
+  Baseline baseline(before.InferredCopy(), {.tolerance = tolerance});
+  return ToStr(baseline.Compare(*after.InferredCopy()).difference);
 }
 
 }  // namespace

@@ -61,12 +61,17 @@ def check_rewrite(
     before: Graph | str,
     after: Graph | str | None = None,
     options: Mapping[str, str] | None = None,
+    *,
+    tolerance: float | None = None,
 ) -> PassResult:
     """Asserts that the pass changes the graph, to `after` if that is given, but not its results.
 
-    Names and the order of lines do not count. Results are compared as --verify compares them.
+    Names and the order of lines do not count. Results are compared as --verify compares them,
+    and `tolerance` is its --verify_tolerance.
     """
     __tracebackhide__ = True
+    if tolerance is not None and not tolerance >= 0:
+        raise ValueError(f"tolerance must not be negative, but is {tolerance}")
     graph = _as_graph(before)
     result = run_pass(pass_class, graph, options)
     name, actual = pass_class.__name__, _structure(result.graph)
@@ -74,7 +79,7 @@ def check_rewrite(
         raise AssertionError(f"{name} changed nothing:{_listed(result.misses)}")
     if after is not None and actual != (expected := _structure(_as_graph(after))):
         raise AssertionError(f"{name} made\n{actual}\nbut should have made\n{expected}")
-    if difference := _bridge.compare_results(graph._handle, result.graph._handle):
+    if difference := _bridge.compare_results(graph._handle, result.graph._handle, tolerance):
         raise AssertionError(f"{name} changed the results: {difference}\nIt made\n{actual}")
     return result
 

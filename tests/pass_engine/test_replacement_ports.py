@@ -105,7 +105,7 @@ def test_outputs_may_be_neither_added_nor_missed():
     text = "graph(x: float32[4]) { p, q = SplitD(x, split_dim=0, num_split=2) return p, q }"
     half = decomposing("SplitD", lambda x: op.Slice(x, [0], [2]))
     for rule in (half, decomposing("SplitD", lambda x: [x, x, x])):
-        with pytest.raises(RuntimeError, match="outputs, but what it replaces has 2. Return one"):
+        with pytest.raises(RuntimeError, match=r"but what it replaces has 2\. Return one"):
             run_pass(rule, text)
     check_rewrite(half, text.replace("return p, q", "return p"))
 

@@ -128,3 +128,18 @@ def test_a_long_compile_shows_progress_on_a_terminal():
             process.communicate()
     assert " s] running pass 1 of" in line
     assert process.returncode == 0
+
+
+def test_a_file_of_many_passes_is_read_no_more_often_than_one_of_few():
+    spy = """
+    import sys
+    sys.addaudithook(lambda event, args: event == "open" and args[0] == __file__ and print("read"))
+    """
+
+    def reads(count):
+        rules = [rule(f"P{i}", "Abs(a)", "Abs(a)") for i in range(count)]
+        flags = ["--cache_mode=off", f"--require_fusion=P{count - 1}:1"]
+        output = build("(float[2] x) => (y) { y = Abs(x) }", spy, *rules, flags=flags)
+        return output.splitlines().count("read")
+
+    assert reads(50) == reads(2) > 0

@@ -45,6 +45,7 @@ class PassDescriptor:
 
 
 _passes: dict[str, PassDescriptor] = {}
+_by_plugin: dict[str, dict[str, PassDescriptor]] = {}
 
 
 def _kind_of(pass_class: type) -> str:
@@ -75,7 +76,7 @@ def _register(
         if earlier.plugin != plugin:
             return  # One file, imported both as a plug-in and by name.
     kind = _kind_of(pass_class)
-    _passes[name] = PassDescriptor(
+    _passes[name] = _by_plugin.setdefault(plugin, {})[name] = PassDescriptor(
         name, stage, kind, op_types, cacheable, pass_class, plugin, place
     )
 
@@ -134,13 +135,13 @@ def get_registered_pass_by_descriptor_key(key: str) -> PassDescriptor | None:
 
 def clear_registered_passes() -> None:
     _passes.clear()
+    _by_plugin.clear()
 
 
 def registrations(plugin: str) -> list[PassRegistration]:
     return [
         PassRegistration(entry.pass_name, entry.stage, bool(entry.cacheable))
-        for entry in get_registered_passes()
-        if entry.plugin == plugin
+        for entry in list(_by_plugin.get(plugin, {}).values())
     ]
 
 
@@ -151,6 +152,5 @@ def find(name: str) -> PassDescriptor:
 
 
 def unload(plugin: str) -> None:
-    for entry in get_registered_passes():
-        if entry.plugin == plugin:
-            del _passes[entry.pass_name]
+    for name in _by_plugin.pop(plugin, {}):
+        del _passes[name]

@@ -1,9 +1,11 @@
 """Marks each node of a pattern with the line that made it, which --explain shows."""
 
 import contextlib
+import functools
 import os
 import sys
 import tokenize
+import weakref
 from types import FrameType
 
 from ge import _bridge
@@ -12,8 +14,12 @@ from ge.es._scope import applying
 from ge.graph import Node
 
 
-def _read_lines(file: str) -> list[str]:
-    """Not through linecache, which would make the pass depend on the file's time."""
+@functools.lru_cache(maxsize=16)
+def _read_lines(file: str, _module: object) -> list[str]:
+    """Once for each import, however many passes the file holds.
+
+    Not through linecache, which would make the pass depend on the file's time.
+    """
     if file.startswith("<"):
         return []
     try:
@@ -32,7 +38,8 @@ def marking() -> contextlib.AbstractContextManager[None]:
             frame = frame.f_back
         file, number = frame.f_code.co_filename, frame.f_lineno
         if file not in files:
-            files[file] = _read_lines(file)
+            module = sys.modules.get(frame.f_globals.get("__name__", ""))
+            files[file] = _read_lines(file, weakref.ref(module) if module else object())
         text = "".join(files[file][number - 1 : number]).strip()
         place = f"{os.path.basename(file)}:{number}"
         node.set_attr(_bridge.PATTERN_SOURCE, f"{place}: {text}" if text else place)

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compiler/ir/text_form.h"
+#include "compiler/lowering/om_writer.h"
 #include "compiler/passes/executor.h"
 #include "compiler/passes/node_order.h"
 #include "compiler/passes/pass_record.h"
@@ -177,7 +178,7 @@ TEST(Journal, SoundRewritesKeepResultsAndReplayExactly) {
     Random random(seed);
     const std::unique_ptr<Graph> live = Settled(RandomGraph(random, random, 30));
     const std::unique_ptr<Graph> replayed = live->Clone();
-    const Baseline baseline(*live);
+    Baseline baseline(live->Clone());
     for (int step = 0; step < 8; ++step) {
       const std::string before = Everything(*live);
       RulePass rule(kRules.at(random() % kRules.size()));
@@ -190,7 +191,7 @@ TEST(Journal, SoundRewritesKeepResultsAndReplayExactly) {
       ASSERT_TRUE(again.journal == record.journal && again.weights == record.weights);
       changed += Everything(*live) != before ? 1 : 0;
     }
-    EXPECT_EQ(baseline.Compare(*live), std::nullopt);
+    EXPECT_EQ(baseline.Compare(*live).difference, "");
   }
   EXPECT_GT(changed, 160);
 }
@@ -313,7 +314,8 @@ TEST(Verify, NamesAPassOfTheBuiltInPhases) {
   const auto graph =
       ParseGraph("graph(x: float32[8]) { r = Relu(x) named \"r\" y = Neg(r) return y }");
   executor.Run(*graph);
-  EXPECT_THAT([&] { executor.Check(); },
+  const std::vector<std::byte> om = OmBytes(*graph);
+  EXPECT_THAT([&] { executor.VerifyOm({.file = om, .convert = [](Graph&) {}}); },
               ThrowsMessage<rt2::Error>(AllOf(HasSubstr("pass 'DropRelu' changed the answer"),
                                               HasSubstr("replaced node 'r' (Relu) with nothing"))));
 }
