@@ -38,7 +38,7 @@ void Stats(const cache::Options& options, const std::string& /*operand*/) {
     return std::count_if(sizes.begin(), sizes.end(),
                          [&](const auto& item) { return item.first.shelf == shelf; });
   };
-  const cache::Tally total = store.Total();
+  const cache::Tally total = store.OpenUsage().Total();
   PrintLine(Text("Folder:         {}", store.folder()));
   PrintLine(Text("Size:           {} of {}", Megabytes(store.bytes_on_disk()),
                  Megabytes(options.most_bytes)));

@@ -1,5 +1,7 @@
 #include "cache/bundle.h"
 
+#include <fcntl.h>
+
 #include <cstring>
 #include <filesystem>
 #include <set>
@@ -22,9 +24,8 @@ constexpr std::string_view kEnd = "end\n";
 
 void WriteItem(rt2::AtomicFile& file, const Name& name, const std::string& bytes) {
   const uint64_t size = bytes.size();
-  file.Write(std::string(1, static_cast<char>(name.shelf))
-                 .append(name.digest.view())
-                 .append(reinterpret_cast<const char*>(&size), sizeof(size)));
+  file.Write(name.view());
+  file.Write(std::as_bytes(std::span(&size, 1)));
   file.Write(bytes);
 }
 
@@ -81,7 +82,7 @@ BundleCounts ExportBundle(const Options& options, const std::string& path) {
   std::error_code absent;
   const uint64_t old_bytes = std::filesystem::file_size(path, absent);
   const bool replaces = !absent && old_bytes > 0;
-  if (replaces && ReadFile(path, kStart.size()) != kStart) {
+  if (replaces && Descriptor(path, O_RDONLY).Read(kStart.size()) != kStart) {
     throw Error(Code::kIo, "'{}' exists and is not a cache bundle; choose another name", path);
   }
   rt2::AtomicFile file(path);
@@ -92,13 +93,10 @@ BundleCounts ExportBundle(const Options& options, const std::string& path) {
     if (name.shelf != Shelf::kRecord) continue;
     const std::optional<std::string> bytes = store.Get(name);
     if (!bytes) continue;  // A build has just evicted it.
-    Record record;
-    for (SealedEntry& entry : DecodeRecord(name.digest, *bytes)) {
-      if (entry.holds_weights() && !options.share_weights) {
-        entry = entry.StandIn();
-        ++counts.left_out;
-      }
-      if (!Contains(record, entry)) record.push_back(std::move(entry));
+    Record record = DecodeRecord(name.digest, *bytes);
+    for (SealedEntry& entry : record) {
+      if (entry.holds_weights() && !options.share_weights) ++counts.left_out;
+      entry = entry.ForSharing(options.share_weights);
     }
     WriteItem(file, name, Carry(record, counts, blobs));
   }
@@ -132,7 +130,7 @@ BundleCounts ImportBundle(const Options& options, const std::string& path) {
     throw Error(Code::kIo, "the bundle '{}' is damaged ({}); copy or export it again", path,
                 error.what());
   }
-  LocalStore(options.folder, options.most_bytes, true).Put(items);
+  LocalStore(options.folder, options.most_bytes, true).Put(std::move(items));
   return counts;
 }
 

@@ -37,58 +37,55 @@ void Cache::UseLocal(const std::function<void(const LocalStore&)>& body) {
   if (!std::exchange(warned_of_local_, true)) warn_(warning);
 }
 
-void Cache::ReadLocally(const Digest& key, Slot& slot) {
-  if (std::exchange(slot.read_locally, true)) return;
+Cache::Slot& Cache::SlotOf(const Digest& key) {
+  if (slots_.contains(key)) return slots_.at(key);
+  Slot& slot = slots_[key];
   UseLocal([&](const LocalStore& store) {
     const std::optional<std::string> bytes = store.Get({Shelf::kRecord, key});
     if (!bytes) return;
     for (SealedEntry& entry : DecodeRecord(key, *bytes)) {
-      slot.candidates.push_back({.sealed = std::move(entry), .is_local = true});
+      slot.candidates.push_back({std::move(entry), Origin::kLocal});
     }
   });
+  return slot;
 }
 
-void Cache::FetchExpected() {
+// For all keys so far, in one round.
+void Cache::FetchRecords() {
   std::vector<Digest> keys;
   for (const auto& [key, slot] : slots_) {
     if (!slot.remote) keys.push_back(key);
   }
-  if (keys.empty()) return;
   std::vector<Record> records = remote_->GetRecords(keys);
   for (size_t i = 0; i < keys.size(); ++i) {
     Slot& slot = slots_.at(keys[i]);
-    ReadLocally(keys[i], slot);
-    for (const SealedEntry& entry : records[i]) {
-      slot.candidates.push_back({.sealed = entry, .is_local = false});
-    }
+    for (const SealedEntry& entry : records[i]) slot.candidates.push_back({entry, Origin::kRemote});
     slot.remote = std::move(records[i]);
   }
 }
 
 Lookup Cache::Find(const Digest& key, const Digest& input, const Objection& objection) {
   if (options_.mode == Mode::kRefresh) return {.why_not = "--cache_mode is refresh"};
-  Slot& slot = slots_[key];
-  ReadLocally(key, slot);
+  std::deque<Candidate>& candidates = SlotOf(key).candidates;
   Lookup lookup;
   for (size_t i = 0;; ++i) {
-    if (i == slot.candidates.size() && remote_ && !slot.remote) FetchExpected();
-    if (i == slot.candidates.size() || Try(slot.candidates[i], input, objection, lookup)) {
-      return lookup;
-    }
+    if (i == candidates.size() && remote_) FetchRecords();
+    if (i == candidates.size() || Try(candidates[i], input, objection, lookup)) return lookup;
   }
 }
 
-std::string Cache::Open(Candidate& candidate) {
+void Cache::Open(Candidate& candidate) {
+  if (candidate.opened || candidate.flaw) return;
   const SealedEntry& sealed = candidate.sealed;
   if (!keys_.Accepts(sealed.digest(), sealed.signature())) {
-    return sealed.signature().empty() ? "an unsigned entry was refused"
-                                      : "an entry that no trusted key signed was refused";
+    candidate.flaw = sealed.signature().empty() ? "an unsigned entry was refused"
+                                                : "an entry that no trusted key signed was refused";
+    return;
   }
   try {
     candidate.opened = sealed.Open();
-    return "";
   } catch (const std::exception& error) {
-    return CauseOf(error);
+    candidate.flaw = CauseOf(error);
   }
 }
 
@@ -105,16 +102,12 @@ bool Cache::Try(Candidate& candidate, const Digest& input, const Objection& obje
                "its result holds computed weights, which its writer shares only with "
                "--share_weights");
   }
-  if (!candidate.opened && candidate.refusal.empty()) candidate.refusal = Open(candidate);
-  if (!candidate.opened) return refuse(candidate.refusal);
+  Open(candidate);
+  if (!candidate.opened) return refuse(candidate.flaw.value_or(""));
   const auto found = candidate.opened->answers.find(input);
   if (found == candidate.opened->answers.end()) return false;
-
-  if (candidate.checked_generation != surroundings_.generation()) {
-    candidate.change = surroundings_.FirstChange(candidate.opened->manifest);
-    candidate.checked_generation = surroundings_.generation();
-  }
-  if (!candidate.change.empty()) return refuse(candidate.change);
+  if (!candidate.flaw) candidate.flaw = surroundings_.FirstChange(candidate.opened->manifest);
+  if (!candidate.flaw->empty()) return refuse(*candidate.flaw);
 
   Answer answer = found->second;
   try {
@@ -151,12 +144,11 @@ const std::string* Cache::FindBlob(const BlobReference& blob) {
 
 // A refresh replaces the entries that hold here and have no answer that the newer one lacks.
 void Cache::NoteReplaced(const Digest& key, const Entry& newer) {
-  Slot& slot = slots_[key];
-  ReadLocally(key, slot);
-  if (remote_ && options_.remote_writable) FetchExpected();
+  Slot& slot = SlotOf(key);
+  if (remote_ && options_.remote_writable) FetchRecords();
   const auto is_answered = [&](const auto& answer) { return newer.answers.contains(answer.first); };
   for (Candidate& candidate : slot.candidates) {
-    candidate.refusal = Open(candidate);
+    Open(candidate);
     if (candidate.opened && std::ranges::all_of(candidate.opened->answers, is_answered) &&
         surroundings_.FirstChange(candidate.opened->manifest).empty()) {
       replaced_.insert(candidate.sealed.digest());
@@ -173,7 +165,7 @@ void Cache::Store(const Digest& key, const Entry& entry) {
       throw rt2::Error(rt2::Code::kLimitExceeded, "its callbacks read or printed too much");
     }
     if (options_.mode == Mode::kRefresh) NoteReplaced(key, entry);
-    slots_[key].stored.push_back(std::move(sealed));
+    SlotOf(key).candidates.push_front({std::move(sealed), Origin::kThisBuild, /*used=*/true});
     for (Item& blob : blobs) blobs_[blob.name.digest] = std::move(blob.bytes);
   } catch (const std::exception& error) {
     warn_(rt2::Text("a result was not cached: {}", CauseOf(error)));
@@ -193,24 +185,22 @@ std::string Cache::Recall(const Digest& subject) {
 void Cache::Flush(const Tally& tally) {
   if (options_.mode == Mode::kReadOnly) return;
   if (remote_ && options_.remote_writable) remote_->Guarded([&] { FlushRemotely(); });
-  FlushLocally(tally);
-}
-
-void Cache::FlushLocally(const Tally& tally) {
   const bool was_discarded = local_discarded_;
-  UseLocal([&](const LocalStore& store) { Save(store, tally); });
-  if (local_discarded_ && !was_discarded) FlushLocally(tally);
+  const auto flush = [&](const LocalStore& store) { FlushLocally(store, tally); };
+  UseLocal(flush);
+  if (local_discarded_ && !was_discarded) UseLocal(flush);
 }
 
-void Cache::Save(const LocalStore& store, const Tally& tally) {
+void Cache::FlushLocally(const LocalStore& store, const Tally& tally) {
   std::vector<Name> used;
   std::vector<Item> items;
   for (const auto& [key, slot] : slots_) {
-    Record lacking = slot.stored;
+    Record lacking;
     for (const Candidate& candidate : slot.candidates) {
       if (!candidate.used) continue;
       used.push_back({Shelf::kRecord, key});
-      if (!candidate.is_local || local_discarded_) lacking.push_back(candidate.sealed);
+      if (candidate.origin != Origin::kLocal || local_discarded_)
+        lacking.push_back(candidate.sealed);
     }
     if (!lacking.empty()) items.push_back({{Shelf::kRecord, key}, EncodeRecord(lacking)});
   }
@@ -221,9 +211,9 @@ void Cache::Save(const LocalStore& store, const Tally& tally) {
   // Notes alone are not worth a transaction: a build of hits writes none.
   if (!items.empty()) {
     items.insert(items.end(), notes_.begin(), notes_.end());
-    store.Put(items, replaced_);
+    store.Put(std::move(items), replaced_);
   }
-  store.NoteUse(used, tally);
+  store.OpenUsage().Note(used, tally);
   FileDigests& files = surroundings_.files();
   if (files.learned()) store.SaveFileDigests(files.Serialize());
 }
@@ -231,35 +221,26 @@ void Cache::Save(const LocalStore& store, const Tally& tally) {
 // Local hits go too, so that a server that is new, or has evicted them, fills up again. Two
 // machines may replace one record at once; the entry that is lost goes up with its next use.
 void Cache::FlushRemotely() {
-  FetchExpected();
+  FetchRecords();
   std::vector<Item> records;
-  std::vector<BlobReference> blobs;
-  std::vector<BlobReference> perhaps_evicted;
+  RemoteStore::Blobs blobs;
+  RemoteStore::Blobs perhaps_evicted;
   for (const auto& [key, slot] : slots_) {
     Record lacking;
-    const auto offer = [&](const SealedEntry& own, bool is_new) {
-      const SealedEntry entry =
-          own.holds_weights() && !options_.share_weights ? own.StandIn() : own;
-      const bool is_there = !is_new && Contains(*slot.remote, entry);
-      if (!is_there && !Contains(lacking, entry)) lacking.push_back(entry);
-      for (const BlobReference& blob : entry.Blobs()) {
-        (is_there ? perhaps_evicted : blobs).push_back(blob);
-      }
-    };
-    for (const SealedEntry& entry : slot.stored) offer(entry, true);
     for (const Candidate& candidate : slot.candidates) {
-      if (candidate.used && candidate.is_local) offer(candidate.sealed, false);
+      if (!candidate.used || candidate.origin == Origin::kRemote) continue;
+      const SealedEntry entry = candidate.sealed.ForSharing(options_.share_weights);
+      const bool is_there = candidate.origin == Origin::kLocal && Contains(*slot.remote, entry);
+      if (!is_there) lacking.push_back(entry);
+      for (const BlobReference& blob : entry.Blobs()) {
+        const std::string* bytes = FindBlob(blob);
+        if (bytes != nullptr) (is_there ? perhaps_evicted : blobs)[blob.digest] = *bytes;
+      }
     }
     if (lacking.empty()) continue;
-    records.push_back(
-        {{Shelf::kRecord, key}, EncodeRecord(lacking, Without(*slot.remote, replaced_))});
+    records.push_back({{Shelf::kRecord, key}, EncodeRecord(lacking, *slot.remote, replaced_)});
   }
-  for (const BlobReference& blob : remote_->Lacking(perhaps_evicted)) blobs.push_back(blob);
-  std::map<Digest, std::string_view> results;
-  for (const BlobReference& blob : blobs) {
-    if (const std::string* bytes = FindBlob(blob)) results[blob.digest] = *bytes;
-  }
-  remote_->Put(results, records);
+  remote_->Put(std::move(blobs), perhaps_evicted, std::move(records));
 }
 
 }  // namespace cache

@@ -3,7 +3,6 @@
 #include <deque>
 #include <functional>
 #include <map>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -38,9 +37,8 @@ class Cache {
 
   Surroundings& surroundings() { return surroundings_; }
 
-  // Says that the key may be looked up, so that one round trip can fetch it along with others.
-  void Expect(const Digest& key) { slots_.try_emplace(key); }
-  // The local tier first; the remote only if that has no answer.
+  // The local tier first; the remote only if that has no answer. An entry's manifest is checked
+  // once, so all lookups must come before anything runs that could change what it names.
   Lookup Find(const Digest& key, const Digest& input, const Objection& objection = nullptr);
 
   // These take effect at Flush.
@@ -52,31 +50,27 @@ class Cache {
   void Flush(const Tally& tally);
 
  private:
+  enum class Origin : uint8_t { kLocal, kRemote, kThisBuild };
   struct Candidate {
     SealedEntry sealed;
-    bool is_local;
+    Origin origin;
     bool used = false;
     std::optional<Entry> opened;
-    std::string refusal;  // Why it cannot be opened.
-    std::string change;   // Why its manifest does not hold, as of `checked_generation`.
-    int checked_generation = -1;
+    std::optional<std::string> flaw;  // Once known: why it cannot be opened or does not hold here.
   };
   struct Slot {
     std::deque<Candidate> candidates;
-    bool read_locally = false;
     std::optional<Record> remote;  // Once it has been fetched.
-    Record stored;
   };
 
   void UseLocal(const std::function<void(const LocalStore&)>& body);
-  void ReadLocally(const Digest& key, Slot& slot);
-  void FetchExpected();
+  Slot& SlotOf(const Digest& key);
+  void FetchRecords();
+  void Open(Candidate& candidate);
   bool Try(Candidate& candidate, const Digest& input, const Objection& objection, Lookup& lookup);
-  std::string Open(Candidate& candidate);
   const std::string* FindBlob(const BlobReference& blob);
   void NoteReplaced(const Digest& key, const Entry& newer);
-  void FlushLocally(const Tally& tally);
-  void Save(const LocalStore& store, const Tally& tally);
+  void FlushLocally(const LocalStore& store, const Tally& tally);
   void FlushRemotely();
 
   Options options_;

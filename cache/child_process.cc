@@ -56,7 +56,7 @@ enum Outcome : int8_t { kSucceeded = -1, kFailed = -2, kFoundDamage = -3 };
 
 void InChildProcess(const std::function<void(const Channel&)>& body, const Channel& receive,
                     const std::function<int()>& milliseconds_left) {
-  std::string packet(sizeof(int64_t) + kLargestMessage, '\0');
+  std::string packet(sizeof(int64_t) + kLargestPiece, '\0');
   std::array<int, 2> ends = {};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     ThrowSystemError("open", "a socket pair", errno);

@@ -7,8 +7,8 @@
 
 namespace cache {
 
-inline constexpr size_t kLargestMessage = 65536;
-using Channel = std::function<void(int64_t number, std::string_view message)>;  // number >= 0
+// The number is not negative, and the message no longer than kLargestPiece.
+using Channel = std::function<void(int64_t number, std::string_view message)>;
 
 // What `body` sends is passed to `receive`, and its errors are thrown again here. A child that dies
 // is a plain Error, never Damaged: it may have been killed for want of memory.

@@ -2,16 +2,15 @@
 
 // The EVP interface would first set up OpenSSL's providers, which takes 2.4 ms of every compile.
 #define OPENSSL_SUPPRESS_DEPRECATED
+#include <endian.h>
 #include <openssl/sha.h>
-#include <unistd.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <algorithm>
 #include <bit>
-#include <cerrno>
 
-#include "runtime_rt2/base/error.h"
+#include "cache/system.h"
 
 namespace cache {
 namespace {
@@ -32,13 +31,8 @@ Digest Digest::FromBytes(std::string_view bytes) {
 }
 
 std::string Digest::Hex() const {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string hex;
-  for (const char byte : bytes) {
-    hex += kDigits[static_cast<uint8_t>(byte) / 16];
-    hex += kDigits[static_cast<uint8_t>(byte) % 16];
-  }
-  return hex;
+  const auto words = std::bit_cast<std::array<uint64_t, kSize / 8>>(bytes);
+  return rt2::Join(words, "", [](uint64_t word) { return rt2::Text("{:016x}", be64toh(word)); });
 }
 
 Digest Sha256(std::string_view bytes) {
@@ -48,16 +42,13 @@ Digest Sha256(std::string_view bytes) {
   return Finish(state);
 }
 
-std::optional<Digest> Sha256OfFile(int descriptor) {
+std::optional<Digest> Sha256OfFile(const Descriptor& file) {
   SHA256_CTX state;
   SHA256_Init(&state);
-  std::array<char, 65536> buffer;
-  while (true) {
-    const ssize_t count = read(descriptor, buffer.data(), buffer.size());
-    if (count == 0) return Finish(state);
-    if (count < 0 && errno != EINTR) return std::nullopt;
-    if (count > 0) SHA256_Update(&state, buffer.data(), static_cast<size_t>(count));
-  }
+  const auto add = [&](std::string_view piece) {
+    SHA256_Update(&state, piece.data(), piece.size());
+  };
+  return file.ReadPieces(SIZE_MAX, add) ? std::optional(Finish(state)) : std::nullopt;
 }
 
 Checksum ChecksumOf(std::string_view bytes, std::string_view context) {

@@ -9,6 +9,8 @@
 
 namespace cache {
 
+class Descriptor;
+
 // A SHA-256 value.
 struct Digest {
   static constexpr size_t kSize = 32;
@@ -22,7 +24,7 @@ struct Digest {
 };
 
 Digest Sha256(std::string_view bytes);
-std::optional<Digest> Sha256OfFile(int descriptor);  // Nothing if reading fails.
+std::optional<Digest> Sha256OfFile(const Descriptor& file);  // Nothing if reading fails.
 
 // XXH3: several times as fast as SHA-256, and proof against accidents only.
 using Checksum = std::array<char, 16>;

@@ -18,6 +18,7 @@ struct Name {
   Shelf shelf;
   Digest digest;
   auto operator<=>(const Name&) const = default;
+  std::string_view view() const { return {reinterpret_cast<const char*>(this), sizeof(Name)}; }
 };
 
 struct Item {

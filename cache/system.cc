@@ -18,22 +18,25 @@ const char* CauseOf(const std::exception& error) {
 }
 
 Descriptor::Descriptor(const std::string& path, int flags, unsigned mode)
-    : number_(open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, mode)), error_(errno) {}
+    : number_(open(path.c_str(), flags | O_CLOEXEC | O_NONBLOCK, mode)) {}
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
 }
 
+bool Descriptor::ReadPieces(size_t most_bytes, const OnPiece& take) const {
+  std::array<char, kLargestPiece> piece;
+  for (ssize_t count = 1; count > 0; most_bytes -= count) {
+    count = TEMP_FAILURE_RETRY(read(number_, piece.data(), std::min(piece.size(), most_bytes)));
+    if (count < 0) return false;
+    take({piece.data(), static_cast<size_t>(count)});
+  }
+  return true;
+}
+
 std::string Descriptor::Read(size_t most_bytes) const {
   std::string bytes;
-  std::array<char, 65536> buffer;
-  while (bytes.size() < most_bytes) {
-    const ssize_t count =
-        read(number_, buffer.data(), std::min(buffer.size(), most_bytes - bytes.size()));
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) break;  // Every reader checks what it got, so an error is a short file.
-    bytes.append(buffer.data(), static_cast<size_t>(count));
-  }
+  ReadPieces(most_bytes, [&](std::string_view piece) { bytes += piece; });
   return bytes;
 }
 
@@ -47,13 +50,6 @@ bool Descriptor::Lock(int kind, int patience_ms) const {
     std::this_thread::sleep_for(milliseconds(1));
   }
   return true;
-}
-
-std::optional<std::string> ReadFile(const std::string& path, size_t most_bytes) {
-  const Descriptor file(path, O_RDONLY);
-  if (file) return file.Read(most_bytes);
-  if (file.error() != ENOENT) ThrowSystemError("read", path, file.error());
-  return std::nullopt;
 }
 
 void ThrowSystemError(std::string_view action, const std::string& path, int cause) {

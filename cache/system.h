@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -18,7 +18,10 @@ class Damaged : public rt2::Error {
 
 const char* CauseOf(const std::exception& error);  // In words, also for std::bad_alloc.
 
-// An open file, or the failure to open one.
+inline constexpr size_t kLargestPiece = 65536;
+using OnPiece = std::function<void(std::string_view piece)>;
+
+// An open file, or the failure to open one; errno then has the cause.
 class Descriptor {
  public:
   // Never waits for the other end of a pipe, and is not inherited by programs.
@@ -30,19 +33,17 @@ class Descriptor {
 
   explicit operator bool() const { return number_ >= 0; }
   int number() const { return number_; }
-  int error() const { return error_; }  // Why it is not open.
 
-  std::string Read(size_t most_bytes) const;  // To the end, or that many bytes.
+  // To the end, or that many bytes; the last piece is empty. False, with errno set, if it fails.
+  bool ReadPieces(size_t most_bytes, const OnPiece& take) const;
+  // Every reader checks what it got, so an error is a short file.
+  std::string Read(size_t most_bytes) const;
   // Takes flock's LOCK_SH or LOCK_EX until it is closed. False if that takes too long.
   bool Lock(int kind, int patience_ms) const;
 
  private:
   int number_;
-  int error_ = 0;
 };
-
-// Nothing if there is no such file. It reads rather than maps, because others may cut it short.
-std::optional<std::string> ReadFile(const std::string& path, size_t most_bytes);
 
 [[noreturn]] void ThrowSystemError(std::string_view action, const std::string& path, int cause);
 

@@ -19,9 +19,9 @@ constexpr size_t kLargestInlinePayload = size_t{256} << 10;
 
 Offset<fb::Dependency> AddDependency(FlatBufferBuilder& builder, const Dependency& dependency) {
   const auto anchor = builder.CreateSharedString(dependency.anchor);
-  const auto name = AddBytes(builder, dependency.name);
+  const auto name = builder.CreateString(dependency.name);
   const auto detail = builder.CreateSharedString(dependency.detail);
-  const auto seen = AddBytes(builder, dependency.seen.view());
+  const auto seen = builder.CreateString(dependency.seen.view());
   return fb::CreateDependency(builder, static_cast<uint8_t>(dependency.kind), anchor, name, detail,
                               seen);
 }
@@ -42,9 +42,9 @@ std::string EncodeBody(const Entry& entry, std::vector<Item>& blobs) {
       const Name name{Shelf::kBlob, Sha256(packed)};
       blobs.push_back({name, std::move(packed)});
     }
-    const auto digest = AddBytes(builder, input.view());
-    const auto details = AddBytes(builder, answer.details);
-    const auto payload = AddBytes(builder, inline_payload);
+    const auto digest = builder.CreateString(input.view());
+    const auto details = builder.CreateString(answer.details);
+    const auto payload = builder.CreateString(inline_payload);
     answers.push_back(fb::CreateAnswer(builder, digest, details, payload, blob));
   }
   return Finished(builder, fb::CreateBodyDirect(builder, &manifest, &answers));
@@ -56,7 +56,7 @@ Dependency ReadDependency(const fb::Dependency& stored) {
   }
   return {static_cast<Dependency::Kind>(stored.kind()), stored.anchor()->str(),
           stored.name()->str(), stored.detail()->str(),
-          Digest::FromBytes(View(stored.seen_digest()))};
+          Digest::FromBytes(stored.seen_digest()->string_view())};
 }
 
 // For bytes that a constructor has made or verified.
@@ -70,19 +70,19 @@ SealedEntry::SealedEntry(const Digest& key, const Entry& entry, const Keyring& k
                          std::vector<Item>& blobs) {
   std::vector<Item> own_blobs;
   FlatBufferBuilder builder;
-  const auto body = AddBytes(builder, Pack(EncodeBody(entry, own_blobs), entry.manifest));
+  const auto body = builder.CreateString(Pack(EncodeBody(entry, own_blobs), entry.manifest));
   std::vector<Offset<fb::Blob>> references;
   for (Item& blob : own_blobs) {
     references.push_back(
-        fb::CreateBlob(builder, AddBytes(builder, blob.name.digest.view()), blob.bytes.size()));
+        fb::CreateBlob(builder, builder.CreateString(blob.name.digest.view()), blob.bytes.size()));
     blobs.push_back(std::move(blob));
   }
   std::string inputs;
   for (const auto& [input, answer] : entry.answers) {
     if (entry.holds_weights) inputs += input.view();
   }
-  const auto key_digest = AddBytes(builder, key.view());
-  const auto input_digests = AddBytes(builder, inputs);
+  const auto key_digest = builder.CreateString(key.view());
+  const auto input_digests = builder.CreateString(inputs);
   bytes_ =
       Finished(builder, fb::CreateEntry(builder, key_digest, body, builder.CreateVector(references),
                                         entry.holds_weights, input_digests));
@@ -94,7 +94,7 @@ SealedEntry::SealedEntry(const Digest& key, std::string bytes, const Digest& dig
                          std::string signature)
     : bytes_(std::move(bytes)), digest_(digest), signature_(std::move(signature)) {
   if (Sha256(bytes_) != digest_) throw Error(Code::kIo, "an entry has been altered");
-  if (View(VerifiedRoot<fb::Entry>(bytes_).key_digest()) != key.view()) {
+  if (VerifiedRoot<fb::Entry>(bytes_).key_digest()->string_view() != key.view()) {
     throw Error(Code::kIo, "an entry belongs to another key");
   }
   for (const BlobReference& blob : Blobs()) {
@@ -102,21 +102,22 @@ SealedEntry::SealedEntry(const Digest& key, std::string bytes, const Digest& dig
   }
 }
 
-// Releases that did not list the inputs overlooked some weights, and a store may keep their
+// Releases that did not list the inputs overlooked some weights, and a bundle may bring their
 // entries.
 bool SealedEntry::holds_weights() const {
   return Root(bytes_).holds_weights() || Root(bytes_).input_digests() == nullptr;
 }
 
-SealedEntry SealedEntry::StandIn() const {
+SealedEntry SealedEntry::ForSharing(bool share_weights) const {
+  if (share_weights || !holds_weights()) return *this;
   FlatBufferBuilder builder;
   const auto key = builder.CreateString(Root(bytes_).key_digest());
-  const auto body = AddBytes(builder, "");
+  const auto body = builder.CreateString("");
   const auto blobs = builder.CreateVector(std::vector<Offset<fb::Blob>>());
   const auto inputs = builder.CreateString(flatbuffers::GetString(Root(bytes_).input_digests()));
   const std::string bytes =
       Finished(builder, fb::CreateEntry(builder, key, body, blobs, false, inputs));
-  return {Digest::FromBytes(View(Root(bytes_).key_digest())), bytes, Sha256(bytes), ""};
+  return {Digest::FromBytes(Root(bytes_).key_digest()->string_view()), bytes, Sha256(bytes), ""};
 }
 
 bool SealedEntry::is_stand_in() const { return Root(bytes_).body()->size() == 0; }
@@ -129,7 +130,7 @@ bool SealedEntry::StandsInFor(const Digest& input) const {
 std::vector<BlobReference> SealedEntry::Blobs() const {
   std::vector<BlobReference> blobs;
   for (const fb::Blob* blob : *Root(bytes_).blobs()) {
-    blobs.push_back({Digest::FromBytes(View(blob->digest())), blob->size()});
+    blobs.push_back({Digest::FromBytes(blob->digest()->string_view()), blob->size()});
   }
   return blobs;
 }
@@ -143,7 +144,7 @@ Entry SealedEntry::Open() const {
     entry.manifest.insert(entry.manifest.end(), ReadDependency(*dependency));
   }
   for (const fb::Answer* stored : *body.answers()) {
-    Answer& answer = entry.answers[Digest::FromBytes(View(stored->input_digest()))];
+    Answer& answer = entry.answers[Digest::FromBytes(stored->input_digest()->string_view())];
     answer = {stored->details()->str(), stored->payload()->str()};
     if (stored->blob() < 0) continue;
     const auto index = static_cast<size_t>(stored->blob());

@@ -45,9 +45,10 @@ class SealedEntry {
   bool holds_weights() const;
   std::vector<BlobReference> Blobs() const;
 
-  // What is shared in place of an entry that holds weights, so that a reader can say why it misses.
-  // It names the inputs and nothing else, and since it answers none it needs no signature.
-  SealedEntry StandIn() const;
+  // What may leave the machine. For withheld weights it is a stand-in, so that a reader can say why
+  // it misses. That names the inputs and nothing else, and as it answers none it needs no
+  // signature.
+  SealedEntry ForSharing(bool share_weights) const;
   bool is_stand_in() const;
   bool StandsInFor(const Digest& input) const;
 

@@ -4,7 +4,6 @@
 #include <flatbuffers/flatbuffers.h>
 
 #include <string>
-#include <string_view>
 
 #include "runtime_rt2/base/error.h"
 
@@ -25,15 +24,6 @@ template <class Table>
 std::string Finished(flatbuffers::FlatBufferBuilder& builder, flatbuffers::Offset<Table> root) {
   builder.Finish(root);
   return {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()};
-}
-
-inline std::string_view View(const flatbuffers::String* text) {
-  return {text->c_str(), text->size()};
-}
-
-inline flatbuffers::Offset<flatbuffers::String> AddBytes(flatbuffers::FlatBufferBuilder& builder,
-                                                         std::string_view bytes) {
-  return builder.CreateString(bytes.data(), bytes.size());
 }
 
 }  // namespace cache

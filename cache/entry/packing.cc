@@ -75,8 +75,8 @@ std::string Pack(std::string_view bytes, const Manifest& manifest) {
     const std::string value = rt2::Environment(read.name.c_str());
     if (value.empty()) continue;
     key.Add(read.name).Add(value);
-    const auto name = AddBytes(builder, read.name);
-    const auto digest = AddBytes(builder, ValueDigest(read.name, value).view());
+    const auto name = builder.CreateString(read.name);
+    const auto digest = builder.CreateString(ValueDigest(read.name, value).view());
     variables.push_back(fb::CreateVariable(builder, name, digest));
   }
   std::string frame = Compress(bytes);
@@ -86,20 +86,20 @@ std::string Pack(std::string_view bytes, const Manifest& manifest) {
     Encrypt(key.Finish(), nonce.view(), frame);
     frame.insert(0, nonce.view().substr(0, kNonceSize));
   }
-  const auto zstd = AddBytes(builder, frame);
+  const auto zstd = builder.CreateString(frame);
   return Finished(builder, fb::CreatePacked(builder, zstd, builder.CreateVector(variables)));
 }
 
 std::string Unpack(const std::string& packed) {
   const auto& root = VerifiedRoot<fb::Packed>(packed);
-  const std::string_view stored = View(root.zstd());
+  const std::string_view stored = root.zstd()->string_view();
   if (root.variables()->size() == 0) return Decompress(stored);
   Hasher key;
   key.Add("key");
   for (const fb::Variable* variable : *root.variables()) {
     const std::string name = variable->name()->str();
     const std::string value = rt2::Environment(name.c_str());
-    if (ValueDigest(name, value).view() != View(variable->value_digest())) {
+    if (ValueDigest(name, value).view() != variable->value_digest()->string_view()) {
       throw Error(Code::kIo, "the environment variable {} changed", name);
     }
     key.Add(name).Add(value);

@@ -22,25 +22,29 @@ Record DecodeRecord(const Digest& key, const std::string& bytes) {
   for (const fb::Sealed* sealed : entries) {
     total += sealed->entry()->size() + sealed->signature()->size();
     if (total > bytes.size()) throw rt2::Error(rt2::Code::kIo, "an entry is malformed");
-    record.emplace_back(key, sealed->entry()->str(), Digest::FromBytes(View(sealed->digest())),
+    record.emplace_back(key, sealed->entry()->str(),
+                        Digest::FromBytes(sealed->digest()->string_view()),
                         sealed->signature()->str());
   }
   return record;
 }
 
-std::string EncodeRecord(const Record& newer, const Record& older) {
+std::string EncodeRecord(const Record& newer, const Record& older,
+                         const std::set<Digest>& replaced) {
   flatbuffers::FlatBufferBuilder builder;
   std::vector<flatbuffers::Offset<fb::Sealed>> entries;
+  std::set<std::pair<Digest, std::string_view>> added;
   const auto add = [&](const SealedEntry& entry) {
+    if (!added.emplace(entry.digest(), entry.signature()).second) return;
     if (entries.size() == kMostEntries || builder.GetSize() > kFullRecordBytes) return;
-    const auto bytes = AddBytes(builder, entry.bytes());
-    const auto digest = AddBytes(builder, entry.digest().view());
-    const auto signature = AddBytes(builder, entry.signature());
+    const auto bytes = builder.CreateString(entry.bytes());
+    const auto digest = builder.CreateString(entry.digest().view());
+    const auto signature = builder.CreateString(entry.signature());
     entries.push_back(fb::CreateSealed(builder, bytes, digest, signature));
   };
   for (const SealedEntry& entry : newer) add(entry);
   for (const SealedEntry& entry : older) {
-    if (!Contains(newer, entry)) add(entry);
+    if (!replaced.contains(entry.digest())) add(entry);
   }
   return Finished(builder, fb::CreateRecordDirect(builder, &entries));
 }
@@ -49,11 +53,6 @@ bool Contains(const Record& record, const SealedEntry& entry) {
   return std::any_of(record.begin(), record.end(), [&](const SealedEntry& other) {
     return other.digest() == entry.digest() && other.signature() == entry.signature();
   });
-}
-
-Record Without(Record record, const std::set<Digest>& entries) {
-  std::erase_if(record, [&](const SealedEntry& entry) { return entries.contains(entry.digest()); });
-  return record;
 }
 
 }  // namespace cache

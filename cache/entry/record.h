@@ -19,9 +19,10 @@ inline constexpr size_t kMostRecordBytes = size_t{32} << 20;
 Record DecodeRecord(const Digest& key, const std::string& bytes);
 
 // The entries of `newer` and then of `older`, each once, less the oldest if there are too many.
-std::string EncodeRecord(const Record& newer, const Record& older = {});
+// The `replaced` ones of `older` are left out.
+std::string EncodeRecord(const Record& newer, const Record& older = {},
+                         const std::set<Digest>& replaced = {});
 
 bool Contains(const Record& record, const SealedEntry& entry);
-Record Without(Record record, const std::set<Digest>& entries);
 
 }  // namespace cache

@@ -35,9 +35,10 @@ std::string Message(const Digest& digest) { return "omkit cache entry " + digest
 int NoPassword(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/) { return -1; }
 
 std::shared_ptr<EVP_PKEY> ReadKey(const std::string& path, bool is_private) {
-  const std::optional<std::string> text = ReadFile(path, kLargestKeyFile);
-  if (!text) ThrowSystemError("read the key", path, ENOENT);
-  const Bio source(BIO_new_mem_buf(text->data(), static_cast<int>(text->size())), BIO_free);
+  const Descriptor file(path, O_RDONLY);
+  if (!file) ThrowSystemError("read the key", path, errno);
+  const std::string text = file.Read(kLargestKeyFile);
+  const Bio source(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())), BIO_free);
   const auto read = is_private ? PEM_read_bio_PrivateKey : PEM_read_bio_PUBKEY;
   std::shared_ptr<EVP_PKEY> key(read(source.get(), nullptr, NoPassword, nullptr), EVP_PKEY_free);
   ERR_clear_error();
@@ -52,18 +53,17 @@ std::shared_ptr<EVP_PKEY> ReadKey(const std::string& path, bool is_private) {
 }
 
 // O_EXCL replaces nothing: no link either, nor a key that another process is just writing.
-void WritePem(const std::string& path, unsigned mode, BIO* pem) {
-  char* text = nullptr;
-  const long size = BIO_get_mem_data(pem, &text);
+void WritePem(const std::string& path, unsigned mode, const std::function<int(BIO*)>& write) {
   std::error_code ignored;
   std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
   const Descriptor file(path, O_WRONLY | O_CREAT | O_EXCL, mode);
-  if (!file && file.error() == EEXIST) {
+  if (!file && errno == EEXIST) {
     throw Error(Code::kIo, "'{}' exists already; remove it or choose another name", path);
   }
-  if (!file) ThrowSystemError("write", path, file.error());
+  if (!file) ThrowSystemError("write", path, errno);
   errno = ENOSPC;  // A short write sets none.
-  if (write(file.number(), text, size) != size || fsync(file.number()) != 0) {
+  const Bio sink(BIO_new_fd(file.number(), BIO_NOCLOSE), BIO_free);
+  if (write(sink.get()) <= 0 || fsync(file.number()) != 0) {
     const int cause = errno;
     unlink(path.c_str());
     ThrowSystemError("write", path, cause);
@@ -111,16 +111,12 @@ bool Keyring::Accepts(const Digest& digest, std::string_view signature) const {
 void GenerateKeyPair(const std::string& private_file, const std::string& public_file) {
   const std::shared_ptr<EVP_PKEY> key(EVP_PKEY_Q_keygen(nullptr, nullptr, "ED25519"),
                                       EVP_PKEY_free);
-  const Bio secret(BIO_new(BIO_s_mem()), BIO_free);
-  const Bio shared(BIO_new(BIO_s_mem()), BIO_free);
-  if (!key || PEM_write_bio_PUBKEY(shared.get(), key.get()) != 1 ||
-      PEM_write_bio_PrivateKey(secret.get(), key.get(), nullptr, nullptr, 0, nullptr, nullptr) !=
-          1) {
-    throw Error(Code::kInternal, "OpenSSL cannot make an Ed25519 key");
-  }
-  WritePem(private_file, 0600, secret.get());
+  if (!key) throw Error(Code::kInternal, "OpenSSL cannot make an Ed25519 key");
+  WritePem(private_file, 0600, [&](BIO* sink) {
+    return PEM_write_bio_PrivateKey(sink, key.get(), nullptr, nullptr, 0, nullptr, nullptr);
+  });
   try {
-    WritePem(public_file, 0666, shared.get());
+    WritePem(public_file, 0666, [&](BIO* sink) { return PEM_write_bio_PUBKEY(sink, key.get()); });
   } catch (const Error&) {
     unlink(private_file.c_str());
     throw;

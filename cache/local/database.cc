@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
 #include <utility>
 
@@ -17,19 +18,15 @@
 namespace cache {
 namespace {
 
-// A value needs contiguous pages, so large ones are cut into chunks. The last is shorter than this,
-// if need be empty. With its checksum and LMDB's header a chunk just fills 64 pages.
-constexpr size_t kChunkBytes = (size_t{256} << 10) - 64;
-constexpr size_t kKeyBytes = 1 + Digest::kSize + sizeof(uint32_t);
+constexpr size_t kLongestKey = 511;  // That LMDB can write.
 
-std::string ChunkKey(const Name& name, uint32_t index) {
-  std::string key(1, static_cast<char>(name.shelf));
-  key += name.digest.view();
-  return key.append(reinterpret_cast<const char*>(&index), sizeof(index));
-}
+MDB_val KeyOf(const Name& name) { return {sizeof(name), const_cast<Name*>(&name)}; }
 
-MDB_val ValueOf(const std::string& bytes) {
-  return {bytes.size(), const_cast<char*>(bytes.data())};
+std::string CopyOf(const MDB_val& mapped, uint64_t most_bytes) {
+  if (mapped.mv_size > most_bytes) throw Damaged("a key or value has an impossible size");
+  std::string bytes(mapped.mv_size, '\0');
+  CatchingFaults([&] { std::memcpy(bytes.data(), mapped.mv_data, bytes.size()); });
+  return bytes;
 }
 
 // LMDB maps as many pages as the file's headers count, so a wrong count looks like a lack of
@@ -53,16 +50,16 @@ void RequireCountedPages(const std::string& path) {
 
 }  // namespace
 
-void Database::Closer::operator()(MDB_env* environment) const { mdb_env_close(environment); }
-void Database::Closer::operator()(MDB_txn* transaction) const { mdb_txn_abort(transaction); }
-
 Database::Database(std::string path, uint64_t room_bytes, unsigned file_mode)
-    : path_(std::move(path)) {
-  const bool is_new = FileSize(path_) == 0;
+    : path_(std::move(path)),
+      environment_(nullptr, mdb_env_close),
+      transaction_(nullptr, mdb_txn_abort),
+      file_bytes_(FileSize(path_)) {
+  if (file_bytes_ == 0 && room_bytes == 0) return;
   MDB_env* environment = nullptr;
   Call([&] { return mdb_env_create(&environment); });
   environment_.reset(environment);
-  mdb_env_set_assert(environment, [](MDB_env*, const char*) { AbandonCall(); });
+  mdb_env_set_assert(environment, [](MDB_env*, const char*) { std::raise(SIGSEGV); });  // For Call.
   Call([&] { return mdb_env_set_mapsize(environment, 1); });  // It is raised to what is in use.
 
   // A sync can wait behind the hundreds of megabytes of the OM that was just written. Without one a
@@ -74,7 +71,7 @@ Database::Database(std::string path, uint64_t room_bytes, unsigned file_mode)
     RequireCountedPages(path_);
     throw;
   }
-  if (is_new) chmod(path_.c_str(), file_mode);  // Whatever the umask.
+  if (file_bytes_ == 0) chmod(path_.c_str(), file_mode);  // Whatever the umask.
   const uint64_t in_use = BytesInUse();
   if (in_use > FileSize(path_)) throw Damaged("it has been cut short");
   if (room_bytes > 0) {
@@ -113,36 +110,23 @@ uint64_t Database::BytesInUse() const {
   return (info.me_last_pgno + 1) * statistics.ms_psize;
 }
 
-std::optional<std::string> Database::GetChunk(const std::string& key) {
-  MDB_val wanted = ValueOf(key);
-  MDB_val found = {};
-  if (!Call([&] { return mdb_get(transaction_.get(), table_, &wanted, &found); })) {
+std::optional<std::string> Database::Get(const Name& name) const {
+  MDB_val key = KeyOf(name);
+  MDB_val value = {};
+  if (!transaction_ || !Call([&] { return mdb_get(transaction_.get(), table_, &key, &value); })) {
     return std::nullopt;
   }
-  Checksum checksum;
-  if (found.mv_size < checksum.size() || found.mv_size > checksum.size() + kChunkBytes) {
-    throw Damaged("a value has an impossible size");
-  }
-  std::string chunk(found.mv_size - checksum.size(), '\0');
-  CatchingFaults([&] {
-    std::memcpy(checksum.data(), found.mv_data, checksum.size());
-    std::memcpy(chunk.data(), static_cast<char*>(found.mv_data) + checksum.size(), chunk.size());
-  });
-  if (ChecksumOf(chunk, key) != checksum) throw Damaged("a value fails its checksum");
-  return chunk;
-}
-
-std::optional<std::string> Database::Get(const Name& name) {
-  std::optional<std::string> bytes = GetChunk(ChunkKey(name, 0));
-  for (uint32_t index = 1; bytes && bytes->size() == index * kChunkBytes; ++index) {
-    const std::optional<std::string> chunk = GetChunk(ChunkKey(name, index));
-    if (!chunk) throw Damaged("a value has lost its end");
-    *bytes += *chunk;
-  }
+  std::string bytes = CopyOf(value, file_bytes_);
+  const size_t size = bytes.size() - std::min(bytes.size(), sizeof(Checksum));
+  const Checksum checksum = ChecksumOf({bytes.data(), size}, name.view());
+  if (!bytes.ends_with(std::string_view(checksum.data(), checksum.size())))
+    throw Damaged("a value fails its checksum");
+  bytes.resize(size);
   return bytes;
 }
 
-std::map<Name, uint64_t> Database::Sizes() {
+std::map<Name, uint64_t> Database::Sizes() const {
+  if (!transaction_) return {};
   MDB_cursor* opened = nullptr;
   Call([&] { return mdb_cursor_open(transaction_.get(), table_, &opened); });
   const std::unique_ptr<MDB_cursor, decltype(&mdb_cursor_close)> cursor(opened, mdb_cursor_close);
@@ -151,37 +135,24 @@ std::map<Name, uint64_t> Database::Sizes() {
   MDB_val key = {};
   MDB_val value = {};
   while (Call([&] { return mdb_cursor_get(opened, &key, &value, MDB_NEXT); })) {
-    if (key.mv_size != kKeyBytes) throw Damaged("a key has an impossible size");
-    std::string text(kKeyBytes, '\0');
-    CatchingFaults([&] { std::memcpy(text.data(), key.mv_data, kKeyBytes); });
+    const std::string text = CopyOf(key, kLongestKey);
     // This also ends a walk that damaged links lead in a circle.
-    if (text <= previous) throw Damaged("its keys are out of order");
-    const Name name{static_cast<Shelf>(text[0]), Digest::FromBytes(text.substr(1, Digest::kSize))};
-    sizes[name] += value.mv_size;
-    previous = std::move(text);
+    if (text <= std::exchange(previous, text)) throw Damaged("its keys are out of order");
+    if (text.size() != sizeof(Name)) continue;  // Of another release.
+    sizes[{static_cast<Shelf>(text[0]), Digest::FromBytes(text.substr(1))}] = value.mv_size;
   }
   return sizes;
 }
 
 void Database::Put(const Name& name, std::string_view bytes) {
-  uint32_t index = 0;
-  for (size_t offset = 0; offset <= bytes.size(); offset += kChunkBytes) {
-    const std::string key = ChunkKey(name, index++);
-    const std::string_view chunk = bytes.substr(offset, kChunkBytes);
-    const Checksum checksum = ChecksumOf(chunk, key);
-    const std::string stored = std::string(checksum.data(), checksum.size()).append(chunk);
-    MDB_val key_value = ValueOf(key);
-    MDB_val value = ValueOf(stored);
-    Call([&] { return mdb_put(transaction_.get(), table_, &key_value, &value, 0); });
-  }
-  for (bool deleted = true; deleted;) {  // The rest of a longer value.
-    const std::string key = ChunkKey(name, index++);
-    MDB_val key_value = ValueOf(key);
-    deleted = Call([&] { return mdb_del(transaction_.get(), table_, &key_value, nullptr); });
-  }
+  const Checksum checksum = ChecksumOf(bytes, name.view());
+  MDB_val key = KeyOf(name);
+  MDB_val value = {bytes.size() + checksum.size(), nullptr};
+  Call([&] { return mdb_put(transaction_.get(), table_, &key, &value, MDB_RESERVE); });
+  std::ranges::copy(checksum, std::ranges::copy(bytes, static_cast<char*>(value.mv_data)).out);
 }
 
-void Database::Write(const std::string& path, unsigned file_mode, const Items& items) try {
+void Database::Write(const std::string& path, unsigned file_mode, std::span<const Item> items) try {
   // The map counts against `ulimit -v`, so it has no more room than the write can need: for each
   // item the rest of its last page, a copied leaf and branch and a split; and the list of free
   // pages.
@@ -194,7 +165,7 @@ void Database::Write(const std::string& path, unsigned file_mode, const Items& i
   database.environment_.reset();
 
   // A damaged page can accept a key and then never find it, so every build would miss in silence.
-  Database written(path);
+  const Database written(path);
   for (const auto& [name, bytes] : items) {
     if (!written.Get(name)) throw Damaged("it loses what is put in it");
   }

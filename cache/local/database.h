@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -20,38 +21,31 @@ namespace cache {
 // between containers and on read-only folders: the caller holds the folder's lock instead. No map
 // outlives it either, so a file that others have grown or replaced needs no care.
 //
-// Reading throws Damaged if the file is not as it was written.
+// Reading throws Damaged if the file is not as it was written. One that is missing holds nothing.
 class Database {
  public:
-  using Items = std::map<Name, std::string_view>;
-
   explicit Database(std::string path) : Database(std::move(path), 0, 0) {}
 
   // All or nothing. It copies pages by the sizes in their headers, so damage can trample the heap:
   // call it in a child process. Its failures are never Damaged, as too many have other causes.
-  static void Write(const std::string& path, unsigned file_mode, const Items& items);
+  static void Write(const std::string& path, unsigned file_mode, std::span<const Item> items);
 
-  std::optional<std::string> Get(const Name& name);
-  std::map<Name, uint64_t> Sizes();
+  std::optional<std::string> Get(const Name& name) const;
+  std::map<Name, uint64_t> Sizes() const;
 
  private:
-  struct Closer {
-    void operator()(MDB_env* environment) const;
-    void operator()(MDB_txn* transaction) const;
-  };
-
   Database(std::string path, uint64_t room_bytes, unsigned file_mode);  // With room, to write.
   void Put(const Name& name, std::string_view bytes);
   void Resize(uint64_t bytes) const;
   // Makes an LMDB call. False for MDB_NOTFOUND; any other error is thrown.
   bool Call(const std::function<int()>& call) const;
   uint64_t BytesInUse() const;
-  std::optional<std::string> GetChunk(const std::string& key);
 
   std::string path_;
-  std::unique_ptr<MDB_env, Closer> environment_;
-  std::unique_ptr<MDB_txn, Closer> transaction_;
+  std::unique_ptr<MDB_env, void (*)(MDB_env*)> environment_;
+  std::unique_ptr<MDB_txn, void (*)(MDB_txn*)> transaction_;  // Null if there is no file.
   unsigned table_ = 0;
+  uint64_t file_bytes_;
 };
 
 uint64_t FileSize(const std::string& path);  // 0 if there is none.

@@ -4,6 +4,7 @@
 #include <csetjmp>
 #include <csignal>
 #include <mutex>
+#include <utility>
 
 #include "cache/system.h"
 
@@ -20,25 +21,9 @@ void RestoreHandlers() {
 }
 
 void OnFault(int /*signal*/) {
-  AbandonCall();
+  if (way_out != nullptr) siglongjmp(*way_out, 1);
   RestoreHandlers();  // Another thread's fault: it repeats on return, and reaches its owner.
 }
-
-class FaultHandlers {
- public:
-  explicit FaultHandlers(sigjmp_buf& target) {
-    way_out = &target;
-    struct sigaction action = {};
-    action.sa_handler = OnFault;
-    for (size_t i = 0; i < kFaults.size(); ++i) sigaction(kFaults[i], &action, &outer_actions[i]);
-  }
-  FaultHandlers(const FaultHandlers&) = delete;
-  FaultHandlers& operator=(const FaultHandlers&) = delete;
-  ~FaultHandlers() {
-    RestoreHandlers();
-    way_out = nullptr;
-  }
-};
 
 }  // namespace
 
@@ -46,13 +31,16 @@ void CatchingFaults(const std::function<void()>& body) {
   static std::mutex one_at_a_time;
   const std::lock_guard lock(one_at_a_time);
   sigjmp_buf target;
-  const FaultHandlers handlers(target);
-  if (sigsetjmp(target, 1) != 0) throw Damaged("LMDB faulted on it");
-  body();
-}
-
-void AbandonCall() {
-  if (way_out != nullptr) siglongjmp(*way_out, 1);
+  struct sigaction action = {};
+  action.sa_handler = OnFault;
+  for (size_t i = 0; i < kFaults.size(); ++i) sigaction(kFaults[i], &action, &outer_actions[i]);
+  if (sigsetjmp(target, 1) == 0) {
+    way_out = &target;
+    body();
+    way_out = nullptr;
+  }
+  RestoreHandlers();
+  if (std::exchange(way_out, nullptr) != nullptr) throw Damaged("LMDB faulted on it");
 }
 
 }  // namespace cache

@@ -5,11 +5,8 @@
 
 namespace cache {
 
-// Throws Damaged if a fault jumps out of `body`, which must hold no resources. The process's own
-// signal handlers are back in place afterwards, and get other threads' faults.
+// Throws Damaged if a fault jumps out of `body`, which must hold no resources and not throw.
+// The process's own signal handlers are back in place afterwards, and get other threads' faults.
 void CatchingFaults(const std::function<void()>& body);
-
-// Leaves the body of CatchingFaults as a fault would. It returns if there is none.
-void AbandonCall();
 
 }  // namespace cache

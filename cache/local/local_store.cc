@@ -8,8 +8,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
-#include <deque>
-#include <vector>
 
 #include "cache/child_process.h"
 #include "cache/entry/record.h"
@@ -19,11 +17,10 @@
 namespace cache {
 namespace {
 
-// The user may name a folder that holds other files, so these have names that no other would.
-constexpr std::string_view kStoreFile = "entries.mdb";
-constexpr std::string_view kNextStoreFile = "entries.mdb.next";
-constexpr std::string_view kUsageFile = "entries.mdb.usage";
-constexpr std::string_view kFileDigestsFile = "entries.mdb.digests";
+// The user may name a folder that holds other files, so ours are these suffixes of an unusual name.
+constexpr const char* kNextStore = ".next";
+constexpr const char* kUsage = ".usage";
+constexpr const char* kFileDigests = ".digests";
 
 constexpr int kLockPatienceMs = 3000;
 constexpr size_t kLargestFileDigests = size_t{16} << 20;
@@ -32,55 +29,56 @@ constexpr uint64_t kItemOverhead = 4096;
 // A transaction's pages stay in memory until it ends.
 constexpr uint64_t kCopyBatchBytes = uint64_t{16} << 20;
 
+void MergeRecords(const Database& store, const std::set<Digest>& replaced,
+                  std::vector<Item>& items) {
+  for (auto& [name, bytes] : items) {
+    const auto stored = name.shelf == Shelf::kRecord ? store.Get(name) : std::nullopt;
+    if (!stored) continue;
+    bytes = EncodeRecord(DecodeRecord(name.digest, bytes), DecodeRecord(name.digest, *stored),
+                         replaced);
+  }
+}
+
 }  // namespace
 
 LocalStore::LocalStore(const std::string& wanted_folder, uint64_t most_bytes, bool writable)
-    : folder_(LocalFolderFor(wanted_folder)), most_bytes_(most_bytes), writable_(writable) {}
+    : folder_(LocalFolderFor(wanted_folder)),
+      path_(folder_ + "/entries.mdb"),
+      most_bytes_(most_bytes),
+      writable_(writable) {}
 
-std::string LocalStore::PathOf(std::string_view file) const {
-  return rt2::Text("{}/{}", folder_, file);
-}
-
-uint64_t LocalStore::bytes_on_disk() const { return FileSize(PathOf(kStoreFile)); }
+uint64_t LocalStore::bytes_on_disk() const { return FileSize(path_); }
 
 void LocalStore::Locked(int kind, const std::function<void()>& body) const {
   // Unlike a lock file, the folder can be locked by those who cannot write to it.
   const Descriptor folder(folder_, O_RDONLY | O_DIRECTORY);
-  if (!folder && folder.error() == ENOENT) return;
-  if (!folder) ThrowSystemError("open", folder_, folder.error());
+  if (!folder && errno == ENOENT) return;
+  if (!folder) ThrowSystemError("open", folder_, errno);
   if (!folder.Lock(kind, kLockPatienceMs)) {
     throw rt2::Error(rt2::Code::kIo, "another process keeps '{}' locked", folder_);
   }
   try {
     body();
   } catch (const Damaged& error) {
-    const bool discarded = writable_ && unlink(PathOf(kStoreFile).c_str()) == 0;
+    const bool discarded = writable_ && unlink(path_.c_str()) == 0;
     throw Damaged(rt2::Text("the cache in '{}' is damaged ({}){}", folder_, error.what(),
                             discarded ? ", so it starts afresh" : "; `atc cache clear` resets it"));
   }
 }
 
-void LocalStore::Read(const std::function<void(Database&)>& body) const {
-  Locked(LOCK_SH, [&] {
-    if (bytes_on_disk() == 0) return;
-    Database database(PathOf(kStoreFile));
-    body(database);
-  });
-}
-
 std::optional<std::string> LocalStore::Get(const Name& name) const {
   std::optional<std::string> bytes;
-  Read([&](Database& database) { bytes = database.Get(name); });
+  Locked(LOCK_SH, [&] { bytes = Database(path_).Get(name); });
   return bytes;
 }
 
 std::map<Name, uint64_t> LocalStore::Sizes() const {
   std::map<Name, uint64_t> sizes;
-  Read([&](Database& database) { sizes = database.Sizes(); });
+  Locked(LOCK_SH, [&] { sizes = Database(path_).Sizes(); });
   return sizes;
 }
 
-void LocalStore::Put(std::span<const Item> items, const std::set<Digest>& replaced) const {
+void LocalStore::Put(std::vector<Item> items, const std::set<Digest>& replaced) const {
   uint64_t bytes = 0;
   std::vector<Name> names;
   for (const Item& item : items) {
@@ -88,7 +86,7 @@ void LocalStore::Put(std::span<const Item> items, const std::set<Digest>& replac
     names.push_back(item.name);
   }
   EnsureFolder(folder_);
-  OpenUsage(true).Touch(names);
+  OpenUsage().Note(names, {});
   Locked(LOCK_EX, [&] {
     const uint64_t bytes_before = bytes_on_disk();
     const auto attempt = [&](bool on_a_copy) {
@@ -97,7 +95,8 @@ void LocalStore::Put(std::span<const Item> items, const std::set<Digest>& replac
         const rlimit limit = {seconds, seconds};
         setrlimit(RLIMIT_CPU, &limit);
         if (on_a_copy) Rewrite(UINT64_MAX);
-        Add(items, replaced);
+        MergeRecords(Database(path_), replaced, items);  // The parent's items stay as they were.
+        Database::Write(path_, FileModeIn(folder_), items);
         // Filling two thirds of the limit makes this rare.
         if (bytes_on_disk() > most_bytes_) Rewrite(most_bytes_ / 3 * 2);
       });
@@ -107,35 +106,17 @@ void LocalStore::Put(std::span<const Item> items, const std::set<Digest>& replac
     } catch (const rt2::Error&) {
       // The file or the machine may be at fault. Copying the entries tells which, and loses none:
       // it proves damage, leaves it behind with the old file, or fails as the write did.
-      if (bytes_before == 0) unlink(PathOf(kStoreFile).c_str());
+      if (bytes_before == 0) unlink(path_.c_str());
       attempt(bytes_before > 0);
     }
   });
 }
 
-void LocalStore::Add(std::span<const Item> items, const std::set<Digest>& replaced) const {
-  Database::Items merged;
-  std::deque<std::string> records;
-  std::optional<Database> old_store;
-  if (bytes_on_disk() > 0) old_store.emplace(PathOf(kStoreFile));
-  for (const auto& [name, bytes] : items) {
-    merged[name] = bytes;
-    if (!old_store || name.shelf != Shelf::kRecord) continue;
-    if (const std::optional<std::string> stored = old_store->Get(name)) {
-      const Record older = Without(DecodeRecord(name.digest, *stored), replaced);
-      merged[name] = records.emplace_back(EncodeRecord(DecodeRecord(name.digest, bytes), older));
-    }
-  }
-  old_store.reset();
-  Database::Write(PathOf(kStoreFile), FileModeIn(folder_), merged);
-}
-
 // An LMDB file never shrinks, so the newest items that fit in `room` are copied to a new one. Only
 // one of the two is mapped at a time.
 void LocalStore::Rewrite(uint64_t room) const {
-  const std::string path = PathOf(kStoreFile);
-  const Usage usage = OpenUsage(false);
-  std::map<Name, uint64_t> sizes = Database(path).Sizes();
+  const Usage usage = OpenUsage();
+  std::map<Name, uint64_t> sizes = Database(path_).Sizes();
   std::multimap<uint64_t, Name, std::greater<>> by_last_use;
   for (const auto& [name, bytes] : sizes) by_last_use.emplace(usage.LastUse(name), name);
   for (const auto& [last_use, name] : by_last_use) {
@@ -144,22 +125,22 @@ void LocalStore::Rewrite(uint64_t room) const {
     if (bytes <= room) room -= bytes;
   }
 
-  const std::string next = PathOf(kNextStoreFile);
+  const std::string next = path_ + kNextStore;
   unlink(next.c_str());
   try {
     auto item = sizes.begin();
     do {
-      Database::Items batch;
-      std::deque<std::string> values;
+      std::vector<Item> batch;
       uint64_t bytes = 0;
-      for (Database old_store(path); item != sizes.end() && bytes < kCopyBatchBytes; ++item) {
+      for (const Database old_store(path_); item != sizes.end() && bytes < kCopyBatchBytes;
+           ++item) {
         std::optional<std::string> value = old_store.Get(item->first);
-        if (value) batch[item->first] = values.emplace_back(std::move(*value));
+        if (value) batch.push_back({item->first, std::move(*value)});
         bytes += item->second;
       }
       Database::Write(next, FileModeIn(folder_), batch);
     } while (item != sizes.end());
-    if (std::rename(next.c_str(), path.c_str()) != 0) ThrowSystemError("replace", path, errno);
+    if (std::rename(next.c_str(), path_.c_str()) != 0) ThrowSystemError("replace", path_, errno);
   } catch (...) {
     unlink(next.c_str());
     throw;
@@ -168,33 +149,22 @@ void LocalStore::Rewrite(uint64_t room) const {
 
 void LocalStore::Clear() const {
   Locked(LOCK_EX, [&] {
-    for (const std::string_view file : {kStoreFile, kNextStoreFile, kUsageFile, kFileDigestsFile}) {
-      const std::string path = PathOf(file);
+    for (const std::string& path :
+         {path_, path_ + kNextStore, path_ + kUsage, path_ + kFileDigests}) {
       if (unlink(path.c_str()) != 0 && errno != ENOENT) ThrowSystemError("remove", path, errno);
     }
   });
 }
 
-Usage LocalStore::OpenUsage(bool for_writing) const {
-  return {PathOf(kUsageFile), for_writing, FileModeIn(folder_)};
-}
-
-void LocalStore::NoteUse(std::span<const Name> names, const Tally& tally) const {
-  const Usage usage = OpenUsage(true);
-  usage.Touch(names);
-  usage.Add(tally);
-}
-
-Tally LocalStore::Total() const { return OpenUsage(false).Total(); }
+Usage LocalStore::OpenUsage() const { return {path_ + kUsage, writable_, FileModeIn(folder_)}; }
 
 std::string LocalStore::LoadFileDigests() const {
-  const Descriptor file(PathOf(kFileDigestsFile), O_RDONLY);
-  return file.Read(kLargestFileDigests);
+  return Descriptor(path_ + kFileDigests, O_RDONLY).Read(kLargestFileDigests);
 }
 
 // In place, so that a killed build leaves no litter. A torn file fails its checksum.
 void LocalStore::SaveFileDigests(std::string_view bytes) const {
-  const Descriptor file(PathOf(kFileDigestsFile), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW,
+  const Descriptor file(path_ + kFileDigests, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW,
                         FileModeIn(folder_));
   [[maybe_unused]] const ssize_t written = write(file.number(), bytes.data(), bytes.size());
 }

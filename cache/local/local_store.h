@@ -5,15 +5,13 @@
 #include <map>
 #include <optional>
 #include <set>
-#include <span>
 #include <string>
+#include <vector>
 
 #include "cache/item.h"
 #include "cache/local/usage.h"
 
 namespace cache {
-
-class Database;
 
 // The tier on this machine. Each call locks the folder only while it runs, so any number of
 // processes and containers can share it, and a killed one leaves nothing to clean up.
@@ -32,11 +30,10 @@ class LocalStore {
 
   // All or nothing. A record is merged with the one that is there, less the `replaced` entries.
   // Then, if the store has outgrown its limit, the items that were used longest ago are dropped.
-  void Put(std::span<const Item> items, const std::set<Digest>& replaced = {}) const;
+  void Put(std::vector<Item> items, const std::set<Digest>& replaced = {}) const;
   void Clear() const;
 
-  void NoteUse(std::span<const Name> names, const Tally& tally) const;
-  Tally Total() const;
+  Usage OpenUsage() const;
 
   // What FileDigests has learned.
   std::string LoadFileDigests() const;
@@ -44,13 +41,10 @@ class LocalStore {
 
  private:
   void Locked(int kind, const std::function<void()>& body) const;
-  void Read(const std::function<void(Database&)>& body) const;
-  void Add(std::span<const Item> items, const std::set<Digest>& replaced) const;
   void Rewrite(uint64_t room) const;
-  Usage OpenUsage(bool for_writing) const;
-  std::string PathOf(std::string_view file) const;
 
   std::string folder_;
+  std::string path_;
   uint64_t most_bytes_;
   bool writable_;
 };

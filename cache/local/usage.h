@@ -21,18 +21,11 @@ class Usage {
  public:
   Usage(const std::string& path, bool writable, unsigned file_mode);
 
-  void Touch(std::span<const Name> names) const;
+  void Note(std::span<const Name> used, const Tally& tally) const;
   uint64_t LastUse(const Name& name) const;
-
-  void Add(const Tally& tally) const;
   Tally Total() const;
 
  private:
-  template <class T>
-  T ReadAt(uint64_t offset) const;
-  template <class T>
-  bool WriteAt(uint64_t offset, const T& value) const;
-
   Descriptor file_;
 };
 

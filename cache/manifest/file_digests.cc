@@ -48,7 +48,7 @@ std::optional<Digest> FileDigests::Of(const std::string& path) {
 
   const time_t changed = std::max(status.st_mtim.tv_sec, status.st_ctim.tv_sec);
   const bool settled = std::time(nullptr) > changed + kSettledSeconds;
-  const std::optional<Digest> content = Sha256OfFile(file.number());
+  const std::optional<Digest> content = Sha256OfFile(file);
   if (content && settled) {
     contents_.emplace(identity, *content);
     learned_ = true;

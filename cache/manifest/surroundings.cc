@@ -181,7 +181,6 @@ std::string Surroundings::DescribeChange(const Dependency& dependency,
 void Surroundings::Forget() {
   contents_.clear();
   listings_.clear();
-  ++generation_;
 }
 
 }  // namespace cache

@@ -23,7 +23,6 @@ class Surroundings {
 
   // Looks at everything anew from now on, after something that may have changed it.
   void Forget();
-  int generation() const { return generation_; }  // Counts the calls to Forget.
 
  private:
   // Each name, with its type.
@@ -38,7 +37,6 @@ class Surroundings {
   std::map<std::string, std::string> anchors_;
   std::map<std::string, std::string> contents_;
   std::map<std::string, std::optional<Names>> listings_;
-  int generation_ = 0;
 };
 
 }  // namespace cache

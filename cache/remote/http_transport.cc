@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
-#include <numeric>
+#include <memory>
 #include <random>
 #include <thread>
 #include <utility>
@@ -18,7 +18,6 @@ namespace {
 
 using rt2::Code;
 using rt2::Error;
-using Verb = Transport::Verb;
 
 constexpr long kMostConnections = 16;
 constexpr size_t kLargestErrorPage = 65536;
@@ -31,7 +30,7 @@ constexpr std::array kMethods = {"GET", "HEAD", "PUT"};  // By Verb.
 // One attempt at a request, from joining the round until leaving it.
 class Transfer {
  public:
-  Transfer(CURLM* round, const HttpEndpoint& endpoint, const Transport::Request& request)
+  Transfer(CURLM* round, const HttpEndpoint& endpoint, Request& request)
       : round_(round), request_(request) {
     Set(CURLOPT_URL, (endpoint.url + "/" + request.path + endpoint.query).c_str());
     if (request.verb == Verb::kHead) Set(CURLOPT_NOBODY, 1L);
@@ -62,6 +61,7 @@ class Transfer {
     curl_.slist_free_all(headers_);
   }
 
+  Request& request() { return request_; }
   HttpReply& reply() { return reply_; }
   int64_t retry_after_seconds() const { return Info<curl_off_t>(CURLINFO_RETRY_AFTER); }
 
@@ -131,48 +131,42 @@ class Transfer {
 
   const CurlLibrary& curl_ = CurlLibrary::Get();
   CURLM* round_;
-  const Transport::Request& request_;
+  Request& request_;
   CURL* handle_ = curl_.easy_init();
   curl_slist* headers_ = nullptr;
   HttpReply reply_;
   uint64_t bytes_moved_ = 0;
 };
 
-class HttpTransport final : public Transport {
+class HttpTransport {
  public:
   explicit HttpTransport(HttpEndpoint endpoint) : endpoint_(std::move(endpoint)) {
-    (curl_.multi_setopt)(round_, CURLMOPT_MAX_HOST_CONNECTIONS, kMostConnections);
+    (curl_.multi_setopt)(round_.get(), CURLMOPT_MAX_HOST_CONNECTIONS, kMostConnections);
   }
-  HttpTransport(const HttpTransport&) = delete;
-  HttpTransport& operator=(const HttpTransport&) = delete;
-  ~HttpTransport() override { curl_.multi_cleanup(round_); }
 
-  Answers Send(std::span<const Request> requests, Patience& patience) override {
-    Answers answers(requests.size());
-    std::vector<size_t> waiting(requests.size());
-    std::iota(waiting.begin(), waiting.end(), 0);
+  void operator()(std::span<Request> requests, Patience& patience) {
+    std::vector<std::reference_wrapper<Request>> waiting(requests.begin(), requests.end());
     for (int attempt = 1; !waiting.empty(); ++attempt) {
       std::deque<Transfer> transfers;
-      for (const size_t i : waiting) transfers.emplace_back(round_, endpoint_, requests[i]);
+      for (Request& request : std::exchange(waiting, {})) {
+        transfers.emplace_back(round_.get(), endpoint_, request);
+      }
       Finish(transfers, patience);
       // Random, so that the machines of a fleet do not all come back at once.
       int64_t pause_ms = kFirstPauseMs << (attempt - 1);
       pause_ms += std::random_device()() % pause_ms;
-      auto transfer = transfers.begin();
-      for (const size_t i : std::exchange(waiting, {})) {
-        const int64_t asked_ms = std::min<int64_t>(transfer->retry_after_seconds(), 3600) * 1000;
-        HttpReply& reply = (transfer++)->reply();
-        if (reply.IsWorthRetrying() && attempt < kMostAttempts &&
+      for (Transfer& transfer : transfers) {
+        const int64_t asked_ms = std::min<int64_t>(transfer.retry_after_seconds(), 3600) * 1000;
+        if (transfer.reply().IsWorthRetrying() && attempt < kMostAttempts &&
             std::max(pause_ms, asked_ms) < patience.MillisecondsLeft()) {
           pause_ms = std::max(pause_ms, asked_ms);
-          waiting.push_back(i);
+          waiting.emplace_back(transfer.request());
         } else {
-          answers[i] = AnswerOf(requests[i].verb, reply);
+          transfer.request().answer = AnswerOf(transfer.request().verb, transfer.reply());
         }
       }
       if (!waiting.empty()) std::this_thread::sleep_for(std::chrono::milliseconds(pause_ms));
     }
-    return answers;
   }
 
  private:
@@ -190,11 +184,11 @@ class HttpTransport final : public Transport {
 
   void Finish(std::deque<Transfer>& transfers, Patience& patience) {
     for (int running = 1; running > 0;) {
-      curl_.multi_poll(round_, nullptr, 0, patience.MillisecondsLeft(), nullptr);
-      if (curl_.multi_perform(round_, &running) != CURLM_OK)
+      curl_.multi_poll(round_.get(), nullptr, 0, patience.MillisecondsLeft(), nullptr);
+      if (curl_.multi_perform(round_.get(), &running) != CURLM_OK)
         throw Error(Code::kIo, "libcurl failed");
       int queued = 0;
-      while (const CURLMsg* done = curl_.multi_info_read(round_, &queued)) {
+      while (const CURLMsg* done = curl_.multi_info_read(round_.get(), &queued)) {
         for (Transfer& transfer : transfers) transfer.Notice(*done);
       }
       for (Transfer& transfer : transfers) {
@@ -206,19 +200,20 @@ class HttpTransport final : public Transport {
 
   const CurlLibrary& curl_ = CurlLibrary::Get();
   HttpEndpoint endpoint_;
-  CURLM* round_ = curl_.multi_init();  // It keeps connections open between rounds.
+  // It keeps connections open between rounds.
+  std::shared_ptr<CURLM> round_{curl_.multi_init(), curl_.multi_cleanup};
   bool has_served_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> OpenHttpTransport(HttpEndpoint endpoint) {
+Transport OpenHttpTransport(HttpEndpoint endpoint) {
   const curl_version_info_data& curl = *CurlLibrary::Get().version_info(CURLVERSION_FIRST);
   if (!endpoint.s3_region.empty() && curl.version_num < kOldestCurlForS3) {
     throw Error(Code::kUnsupported, "signing for S3 needs libcurl 7.86 or later, and this is {}",
                 curl.version);
   }
-  return std::make_unique<HttpTransport>(std::move(endpoint));
+  return HttpTransport(std::move(endpoint));
 }
 
 }  // namespace cache

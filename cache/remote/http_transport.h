@@ -1,6 +1,5 @@
 #pragma once
 
-#include <memory>
 #include <string>
 
 #include "cache/remote/transport.h"
@@ -18,6 +17,6 @@ struct HttpEndpoint {
 
 // A round's requests run at once, and those that failed for a passing reason are sent again.
 // Redirects are not followed, so credentials go to no other host.
-std::unique_ptr<Transport> OpenHttpTransport(HttpEndpoint endpoint);
+Transport OpenHttpTransport(HttpEndpoint endpoint);
 
 }  // namespace cache

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
-#include <optional>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/process.h"
 
 namespace cache {
 
@@ -13,20 +13,17 @@ namespace cache {
 // add time as they move.
 class Patience {
  public:
-  // Throws if there are none. A round's first call starts the clock.
-  int MillisecondsLeft() {
-    Charge();
-    if (seconds_left_ <= 0) throw rt2::Error(rt2::Code::kIo, "it is too slow");
-    return static_cast<int>(seconds_left_ * 1000) + 1;
+  void StartRound() { deadline_ = Now() + seconds_left_; }
+  void EndRound() { seconds_left_ = std::min(deadline_ - Now(), kSeconds); }
+
+  int MillisecondsLeft() const {  // Throws if there are none.
+    const double seconds = deadline_ - Now();
+    if (seconds <= 0) throw rt2::Error(rt2::Code::kIo, "it is too slow");
+    return static_cast<int>(seconds * 1000) + 1;
   }
   void Earn(uint64_t bytes_moved) {
     const double earned = static_cast<double>(bytes_moved) / kFairBytesPerSecond;
-    seconds_left_ = std::min(seconds_left_ + earned, kMostSavedSeconds);
-  }
-  void EndRound() {
-    Charge();
-    seconds_left_ = std::min(seconds_left_, kSeconds);
-    last_charged_.reset();
+    deadline_ = std::min(deadline_ + earned, Now() + kMostSavedSeconds);
   }
 
  private:
@@ -35,14 +32,10 @@ class Patience {
   // Buffers take a large file at once, and then nothing seems to move while they drain.
   static constexpr double kMostSavedSeconds = 10;
 
-  void Charge() {
-    const auto now = std::chrono::steady_clock::now();
-    seconds_left_ -= std::chrono::duration<double>(now - last_charged_.value_or(now)).count();
-    last_charged_ = now;
-  }
+  static double Now() { return std::chrono::duration<double>(rt2::CoarseTime()).count(); }
 
   double seconds_left_ = kSeconds;
-  std::optional<std::chrono::steady_clock::time_point> last_charged_;
+  double deadline_ = 0;
 };
 
 }  // namespace cache

@@ -1,6 +1,5 @@
 #include "cache/remote/remote_store.h"
 
-#include <deque>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 #include <utility>
@@ -32,20 +31,15 @@ std::string FromActionResult(const std::string& message) {
   throw rt2::Error(rt2::Code::kIo, "an entry is empty");
 }
 
-using Verb = Transport::Verb;
-
-Transport::Request ForRecord(Verb verb, const Digest& key, std::string_view upload = {}) {
+Request ForRecord(Verb verb, const Digest& key, std::string_view upload = {}) {
   return {verb, "ac/" + key.Hex(), upload, kMostRecordBytes, verb == Verb::kPut};
 }
 
-Transport::Request ForBlob(Verb verb, const BlobReference& blob, std::string_view upload = {}) {
+Request ForBlob(Verb verb, const BlobReference& blob, std::string_view upload = {}) {
   return {verb, "cas/" + blob.digest.Hex(), upload, blob.size, true};
 }
 
 }  // namespace
-
-RemoteStore::RemoteStore(const Options& options, std::function<void(const std::string&)> warn)
-    : url_(options.remote_url), writable_(options.remote_writable), warn_(std::move(warn)) {}
 
 void RemoteStore::Guarded(const std::function<void()>& body) {
   try {
@@ -56,32 +50,32 @@ void RemoteStore::Guarded(const std::function<void()>& body) {
   }
 }
 
-Transport::Answers RemoteStore::Send(std::span<const Transport::Request> requests) {
-  Transport::Answers answers(requests.size());
-  if (requests.empty()) return answers;
+void RemoteStore::Send(std::span<Request> requests) {
+  if (requests.empty()) return;
   Guarded([&] {
-    if (!transport_) transport_ = OpenTransport(url_, writable_);
-    answers = transport_->Send(requests, patience_);
+    if (!transport_) transport_ = OpenTransport(options_.remote_url, options_.remote_writable);
+    patience_.StartRound();
+    transport_(requests, patience_);
     patience_.EndRound();
   });
-  return answers;
 }
 
 void RemoteStore::Complain(std::string_view cause) {
   if (std::exchange(complained_, true)) return;
-  warn_(rt2::Text("the remote cache {} failed, which costs only time: {}", WithoutCredentials(url_),
-                  cause));
+  warn_(rt2::Text("the remote cache {} failed, which costs only time: {}",
+                  WithoutCredentials(options_.remote_url), cause));
 }
 
 std::vector<Record> RemoteStore::GetRecords(std::span<const Digest> keys) {
-  std::vector<Transport::Request> requests;
+  std::vector<Request> requests;
   for (const Digest& key : keys) requests.push_back(ForRecord(Verb::kGet, key));
-  const Transport::Answers files = Send(requests);
   std::vector<Record> records(keys.size());
+  Send(requests);
   Guarded([&] {
-    for (size_t i = 0; i < files.size(); ++i) {
+    for (size_t i = 0; i < keys.size(); ++i) {
+      const std::optional<std::string>& file = requests[i].answer;
       try {
-        if (files[i]) records[i] = DecodeRecord(keys[i], FromActionResult(*files[i]));
+        if (file) records[i] = DecodeRecord(keys[i], FromActionResult(*file));
       } catch (const rt2::Error& error) {
         Complain(error.what());
       }
@@ -91,35 +85,30 @@ std::vector<Record> RemoteStore::GetRecords(std::span<const Digest> keys) {
 }
 
 std::optional<std::string> RemoteStore::GetBlob(const BlobReference& blob) {
-  std::optional<std::string> bytes = std::move(Send({{ForBlob(Verb::kGet, blob)}}).front());
-  if (!bytes || Sha256(*bytes) == blob.digest) return bytes;
+  Request request = ForBlob(Verb::kGet, blob);
+  Send({&request, 1});
+  if (failed_) return std::nullopt;
+  if (!request.answer || Sha256(*request.answer) == blob.digest) return std::move(request.answer);
   Complain("a large result has been altered");
   return std::nullopt;
 }
 
-std::vector<BlobReference> RemoteStore::Lacking(std::span<const BlobReference> blobs) {
-  std::vector<Transport::Request> requests;
-  for (const BlobReference& blob : blobs) requests.push_back(ForBlob(Verb::kHead, blob));
-  const Transport::Answers found = Send(requests);
-  std::vector<BlobReference> lacking;
-  for (size_t i = 0; i < blobs.size(); ++i) {
-    if (!found[i]) lacking.push_back(blobs[i]);
+void RemoteStore::Put(Blobs blobs, const Blobs& perhaps_evicted, std::vector<Item> records) {
+  std::vector<Request> requests;
+  for (const auto& [digest, bytes] : perhaps_evicted)
+    requests.push_back(ForBlob(Verb::kHead, {digest}));
+  Send(requests);
+  for (auto request = requests.begin(); const auto& blob : perhaps_evicted) {
+    if (!(request++)->answer) blobs.insert(blob);
   }
-  return lacking;
-}
-
-void RemoteStore::Put(const std::map<Digest, std::string_view>& blobs,
-                      std::span<const Item> records) {
-  std::vector<Transport::Request> requests;
-  for (const auto& [digest, bytes] : blobs) {
-    requests.push_back(ForBlob(Verb::kPut, {digest, 0}, bytes));
-  }
+  requests.clear();
+  for (const auto& [digest, bytes] : blobs)
+    requests.push_back(ForBlob(Verb::kPut, {digest}, bytes));
   Send(requests);  // First, so that no reader finds a record without its blobs.
   requests.clear();
-  std::deque<std::string> messages;
-  for (const auto& [name, bytes] : records) {
-    requests.push_back(
-        ForRecord(Verb::kPut, name.digest, messages.emplace_back(ToActionResult(bytes))));
+  for (auto& [name, bytes] : records) {
+    bytes = ToActionResult(bytes);
+    requests.push_back(ForRecord(Verb::kPut, name.digest, bytes));
   }
   Send(requests);
 }

@@ -2,10 +2,10 @@
 
 #include <functional>
 #include <map>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "cache/entry/record.h"
@@ -17,28 +17,30 @@ namespace cache {
 
 // The shared tier, in the layout of Bazel's HTTP cache: records under ac/, blobs under cas/.
 //
-// It never throws. Its first trouble is reported once. After a failed request it is left alone,
-// whereas a bad file only counts as missing, so that this build replaces it.
+// Its first trouble is reported once, not thrown. After a failed request it is left alone, whereas
+// a bad file only counts as missing, so that this build replaces it.
 class RemoteStore {
  public:
-  RemoteStore(const Options& options, std::function<void(const std::string&)> warn);
+  using Blobs = std::map<Digest, std::string_view>;
+
+  RemoteStore(Options options, std::function<void(const std::string&)> warn)
+      : options_(std::move(options)), warn_(std::move(warn)) {}
 
   std::vector<Record> GetRecords(std::span<const Digest> keys);
   std::optional<std::string> GetBlob(const BlobReference& blob);
-  std::vector<BlobReference> Lacking(std::span<const BlobReference> blobs);
-  void Put(const std::map<Digest, std::string_view>& blobs, std::span<const Item> records);
+  // Those that are `perhaps_evicted` go up only if they are missing.
+  void Put(Blobs blobs, const Blobs& perhaps_evicted, std::vector<Item> records);
 
   // Runs `body` unless the remote has failed. What it throws is the remote's failure.
   void Guarded(const std::function<void()>& body);
 
  private:
-  Transport::Answers Send(std::span<const Transport::Request> requests);
+  void Send(std::span<Request> requests);
   void Complain(std::string_view cause);
 
-  std::string url_;
-  bool writable_;
+  Options options_;
   std::function<void(const std::string&)> warn_;
-  std::unique_ptr<Transport> transport_;
+  Transport transport_;
   Patience patience_;
   bool failed_ = false;
   bool complained_ = false;

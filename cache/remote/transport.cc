@@ -125,10 +125,9 @@ std::string WithoutCredentials(const std::string& url) {
   return url.substr(0, start) + (query < host ? "..." : url.substr(host, query - host));
 }
 
-std::unique_ptr<Transport> OpenTransport(const std::string& url, bool writable) {
+Transport OpenTransport(const std::string& url, bool writable) {
   if (url.starts_with(kFileScheme)) {
-    return std::make_unique<FolderTransport>(PercentDecoded(url.substr(kFileScheme.size())),
-                                             writable);
+    return FolderTransport{PercentDecoded(url.substr(kFileScheme.size())), writable};
   }
   return OpenHttpTransport(IsWeb(url) ? WebEndpoint(url)
                                       : S3Endpoint(url.substr(kS3Scheme.size())));

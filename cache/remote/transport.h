@@ -2,36 +2,32 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "cache/remote/patience.h"
 
 namespace cache {
 
-class Transport {
- public:
-  enum class Verb : uint8_t { kGet, kHead, kPut };
-  struct Request {
-    Verb verb;
-    std::string path;
-    std::string_view upload;
-    size_t most_bytes;  // Of the answer.
-    bool bulky;
-  };
-  using Answers = std::vector<std::optional<std::string>>;  // Nothing for a file that is not there.
+enum class Verb : uint8_t { kGet, kHead, kPut };
 
-  virtual ~Transport() = default;
-  // One round. It throws if any request fails for good.
-  virtual Answers Send(std::span<const Request> requests, Patience& patience) = 0;
+struct Request {
+  Verb verb;
+  std::string path;
+  std::string_view upload;
+  size_t most_bytes;  // Of the answer.
+  bool bulky;
+  std::optional<std::string> answer;  // Nothing for a file that is not there.
 };
+
+// Makes one round of requests, and fills in their answers. It throws if any fails for good.
+using Transport = std::function<void(std::span<Request> requests, Patience& patience)>;
 
 void CheckRemoteUrl(const std::string& url);  // Throws Error(kInvalidArgument).
 std::string WithoutCredentials(const std::string& url);
-std::unique_ptr<Transport> OpenTransport(const std::string& url, bool writable);
+Transport OpenTransport(const std::string& url, bool writable);
 
 }  // namespace cache

@@ -9,7 +9,6 @@ namespace ge {
 namespace {
 
 namespace stored = fb::caching;
-using cache::AddBytes;
 using flatbuffers::FlatBufferBuilder;
 
 // One table for each item. Within `add`, strings must be added in statements of their own, since
@@ -23,8 +22,8 @@ auto AddTables(FlatBufferBuilder& builder, const Items& items, Add add) {
 
 auto AddPairs(FlatBufferBuilder& builder, const StringMap& pairs) {
   return AddTables(builder, pairs, [&](const auto& pair) {
-    const auto key = AddBytes(builder, pair.first);
-    return stored::CreatePair(builder, key, AddBytes(builder, pair.second));
+    const auto key = builder.CreateString(pair.first);
+    return stored::CreatePair(builder, key, builder.CreateString(pair.second));
   });
 }
 
@@ -41,7 +40,7 @@ StringMap ReadPairs(const flatbuffers::Vector<flatbuffers::Offset<stored::Pair>>
 std::string Encode(const CallbackDetails& details) {
   FlatBufferBuilder builder;
   const auto printed = AddTables(builder, details.printed, [&](const Printed& piece) {
-    return stored::CreatePrinted(builder, piece.to_stderr, AddBytes(builder, piece.bytes));
+    return stored::CreatePrinted(builder, piece.to_stderr, builder.CreateString(piece.bytes));
   });
   const auto constants = AddPairs(builder, details.constants);
   const auto options = AddPairs(builder, details.options);
@@ -65,12 +64,12 @@ CallbackDetails DecodeDetails(const std::string& bytes) {
 std::string Encode(const std::vector<Registrations>& plugins) {
   FlatBufferBuilder builder;
   const auto add_pass = [&](const PassRegistration& pass) {
-    return stored::CreatePass(builder, AddBytes(builder, pass.name),
+    return stored::CreatePass(builder, builder.CreateString(pass.name),
                               static_cast<uint8_t>(pass.stage), pass.cacheable);
   };
   const auto imports = AddTables(builder, plugins, [&](const Registrations& plugin) {
     const auto passes = AddTables(builder, plugin.passes, add_pass);
-    return stored::CreateImport(builder, passes, AddBytes(builder, plugin.ops));
+    return stored::CreateImport(builder, passes, builder.CreateString(plugin.ops));
   });
   return cache::Finished(builder, stored::CreateImports(builder, imports));
 }

@@ -48,8 +48,8 @@ void ReadEntry(const std::string& bytes) {
 
 void ReadBody(const std::string& body) {
   flatbuffers::FlatBufferBuilder builder;
-  const auto key = cache::AddBytes(builder, kKey.view());
-  const auto packed = cache::AddBytes(builder, cache::Pack(body, {}));
+  const auto key = builder.CreateString(kKey.view());
+  const auto packed = builder.CreateString(cache::Pack(body, {}));
   const std::vector blobs = {cache::fb::CreateBlob(builder, key, 1)};
   ReadEntry(cache::Finished(
       builder, cache::fb::CreateEntry(builder, key, packed, builder.CreateVector(blobs))));

@@ -68,13 +68,22 @@ class CacheTest : public testing::Test {
 };
 
 TEST_F(CacheTest, ValuesOfAnySizeComeBackAndCanShrink) {
-  constexpr size_t kChunk = (256 << 10) - 64;
-  for (const size_t size : {3 * kChunk + 1, 2 * kChunk, kChunk - 1, kChunk, size_t{0}}) {
+  for (const size_t size : {800'001, 512 << 10, 4096 - 32, 2000, 0}) {
     const Item item = Blob(size, 1);
-    Store().Put({&item, 1});
+    Store().Put({item});
     EXPECT_EQ(Store().Get(item.name), item.bytes) << size;
     EXPECT_LT(Store().Sizes().at(item.name), size + 100);
   }
+}
+
+// Each version needs a longer run of free pages than the last one left.
+TEST_F(CacheTest, AValueThatKeepsGrowingReusesItsPages) {
+  Item item = Blob(0, 0);
+  for (unsigned seed = 1; seed <= 64; ++seed) {
+    item.bytes += Noise(10'000, seed);
+    Store().Put({item, Blob(3000, seed)});
+  }
+  EXPECT_LT(Store().bytes_on_disk(), 10 * item.bytes.size());
 }
 
 TEST_F(CacheTest, RefreshReplacesOnlyTheEntriesThatHoldHere) {
@@ -99,11 +108,11 @@ TEST_F(CacheTest, RefreshReplacesOnlyTheEntriesThatHoldHere) {
 TEST_F(CacheTest, EvictsWhatWasUsedLongestAgo) {
   options_.most_bytes = 1 << 20;
   const Item favourite = Blob(100'000, 0);
-  Store().Put({&favourite, 1});
+  Store().Put({favourite});
   for (unsigned seed = 1; seed <= 20; ++seed) {
     const Item item = Blob(100'000, seed);
-    Store().Put({&item, 1});
-    Store().NoteUse({&favourite.name, 1}, {});
+    Store().Put({item});
+    Store().OpenUsage().Note({&favourite.name, 1}, {});
     EXPECT_LE(Store().bytes_on_disk(), options_.most_bytes);
     EXPECT_EQ(Store().Get(item.name), item.bytes);
   }
@@ -115,8 +124,8 @@ TEST_F(CacheTest, FlippedBytesNeverGiveAWrongValueAndTheStoreRecovers) {
   std::vector<Item> items;
   for (unsigned seed = 0; seed < 150; ++seed)
     items.push_back(Blob(seed % 30 == 0 ? 9000 : 40, seed));
-  Store().Put(std::span(items).first(100));
-  Store().Put(std::span(items).subspan(100));
+  Store().Put({items.begin(), items.begin() + 100});
+  Store().Put({items.begin() + 100, items.end()});
   const std::string intact(rt2::MappedFile(StoreFile()).text());
   const Item fresh = Blob(5000, 1000);
   std::mt19937 random(items.size());
@@ -130,15 +139,15 @@ TEST_F(CacheTest, FlippedBytesNeverGiveAWrongValueAndTheStoreRecovers) {
     }
     std::ofstream(StoreFile()) << bytes;
     try {
-      if (trial % 2 == 0) Store().Put({&fresh, 1});
+      if (trial % 2 == 0) Store().Put({fresh});
       for (size_t i = trial % 5; i < items.size(); i += 5) {
         EXPECT_EQ(Store().Get(items[i].name).value_or(items[i].bytes), items[i].bytes);
       }
       if (trial % 4 == 1) Store().Sizes();
-      Store().Put({&fresh, 1});
+      Store().Put({fresh});
     } catch (const Damaged&) {
       ++damaged;
-      Store().Put({&fresh, 1});
+      Store().Put({fresh});
     }
     EXPECT_EQ(Store().Get(fresh.name), fresh.bytes);
   }
@@ -149,16 +158,16 @@ TEST_F(CacheTest, FlippedBytesNeverGiveAWrongValueAndTheStoreRecovers) {
 TEST_F(CacheTest, AnyFlawInTheHeadersIsOvercome) {
   const Item old = Blob(5000, 1);
   const Item fresh = Blob(5000, 2);
-  for (int i = 0; i < 3; ++i) Store().Put({&old, 1});
+  for (int i = 0; i < 3; ++i) Store().Put({old});
   const std::string intact(rt2::MappedFile(StoreFile()).text());
   for (size_t at = 16; at < 4096 + 152; at = at == 151 ? 4096 + 16 : at + 1) {
     std::string bytes = intact;
     bytes[at] ^= 0x14;
     std::ofstream(StoreFile()) << bytes;
     try {
-      Store().Put({&fresh, 1});
+      Store().Put({fresh});
     } catch (const Damaged&) {
-      Store().Put({&fresh, 1});
+      Store().Put({fresh});
     }
     EXPECT_EQ(Store().Get(fresh.name), fresh.bytes) << at;
   }
@@ -169,7 +178,7 @@ TEST_F(CacheTest, EvictionCopiesInSeveralTransactions) {
   Item item = Blob(3 << 20, 0);
   for (unsigned seed = 0; seed < 10; ++seed) {
     item.name.digest = Hasher().Add(seed).Finish();
-    Store().Put({&item, 1});
+    Store().Put({item});
   }
   const std::map<Name, uint64_t> kept = Store().Sizes();
   EXPECT_EQ(kept.size(), 6);
@@ -234,7 +243,7 @@ TEST_F(CacheTest, AnAlteredEntryWithAFreshDigestFailsItsSignature) {
   const SealedEntry other(key_, {.answers = {{Digest(), {.payload = "altered"}}}}, {}, blobs);
   const auto put = [&](const SealedEntry& entry) {
     const Item item{{Shelf::kRecord, key_}, EncodeRecord({entry})};
-    Store().Put({&item, 1});
+    Store().Put({item});
   };
   put(SealedEntry(key_, other.bytes(), other.digest(), honest.signature()));
   EXPECT_EQ(Load(), "altered");
