@@ -64,7 +64,8 @@ Options ParseOptions(const Flags& flags) {
   Options options{
       .folder = FlagOr(flags.cache_dir, "ATC_CACHE_DIR"),
       .mode = ParseMode(FlagOr(flags.cache_mode, "ATC_CACHE_MODE")),
-      .remote_url = FlagOr(flags.remote_cache, "ATC_REMOTE_CACHE"),
+      // One that came from a file often ends in a line break, which would name another place.
+      .remote_url = std::string(rt2::Trim(FlagOr(flags.remote_cache, "ATC_REMOTE_CACHE"))),
       .remote_writable =
           ParseRemoteWritable(FlagOr(flags.remote_cache_mode, "ATC_REMOTE_CACHE_MODE")),
       .sign_key_file = FlagOr(flags.cache_sign_key, "ATC_CACHE_SIGN_KEY"),

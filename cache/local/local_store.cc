@@ -94,6 +94,7 @@ void LocalStore::Put(std::vector<Item> items, const std::set<Digest>& replaced) 
         const rlim_t seconds = 2 + ((bytes_before + bytes) >> 25);  // Damage can make LMDB loop.
         const rlimit limit = {seconds, seconds};
         setrlimit(RLIMIT_CPU, &limit);
+        unlink((path_ + kNextStore).c_str());  // A killed writer's.
         if (on_a_copy) Rewrite(UINT64_MAX);
         MergeRecords(Database(path_), replaced, items);  // The parent's items stay as they were.
         Database::Write(path_, FileModeIn(folder_), items);
@@ -126,7 +127,6 @@ void LocalStore::Rewrite(uint64_t room) const {
   }
 
   const std::string next = path_ + kNextStore;
-  unlink(next.c_str());
   try {
     auto item = sizes.begin();
     do {

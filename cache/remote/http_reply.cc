@@ -24,7 +24,12 @@ std::string_view ErrorCode(std::string_view body) {
 
 std::string_view Remedy(const HttpReply& reply, std::string_view code) {
   const long status = reply.status;
-  if (code == "NoSuchBucket") return "; check the bucket's name";
+  if (reply.result == CURLE_PEER_FAILED_VERIFICATION)
+    return "; SSL_CERT_FILE names a private authority";
+  if (reply.result == CURLE_SSL_CACERT_BADFILE) return "; check SSL_CERT_FILE";
+  if (reply.result == CURLE_SSL_CONNECT_ERROR || (status == 400 && code.empty()))
+    return "; check the URL's scheme and port";
+  if (IsAmong(code, {"NoSuchBucket", "InvalidBucketName"})) return "; check the bucket's name";
   if (code == "RequestTimeTooSkewed") return "; set this machine's clock";
   if (IsAmong(code, {"AuthorizationHeaderMalformed", "PermanentRedirect"})) {
     return "; set AWS_REGION to the bucket's region";
@@ -36,7 +41,10 @@ std::string_view Remedy(const HttpReply& reply, std::string_view code) {
     return "; check the credentials";
   }
   if (status == 404) return "; check the URL";
-  if (status == 405) return "; allow PUT there, or pass --remote_cache_mode=readonly";
+  if (status == 405)
+    return "; check the URL and allow PUT there, or pass --remote_cache_mode=readonly";
+  // WebDAV makes no folders for a PUT.
+  if (status == 409 && !reply.is_s3) return "; create the folders ac and cas there";
   if (status == 413) return "; raise its limit on uploads (client_max_body_size in nginx)";
   if (status / 100 == 3) return "; redirects are not followed, so give the final URL or region";
   return "";
@@ -66,10 +74,7 @@ bool HttpReply::MeansAbsent(bool has_served) const {
 std::string HttpReply::Problem(std::string_view method) const {
   if (result == CURLE_WRITE_ERROR) return "its answer is too long";
   if (result != CURLE_OK) {  // libcurl's longer messages may quote the URL, credentials and all.
-    return rt2::Text("{}{}", CurlLibrary::Get().easy_strerror(result),
-                     result == CURLE_PEER_FAILED_VERIFICATION
-                         ? "; SSL_CERT_FILE names a private authority"
-                         : "");
+    return rt2::Text("{}{}", CurlLibrary::Get().easy_strerror(result), Remedy(*this, ""));
   }
   const std::string_view code = ErrorCode(body);
   return rt2::Text("it answered {} with HTTP status {}{}{}", method, status,

@@ -267,6 +267,28 @@ def test_a_refusal_is_explained_and_not_asked_for_again(warm, answer, cause):
     assert all(path.startswith("/builds/") for _, path in store.requests)
 
 
+def test_a_web_server_that_is_set_up_or_named_wrongly_gets_a_remedy(warm):
+    store = Store()
+    store.put = lambda *request: (409, b"")
+    with serving(store) as url:
+        assert "create the folders ac and cas" in warm(f"--remote_cache={url}").warnings[0]
+    with remote("nginx") as env:
+        url = env["ATC_REMOTE_CACHE"]
+        for change, remedy in [
+            ({"ATC_REMOTE_CACHE": url.replace("https", "http")}, "check the URL's scheme"),
+            ({"ATC_REMOTE_CACHE": url + "x"}, "check the URL and allow PUT"),
+            ({"SSL_CERT_FILE": "missing.pem"}, "check SSL_CERT_FILE"),
+        ]:
+            assert [remedy in warning for warning in warm(env=env | change).warnings] == [True]
+
+
+@pytest.mark.parametrize("kind", ["folder", "s3_rules"])
+def test_a_url_that_ends_in_a_line_break_names_the_same_remote(warm, kind):
+    with remote(kind) as env:
+        warm(env=env | {"ATC_REMOTE_CACHE": env["ATC_REMOTE_CACHE"] + "\r\n"})
+        on_machine("second", env=env).assert_all_hits()
+
+
 def test_a_retry_waits_as_long_as_the_server_asks(warm):
     store, opens = Store(), []
 

@@ -185,6 +185,13 @@ TEST_F(CacheTest, EvictionCopiesInSeveralTransactions) {
   for (const auto& [name, bytes] : kept) EXPECT_TRUE(Store().Get(name) == item.bytes);
 }
 
+TEST_F(CacheTest, TheNextWriteRemovesTheCopyThatAKilledEvictionLeft) {
+  Save("first");
+  fs::copy_file(StoreFile(), StoreFile() + ".next");
+  Save("second");
+  EXPECT_FALSE(fs::exists(StoreFile() + ".next"));
+}
+
 TEST_F(CacheTest, AStoreThatWasCutShortCostsOneWarning) {
   for (const size_t size : {100, 4096, 8192, 9000}) {
     Save("answer");
