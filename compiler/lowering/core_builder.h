@@ -30,6 +30,7 @@ struct CoreContext {
   ConstantNumbers constants;
   // What the symbols of the graphs that are being rebuilt stand for now, innermost graph last.
   std::vector<std::unordered_map<Expr, Expr, ExprHash>> renamings;
+  Dims trips;  // Of the loops whose bodies are being built, outermost first.
   int graph_count = 0;
   int rank_splits = 0;
 };

@@ -52,12 +52,24 @@ std::vector<Value*> BuildIf(CoreBuilder& builder, const Node& node) {
   return builder.Add(std::move(spec));
 }
 
+class InsideLoop {
+ public:
+  InsideLoop(CoreContext& context, Expr trip) : trips_(context.trips) { trips_.push_back(trip); }
+  InsideLoop(const InsideLoop&) = delete;
+  InsideLoop& operator=(const InsideLoop&) = delete;
+  ~InsideLoop() { trips_.pop_back(); }
+
+ private:
+  Dims& trips_;
+};
+
 std::vector<Value*> BuildLoop(CoreBuilder& builder, const Node& node) {
   std::unique_ptr<Graph> body;
   SettleLoopBody(node, [&](std::span<const SubgraphInput> inputs) -> const Graph& {
     // If a rank has changed, SettleLoopBody is about to say so.
     const auto is_typed = [](const SubgraphInput& input) { return input.type.known(); };
     if (body == nullptr || std::ranges::all_of(inputs, is_typed)) {
+      const InsideLoop inside(builder.context(), inputs[0].elements->front());
       body = BuildCoreGraph(node.subgraph(0), inputs, builder.context());
     }
     return *body;

@@ -148,6 +148,11 @@ Values WithPlainNmsInputs(CoreBuilder& b, const Node& node) {
   return std::ranges::equal(spec.inputs, node.inputs()) ? Values() : b.Add(std::move(spec));
 }
 
+Values KnownTrips(CoreBuilder& b, const Node& /*node*/) {
+  const Dims& trips = b.context().trips;
+  return {b.Known(DataType::kInt64, {std::ssize(trips)}, trips)};
+}
+
 }  // namespace
 
 std::optional<std::vector<Value*>> Simplify(CoreBuilder& builder, const Node& node) {
@@ -178,6 +183,7 @@ std::optional<std::vector<Value*>> Simplify(CoreBuilder& builder, const Node& no
           {"TopKV2", WithWideIndices},
           {"NonZero", WithBoolInput},
           {"NonMaxSuppression", WithPlainNmsInputs},
+          {"LoopTrips", KnownTrips},
       };
   const auto rule = kRules.find(node.type());
   if (rule == kRules.end()) return std::nullopt;

@@ -220,11 +220,21 @@ def test_a_bad_node_is_named(op, inputs, attrs, message):
     assert "opset" in attrs or "node 'node'" in output
 
 
-def test_a_seeded_draw_in_a_loop_is_refused():
-    text = """(int64 trips) => (draws) {
-        draws = Loop(trips, "") <body = b (i, go) => (go, u) {
-            u = RandomUniform<shape = [2], seed = 1.0>()
+def test_seeded_draws_move_on_with_each_trip_and_repeat_in_each_run():
+    text = """(int64 trips, bool low) => (draws) {
+        draws = Loop(trips, "") <body = outer (i, go) => (go, rows) {
+            rows = Loop(trips, "") <body = inner (j, more) => (more, u) {
+                u = If(low) <
+                    then_branch = t () => (a) { a = RandomUniform<shape = [2], seed = 1.0>() },
+                    else_branch = e () => (b) { b = RandomNormal<shape = [2], seed = 1.0>() }
+                >
+            }>
         }>
     }"""
-    model = save(onnx_model(text))
-    assert "remove the seed" in atc(f"--model={model}", "--output=m", status=255)
+    model = compile_model(onnx_model(text))
+    for low, mean, deviation in [(True, 0.5, 12**-0.5), (False, 0, 1)]:
+        (draws,) = model.run({"trips": 50, "low": low})
+        assert len(np.unique(draws.reshape(-1, 2), axis=0)) == 50 * 50
+        assert abs(draws.mean() - mean) < 0.1 * deviation
+        assert abs(draws.std() - deviation) < 0.1 * deviation
+        assert np.array_equal(model.run({"trips": 3, "low": low})[0], draws[:3, :3])

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "compiler/onnx/rules/rule.h"
-#include "compiler/ops/op_def.h"
 
 namespace ge::onnx {
 namespace {
@@ -52,18 +51,6 @@ struct Trip {
   Values captured;
 };
 
-// A seeded op gives the same numbers whenever it runs, which would be on every trip.
-void RefuseSeededDraws(const NodeImport& n, Graph& body) {
-  for (const Graph* graph : WithSubgraphs(body)) {
-    for (const Node* node : graph->Nodes()) {
-      if (node->def().custom != nullptr || node->FindAttr("seed") == nullptr) continue;
-      n.Fail(Code::kUnsupported,
-             "its body has {} with a `seed`, which is not supported in a loop; remove the seed",
-             node->Label());
-    }
-  }
-}
-
 // `body` returns the condition, the carried values and what is to be stacked.
 NodeSpec LoopSpec(const NodeImport& n, std::string_view name, Value* trips, Value* condition,
                   Span carried, Span captured, const std::function<Values(const Trip&)>& body) {
@@ -72,7 +59,6 @@ NodeSpec LoopSpec(const NodeImport& n, std::string_view name, Value* trips, Valu
                      AddInputsFor(n, *graph, carried), AddInputsFor(n, *graph, captured)};
   const Values results = body(trip);
   graph->SetOutputs(results);
-  RefuseSeededDraws(n, *graph);
   NodeSpec spec = {.type = "Loop",
                    .inputs = Joined(Values{trips, condition}, Joined(carried, captured)),
                    .attrs = {{"num_carried", std::ssize(carried)}},

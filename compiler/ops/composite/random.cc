@@ -18,11 +18,20 @@ Array HashOf(Array position, Array seed) {
   return mixed(mixed(mixed(start, 30) * 0xBF58476D1CE4E5B9U, 27) * 0x94D049BB133111EBU, 31);
 }
 
+// Each trip of a loop gets a seed of its own from the attribute.
+Array StatedSeed(Expansion& op) {
+  Array seed = Scalar(op, DataType::kUint64, std::bit_cast<int64_t>(Float(op, "seed")));
+  const Array trips(op, op.builder().Op("LoopTrips", {}));
+  for (int64_t loop = 0; loop < *trips.dim(0).constant(); ++loop) {
+    seed = HashOf(Apply("BitCast", {trips.At(0, loop)}, {{"to", DataType::kUint64}}), seed);
+  }
+  return seed;
+}
+
 // Strictly between 0 and 1, also as float32.
 Array Uniform(Expansion& op, const Dims& dims) {
-  const Array seed = HasAttr(op, "seed")
-                         ? Scalar(op, DataType::kUint64, std::bit_cast<int64_t>(Float(op, "seed")))
-                         : Array(op, op.builder().Op("RandomBits", {}));
+  const Array seed =
+      HasAttr(op, "seed") ? StatedSeed(op) : Array(op, op.builder().Op("RandomBits", {}));
   const Array hash = HashOf(Iota(op, Product(dims), DataType::kUint64), seed);
   const Array top = Apply("BitShift", {hash, 64 - 23}, {{"direction", "RIGHT"}});
   return ((top.As(DataType::kFloat) + 0.5) * 0x1p-23).Reshape(dims);

@@ -230,6 +230,11 @@ std::vector<OpDef> ControlFlowOps() {
        .attrs = {{"num_carried", AttrType::kInt}},
        .subgraphs = {"body"},
        .infer = InferLoop},
+      {.name = "LoopTrips",
+       .doc = "The trip that each loop around it is on, outermost first. Only lowering knows them.",
+       .has_side_effects = true,
+       .internal = true,
+       .infer = [](Inference& op) { op.SetOutput(0, DataType::kInt64, Dims{0}); }},
   };
 }
 
