@@ -19,8 +19,11 @@ std::string ReadText(const std::string& path) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (file < 0) return text;
   std::array<char, 512> piece;
-  for (ssize_t count = 0; (count = read(file, piece.data(), piece.size())) > 0;)
-    text.append(piece.data(), count);
+  // Each of these files is one record to the kernel, so a short read is the last.
+  for (ssize_t count = std::ssize(piece); count == std::ssize(piece);) {
+    count = read(file, piece.data(), piece.size());
+    if (count > 0) text.append(piece.data(), count);
+  }
   close(file);
   return text;
 }
@@ -52,6 +55,7 @@ std::vector<std::string> CgroupFolders(const std::string& root, std::string_view
     std::string_view line = TakeField(memberships, '\n');
     TakeField(line, ':');
     if (("," + std::string(TakeField(line, ':')) + ",").find(listed) == std::string::npos) continue;
+    if (line == "/") line = "";
     for (std::string path = std::string(line) + '/'; !path.empty();) {
       path.erase(std::min(path.rfind('/'), path.size() - 1));
       folders.push_back(top + path + '/');
@@ -74,7 +78,8 @@ int64_t CpusWithinQuota(int64_t cpus, const std::string& root) {
     apply(NumberIn(quota), NumberIn(period));
   }
   for (const std::string& folder : CgroupFolders(root, memberships, "cpu")) {
-    apply(FirstNumberIn(folder + "cpu.cfs_quota_us"), FirstNumberIn(folder + "cpu.cfs_period_us"));
+    const int64_t quota = FirstNumberIn(folder + "cpu.cfs_quota_us");
+    if (quota > 0) apply(quota, FirstNumberIn(folder + "cpu.cfs_period_us"));
   }
   return cpus;
 }
