@@ -3,6 +3,7 @@
 #include "compiler/ir/graph.h"
 #include "compiler/ir/not_yet_known.h"
 #include "compiler/ops/op_def.h"
+#include "runtime_rt2/base/printable.h"
 
 namespace ge {
 
@@ -43,7 +44,9 @@ Node::Extras& Node::MakeExtras() {
   return *extras_;
 }
 
-std::string Node::Label() const { return rt2::Text("node '{}' ({})", name_, type()); }
+std::string Node::Label() const {
+  return rt2::Text("node '{}' ({})", rt2::Printable(name_), type());
+}
 
 void Node::ThrowBadOutput(size_t port) const {
   throw Error(Code::kInvalidGraph, "{} has {} outputs, so it has no output {}", Label(),

@@ -7,6 +7,7 @@
 #include "compiler/onnx/foreign_files.h"
 #include "compiler/onnx/message.h"
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/format/limits.h"
 
 namespace ge::onnx {
@@ -265,9 +266,9 @@ Names NamesOf(const std::vector<ValueInfoProto>& values) {
 
 std::string Label(const NodeProto& node) {
   if (!node.name.empty() || node.outputs.empty()) {
-    return rt2::Text("node '{}' ({})", node.name, node.type);
+    return rt2::Text("node '{}' ({})", rt2::Printable(node.name), node.type);
   }
-  return rt2::Text("the node that makes '{}' ({})", node.outputs[0], node.type);
+  return rt2::Text("the node that makes '{}' ({})", rt2::Printable(node.outputs[0]), node.type);
 }
 
 }  // namespace ge::onnx

@@ -8,6 +8,7 @@
 
 #include "compiler/onnx/rules/rule.h"
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/printable.h"
 
 namespace ge::onnx {
 namespace {
@@ -118,7 +119,7 @@ void RequireSupported(const std::vector<const NodeProto*>& nodes, const Opsets& 
   std::string lines;
   for (const auto& [op, users] : unsupported) {
     const std::span named = std::span(users).first(std::min(users.size(), kMostNodesNamed));
-    lines += rt2::Text("\n  {}: {}", op, rt2::Join(named));
+    lines += "\n  " + rt2::Printable(rt2::Text("{}: {}", op, rt2::Join(named)));
     if (users.size() > named.size())
       lines += rt2::Text(" and {} more", users.size() - named.size());
   }

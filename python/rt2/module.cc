@@ -11,6 +11,7 @@
 #include "python/gil/without_gil.h"
 #include "python/rt2/dlpack.h"
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/model.h"
 
 namespace py = pybind11;
@@ -20,12 +21,18 @@ namespace {
 
 using ge::gil::WithoutGil;
 
+// A model's names need not be UTF-8. Python keeps such bytes as it does in the name of a file.
+py::str NameToStr(const std::string& name) {
+  return py::bytes(name).attr("decode")("utf-8", "surrogateescape");
+}
+
 py::tuple Describe(const std::vector<TensorInfo>& infos) {
   py::list described;
   for (const TensorInfo& info : infos) {
     py::list dims;
-    for (const DimInfo& dim : info.dims) dims.append(py::make_tuple(dim.min, dim.max, dim.name));
-    described.append(py::make_tuple(info.name, Name(info.dtype), dims));
+    for (const DimInfo& dim : info.dims)
+      dims.append(py::make_tuple(dim.min, dim.max, NameToStr(dim.name)));
+    described.append(py::make_tuple(NameToStr(info.name), Name(info.dtype), dims));
   }
   return {std::move(described)};
 }
@@ -37,7 +44,7 @@ class NativeModel {
   NativeModel(Model model, const py::function& dtype_named, py::function as_array)
       : model_(std::move(model)), as_array_(std::move(as_array)) {
     for (const TensorInfo& input : model_.inputs()) {
-      input_indices_[py::str(input.name)] = input_types_.size();
+      input_indices_[NameToStr(input.name)] = input_types_.size();
       input_types_.emplace_back(dtype_named(Name(input.dtype)));
     }
     for (const TensorInfo& output : model_.outputs()) {
@@ -149,7 +156,15 @@ Model LoadFromMemory(const py::bytes& file, const ModelOptions& options) {
 
 void Bind(py::module_& module) {
   ge::gil::ParkThreadsAtExit();
-  py::register_local_exception<Error>(module, "Error", PyExc_RuntimeError);
+  static const py::handle error_type =
+      py::exception<Error>(module, "Error", PyExc_RuntimeError).release();
+  py::register_local_exception_translator([](std::exception_ptr failure) {
+    try {
+      std::rethrow_exception(std::move(failure));
+    } catch (const Error& error) {
+      py::set_error(error_type, Printable(error.what(), "\n\t").c_str());
+    }
+  });
 
   py::class_<ModelOptions>(module, "Options")
       .def(py::init<int, std::string, uint64_t, uint64_t, bool, bool>(), py::kw_only(),

@@ -1,12 +1,14 @@
 """Text files as users save them, and a model's text on its way to a terminal or a file."""
 
 import json
+import os
 import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from ge import offline_compile
+from ge.rt2 import Error, Model
 from support.models import compile_model, onnx_model, save
 from support.programs import atc, omrun, write
 
@@ -143,6 +145,24 @@ def test_names_reach_a_terminal_escaped_and_files_stay_valid():
     assert event["args"]["nodes"] == ["n\x1b[2J\r\x9b\ufffd\ufffd\u202e</script>"]
     with np.load("y.npz") as outputs:
         assert [array.tolist() for array in outputs.values()] == [[0, 0]]
+
+
+def test_python_runs_a_model_with_such_names_and_escapes_its_errors():
+    save_with_hostile_names("Tanh")
+    atc("--model=m.onnx", "--output=m")
+    model = Model("m.om")
+    assert HOSTILE in model.outputs[0].name.encode(errors="surrogateescape")
+    assert model.run({"x": np.zeros(2, np.float32)})[0].tolist() == [0, 0]
+    with pytest.raises(Error, match=r"cannot read '\\x1b\\xff'"):
+        Model(os.fsdecode(b"\x1b\xff"))
+
+
+@pytest.mark.parametrize(("op", "cause"), [("Add", "broadcast"), ("NoSuchOp", "NoSuchOp")])
+def test_a_nul_in_a_nodes_name_cuts_no_message_short(op, cause):
+    model = onnx_model(f"(float[2] a, float[3] b) => (y) {{ y = {op}(a, b) }}")
+    model.graph.node[0].name = "n\0m"
+    printed = atc(f"--model={save(model)}", "--output=m", status=255)
+    assert "n\\x00m" in printed and cause in printed
 
 
 def test_a_key_of_ge_in_another_case_is_refused():
