@@ -8,6 +8,7 @@
 #include "compiler/passes/replace.h"
 #include "python/bridge/bindings.h"
 #include "python/bridge/convert.h"
+#include "runtime_rt2/base/leased_mapping.h"
 
 namespace ge::bridge {
 namespace {
@@ -26,8 +27,15 @@ Tensor FromValues(int number, Ints shape, py::handle values) {
              : Tensor::FromInts(dtype, std::move(shape), values.cast<Ints>());
 }
 
+// A weight may be a view of a file.
+void Confirm(const Tensor& tensor) { rt2::LeasedMapping::ConfirmBytes(tensor.bytes()); }
+
 py::object Values(const Tensor& tensor) {
-  return IsFloat(tensor.dtype()) ? py::cast(tensor.ToFloats()) : py::cast(tensor.ToInts());
+  Confirm(tensor);  // Reading a file that was cut short would raise a signal.
+  py::object values =
+      IsFloat(tensor.dtype()) ? py::cast(tensor.ToFloats()) : py::cast(tensor.ToInts());
+  Confirm(tensor);
+  return values;
 }
 
 py::buffer_info Bytes(const Tensor& tensor) {
@@ -77,6 +85,7 @@ void BindValues(py::module_& module) {
       .def_static("from_buffer", &FromBuffer)
       .def_static("from_values", &FromValues)
       .def("values", &Values)
+      .def("confirm", &Confirm)
       .def("dtype", [](const Tensor& tensor) { return static_cast<int>(tensor.dtype()); })
       .def("format", [](const Tensor& tensor) { return static_cast<int>(tensor.format()); })
       .def("shape", &Tensor::shape)

@@ -97,6 +97,12 @@ class LeasedMapping::Registry {
     if (by_end.empty() && watcher_id_ != 0) tgkill(getpid(), watcher_id_, kBreakSignal);
   }
 
+  LeasedMapping* Holding(std::span<const std::byte> bytes) const {
+    const auto found = by_end.lower_bound(bytes.data() + bytes.size());
+    return found != by_end.end() && found->second->address_ <= bytes.data() ? found->second
+                                                                            : nullptr;
+  }
+
   const uint64_t most_copied_bytes = AvailableMemory() / 2;
   std::mutex mutex;
   std::map<const std::byte*, LeasedMapping*> by_end;
@@ -204,15 +210,21 @@ void LeasedMapping::ConfirmAll() {
   }
 }
 
+void LeasedMapping::ConfirmBytes(std::span<const std::byte> bytes) {
+  Registry& registry = Registry::Get();
+  std::unique_lock lock(registry.mutex);
+  LeasedMapping* mapping = bytes.empty() ? nullptr : registry.Holding(bytes);
+  lock.unlock();  // Whoever holds the bytes keeps their mapping alive.
+  if (mapping != nullptr) mapping->Confirm();
+}
+
 void LeasedMapping::Release(std::span<const std::byte> bytes) {
   Registry& registry = Registry::Get();
   const std::scoped_lock lock(registry.mutex);
-  const auto found = registry.by_end.lower_bound(bytes.data() + bytes.size());
-  if (found == registry.by_end.end()) return;
-  const LeasedMapping& mapping = *found->second;
+  const LeasedMapping* mapping = registry.Holding(bytes);
   // The pages of a copy would come back as zeros.
-  if (mapping.address_ > bytes.data() || mapping.state_ != State::kLeased) return;
-  const size_t within_page = (bytes.data() - mapping.address_) % sysconf(_SC_PAGESIZE);
+  if (mapping == nullptr || mapping->state_ != State::kLeased) return;
+  const size_t within_page = (bytes.data() - mapping->address_) % sysconf(_SC_PAGESIZE);
   madvise(const_cast<std::byte*>(bytes.data()) - within_page, within_page + bytes.size(),
           MADV_DONTNEED);
 }

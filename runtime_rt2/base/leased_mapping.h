@@ -39,6 +39,9 @@ class LeasedMapping {
   // Confirms all the others, and those that have ended since the last call.
   static void ConfirmAll();
 
+  // Confirms the mapping that `bytes` lie in, if there is one.
+  static void ConfirmBytes(std::span<const std::byte> bytes);
+
   // See MappedFile::Release.
   static void Release(std::span<const std::byte> bytes);
 

@@ -12,6 +12,7 @@
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
 #include "runtime_rt2/base/file_roles.h"
+#include "runtime_rt2/base/leased_mapping.h"
 #include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/base/standard_streams.h"
 #include "runtime_rt2/model.h"
@@ -68,6 +69,7 @@ std::vector<Tensor> ReadInputs(const Model& model, const CommandLine& line, File
     std::ranges::move(ReadNpz(path), std::back_inserter(given));
   for (const std::string& argument : line.input_arrays)
     given.push_back(ReadNamedArray(model, argument, files));
+  LeasedMapping::ConfirmAll();
   std::vector<Tensor> inputs(model.inputs().size());
   for (auto& [name, tensor] : given) {
     Tensor& input = inputs[model.InputIndex(name)];

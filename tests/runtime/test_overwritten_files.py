@@ -191,3 +191,22 @@ def test_a_loaded_graph_keeps_its_weights():
         print(const.get_attr("value").numpy().sum())
     """
     assert run(sys.executable, "-c", PRELUDE + textwrap.dedent(script)) == "262144.0\n"
+
+
+def test_a_weight_that_was_lost_cannot_be_read():
+    script = """
+        from ge.error import GeError
+        from ge.graph import Graph
+        graph = Graph.from_onnx("model.onnx")
+        (const,) = [node for node in graph.get_all_nodes() if node.type == "Const"]
+        weight = const.get_attr("value")
+        overwrite_without_room("model.onnx")
+        for read in (weight.numpy, weight.get_data):
+            try:
+                read()
+            except GeError as error:
+                print(error)
+    """
+    save(product(1))
+    output = run(sys.executable, "-c", NO_ROOM_FOR_A_COPY + textwrap.dedent(script))
+    assert output.count("'model.onnx' was overwritten while in use") == 2

@@ -10,6 +10,7 @@
 #include "compiler/onnx/fields.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
+#include "runtime_rt2/base/leased_mapping.h"
 
 namespace ge::onnx {
 namespace {
@@ -233,6 +234,7 @@ void ModelWriter::Save(const GraphWriter& graph, const std::string& path) const 
     file.Write(head);
     file.Write(raw);
   }
+  rt2::LeasedMapping::ConfirmAll();
   if (data) data->Commit();
   file.Commit();
 }

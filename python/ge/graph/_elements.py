@@ -101,6 +101,7 @@ def from_array(data: Any, data_type: DataType | None, shape: list[int] | None) -
 def to_array(tensor: _bridge.Tensor) -> NDArray[Any]:
     import numpy as np
 
+    tensor.confirm()
     return np.frombuffer(memoryview(tensor), _numpy_dtype(DataType(tensor.dtype()))).reshape(
         tensor.shape()
     )
