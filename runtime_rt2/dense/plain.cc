@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/dense/dense_kernels.h"
 #include "runtime_rt2/dense/operands.h"
 #include "runtime_rt2/device/thread_pool.h"
@@ -46,6 +47,7 @@ class PlainKernel : public Kernel {
     const auto grain = static_cast<int64_t>(kTaskWork / 8 / y_.columns / (depth_ + 1)) + 1;
     data.pool.ParallelRanges(y_.rows, grain, [&](int64_t begin, int64_t end, int /*worker*/) {
       for (int64_t row = begin; row < end; ++row) {
+        ThrowIfInterrupted();
         T* y = data.output<T>(0) + row * y_.stride;
         std::fill_n(y, y_.columns, T{0});
         static_cast<const Kind*>(this)->AddTerms(data, row, y);

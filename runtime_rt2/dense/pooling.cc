@@ -4,6 +4,7 @@
 #include <limits>
 #include <memory>
 
+#include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/dense/dense_kernels.h"
 #include "runtime_rt2/dense/operands.h"
 #include "runtime_rt2/dense/quantized/integer_kernels.h"
@@ -86,6 +87,7 @@ class Pool final : public Kernel {
   template <class T>
   void RunTasks(const StepData& data, Range tasks) const {
     for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+      if (task % 256 == 0) ThrowIfInterrupted();  // Most tasks take only nanoseconds.
       const int64_t index = task / channel_blocks_;
       const Range channels =
           PartOf(y_.columns, channel_blocks_, task % channel_blocks_, kChannelBlock);

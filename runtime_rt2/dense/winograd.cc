@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 
+#include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/dense/patches.h"
 #include "runtime_rt2/device/thread_pool.h"
 
@@ -248,6 +249,7 @@ bool Winograd::Run(const float* x, Panels filter, const Destination& output, con
   std::atomic<bool> finite = true;
   const int64_t strips = DivideUp(outputs_, strip_);
   data.pool.ParallelFor(blocks_ * groups_ * strips, [&](int64_t task, int worker) {
+    ThrowIfInterrupted();
     const int64_t index = task / strips;
     const int64_t group = index % groups_;
     Held& held = held_[worker];

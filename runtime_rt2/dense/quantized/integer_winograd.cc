@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/device/thread_pool.h"
 
 namespace rt2 {
@@ -197,6 +198,7 @@ bool IntegerWinograd::Run(const Requantization& output, const StepData& data) {
   std::ranges::fill(held_blocks_, -1);
   const int64_t strips = DivideUp(outputs_, kStripWidth);
   data.pool.ParallelFor(blocks_ * strips, [&](int64_t task, int worker) {
+    ThrowIfInterrupted();
     const int64_t block = task / strips;
     const Range tiles = PartOf(window_.images * down_ * across_, blocks_, block);
     if (held_blocks_[worker] != block) {
