@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/base/file.h"
 
 namespace ge {
 namespace {
@@ -66,9 +65,10 @@ CompileOptions WithGlobals(const GeOptions& build_options) {
 
 Status Build(const ModelSource& source, const GeOptions& build_options, ModelBufferData& model) {
   return Guarded([&] {
-    const auto om = std::make_shared<std::vector<std::byte>>(
-        CompileToBytes(source, WithGlobals(build_options)));
-    model = {std::shared_ptr<uint8_t>(om, reinterpret_cast<uint8_t*>(om->data())), om->size()};
+    const auto om =
+        std::make_shared<CompiledOm>(CompileToMemory(source, WithGlobals(build_options)));
+    model = {std::shared_ptr<uint8_t>(om, reinterpret_cast<uint8_t*>(om->bytes.data())),
+             om->bytes.size(), om->files};
   });
 }
 
@@ -99,9 +99,8 @@ graphStatus aclgrphSaveModel(const std::string& output_file, const ModelBufferDa
   return Guarded([&] {
     if (model.data == nullptr)
       throw Error(Code::kInvalidArgument, "the model is empty; build it first");
-    rt2::AtomicFile file(output_file + ".om");
-    file.Write(std::as_bytes(std::span(model.data.get(), model.length)));
-    file.Commit();
+    SaveOm(std::as_bytes(std::span(model.data.get(), model.length)), model.files,
+           output_file + ".om");
   });
 }
 

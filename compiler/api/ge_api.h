@@ -29,6 +29,7 @@ inline constexpr graphStatus GRAPH_FAILED = FAILED;
 struct ModelBufferData {
   std::shared_ptr<uint8_t> data;
   uint64_t length = 0;
+  rt2::FileRoles files = {};  // What its build read and wrote, which saving it must not replace.
 };
 
 // A build needs either of the two initialisations. Their options apply to each build until the

@@ -112,6 +112,15 @@ class Compilation {
     if (is_last) Finish("");
   }
 
+  std::vector<std::byte> RunToBytes(bool is_last = true) {
+    std::vector<std::byte> om;
+    Run([&](std::span<const std::byte> bytes) { om.insert(om.end(), bytes.begin(), bytes.end()); },
+        is_last);
+    return om;
+  }
+
+  const rt2::FileRoles& files() const { return files_; }
+
   std::string Describe() {
     const std::unique_ptr<Graph> graph = Import();
     InferGraph(*graph, OnError::kSkip);
@@ -242,18 +251,30 @@ std::vector<std::vector<std::byte>> CompileEach(std::span<const ModelSource> sou
   WithPlugins(options, [&](Plugins plugins) {
     oms.clear();
     for (const ModelSource& source : sources) {
-      std::vector<std::byte>& om = oms.emplace_back();
-      const auto append = [&](std::span<const std::byte> bytes) {
-        om.insert(om.end(), bytes.begin(), bytes.end());
-      };
-      Compilation(source, options, plugins).Run(append, oms.size() == sources.size());
+      const bool is_last = &source == &sources.back();
+      oms.push_back(Compilation(source, options, plugins).RunToBytes(is_last));
     }
   });
   return oms;
 }
 
-std::vector<std::byte> CompileToBytes(const ModelSource& source, const CompileOptions& options) {
-  return std::move(CompileEach({&source, 1}, options).front());
+CompiledOm CompileToMemory(const ModelSource& source, const CompileOptions& options) {
+  PrintNotes(options);
+  CompiledOm om;
+  WithPlugins(options, [&](Plugins plugins) {
+    Compilation compilation(source, options, plugins);
+    om.bytes = compilation.RunToBytes();
+    om.files = compilation.files();
+  });
+  return om;
+}
+
+void SaveOm(std::span<const std::byte> bytes, const rt2::FileRoles& files,
+            const std::string& path) {
+  files.Renewed().Writes("the OM", path);
+  rt2::AtomicFile file(path);
+  file.Write(bytes);
+  file.Commit();
 }
 
 std::string ModelJson(const ModelSource& source, const CompileOptions& options) {

@@ -29,7 +29,15 @@ using ModelSource = std::variant<OnnxFile, GraphFile, const Graph*, GraphMaker>;
 // `path` is replaced only by a complete OM file.
 void CompileToFile(const ModelSource& source, const CompileOptions& options,
                    const std::string& path);
-std::vector<std::byte> CompileToBytes(const ModelSource& source, const CompileOptions& options);
+
+struct CompiledOm {
+  std::vector<std::byte> bytes;
+  rt2::FileRoles files;  // Of its compile.
+};
+CompiledOm CompileToMemory(const ModelSource& source, const CompileOptions& options);
+// Refuses to replace any of `files`.
+void SaveOm(std::span<const std::byte> bytes, const rt2::FileRoles& files, const std::string& path);
+
 // The plug-ins are imported once for all the models.
 std::vector<std::vector<std::byte>> CompileEach(std::span<const ModelSource> sources,
                                                 const CompileOptions& options);

@@ -5,7 +5,6 @@
 #include "atc/atc.h"
 #include "compiler/custom_ops/custom_ops.h"
 #include "compiler/driver/compile.h"
-#include "compiler/driver/compile_files.h"
 #include "compiler/ops/inference.h"
 #include "compiler/passes/replace.h"
 #include "compiler/python/runtime_manager.h"
@@ -14,7 +13,6 @@
 #include "python/bridge/convert.h"
 #include "python/bridge/graph_handle.h"
 #include "python/gil/without_gil.h"
-#include "runtime_rt2/base/file.h"
 #include "runtime_rt2/model.h"
 
 namespace ge::bridge {
@@ -25,39 +23,26 @@ using gil::WithoutGil;
 // Later maps override earlier ones, under whichever name they give an option.
 using OptionMaps = std::vector<std::map<std::string, std::string>>;
 
-struct OmFile {
-  std::vector<std::byte> bytes;
-  rt2::FileRoles files;  // Of its compile, which saving it must spare too.
-};
-
 CompileOptions ParseOptions(const OptionMaps& maps) {
   CompileOptions options;
   for (const auto& values : maps) SetOptions(options, values);
   return options;
 }
 
-OmFile Compile(const GraphHandle& handle, const OptionMaps& maps,
-               const std::vector<std::string>& sources) {
+CompiledOm Compile(const GraphHandle& handle, const OptionMaps& maps,
+                   const std::vector<std::string>& sources) {
   CompileOptions options = ParseOptions(maps);
   for (const std::string& source : sources) options.files.Reads("the graph's source", source);
   const std::unique_ptr<Graph> graph = handle.graph().Clone();  // Other threads may edit theirs.
-  return WithoutGil([&] {
-    return OmFile{CompileToBytes(graph.get(), options),
-                  FilesOfCompile(graph.get(), options, {}, /*builds=*/true)};
-  });
+  return WithoutGil([&] { return CompileToMemory(graph.get(), options); });
 }
 
-void Save(const OmFile& om, const std::string& path) {
-  rt2::FileRoles(om.files).Writes("the OM", path);
-  rt2::AtomicFile file(path);
-  file.Write(om.bytes);
-  file.Commit();
-}
+void Save(const CompiledOm& om, const std::string& path) { SaveOm(om.bytes, om.files, path); }
 
 class Runner {
  public:
   // This process has just compiled the file, so any code in it is the caller's own.
-  explicit Runner(const OmFile& om)
+  explicit Runner(const CompiledOm& om)
       : model_(WithoutGil([&] {
           return rt2::Model::FromMemory(
               om.bytes, {.allow_embedded_code = true, .allow_python_runtime = true});
@@ -90,8 +75,11 @@ void Infer(const GraphHandle& handle) {
 // How the results differ; empty if they do not.
 py::str CompareResults(const GraphHandle& before, const GraphHandle& after,
                        std::optional<double> tolerance) {
-  Baseline baseline(before.InferredCopy(), {.tolerance = tolerance});
-  return ToStr(baseline.Compare(*after.InferredCopy()).difference);
+  std::unique_ptr<Graph> expected = before.InferredCopy();
+  const std::unique_ptr<Graph> actual = after.InferredCopy();
+  return ToStr(WithoutGil([&] {
+    return Baseline(std::move(expected), {.tolerance = tolerance}).Compare(*actual).difference;
+  }));
 }
 
 }  // namespace
@@ -99,11 +87,11 @@ py::str CompareResults(const GraphHandle& before, const GraphHandle& after,
 void BindCompile(py::module_& module) {
   gil::ParkThreadsAtExit();
   module.def("publish_custom_ops", &PublishProgramOps);
-  py::class_<OmFile>(module, "OmFile")
+  py::class_<CompiledOm>(module, "OmFile")
       .def(py::init(&Compile))
-      .def("size", [](const OmFile& om) { return om.bytes.size(); })
+      .def("size", [](const CompiledOm& om) { return om.bytes.size(); })
       .def("save", &Save);
-  py::class_<Runner>(module, "Runner").def(py::init<const OmFile&>()).def("run", &Runner::Run);
+  py::class_<Runner>(module, "Runner").def(py::init<const CompiledOm&>()).def("run", &Runner::Run);
   module.def("check_options", [](const OptionMaps& maps) { ParseOptions(maps); })
       .def("infer", &Infer)
       .def("compare_results", &CompareResults)

@@ -11,12 +11,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
+fs::path Absolute(const std::string& path) {
+  std::error_code no_working_folder;
+  return fs::absolute(path, no_working_folder);
+}
+
 // Writing creates missing folders, after which "new/../link" is the link. So each step is resolved
 // before the next is taken.
 fs::path Resolved(const std::string& path) {
   std::error_code problem;
   fs::path resolved;
-  for (const fs::path& step : fs::absolute(path, problem)) {
+  for (const fs::path& step : Absolute(path)) {
     const fs::path real = fs::canonical(resolved / step, problem);
     resolved = problem ? (resolved / step).lexically_normal() : real;
   }
@@ -47,7 +52,7 @@ void FileRoles::Refuse(const Use& output, const Use& other) {
 void FileRoles::Reads(const std::string& role, const std::string& path) {
   const std::optional<Identity> identity = Identify(path);
   if (!identity) return;
-  const Use input = {role, path};
+  const Use input = {role, path, Absolute(path)};
   if (outputs_.contains(*identity)) Refuse(outputs_.at(*identity), input);
   inputs_.emplace(*identity, input);
 }
@@ -55,10 +60,20 @@ void FileRoles::Reads(const std::string& role, const std::string& path) {
 void FileRoles::Writes(const std::string& role, const std::string& path) {
   const std::optional<Identity> identity = Identify(path);
   if (!identity) return;
-  const Use output = {role, path};
+  const Use output = {role, path, Absolute(path)};
   if (inputs_.contains(*identity)) Refuse(output, inputs_.at(*identity));
   const Use& first = outputs_.emplace(*identity, output).first->second;
   if (first.role != role) Refuse(output, first);
+}
+
+FileRoles FileRoles::Renewed() const {
+  FileRoles now;
+  for (const auto uses : {&FileRoles::inputs_, &FileRoles::outputs_}) {
+    for (const auto& [before, use] : this->*uses) {
+      if (const auto identity = Identify(use.absolute_path)) (now.*uses).emplace(*identity, use);
+    }
+  }
+  return now;
 }
 
 std::vector<std::string> FileRoles::outputs() const {

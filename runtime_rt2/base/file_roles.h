@@ -21,6 +21,10 @@ class FileRoles {
   // One role may name a file again.
   void Writes(const std::string& role, const std::string& path);
 
+  // The roles of the files that are at the same places now. One that was replaced or deleted since
+  // it was noted may have passed its inode on to any other.
+  FileRoles Renewed() const;
+
   std::vector<std::string> outputs() const;
   // After a clash, not even a report of the failure may be written.
   bool clashed() const { return clashed_; }
@@ -29,6 +33,7 @@ class FileRoles {
   struct Use {
     std::string role;
     std::string path;
+    std::string absolute_path;  // The working folder may change.
   };
   // The device and inode of a file that exists, or else the path that it will have.
   using Identity = std::tuple<uint64_t, uint64_t, std::filesystem::path>;

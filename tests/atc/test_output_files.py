@@ -147,6 +147,17 @@ def test_the_python_api_spares_what_a_graph_came_from():
     assert contents() == before
 
 
+def test_a_file_is_spared_for_its_place_and_not_for_an_inode_that_it_once_had():
+    offline_compile.build_initialize()
+    try:
+        model = offline_compile.build_model(Graph.from_onnx("m.onnx"), {"report": "r.json"})
+    finally:
+        offline_compile.build_finalize()
+    os.rename("r.json", "out.om")  # As if a new file had got the inode of a deleted one.
+    offline_compile.save_model("out", model)
+    assert Model("out.om").inputs
+
+
 @pytest.mark.parametrize("mode", [0o600, 0o664, 0o440], ids=oct)
 def test_a_replaced_file_keeps_its_mode(mode):
     write("m.om", "old").chmod(mode)

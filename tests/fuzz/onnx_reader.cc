@@ -17,7 +17,7 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t mos
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto import = [&] { return ge::ImportOnnxBytes(std::as_bytes(std::span(data, size))); };
   try {
-    ge::CompileToBytes(ge::GraphMaker(import), {});
+    ge::CompileToMemory(ge::GraphMaker(import), {});
   } catch (const rt2::Error&) {
     return 0;  // A refusal is a right answer.
   }

@@ -31,7 +31,7 @@ constexpr std::string_view kImageModel = R"(
   })";
 
 void Compile(std::string_view graph, const ge::CompileOptions& options) {
-  ge::CompileToBytes(ge::GraphMaker([&] { return ge::ParseGraph(graph); }), options);
+  ge::CompileToMemory(ge::GraphMaker([&] { return ge::ParseGraph(graph); }), options);
 }
 
 void ReadGraphText(std::string_view text) {
@@ -78,7 +78,7 @@ void ReadNpz(std::string_view bytes) {
 
 void Read(char kind, std::string_view rest) {
   if (kind == 't') ReadGraphText(rest);
-  if (kind == 'g') ge::CompileToBytes(ge::GraphFile{TheScratch().File(rest)}, {});
+  if (kind == 'g') ge::CompileToMemory(ge::GraphFile{TheScratch().File(rest)}, {});
   if (kind == 'f') ReadFlags(rest);
   if (kind == 'a') ReadAipp(rest);
   if (kind == 's') ReadSwitches(rest);

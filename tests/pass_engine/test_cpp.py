@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 from ge.rt2 import Model
 from pass_engine.pass_files import HEADER, build, counts, rule
 from support.models import onnx_model, random, save
@@ -62,3 +63,14 @@ def test_a_program_builds_several_models_with_python_passes_and_exits_cleanly():
     x = random(3)
     np.testing.assert_array_equal(Model("from_text.om").run({"x": x})[0], x)
     np.testing.assert_array_equal(Model("good.onnx.om").run({"x": x})[0], np.maximum(x, 0))
+
+
+def test_saving_a_model_spares_what_it_was_built_from():
+    write("passes.py", HEADER + rule("Cancel", "Neg(Neg(a))", "a"))
+    weights = random(1024)
+    model = onnx_model("(float[1024] x) => (y) { y = Add(x, w) }", {"w": weights})
+    onnx.save(model, "m.onnx", save_as_external_data=True, location="m.onnx.om")
+    env = {"ATC_PYTHON": sys.executable}
+    output = run(EXAMPLES / "example_build_model", "passes.py", "m.onnx", env=env, status=1)
+    assert "is the same file as the model's external data" in output
+    assert Path("m.onnx.om").read_bytes() == weights.tobytes()

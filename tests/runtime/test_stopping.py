@@ -5,6 +5,7 @@ import textwrap
 
 import numpy as np
 import pytest
+from pass_engine.pass_files import HEADER, rule
 from support.custom_ops import build_library, write_ops
 from support.models import compile_model, onnx_model, save
 from support.programs import ROOT, atc, run, write
@@ -114,6 +115,19 @@ def test_ctrl_c_stops_a_single_long_product(threads):
     assert python(script) == "stopped\n(2, 2, 300, 300)\n"
 
 
+@pytest.mark.parametrize(
+    ("dtype", "node"),
+    [("float", "MaxPool<kernel_shape = [300, 300]>(x)"), ("int64", "MatMul(x, x)")],
+)
+def test_ctrl_c_stops_a_single_long_step_of_another_kind(dtype, node):
+    compile_model(onnx_model(f"({dtype}[1,1,N,N] x) => (y) {{ y = {node} }}"))
+    script = """
+        model = Model("model.om", threads=1, device="cpu")
+        interrupted(lambda: model.run({"x": np.zeros((1, 1, 6000, 6000), model.inputs[0].dtype)}))
+    """
+    assert python(script) == "stopped\n"
+
+
 def test_a_handler_that_returns_lets_the_run_go_on():
     compile_loop()
     script = """
@@ -154,6 +168,19 @@ def test_ctrl_c_stops_a_compile_in_a_pass_and_in_native_code():
         assert not os.path.exists("stopped.om")
     """
     assert python(script).splitlines().count("stopped") == 2
+
+
+def test_ctrl_c_stops_the_comparison_of_a_rewrite():
+    endless = LOOP.replace("int64 n, ", "").replace("y = Loop", "m = Neg(x) p = Neg(m) y = Loop")
+    constants = {"yes": np.array(True), "n": np.array(1 << 60)}
+    save(onnx_model(endless.replace("yes, x", "yes, p"), constants))
+    write("passes.py", HEADER + rule("Cancel", "Neg(Neg(a))", "a"))
+    script = """
+        from ge.testing import check_rewrite
+        from passes import Cancel
+        interrupted(lambda: check_rewrite(Cancel, imported()))
+    """
+    assert python(script) == "stopped\n"
 
 
 @pytest.mark.parametrize(
