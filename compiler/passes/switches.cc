@@ -67,7 +67,11 @@ class LayerReader {
       throw Error(Code::kInvalidArgument, "{}: it must have the form {}", where,
                   R"({"Switch": {"GraphFusion": {"PassName": "off"}}})");
     };
-    require(document.size() == 1 && document.contains("Switch") && document["Switch"].is_object());
+    require(document.contains("Switch") && document["Switch"].is_object());
+    // Beside it may stand a remark, but no switch that has slipped out.
+    for (const auto& [key, value] : document.items()) {
+      require(key == "Switch" || !(value.is_object() || value == "on" || value == "off"));
+    }
     for (const auto& [section, entries] : document["Switch"].items()) {
       require((section == "GraphFusion" || section == "UBFusion") && entries.is_object());
       for (const auto& [name, state] : entries.items()) {

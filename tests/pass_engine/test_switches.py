@@ -16,7 +16,10 @@ from support.programs import BIN
 
 MODEL = "(float[4] x) => (y) { a = Neg(x)  b = Neg(a)  c = Relu(b)  y = Relu(c) }"
 PASSES = [rule("Cancel", "Neg(Neg(a))", "a"), rule("Merge", "Relu(Relu(a))", "Relu(a)")]
-ONLY_MERGE = {"Switch": {"GraphFusion": {"Cancel": "off"}, "UBFusion": {"ALL": "off"}}}
+ONLY_MERGE = {
+    "comment": "Only Merge runs.",
+    "Switch": {"GraphFusion": {"Cancel": "off"}, "UBFusion": {"ALL": "off"}},
+}
 
 
 def switched(contents, *flags, **options):
