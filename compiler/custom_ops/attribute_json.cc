@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "compiler/custom_ops/message_json.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -51,7 +52,8 @@ json Encode(const T& value) {
   if constexpr (std::is_same_v<T, double>) {
     return rt2::Text("{}", value);
   } else if constexpr (std::is_same_v<T, Tensor>) {
-    return {{"dtype", value.dtype()}, {"dims", value.shape()}, {"hex", ToHex(value.bytes())}};
+    return message::Encode(
+        message::TensorValue{value.dtype(), value.shape(), ToHex(value.bytes())});
   } else if constexpr (std::is_same_v<T, Dims>) {
     throw Error(Code::kInternal, "a custom op's attribute holds expressions");
   } else if constexpr (List<T>) {
@@ -78,8 +80,8 @@ T Decode(const json& encoded) {
   if constexpr (std::is_same_v<T, double>) {
     return ReadFloat(encoded);
   } else if constexpr (std::is_same_v<T, Tensor>) {
-    return Tensor(encoded.at("dtype"), encoded.at("dims").get<Ints>(),
-                  FromHex(encoded.at("hex").get_ref<const std::string&>()));
+    const auto tensor = message::Decode<message::TensorValue>(encoded);
+    return Tensor(tensor.dtype, tensor.dims, FromHex(tensor.hex));
   } else if constexpr (List<T>) {
     T items;
     for (const json& item : encoded.get_ref<const json::array_t&>()) {

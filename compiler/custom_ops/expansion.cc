@@ -9,6 +9,7 @@
 namespace ge {
 namespace {
 
+using message::Function;
 using rt2::Code;
 
 constexpr std::string_view kWaysToImplement =
@@ -16,7 +17,7 @@ constexpr std::string_view kWaysToImplement =
     "  - replace it with built-in ops in a DecomposePass;\n"
     "  - implement it in C or C++, and name the library in --op_library";
 
-Callee InPython(const Expansion& call, const CustomOp& op, std::string_view function) {
+Callee InPython(const Expansion& call, const CustomOp& op, Function function) {
   return {.python = DescribePythonStep(op.prototype, call.node(), function)};
 }
 
@@ -94,7 +95,7 @@ std::vector<Value*> ExpandCustomOp(Expansion& call, const CustomOp& op) {
   }
   Shapes shapes = AsInferred(call.node(), InferShapes(call, op));
   if (shapes.needs_python) {
-    shapes.types = CallInfer(call, InPython(call, op, "infer_meta"), shapes.types);
+    shapes.types = CallInfer(call, InPython(call, op, Function::kInferMeta), shapes.types);
   }
   if (op.native && op.native->table->run != nullptr) {
     return Call(call, op, {.native = &*op.native}, shapes);
@@ -109,7 +110,8 @@ std::vector<Value*> ExpandCustomOp(Expansion& call, const CustomOp& op) {
   if (!op.options->allow_python_runtime || !(executes || op.body)) {
     Refuse(call, op, obstacle, kernels);
   }
-  return Call(call, op, InPython(call, op, executes ? "execute" : "body"), shapes);
+  return Call(call, op, InPython(call, op, executes ? Function::kExecute : Function::kBody),
+              shapes);
 }
 
 }  // namespace ge

@@ -1,5 +1,5 @@
-// What the compiler asks of Python about custom ops, and its answers. Both travel as JSON, which
-// ge._op_host takes on the other side.
+// What the compiler asks of Python about custom ops, and its answers. op_messages.h declares
+// both, and ge._op_host takes them on the other side.
 //
 // A request holds no name of a node, symbol or folder, so that a cached answer serves every model.
 // Its open sizes are numbered, and the terms of an answer come back over the node's own sizes.
@@ -7,7 +7,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -15,6 +14,7 @@
 #include <vector>
 
 #include "compiler/custom_ops/custom_op.h"
+#include "compiler/custom_ops/op_messages.h"
 #include "compiler/onnx/import.h"
 
 namespace ge {
@@ -31,7 +31,7 @@ struct BodyStep {
 struct Outcome {
   enum class Kind : uint8_t { kReturns, kRaises, kMalformed, kUntraceable };
 
-  Kind kind;
+  Kind kind = Kind::kReturns;
   Expr when;
   Expr exact_if = 1;    // Otherwise a size is too large for the function's float arithmetic.
   std::string problem;  // What is malformed or untraceable; for a body, also where it branched.
@@ -67,19 +67,13 @@ Trace ReadBodyTrace(std::string_view answer, const Node& node);
 std::vector<std::string> PrepareImplementation(const PythonPart& part, const Node& node,
                                                const std::string& soc_version);
 
-// What an ONNX plug-in made of a node.
-struct ParsedNode {
-  Attrs attrs;
-  std::map<std::string, int64_t> input_counts;  // Of dynamic ports, by name.
-  std::map<std::string, int64_t> output_counts;
-  std::string graph;  // In text form, if the plug-in decomposes.
-};
+using ParsedNode = message::OnnxTarget;
 ParsedNode ParseOnnxNode(const PythonPart& part, const ForeignNode& node);
 
-// For an op that runs in Python: fb::Custom::python, where `function` is "infer_meta", "body" or
-// "execute"; the tensors of one call; and the types that it gave its outputs.
+// For an op that runs in Python: fb::Custom::python, the tensors of one call, and the types that it
+// gave its outputs.
 std::string DescribePythonStep(const Prototype& prototype, const Node& node,
-                               std::string_view function);
+                               message::Function function);
 std::string DescribeTensors(const OmkitCall& call);
 void ReadOutputTypes(std::string_view answer, OmkitCall& call);
 

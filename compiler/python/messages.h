@@ -1,5 +1,6 @@
 // All that passes between the compiler and Python. python/bridge/message_bindings.cc gives Python
 // these same types, and ge/_host.py answers the calls. Any change here raises kBridgeVersion.
+// What is bytes here, since it is stored, is declared in compiler/custom_ops/op_messages.h.
 #pragma once
 
 #include <cstdint>

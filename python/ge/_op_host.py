@@ -1,6 +1,6 @@
 """The custom ops and ONNX plug-ins of this process, by the plug-in that registered them.
 
-The compiler learns of them, and calls them, only through JSON: see compiler/custom_ops/wire.h.
+The compiler learns of them, and calls them, only through the messages of ge._op_messages.
 """
 
 from __future__ import annotations
@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from ge import _plugins, _user_code
-
-Json = dict[str, Any]
+from ge._op_messages import Part, PartKind, Request, RequestKind
 
 
 class Registration:
     """Something that a decorator registered under an op type."""
+
+    kind: PartKind
 
     def __init__(self, op_type: str, definition: Any) -> None:
         if not isinstance(op_type, str) or not op_type:
@@ -31,8 +32,16 @@ class Registration:
         module = sys.modules.get(self._namespace.get("__name__", ""))
         return module is not None and vars(module) is self._namespace
 
-    def describe(self) -> Json:
-        raise NotImplementedError
+    def describe(self) -> Part:
+        return Part(
+            kind=self.kind,
+            op=self.op_type,
+            where=self.where,
+            doc="",
+            methods=[],
+            opsets=[],
+            target="",
+        )
 
 
 _Kind = TypeVar("_Kind", bound=Registration)
@@ -106,7 +115,13 @@ def unload(plugin_path: str) -> None:
         _dormant[plugin_path] = _by_owner.pop(plugin_path)
 
 
+def _read_request(encoded: bytes) -> Request:
+    fields = json.loads(encoded)
+    request: Request = fields | {"kind": RequestKind(fields["kind"])}
+    return request
+
+
 def query(request: bytes) -> bytes:
     from ge.custom_op import _queries
 
-    return json.dumps(_queries.answer(json.loads(request))).encode()
+    return json.dumps(_queries.answer(_read_request(request))).encode()

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Any, TypeVar
 
 from ge import _op_host
-from ge._op_host import Json
+from ge._op_messages import OnnxAnswer, OnnxNames, OnnxRequest, OnnxTarget, Part, PartKind
 from ge.custom_op import _attributes
 from ge.graph import Graph, Operator, Tensor
 from ge.runtime import _Lent
@@ -34,28 +34,28 @@ class _NamesNeeded(BaseException):
 
 
 class OnnxNode(_Lent):
-    def __init__(self, request: Json) -> None:
+    def __init__(self, request: OnnxRequest) -> None:
         self._request = request
         self._needs_names = False
 
-    def _named(self, key: str) -> Any:
+    def _names(self) -> OnnxNames:
         self._check_alive()
         if "names" not in self._request:
             self._needs_names = True
             raise _NamesNeeded
-        return self._request["names"][key]
+        return self._request["names"]
 
     @property
     def name(self) -> str:
-        return str(self._named("name"))
+        return self._names()["name"]
 
     @property
     def inputs(self) -> tuple[str, ...]:
-        return tuple(self._named("inputs"))
+        return tuple(self._names()["inputs"])
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        return tuple(self._named("outputs"))
+        return tuple(self._names()["outputs"])
 
     @property
     def origin_type(self) -> str:
@@ -82,6 +82,8 @@ class OnnxNode(_Lent):
 
 class OnnxPlugin(_op_host.Registration):
     """With no callback, the target gets the node's attributes as they are."""
+
+    kind = PartKind.ONNX
 
     def __init__(self, source: str, domain: str, opsets: Collection[int], target: str) -> None:
         for name in (source, domain, target):
@@ -118,17 +120,15 @@ class OnnxPlugin(_op_host.Registration):
         self._callbacks[role] = callback
         return callback
 
-    def describe(self) -> Json:
-        return {
-            "kind": "onnx",
-            "op": self.op_type,
-            "where": self.where,
+    def describe(self) -> Part:
+        methods = sorted(self._callbacks)
+        return super().describe() | {
             "opsets": self.opsets,
             "target": self.target,
-            "methods": sorted(self._callbacks),
+            "methods": methods,
         }
 
-    def _parse(self, node: OnnxNode) -> Json:
+    def _parse(self, node: OnnxNode) -> OnnxTarget:
         target = Operator(lambda: node.name, self.target, {}, writable=True)
         source = node._as_operator()
         try:
@@ -170,12 +170,12 @@ def onnx_plugin(*, source: str, domain: str, opsets: Collection[int], target: st
     return plugin
 
 
-def _answer(request: Json) -> Json:
+def _answer(request: OnnxRequest) -> OnnxAnswer:
     claims = _op_host.each(OnnxPlugin, request["op"])
     plugin = next(plugin for plugin in claims if request["opset"] in plugin.opsets)
     node = OnnxNode(request)
     try:
-        answer = plugin._parse(node)
+        target = plugin._parse(node)
     except _NamesNeeded:
-        answer = {}
-    return {"needs_names": True} if node._needs_names else answer
+        return {}
+    return {} if node._needs_names else {"target": target}

@@ -14,19 +14,31 @@ def step(op, inputs=(), sizes=()):
     return {"op": op, "inputs": inputs, "sizes": sizes, "attrs": {}}
 
 
+def trace(terms, *endings):
+    return {"terms": terms, "paths": [{"when": 0, "ending": ending} for ending in endings]}
+
+
 def body(*steps, results=(0, 0)):
-    path = {"when": 0, "steps": steps, "results": results, "branches": ""}
-    return {"terms": [["const", 1], ["const", 0]], "paths": [path]}
+    ending = {"kind": "steps", "steps": steps, "results": results, "branches": ""}
+    return trace([["const", [1]], ["const", [0]]], ending)
+
+
+ALWAYS = [["const", [1]]]
 
 
 @pytest.mark.parametrize(
     ("kind", "answer", "message"),
     [
-        ("infer", {"terms": [["select"]], "paths": []}, "an expression is damaged"),
-        ("infer", {"terms": [["size", 9]], "paths": []}, "something that it lacks"),
-        ("infer", {"terms": [["const", -1e19]], "paths": []}, "must be a whole number"),
-        ("infer", {"terms": [], "paths": []}, "none of its cases"),
-        ("infer", {"terms": [["const", 1]], "paths": [{"when": 0, "outputs": []}]}, "not fit"),
+        ("infer", trace([["select", []]]), "an expression is damaged"),
+        ("infer", trace([["size", [9]]]), "something that it lacks"),
+        ("infer", trace([["const", []]]), "something that it lacks"),
+        ("infer", trace([["const", [-1e19]]]), "must be a whole number"),
+        ("infer", trace([["root", [1]]]), "unknown kind"),
+        ("infer", trace([]), "none of its cases"),
+        ("infer", trace(ALWAYS, {"kind": "types", "outputs": []}), "not fit"),
+        ("infer", trace(ALWAYS, {"kind": "yields"}), "unknown kind"),
+        ("infer", trace(ALWAYS, {"kind": "types"}), "'outputs' not found"),
+        ("infer", trace(ALWAYS, {"kind": "malformed", "problem": 1}), "must be string"),
         ("body", body(step("Input", sizes=[0])), "not fit"),
         ("body", body(step("Neg", inputs=[0])), "not fit"),
         ("body", body(step("Input", sizes=[1]), results=[0, 1]), "not fit"),
@@ -37,9 +49,9 @@ def test_a_damaged_answer_is_refused(monkeypatch, kind, answer, message):
     exec((EXAMPLES / "split.py").read_text(), {})
     real = _op_host.query
 
-    def query(plugin, request):
+    def query(request):
         damaged = json.loads(request)["kind"] == kind
-        return json.dumps(answer).encode() if damaged else real(plugin, request)
+        return json.dumps(answer).encode() if damaged else real(request)
 
     monkeypatch.setattr(_op_host, "query", query)
     with pytest.raises(GeError, match=message):

@@ -6,6 +6,7 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
+from ge._op_messages import Attr, TensorValue
 from ge.graph import Tensor
 from ge.graph.types import DataType
 
@@ -51,12 +52,12 @@ def type_of(value: Any) -> str:
     raise TypeError(f"an attribute must be one of {', '.join(TYPES)}, not {value!r}")
 
 
-def _encode_tensor(tensor: Tensor) -> dict[str, Any]:
+def _encode_tensor(tensor: Tensor) -> TensorValue:
     data = bytes(memoryview(tensor._native))
     return {"dtype": int(tensor.data_type), "dims": list(tensor.shape), "hex": data.hex()}
 
 
-def _decode_tensor(encoded: dict[str, Any]) -> Tensor:
+def _decode_tensor(encoded: TensorValue) -> Tensor:
     from ge import _bridge
 
     data = bytes.fromhex(encoded["hex"])
@@ -82,14 +83,14 @@ def _convert(converters: dict[str, Callable[[Any], Any]], type_name: str, value:
     return converters[type_name](value) if type_name in converters else value
 
 
-def encode(value: Any, type_name: str | None = None) -> list[Any]:
+def encode(value: Any, type_name: str | None = None) -> Attr:
     type_name = type_name or type_of(value)
-    return [type_name, _convert(_ENCODERS, type_name, value)]
+    return type_name, _convert(_ENCODERS, type_name, value)
 
 
-def decode(encoded: list[Any]) -> Any:
+def decode(encoded: Attr) -> Any:
     return _convert(_DECODERS, *encoded)
 
 
-def decode_all(attributes: dict[str, list[Any]]) -> dict[str, Any]:
+def decode_all(attributes: dict[str, Attr]) -> dict[str, Any]:
     return {name: decode(encoded) for name, encoded in attributes.items()}

@@ -6,11 +6,11 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ge._op_host import Json
+from ge._op_messages import Operand, OpNode, Port
 from ge.custom_op import _attributes
 
 
-def map_ports(function: Callable[[Json], Any], ports: list[Any]) -> list[Any]:
+def map_ports(function: Callable[[Operand], Any], ports: list[Port]) -> list[Any]:
     """A port holds a tensor's description, None if it is absent, or a list if it is dynamic."""
     return [
         [function(part) for part in port] if isinstance(port, list) else port and function(port)
@@ -23,18 +23,18 @@ def flatten(ports: Sequence[Any]) -> Iterator[Any]:
         yield from flatten(port) if isinstance(port, list | tuple) else (port,)
 
 
-def dims_of(desc: Json, sizes: Sequence[Any]) -> list[Any]:
+def dims_of(desc: Operand, sizes: Sequence[Any] = ()) -> list[Any]:
     """An open size is written "s0", "s1" and so on."""
     return [sizes[int(dim[1:])] if isinstance(dim, str) else dim for dim in desc["dims"]]
 
 
 class Call:
-    def __init__(self, request: Json) -> None:
-        self.op_type: str = request["op"]
-        self.inputs: list[Any] = request["inputs"]
-        self._attrs = _attributes.decode_all(request["attrs"])
-        descs = [desc for desc in flatten(self.inputs) if desc]
-        self.open_sizes = len({d for desc in descs for d in desc["dims"] if isinstance(d, str)})
+    def __init__(self, node: OpNode) -> None:
+        self.inputs = node["inputs"]
+        self._attrs = _attributes.decode_all(node["attrs"])
+        self.operands: list[Operand | None] = [*flatten(self.inputs)]
+        dims = (dim for desc in self.operands if desc for dim in desc["dims"])
+        self.open_sizes = len({dim for dim in dims if isinstance(dim, str)})
 
     def attrs(self) -> dict[str, Any]:
         """New for each call, which may change the lists among them."""
@@ -44,4 +44,4 @@ class Call:
         }
 
     def shapes_text(self, sizes: Sequence[int]) -> str:
-        return ", ".join(str(dims_of(desc, sizes)) for desc in flatten(self.inputs) if desc)
+        return ", ".join(str(dims_of(desc, sizes)) for desc in self.operands if desc)

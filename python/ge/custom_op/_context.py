@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import TypeVar
 
-from ge._op_host import Json
+from ge._op_messages import Operand
+from ge.custom_op._call import dims_of
 from ge.graph.types import DataType
 from ge.runtime import Tensor, _Lent
 
@@ -18,8 +19,8 @@ class Context(_Lent):
     def __init__(self) -> None:
         self._lent: list[_Lent] = [self]
 
-    def _lend(self, desc: Json) -> Tensor:
-        tensor = Tensor._at(desc.get("addr", 0), desc["dims"], DataType(desc["dtype"]))
+    def _lend(self, desc: Operand) -> Tensor:
+        tensor = Tensor._at(desc["addr"], dims_of(desc), DataType(desc["dtype"]))
         self._lent.append(tensor)
         return tensor
 

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ge import _op_host
-from ge._op_host import Json
+from ge._op_messages import CallAnswer, CallRequest, Function, Operand, OutputType, Port, PythonStep
 from ge.custom_op import _context, _infer_meta
-from ge.custom_op._call import Call, flatten, map_ports
+from ge.custom_op._call import Call, dims_of, flatten, map_ports
 from ge.custom_op._implementation import Body, Implementation, takes_context
 from ge.custom_op._prototype import DYNAMIC, Prototype, PythonOp
 from ge.graph.types import DataType
@@ -40,7 +40,7 @@ class RuntimeAttrs(_Lent):
 
 
 class EagerOpExecutionContext(_context.Context):
-    def __init__(self, node: Call, prototype: Prototype, outputs: list[Json]) -> None:
+    def __init__(self, node: Call, prototype: Prototype, outputs: list[Operand]) -> None:
         super().__init__()
         self._ports = map_ports(self._lend, node.inputs)
         self._inputs = [tensor for tensor in flatten(self._ports) if tensor is not None]
@@ -62,14 +62,14 @@ class EagerOpExecutionContext(_context.Context):
             raise IndexError(f"there is no output {index} among {len(self._room)}")
         room, dims = self._room[index], TensorDesc(shape, dtype).shape.origin_shape.dims
         fits = len(dims) == len(room["dims"]) and all(
-            0 <= size <= most for size, most in zip(dims, room["dims"], strict=True)
+            0 <= size <= most for size, most in zip(dims, dims_of(room), strict=True)
         )
         if not fits or dtype != room["dtype"]:
             raise ValueError(
                 f"output {index} is asked for as {dtype.name}{dims}, "
                 f"but the op's shape function gave {DataType(room['dtype']).name}{room['dims']}"
             )
-        self._outputs[index] = self._lend(room | {"dims": dims})
+        self._outputs[index] = self._lend(room | {"dims": [*dims]})
         return self._outputs[index]
 
     def make_output_ref_input(self, output_index: int, input_index: int) -> Tensor:
@@ -115,7 +115,7 @@ class EagerOpExecutionContext(_context.Context):
         self._check_alive()
         return self._attrs
 
-    def _finish(self) -> list[Json]:
+    def _finish(self) -> list[OutputType]:
         for room, source in self._references:
             ctypes.memmove(room.addr, source.addr, source.size)
         outputs = map(self.get_output_tensor, range(len(self._room)))
@@ -130,8 +130,8 @@ def get_execute_ctx() -> EagerOpExecutionContext:
 
 
 def _execute(
-    implementation: Implementation, prototype: Prototype, node: Call, outputs: list[Json]
-) -> list[Json]:
+    implementation: Implementation, prototype: Prototype, node: Call, outputs: list[Operand]
+) -> list[OutputType]:
     context = EagerOpExecutionContext(node, prototype, outputs)
     method = implementation.methods["execute"]
     with context._active():
@@ -147,15 +147,15 @@ def _execute(
         return context._finish()
 
 
-_Function = Callable[[Call, list[Json]], list[Json]]
+_Function = Callable[[Call, list[Operand]], list[OutputType]]
 
 
-def _function_for(step: Json, prototype: Prototype) -> _Function:
-    op_type = prototype.op_type
-    if step["function"] == "infer_meta":
+def _function_for(step: PythonStep, prototype: Prototype) -> _Function:
+    op_type, function = prototype.op_type, Function(step["function"])
+    if function is Function.INFER_META:
         op = _op_host.get(PythonOp, op_type)
         return lambda node, _: list(flatten(_infer_meta.call(op, node)))
-    if step["function"] == "body":
+    if function is Function.BODY:
         from ge.custom_op._body import eager
 
         body = _op_host.get(Body, op_type)
@@ -169,13 +169,13 @@ def _function_for(step: Json, prototype: Prototype) -> _Function:
 
 
 # These keep a model's ops alive when their plug-ins are unloaded.
-_bound: dict[int, tuple[Json, Prototype, _Function]] = {}
+_bound: dict[int, tuple[PythonStep, Prototype, _Function]] = {}
 _handles = itertools.count()
 
 
 def bind(description: bytes) -> int:
-    step = json.loads(description)
-    prototype = Prototype.from_json(step["prototype"])
+    step: PythonStep = json.loads(description)
+    prototype = Prototype.from_signature(step["prototype"])
     op = _op_host.find(PythonOp, prototype.op_type)
     if op is not None and op.prototype != prototype:
         raise RuntimeError(
@@ -189,14 +189,16 @@ def bind(description: bytes) -> int:
 
 def call(handle: int, tensors: bytes) -> bytes:
     step, prototype, function = _bound[handle]
-    inputs, outputs = json.loads(tensors)
-    remaining = iter(inputs)
-    ports = [
-        list(itertools.islice(remaining, count)) if port.arity == DYNAMIC else next(remaining)
+    request: CallRequest = json.loads(tensors)
+    remaining = iter(request["inputs"])
+    ports: list[Port] = [
+        [*flatten([*itertools.islice(remaining, count)])]
+        if port.arity == DYNAMIC
+        else next(remaining)
         for port, count in zip(prototype.inputs, step["input_counts"], strict=True)
     ]
-    node = Call({"op": prototype.op_type, "inputs": ports, "attrs": step["attrs"]})
-    return json.dumps(function(node, outputs)).encode()
+    node = Call({"inputs": ports, "attrs": step["attrs"]})
+    return json.dumps(CallAnswer(outputs=function(node, request["outputs"]))).encode()
 
 
 def release(handle: int) -> None:

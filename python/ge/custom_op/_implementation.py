@@ -9,7 +9,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ge._op_host import Json, Registration
+from ge._op_host import Registration
+from ge._op_messages import Part, PartKind
 from ge.custom_op import _attributes, _prototype
 from ge.custom_op._prototype import Port, Prototype
 from ge.runtime import Tensor
@@ -46,20 +47,19 @@ def register_kernel(*, backend: OpBackend) -> Callable[[Callable[..., None]], An
 
 
 class Body(Registration):
+    kind = PartKind.BODY
     noun = "a body"
 
     def __init__(self, op_type: str, function: Any) -> None:
         super().__init__(op_type, function)
         _prototype.require_plain_function(function, "@register_op_body")
 
-    def describe(self) -> Json:
-        return {"kind": "body", "op": self.op_type, "where": self.where}
-
     def check(self, prototype: Prototype) -> None:
         _check_parameters(self.definition, 0, prototype.inputs, prototype)
 
 
 class Implementation(Registration):
+    kind = PartKind.IMPLEMENTATION
     noun = "an implementation"
 
     def __init__(self, op_type: str, cls: Any) -> None:
@@ -81,13 +81,8 @@ class Implementation(Registration):
     def instance(self) -> Any:
         return self.definition()
 
-    def describe(self) -> Json:
-        return {
-            "kind": "implementation",
-            "op": self.op_type,
-            "where": self.where,
-            "methods": sorted(self.methods),
-        }
+    def describe(self) -> Part:
+        return super().describe() | {"methods": sorted(self.methods)}
 
     def check(self, prototype: Prototype) -> None:
         for name, method in self.methods.items():

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ge import _user_code
-from ge._op_host import Json
+from ge._op_messages import EndingKind, GivesTypes, OutputType, TraceAnswer, TracedPath
 from ge.custom_op import _outcomes
 from ge.custom_op._call import Call, dims_of, flatten, map_ports
 from ge.custom_op._outcomes import MalformedResultError
@@ -18,9 +18,10 @@ from ge.custom_op._symbolic.paths import Path
 from ge.graph.types import DataType
 from ge.runtime import TensorDesc
 
+_Outputs = list[list[OutputType]]  # For each port. While a function is traced, dims are terms.
 
-def call(op: PythonOp, node: Call, sizes: Sequence[Any] = ()) -> list[Any]:
-    """One call. For each output it gives a type and dims, or a list of those for a dynamic one."""
+
+def call(op: PythonOp, node: Call, sizes: Sequence[Any] = ()) -> _Outputs:
     inputs = map_ports(lambda x: TensorDesc(dims_of(x, sizes), DataType(x["dtype"])), node.inputs)
     lent = [desc for desc in flatten(inputs) if desc is not None]
     try:
@@ -37,7 +38,7 @@ def _kind_of(value: Any) -> str:
     )
 
 
-def _read_result(result: Any, ports: list[Port]) -> list[Any]:
+def _read_result(result: Any, ports: list[Port]) -> _Outputs:
     if not ports:
         if result is not None:
             raise MalformedResultError(f"it must return None, but returned {_kind_of(result)}")
@@ -50,31 +51,32 @@ def _read_result(result: Any, ports: list[Port]) -> list[Any]:
     return [_read_output(result[i], port, f"output {i}") for i, port in enumerate(ports)]
 
 
-def _read_output(value: Any, port: Port, what: str) -> Any:
+def _read_output(value: Any, port: Port, what: str) -> list[OutputType]:
     if port.arity != DYNAMIC:
-        return _read_desc(value, what)
+        return [_read_desc(value, what)]
     if not isinstance(value, list):
         raise MalformedResultError(f"{what} must be a list of TensorDesc, but is {_kind_of(value)}")
     return [_read_desc(item, f"item {i} of {what}") for i, item in enumerate(value)]
 
 
-def _read_desc(value: Any, what: str) -> Json:
+def _read_desc(value: Any, what: str) -> OutputType:
     if not isinstance(value, TensorDesc):
         raise MalformedResultError(
             f"{what} must be a ge.runtime.TensorDesc, but is {_kind_of(value)}"
         )
-    dims = [numbers.unwrap(dim) for dim in value.shape.origin_shape]
+    dims: list[Any] = [numbers.unwrap(dim) for dim in value.shape.origin_shape]
     return {"dtype": int(value.data_type), "dims": dims}
 
 
-def _with_dims(outputs: list[Any], convert: Callable[[Any], Any]) -> list[Any]:
-    return map_ports(lambda desc: desc | {"dims": [*map(convert, desc["dims"])]}, outputs)
+def _with_dims(outputs: _Outputs, convert: Callable[[Any], int]) -> _Outputs:
+    return [[y | {"dims": [*map(convert, y["dims"])]} for y in port] for port in outputs]
 
 
-def _encode(explored: list[Path], table: terms.Table) -> list[Json]:
-    return _outcomes.encode(
-        explored, table, lambda ports: {"outputs": _with_dims(ports, table.add)}
-    )
+def _encode(explored: list[Path], table: terms.Table) -> list[TracedPath]:
+    def ending(outputs: _Outputs) -> GivesTypes:
+        return {"kind": EndingKind.TYPES, "outputs": _with_dims(outputs, table.add)}
+
+    return _outcomes.encode(explored, table, ending)
 
 
 def _plain_path(op: PythonOp, node: Call, sizes: Sequence[int]) -> Path:
@@ -83,7 +85,7 @@ def _plain_path(op: PythonOp, node: Call, sizes: Sequence[int]) -> Path:
     return path
 
 
-def tabulate(op: PythonOp, node: Call, cases: list[list[int]]) -> Json:
+def tabulate(op: PythonOp, node: Call, cases: list[list[int]]) -> TraceAnswer:
     """One plain call for each case, which gives a value for each open size."""
     explored = []
     for sizes in cases:
@@ -94,7 +96,7 @@ def tabulate(op: PythonOp, node: Call, cases: list[list[int]]) -> Json:
     return _outcomes.reply(table, _encode(explored, table))
 
 
-def trace(op: PythonOp, node: Call) -> Json:
+def trace(op: PythonOp, node: Call) -> TraceAnswer:
     if not node.open_sizes:
         return tabulate(op, node, [[]])
     sizes = [numbers.SymInt(terms.size(i)) for i in range(node.open_sizes)]
@@ -108,7 +110,7 @@ def trace(op: PythonOp, node: Call) -> Json:
 
 
 def _compare_with_plain_calls(
-    op: PythonOp, node: Call, explored: list[Path], encoded: list[Json], table: terms.Table
+    op: PythonOp, node: Call, explored: list[Path], encoded: list[TracedPath], table: terms.Table
 ) -> str | None:
     confirmed = set()
     points = samples.points(node.open_sizes, table.constants())
@@ -119,7 +121,9 @@ def _compare_with_plain_calls(
         if number is None:
             continue
         traced, plain = explored[number], _plain_path(op, node, sizes)
-        outputs = _with_dims(encoded[number].get("outputs", []), values.__getitem__)
+        ending = encoded[number]["ending"]
+        rows = ending["outputs"] if ending["kind"] is EndingKind.TYPES else []
+        outputs = _with_dims(rows, values.__getitem__)
         if type(plain.error) is not type(traced.error) or outputs != (plain.result or []):
             line = traced.error and _user_code.raised_at(traced.error, quoted=True)
             return (
@@ -133,17 +137,17 @@ def _compare_with_plain_calls(
         if number not in confirmed and isinstance(path.error, TypeError | AttributeError):
             line = _user_code.raised_at(path.error, quoted=True)
             reason = f"it raises {type(path.error).__name__} for an open size\n  {line}"
-            encoded[number] = {"when": encoded[number]["when"], "untraceable": reason}
+            encoded[number] = _outcomes.untraceable(encoded[number]["when"], reason)
     return None
 
 
-def _ending_text(path: Path, outputs: list[Any]) -> str:
+def _ending_text(path: Path, outputs: _Outputs) -> str:
     if path.error is not None:
         return f"a {type(path.error).__name__}"
-    return ", ".join(str(desc["dims"]) for desc in flatten(outputs))
+    return ", ".join(str(desc["dims"]) for port in outputs for desc in port)
 
 
-def outline(op: PythonOp, node: Call) -> Json:
+def outline(op: PythonOp, node: Call) -> TraceAnswer:
     """For a function that will be called at run time: the types, with -1 for what may vary.
 
     As in GE, it is called with -1 for each open size. Not every function expects that, so a size
@@ -154,10 +158,10 @@ def outline(op: PythonOp, node: Call) -> Json:
     cases += [[2**power + 1 for _ in axes] for power in range(17)] + [[-1 for _ in axes]]
     with contextlib.redirect_stdout(io.StringIO()):
         tried = [_plain_path(op, node, sizes) for sizes in cases]
-    results = [path.result for path in tried if path.result is not None]
+    results: list[_Outputs] = [path.result for path in tried if path.result is not None]
     unknown = tried[-1]
     if results:
-        first, *others = ([*flatten(result)] for result in results)
+        first, *others = ([y for port in result for y in port] for result in results)
         for i, desc in enumerate(first):
             for axis, dim in enumerate(desc["dims"]):
                 found = (other[i]["dims"][axis : axis + 1] for other in others if i < len(other))

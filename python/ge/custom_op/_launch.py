@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ge._op_host import Json
+from ge._op_messages import PrepareAnswer, PrepareRequest
 from ge.custom_op import _context
 from ge.custom_op._call import Call, flatten, map_ports
 from ge.custom_op._implementation import Implementation
@@ -140,8 +140,9 @@ def get_compile_platform_info() -> CompileContext:
     return get_compile_ctx()
 
 
-def prepare(implementation: Implementation, node: Call, request: Json) -> Json:
+def prepare(implementation: Implementation, request: PrepareRequest) -> PrepareAnswer:
     """Runs the compile-time methods that the class has, and names the kernels that it declares."""
+    node = Call(request["node"])
     counts = (sum(map(bool, flatten(ports))) for ports in (node.inputs, request["outputs"]))
     launches = AnnotatedArgsContext(*counts)
     contexts = {"compile": CompileContext(request["options"]), "declare_launch_args": launches}

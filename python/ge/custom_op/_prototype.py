@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from inspect import Parameter
 from typing import Any
 
-from ge._op_host import Json, Registration
+from ge._op_host import Registration
+from ge._op_messages import AttrDeclaration, Part, PartKind, Signature
 from ge.custom_op import _attributes
 from ge.runtime import TensorDesc
 
@@ -36,10 +37,10 @@ class Prototype:
     op_type: str
     inputs: list[Port]
     outputs: list[Port]
-    attrs: list[Json]  # Each has a name and a type, and may have a default.
-    aliases: list[list[int]]  # Pairs of an output and the input that it overwrites.
+    attrs: list[AttrDeclaration]
+    aliases: list[tuple[int, int]]  # Pairs of an output and the input that it overwrites.
 
-    def to_json(self) -> Json:
+    def signature(self) -> Signature:
         return {
             "op": self.op_type,
             "inputs": [port.name + port.arity for port in self.inputs],
@@ -49,32 +50,31 @@ class Prototype:
         }
 
     @staticmethod
-    def from_json(encoded: Json) -> Prototype:
-        inputs, outputs = ([*map(Port.spelled, encoded[side])] for side in ("inputs", "outputs"))
-        attrs = [dict(attr) for attr in encoded["attrs"]]
+    def from_signature(encoded: Signature) -> Prototype:
+        inputs, outputs = (
+            [*map(Port.spelled, side)] for side in (encoded["inputs"], encoded["outputs"])
+        )
+        attrs = [attr.copy() for attr in encoded["attrs"]]
         for attr in attrs:
             if "default" in attr:  # C++ spells floats in its own way.
                 attr["default"] = _attributes.encode(
                     _attributes.decode(attr["default"]), attr["type"]
                 )
-        return Prototype(encoded["op"], inputs, outputs, attrs, encoded["aliases"])
+        aliases = [(output, source) for output, source in encoded["aliases"]]
+        return Prototype(encoded["op"], inputs, outputs, attrs, aliases)
 
 
 class PythonOp(Registration):
+    kind = PartKind.PROTOTYPE
+
     def __init__(self, op_type: str, function: Any, mutates_args: Any) -> None:
         super().__init__(op_type, function)
         require_plain_function(function, "@register_op")
         self.prototype = _read_prototype(op_type, function, mutates_args)
 
-    def describe(self) -> Json:
+    def describe(self) -> Part:
         summary = (inspect.getdoc(self.definition) or "").partition("\n")[0]
-        return {
-            "kind": "prototype",
-            "op": self.op_type,
-            "where": self.where,
-            "doc": summary,
-            "prototype": self.prototype.to_json(),
-        }
+        return super().describe() | {"doc": summary, "prototype": self.prototype.signature()}
 
 
 def require_plain_function(function: Any, decorator: str) -> None:
@@ -145,7 +145,7 @@ def _read_input(parameter: Parameter, annotation: Any) -> Port:
     return Port(parameter.name, arity)
 
 
-def _read_attr(parameter: Parameter, annotation: Any) -> Json:
+def _read_attr(parameter: Parameter, annotation: Any) -> AttrDeclaration:
     name, default = parameter.name, parameter.default
     type_name = _attributes.type_named_by(annotation)
     if type_name is None:
@@ -178,7 +178,9 @@ def _is_named_pair(entry: Any) -> bool:
     return isinstance(entry, tuple | list) and [type(part) for part in entry] == [str, int]
 
 
-def _read_aliases(mutates_args: Any, inputs: list[Port], outputs: list[Port]) -> list[list[int]]:
+def _read_aliases(
+    mutates_args: Any, inputs: list[Port], outputs: list[Port]
+) -> list[tuple[int, int]]:
     is_sequence = isinstance(mutates_args, tuple | list)
     if is_sequence and all(isinstance(entry, str) for entry in mutates_args):
         pairs = [(name, output) for output, name in enumerate(mutates_args)]
@@ -190,7 +192,7 @@ def _read_aliases(mutates_args: Any, inputs: list[Port], outputs: list[Port]) ->
             f"and an output's number, as in (('a', 2),); it is {mutates_args!r}"
         )
     names = [port.name for port in inputs]
-    aliases: list[list[int]] = []
+    aliases: list[tuple[int, int]] = []
     for name, output in pairs:
         if name not in names:
             raise ValueError(f"mutates_args names '{name}', which is none of the inputs {names}")
@@ -200,5 +202,5 @@ def _read_aliases(mutates_args: Any, inputs: list[Port], outputs: list[Port]) ->
             raise ValueError(f"mutates_args repeats '{name}' or output {output}")
         if (inputs[names.index(name)].arity == DYNAMIC) != (outputs[output].arity == DYNAMIC):
             raise ValueError(f"'{name}' and output {output} must both be lists, or neither")
-        aliases.append([output, names.index(name)])
+        aliases.append((output, names.index(name)))
     return aliases

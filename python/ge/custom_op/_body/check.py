@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ge import _bridge, _user_code
-from ge._op_host import Json
+from ge._op_messages import Operand, TraceAnswer
 from ge.custom_op._body import eager, formulas, program, rounding, sample_values
 from ge.custom_op._body.program import Program
 from ge.custom_op._body.sample_sizes import LONG_AXES, SamplePlan, Sizes
@@ -35,11 +35,12 @@ class Disagreement(Exception):
 
 
 class _Compiled:
-    def __init__(self, source: Program, inputs: list[Json]) -> None:
+    def __init__(self, source: Program, inputs: list[Operand]) -> None:
         table = terms.Table()
-        path = program.encode(formulas.spelled_out(source), table)
-        path |= {"when": table.add(1), "branches": ""}
-        answer = json.dumps({"terms": table.rows, "paths": [path]})
+        ending = program.encode(formulas.spelled_out(source), table)
+        answer = json.dumps(
+            TraceAnswer(terms=table.rows, paths=[{"when": table.add(1), "ending": ending}])
+        )
         open_sizes = range(-1, -1 - sum(len(desc["dims"]) for desc in inputs), -1)
         types = [
             (program.data_type(program.numpy_type(desc["dtype"])), dims_of(desc, open_sizes))
@@ -59,8 +60,8 @@ class _Compiled:
         return [*map(_elements.to_array, results)]
 
 
-def _stand_in(dims: list[int]) -> Json:
-    return {"dtype": program.data_type(np.dtype(np.float64)), "dims": dims}
+def _stand_in(dims: list[int]) -> Operand:
+    return {"dtype": program.data_type(np.dtype(np.float64)), "dims": [*dims], "addr": 0}
 
 
 def _equal(a: _Array, b: _Array) -> Any:
@@ -112,7 +113,7 @@ class Check:
     def __init__(self, body: Body, node: Call, wide: Program, narrowed: Program | None) -> None:
         self._body, self._node = body, node
         self._wide, self._narrowed = wide, narrowed
-        self._descs: list[Json | None] = [*flatten(node.inputs)]
+        self._descs = node.operands
         self._inputs = [desc or _stand_in([]) for desc in self._descs]
         self._failure: str | None = None  # Of the first plain call that raised.
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ge._op_host import Json
+from ge import _op_messages
+from ge._op_messages import Attr, EndingKind, GivesSteps, TensorValue
 from ge.custom_op import _attributes
 from ge.custom_op._symbolic import terms
 from ge.custom_op._symbolic.paths import Path, give_up
@@ -134,16 +135,16 @@ def rewritten(
     return result
 
 
-def _encode_attr(value: Any) -> list[Any]:
+def _encode_attr(value: Any) -> Attr:
     if not isinstance(value, np.ndarray):
         return _attributes.encode(value)
     dtype, dims = int(_DATA_TYPES[value.dtype.name]), list(value.shape)
-    return ["Tensor", {"dtype": dtype, "dims": dims, "hex": value.tobytes().hex()}]
+    return "Tensor", TensorValue(dtype=dtype, dims=dims, hex=value.tobytes().hex())
 
 
-def encode(program: Program, table: terms.Table) -> Json:
+def encode(program: Program, table: terms.Table, branches: str = "") -> GivesSteps:
     numbers = {step: number for number, step in enumerate(program.steps)}
-    encoded = [
+    encoded: list[_op_messages.Step] = [
         {
             "op": step.op,
             "inputs": [numbers[source] for source in step.inputs],
@@ -152,4 +153,5 @@ def encode(program: Program, table: terms.Table) -> Json:
         }
         for step in program.steps
     ]
-    return {"steps": encoded, "results": [numbers[result] for result in program.results]}
+    results = [numbers[result] for result in program.results]
+    return {"kind": EndingKind.STEPS, "steps": encoded, "results": results, "branches": branches}

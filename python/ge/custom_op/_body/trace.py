@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ge import _user_code
-from ge._op_host import Json
+from ge._op_messages import GivesSteps, Operand, TraceAnswer
 from ge.custom_op import _outcomes
 from ge.custom_op._body import (  # noqa: F401
     check,
@@ -100,9 +100,9 @@ def _trace_once(body: Body, node: Call) -> _Traced:
     path = paths.current()
     path.as_array = as_array
     sizes = [terms.size(i) for i in range(node.open_sizes)]
-    ports = (port for port, desc in enumerate(flatten(node.inputs)) if desc)
+    ports = (port for port, desc in enumerate(node.operands) if desc)
 
-    def make_input(desc: Json) -> Array:
+    def make_input(desc: Operand) -> Array:
         dtype, dims = program.numpy_type(desc["dtype"]), dims_of(desc, sizes)
         return Array(program.emit("Input", [], dtype, dims, [next(ports)], chosen_type=True))
 
@@ -144,7 +144,7 @@ def _settle(body: Body, node: Call, path: Path, result_types: list[int]) -> None
         path.obstacle = str(disagreement)
 
 
-def trace(body: Body, node: Call, result_types: list[int]) -> Json:
+def trace(body: Body, node: Call, result_types: list[int]) -> TraceAnswer:
     # A blank array of a fixed size is best a constant, unless traced values are written into it.
     explored = _explore(body, node, ())
     if any(path.obstacle for path in explored):
@@ -160,8 +160,8 @@ def trace(body: Body, node: Call, result_types: list[int]) -> Json:
                 _settle(body, node, path, result_types)
     table = terms.Table()
 
-    def encode(traced: _Traced) -> Json:
+    def encode(traced: _Traced) -> GivesSteps:
         branches = "\n  ".join(dict.fromkeys(traced.branches))
-        return program.encode(traced.program, table) | {"branches": branches}
+        return program.encode(traced.program, table, branches)
 
     return _outcomes.reply(table, _outcomes.encode(explored, table, encode))

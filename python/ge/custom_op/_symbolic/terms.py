@@ -9,8 +9,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 from weakref import WeakValueDictionary
+
+from ge._op_messages import TermKind, TermRow
 
 LARGEST_SIZE = 2**48
 
@@ -224,7 +226,7 @@ class Table:
     """Rows of an operation and the earlier rows that it reads; "const" and "size" hold a number."""
 
     def __init__(self) -> None:
-        self.rows: list[list[Any]] = []
+        self.rows: list[TermRow] = []
         self._row_of: dict[Term, int] = {}
 
     def add(self, term: Term) -> int:
@@ -234,28 +236,29 @@ class Table:
             if top in self._row_of:
                 continue
             if isinstance(top, int):
-                row = ["const", top]
+                row: TermRow = TermKind.CONST, [top]
             elif top.op == "size":
-                row = ["size", *top.operands]
+                row = TermKind.SIZE, [number for number in top.operands if isinstance(number, int)]
             elif missing := [operand for operand in top.operands if operand not in self._row_of]:
                 pending += [top, *missing]
                 continue
             else:
-                row = [top.op, *(self._row_of[operand] for operand in top.operands)]
+                row = TermKind(top.op), [self._row_of[operand] for operand in top.operands]
             self._row_of[top] = len(self.rows)
             self.rows.append(row)
         return self._row_of[term]
 
     def constants(self) -> list[int]:
-        return [row[1] for row in self.rows if row[0] == "const"]
+        return [operands[0] for op, operands in self.rows if op is TermKind.CONST]
 
     def evaluate(self, sizes: Sequence[int]) -> list[int]:
         """The value of each row."""
         values: list[int] = []
-        for op, *operands in self.rows:
-            if op == "const":
+        const, size = TermKind.CONST, TermKind.SIZE
+        for op, operands in self.rows:
+            if op is const:
                 values.append(operands[0])
-            elif op == "size":
+            elif op is size:
                 values.append(sizes[operands[0]])
             else:
                 values.append(_OPERATIONS[op](*[values[row] for row in operands]))
