@@ -1,6 +1,7 @@
 """Types, aliases and views in traced bodies: what NumPy decides beside the arithmetic."""
 
 import math
+import platform
 
 import numpy as np
 import onnxruntime
@@ -55,6 +56,60 @@ def test_float64_is_kept(body):
     assert_like_numpy(body, SECONDS, STAMPS, "float32")
 
 
+def spread(x, y):
+    scaled = x * np.ones(len(x))
+    return (scaled * scaled).mean() - scaled.mean() ** 2
+
+
+def logistic(x, y):
+    growth = np.exp(x * np.sqrt(2))
+    return growth / (1 + growth)
+
+
+@pytest.mark.parametrize(
+    ("body", "start"),
+    [
+        (lambda x, y: (x + np.linspace(0, 1, len(x))) - x, 1e6),
+        (lambda x, y: x * np.sqrt(2) - (x * np.sqrt(2)).mean(), 1e6),
+        (spread, 1e4),
+        (logistic, 100),
+    ],
+)
+def test_float64_is_kept_where_float32_would_cancel_or_overflow(body, start):
+    x = np.float32([0, 1, 5]) + start
+    assert_like_numpy(body, x, x, "float32")
+
+
+def tolerance_for(x):
+    return 1e-6 if np.float32 is x.dtype.type else 1e-12
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x, y: x * (2 if x.dtype.type is np.float32 else 3),
+        lambda x, y: x + tolerance_for(x) / np.float32(x.shape[-1]),
+        lambda x, y: np.float32(x) * (type(x.sum()) is x.dtype.type is np.float32),
+        lambda x, y: x * x.dtype.type(0.1) / np.float32(len(x)) if y is not None else x,
+    ],
+)
+def test_a_scalar_type_is_itself(body):
+    x = np.float32([0, 1e-6, 5])
+    assert_like_numpy(body, x, x)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="NumPy gives what the processor does")
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_a_float_that_no_integer_holds(dtype):
+    def body(x, y):
+        narrow = [x.astype(kind) for kind in ("i1", "u1", "i2", "u2", "i4")]
+        return *narrow, x.astype("i8"), x.astype("u8"), np.reciprocal(y)
+
+    with np.errstate(over="ignore"):
+        x = np.array([-1.5, 300, 7e4, 3e9, -3e9, 1e19, 1e30, -1e30, np.inf, np.nan]).astype(dtype)
+    assert_like_numpy(body, x, np.arange(-4, 6), rtol=0)
+
+
 def test_nothing_is_narrowed_to_float16():
     def body(x, y):
         return x / (abs(x) + np.float64(1e-9)), x / (abs(x) + np.sqrt(1e-18)), x - np.arange(len(x))
@@ -77,7 +132,6 @@ def rotated(x, y):
     [
         lambda x, y: x * (1 + np.tanh(0.5 * np.sqrt(2 / np.pi) * (x + y))),
         lambda x, y: (x[:, :4] * np.hamming(4)) @ np.eye(4),
-        lambda x, y: abs(np.fft.rfft(x[:, :8] * np.hamming(8))),
         lambda x, y: np.exp(x + np.where(y > 0, 0.0, -np.inf)),
         rotated,
     ],

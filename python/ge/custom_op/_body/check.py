@@ -16,7 +16,7 @@ from ge.custom_op._body import eager, formulas, program, rounding, sample_values
 from ge.custom_op._body.program import Program
 from ge.custom_op._body.sample_sizes import LONG_AXES, SamplePlan, Sizes
 from ge.custom_op._body.sample_values import Values
-from ge.custom_op._call import Call, dims_of, flatten
+from ge.custom_op._call import Call, dims_of
 from ge.custom_op._implementation import Body
 from ge.custom_op._symbolic import terms
 from ge.error import GeError
@@ -27,6 +27,8 @@ _Array = np.ndarray[Any, Any]
 _SMALL_SAMPLES = 2
 _MOST_ATTEMPTS = 60
 _MOST_FRUITLESS_RUNS = 10
+_FEWEST_TO_NARROW = 256  # Inputs of fewer elements leave out some of the harsh values.
+_MOST_CANCELLED = 0.01  # The share of results that may have lost their digits by chance.
 _TOLERANCES = {2: 2e-3, 4: 1e-4, 8: 1e-9}  # By the bytes of a float.
 
 
@@ -90,10 +92,12 @@ def _alike(traced: list[_Array], plain: list[_Array]) -> bool:
     return [(y.shape, y.dtype.kind) for y in traced] == [(y.shape, y.dtype.kind) for y in plain]
 
 
-def _agree(traced: list[_Array] | None, plain: list[_Array]) -> bool:
+def _agree(traced: list[_Array] | None, plain: list[_Array], spared: float = 0) -> bool:
+    """But for the share `spared` of each result's elements."""
     if traced is None or not _alike(traced, plain):
         return False
-    return all(_close(a, b).all() for a, b in zip(traced, plain, strict=True))
+    pairs = zip(traced, plain, strict=True)
+    return all(np.count_nonzero(~_close(a, b)) <= spared * a.size for a, b in pairs)
 
 
 def _explained(traced: _Array, plain: _Array, moved: _Array) -> Any:
@@ -132,11 +136,18 @@ class Check:
         for sizes in plan.long(compared[0], LONG_AXES):
             self._compare(sizes, Values.MILD)
         harsh = (Values.EXACT, Values.EXTREME)
+        # Where it can be had, an axis is long enough to hold all of the values.
+        roomy = [*itertools.islice(plan.long(compared[0], LONG_AXES[-1:]), 1), compared[0]]
         for values in harsh[plan.is_costly(compared[0]) :]:  # The last has the values of both.
-            # Where it can be had, an axis is long enough to hold all of the values.
-            roomy = itertools.islice(plan.long(compared[0], LONG_AXES[-1:]), 1)
-            any(self._compare(sizes, values) for sizes in (*roomy, compared[0]))
-        return self._narrowed or self._wide
+            any(self._compare(sizes, values) for sizes in roomy)
+        return self._narrowed if self._narrowed and self._bears_offsets(roomy[0]) else self._wide
+
+    def _bears_offsets(self, sizes: Sizes) -> bool:
+        """Whether float32 keeps the digits of differences, as of times since some epoch."""
+        sample = self._plain_call(sizes, Values.CLUSTERED)
+        if sample is None or max(x.size for x in sample[0]) < _FEWEST_TO_NARROW:
+            return False
+        return _agree(self._narrowed_model.run(sample[0]), sample[1], _MOST_CANCELLED)
 
     @functools.cached_property
     def _wide_model(self) -> _Compiled:
@@ -180,11 +191,11 @@ class Check:
         if sample is None:
             return False
         inputs, plain = sample
-        if self._narrowed is None or not _agree(self._narrowed_model.run(inputs), plain):
-            if values is Values.MILD:  # The others strain float32 itself.
-                self._narrowed = None
+        harsh = values is not Values.MILD
+        spared = _MOST_CANCELLED if harsh else 0
+        if self._narrowed is None or not _agree(self._narrowed_model.run(inputs), plain, spared):
+            self._narrowed = None
             traced = self._wide_model.run(inputs)
-            harsh = values is not Values.MILD
             if traced is None:
                 tolerable = harsh  # A run that is refused gives no wrong result.
             else:

@@ -172,7 +172,7 @@ _RULES: dict[str, _Rule] = {
     "positive": lambda x: Array(x.step),
     "fabs": abs,
     "square": lambda x: x * x,
-    "reciprocal": lambda x: _apply("RealDiv", as_array(1, x.dtype), x),
+    "reciprocal": lambda x: as_array(1 / x, x.dtype),
     "trunc": lambda x: where(x < 0, np.ceil(x), np.floor(x)),
     "exp2": lambda x: 2**x,
     "sign": _sign,

@@ -79,14 +79,32 @@ FORMULAS: dict[str, Callable[..., Any]] = {
 }
 
 
+def _truncated(x: Any, dtype: np.dtype[Any]) -> Any:
+    """C leaves a float out of range undefined. This is what NumPy gives for one on x86-64."""
+    x = x.astype(np.float32) if x.dtype == np.float16 else x
+    signed: Any = np.int32 if np.can_cast(dtype, np.int32) else np.int64
+    least = float(np.iinfo(signed).min)
+    wrapped = np.where(x < -least, x, least).astype(signed).astype(dtype, copy=False)
+    if dtype != np.uint64:
+        return wrapped
+    return np.where(x >= -least, np.where(x < 2.0**64, x, 0).astype(dtype), wrapped)
+
+
+def _truncates(step: Step) -> bool:
+    return step.op == "Cast" and step.inputs[0].dtype.kind == "f" and step.dtype.kind in "iu"
+
+
 def spelled_out(source: Program) -> Program:
     """In built-in ops alone."""
 
     def spell(step: Step, inputs: list[Step]) -> Step:
-        if step.op not in FORMULAS:
+        if step.op in FORMULAS:
+            result: Array = FORMULAS[step.op](*map(Array, inputs))
+        elif _truncates(step):
+            result = _truncated(Array(inputs[0]), step.dtype)
+        else:
             return program.repeat(step, inputs)
-        result: Array = FORMULAS[step.op](*map(Array, inputs))
         return result.step
 
-    has_formulas = any(step.op in FORMULAS for step in source.steps)
+    has_formulas = any(step.op in FORMULAS or _truncates(step) for step in source.steps)
     return program.rewritten(source, spell) if has_formulas else source

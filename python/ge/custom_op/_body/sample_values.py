@@ -22,6 +22,7 @@ class Values(enum.Enum):
     MILD = "small values"
     EXACT = "whole numbers, halves and exact powers"
     EXTREME = "extreme values"
+    CLUSTERED = "large values that lie close together"
 
 
 def fractions(count: int, seed: int) -> _Array:
@@ -61,6 +62,8 @@ def make(
     elif values is Values.MILD:
         # Mostly positive, so that logarithms and roots leave more than NaN to compare.
         pattern = 2 * drawn - 0.5
+    elif values is Values.CLUSTERED:
+        pattern = 4096 + 2 * drawn
     else:
         choices = _choices(dtype, values)
         pattern = choices[(drawn * len(choices)).astype(int)]

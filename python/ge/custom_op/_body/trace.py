@@ -30,9 +30,9 @@ from ge.custom_op._body import (  # noqa: F401
 from ge.custom_op._body.array import FUNCTIONS, Array, as_array, call, dispatch, is_traced
 from ge.custom_op._body.program import Program, Step
 from ge.custom_op._body.sample_sizes import SamplePlan
-from ge.custom_op._call import Call, dims_of, flatten
+from ge.custom_op._call import Call, dims_of
 from ge.custom_op._implementation import Body
-from ge.custom_op._symbolic import paths, samples, standins, terms
+from ge.custom_op._symbolic import bytecode, paths, samples, standins, terms
 from ge.custom_op._symbolic.paths import Path
 
 _MATH_UFUNCS: dict[str, Callable[..., Any]] = {
@@ -76,14 +76,16 @@ def _length(value: Any) -> Any:
 
 
 @functools.cache
-def _standins(always_traced: Sequence[Any]) -> standins.Standins:
+def _standins(always_traced: Sequence[Any], identifies_types: bool) -> standins.Standins:
     functions = {
         **{real: real for real in defaults.MAKERS},
         **{real: functools.partial(call, real) for real in FUNCTIONS},
         **{getattr(math, name): _on_doubles(ufunc) for name, ufunc in _MATH_UFUNCS.items()},
     }
+    types = [(real, _scalar_type(real)) for real in _SCALAR_TYPES]
     return [
-        *standins.for_sizes([(real, _scalar_type(real)) for real in _SCALAR_TYPES]),
+        *standins.for_sizes([] if identifies_types else types),
+        *((real, standins.WhereCalled(standin)) for real, standin in types if identifies_types),
         (len, _length),
         *((real, _routed(real, f, real in always_traced)) for real, f in functions.items()),
     ]
@@ -112,7 +114,9 @@ def _trace_once(body: Body, node: Call) -> _Traced:
 
 
 def _explore(body: Body, node: Call, always_traced: Sequence[Any]) -> list[Path]:
-    with standins.installed(body.definition, _standins(always_traced)):
+    namespaces = standins.user_namespaces(body.definition)
+    identifies_types = bytecode.may_identify_scalar_types(body.definition, namespaces)
+    with standins.installed(body.definition, _standins(always_traced, identifies_types)):
         explored = paths.explore(lambda: _trace_once(body, node))
     for path in explored:
         # Most likely NumPy or Python has balked at a stand-in.

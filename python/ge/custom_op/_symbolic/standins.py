@@ -9,11 +9,12 @@ import math
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
 from ge import _user_code
-from ge.custom_op._symbolic import numbers
+from ge.custom_op._symbolic import bytecode, numbers
 from ge.custom_op._symbolic.numbers import Symbolic
 
 # Pairs of a real object and its stand-in, which must treat plain arguments as the real one does.
@@ -100,6 +101,13 @@ def for_sizes(more_types: Standins) -> Standins:
 FOR_SIZES = for_sizes([])
 
 
+@dataclass(frozen=True)
+class WhereCalled:
+    """A stand-in that is used only as in `np.float32(n)`, so that the real one can be compared."""
+
+    standin: Any
+
+
 class _ModuleStandin:
     """A library whose members are looked up among the stand-ins."""
 
@@ -108,13 +116,18 @@ class _ModuleStandin:
         self.__standins = standins
 
     def __getattr__(self, name: str) -> Any:
-        return _standin_for(getattr(self.__module, name), self.__standins)
+        value = getattr(self.__module, name)
+        found = self.__standins.get(id(value))
+        if type(found) is WhereCalled and bytecode.calls_what_it_loads(sys._getframe(1)):
+            return found.standin
+        return _standin_for(value, self.__standins)
 
 
 def _standin_for(value: Any, standins: Mapping[int, Any]) -> Any:
     if isinstance(value, ModuleType) and value.__name__.partition(".")[0] in ("math", "numpy"):
         return _ModuleStandin(value, standins)
-    return standins.get(id(value), value)
+    found = standins.get(id(value), value)
+    return value if type(found) is WhereCalled else found
 
 
 def _namespace_of(value: Any) -> dict[str, Any] | None:
@@ -125,7 +138,7 @@ def _namespace_of(value: Any) -> dict[str, Any] | None:
     return vars(value) if isinstance(value, ModuleType) else None
 
 
-def _user_namespaces(function: Callable[..., Any]) -> list[dict[str, Any]]:
+def user_namespaces(function: Callable[..., Any]) -> list[dict[str, Any]]:
     """The globals of the function, and of the user's modules that these lead to."""
     found: dict[int, dict[str, Any]] = {}
     pending: list[Any] = [function, getattr(function, "__wrapped__", None)]
@@ -152,7 +165,7 @@ def installed(function: Callable[..., Any], standins: Standins) -> Iterator[None
     shadows = {name: by_id[id(real)] for name, real in vars(builtins).items() if id(real) in by_id}
     shadows.pop("_", None)
     with _one_at_a_time, contextlib.ExitStack() as undo:
-        for namespace in _user_namespaces(function):
+        for namespace in user_namespaces(function):
             for name, value in list(namespace.items()):
                 if (standin := _standin_for(value, by_id)) is not value:
                     namespace[name] = standin
