@@ -186,19 +186,6 @@ FuseReport ReadReport(const fb::PassRecord& stored) {
   return report;
 }
 
-// Ids are never given back, so a record is tried on a copy before it touches the graph.
-void Rehearse(const Journal& journal, const FuseReport& report, const Graph& graph) {
-  if (journal.empty() && report.fusions.empty()) return;
-  const std::unique_ptr<Graph> copy = graph.Clone();
-  for (const Edit& edit : journal) ApplyChange(GraphAt(*copy, edit.graph), edit.change);
-  Verify(*copy);
-  for (const Fusion& fusion : report.fusions) {
-    const Graph& part = GraphAt(*copy, fusion.graph);
-    for (const NodeId id : fusion.before) NodeAt(part, id);
-    for (const NodeId id : fusion.after) NodeAt(part, id);
-  }
-}
-
 }  // namespace
 
 PassRecord RecordPass(const PassContext& context, const ConstantTable& constants) {
@@ -209,14 +196,16 @@ void ReplayPass(PassRecord record, const ConstantTable& constants, PassContext& 
   const auto& stored = VerifiedRoot<fb::PassRecord>(record.journal);
   const auto weights = std::make_shared<std::string>(std::move(record.weights));
   const Decoder decoder(*stored.pool(), {std::as_bytes(std::span(*weights)), weights}, &constants);
-  Journal journal;
   for (const fb::Edit* edit : *stored.edits()) {
-    journal.push_back({ReadPath(edit->graph()), ReadChange(*edit, decoder)});
+    context.rewriter().Replay(ReadPath(edit->graph()), ReadChange(*edit, decoder));
   }
-  FuseReport report = ReadReport(stored);
-  Rehearse(journal, report, context.graph());
-  for (Edit& edit : journal) context.rewriter().Replay(edit.graph, std::move(edit.change));
-  context.report() = std::move(report);
+  if (stored.edits()->size() > 0) Verify(context.graph());
+  context.report() = ReadReport(stored);
+  for (const Fusion& fusion : context.report().fusions) {
+    const Graph& part = GraphAt(context.graph(), fusion.graph);
+    for (const NodeId id : fusion.before) NodeAt(part, id);
+    for (const NodeId id : fusion.after) NodeAt(part, id);
+  }
 }
 
 }  // namespace ge

@@ -16,8 +16,8 @@ struct PassRecord {
 // In both, `constants` was made from the graph before the pass ran.
 PassRecord RecordPass(const PassContext& context, const ConstantTable& constants);
 // Gives a fresh context the graph and report that running the pass would have, given a graph with
-// the same EncodeStructure. If the record is damaged, or its result fails Verify, this throws and
-// the graph is as it was, ids included.
+// the same EncodeStructure. If the record is damaged, or its result fails Verify, this throws, and
+// the graph is fit only to be destroyed.
 void ReplayPass(PassRecord record, const ConstantTable& constants, PassContext& context);
 
 }  // namespace ge
