@@ -52,7 +52,6 @@ std::optional<std::map<std::string, char>> NamesIn(const std::string& folder) {
 }
 
 bool CouldProvide(const std::string& file, const std::string& module) {
-  if (!file.starts_with(module)) return false;
   const std::string_view suffix = std::string_view(file).substr(module.size());
   return suffix.empty() || suffix == ".py" || suffix == ".pyc" ||
          (suffix.starts_with('.') && suffix.ends_with(".so"));
@@ -134,7 +133,10 @@ std::string Surroundings::Listing(const Dependency& question, const std::string&
   // To an import, a missing folder is an empty one.
   if (!known->second) return question.kind == Kind::kModules ? "" : Absent();
   std::string answer;
-  for (const auto& [name, type] : *known->second) {
+  const std::string start = question.kind == Kind::kModules ? question.detail : "";
+  for (auto entry = known->second->lower_bound(start);
+       entry != known->second->end() && entry->first.starts_with(start); ++entry) {
+    const auto& [name, type] = *entry;
     if (question.kind == Kind::kListing) {
       if (name.ends_with(question.detail)) answer += name + type + "/";
     } else if (CouldProvide(name, question.detail)) {

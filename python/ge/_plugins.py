@@ -2,15 +2,21 @@
 
 import importlib
 import importlib.util
+import itertools
 import os
 import sys
+from collections import Counter
 from contextvars import ContextVar
 
 from ge._tracking.source import compile_from_source
 from ge.error import GeError
 
 _importing = ContextVar("importing", default="")
-_modules_before: dict[str, frozenset[str]] = {}  # For each plug-in that is loaded.
+_clock = itertools.count()
+_arrivals: dict[str, int] = {}  # When each module was first seen.
+_loaded: dict[str, tuple[str, int]] = {}  # Each plug-in's module, and when its import began.
+_packages: Counter[str] = Counter()  # How many of them have each module,
+_folders: Counter[str] = Counter()  # and lie in each folder.
 _added_folders: set[str] = set()
 _paths_by_stem: dict[str, dict[str, int]] = {}
 
@@ -35,17 +41,26 @@ def file_of(path: str) -> str:
     return path if path.endswith(".py") else os.path.join(path, "__init__.py")
 
 
+def _note_arrivals() -> int:
+    now = next(_clock)
+    for name in _arrivals.keys() - sys.modules.keys():
+        del _arrivals[name]
+    _arrivals.update(dict.fromkeys(sys.modules.keys() - _arrivals.keys(), now))
+    return now
+
+
 def import_plugin(path: str) -> None:
-    if not _modules_before:
-        compile_from_source()
-    importlib.invalidate_caches()
-    _modules_before[path] = frozenset(sys.modules)
-    name = module_name(path)
-    file = file_of(path)
+    compile_from_source()
+    name, file, folder = module_name(path), file_of(path), os.path.dirname(path)
+    if not _folders[folder]:
+        importlib.invalidate_caches()
+    _loaded[path] = name, _note_arrivals()
+    _packages[name] += 1
+    _folders[folder] += 1
     if name in sys.modules:
         _require_same_file(name, file)
     # Last, so that a plug-in finds its neighbours but none of them hides a library.
-    if (folder := os.path.dirname(path)) not in sys.path:
+    if folder not in sys.path:
         sys.path.append(folder)
         _added_folders.add(folder)
     if name not in sys.modules:
@@ -80,31 +95,32 @@ def forget(path: str) -> None:
 
     Others may stay loaded for long, as for a model that runs Python ops.
     """
-    before = _modules_before.pop(path, None)
-    if before is None:
+    if path not in _loaded:
         return
+    _note_arrivals()
+    name, start = _loaded.pop(path)
+    _packages[name] -= 1
     files = {
-        name: getattr(module, "__dict__", {}).get("__file__") or ""
-        for name, module in list(sys.modules.items())
-        if name not in before
+        name: getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
+        for name, arrival in _arrivals.items()
+        if arrival > start and not _packages.get(name.partition(".")[0])
     }
     # Native code cannot be loaded twice, and libraries do not change between compiles.
     kept = {"ge", *sys.stdlib_module_names}
     kept.update(name.partition(".")[0] for name, file in files.items() if _is_library(file))
-    kept.discard(module_name(path))
-    kept.update(map(module_name, _modules_before))
+    kept.discard(name)
     for name in files:
         package, _, child = name.rpartition(".")
         if name.partition(".")[0] not in kept:
-            del sys.modules[name]
-            if package in before and package in sys.modules:
+            sys.modules.pop(name, None)
+            del _arrivals[name]
+            if package not in files and package in sys.modules:
                 vars(sys.modules[package]).pop(child, None)
-    # One that was loaded later must not take what has just gone for the program's own.
-    for other, modules in _modules_before.items():
-        _modules_before[other] = modules.difference(files)
-    unused = _added_folders.difference(map(os.path.dirname, _modules_before))
-    sys.path[:] = [folder for folder in sys.path if folder not in unused]
-    _added_folders.difference_update(unused)
+    folder = os.path.dirname(path)
+    _folders[folder] -= 1
+    if not _folders[folder] and folder in _added_folders:
+        sys.path[:] = [entry for entry in sys.path if entry != folder]
+        _added_folders.remove(folder)
 
 
 def _is_library(file: str) -> bool:
