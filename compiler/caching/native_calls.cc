@@ -46,7 +46,8 @@ enum class Effect : uint8_t {
 };
 
 // Python's own reads are watched in Python, where it is known on whose behalf they are made. Our
-// libraries ask about the clock and the cores, but give the same results whatever they hear.
+// libraries ask about the clock and the cores, but give the same results whatever they hear. So
+// does Expat, whose random numbers only salt its tables.
 enum class Owner : uint8_t { kPython, kOurs, kForeign };
 constexpr std::array kLastEffects = {Effect::kLocale, Effect::kChange, Effect::kSystemCall};
 
@@ -259,9 +260,9 @@ void Watch(const Object& object, Owner owner) {
 
 bool IsOurs(const Object& object) {
   const std::string_view name = object.path.substr(object.path.rfind('/') + 1);
-  return std::ranges::any_of(
-      std::array{"librt2", "libge_compiler", "_bridge.", "_rt2.", "libstdc++"},
-      [&](const char* start) { return name.starts_with(start); });
+  return std::ranges::any_of(std::array{"librt2", "libge_compiler", "_bridge.", "_rt2.",
+                                        "libstdc++", "pyexpat.", "libexpat"},
+                             [&](const char* start) { return name.starts_with(start); });
 }
 
 }  // namespace

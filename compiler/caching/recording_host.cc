@@ -58,7 +58,8 @@ class RecordingHost final : public CachedHost {
       live_.RunPass(plugin, pass, context);
       if (tracker::CurrentActor() == Actor::kCompiler) return;
       PassRecord record = RecordPass(context, *input_.constants());
-      callbacks_.back().weight_bytes += record.weights.size() + WeightBytesInAttrs(context.rewriter().journal());
+      callbacks_.back().weight_bytes +=
+          record.weights.size() + WeightBytesInAttrs(context.rewriter().journal());
       callback.payload = Encode(std::move(record));
     });
     for (const std::string& key : context.options_read()) {

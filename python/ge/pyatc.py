@@ -42,12 +42,15 @@ def run_program() -> NoReturn:
 
 
 def _run_as_atc(args: Sequence[str]) -> NoReturn:
+    import _locale
     import signal
 
     from ge import _bridge
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's handler would wait for the compiler.
-    sys.argv[:] = [""]
+    # The cache does not watch these, so plug-ins find them as in atc.
+    sys.argv[:], sys.orig_argv[:] = [""], []
+    _locale.setlocale(_locale.LC_CTYPE, "C")
     _bridge.vouch_for_interpreter()
     main(args=args)
 

@@ -162,8 +162,9 @@ def test_a_build_of_hits_keeps_no_copy_of_the_graph_for_each_pass():
 @pytest.mark.parametrize(
     "hook",
     [
-        "import numpy as np; value = np.linalg.svd(np.fft.fft(np.eye(99)).real @ np.eye(99))[1]",
-        "import numpy as np; value = np.datetime64('2020-01-02') + 1, np.loadtxt('data.txt')",
+        "import numpy as np; np.linalg.svd(np.fft.fft(np.eye(99)).real @ np.eye(99))\n"
+        "np.datetime64('2020-01-02') + 1, np.loadtxt('data.txt'), np.random.RandomState(0).rand()",
+        "import xml.etree.ElementTree as xml; value = xml.fromstring('<a/>').tag",
         "import scipy.linalg, scipy.signal; value = scipy.linalg.expm([[1.0]])",
         "import onnx; onnx.checker.check_model(onnx.helper.make_model(onnx.GraphProto(name='g')))",
         "import bisect, copy, csv, fractions, gzip, hashlib, heapq, pickle, statistics, struct\n"
@@ -173,7 +174,9 @@ def test_a_build_of_hits_keeps_no_copy_of_the_graph_for_each_pass():
         "import concurrent.futures as f; sys.pool = f.ThreadPoolExecutor()\n"
         "value = sys.pool.submit(abs, 1).result()",
         "assert type(os.stat('data.txt')) is os.stat_result\n"
-        "assert type(next(os.scandir('passes'))) is os.DirEntry",
+        "assert type(next(os.scandir('passes'))) is os.DirEntry\n"
+        "assert os.access in os.supports_effective_ids\n"
+        "exec('from time import *; timezone', {})\n"
         "import io; assert type(sys.stdout) is io.TextIOWrapper; value = sys.stdout.isatty()",
     ],
 )
@@ -199,12 +202,13 @@ def test_a_pass_depends_on_what_inference_told_it_about_an_op_that_it_built():
 
 
 def test_pyatc_and_atc_share_their_entries():
-    make_project(SIMPLE)
-    first = build(program="pyatc")
+    hook = "import locale; value = locale.getlocale(), sys.argv, sys.orig_argv"
+    make_project({"passes/tune.py": pass_source(hook)})
+    first = build(program="pyatc", env={"LC_ALL": "C.UTF-8"})
     assert first.hooks == ["tune"]
     second = build(program="pyatc")
     assert (second.hooks, second.om) == ([], first.om)
-    assert build().assert_all_hits().om == first.om
+    assert build_and_compare().assert_all_hits().om == first.om
 
 
 def test_modes():
@@ -215,3 +219,21 @@ def test_modes():
     build()
     build("--cache_mode=readonly").assert_all_hits()
     assert build("--cache_mode=refresh").hooks == ["tune"]
+
+
+def test_loading_and_forgetting_many_plugins_takes_calls_in_proportion():
+    count = """
+import cProfile, glob, os, pstats, sys
+from ge import _plugins
+paths = sorted(glob.glob(os.path.abspath(sys.argv[1]) + "/*.py"))
+with cProfile.Profile(builtins=False) as profile:
+    for step in (_plugins.import_plugin, _plugins.forget):
+        list(map(step, paths))
+assert not [name for name in sys.modules if name.startswith("_ge_py_pass")]
+print(pstats.Stats(profile).total_calls)
+"""
+    for size in (50, 200):
+        for i in range(size):
+            write(f"{size}/p{i}.py", "")
+    few, many = (int(run(sys.executable, "-c", count, size)) for size in ("50", "200"))
+    assert many < 5 * few

@@ -33,6 +33,7 @@ def _read_everything(environ: Any) -> None:
 def _watch_zone_constants() -> None:
     """The C library worked them out when Python started."""
     names = ("timezone", "altzone", "daylight", "tzname")
+    vars(time)["__all__"] = [name for name in vars(time) if not name.startswith("_")]
     constants = {name: vars(time).pop(name) for name in names}
 
     def look_up(name: str) -> object:

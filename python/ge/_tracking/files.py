@@ -37,12 +37,14 @@ def path_of(target: Any, folder: int | None = None) -> str:
     return path if folder is None else os.path.join(path_of(folder), path)
 
 
-def read(kind: ReadKind, path: str, detail: str = "") -> str:
+def read(kind: ReadKind, path: str, detail: str = "") -> None:
     # Tracebacks and warnings quote sources, which count already.
     is_quoted = routes.is_source(path) and "linecache" in map(standard_module_of, callers())
     if is_quoted or (origin_of(path) is Origin.OWN and path.endswith(".py")):
-        return ""
-    return ledger.read(kind, path, detail, routes.by_site(path))
+        return
+    known = routes.by_site(path)
+    if ledger.read(kind, path, detail, known) == "absent" and known and detail != "type":
+        routes.note_failure()
 
 
 def read_tree(path: str, outer: tuple[tuple[int, int], ...] = ()) -> None:
@@ -93,7 +95,7 @@ def _attribute_taken(frame: FrameType) -> str:
         name = opcode.opname[operation]
         if name == "LOAD_ATTR":
             return frame.f_code.co_names[argument >> ("LOAD_SUPER_ATTR" in opcode.opmap)]
-        if name not in ("CACHE", "CALL"):
+        if name != "CACHE":
             break
     return ""
 

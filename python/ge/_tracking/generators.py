@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from types import ModuleType
+from typing import Any
 
 from ge._tracking import ledger, patching
 from ge._tracking.untrackable import CHANCE
@@ -27,6 +28,7 @@ class _GlobalGenerator:
 
 
 _generators: list[_GlobalGenerator] = []
+_entropy: set[int] = set()  # What NumPy's other generators drew from the system, and may have used.
 
 
 def _patch_python(random: ModuleType) -> None:
@@ -51,13 +53,31 @@ def _patch_numpy(random: ModuleType) -> None:
     generator = _GlobalGenerator("numpy.random", get_state)
     _generators.append(generator)
 
-    # Other generators take their entropy from os.urandom.
+    randbits: Callable[[int], int] = random.bit_generator.randbits
+
+    def draw(bits: int) -> int:
+        with ledger.blind():
+            entropy = randbits(bits)
+        if ledger.watching_plugin():
+            _entropy.add(entropy)
+        return entropy
+
+    # RandomState(seed) starts from entropy, and at once replaces it.
+    def note_reseeding(self: Any, _seed: object) -> None:
+        start = self._seed_seq
+        if start is not None and self.random_raw() == random.MT19937(start).random_raw():
+            _entropy.discard(start.entropy)
+
+    random.bit_generator.randbits = draw
+    patching.before_method(random.MT19937, "_legacy_seeding", note_reseeding)
     patching.before(random, "seed", lambda seed=None: generator.before_seeding(seed))
 
 
 def check() -> None:
     for generator in _generators:
         generator.check()
+    if _entropy:
+        ledger.untracked(f"{CHANCE} (numpy.random)")
 
 
 def install() -> None:

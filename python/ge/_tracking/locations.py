@@ -8,8 +8,11 @@ import ast
 from collections import Counter
 from typing import NamedTuple
 
-# Where an instruction ends, and whether it is the step of a loop.
-Site = tuple[int | None, int | None, bool]
+# Where an instruction ends and, for the step of a loop, begins: nested loops may end together.
+Site = tuple[int | None, ...]
+
+# Stands for the text of exceptions, as if it were a variable. No source can name it.
+ERRORS = "<errors>"
 
 _CONVERTERS = {"pathlib.Path", "str", "os.fspath"} | {
     f"os.path.{name}" for name in ("abspath", "normpath", "realpath")
@@ -48,26 +51,26 @@ class _Place(NamedTuple):
         for step in path.split("/"):
             if step == "..":
                 up, down = (up, down - 1) if down else (up + 1, 0)
-            elif step not in ("", "."):
+            elif step not in ("", ".", "**"):
                 down += 1
         return _Place(up, down)
 
 
 def _spelling(*parts: ast.AST) -> str | None:
-    """Text that begins with a literal, with a star for each piece that is computed."""
+    """Text that begins with a literal, with a question mark for each piece that is computed."""
     texts = [
         part.value if isinstance(part, ast.Constant) and isinstance(part.value, str) else None
         for whole in parts
         for part in (whole.values if isinstance(whole, ast.JoinedStr) else [whole])
     ]
-    return "".join(text or "*" for text in texts) if texts and texts[0] else None
+    return "".join(text or "?" for text in texts) if texts and texts[0] else None
 
 
 class Uses:
     def __init__(self, source: bytes) -> None:
         self.sites: dict[Site, int] = {}  # Reads of such paths, with their steps up.
         self.search_folders: set[int] = set()  # The steps up of those that join sys.path.
-        self.variables: set[str] = set()  # Those that hold such paths.
+        self.variables: set[str] = set()  # The global ones that hold such paths.
         self.mentions: set[str] = set()  # Names by which it could reach another module's.
 
         nodes = list(ast.walk(ast.parse(source)))
@@ -89,13 +92,18 @@ class Uses:
             package = getattr(self._parents[node], "module", None)
             name = node.name if node.asname or package else node.name.partition(".")[0]
             self._imports[node.asname or name] = f"{package}.{name}" if package else name
-            self.mentions.add(node.name)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            self.mentions.add(node.value)
+            if not f"{package}.".startswith("ge."):
+                self.mentions.add(node.name)
+        elif isinstance(node, ast.Constant) and str(node.value).isidentifier():
+            self.mentions.add(str(node.value))
         elif isinstance(node, ast.Attribute):
-            if ast.unparse(node.value) not in ("os", "sys"):
+            if getattr(node.value, "id", None) not in ("os", "sys"):
                 self.mentions.add(node.attr)
+        elif isinstance(node, ast.Global):
+            self._bindings.update(node.names)
         elif not isinstance(node, ast.keyword):
+            if isinstance(node, ast.ExceptHandler) and node.name:
+                self.mentions.add(ERRORS)
             self._bindings.update(
                 getattr(node, f) for f in ("id", "arg", "name") if hasattr(node, f)
             )
@@ -120,8 +128,19 @@ class Uses:
 
     def _read(self, node: ast.AST, place: _Place, *, in_loop: bool = False) -> bool:
         assert isinstance(node, (ast.expr, ast.stmt))
-        self.sites[node.end_lineno, node.end_col_offset, in_loop] = place.up
+        start = (node.lineno, node.col_offset) if in_loop else ()
+        self.sites[(node.end_lineno, node.end_col_offset, *start)] = place.up
         return True
+
+    def _is_safe_read(self, call: ast.Call, place: _Place) -> bool:
+        """A file that is open knows its path."""
+        match self._parents[call]:
+            case ast.withitem(optional_vars=ast.Name(id=name)) | ast.Assign([ast.Name(id=name)]):
+                uses = self._loads.get(name, [])
+            case _:
+                uses = [call]
+        is_named = any(getattr(self._parents[use], "attr", "") == "name" for use in uses)
+        return not is_named and self._read(call, place)
 
     def _is_safe(self, node: ast.AST, place: _Place) -> bool:
         """Whether all that becomes of the path in `node` is recognised."""
@@ -135,6 +154,9 @@ class Uses:
                 return self._is_safe_with(parent, place, _spelling(right))
             case ast.FormattedValue(conversion=-1, format_spec=None):
                 text = self._parents[parent]
+                if isinstance(self._parents.get(self._parents[text]), ast.Raise):
+                    self.variables.add(ERRORS)
+                    return True
                 first, *rest = ast.iter_child_nodes(text)
                 return first is parent and self._is_safe_with(text, place, _spelling(*rest))
             case ast.Compare(ops=[ast.In() | ast.NotIn()], comparators=[folders]):
@@ -149,9 +171,15 @@ class Uses:
     def _is_safe_in(self, target: ast.AST, place: _Place) -> bool:
         if not isinstance(target, ast.Name) or self._bindings[target.id] != 1:
             return False
-        is_new = target.id not in self.variables
-        self.variables.add(target.id)
-        return is_new and all(self._is_safe(use, place) for use in self._loads.get(target.id, []))
+        scope: ast.AST = target
+        while not isinstance(scope, (ast.Module, ast.ClassDef, ast.FunctionDef, ast.comprehension)):
+            scope = self._parents[scope]
+        # A dataclass or an enum shows its fields unasked, and an import binds names too.
+        if isinstance(scope, ast.ClassDef) or target.id in self._imports or "*" in self.mentions:
+            return False
+        if isinstance(scope, ast.Module):
+            self.variables.add(target.id)
+        return all(self._is_safe(use, place) for use in self._loads.get(target.id, []))
 
     def _is_safe_with(self, node: ast.AST, place: _Place, ending: str | None) -> bool:
         if ending is None or not (ending.startswith("/") or place.has_own_name):
@@ -174,7 +202,9 @@ class Uses:
         if not is_first:
             return False
         if function in _READERS or function.endswith(".depends_on"):
-            return self._read(call, place)
+            return self._is_safe_read(call, place)
+        if function == "os.path.basename":
+            return place.has_own_name
         if function == "glob.glob":
             return self._are_safe(call, place)
         if function == "os.path.dirname":
@@ -200,8 +230,8 @@ class Uses:
                 return place.has_own_name and self._is_safe(user, place)
             case "glob" | "rglob" | "iterdir", ast.Call(args=patterns):
                 return self._are_safe(user, place.walk(_spelling(*patterns) or "*"))
-            case method, ast.Call(func=function) if function is node:
-                return method in _READING_METHODS and self._read(user, place)
+            case method, ast.Call(func=function) as call if function is node:
+                return method in _READING_METHODS and self._is_safe_read(call, place)
         return False
 
     def _are_safe(self, listing: ast.AST, place: _Place) -> bool:
@@ -212,7 +242,10 @@ class Uses:
                 is_eager = self._full_name(function) in ("sorted", "list")
                 return is_eager and self._are_safe(user, place)
             case ast.For() | ast.comprehension() if user.iter is listing:
-                for loop in (listing, user if isinstance(user, ast.For) else self._parents[user]):
-                    self._read(loop, place, in_loop=True)
+                whole = user if isinstance(user, ast.For) else self._parents[user]
+                # Pythons differ in which they give as the step's place. Clauses share the whole.
+                self._read(listing, place, in_loop=True)
+                if len(getattr(whole, "generators", ())) < 2:
+                    self._read(whole, place, in_loop=True)
                 return self._is_safe_in(user.target, place)
         return False

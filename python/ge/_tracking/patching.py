@@ -35,8 +35,8 @@ def replace(owner: object, name: str, wrap: Wrap) -> None:
     watcher = _Builtin(functools.wraps(original)(wrap(original)))
     setattr(owner, name, watcher)
     _replacements[id(original)] = (original, watcher)
-    for abilities in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
-        if original in abilities:
+    for ability in ("dir_fd", "effective_ids", "fd", "follow_symlinks"):
+        if original in (abilities := getattr(os, f"supports_{ability}")):
             abilities.add(watcher)
 
 

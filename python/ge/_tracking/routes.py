@@ -14,7 +14,7 @@ from ge import _bridge
 from ge._bridge import Anchor, AnchorKind
 from ge._tracking import ledger
 from ge._tracking.ledger import Route
-from ge._tracking.locations import Uses
+from ge._tracking.locations import ERRORS, Uses
 from ge._tracking.origins import LIBRARIES, Origin, callers, is_within, origin_of, origin_of_frame
 
 # An installed package would take too long to parse.
@@ -24,6 +24,7 @@ _SHOWS_ANY_PLACE = re.compile(rb"_getframe|currentframe|inspect\.(get|stack)|sys
 _anchors: list[Anchor] = []
 _fixed_folders: set[str] = set()  # What .pth files add stays where it is when a checkout moves.
 _modules: dict[str, tuple[Uses, list[Route]]] = {}  # The user's, by their files.
+_search_folders: list[tuple[str, int]] = []  # For each module that adds one, its steps up.
 _variables: set[str] = set()
 _mentions: set[str] = set()
 
@@ -72,10 +73,9 @@ def by_search(path: str) -> list[Route]:
             if (anchor.folder == entry and anchor.kind in kinds)
             or (anchor.kind is AnchorKind.WORKING_FOLDER and not entry.startswith("/"))
         ]
-        for file, (uses, _) in _modules.items():
-            for up in uses.search_folders:
-                if is_within(folder, os.path.normpath(file + "/.." * up)):
-                    known += _from_module(file, up, path)
+        for file, up in _search_folders:
+            if is_within(folder, os.path.normpath(file + "/.." * up)):
+                known += _from_module(file, up, path)
         found += known if known and entry not in _fixed_folders else [*known, ("", path)]
     return found or [("", path)]
 
@@ -88,9 +88,9 @@ def by_site(path: str) -> list[Route]:
     code = frame.f_code
     if code.co_filename not in _modules:
         return []
-    _, line, _, column = next(itertools.islice(code.co_positions(), frame.f_lasti // 2, None))
+    place = next(itertools.islice(code.co_positions(), frame.f_lasti // 2, None))
     in_loop = code.co_code[frame.f_lasti] == opcode.opmap["FOR_ITER"]
-    up = _modules[code.co_filename][0].sites.get((line, column, in_loop))
+    up = _modules[code.co_filename][0].sites.get(place[1::2] + (place[::2] if in_loop else ()))
     return [] if up is None else _from_module(code.co_filename, up, path)
 
 
@@ -106,6 +106,12 @@ def show_every_place() -> None:
             _bridge.note_location(anchor.label)
 
 
+def note_failure() -> None:
+    """Its exception will name the path."""
+    if ERRORS in _mentions:
+        show_every_place()
+
+
 def note_module(file: str, routes: list[Route], source: bytes) -> None:
     """Before it runs."""
     if origin_of(file) is Origin.INSTALLED:
@@ -118,6 +124,7 @@ def note_module(file: str, routes: list[Route], source: bytes) -> None:
         except (SyntaxError, ValueError, RecursionError):
             return show_every_place()
         _modules[file] = uses, routes or [("", file)]
+        _search_folders.extend((file, up) for up in uses.search_folders)
         _variables.update(uses.variables)
         _mentions.update(uses.mentions)
         is_reached = bool(_variables & _mentions) or (bool(_variables) and "*" in _mentions)

@@ -53,7 +53,8 @@ _EXCUSED_MODULES = ("logging", "threading", "queue", "concurrent")
 
 
 def _is_excused() -> bool:
-    caller = next(callers(), None)
+    # From Python 3.13, pools count the cores through a function of os's.
+    caller = next((frame for frame in callers() if standard_module_of(frame) != "os"), None)
     if caller is None:
         return False
     module, function = standard_module_of(caller).partition(".")[0], caller.f_code.co_name
