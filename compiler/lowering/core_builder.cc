@@ -96,7 +96,10 @@ void CoreBuilder::Complete() {
 }
 
 void CoreBuilder::RemoveDeadNodes() {
-  VisitEach(FindLiveNodes(graph(), BindsSymbols).dead,
+  const auto serves_checks = [](const Node& node) {
+    return BindsSymbols(node) || HasInnerChecks(node);
+  };
+  VisitEach(FindLiveNodes(graph(), serves_checks).dead,
             [&](Node& node) { graph().RemoveNode(node); });
 }
 

@@ -16,6 +16,17 @@ bool HasEffects(const Node& node) {
   return node.def().has_side_effects;
 }
 
+bool HasInnerChecks(const Node& node) {
+  const auto checks = [](const Node* inner) {
+    return !inner->facts().checks.empty() || HasInnerChecks(*inner);
+  };
+  for (size_t i = 0; i < node.subgraph_count(); ++i) {
+    const Graph& subgraph = node.subgraph(i);
+    if (!subgraph.checks().empty() || std::ranges::any_of(subgraph.Nodes(), checks)) return true;
+  }
+  return false;
+}
+
 Liveness FindLiveNodes(const Graph& graph, bool (*keep)(const Node&)) {
   std::vector<NodeId> order = graph.SortedIds();
   std::ranges::reverse(order);

@@ -9,6 +9,9 @@ namespace ge {
 // Whether the node, or one in its subgraphs, must run even if nothing reads it.
 bool HasEffects(const Node& node);
 
+// Whether its subgraphs, at any depth, check sizes at run time.
+bool HasInnerChecks(const Node& node);
+
 struct Liveness {
   std::vector<Node*> live;  // Producers first.
   std::vector<Node*> dead;  // Readers first.
