@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "compiler/ops/liveness.h"
 #include "compiler/ops/op_def.h"
+#include "runtime_rt2/base/error.h"
 
 namespace ge {
 namespace {
@@ -38,9 +40,25 @@ Dims SymbolsBoundBy(const Node& node) {
   return symbols;
 }
 
-bool HasFacts(const Node* node) {
+bool MayMatter(const Node* node) {
   const NodeFacts& facts = node->facts();
-  return !facts.checks.empty() || !facts.reads.empty() || !facts.result_sizes.empty();
+  return !facts.checks.empty() || !facts.reads.empty() || !facts.result_sizes.empty() ||
+         node->subgraph_count() > 0;
+}
+
+bool HoldsCustomOp(const Node* node) {
+  for (size_t i = 0; i < node->subgraph_count(); ++i) {
+    if (std::ranges::any_of(node->subgraph(i).Nodes(), HoldsCustomOp)) return true;
+  }
+  return node->def().custom != nullptr;
+}
+
+// Two open sizes may be the same one, written differently.
+bool IsOtherShape(const TensorType& before, const TensorType& after) {
+  return before.dims && after.dims &&
+         !std::ranges::equal(*before.dims, *after.dims, [](Expr x, Expr y) {
+           return x.is_constant() ? x == y : Equal(x, y) != 0;
+         });
 }
 
 // Otherwise the pass meant to change the tensor, and its sizes say nothing of the old ones.
@@ -58,6 +76,7 @@ class CheckKeeper::Scope {
     Graph& root;
     const Journal& journal;
     std::span<const Fusion> fusions;
+    bool makes_other_model;
     bool revived = false;
   };
 
@@ -68,7 +87,8 @@ class CheckKeeper::Scope {
   }
 
   void Run() {
-    if (!graph_.checks().empty() || !memory_->demands.empty()) RestoreChecks();
+    if (!graph_.checks().empty() || !memory_->demands.empty() || !memory_->checking_owners.empty())
+      RestoreChecks();
     for (Node* owner : graph_.NodesWithSubgraphs()) {
       for (size_t i = 0; i < owner->subgraph_count(); ++i)
         Scope(pass_, owner->subgraph(i), this).Run();
@@ -80,7 +100,7 @@ class CheckKeeper::Scope {
   enum class Effort : uint8_t {
     kNone,
     kRestate,
-    kReviveUnlessFused,  // A size inside a fusion is the replacement's own business.
+    kReviveUnlessFused,  // The replacement has sizes of its own, and checks them itself.
     kRevive,
   };
 
@@ -96,16 +116,49 @@ class CheckKeeper::Scope {
     }
     for (const auto& [id, check] : memory_->demands) {
       if (live_[id]) continue;
-      if (NodeAt(graph_, id).def().custom != nullptr) {
+      Node& node = NodeAt(graph_, id);
+      if (node.def().custom != nullptr) {
         Keep(check, Effort::kRevive);
-      } else if (!pass_.fusions.empty()) {
-        Keep(check, Effort::kReviveUnlessFused);
-      } else if (pass_.keeper.DependsOnData(check.condition)) {
-        // An edit that claims to be no fusion may be meant to let the model take other inputs.
-        Keep(check, Effort::kNone);
+      } else if (pass_.makes_other_model) {
+        if (pass_.keeper.DependsOnData(check.condition)) Keep(check, Effort::kNone);
+      } else if (HasHeir(node)) {
+        Keep(check, for_new);
+      } else if (!Keep(check, Effort::kRevive)) {
+        RunBefore(node, *graph_.net_output());
       }
     }
+    for (const NodeId id : memory_->checking_owners) {
+      Node& owner = NodeAt(graph_, id);
+      if (!live_[id] && !pass_.makes_other_model && !HasHeir(owner))
+        RunBefore(owner, *graph_.net_output());
+    }
     graph_.SetChecks(std::move(kept_));
+  }
+
+  // Whether an op of the same type took the node's place, and so makes the same demands.
+  bool HasHeir(const Node& node) {
+    if (heirs_.empty()) FindHeirs();
+    return heirs_[node.id()];
+  }
+
+  void FindHeirs() {
+    heirs_.resize(graph_.id_limit());
+    const auto inherit = [&](std::span<const NodeId> before, std::span<const NodeId> after) {
+      std::set<const OpDef*> types;
+      for (const NodeId id : after) types.insert(&NodeAt(graph_, id).def());
+      for (const NodeId id : before) heirs_[id] = types.contains(&NodeAt(graph_, id).def());
+    };
+    for (const Fusion& fusion : pass_.fusions) {
+      if (&GraphAt(pass_.root, fusion.graph) == &graph_) inherit(fusion.before, fusion.after);
+    }
+    if (!pass_.fusions.empty()) return;
+    std::vector<NodeId> old = memory_->checking_owners;
+    for (const Demand& demand : memory_->demands) old.push_back(demand.node);
+    std::vector<NodeId> added;
+    for (const Node* node : live_nodes_) {
+      if (node->id() >= memory_->first_new) added.push_back(node->id());
+    }
+    inherit(old, added);
   }
 
   void Survey() {
@@ -154,20 +207,22 @@ class CheckKeeper::Scope {
     return outer_ != nullptr ? outer_->NewName(symbol) : symbol;
   }
 
-  void Keep(Check check, Effort effort) {
+  // False if the check names a size that cannot be had.
+  bool Keep(Check check, Effort effort) {
     if (effort != Effort::kNone) {
       const auto restate = [&](Expr symbol) { return IsBound(symbol) ? symbol : NewName(symbol); };
       check.condition = Substitute(check.condition, restate);
       for (Expr& value : check.values) value = Substitute(value, restate);
     }
-    if (Provably(check.condition) || checked_.contains(check.condition)) return;
+    if (Provably(check.condition) || checked_.contains(check.condition)) return true;
     for (const Expr symbol : SymbolsIn(check)) {
       if (IsBound(symbol)) continue;
       if (effort < Effort::kReviveUnlessFused || !Revive(symbol, *graph_.net_output(), effort))
-        return;
+        return false;
     }
     checked_.insert(check.condition);
     kept_.push_back(std::move(check));
+    return true;
   }
 
   // Has the symbol's binder run before `reader`, if that can be done.
@@ -178,9 +233,16 @@ class CheckKeeper::Scope {
       return outer_ != nullptr && outer_->Revive(symbol, *graph_.owner(), effort);
     Node& binder = NodeAt(graph_, found->second);
     if (effort == Effort::kReviveUnlessFused && WasFused(binder)) return false;
-    if (binder.removed() ? !Rebuild(binder) : !idle_binders_.contains(symbol)) return false;
-    graph_.AddControlEdge(binder, reader);
+    if (!binder.removed() && !idle_binders_.contains(symbol)) return false;
+    if (!RunBefore(binder, reader)) return false;
     bound_.insert(symbol);
+    return true;
+  }
+
+  bool RunBefore(Node& node, Node& reader) {
+    if (node.removed() && !Rebuild(node)) return false;
+    if (std::ranges::count(node.control_outputs(), &reader) == 0)
+      graph_.AddControlEdge(node, reader);
     pass_.revived = true;
     return true;
   }
@@ -196,19 +258,19 @@ class CheckKeeper::Scope {
     return fused_[node.id()];
   }
 
-  // Puts back a removed node, and the removed ones that fed it. False if one is an input, or a
-  // custom op, which may have been removed because it cannot run.
+  // Puts back a removed node, and the removed ones that fed it. False if one is an input.
   bool Rebuild(Node& binder) {
     std::vector<Node*> nodes = {&binder};
     std::unordered_set<const Node*> seen = {&binder};
     for (size_t next = 0; next < nodes.size(); ++next) {
-      if (nodes[next]->Is("Data") || nodes[next]->def().custom != nullptr) return false;
+      if (nodes[next]->Is("Data")) return false;
       for (const auto& [port, source] : OldInputs(*nodes[next])) {
         Node* producer = source.node != kNoNode ? &NodeAt(graph_, source.node) : nullptr;
         if (producer != nullptr && producer->removed() && seen.insert(producer).second)
           nodes.push_back(producer);
       }
     }
+    for (const Node* node : nodes) RequireRunnable(*node);
     for (Node* node : nodes) graph_.RestoreNode(*node);
     for (Node* node : nodes) {
       for (const auto& [port, source] : OldInputs(*node))
@@ -218,6 +280,17 @@ class CheckKeeper::Scope {
       if (seen.contains(graph_.Find(id))) idle_binders_.emplace(symbol, id);
     }
     return true;
+  }
+
+  // A custom op may have been replaced because it cannot run. One that merely lost its readers to
+  // a fusion is as able to as it ever was.
+  void RequireRunnable(const Node& node) {
+    if (!HoldsCustomOp(&node) || (!pass_.fusions.empty() && !WasFused(node))) return;
+    throw rt2::Error(
+        rt2::Code::kInvalidGraph,
+        "a run-time check needs {}, which is or holds a custom op, and which the pass removed. "
+        "Replace the custom op by itself, in an earlier pass",
+        node.Label());
   }
 
   // Removing a node cuts each of its inputs, so the journal has them all.
@@ -239,6 +312,7 @@ class CheckKeeper::Scope {
   std::vector<Node*> live_nodes_;
   std::vector<bool> live_;   // By id.
   std::vector<bool> fused_;  // Likewise.
+  std::vector<bool> heirs_;  // Likewise.
   ExprSet bound_;
   std::unordered_map<Expr, NodeId, ExprHash> idle_binders_;  // In the graph, but not needed.
   std::unordered_map<Expr, Expr, ExprHash> new_names_;
@@ -252,20 +326,35 @@ bool CheckKeeper::DependsOnData(Expr size) const {
                              [&](Expr symbol) { return !input_sizes_.contains(symbol); });
 }
 
+bool CheckKeeper::HasOtherInterface(const Graph& root) const {
+  const auto same_input = [](const TensorType& type, const Node* input) {
+    return type.dims == input->output()->type().dims;
+  };
+  const auto same_output = [](const TensorType& type, const Value* output) {
+    return !IsOtherShape(type, output->type());
+  };
+  return !std::ranges::equal(input_types_, root.InputNodes(), same_input) ||
+         !std::ranges::equal(output_types_, root.outputs(), same_output);
+}
+
 void CheckKeeper::Remember(Graph& root) {
+  for (const Value* output : root.outputs()) output_types_.push_back(output->type());
   for (const Node* input : root.InputNodes()) {
+    input_types_.push_back(input->output()->type());
     for (const Expr symbol : SymbolsBoundBy(*input)) input_sizes_.insert(symbol);
   }
   for (const Graph* graph : WithSubgraphs(root)) {
-    if (graph->checks().empty() && std::ranges::none_of(graph->Nodes(), HasFacts)) continue;
+    if (graph->checks().empty() && std::ranges::none_of(graph->Nodes(), MayMatter)) continue;
     Memory& memory = memories_[graph];
     memory.check_count = graph->checks().size();
+    memory.first_new = graph->id_limit();
     for (const Node* node : FindLiveNodes(*graph).live) RememberNode(*node, memory);
   }
 }
 
 void CheckKeeper::RememberNode(const Node& node, Memory& memory) const {
   for (const Check& check : node.facts().checks) memory.demands.push_back({node.id(), check});
+  if (HasInnerChecks(node)) memory.checking_owners.push_back(node.id());
   const bool is_input = node.Is("Data");
   for (const Expr symbol : is_input ? Dims() : SymbolsBoundBy(node))
     memory.binders.emplace(symbol, node.id());
@@ -287,7 +376,7 @@ void CheckKeeper::RememberNode(const Node& node, Memory& memory) const {
 
 bool CheckKeeper::Restore(Graph& root, const Journal& journal,
                           std::span<const Fusion> fusions) const {
-  Scope::Pass pass = {*this, root, journal, fusions};
+  Scope::Pass pass = {*this, root, journal, fusions, fusions.empty() && HasOtherInterface(root)};
   Scope(pass, root, nullptr).Run();
   return pass.revived;
 }

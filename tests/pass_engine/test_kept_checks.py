@@ -165,3 +165,101 @@ def test_a_fusion_keeps_what_a_built_in_op_requires_of_the_inputs():
     assert_outputs(results(x=TWO), [np.float32(10)])
     with pytest.raises(RunError, match="Reshape"):
         results(x=TWO[:3])
+
+
+SUM_OF_PLACES = "ReduceSum(Sign(a) * [0.0, 1.0, 2.0, 3.0], [0])"
+IN_PAIRS = {"shape": np.int64([-1, 2]), "axes": np.int64([0, 1])}
+SUM_OF_PAIRS = "[old] p = Reshape(f, shape)  [sum] y = ReduceSum<keepdims=0>(p, axes)"
+
+
+def test_a_fusion_that_swallows_an_op_and_the_source_of_its_size_keeps_the_check():
+    model = f"(float[N] x) => (y) {{ i = NonZero(x)  f = Cast<to=1>(i)  {SUM_OF_PAIRS} }}"
+    pattern = "ReduceSum(Reshape(Cast(NonZero(a), dst_type=0), [-1, 2]), [0, 1])"
+    build_twice(model, rule("Weigh", pattern, SUM_OF_PLACES), weights=IN_PAIRS)
+    assert counts()["Weigh"] == (1, 1)
+    assert_wants_pairs(np.float32(4), "Reshape")
+
+
+def test_a_fusion_keeps_the_check_of_a_shape_that_is_an_input():
+    model = f"(float[4] f, int64[2] shape) => (y) {{ {SUM_OF_PAIRS} }}"
+    flat = rule("Flat", "ReduceSum(Reshape(a, b), [0, 1])", "ReduceSum(a, [0])")
+    build_twice(model, flat, weights={"axes": IN_PAIRS["axes"]})
+    assert counts()["Flat"] == (1, 1)
+    assert_outputs(results(f=TWO, shape=np.int64([2, 2])), [np.float32(10)])
+    with pytest.raises(RunError, match="elements"):
+        results(f=TWO, shape=np.int64([3, 2]))
+
+
+def test_merging_equal_ops_runs_their_source_once():
+    model = """(float[N] x) => (y) { i = NonZero(x)  j = NonZero(x)
+        p = Reshape(i, shape)  q = Reshape(j, shape)  y = Add(p, q) }"""
+    build_twice(model, weights={"shape": IN_PAIRS["shape"]})
+    assert_wants_pairs(np.int64([[2, 6]]), "Reshape")
+    assert traced_kernels({"x": TWO}).count("NonZero") == 1
+
+
+def test_an_edit_that_reports_no_fusion_keeps_a_built_in_op_s_check():
+    flat = """
+    @register_fusion_pass(name="Flat", stage=PassStage.AFTER_INFER_SHAPE)
+    class Flat(FusionBasePass):
+        def run(self, graph, context):
+            old, total = map(graph.find_node_by_name, ("old", "sum"))
+            source = old.get_in_data_nodes_and_port_indexes(0)
+            column = graph.add_node("Unsqueeze", [source], axes=[1])
+            graph.remove_edge(old, 0, total, 0)
+            graph.add_data_edge(column, 0, total, 0)
+            graph.remove_node(old)
+    """
+    build_twice(f"(float[N] x) => (y) {{ f = Abs(x)  {SUM_OF_PAIRS} }}", flat, weights=IN_PAIRS)
+    assert_outputs(results(x=TWO), [np.float32(10)])
+    with pytest.raises(RunError, match="Reshape"):
+        results(x=TWO[:3])
+
+
+def test_an_edit_that_opens_an_output_s_size_lets_the_model_take_other_sizes():
+    model = "(float[N] x) => (y) { [old] p = Reshape(x, shape)  y = Neg(p) }"
+    build_twice(model, DIRECT.format(op="Abs", removal=""), weights={"shape": np.int64([4])})
+    assert_outputs(results(x=TWO[:3]), [-TWO[:3]])
+
+
+def whole(op_type, inputs):
+    return f"""
+@register_decompose_pass(name="Whole", stage=PassStage.AFTER_INFER_SHAPE, op_types=["{op_type}"])
+class Whole(DecomposePass):
+    def replacement(self, node):
+        builder = GraphBuilder()
+        a = [builder.create_input(i) for i in range({inputs})][-1]
+        return builder.build_and_reset([Neg({SUM_OF_PLACES})])
+"""
+
+
+def branching_model():
+    source = onnx_model(f"""(float[N] x, bool c) => (y) {{ y = If(c) <
+        then_branch = t () => (r) {{ {PLACES}  p = my.Pairs(f)  r = ReduceSum<keepdims=0>(p) }},
+        else_branch = e () => (s) {{ s = ReduceSum<keepdims=0>(x) }}> }}""")
+    source.opset_import.add(domain="my", version=1)
+    return source
+
+
+def test_a_branch_that_is_replaced_whole_keeps_its_checks():
+    build_twice(branching_model(), BODY, whole("If", 2))
+    assert counts()["Whole"] == (1, 1)
+    assert_wants_pairs(np.float32(-4), c=np.array(True))
+    assert_outputs(results(x=THREE, c=np.array(False)), [np.float32(-6)])
+
+
+def test_a_loop_that_is_replaced_whole_keeps_its_checks():
+    source = onnx_model("""(float[N] x, int64 n, float z) => (y) { y = Loop(n, "", z) <body =
+        body (int64 trip, bool go, float v) => (bool on, float w) { on = Identity(go)
+            i = NonZero(x)  f = Cast<to=1>(i)  p = my.Pairs(f)
+            w = ReduceSum<keepdims=0>(p) }> }""")
+    source.opset_import.add(domain="my", version=1)
+    build_twice(source, BODY, whole("Loop", 4))
+    assert_wants_pairs(np.float32(-4), n=np.array(2), z=np.array(0, "f"))
+
+
+def test_a_check_that_would_need_a_replaced_custom_op_stops_the_build():
+    flags = [f"--py_op_path={write('ops.py', PAIRS)}"]
+    output = build(branching_model(), whole("If", 2), flags=flags, status=255)
+    assert "pass 'Whole'" in output
+    assert "Replace the custom op by itself, in an earlier pass" in " ".join(output.split())
