@@ -37,7 +37,11 @@ double TypicalSize(const std::vector<double>& values, bool is_16_bit) {
   if (!is_16_bit) return std::min(sizes[(sizes.size() - 1) / 2], 1.0);
   double squares = 0;
   for (const double size : sizes) squares += (size / sizes.back()) * (size / sizes.back());
-  return sizes.back() * std::sqrt(squares / static_cast<double>(sizes.size()));
+  const double root_mean_square =
+      sizes.back() * std::sqrt(squares / static_cast<double>(sizes.size()));
+  // In normally distributed values, this is twice the root mean square.
+  const double of_small_ones = 16 * sizes[sizes.size() / 10];
+  return std::min(root_mean_square, std::max(of_small_ones, 1.0));
 }
 
 double MeanError(const std::vector<double>& changes, const std::vector<double>& units) {

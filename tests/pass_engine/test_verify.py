@@ -166,6 +166,13 @@ def test_large_elements_excuse_no_others(masked, op, fill):
     assert "pass 'DropTanh' changed" in verify(model, DROP_TANH, weights=weights, status=255)
 
 
+def test_large_float16_columns_excuse_no_others():
+    model = """(float16[8,2] x, float16[8,8] z) => (y) { scores = Tanh(x)  boxes = Mul(z, side)
+        y = Concat<axis=1>(boxes, scores) }"""
+    weights = {"side": np.float16(1000)}
+    assert "pass 'DropTanh' changed" in verify(model, DROP_TANH, weights=weights, status=255)
+
+
 def quantised_layers(spelling):
     rng = np.random.default_rng(0)
     weights = {"unit": np.float32(0.0011), "step": np.float32(0.031), "zero": np.uint8(128)}
