@@ -167,9 +167,13 @@ class CheckKeeper::Scope {
     live_.resize(graph_.id_limit());
     Liveness liveness = FindLiveNodes(graph_);
     live_nodes_ = std::move(liveness.live);
+    ExprSet fresh;
     for (const Node* node : live_nodes_) {
       live_[node->id()] = true;
-      for (const Expr symbol : SymbolsBoundBy(*node)) bound_.insert(symbol);
+      for (const Expr symbol : SymbolsBoundBy(*node)) {
+        bound_.insert(symbol);
+        if (node->id() >= memory_->first_new) fresh.insert(symbol);
+      }
     }
     for (const Node* node : liveness.dead) {
       for (const Expr symbol : SymbolsBoundBy(*node)) idle_binders_.emplace(symbol, node->id());
@@ -177,6 +181,15 @@ class CheckKeeper::Scope {
     for (const bool live : {true, false}) {
       for (const Sighting& sighting : memory_->sightings) {
         if (live_[sighting.node] == live) NoteNewNames(sighting);
+      }
+    }
+    // No node sees the size of a binder that runs only for a check, but its replacement has
+    // demanded that the new size be equal to it.
+    for (const Check& check : graph_.checks()) {
+      const Dims& sizes = check.values;
+      if (sizes.size() == 2 && memory_->binders.contains(sizes[0]) && fresh.contains(sizes[1]) &&
+          check.condition == Equal(sizes[0], sizes[1])) {
+        new_names_.emplace(sizes[0], sizes[1]);
       }
     }
   }

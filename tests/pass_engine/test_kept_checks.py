@@ -263,3 +263,14 @@ def test_a_check_that_would_need_a_replaced_custom_op_stops_the_build():
     output = build(branching_model(), whole("If", 2), flags=flags, status=255)
     assert "pass 'Whole'" in output
     assert "Replace the custom op by itself, in an earlier pass" in " ".join(output.split())
+
+
+def test_a_binder_that_runs_only_for_a_check_can_be_replaced():
+    model = f"""(float[N] x) => (y) {{ {PLACES}  p = my.Pairs(f)
+        s = Shape<end=1>(p)  c = Cast<to=1>(s)  y = Mul(x, c) }}"""
+    build_twice(
+        model, BODY, rule("Late", "NonZero(a)", "NonZero(Neg(a))", "AFTER_BUILTIN_FUSION_PASS")
+    )
+    assert counts()["Late"] == (1, 1)
+    assert_wants_pairs(TWO)
+    assert traced_kernels({"x": TWO}).count("NonZero") == 1
