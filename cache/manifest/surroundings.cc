@@ -94,7 +94,15 @@ std::string Surroundings::Answer(const Dependency& question) {
   }
   if (question.kind == Kind::kTerminal) return Text("{}", isatty(question.name[0] - '0'));
   const std::optional<std::string> path = PathOf(question);
-  return path ? AnswerAboutPath(question, *path) : "unknown anchor";
+  if (!path) return "unknown anchor";
+  std::string answer = AnswerAboutPath(question, *path);
+  // Above a link, os.path.dirname and ".." lead to different folders.
+  if (question.name.starts_with("..") && !question.anchor.empty()) {
+    const std::string other =
+        AnswerAboutPath(question, anchors_[question.anchor] + "/" + question.name);
+    if (other != answer && question.kind != Kind::kRealPath) answer += other;
+  }
+  return answer;
 }
 
 std::string Surroundings::AnswerAboutPath(const Dependency& question, const std::string& path) {

@@ -169,7 +169,8 @@ def test_a_build_of_hits_keeps_no_copy_of_the_graph_for_each_pass():
         "import onnx; onnx.checker.check_model(onnx.helper.make_model(onnx.GraphProto(name='g')))",
         "import bisect, copy, csv, fractions, gzip, hashlib, heapq, pickle, statistics, struct\n"
         "value = hashlib.md5(gzip.compress(pickle.dumps(os.stat), mtime=0)).digest()",
-        "import argparse, asyncio, configparser, shutil, subprocess, tempfile, uuid",
+        "import argparse, asyncio, configparser, shutil, subprocess, tempfile, uuid\n"
+        "value = argparse.ArgumentParser().parse_args([])",
         "import datetime, time; value = datetime.datetime.fromtimestamp(0), time.gmtime(0)",
         "import concurrent.futures as f; sys.pool = f.ThreadPoolExecutor()\n"
         "value = sys.pool.submit(abs, 1).result()",

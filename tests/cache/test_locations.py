@@ -20,6 +20,7 @@ FROM_THE_PLUGIN = [
     "{path.stem: path.read_text() for path in ROOT.glob('passes/../data.txt')}, '*', 'path'",
     "[open(name).read() for name in sorted(glob.glob(HERE + '/../data.txt'))]",
     "open('data.txt').read()",
+    "0\nimport json\nwith open(ROOT / 'data.txt') as file: value = json.load(file)",
     "0\nfor path in ROOT.glob('data.*'):\n value = path.read_text()",
     "(ROOT / 'data.txt').read_text()\nif not value: raise ValueError(f'{ROOT} has no data')",
 ]
@@ -89,6 +90,8 @@ def test_a_copied_checkout_follows_the_file_that_it_really_reads(read):
         "sys.path[-1]",
         "__import__('_paths').HOME",
         "0\nwith open(ROOT / 'model.onnx') as file: value = file.name",
+        "0\nwith open(ROOT / 'model.onnx') as file: value = (lambda given: given.name)(file)",
+        "0\nfrom ge.passes import get_registered_passes\nvalue = get_registered_passes()[0].file",
         "0\ntry: open(ROOT / 'absent')\nexcept OSError as error: value = error.filename",
         "0\ntry: raise ValueError(f'{ROOT}')\nexcept ValueError as error: value = str(error)",
         "0\n@__import__('dataclasses').dataclass\nclass Set: top: str = ROOT\nvalue = Set()",
@@ -113,4 +116,15 @@ def test_a_folder_that_joins_the_search_path_moves_with_the_checkout():
     shutil.copytree("first", "second")
     assert build_and_compare(cwd="second").assert_all_hits().om == first.om
     write("second/lib/helper.py", "V = 2")
+    assert build_and_compare(cwd="second").om != first.om
+
+
+def test_a_plugin_folder_that_is_a_link_follows_the_file_beside_its_target():
+    files = {"passes/tune.py": pass_source("value = open(HERE + '/../data.txt').read()")}
+    make_project(files | {"data.txt": "1"}, "first")
+    first = build(cwd="first")
+    shutil.copytree("first", "second")
+    write("elsewhere/data.txt", "2")
+    Path("second/passes").rename("elsewhere/passes")
+    Path("second/passes").symlink_to("../elsewhere/passes")
     assert build_and_compare(cwd="second").om != first.om

@@ -22,6 +22,7 @@ _READERS = {"open", "io.open", "gzip.open", "os.listdir", "os.stat", "onnx.load"
     *(f"numpy.{name}" for name in ("fromfile", "genfromtxt", "load", "loadtxt")),
 }
 _READING_METHODS = {"exists", "is_dir", "is_file", "open", "read_bytes", "read_text", "stat"}
+_PARSERS = {"csv", "json", "list", "next", "numpy", "onnx", "pickle", "tomllib", "yaml"}
 _PATH_EDITS = {"sys.path.append", "sys.path.insert"}
 # The other ways to learn where something lies, or to reach a variable without naming it.
 _REVEALING_WORDS = {
@@ -32,7 +33,7 @@ _REVEALING_WORDS = {
 _REVEALING_NAMES = (
     *("globals.", "locals.", "vars.", "eval.", "exec.", "runpy.", "pkgutil.", "traceback."),
     *("inspect.get", "inspect.stack.", "inspect.currentframe.", "importlib.resources.", "site."),
-    *("sys.path", "sys.exec", "sys.prefix.", "sys.base_", "sysconfig."),
+    *("sys.path", "sys.exec", "sys.prefix.", "sys.base_", "sysconfig.", "ge.passes.get_reg"),
 )
 
 
@@ -139,8 +140,14 @@ class Uses:
                 uses = self._loads.get(name, [])
             case _:
                 uses = [call]
-        is_named = any(getattr(self._parents[use], "attr", "") == "name" for use in uses)
-        return not is_named and self._read(call, place)
+        is_open = self._full_name(call.func).endswith("open")
+        return not (is_open and any(map(self._may_ask_name, uses))) and self._read(call, place)
+
+    def _may_ask_name(self, file: ast.AST) -> bool:
+        user = self._parents[file]
+        if isinstance(user, ast.Call):
+            return self._full_name(user.func).partition(".")[0] not in _PARSERS
+        return getattr(user, "attr", "") == "name"
 
     def _is_safe(self, node: ast.AST, place: _Place) -> bool:
         """Whether all that becomes of the path in `node` is recognised."""

@@ -48,13 +48,13 @@ _DEEDS = {
 }
 # They read the clock only if they are given no time, after so many other arguments.
 _CALENDARS = {"localtime": 0, "gmtime": 0, "ctime": 0, "asctime": 0, "strftime": 1}
-# They stamp log records, time waits and size pools, and no result follows from that.
-_EXCUSED_MODULES = ("logging", "threading", "queue", "concurrent")
+# They stamp log records, time waits, size pools and wrap help, and no result follows from that.
+_EXCUSED_MODULES = ("logging", "threading", "queue", "concurrent", "argparse")
 
 
 def _is_excused() -> bool:
-    # From Python 3.13, pools count the cores through a function of os's.
-    caller = next((frame for frame in callers() if standard_module_of(frame) != "os"), None)
+    # Pools count the cores, and argparse measures the terminal, through these modules.
+    caller = next((f for f in callers() if standard_module_of(f) not in ("os", "shutil")), None)
     if caller is None:
         return False
     module, function = standard_module_of(caller).partition(".")[0], caller.f_code.co_name
