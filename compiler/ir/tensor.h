@@ -40,7 +40,7 @@ class Tensor {
   // Equal for tensors that share their bytes. Asking is no read.
   const void* identity() const { return bytes_.data(); }
 
-  // These look at the values, and so tell this thread's ConstantReadObserver.
+  // These look at the values, which the cache hears of: see constant_reads.h.
   std::span<const std::byte> bytes() const;
   std::vector<int64_t> ToInts() const;
   std::vector<double> ToFloats() const;
@@ -56,22 +56,6 @@ class Tensor {
   std::vector<int64_t> shape_;
   std::span<const std::byte> bytes_;
   std::shared_ptr<const void> owner_;
-};
-
-// While one lives, it hears of every constant whose values its thread looks at. Observers nest, and
-// all of them hear. This is how the cache learns which weights a pass depended on.
-class ConstantReadObserver {
- public:
-  ConstantReadObserver();
-  ConstantReadObserver(const ConstantReadObserver&) = delete;
-  ConstantReadObserver& operator=(const ConstantReadObserver&) = delete;
-  virtual ~ConstantReadObserver();
-
- private:
-  friend class Tensor;
-  virtual void OnRead(const Tensor& tensor) = 0;  // Must not read the values itself.
-
-  ConstantReadObserver* outer_;
 };
 
 }  // namespace ge
