@@ -5,4 +5,4 @@ target_link_libraries(omkit_cache
   PUBLIC rt2
   PRIVATE omkit::crypto omkit::lmdb omkit::zstd ${CMAKE_DL_LIBS})
 # xxHash is inlined there and hashes whole weights, which is too slow unoptimised.
-set_source_files_properties(digest.cc PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(base/digest.cc PROPERTIES COMPILE_OPTIONS -O2)

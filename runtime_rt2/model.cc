@@ -11,14 +11,14 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
+#include "runtime_rt2/base/host.h"
 #include "runtime_rt2/base/leased_mapping.h"
 #include "runtime_rt2/base/process.h"
-#include "runtime_rt2/device/host.h"
-#include "runtime_rt2/device/thread_pool.h"
 #include "runtime_rt2/executor/executor.h"
 #include "runtime_rt2/executor/signature.h"
 #include "runtime_rt2/format/container.h"
 #include "runtime_rt2/format/limits.h"
+#include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
 namespace {

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "cache/digest.h"
+#include "cache/base/digest.h"
+#include "cache/base/item.h"
 #include "cache/entry/signing.h"
-#include "cache/item.h"
 #include "cache/manifest/manifest.h"
 
 namespace cache {

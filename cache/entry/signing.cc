@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <filesystem>
 
-#include "cache/system.h"
+#include "cache/base/system.h"
 #include "runtime_rt2/base/error.h"
 
 namespace cache {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cache/digest.h"
+#include "cache/base/digest.h"
 
 struct evp_pkey_st;
 

@@ -12,8 +12,8 @@
 #include <cstring>
 #include <utility>
 
+#include "cache/base/system.h"
 #include "cache/local/faults.h"
-#include "cache/system.h"
 
 namespace cache {
 namespace {

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <utility>
 
-#include "cache/item.h"
+#include "cache/base/item.h"
 
 struct MDB_env;
 struct MDB_txn;

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <utility>
 
-#include "cache/system.h"
+#include "cache/base/system.h"
 
 namespace cache {
 namespace {

@@ -9,8 +9,8 @@
 #include <cerrno>
 #include <filesystem>
 
-#include "cache/digest.h"
-#include "cache/system.h"
+#include "cache/base/digest.h"
+#include "cache/base/system.h"
 #include "runtime_rt2/base/error.h"
 
 namespace cache {

@@ -9,7 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "cache/child_process.h"
+#include "cache/base/child_process.h"
 #include "cache/entry/record.h"
 #include "cache/local/database.h"
 #include "cache/local/folder.h"

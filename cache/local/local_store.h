@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "cache/item.h"
+#include "cache/base/item.h"
 #include "cache/local/usage.h"
 
 namespace cache {

@@ -4,8 +4,8 @@
 #include <span>
 #include <string>
 
-#include "cache/item.h"
-#include "cache/system.h"
+#include "cache/base/item.h"
+#include "cache/base/system.h"
 
 namespace cache {
 

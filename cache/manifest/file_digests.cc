@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <ctime>
 
-#include "cache/system.h"
+#include "cache/base/system.h"
 
 namespace cache {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "cache/digest.h"
+#include "cache/base/digest.h"
 
 namespace cache {
 

@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <filesystem>
 
-#include "cache/child_process.h"
-#include "cache/system.h"
+#include "cache/base/child_process.h"
+#include "cache/base/system.h"
 #include "runtime_rt2/base/file.h"
 
 namespace cache {

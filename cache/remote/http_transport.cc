@@ -8,7 +8,7 @@
 #include <thread>
 #include <utility>
 
-#include "cache/digest.h"
+#include "cache/base/digest.h"
 #include "cache/remote/curl_library.h"
 #include "cache/remote/http_reply.h"
 #include "runtime_rt2/base/error.h"

@@ -4,7 +4,7 @@
 #include <protozero/pbf_writer.hpp>
 #include <utility>
 
-#include "cache/system.h"
+#include "cache/base/system.h"
 
 namespace cache {
 namespace {

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "cache/base/item.h"
 #include "cache/entry/record.h"
-#include "cache/item.h"
 #include "cache/options.h"
 #include "cache/remote/transport.h"
 

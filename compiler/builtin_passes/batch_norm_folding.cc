@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "compiler/builtin_passes/editing.h"
-#include "compiler/lowering/dense/exact_sums.h"
 #include "compiler/lowering/evaluate.h"
+#include "compiler/lowering/rewrites/exact_sums.h"
 #include "compiler/passes/registry.h"
 
 namespace ge {

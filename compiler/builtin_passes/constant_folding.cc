@@ -7,7 +7,7 @@
 
 #include "compiler/builtin_passes/editing.h"
 #include "compiler/ir/prefetch.h"
-#include "compiler/lowering/constants.h"
+#include "compiler/lowering/core/constants.h"
 #include "compiler/lowering/evaluate.h"
 #include "compiler/ops/inference.h"
 #include "compiler/passes/registry.h"

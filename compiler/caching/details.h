@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/driver/console.h"
+#include "compiler/console/console.h"
 #include "compiler/passes/pass_record.h"
 #include "compiler/python/messages.h"
 

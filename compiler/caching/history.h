@@ -7,7 +7,7 @@
 
 #include <string>
 
-#include "cache/digest.h"
+#include "cache/base/digest.h"
 #include "compiler/caching/details.h"
 #include "compiler/passes/pass_context.h"
 #include "compiler/serial/constant_table.h"

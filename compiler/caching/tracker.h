@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cache/manifest/surroundings.h"
-#include "compiler/driver/console.h"
+#include "compiler/console/console.h"
 #include "compiler/python/messages.h"
 #include "compiler/serial/constant_table.h"
 

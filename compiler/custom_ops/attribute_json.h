@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/ops/op_def.h"
+#include "compiler/ir/op_def.h"
 
 namespace ge {
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "compiler/custom_ops/native.h"
-#include "compiler/lowering/op_lowering.h"
+#include "compiler/lowering/emit/op_lowering.h"
 #include "compiler/ops/inference.h"
 
 namespace ge {

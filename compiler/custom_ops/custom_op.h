@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/ops/op_def.h"
+#include "compiler/ir/op_def.h"
 #include "compiler/plugins/plugin_host.h"
 #include "runtime_rt2/custom/op_library.h"
 

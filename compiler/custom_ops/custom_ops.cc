@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "cache/digest.h"
+#include "cache/base/digest.h"
 #include "compiler/custom_ops/expansion.h"
 #include "compiler/custom_ops/onnx_nodes.h"
 #include "compiler/custom_ops/op_set.h"

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "compiler/custom_ops/custom_op.h"
-#include "compiler/lowering/options.h"
-#include "compiler/onnx/import.h"
+#include "compiler/lowering/core/options.h"
+#include "compiler/onnx/import/import.h"
 
 namespace ge {
 

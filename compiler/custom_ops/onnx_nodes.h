@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "compiler/custom_ops/custom_op.h"
-#include "compiler/onnx/import.h"
+#include "compiler/onnx/import/import.h"
 
 namespace ge {
 

@@ -15,7 +15,7 @@
 
 #include "compiler/custom_ops/custom_op.h"
 #include "compiler/custom_ops/op_messages.h"
-#include "compiler/onnx/import.h"
+#include "compiler/onnx/import/import.h"
 
 namespace ge {
 

@@ -11,7 +11,7 @@
 
 #include "compiler/driver/options.h"
 #include "compiler/ir/graph.h"
-#include "compiler/onnx/import.h"
+#include "compiler/onnx/import/import.h"
 
 namespace ge {
 

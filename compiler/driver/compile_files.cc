@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <system_error>
 
-#include "compiler/onnx/export.h"
+#include "compiler/onnx/export/export.h"
 #include "compiler/report/dumps.h"
 #include "compiler/report/report_files.h"
 

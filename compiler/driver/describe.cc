@@ -6,11 +6,11 @@
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
 #include "runtime_rt2/base/printable.h"
-#include "runtime_rt2/device/thread_pool.h"
 #include "runtime_rt2/executor/signature.h"
 #include "runtime_rt2/format/container.h"
 #include "runtime_rt2/format/vectors.h"
 #include "runtime_rt2/format/verifier.h"
+#include "runtime_rt2/threads/thread_pool.h"
 
 namespace ge {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
-#include "compiler/onnx/import.h"
+#include "compiler/onnx/import/import.h"
 
 namespace ge {
 

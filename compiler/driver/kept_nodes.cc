@@ -1,6 +1,6 @@
 #include "compiler/driver/kept_nodes.h"
 
-#include "compiler/driver/console.h"
+#include "compiler/console/console.h"
 #include "compiler/ir/text_file.h"
 #include "runtime_rt2/base/error.h"
 

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "cache/options.h"
-#include "compiler/driver/console.h"
-#include "compiler/lowering/options.h"
+#include "compiler/console/console.h"
+#include "compiler/lowering/core/options.h"
 #include "compiler/model_io/io_options.h"
 #include "compiler/passes/pass_options.h"
 #include "runtime_rt2/base/file_roles.h"

@@ -7,9 +7,9 @@
 #include <set>
 
 #include "compiler/driver/compile.h"
+#include "compiler/ir/op_def.h"
 #include "compiler/ir/text_file.h"
 #include "compiler/ops/inference.h"
-#include "compiler/ops/op_def.h"
 #include "compiler/serial/json.h"
 #include "runtime_rt2/base/file.h"
 

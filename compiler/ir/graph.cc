@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ir/prefetch.h"
-#include "compiler/ops/op_def.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {

@@ -2,7 +2,7 @@
 
 #include "compiler/ir/graph.h"
 #include "compiler/ir/not_yet_known.h"
-#include "compiler/ops/op_def.h"
+#include "compiler/ir/op_def.h"
 #include "runtime_rt2/base/printable.h"
 
 namespace ge {

@@ -2,10 +2,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ir/text_form.h"
 #include "compiler/ir/text_scanner.h"
 #include "compiler/ops/inference.h"
-#include "compiler/ops/op_def.h"
 #include "runtime_rt2/format/limits.h"
 
 namespace ge {

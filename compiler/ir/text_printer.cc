@@ -3,9 +3,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ir/text_form.h"
 #include "compiler/ir/text_scanner.h"
-#include "compiler/ops/op_def.h"
 #include "runtime_rt2/base/text.h"
 
 namespace ge {

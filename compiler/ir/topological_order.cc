@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "compiler/ir/graph.h"
-#include "compiler/ops/op_def.h"
+#include "compiler/ir/op_def.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "compiler/ir/graph.h"
+#include "compiler/ir/op_def.h"
 #include "compiler/ir/prefetch.h"
-#include "compiler/ops/op_def.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/format/limits.h"
 

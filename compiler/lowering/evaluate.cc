@@ -4,10 +4,10 @@
 #include <unordered_set>
 #include <utility>
 
-#include "compiler/lowering/constants.h"
-#include "compiler/lowering/graph_copier.h"
+#include "compiler/ir/op_def.h"
+#include "compiler/lowering/core/constants.h"
+#include "compiler/lowering/core/graph_copier.h"
 #include "compiler/lowering/lowered_model.h"
-#include "compiler/ops/op_def.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/model.h"
 

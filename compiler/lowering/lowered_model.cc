@@ -3,10 +3,10 @@
 #include <optional>
 #include <utility>
 
-#include "compiler/lowering/graph_emitter.h"
-#include "compiler/lowering/model_interface.h"
-#include "compiler/lowering/rebuild.h"
-#include "compiler/lowering/usual_case.h"
+#include "compiler/lowering/core/rebuild.h"
+#include "compiler/lowering/emit/graph_emitter.h"
+#include "compiler/lowering/plan/model_interface.h"
+#include "compiler/lowering/plan/usual_case.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
-#include "compiler/lowering/options.h"
-#include "compiler/lowering/weights.h"
+#include "compiler/lowering/core/options.h"
+#include "compiler/lowering/plan/weights.h"
 
 namespace ge {
 

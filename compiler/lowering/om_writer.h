@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
-#include "compiler/lowering/options.h"
+#include "compiler/lowering/core/options.h"
 #include "runtime_rt2/format/container.h"
 
 namespace ge {

@@ -4,9 +4,9 @@
 #include <optional>
 #include <span>
 
-#include "compiler/lowering/options.h"
+#include "compiler/lowering/core/options.h"
 #include "compiler/model_io/io_options.h"
-#include "compiler/onnx/import.h"
+#include "compiler/onnx/import/import.h"
 
 namespace ge {
 

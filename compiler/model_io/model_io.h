@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "compiler/lowering/options.h"
+#include "compiler/lowering/core/options.h"
 #include "compiler/model_io/aipp_config.h"
 #include "compiler/model_io/io_options.h"
-#include "compiler/onnx/import.h"
+#include "compiler/onnx/import/import.h"
 
 namespace ge {
 

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <utility>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ir/text_form.h"
-#include "compiler/ops/op_def.h"
 
 namespace ge {
 namespace {

@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "compiler/ir/not_yet_known.h"
+#include "compiler/ir/op_def.h"
 #include "compiler/ir/prefetch.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/core/control_flow.h"
-#include "compiler/ops/op_def.h"
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/format/limits.h"
 

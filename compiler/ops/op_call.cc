@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "compiler/ir/not_yet_known.h"
-#include "compiler/ops/op_def.h"
+#include "compiler/ir/op_def.h"
 
 namespace ge {
 

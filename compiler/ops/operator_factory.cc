@@ -3,7 +3,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "compiler/ops/op_def.h"
+#include "compiler/ir/op_def.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {

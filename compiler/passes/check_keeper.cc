@@ -6,8 +6,8 @@
 #include <set>
 #include <utility>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ops/liveness.h"
-#include "compiler/ops/op_def.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "compiler/ops/op_def.h"
+#include "compiler/ir/op_def.h"
 #include "compiler/passes/pass_record_generated.h"
 #include "compiler/serial/decoder.h"
 #include "compiler/serial/encoder.h"

@@ -1,8 +1,8 @@
 #include "compiler/passes/pattern.h"
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ir/text_form.h"
 #include "compiler/ops/inference.h"
-#include "compiler/ops/op_def.h"
 
 namespace ge {
 namespace {

@@ -5,8 +5,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ops/inference.h"
-#include "compiler/ops/op_def.h"
 #include "compiler/passes/pattern.h"
 #include "compiler/passes/replacement_inputs.h"
 #include "runtime_rt2/base/error.h"

@@ -4,8 +4,8 @@
 #include <map>
 #include <utility>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ops/inference.h"
-#include "compiler/ops/op_def.h"
 #include "compiler/passes/node_order.h"
 #include "runtime_rt2/base/error.h"
 

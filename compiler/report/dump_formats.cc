@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "compiler/ir/text_form.h"
-#include "compiler/onnx/dump.h"
+#include "compiler/onnx/proto/dump.h"
 #include "runtime_rt2/base/text.h"
 
 namespace ge {

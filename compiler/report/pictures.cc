@@ -3,8 +3,8 @@
 #include <span>
 #include <unordered_set>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ir/text_form.h"
-#include "compiler/ops/op_def.h"
 #include "compiler/report/journal_player.h"
 #include "runtime_rt2/base/text.h"
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "compiler/custom_ops/body.h"
+#include "compiler/ir/op_def.h"
 #include "compiler/lowering/om_writer.h"
-#include "compiler/ops/op_def.h"
 #include "python/bridge/bindings.h"
 #include "python/bridge/convert.h"
 #include "python/gil/without_gil.h"

@@ -8,7 +8,7 @@
 #include "compiler/ops/inference.h"
 #include "compiler/passes/replace.h"
 #include "compiler/python/runtime_manager.h"
-#include "compiler/report/baseline.h"
+#include "compiler/verify/baseline.h"
 #include "python/bridge/bindings.h"
 #include "python/bridge/convert.h"
 #include "python/bridge/graph_handle.h"

@@ -4,10 +4,10 @@
 #include <tuple>
 #include <vector>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ir/text_form.h"
-#include "compiler/onnx/import.h"
+#include "compiler/onnx/import/import.h"
 #include "compiler/ops/inference.h"
-#include "compiler/ops/op_def.h"
 #include "compiler/report/dump_formats.h"
 #include "compiler/serial/serial.h"
 #include "python/bridge/bindings.h"

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ir/text_form.h"
-#include "compiler/ops/op_def.h"
 
 namespace ge::bridge {
 namespace {

@@ -2,8 +2,8 @@
 #include <cstring>
 #include <vector>
 
-#include "compiler/onnx/supported_ops.h"
-#include "compiler/ops/op_def.h"
+#include "compiler/ir/op_def.h"
+#include "compiler/onnx/import/supported_ops.h"
 #include "compiler/passes/pattern.h"
 #include "compiler/passes/replace.h"
 #include "python/bridge/bindings.h"

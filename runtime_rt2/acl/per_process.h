@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "runtime_rt2/device/host.h"
+#include "runtime_rt2/base/host.h"
 
 namespace rt2::acl {
 

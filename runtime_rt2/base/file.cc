@@ -14,9 +14,9 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file_access.h"
+#include "runtime_rt2/base/host.h"
 #include "runtime_rt2/base/leased_mapping.h"
 #include "runtime_rt2/base/standard_streams.h"
-#include "runtime_rt2/device/host.h"
 
 namespace rt2 {
 namespace {

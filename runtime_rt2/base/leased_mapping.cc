@@ -22,8 +22,8 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
+#include "runtime_rt2/base/host.h"
 #include "runtime_rt2/base/process.h"
-#include "runtime_rt2/device/host.h"
 
 namespace rt2 {
 namespace {

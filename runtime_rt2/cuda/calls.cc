@@ -1,7 +1,7 @@
 #include "runtime_rt2/cuda/calls.h"
 
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/device/host.h"
+#include "runtime_rt2/base/host.h"
 
 namespace rt2::cuda {
 

@@ -6,10 +6,10 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/cpu/general/element.h"
 #include "runtime_rt2/executor/integer_program.h"
 #include "runtime_rt2/executor/placement.h"
 #include "runtime_rt2/format/vectors.h"
-#include "runtime_rt2/kernels/element.h"
 
 namespace rt2 {
 namespace {

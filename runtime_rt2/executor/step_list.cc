@@ -6,9 +6,9 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/interruption.h"
-#include "runtime_rt2/device/thread_pool.h"
 #include "runtime_rt2/executor/placement.h"
 #include "runtime_rt2/format/vectors.h"
+#include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
 namespace {

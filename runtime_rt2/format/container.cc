@@ -12,9 +12,9 @@
 #include "runtime_rt2/base/file.h"
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/base/leased_mapping.h"
-#include "runtime_rt2/device/thread_pool.h"
 #include "runtime_rt2/format/hash.h"
 #include "runtime_rt2/format/limits.h"
+#include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "runtime_rt2/kernels/dispatch.h"
+#include "runtime_rt2/simd/dispatch.h"
 
 namespace rt2 {
 

@@ -1,6 +1,6 @@
 #include "runtime_rt2/format/hash.h"
 
-#include "runtime_rt2/kernels/simd.h"
+#include "runtime_rt2/simd/simd.h"
 
 HWY_BEFORE_NAMESPACE();
 

@@ -10,7 +10,7 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
-#include "runtime_rt2/device/host.h"
+#include "runtime_rt2/base/host.h"
 #include "runtime_rt2/executor/placement.h"
 #include "runtime_rt2/omrun/zip.h"
 

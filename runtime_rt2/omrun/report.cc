@@ -8,9 +8,9 @@
 
 #include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/base/text.h"
+#include "runtime_rt2/cpu/general/element.h"
 #include "runtime_rt2/device/device.h"
-#include "runtime_rt2/kernels/dispatch.h"
-#include "runtime_rt2/kernels/element.h"
+#include "runtime_rt2/simd/dispatch.h"
 
 namespace rt2 {
 namespace {

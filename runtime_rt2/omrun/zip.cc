@@ -9,8 +9,8 @@
 #include <string_view>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/host.h"
 #include "runtime_rt2/base/printable.h"
-#include "runtime_rt2/device/host.h"
 
 namespace rt2 {
 namespace {

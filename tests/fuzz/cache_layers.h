@@ -4,7 +4,7 @@
 #include <memory>
 #include <string_view>
 
-#include "cache/digest.h"
+#include "cache/base/digest.h"
 #include "compiler/ir/text_form.h"
 #include "compiler/ops/inference.h"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/device/host.h"
+#include "runtime_rt2/base/host.h"
 #include "runtime_rt2/format/container.h"
 #include "runtime_rt2/model.h"
 

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/lowering/graph_emitter.h"
-#include "compiler/lowering/op_lowering.h"
+#include "compiler/lowering/emit/graph_emitter.h"
+#include "compiler/lowering/emit/op_lowering.h"
 #include "runtime_rt2/base/text.h"
 
 namespace ge {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/lowering/graph_emitter.h"
+#include "compiler/lowering/emit/graph_emitter.h"
 
 namespace ge {
 namespace {

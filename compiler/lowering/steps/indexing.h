@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "compiler/lowering/op_lowering.h"
+#include "compiler/lowering/emit/op_lowering.h"
 
 namespace ge {
 

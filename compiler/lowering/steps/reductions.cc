@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "compiler/lowering/op_lowering.h"
-#include "compiler/lowering/steps/elementwise.h"
+#include "compiler/lowering/emit/elementwise.h"
+#include "compiler/lowering/emit/op_lowering.h"
 
 namespace ge {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "compiler/lowering/op_lowering.h"
+#include "compiler/lowering/emit/op_lowering.h"
 #include "compiler/lowering/steps/indexing.h"
 #include "compiler/ops/core/control_flow.h"
 

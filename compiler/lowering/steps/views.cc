@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/lowering/graph_emitter.h"
-#include "compiler/lowering/op_lowering.h"
+#include "compiler/lowering/emit/graph_emitter.h"
+#include "compiler/lowering/emit/op_lowering.h"
 
 namespace ge {
 namespace {

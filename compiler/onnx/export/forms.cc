@@ -5,9 +5,9 @@
 #include <string_view>
 #include <utility>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/onnx/export/graph_export.h"
 #include "compiler/ops/core/control_flow.h"
-#include "compiler/ops/op_def.h"
 
 namespace ge::onnx {
 namespace {

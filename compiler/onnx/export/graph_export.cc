@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/inference.h"
 #include "compiler/ops/liveness.h"
-#include "compiler/ops/op_def.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge::onnx {

@@ -5,9 +5,9 @@
 #include <protozero/pbf_writer.hpp>
 #include <protozero/varint.hpp>
 
-#include "compiler/onnx/data_types.h"
-#include "compiler/onnx/export.h"
-#include "compiler/onnx/fields.h"
+#include "compiler/onnx/export/export.h"
+#include "compiler/onnx/proto/data_types.h"
+#include "compiler/onnx/proto/fields.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
 #include "runtime_rt2/base/leased_mapping.h"

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "compiler/onnx/rules/rule.h"
+#include "compiler/onnx/import/rule.h"
 
 namespace ge::onnx {
 namespace {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <string>
 
-#include "compiler/onnx/rules/rule.h"
+#include "compiler/onnx/import/rule.h"
 
 namespace ge::onnx {
 namespace {

@@ -3,8 +3,8 @@
 #include <string>
 #include <utility>
 
-#include "compiler/onnx/data_types.h"
-#include "compiler/onnx/rules/rule.h"
+#include "compiler/onnx/import/rule.h"
+#include "compiler/onnx/proto/data_types.h"
 
 namespace ge::onnx {
 namespace {

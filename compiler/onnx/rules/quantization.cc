@@ -1,6 +1,6 @@
 // QuantizeLinear and DequantizeLinear, which ONNX Runtime has in its own domain too.
-#include "compiler/onnx/data_types.h"
-#include "compiler/onnx/rules/rule.h"
+#include "compiler/onnx/import/rule.h"
+#include "compiler/onnx/proto/data_types.h"
 
 namespace ge::onnx {
 namespace {

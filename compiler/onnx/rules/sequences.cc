@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/onnx/rules/rule.h"
+#include "compiler/onnx/import/rule.h"
 
 namespace ge::onnx {
 namespace {

@@ -1,7 +1,7 @@
 // Ops that make, cut and rearrange tensors.
 #include <string>
 
-#include "compiler/onnx/rules/rule.h"
+#include "compiler/onnx/import/rule.h"
 
 namespace ge::onnx {
 namespace {

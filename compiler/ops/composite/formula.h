@@ -12,8 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ops/composite/array.h"
-#include "compiler/ops/op_def.h"
 
 namespace ge::composite {
 

@@ -1,5 +1,5 @@
 // Quantised arithmetic. Lowering finds the products with constant weights in these formulas, and
-// runs them on bytes (lowering/dense/quantized). Other matrix products run on 16-bit integers.
+// runs them on bytes (lowering/rewrites). Other matrix products run on 16-bit integers.
 #include "compiler/ops/composite/formula.h"
 #include "compiler/ops/composite/windows.h"
 #include "compiler/ops/core/window.h"

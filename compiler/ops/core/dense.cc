@@ -4,9 +4,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/inference.h"
-#include "compiler/ops/op_def.h"
 
 namespace ge {
 namespace {

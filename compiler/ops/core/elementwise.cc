@@ -3,10 +3,10 @@
 #include <functional>
 #include <utility>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/core/elements.h"
 #include "compiler/ops/inference.h"
-#include "compiler/ops/op_def.h"
 
 namespace ge {
 namespace {

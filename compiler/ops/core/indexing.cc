@@ -3,11 +3,11 @@
 #include <utility>
 
 #include "compiler/ir/not_yet_known.h"
+#include "compiler/ir/op_def.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/composite/formula.h"
 #include "compiler/ops/core/elements.h"
 #include "compiler/ops/inference.h"
-#include "compiler/ops/op_def.h"
 
 namespace ge {
 namespace {

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/composite/formula.h"
 #include "compiler/ops/inference.h"
-#include "compiler/ops/op_def.h"
 
 namespace ge {
 namespace {

@@ -1,7 +1,7 @@
 // Ops that choose elements by their values. The size of most results depends on the data.
+#include "compiler/ir/op_def.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/inference.h"
-#include "compiler/ops/op_def.h"
 
 namespace ge {
 namespace {

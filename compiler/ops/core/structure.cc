@@ -1,8 +1,8 @@
 // A graph's inputs, constants and outputs, and the ops that turn sizes into tensors and back.
 #include <algorithm>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ops/inference.h"
-#include "compiler/ops/op_def.h"
 
 namespace ge {
 namespace {

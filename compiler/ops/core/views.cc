@@ -1,9 +1,9 @@
 // Ops that only rearrange elements. Most become strides, and cost no step.
 #include <algorithm>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ops/core/elements.h"
 #include "compiler/ops/inference.h"
-#include "compiler/ops/op_def.h"
 
 namespace ge {
 namespace {

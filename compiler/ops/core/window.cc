@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "compiler/ir/not_yet_known.h"
+#include "compiler/ir/op_def.h"
 #include "compiler/ops/inference.h"
-#include "compiler/ops/op_def.h"
 
 namespace ge {
 namespace {

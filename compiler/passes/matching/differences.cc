@@ -6,8 +6,8 @@
 #include <functional>
 #include <vector>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ir/text_form.h"
-#include "compiler/ops/op_def.h"
 #include "compiler/passes/region.h"
 #include "runtime_rt2/base/text.h"
 

@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "compiler/ops/op_def.h"
+#include "compiler/ir/op_def.h"
 #include "compiler/passes/matching/differences.h"
 #include "runtime_rt2/base/error.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "runtime_rt2/cpu/dense/activation.h"
 #include "runtime_rt2/cuda/kernels/floats.cuh"
-#include "runtime_rt2/dense/activation.h"
 
 namespace rt2::cuda {
 

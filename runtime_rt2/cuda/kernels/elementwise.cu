@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <vector>
 
+#include "runtime_rt2/cpu/elementwise/scalar_ops.h"
 #include "runtime_rt2/cuda/kernels/grid.cuh"
 #include "runtime_rt2/cuda/kernels/values.cuh"
 #include "runtime_rt2/format/vectors.h"
-#include "runtime_rt2/kernels/elementwise/scalar_ops.h"
 
 namespace rt2::cuda {
 namespace {

@@ -4,9 +4,9 @@
 #include <initializer_list>
 #include <vector>
 
+#include "runtime_rt2/cpu/general/loop_nest.h"
 #include "runtime_rt2/cuda/kernels/kernels.h"
 #include "runtime_rt2/cuda/kernels/launch.cuh"
-#include "runtime_rt2/kernels/loop_nest.h"
 
 namespace rt2::cuda {
 

@@ -8,9 +8,9 @@
 #include <cstdint>
 #include <span>
 
+#include "runtime_rt2/cpu/dense/activation.h"
+#include "runtime_rt2/cpu/dense/window.h"
 #include "runtime_rt2/cuda/array.h"
-#include "runtime_rt2/dense/activation.h"
-#include "runtime_rt2/dense/window.h"
 
 namespace rt2::fb {
 struct Elementwise;

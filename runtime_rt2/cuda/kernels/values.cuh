@@ -4,8 +4,8 @@
 #include <cstring>
 #include <type_traits>
 
+#include "runtime_rt2/cpu/general/element.h"
 #include "runtime_rt2/cuda/kernels/floats.cuh"
-#include "runtime_rt2/kernels/element.h"
 
 namespace rt2::cuda {
 

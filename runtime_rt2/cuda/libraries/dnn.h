@@ -6,10 +6,10 @@
 #include <map>
 #include <vector>
 
+#include "runtime_rt2/cpu/dense/window.h"
 #include "runtime_rt2/cuda/array.h"
 #include "runtime_rt2/cuda/calls.h"
 #include "runtime_rt2/cuda/libraries/fused.h"
-#include "runtime_rt2/dense/window.h"
 
 namespace rt2::cuda {
 

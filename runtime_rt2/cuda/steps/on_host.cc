@@ -4,8 +4,8 @@
 #include <tuple>
 #include <vector>
 
+#include "runtime_rt2/base/host.h"
 #include "runtime_rt2/cuda/steps/step.h"
-#include "runtime_rt2/device/host.h"
 
 namespace rt2::cuda {
 namespace {

@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/cpu/dense/dense.h"
+#include "runtime_rt2/cpu/dense/panels.h"
 #include "runtime_rt2/cuda/libraries/blas.h"
-#include "runtime_rt2/dense/dense.h"
-#include "runtime_rt2/dense/panels.h"
 
 namespace rt2::cuda {
 namespace {

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <optional>
 
+#include "runtime_rt2/cpu/dense/dense.h"
 #include "runtime_rt2/cuda/libraries/dnn.h"
 #include "runtime_rt2/cuda/steps/products.h"
-#include "runtime_rt2/dense/dense.h"
 
 namespace rt2::cuda {
 namespace {

@@ -10,10 +10,10 @@
 #include <string>
 #include <vector>
 
+#include "cache/base/system.h"
 #include "cache/bundle.h"
 #include "cache/cache.h"
 #include "cache/entry/packing.h"
-#include "cache/system.h"
 #include "runtime_rt2/base/file.h"
 
 namespace cache {

@@ -4,15 +4,15 @@
 #include <random>
 #include <set>
 
+#include "compiler/driver/pass_executor.h"
 #include "compiler/ir/text_form.h"
 #include "compiler/lowering/om_writer.h"
-#include "compiler/passes/executor.h"
 #include "compiler/passes/node_order.h"
 #include "compiler/passes/pass_record.h"
 #include "compiler/passes/replace.h"
 #include "compiler/passes/settle.h"
-#include "compiler/report/baseline.h"
 #include "compiler/serial/serial.h"
+#include "compiler/verify/baseline.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
 

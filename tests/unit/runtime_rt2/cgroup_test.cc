@@ -1,4 +1,4 @@
-#include "runtime_rt2/device/cgroup.h"
+#include "runtime_rt2/base/cgroup.h"
 
 #include <gtest/gtest.h>
 

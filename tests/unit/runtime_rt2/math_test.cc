@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "runtime_rt2/base/text.h"
+#include "runtime_rt2/cpu/elementwise/array_ops.h"
 #include "runtime_rt2/format/elementwise_generated.h"
-#include "runtime_rt2/kernels/elementwise/array_ops.h"
 
 namespace rt2 {
 namespace {

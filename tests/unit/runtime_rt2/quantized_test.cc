@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/dense/quantized/quantized_kernels.h"
-#include "runtime_rt2/device/thread_pool.h"
+#include "runtime_rt2/cpu/dense/quantized/quantized_kernels.h"
+#include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
 namespace {

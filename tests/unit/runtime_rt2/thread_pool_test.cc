@@ -1,4 +1,4 @@
-#include "runtime_rt2/device/thread_pool.h"
+#include "runtime_rt2/threads/thread_pool.h"
 
 #include <gtest/gtest.h>
 #include <sched.h>

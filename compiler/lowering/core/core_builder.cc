@@ -1,0 +1,193 @@
+#include "compiler/lowering/core/core_builder.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "compiler/ir/op_def.h"
+#include "compiler/ir/prefetch.h"
+#include "compiler/lowering/core/control_flow.h"
+#include "compiler/lowering/core/simplify.h"
+#include "compiler/lowering/core/spellings.h"
+#include "compiler/lowering/evaluate.h"
+#include "compiler/ops/inference.h"
+#include "compiler/ops/liveness.h"
+
+namespace ge {
+namespace {
+
+// By how many elements a constant may be larger than those that it is computed from.
+constexpr int64_t kMostGrowth = 1 << 14;
+
+std::multimap<int, void (*)(CoreBuilder&)>& Rewrites() {
+  static std::multimap<int, void (*)(CoreBuilder&)> rewrites;
+  return rewrites;
+}
+
+bool ReadsOnlyConstants(const Node& node) {
+  return std::ranges::all_of(
+      node.inputs(), [](const Value* input) { return input == nullptr || IsConstant(*input); });
+}
+
+// The values are of a static shape. Each counts once.
+int64_t CountElements(std::span<Value* const> values) {
+  int64_t count = 0;
+  for (const Value* value : std::set(values.begin(), values.end())) {
+    if (value != nullptr) count += *Product(value->dims()).constant();
+  }
+  return count;
+}
+
+bool HasStaticOutputs(const Node& node) {
+  return std::ranges::all_of(node.outputs(), [](const Value* output) {
+    return Product(output->dims()).bounds().max <= kSizeBounds.max && Constants(output->dims());
+  });
+}
+
+bool ReadsFewSizes(const Node& node) {
+  const std::vector<ElementBinding>& reads = node.facts().reads;
+  return !reads.empty() && std::ranges::all_of(reads, [](const ElementBinding& read) {
+    return read.element < Value::kMostElements;
+  });
+}
+
+}  // namespace
+
+bool BindsSymbols(const Node& node) {
+  return !node.facts().reads.empty() || !node.facts().result_sizes.empty();
+}
+
+CoreRewrite::CoreRewrite(int rank, void (*rewrite)(CoreBuilder&)) noexcept {
+  Rewrites().emplace(rank, rewrite);
+}
+
+CoreBuilder::CoreBuilder(Graph& graph, CoreContext& context) : Builder(graph), context_(context) {
+  graph.SetSymbolScope(rt2::Text("c{}_", context.graph_count++));
+}
+
+Value* CoreBuilder::Known(DataType dtype, const Ints& shape, const Dims& elements) {
+  if (const std::optional<Ints> values = Constants(elements)) {
+    return Const(Tensor::FromInts(dtype, shape, *values));
+  }
+  return Op("ShapeValue", {}, {{"values", elements}, {"shape", shape}, {"dtype", dtype}});
+}
+
+Value* CoreBuilder::CopyConstant(const Value& constant) {
+  std::unordered_map<const Value*, Value*> copies = {{nullptr, nullptr}};
+  for (const Node* node : ConstantRecipe(constant.producer())) {
+    NodeSpec spec = CopyOf(*node);
+    for (const Value* input : node->inputs()) spec.inputs.push_back(copies.at(input));
+    const std::vector<Value*> results = Add(std::move(spec));
+    for (size_t port = 0; port < results.size(); ++port) copies[node->output(port)] = results[port];
+  }
+  return copies.at(&constant);
+}
+
+void CoreBuilder::Complete() {
+  RemoveDeadNodes();
+  if (!options().optimize) return;
+  for (const auto& [rank, rewrite] : Rewrites()) {
+    const NodeId id_limit = graph().id_limit();
+    rewrite(*this);
+    if (graph().id_limit() != id_limit) RemoveDeadNodes();
+  }
+}
+
+void CoreBuilder::RemoveDeadNodes() {
+  const auto serves_checks = [](const Node& node) {
+    return BindsSymbols(node) || HasInnerChecks(node);
+  };
+  VisitEach(FindLiveNodes(graph(), serves_checks).dead,
+            [&](Node& node) { graph().RemoveNode(node); });
+}
+
+std::vector<Value*> CoreBuilder::Finish(Node& node) {
+  std::string outer = std::exchange(origin_, node.name());
+  std::vector<Value*> results = node.Is("Const") ? Merged(node) : Resolve(node);
+  origin_ = std::move(outer);
+  const bool stays = results.empty() ? !IsComposite(node) && !HasUnbuiltSubgraphs(node)
+                                     : &results[0]->producer() == &node;
+  if (!stays) {
+    graph().RemoveNode(node);
+    graph().FreeNode(node);
+  }
+  return results;
+}
+
+std::vector<Value*> CoreBuilder::Resolve(Node& node) {
+  // Inference verifies the node too, but these two questions come before it.
+  if (node.def().expand_if || node.subgraph_count() > 0) VerifyNode(node);
+  if (IsComposite(node)) {
+    // What its author requires outlives the expansion.
+    if (node.def().custom != nullptr) InferAndTakeChecks(node);
+    return Expand(node);
+  }
+  if (HasUnbuiltSubgraphs(node)) return BuildControlFlow(*this, node);
+  InferAndTakeChecks(node);
+  if (ReadsFewSizes(node) && !node.Is("ReadInts")) return WithSizesRead(node);
+  if (Value* known = KnownResult(node)) return {known};
+  if (std::optional<std::vector<Value*>> simpler = Simplify(*this, node))
+    return *std::move(simpler);
+  if (context_.fold && ReadsOnlyConstants(node) && IsFoldable(node)) return Folded(node);
+  const Node* twin = options().optimize ? equal_nodes_.FindOrRemember(node) : nullptr;
+  return (twin != nullptr ? *twin : node).outputs();
+}
+
+void CoreBuilder::InferAndTakeChecks(Node& node) {
+  InferNode(node);
+  if (node.facts().checks.empty()) return;
+  NodeFacts facts = node.facts();
+  for (Check& check : std::exchange(facts.checks, {})) graph().AddCheck(std::move(check));
+  graph().SetFacts(node, std::move(facts));
+}
+
+Value* CoreBuilder::KnownResult(const Node& node) {
+  if (node.Is("ShapeValue")) {
+    // The nodes that bind symbols are kept, and kept in order, without anchors.
+    const auto& values = node.attr<Dims>("values");
+    if (node.inputs().empty() && !Constants(values)) return nullptr;
+    return Known(node.output()->dtype(), node.attr<Ints>("shape"), values);
+  }
+  if (node.output_count() != 1 || BindsSymbols(node) || HasEffects(node)) return nullptr;
+  const Value& result = *node.output();
+  const std::optional<Dims> elements = result.elements();
+  return elements ? Known(result.dtype(), *Constants(result.dims()), *elements) : nullptr;
+}
+
+std::vector<Value*> CoreBuilder::WithSizesRead(const Node& node) {
+  NodeSpec spec = CopyOf(node);
+  spec.inputs.assign(node.inputs().begin(), node.inputs().end());
+  for (const ElementBinding& read : node.facts().reads) {
+    if (read.element > 0) continue;
+    Value*& input = spec.inputs[read.input];
+    input = Known(input->dtype(), *Constants(input->dims()), ReadInts(input));
+  }
+  return Add(std::move(spec));
+}
+
+std::vector<Value*> CoreBuilder::Folded(Node& node) {
+  const int64_t read = CountElements(node.inputs());
+  const bool is_static = HasStaticOutputs(node);
+  const bool small = (is_static ? CountElements(node.outputs()) : read) <= kSmallConstant;
+  if (small && !(options().optimize && DequantizesWeights(node))) {
+    const std::optional<std::vector<Tensor>> tensors = Fold(node);
+    if (!tensors) return node.outputs();
+    std::vector<Value*> results;
+    for (const Tensor& tensor : *tensors) results.push_back(Const(tensor));
+    return results;
+  }
+  // A broadcast is free as a view.
+  const bool worth_storing = is_static && node.type() != "BroadcastTo" &&
+                             CountElements(node.outputs()) <= read + kMostGrowth;
+  return worth_storing && options().optimize ? Merged(node) : node.outputs();
+}
+
+std::vector<Value*> CoreBuilder::Merged(Node& constant) {
+  Node*& first = constants_[context_.constants.Mark(constant)];
+  if (first == nullptr || first->removed()) first = &constant;
+  return first->outputs();
+}
+
+}  // namespace ge

@@ -1,0 +1,167 @@
+#include "compiler/lowering/plan/memory_plan.h"
+
+#include <tsl/robin_map.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "compiler/lowering/plan/slots.h"
+
+namespace ge {
+namespace {
+
+using rt2::fb::BufferKind;
+using rt2::fb::IntegerOp;
+
+constexpr int64_t kAlignment = 64;
+
+}  // namespace
+
+BufferId MemoryPlan::Add(Buffer buffer) {
+  buffers_.push_back(std::move(buffer));
+  return buffers_.size() - 1;
+}
+
+uint32_t MemoryPlan::NewPlanBuffer(BufferKind kind, uint32_t index) {
+  plan_buffers_.emplace_back(kind, index);
+  return plan_buffers_.size() - 1;
+}
+
+BufferId MemoryPlan::NewExternal(BufferKind kind, uint32_t index) {
+  return Add({.kind = Kind::kExternal, .location = {NewPlanBuffer(kind, index)}});
+}
+
+BufferId MemoryPlan::Output(uint32_t index) {
+  const auto [entry, is_new] = outputs_.try_emplace(index);
+  if (is_new) entry->second = NewExternal(BufferKind::Output, index);
+  return entry->second;
+}
+
+BufferId MemoryPlan::Weight(WeightSpec spec) {
+  const auto [entry, is_new] =
+      weights_by_key_.try_emplace(weight_keys_.emplace_back(spec.Key()), buffers_.size());
+  if (is_new) {
+    unplaced_weights_.emplace(Add({.kind = Kind::kWeight}), std::move(spec));
+  } else {
+    weight_keys_.pop_back();
+  }
+  return entry->second;
+}
+
+BufferId MemoryPlan::Temporary(Expr bytes) {
+  return Add({.kind = Kind::kTemporary, .bytes = bytes});
+}
+BufferId MemoryPlan::Variable() { return Add({.kind = Kind::kVariable}); }
+
+void MemoryPlan::Touch(BufferId id, Moment now, Instructions& code) {
+  Buffer& buffer = buffers_[id];
+  if (!buffer.first) {
+    buffer.first = now;
+    FirstTouch(id, code);
+  }
+  buffer.last = now;
+  const auto outermost = std::ranges::find_if(
+      loops_, [&](const OpenLoop& loop) { return loop.first_segment > buffer.first->segment; });
+  if (outermost != loops_.end()) outermost->from_outside.push_back(id);
+}
+
+void MemoryPlan::FirstTouch(BufferId id, Instructions& code) {
+  Buffer& buffer = buffers_[id];
+  if (buffer.kind == Kind::kWeight) {
+    // Weights thus lie in the order in which a run reads them.
+    if (!weight_buffer_) weight_buffer_ = NewPlanBuffer(BufferKind::Weights);
+    const uint64_t offset = weights_.Append(std::move(unplaced_weights_.extract(id).mapped()));
+    buffer.location = {*weight_buffer_, integers_.Constant(static_cast<int64_t>(offset))};
+  } else if (buffer.kind != Kind::kExternal) {
+    buffer.size = integers_.Compute(CeilDiv(buffer.bytes, kAlignment) * kAlignment, code);
+    touched_.push_back(id);
+  }
+}
+
+void MemoryPlan::AllowInPlace(BufferId output, std::vector<BufferId> inputs) {
+  if (!buffers_[output].first) buffers_[output].may_overwrite = std::move(inputs);
+}
+
+void MemoryPlan::LeaveLoop(size_t last_segment) {
+  for (const BufferId id : loops_.back().from_outside) buffers_[id].last.segment = last_segment;
+  loops_.pop_back();
+}
+
+void MemoryPlan::SetStorage(const std::function<rt2::fb::Precision(BufferId)>& storage_of) {
+  for (const BufferId id : touched_) {
+    if (buffers_[id].kind == Kind::kTemporary) buffers_[id].location.storage = storage_of(id);
+  }
+}
+
+void MemoryPlan::Assign(std::span<Instructions* const> programs, const Reserver& reserve) {
+  std::vector<std::vector<BufferId>> local(programs.size());
+  std::vector<BufferId> lasting;
+  for (const BufferId id : touched_) {
+    const Buffer& buffer = buffers_[id];
+    const bool is_local =
+        buffer.kind == Kind::kTemporary && buffer.first->segment == buffer.last.segment;
+    (is_local ? local[buffer.last.segment] : lasting).push_back(id);
+  }
+  std::optional<uint32_t> arena;
+  for (size_t segment = 0; segment < programs.size(); ++segment) {
+    if (local[segment].empty()) continue;
+    if (!arena) arena = NewPlanBuffer(BufferKind::Work);
+    reserve(segment, *arena, LayOutArena(local[segment], *arena, *programs[segment]));
+  }
+  AssignWorkBuffers(lasting, reserve);
+}
+
+Register MemoryPlan::LayOutArena(std::span<const BufferId> ids, uint32_t arena,
+                                 Instructions& code) {
+  std::vector<Tenant> tenants;
+  tsl::robin_map<BufferId, size_t> tenant_of(2 * ids.size());
+  for (const BufferId id : ids) {
+    const Buffer& buffer = buffers_[id];
+    Tenant tenant = {buffer.first->step, buffer.last.step, Estimate(buffer.bytes)};
+    for (const BufferId input : buffer.may_overwrite) {
+      const bool same_width = buffers_[input].location.storage == buffer.location.storage;
+      if (same_width && tenant_of.contains(input)) tenant.may_overwrite.push_back(tenant_of[input]);
+    }
+    tenant_of[id] = tenants.size();
+    tenants.push_back(std::move(tenant));
+  }
+  const std::vector<size_t> slots = AssignSlots(tenants);
+
+  std::vector<std::set<Register>> sizes(std::ranges::max(slots) + 1);
+  for (size_t i = 0; i < ids.size(); ++i) sizes[slots[i]].insert(buffers_[ids[i]].size);
+  std::vector<Register> bases = {integers_.Constant(0)};
+  for (const std::set<Register>& slot : sizes) {
+    Register largest = *slot.begin();
+    for (const Register size : slot) {
+      if (size != largest) largest = integers_.Apply(IntegerOp::Max, largest, size, code);
+    }
+    bases.push_back(integers_.Apply(IntegerOp::Add, bases.back(), largest, code));
+  }
+  for (size_t i = 0; i < ids.size(); ++i) {
+    Location& location = buffers_[ids[i]].location;
+    location = {arena, bases[slots[i]], location.storage};
+  }
+  return bases.back();
+}
+
+// A segment sizes its buffers before any of its steps, so here time counts in segments.
+void MemoryPlan::AssignWorkBuffers(std::span<const BufferId> ids, const Reserver& reserve) {
+  std::vector<Tenant> tenants;
+  for (const BufferId id : ids) {
+    const Buffer& buffer = buffers_[id];
+    tenants.push_back({buffer.first->segment, buffer.last.segment, Estimate(buffer.bytes)});
+  }
+  const std::vector<size_t> slots = AssignSlots(tenants);
+  const size_t first_buffer = plan_buffers_.size();
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (first_buffer + slots[i] == plan_buffers_.size()) NewPlanBuffer(BufferKind::Work);
+    Buffer& buffer = buffers_[ids[i]];
+    buffer.location.buffer = first_buffer + slots[i];
+    if (buffer.kind == Kind::kTemporary) {
+      reserve(buffer.first->segment, buffer.location.buffer, buffer.size);
+    }
+  }
+}
+
+}  // namespace ge

@@ -1,0 +1,61 @@
+#include "compiler/lowering/plan/usual_case.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <unordered_map>
+
+#include "compiler/lowering/plan/model_interface.h"
+
+namespace ge {
+
+std::optional<UsualCase> UsualCase::Of(const Graph& model) {
+  UsualCase usual;
+  std::map<std::string, size_t> by_name;
+  std::unordered_map<Expr, size_t, ExprHash> group_of;
+  for (const Node* input : model.InputNodes()) {
+    const Dims& dims = input->output()->dims();
+    usual.inputs_.push_back({input->output()->type()});
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (dims[axis].is_constant() || group_of.contains(dims[axis])) continue;
+      const std::string name = DimName(*input, axis);
+      size_t index = usual.groups_.size();
+      if (!name.empty()) index = by_name.try_emplace(name, index).first->second;
+      Group& group =
+          index < usual.groups_.size() ? usual.groups_[index] : usual.groups_.emplace_back();
+      const Bounds bounds = dims[axis].bounds();
+      group.bounds = {std::max(group.bounds.min, bounds.min),
+                      std::min(group.bounds.max, bounds.max)};
+      if (group.bounds.min > group.bounds.max) return std::nullopt;
+      group.members.push_back(dims[axis]);
+      group_of.emplace(dims[axis], index);
+    }
+  }
+  bool simpler = false;
+  for (Group& group : usual.groups_) {
+    group.size = Expr::Symbol(ToString(group.members[0]), group.bounds);
+    simpler |= group.members != Dims{group.size};
+  }
+  for (SubgraphInput& input : usual.inputs_) {
+    for (Expr& size : *input.type.dims) {
+      if (!size.is_constant()) size = usual.groups_[group_of.at(size)].size;
+    }
+  }
+  return simpler ? std::optional(std::move(usual)) : std::nullopt;
+}
+
+// A size that equals all the members of its group is within the bounds of each.
+Register UsualCase::EmitGuard(PlanBuilder& plan) const {
+  Register holds = plan.Compute(1);
+  for (const Group& group : groups_) {
+    const Expr first = group.members[0];
+    for (const Expr member : group.members) {
+      const Expr condition = member == first ? Less(0, first) : Equal(member, first);
+      holds = plan.Apply(fb::IntegerOp::Min, holds, plan.Compute(condition));
+    }
+    plan.integers().Bind(group.size, plan.Compute(first));
+  }
+  return holds;
+}
+
+}  // namespace ge

@@ -1,0 +1,34 @@
+// What the lowerings of the dense ops share. The terms are those of format/dense.fbs.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "compiler/lowering/core/fused_ops.h"
+#include "compiler/lowering/emit/op_lowering.h"
+
+namespace ge {
+
+template <class Table>
+void AddDenseStep(OpLowering& op, flatbuffers::Offset<Table> table, const std::vector<View>& inputs,
+                  const std::vector<View>& outputs, const Dims& arguments = {}) {
+  op.AddStep(fb::CreateDense(op.tables(), fb::DenseOpTraits<Table>::enum_value, table.Union()),
+             inputs, outputs, arguments);
+}
+
+bool HasContiguousRows(const View& view);
+bool IsRows(const View& view);
+// [all other axes, last axis]
+Dims RowDims(const Dims& dims);
+
+// Absent for an absent input.
+View OptionalInput(OpLowering& op, size_t port, const AxisOrder& order = {},
+                   const ViewTest& also = {});
+
+// Float32 panels [..., k, 16] as they are, or as bfloat16 if the step allows that.
+WeightSpec InAllowedPrecision(const OpLowering& op, WeightSpec panels);
+
+fb::Activation ActivationStruct(const Node& node, std::string_view key = kActivation);
+flatbuffers::Offset<fb::Epilogue> EpilogueTable(OpLowering& op);
+
+}  // namespace ge

@@ -1,0 +1,165 @@
+// Lowers matrix products, attention, and the ops that work along rows.
+#include <utility>
+#include <vector>
+
+#include "compiler/lowering/core/matching.h"
+#include "compiler/lowering/steps/dense_steps.h"
+#include "runtime_rt2/cpu/dense/panels.h"
+
+namespace ge {
+namespace {
+
+Expr BatchCount(const Dims& dims) { return Product(std::span(dims).first(dims.size() - 2)); }
+
+// A constant that is one matrix. Weights stored as [out, in] are packed from where they lie.
+View PackedWeights(OpLowering& op, const Value& weights) {
+  const int64_t depth = *weights.dims()[weights.rank() - 2].constant();
+  const int64_t columns = *weights.dims().back().constant();
+  const bool swapped = SwapsLastAxes(MadeBy(&weights, "Transpose"));
+  const auto pack = [=](std::span<const Tensor> sources, std::span<std::byte> packed) {
+    const auto* data = reinterpret_cast<const float*>(sources[0].bytes().data());
+    rt2::PackPanels({data, swapped ? 1 : columns, swapped ? depth : 1}, depth, columns,
+                    reinterpret_cast<float*>(packed.data()));
+  };
+  return op.Weight(
+      InAllowedPrecision(op, {.sources = {swapped ? weights.producer().input(0) : &weights},
+                              .layout = swapped ? "panels of the transpose" : "panels",
+                              .dtype = DataType::kFloat,
+                              .shape = {rt2::PanelCount(columns), depth, rt2::kPanelWidth},
+                              .pack = pack}));
+}
+
+// The view with the batch axes of `result`.
+View WithBatchOf(const View& view, Dims result) {
+  std::copy(view.dims.end() - 2, view.dims.end(), result.end() - 2);
+  return view.BroadcastTo(result);
+}
+
+void LowerMatMul(OpLowering& op) {
+  const Value& weights = *op.node().input(kWeights);
+  const Dims& dims = op.node().output()->dims();
+  if (weights.dtype() != DataType::kFloat) {
+    const std::vector<View> inputs = {WithBatchOf(op.Input(kX), dims),
+                                      WithBatchOf(op.Input(kWeights), dims)};
+    const View y = op.Output(0);
+    return AddDenseStep(op, fb::CreatePlainMatMul(op.tables()), inputs, {y});
+  }
+  // With one matrix on the right, the whole batch is one tall product.
+  const bool tall = BatchCount(weights.dims()) == 1;
+  const bool packed = tall && IsConstant(weights);
+  const auto shaped = [&](const View& view) {
+    return tall && view.present() ? op.Reshaped(view, RowDims(view.dims)) : view;
+  };
+  const View x = tall ? shaped(op.Input(kX)) : WithBatchOf(op.Input(kX), dims);
+  const View right = packed ? PackedWeights(op, weights)
+                            : shaped(WithBatchOf(op.Input(kWeights), tall ? weights.dims() : dims));
+  const std::vector<View> inputs = {x, right, OptionalInput(op, kBias),
+                                    shaped(OptionalInput(op, kAddend, {}, IsRows)),
+                                    shaped(OptionalInput(op, kAfter, {}, IsRows))};
+  const View y = shaped(op.Output(0, {}, IsRows));
+  AddDenseStep(op, fb::CreateMatMul(op.tables(), packed, EpilogueTable(op)), inputs, {y});
+}
+
+// int16 that is contiguous along `axis`, as words that hold two neighbours each.
+View AsWords(OpLowering& op, size_t port, size_t axis) {
+  const View given = op.Input(port);
+  AxisOrder order = RowMajor(given.rank());
+  std::swap(order[axis], order.back());
+  View words = given;
+  if (!given.IsDense(order) || given.offset != 0) {
+    words = op.Temporary(DataType::kInt16, given.dims, order);
+    op.Copy({given}, {words});
+  }
+  words.dims[axis] = FloorDiv(words.dims[axis], 2);
+  return View::Dense(words.buffer, DataType::kInt32, words.dims, order);
+}
+
+View PackedWords(OpLowering& op, const Value& weights) {
+  const int64_t depth = *weights.dims()[weights.rank() - 2].constant() / 2;
+  const int64_t columns = *weights.dims().back().constant();
+  const auto pack = [=](std::span<const Tensor> sources, std::span<std::byte> packed) {
+    const auto* from = reinterpret_cast<const int16_t*>(sources[0].bytes().data());
+    auto* to = reinterpret_cast<int16_t*>(packed.data());
+    for (int64_t row = 0; row < 2 * depth; ++row) {
+      for (int64_t column = 0; column < columns; ++column) {
+        const int64_t line = column / rt2::kPanelWidth * depth + row / 2;
+        to[(line * rt2::kPanelWidth + column % rt2::kPanelWidth) * 2 + row % 2] = *from++;
+      }
+    }
+  };
+  return op.Weight({.sources = {&weights},
+                    .layout = "panels of pairs",
+                    .dtype = DataType::kInt32,
+                    .shape = {rt2::PanelCount(columns), depth, rt2::kPanelWidth},
+                    .pack = pack});
+}
+
+void LowerMatMulInt16(OpLowering& op) {
+  const Value& weights = *op.node().input(kWeights);
+  const Dims& dims = op.node().output()->dims();
+  const bool packed = BatchCount(weights.dims()) == 1 && IsConstant(weights);
+  const auto shaped = [&](const View& view) {
+    return packed ? op.Reshaped(view, RowDims(view.dims)) : WithBatchOf(view, dims);
+  };
+  const View x = shaped(AsWords(op, kX, op.node().input(kX)->rank() - 1));
+  const View right =
+      packed ? PackedWords(op, weights) : shaped(AsWords(op, kWeights, weights.rank() - 2));
+  const View y = shaped(op.Output(0));
+  AddDenseStep(op, fb::CreateMatMul(op.tables(), packed), {x, right, View(), View(), View()}, {y});
+}
+
+void LowerSoftmax(OpLowering& op) {
+  const View x = op.DenseInput(0, {}, IsRows);
+  const View y = op.Output(0, {}, IsRows);
+  AddDenseStep(op, fb::CreateSoftmax(op.tables()), {x}, {y});
+}
+
+void LowerNormalize(OpLowering& op) {
+  const std::vector<View> inputs = {op.DenseInput(0, {}, IsRows), OptionalInput(op, 1),
+                                    OptionalInput(op, 2)};
+  const View y = op.Output(0, {}, IsRows);
+  const auto epsilon = static_cast<float>(op.node().attr<double>("epsilon"));
+  AddDenseStep(op, fb::CreateNormalize(op.tables(), epsilon, op.node().attr<bool>("center")),
+               inputs, {y});
+}
+
+// Heads lie side by side, as the projections before and after them want.
+View OutputByToken(OpLowering& op) { return op.Output(0, {0, 2, 1, 3}, HasContiguousRows); }
+
+void LowerAttention(OpLowering& op) {
+  const Node& node = op.node();
+  std::vector<View> inputs = {op.DenseInput(0, {}, HasContiguousRows), op.Input(1), op.Input(2),
+                              op.Input(3), op.Input(4)};
+  Dims scores = node.output()->dims();
+  scores[3] = inputs[1].dims[2];
+  for (View& mask : std::span(inputs).last(2)) {
+    if (mask.present()) mask = mask.BroadcastTo(scores);
+  }
+  const View y = OutputByToken(op);
+  AddDenseStep(op,
+               fb::CreateAttention(op.tables(), static_cast<float>(node.attr<double>("scale")),
+                                   static_cast<float>(node.attr<double>("fill")),
+                                   node.attr<bool>("guard_nan")),
+               inputs, {y});
+}
+
+void LowerRotary(OpLowering& op) {
+  std::vector<View> inputs;
+  for (size_t port = 0; port < 3; ++port) {
+    const View view = op.Input(port).BroadcastTo(op.node().output()->dims());
+    inputs.push_back(HasContiguousRows(view) ? view : op.Dense(view));
+  }
+  const View y = OutputByToken(op);
+  AddDenseStep(op, fb::CreateRotary(op.tables()), inputs, {y});
+}
+
+const OpLowerings kLowerings({{"BatchMatMulV2", LowerMatMul},
+                              {"FusedMatMul", LowerMatMul},
+                              {"MatMulInt16", LowerMatMulInt16},
+                              {"SoftmaxV2", LowerSoftmax},
+                              {"Normalize", LowerNormalize},
+                              {"FusedAttention", LowerAttention},
+                              {"FusedRotary", LowerRotary}});
+
+}  // namespace
+}  // namespace ge

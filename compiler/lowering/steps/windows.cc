@@ -1,0 +1,155 @@
+// Lowers convolution and pooling. Their results lie channels last, and so a whole network does.
+#include <algorithm>
+#include <vector>
+
+#include "compiler/lowering/rewrites/exact_sums.h"
+#include "compiler/lowering/steps/dense_steps.h"
+#include "compiler/lowering/steps/images.h"
+#include "compiler/ops/core/window.h"
+#include "runtime_rt2/base/text.h"
+#include "runtime_rt2/cpu/dense/panels.h"
+
+namespace ge {
+namespace {
+
+// A filter is stored as [groups * outputs, inputs, taps...].
+struct FilterSizes {
+  FilterSizes(const Dims& dims, int64_t group_count)
+      : groups(group_count),
+        outputs(FloorDiv(dims[0], groups)),
+        inputs(dims[1]),
+        taps(Product(std::span(dims).subspan(2))) {}
+
+  Dims PanelDims() const {
+    return {groups, CeilDiv(outputs, rt2::kPanelWidth), taps * inputs, rt2::kPanelWidth};
+  }
+
+  int64_t groups;
+  Expr outputs;
+  Expr inputs;
+  Expr taps;
+};
+
+void PackFilter(const FilterSizes& sizes, const float* filter, float* panel) {
+  const int64_t outputs = *sizes.outputs.constant();
+  const int64_t inputs = *sizes.inputs.constant();
+  const int64_t taps = *sizes.taps.constant();
+  for (int64_t group = 0; group < sizes.groups; ++group) {
+    for (int64_t output = 0; output < outputs; output += rt2::kPanelWidth) {
+      const float* first = filter + (group * outputs + output) * inputs * taps;
+      for (int64_t tap = 0; tap < taps; ++tap, panel += inputs * rt2::kPanelWidth) {
+        rt2::CopyMatrix({first + tap, taps, inputs * taps}, inputs,
+                        std::min(rt2::kPanelWidth, outputs - output), {panel, rt2::kPanelWidth});
+      }
+    }
+  }
+}
+
+// [groups, taps * inputs, outputs]
+View FilterMatrices(OpLowering& op, size_t port, const FilterSizes& sizes) {
+  const View split =
+      op.Reshaped(op.Input(port), {sizes.groups, sizes.outputs, sizes.inputs, sizes.taps});
+  return op.Reshaped(split.Transposed({0, 3, 2, 1}),
+                     {sizes.groups, sizes.taps * sizes.inputs, sizes.outputs});
+}
+
+View FilterPanels(OpLowering& op, size_t port, int64_t groups, bool may_narrow = false) {
+  const Value& filter = *op.node().input(port);
+  const FilterSizes sizes(filter.dims(), groups);
+  if (!IsConstant(filter)) {
+    const View matrices = FilterMatrices(op, port, sizes);
+    View panels = op.Temporary(DataType::kFloat, sizes.PanelDims());
+    AddDenseStep(op, fb::CreatePackPanels(op.tables()), {matrices}, {panels});
+    return panels;
+  }
+  const auto pack = [sizes](std::span<const Tensor> sources, std::span<std::byte> packed) {
+    PackFilter(sizes, reinterpret_cast<const float*>(sources[0].bytes().data()),
+               reinterpret_cast<float*>(packed.data()));
+  };
+  const WeightSpec panels = {.sources = {&filter},
+                             .layout = rt2::Text("panels of a filter {}", ToString(filter.dims())),
+                             .dtype = DataType::kFloat,
+                             .shape = *Constants(sizes.PanelDims()),
+                             .pack = pack};
+  return op.Weight(may_narrow ? InAllowedPrecision(op, panels) : panels);
+}
+
+// Winograd's algorithm saves more than bfloat16 would, and needs float32.
+bool SuitsWinograd(const Node& conv) {
+  const Dims& filter = conv.input(kWeights)->dims();
+  const auto fills_panels = [](Expr channels) { return FloorMod(channels, rt2::kPanelWidth) == 0; };
+  return filter.size() == 4 && conv.attr<int64_t>("group") == 1 && fills_panels(filter[0]) &&
+         fills_panels(filter[1]) &&
+         std::ranges::all_of(WindowGeometry(conv), [](const WindowAxis& axis) {
+           return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+         });
+}
+
+void LowerDepthwise(OpLowering& op, const Sliding& sliding) {
+  const bool expands = op.node().input(kExpansion) != nullptr;
+  const std::vector<View> inputs = {
+      ImageInput(op, kX, IsImage), FilterPanels(op, kWeights, 1).At(0, 0), OptionalInput(op, kBias),
+      expands ? FilterPanels(op, kExpansion, 1).At(0, 0) : View(),
+      OptionalInput(op, kExpansionBias)};
+  const View y = ImageOutput(op);
+  const bool has_means = op.node().output_count() > 1;
+  const View means =
+      has_means ? AsImage(op.Output(1, ChannelsLast(op.node().output()->rank()))) : View();
+  const fb::Activation activation = ActivationStruct(op.node());
+  const fb::Activation expansion_activation = ActivationStruct(op.node(), kExpansionActivation);
+  AddDenseStep(op,
+               fb::CreateDepthwiseConv(op.tables(), sliding.Write(op.tables()), &activation,
+                                       &expansion_activation),
+               inputs, {y, means}, sliding.Each(&WindowAxis::pad_before));
+}
+
+void LowerConv(OpLowering& op) {
+  const Node& node = op.node();
+  const Sliding sliding(node);
+  const int64_t groups = node.attr<int64_t>("group");
+  const Dims pads = sliding.Each(&WindowAxis::pad_before);
+  if (node.output()->dtype() != DataType::kFloat) {
+    const FilterSizes sizes(node.input(kWeights)->dims(), groups);
+    const std::vector<View> inputs = {ImageInput(op, kX, IsImage),
+                                      op.Dense(FilterMatrices(op, kWeights, sizes))};
+    const View y = ImageOutput(op);
+    return AddDenseStep(op, fb::CreatePlainConv(op.tables(), sliding.Write(op.tables())), inputs,
+                        {y}, pads);
+  }
+  if (IsDepthwise(node)) return LowerDepthwise(op, sliding);
+  const std::vector<View> inputs = {ImageInput(op, kX, IsImage),
+                                    FilterPanels(op, kWeights, groups, !SuitsWinograd(node)),
+                                    OptionalInput(op, kBias),
+                                    ImageInput(op, kAddend, IsImageRows),
+                                    ImageInput(op, kAfter, IsImageRows),
+                                    OptionalInput(op, kInputGate)};
+  const View y = ImageOutput(op);
+  const auto window = sliding.Write(op.tables());
+  // Without the rewrites, nothing has looked at what reads the result.
+  const bool direct = !op.options().optimize || NeedsDirectSums(node);
+  AddDenseStep(op, fb::CreateConv(op.tables(), window, EpilogueTable(op), direct), inputs, {y},
+               pads);
+}
+
+void LowerPool(OpLowering& op) {
+  const Sliding sliding(op.node());
+  const bool average = op.node().type() == "AveragePool";
+  const bool counts_padding = average && op.node().attr<int64_t>("count_include_pad") != 0;
+  Dims arguments = sliding.Each(&WindowAxis::pad_before);
+  for (const auto side : {&WindowAxis::pad_before, &WindowAxis::pad_after}) {
+    for (const Expr pad : sliding.Each(side)) arguments.push_back(counts_padding ? pad : 0);
+  }
+  const View x = ImageInput(op, 0, IsImage);
+  const View y = ImageOutput(op);
+  AddDenseStep(op, fb::CreatePool(op.tables(), sliding.Write(op.tables()), average), {x}, {y},
+               arguments);
+}
+
+const OpLowerings kLowerings({{"Conv", LowerConv},
+                              {"FusedConv", LowerConv},
+                              {"FusedConvWithMeans", LowerConv},
+                              {"MaxPool", LowerPool},
+                              {"AveragePool", LowerPool}});
+
+}  // namespace
+}  // namespace ge

@@ -1,0 +1,60 @@
+#include "runtime_rt2/base/host.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "runtime_rt2/base/cgroup.h"
+#include "runtime_rt2/base/error.h"
+
+namespace rt2 {
+namespace {
+
+uint64_t MeasureMemory() {
+  struct sysinfo machine = {};
+  sysinfo(&machine);
+  return BytesWithinLimit((uint64_t{machine.totalram} + machine.totalswap) * machine.mem_unit);
+}
+
+std::atomic<uint64_t> generation{1};
+[[maybe_unused]] const int kForkHook = pthread_atfork(nullptr, nullptr, [] { ++generation; });
+
+}  // namespace
+
+int AvailableCpus() {
+  cpu_set_t allowed;
+  const int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                           ? CPU_COUNT(&allowed)
+                           : sysconf(_SC_NPROCESSORS_ONLN);
+  return static_cast<int>(std::max<int64_t>(CpusWithinQuota(cpus), 1));
+}
+
+uint64_t AvailableMemory() {
+  static const uint64_t bytes = MeasureMemory();
+  return bytes;
+}
+
+std::byte* AllocateHostMemory(size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20U;
+  const bool huge = bytes >= kHugePage;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, huge ? kHugePage : 64, std::max<size_t>(bytes, 1)) != 0) {
+    throw Error(Code::kOutOfMemory, "out of memory: the system refused {} bytes", bytes);
+  }
+  // Huge pages spare the first run most of its page faults, and later runs their TLB misses.
+  if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
+  return static_cast<std::byte*>(memory);
+}
+
+std::shared_ptr<std::byte> SharedHostMemory(size_t bytes) {
+  return {AllocateHostMemory(bytes), [](std::byte* memory) { std::free(memory); }};
+}
+
+uint64_t ProcessGeneration() { return generation.load(std::memory_order_relaxed); }
+
+}  // namespace rt2

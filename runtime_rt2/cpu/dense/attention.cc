@@ -1,0 +1,264 @@
+// Attention for a block of queries at a time, so that the scores never leave the caches.
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <memory>
+#include <optional>
+
+#include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/cpu/dense/dense_kernels.h"
+#include "runtime_rt2/cpu/dense/operands.h"
+#include "runtime_rt2/cpu/general/fold.h"
+#include "runtime_rt2/threads/thread_pool.h"
+
+namespace rt2 {
+namespace {
+
+enum Input : size_t { kQueries, kKeys, kValues, kBias, kKeep, kInputs };
+
+// The scores of a block stay in the L2 cache, and a panel of its values in L1.
+constexpr int64_t kBlockQueries = 48;
+constexpr int64_t kBlockKeys = 256;
+
+// Keys that a mask hides are left out, if their weights are sure to be 0 and to multiply no NaN:
+// all operands are moderate, so that no score comes near bridging the gap between these levels.
+constexpr float kHiddenLevel = -1e30F;
+constexpr float kVisibleLevel = -1e20F;
+constexpr float kModerate = 1e6F;
+constexpr int64_t kKeysAtOnce = 64;
+
+bool IsModerate(const float* x, int64_t count) {
+  const auto count_below = RT2_DISPATCH(kFoldKernels).count_below;
+  return count_below(x, count, 1, kModerate) == count &&
+         count_below(x, count, -1, kModerate) == count;
+}
+
+struct Head {
+  int64_t batch = -1;
+  int64_t index = -1;
+
+  bool operator==(const Head&) const = default;
+};
+
+template <class T>
+RowsOf<T> RowsFor(const Operand& operand, T* data, Head head, int64_t first_row) {
+  if (data == nullptr) return {};
+  const std::span<const int64_t> strides = operand.strides;
+  return {data + head.batch * strides[0] + head.index * strides[1] + first_row * strides[2],
+          strides[2]};
+}
+
+// A mask may be transposed, or turn out to have one column for all keys.
+template <class T>
+const T* ContiguousRow(const Operand& mask, const T* row, float* spare) {
+  if (row == nullptr || mask.strides[3] == 1) return row;
+  T* copy = reinterpret_cast<T*>(spare);
+  for (int64_t key = 0; key < mask.dims[3]; ++key) copy[key] = row[key * mask.strides[3]];
+  return copy;
+}
+
+class Attention final : public Kernel {
+ public:
+  Attention(float scale, float fill, bool guard_nan)
+      : softmax_{.scale = scale, .fill = fill, .guard_nan = guard_nan} {}
+
+  size_t Prepare(const StepShapes& shapes) override {
+    CheckOperands(shapes);
+    blocks_ = DivideUp(y_.dims[2], kBlockQueries);
+    score_stride_ = RoundUp(keys(), kPanelWidth) | kPanelWidth;  // An odd number of cache lines.
+    ScratchPlan scratch(shapes.threads);
+    key_panels_ = scratch.Add(ScratchSize({RoundUp(keys(), kPanelWidth), key_size()}));
+    value_panels_ = scratch.Add(ScratchSize({keys(), RoundUp(value_size(), kPanelWidth)}));
+    scores_ = scratch.Add(std::min(y_.dims[2], kBlockQueries) * score_stride_);
+    mask_rows_ = scratch.Add(2 * score_stride_);
+    return scratch.bytes();
+  }
+
+  void Run(const StepData& data) override {
+    if (y_.ElementCount() == 0) return;
+    const int64_t heads = y_.dims[1];
+    const int64_t tasks = y_.dims[0] * heads * blocks_;
+    const auto grain = static_cast<int64_t>(kTaskWork * tasks / (flops() + 1)) + 1;
+    data.pool.ParallelRanges(tasks, grain, [&](int64_t begin, int64_t end, int worker) {
+      Head packed;
+      std::optional<bool> moderate;  // Of the packed keys and values, once that matters.
+      for (int64_t task = begin; task < end; ++task) {
+        ThrowIfInterrupted();
+        const Head head = {task / blocks_ / heads, task / blocks_ % heads};
+        const Head shared = SharedBy(head);
+        if (shared != packed) {
+          Pack(data, shared, worker);
+          packed = shared;
+          moderate.reset();
+        }
+        const Range queries = PartOf(y_.dims[2], blocks_, task % blocks_);
+        const int64_t visible = VisibleKeys(data, head, queries);
+        if (visible < keys() && !moderate) moderate = PackedAreModerate(data, worker);
+        Attend(data, head, queries, moderate.value_or(false) ? visible : keys(), worker);
+      }
+    });
+  }
+
+  std::string_view name() const override { return "Attention"; }
+
+  double flops() const override {
+    return 2.0 * y_.dims[0] * y_.dims[1] * y_.dims[2] * keys() * (key_size() + value_size());
+  }
+
+ private:
+  int64_t keys() const { return inputs_[kKeys].dims[2]; }
+  int64_t key_size() const { return inputs_[kKeys].dims[3]; }
+  int64_t value_size() const { return y_.dims[3]; }
+  Head SharedBy(Head head) const {
+    return {head.batch, head.index / (y_.dims[1] / inputs_[kKeys].dims[1])};
+  }
+
+  void CheckOperands(const StepShapes& shapes) {
+    RequireInputs(shapes, kInputs, 3);
+    inputs_ = shapes.inputs;
+    y_ = shapes.outputs[0];
+    Require(y_.rank() == 4 && y_.dtype == DataType::kFloat && inputs_[kKeys].rank() == 4,
+            "float32 heads of rank 4");
+    const int64_t batch = y_.dims[0];
+    const int64_t heads = y_.dims[1];
+    const int64_t queries = y_.dims[2];
+    const int64_t groups = inputs_[kKeys].dims[1];
+    Require(heads == 0 || (groups > 0 && heads % groups == 0), "equal groups of heads");
+    RequireDims(inputs_[kQueries], DataType::kFloat, {batch, heads, queries, key_size()});
+    RequireDims(inputs_[kKeys], DataType::kFloat, {batch, groups, keys(), key_size()});
+    RequireDims(inputs_[kValues], DataType::kFloat, {batch, groups, keys(), value_size()});
+    RequireContiguousLastAxis(inputs_[kQueries]);
+    RequireContiguousLastAxis(y_);
+    for (const Input mask : {kBias, kKeep}) {
+      if (!inputs_[mask].present()) continue;
+      RequireDims(inputs_[mask], mask == kKeep ? DataType::kBool : DataType::kFloat,
+                  {batch, heads, queries, keys()});
+    }
+  }
+
+  void Pack(const StepData& data, Head head, int worker) const {
+    const ConstRows k = RowsFor(inputs_[kKeys], data.input<float>(kKeys), head, 0);
+    const ConstRows v = RowsFor(inputs_[kValues], data.input<float>(kValues), head, 0);
+    PackPanels({k.data, inputs_[kKeys].strides[3], k.stride}, key_size(), keys(),
+               key_panels_.For(data, worker));
+    PackPanels({v.data, v.stride, inputs_[kValues].strides[3]}, keys(), value_size(),
+               value_panels_.For(data, worker));
+  }
+
+  bool PackedAreModerate(const StepData& data, int worker) const {
+    return std::abs(softmax_.scale) * static_cast<float>(key_size()) < kModerate &&
+           IsModerate(key_panels_.For(data, worker), RoundUp(keys(), kPanelWidth) * key_size()) &&
+           IsModerate(value_panels_.For(data, worker), keys() * RoundUp(value_size(), kPanelWidth));
+  }
+
+  // Whether the masks surely hide kKeysAtOnce keys from there on. It is only a shortcut.
+  bool HidesRun(const float* bias, const uint8_t* keep, int64_t first) const {
+    const auto bias_is_below = [&](float level) {
+      return inputs_[kBias].strides[3] == 1 &&
+             RT2_DISPATCH(kFoldKernels).count_below(bias + first, kKeysAtOnce, 1, level) ==
+                 kKeysAtOnce;
+    };
+    if (keep == nullptr) return bias_is_below(kHiddenLevel);
+    static constexpr std::array<uint8_t, kKeysAtOnce> kNoneKept = {};
+    return softmax_.fill < 2 * kHiddenLevel && inputs_[kKeep].strides[3] == 1 &&
+           std::equal(kNoneKept.begin(), kNoneKept.end(), keep + first) &&
+           (bias == nullptr || bias_is_below(kModerate));
+  }
+
+  // How many leading keys these queries need. Causal and padding masks hide the last ones.
+  int64_t VisibleKeys(const StepData& data, Head head, Range queries) const {
+    const auto bias = RowsFor(inputs_[kBias], data.input<float>(kBias), head, 0);
+    const auto keep = RowsFor(inputs_[kKeep], data.input<uint8_t>(kKeep), head, 0);
+    if ((!bias && !keep) || key_size() == 0) return keys();
+    const auto level = [&](int64_t query, int64_t key) {
+      const bool kept = !keep || keep.row(query)[key * inputs_[kKeep].strides[3]] != 0;
+      return (kept ? 0 : softmax_.fill) +
+             (bias ? bias.row(query)[key * inputs_[kBias].strides[3]] : 0);
+    };
+    const ConstRows q = RowsFor(inputs_[kQueries], data.input<float>(kQueries), head, 0);
+    int64_t visible = 0;
+    for (int64_t query = queries.end; query-- > queries.begin;) {
+      int64_t last = keys() - 1;
+      while (last >= kKeysAtOnce &&
+             HidesRun(bias.At(query, 0).data, keep.At(query, 0).data, last + 1 - kKeysAtOnce))
+        last -= kKeysAtOnce;
+      while (last > 0 && level(query, last) < kHiddenLevel) --last;
+      visible = std::max(visible, RoundUp(last + 1, kPanelWidth));
+      if (visible >= keys() || !(level(query, last) > kVisibleLevel) ||
+          !IsModerate(q.row(query), key_size()))
+        return keys();
+    }
+    return visible;
+  }
+
+  void Attend(const StepData& data, Head head, Range queries, int64_t visible, int worker) const {
+    const auto multiply = RT2_DISPATCH(kProductKernels).multiply;
+    const auto softmax = RT2_DISPATCH(kRowKernels).softmax;
+    const Rows scores = {scores_.For(data, worker), score_stride_};
+    multiply({.a = RowsFor(inputs_[kQueries], data.input<float>(kQueries), head, queries.begin),
+              .b = {key_panels_.For(data, worker), key_size() * kPanelWidth},
+              .y = scores,
+              .rows = queries.size(),
+              .depth = key_size(),
+              .columns = RoundUp(visible, kPanelWidth)});
+    const auto bias = RowsFor(inputs_[kBias], data.input<float>(kBias), head, queries.begin);
+    const auto keep = RowsFor(inputs_[kKeep], data.input<uint8_t>(kKeep), head, queries.begin);
+    float* spare = mask_rows_.For(data, worker);
+    SoftmaxRow row = softmax_;
+    row.size = visible;
+    for (int64_t query = 0; query < queries.size(); ++query) {
+      row.x = row.y = scores.row(query);
+      row.bias = ContiguousRow(inputs_[kBias], bias.row(query), spare);
+      row.keep = ContiguousRow(inputs_[kKeep], keep.row(query), spare + score_stride_);
+      softmax(row);
+      if (head.index + 1 < y_.dims[1])
+        PrefetchToken(data, {head.batch, head.index + 1}, queries.begin + query);
+    }
+    Mix(scores, queries.size(), visible, {value_panels_.For(data, worker), keys() * kPanelWidth},
+        RowsFor(y_, data.output<float>(0), head, queries.begin));
+  }
+
+  void Mix(ConstRows weights, int64_t queries, int64_t visible, Panels values, Rows y) const {
+    const int64_t parts = std::max<int64_t>(1, DivideUp(visible, kBlockKeys));
+    for (int64_t index = 0; index < parts; ++index) {
+      const Range part = PartOf(visible, parts, index);
+      RT2_DISPATCH(kProductKernels)
+          .multiply({.a = weights.At(0, part.begin),
+                     .b = values.At(part.begin, 0),
+                     .y = y,
+                     .rows = queries,
+                     .depth = part.size(),
+                     .columns = value_size(),
+                     .finish = {.addend = index == 0 ? Rows{} : y},
+                     .upcoming = values.At(part.end, 0)});
+    }
+  }
+
+  // The operands have just been computed, in part by other cores, and lie in short, scattered rows.
+  void PrefetchToken(const StepData& data, Head head, int64_t token) const {
+    for (const Input input : {kQueries, kKeys, kValues}) {
+      const Operand& operand = inputs_[input];
+      const Head own = input == kQueries ? head : SharedBy(head);
+      const float* row = RowsFor(operand, data.input<float>(input), own, token).data;
+      for (int64_t i = 0; i < operand.dims[3]; i += kPanelWidth) __builtin_prefetch(row + i, 0, 2);
+    }
+  }
+
+  SoftmaxRow softmax_;
+  std::span<const Operand> inputs_;
+  Operand y_;
+  int64_t blocks_ = 0;
+  int64_t score_stride_ = 0;
+  ScratchPlan::Part key_panels_;
+  ScratchPlan::Part value_panels_;
+  ScratchPlan::Part scores_;
+  ScratchPlan::Part mask_rows_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeAttention(float scale, float fill, bool guard_nan) {
+  return std::make_unique<Attention>(scale, fill, guard_nan);
+}
+
+}  // namespace rt2

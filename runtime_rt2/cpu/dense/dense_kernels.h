@@ -1,0 +1,26 @@
+// The kernel for each table of format/dense.fbs.
+#pragma once
+
+#include <memory>
+
+#include "runtime_rt2/cpu/dense/epilogue.h"
+#include "runtime_rt2/cpu/dense/window.h"
+#include "runtime_rt2/device/kernel.h"
+
+namespace rt2 {
+
+std::unique_ptr<Kernel> MakeMatMul(bool packed, const EpilogueOptions& epilogue);
+std::unique_ptr<Kernel> MakePackPanels();
+std::unique_ptr<Kernel> MakeConv(const Window& window, const EpilogueOptions& epilogue,
+                                 bool direct);
+std::unique_ptr<Kernel> MakeDepthwiseConv(const Window& window, const Activation& activation,
+                                          const Activation& expansion_activation);
+std::unique_ptr<Kernel> MakePool(const Window& window, bool average);
+std::unique_ptr<Kernel> MakeSoftmax();
+std::unique_ptr<Kernel> MakeNormalize(float epsilon, bool center);
+std::unique_ptr<Kernel> MakeAttention(float scale, float fill, bool guard_nan);
+std::unique_ptr<Kernel> MakeRotary();
+std::unique_ptr<Kernel> MakePlainMatMul();
+std::unique_ptr<Kernel> MakePlainConv(const Window& window);
+
+}  // namespace rt2

@@ -1,0 +1,134 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <memory>
+
+#include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/cpu/dense/dense_kernels.h"
+#include "runtime_rt2/cpu/dense/operands.h"
+#include "runtime_rt2/cpu/dense/quantized/integer_kernels.h"
+#include "runtime_rt2/threads/thread_pool.h"
+
+namespace rt2 {
+namespace {
+
+// With few output pixels, as in global pooling, threads share out blocks of this many channels.
+constexpr int64_t kChannelBlock = 32;
+// Reading a cell from a cache takes as long as this many multiply-adds.
+constexpr double kCellWork = 4;
+
+void PoolCells(const PoolBox<float>& box, bool average, float* y) {
+  const WindowKernels& kernels = RT2_DISPATCH(kWindowKernels);
+  (average ? kernels.average_pool : kernels.max_pool)(box, y);
+}
+
+void PoolCells(const PoolBox<uint8_t>& box, bool /*average*/, uint8_t* y) {
+  RT2_DISPATCH(kByteRowKernels).max_pool(box, y);
+}
+
+void PoolCells(const PoolBox<double>& box, bool average, double* y) {
+  std::fill_n(y, box.channels, average ? 0 : -std::numeric_limits<double>::infinity());
+  const auto& [planes, rows, columns] = box.counts;
+  for (int64_t cell = 0; cell < planes * rows * columns; ++cell) {
+    const double* x = box.first + cell / columns / rows * box.steps[0] +
+                      cell / columns % rows * box.steps[1] + cell % columns * box.steps[2];
+    for (int64_t c = 0; c < box.channels; ++c) {
+      if (average) {
+        y[c] += x[c];
+      } else if (x[c] > y[c] || std::isnan(x[c])) {
+        y[c] = x[c];
+      }
+    }
+  }
+  for (int64_t c = 0; average && c < box.channels; ++c) y[c] /= box.divisor;
+}
+
+class Pool final : public Kernel {
+ public:
+  Pool(const Window& window, bool average) : window_(window), average_(average) {}
+
+  size_t Prepare(const StepShapes& shapes) override {
+    RequireOperands(shapes, 1, 1);
+    window_.Prepare(shapes);
+    dtype_ = shapes.inputs[0].dtype;
+    Require(dtype_ == DataType::kFloat || dtype_ == DataType::kDouble ||
+                (dtype_ == DataType::kUint8 && !average_),
+            "floats to pool, or bytes for a maximum");
+    y_ = RequireRows(shapes.outputs[0], dtype_);
+    Require(y_.columns == window_.channels && shapes.arguments.size() == 9,
+            "the channels of the input, and the padding that counts");
+    for (size_t i = 0; i < counted_.size(); ++i) {
+      const int64_t before = shapes.arguments[3 + i];
+      const int64_t after = shapes.arguments[6 + i];
+      Require(std::min(before, after) >= 0 && std::max(before, after) <= INT32_MAX,
+              "padding of a plausible size");
+      counted_[i] = {-before, window_.axes[i].inputs + after};
+    }
+    channel_blocks_ = y_.rows < shapes.threads ? DivideUp(y_.columns, kChannelBlock) : 1;
+    return 0;
+  }
+
+  void Run(const StepData& data) override {
+    if (y_.rows == 0 || y_.columns == 0) return;
+    const double work = kCellWork * window_.taps() * y_.columns / channel_blocks_;
+    data.pool.ParallelRanges(y_.rows * channel_blocks_, static_cast<int64_t>(kTaskWork / work) + 1,
+                             [&](int64_t begin, int64_t end, int /*worker*/) {
+                               if (dtype_ == DataType::kUint8)
+                                 return RunTasks<uint8_t>(data, {begin, end});
+                               dtype_ == DataType::kFloat ? RunTasks<float>(data, {begin, end})
+                                                          : RunTasks<double>(data, {begin, end});
+                             });
+  }
+
+  std::string_view name() const override { return average_ ? "AveragePool" : "MaxPool"; }
+
+ private:
+  template <class T>
+  void RunTasks(const StepData& data, Range tasks) const {
+    for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+      if (task % 256 == 0) ThrowIfInterrupted();  // Most tasks take only nanoseconds.
+      const int64_t index = task / channel_blocks_;
+      const Range channels =
+          PartOf(y_.columns, channel_blocks_, task % channel_blocks_, kChannelBlock);
+      PoolBox<T> box = BoxOf(window_.OutputPixel(index), data.input<T>(0), channels.begin);
+      box.channels = channels.size();
+      PoolCells(box, average_, data.output<T>(0) + index * y_.stride + channels.begin);
+    }
+  }
+
+  template <class T>
+  PoolBox<T> BoxOf(const Pixel& pixel, const T* x, int64_t channel) const {
+    PoolBox<T> box = {};
+    int64_t offset = pixel.image * window_.image_stride + channel;
+    for (size_t i = 0; i < window_.axes.size(); ++i) {
+      const WindowAxis& axis = window_.axes[i];
+      const Range taps = axis.TapsInside(pixel.at[i]);
+      box.counts[i] = taps.size();
+      if (taps.size() > 0) offset += axis.InputAt(pixel.at[i], taps.begin) * axis.input_stride;
+      if (taps.size() > 1) box.steps[i] = axis.dilation * axis.input_stride;
+      if (average_) box.divisor *= static_cast<T>(axis.TapsOn(counted_[i], pixel.at[i]).size());
+    }
+    if (x != nullptr) {
+      box.first = x + offset;
+    } else {
+      box.counts[0] = 0;  // An empty image has no address to step from.
+    }
+    return box;
+  }
+
+  Window window_;
+  bool average_;
+  DataType dtype_ = DataType::kUndefined;
+  RowLayout y_;
+  std::array<Range, 3> counted_;  // The cells of each axis that an average divides by.
+  int64_t channel_blocks_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakePool(const Window& window, bool average) {
+  return std::make_unique<Pool>(window, average);
+}
+
+}  // namespace rt2

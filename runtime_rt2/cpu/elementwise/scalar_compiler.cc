@@ -1,0 +1,213 @@
+// Checks the types of an element-wise program, and turns it into calls of array ops.
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <initializer_list>
+#include <vector>
+
+#include "runtime_rt2/cpu/elementwise/scalar_program.h"
+#include "runtime_rt2/cpu/general/element.h"
+#include "runtime_rt2/device/kernel.h"
+#include "runtime_rt2/format/elementwise_generated.h"
+#include "runtime_rt2/format/vectors.h"
+
+namespace rt2 {
+namespace {
+
+using Op = fb::ScalarOp;
+
+bool IsComparison(Op op) { return op >= Op::Equal && op <= Op::LessOrEqual; }
+
+bool IsBinary(Op op) {
+  return (op >= Op::Add && op <= Op::Max) || op == Op::Atan2 ||
+         (op >= Op::Equal && op <= Op::ShiftRight && op != Op::Not);
+}
+
+bool TakesBool(Op op) { return op == Op::Min || op == Op::Max || (op >= Op::And && op <= Op::Xor); }
+
+int64_t CostOf(Op op) {
+  if (op >= Op::Tan && op <= Op::Atanh) return 40;
+  return op >= Op::Exp || (op >= Op::Mod && op <= Op::Pow) ? 4 : 1;
+}
+
+}  // namespace
+
+class ScalarCompiler {
+ public:
+  explicit ScalarCompiler(ScalarProgram& program) : program_(program) {}
+
+  void AddInput(DataType dtype) {
+    program_.inputs_.push_back({array_count_, 0, static_cast<int64_t>(SizeOf(dtype))});
+    values_.push_back({Convert(array_count_++, dtype, HeldAs(dtype)), dtype});
+  }
+
+  void AddInstruction(const fb::ScalarInstruction& instruction) {
+    const auto dtype = static_cast<DataType>(instruction.dtype());
+    Require(SizeOf(dtype) != 0, "a known element type");
+    values_.push_back({Translate(instruction, dtype), dtype});
+  }
+
+  void AddOutput(uint16_t result, DataType dtype, bool sole) {
+    const Value value = ValueAt(result);
+    Require(value.dtype == dtype, "results with the types of the outputs");
+    ArrayId array = sole && IsJustWidened(value) ? UndoLastCall() : Stored(value);
+    // RunChunk relies on this, to write outputs that share memory with inputs.
+    const auto makes_it = [&](const ScalarProgram::Call& call) { return call.result == array; };
+    const auto& calls = program_.calls_;
+    if (sole ? calls.empty() || !makes_it(calls.back()) : std::ranges::none_of(calls, makes_it)) {
+      array = Emit(FindConversion(HeldAs(dtype), dtype), {value.array});
+    }
+    program_.outputs_.push_back({array, 0, static_cast<int64_t>(SizeOf(dtype))});
+  }
+
+  // A slot is free again after the last call that reads its array.
+  void AssignSlots() {
+    constexpr uint32_t kNoSlot = ~uint32_t{0};
+    std::vector<uint32_t> readers(array_count_, 0);
+    for (const ScalarProgram::Call& call : program_.calls_) {
+      for (const ArrayId operand : call.operands) ++readers[operand];
+    }
+    for (const ScalarProgram::Port& output : program_.outputs_) ++readers[output.array];
+    std::vector<uint32_t> slots(array_count_, kNoSlot);
+    std::vector<uint32_t> free_slots;
+    const auto take_slot = [&](ArrayId array) {
+      if (free_slots.empty()) free_slots.push_back(program_.slot_count_++);
+      slots[array] = free_slots.back();
+      free_slots.pop_back();
+      return slots[array];
+    };
+    for (ScalarProgram::Port& input : program_.inputs_) input.slot = take_slot(input.array);
+    for (ScalarProgram::Call& call : program_.calls_) {
+      call.slot = take_slot(call.result);
+      for (const ArrayId operand : call.operands) {
+        if (--readers[operand] == 0 && slots[operand] != kNoSlot)
+          free_slots.push_back(slots[operand]);
+      }
+    }
+    program_.table_bytes_ = (array_count_ * sizeof(ArrayRef) + 63) / 64 * 64;
+  }
+
+ private:
+  using ArrayId = ScalarProgram::ArrayId;
+
+  // Its array has the type HeldAs(dtype).
+  struct Value {
+    ArrayId array;
+    DataType dtype;
+  };
+
+  Value ValueAt(uint16_t index) const {
+    Require(index < values_.size(), "instructions that use earlier values");
+    return values_[index];
+  }
+
+  ArrayId Translate(const fb::ScalarInstruction& instruction, DataType dtype) {
+    const Op op = instruction.op();
+    if (op == Op::Constant) return Literal(instruction.literal(), dtype);
+    if (op == Op::Argument) {
+      Require(instruction.literal() >= 0, "an argument for each Argument instruction");
+      program_.constants_.push_back({array_count_, instruction.literal(), {}});
+      return Cast({array_count_++, DataType::kInt64}, dtype);
+    }
+    const Value a = ValueAt(instruction.a());
+    if (op == Op::Cast) return Cast(a, dtype);
+    if (op == Op::Bitcast) {
+      Require(SizeOf(a.dtype) == SizeOf(dtype), "a Bitcast between types of one size");
+      return Convert(Stored(a), dtype, HeldAs(dtype));
+    }
+    if (op == Op::Select) {
+      const Value b = ValueAt(instruction.b()), c = ValueAt(instruction.c());
+      Require(a.dtype == DataType::kBool && b.dtype == dtype && c.dtype == dtype,
+              "a Select of a bool and two values of the result's type");
+      return Emit(FindArrayOp(op, HeldAs(dtype)), {a.array, b.array, c.array});
+    }
+    const Value b = IsBinary(op) ? ValueAt(instruction.b()) : a;
+    Require(a.dtype == b.dtype && dtype == (IsComparison(op) ? DataType::kBool : a.dtype),
+            "an instruction whose operands and result agree in type");
+    return Arithmetic(op, a, b);
+  }
+
+  ArrayId Arithmetic(Op op, Value a, Value b) {
+    const bool logical = a.dtype == DataType::kBool;
+    if (logical && op == Op::Not) return Arithmetic(Op::Equal, a, {Literal(0, a.dtype), a.dtype});
+    Require(!logical || TakesBool(op) || IsComparison(op), "no arithmetic on bool");
+    program_.cost_ += CostOf(op) - 1;
+    const ArrayId result = Emit(FindArrayOp(op, HeldAs(a.dtype)), {a.array, b.array});
+    const bool may_wrap = IsInteger(a.dtype) && !IsComparison(op) && !TakesBool(op);
+    return may_wrap ? Rounded(result, HeldAs(a.dtype), a.dtype) : result;
+  }
+
+  ArrayId Literal(int64_t literal, DataType dtype) {
+    ScalarProgram::Constant constant{array_count_, -1, {}};
+    VisitElementType(dtype, [&]<class T>(T) {
+      const auto value = ValueOf(IsFloat(dtype) ? ConvertElement<T>(std::bit_cast<double>(literal))
+                                                : ConvertElement<T>(literal));
+      auto* bytes = reinterpret_cast<std::byte*>(constant.block.data());
+      for (size_t i = 0; i < kArrayBlock; ++i)
+        std::memcpy(bytes + i * sizeof value, &value, sizeof value);
+    });
+    program_.constants_.push_back(constant);
+    return array_count_++;
+  }
+
+  ArrayId Cast(Value value, DataType to) {
+    const DataType from = HeldAs(value.dtype);
+    if (to == DataType::kBool) return Rounded(value.array, from, to);
+    return Rounded(Convert(value.array, from, HeldAs(to)), HeldAs(to), to);
+  }
+
+  // Wraps or rounds to the values that `dtype` has, by a trip through that type.
+  ArrayId Rounded(ArrayId array, DataType held, DataType dtype) {
+    return Convert(Convert(array, held, dtype), dtype, HeldAs(dtype));
+  }
+
+  ArrayId Stored(Value value) { return Convert(value.array, HeldAs(value.dtype), value.dtype); }
+
+  // Whether the last two calls made the value in its own, narrower type and then widened it.
+  bool IsJustWidened(Value value) const {
+    const auto& calls = program_.calls_;
+    return HeldAs(value.dtype) != value.dtype && calls.size() > 1 &&
+           calls.back().result == value.array &&
+           calls.back().op == FindConversion(value.dtype, HeldAs(value.dtype)) &&
+           calls.back().operands[0] == calls[calls.size() - 2].result;
+  }
+
+  ArrayId UndoLastCall() {
+    program_.calls_.pop_back();
+    return program_.calls_.back().result;
+  }
+
+  ArrayId Convert(ArrayId array, DataType from, DataType to) {
+    return from == to ? array : Emit(FindConversion(from, to), {array});
+  }
+
+  ArrayId Emit(ArrayOp op, std::initializer_list<ArrayId> operands) {
+    Require(op != nullptr, "an instruction that is defined for its type");
+    ScalarProgram::Call call{op, {}, array_count_++, 0};
+    call.operands.fill(*operands.begin());
+    std::ranges::copy(operands, call.operands.begin());
+    program_.calls_.push_back(call);
+    ++program_.cost_;
+    return call.result;
+  }
+
+  ScalarProgram& program_;
+  std::vector<Value> values_;
+  ArrayId array_count_ = 0;
+};
+
+ScalarProgram::ScalarProgram(const fb::Elementwise& source, std::span<const DataType> inputs,
+                             std::span<const DataType> outputs) {
+  Require(source.results()->size() == outputs.size(), "a result for each output");
+  ScalarCompiler compiler(*this);
+  for (const DataType dtype : inputs) compiler.AddInput(dtype);
+  for (const fb::ScalarInstruction* instruction : OrEmpty(source.instructions())) {
+    compiler.AddInstruction(*instruction);
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    compiler.AddOutput(source.results()->Get(i), outputs[i], outputs.size() == 1);
+  }
+  compiler.AssignSlots();
+}
+
+}  // namespace rt2

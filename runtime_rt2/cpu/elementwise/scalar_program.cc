@@ -1,0 +1,112 @@
+#include "runtime_rt2/cpu/elementwise/scalar_program.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "runtime_rt2/device/kernel.h"
+
+namespace rt2 {
+namespace {
+
+constexpr auto kBlock = static_cast<int64_t>(kArrayBlock);
+// From this width on, a row at a time is quicker than gathering several rows into one chunk.
+constexpr int64_t kWideRow = 128;
+
+}  // namespace
+
+struct ScalarProgram::Chunk {
+  int64_t row, column, rows, columns;
+
+  int64_t count() const { return rows * columns; }
+
+  // Whether array ops may work on the tile where it is, which they do in whole blocks.
+  bool FitsInPlace(const Tile& tile, int64_t size) const {
+    return tile.column_step == size && (rows == 1 || tile.row_step == columns * size) &&
+           count() % kBlock == 0;
+  }
+
+  Tile Packed(const void* data, int64_t size) const {
+    return Tile::Reading(data, columns * size, size);
+  }
+
+  ArrayRef Fetch(const Tile& whole, int64_t size, std::byte* slot) const {
+    const Tile tile = whole.From(row, column);
+    if (FitsInPlace(tile, size)) return {tile.data, ArrayRef::kVarying};
+    if (tile.column_step == 0 && (rows == 1 || tile.row_step == 0)) {
+      CopyTile(tile, Packed(slot, size), 1, kBlock, size);
+      return {slot, ArrayRef::kUniform};
+    }
+    // Leftovers in the last block could be subnormal, and so slow to compute with.
+    std::memset(slot + (count() - 1) / kBlock * kBlock * size, 0, kBlock * size);
+    CopyTile(tile, Packed(slot, size), rows, columns, size);
+    return {slot, ArrayRef::kVarying};
+  }
+
+  void Deliver(const ArrayRef& array, const Tile& whole, int64_t size) const {
+    const bool uniform = array.mask == ArrayRef::kUniform;
+    CopyTile(uniform ? Tile::Reading(array.data, 0, 0) : Packed(array.data, size),
+             whole.From(row, column), rows, columns, size);
+  }
+};
+
+void ScalarProgram::SetArguments(std::span<const int64_t> arguments) {
+  for (Constant& constant : constants_) {
+    if (constant.argument < 0) continue;
+    Require(constant.argument < std::ssize(arguments), "an argument for each Argument instruction");
+    constant.block.fill(arguments[constant.argument]);
+  }
+}
+
+void ScalarProgram::Run(const Tile* operands, int64_t rows, int64_t columns,
+                        std::byte* scratch) const {
+  if (rows == 0 || columns == 0) return;
+  auto* arrays = reinterpret_cast<ArrayRef*>(scratch);
+  for (const Constant& constant : constants_) {
+    arrays[constant.array] = {constant.block.data(), ArrayRef::kUniform};
+  }
+  int64_t width = std::min(columns, kChunk);
+  int64_t height = 1;
+  if (rows > 1) {
+    const std::span tiles(operands, inputs_.size() + outputs_.size());
+    const bool transposed = std::ranges::any_of(tiles, [](const Tile& tile) {
+      return tile.row_step != 0 && std::abs(tile.row_step) < std::abs(tile.column_step);
+    });
+    if (transposed) width = std::min(width, kChunk / std::min(rows, kBlock) / kBlock * kBlock);
+    if (transposed || width < kWideRow || width % kBlock != 0) height = kChunk / width;
+  }
+  for (int64_t row = 0; row < rows; row += height) {
+    for (int64_t column = 0; column < columns; column += width) {
+      const Chunk chunk{row, column, std::min(height, rows - row),
+                        std::min(width, columns - column)};
+      RunChunk(operands, chunk, arrays, scratch + table_bytes_);
+    }
+  }
+}
+
+void ScalarProgram::RunChunk(const Tile* operands, const Chunk& chunk, ArrayRef* arrays,
+                             std::byte* slots) const {
+  for (const Port& input : inputs_) {
+    arrays[input.array] =
+        chunk.Fetch(*operands++, input.element_size, slots + input.slot * kSlotBytes);
+  }
+  // A sole output is the last call's result. With several, one might overwrite another's input.
+  const bool direct =
+      outputs_.size() == 1 && chunk.FitsInPlace(*operands, outputs_[0].element_size);
+  for (const Call& call : calls_) {
+    const ArrayRef sources[] = {arrays[call.operands[0]], arrays[call.operands[1]],
+                                arrays[call.operands[2]]};
+    if (direct && &call == &calls_.back()) {
+      return call.op(sources, operands->at(chunk.row, chunk.column), chunk.count());
+    }
+    const size_t mask = sources[0].mask | sources[1].mask | sources[2].mask;
+    std::byte* result = slots + call.slot * kSlotBytes;
+    call.op(sources, result, mask == ArrayRef::kUniform ? kBlock : chunk.count());
+    arrays[call.result] = {result, mask};
+  }
+  for (const Port& output : outputs_) {
+    chunk.Deliver(arrays[output.array], *operands++, output.element_size);
+  }
+}
+
+}  // namespace rt2

@@ -1,0 +1,74 @@
+// Copy and Iota.
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "runtime_rt2/cpu/general/kernels.h"
+#include "runtime_rt2/cpu/general/loop_nest.h"
+
+namespace rt2 {
+namespace {
+
+class CopyKernel final : public Kernel {
+ public:
+  size_t Prepare(const StepShapes& shapes) override {
+    RequireOperands(shapes, shapes.inputs.size(), shapes.inputs.size());
+    pairs_.resize(shapes.inputs.size());
+    for (size_t i = 0; i < pairs_.size(); ++i) {
+      const Operand& from = shapes.inputs[i];
+      const Operand& to = shapes.outputs[i];
+      Require(from.dtype == to.dtype && SameDims(from, to), "a copy of the same type and dims");
+      pairs_[i].element_size = SizeOf(to.dtype);
+      pairs_[i].nest.Reset(std::array{to, from}, LoopNest::Order::kFastest);
+    }
+    return 0;
+  }
+
+  void Run(const StepData& data) override {
+    for (size_t i = 0; i < pairs_.size(); ++i) {
+      const LoopNest& nest = pairs_[i].nest;
+      nest.ForEachPatch(data.pool, [&](const LoopNest::Patch& patch, int) {
+        CopyTile(nest.At(1, data.inputs[i], patch), nest.At(0, data.outputs[i], patch), patch.rows,
+                 patch.columns, pairs_[i].element_size);
+      });
+    }
+  }
+
+  std::string_view name() const override { return "Copy"; }
+
+ private:
+  struct Pair {
+    size_t element_size;
+    LoopNest nest;
+  };
+
+  std::vector<Pair> pairs_;
+};
+
+class IotaKernel final : public Kernel {
+ public:
+  size_t Prepare(const StepShapes& shapes) override {
+    RequireOperands(shapes, 0, 1);
+    y_ = shapes.outputs[0];
+    Require(HasType(y_, DataType::kInt64, 1), "an int64 vector from Iota");
+    return 0;
+  }
+
+  void Run(const StepData& data) override {
+    auto* y = data.output<int64_t>(0);
+    const int64_t count = y_.dims[0], stride = y_.strides[0];
+    for (int64_t i = 0; i < count; ++i) y[i * stride] = i;
+  }
+
+  std::string_view name() const override { return "Iota"; }
+
+ private:
+  Operand y_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeKernel(const fb::Copy&) { return std::make_unique<CopyKernel>(); }
+std::unique_ptr<Kernel> MakeKernel(const fb::Iota&) { return std::make_unique<IotaKernel>(); }
+
+}  // namespace rt2

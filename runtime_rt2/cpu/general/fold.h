@@ -1,0 +1,37 @@
+// The inner loops of reductions and searches over float32.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime_rt2/cpu/general/element.h"
+#include "runtime_rt2/cpu/general/tile.h"
+#include "runtime_rt2/format/steps_generated.h"
+#include "runtime_rt2/simd/dispatch.h"
+
+namespace rt2 {
+
+// Returns visit(combine), where combine(a, b) is the step of `op`: Sum, Prod, Max or Min.
+template <class T, class Visitor>
+auto VisitCombiner(fb::ReduceOp op, Visitor visit) {
+  if (op == fb::ReduceOp::Prod) return visit([](T a, T b) { return Product(a, b); });
+  if (op == fb::ReduceOp::Max) return visit([](T a, T b) { return Larger(a, b); });
+  if (op == fb::ReduceOp::Min) return visit([](T a, T b) { return Smaller(a, b); });
+  return visit([](T a, T b) { return Sum(a, b); });
+}
+
+struct FoldKernels {
+  // Combines each row of a float32 tile into its total, by Sum, Max or Min. It does all rows alike
+  // if the tile is contiguous in either direction, and else none, and returns whether it did.
+  bool (*fold_rows)(fb::ReduceOp op, Tile tile, int64_t rows, int64_t columns, double* totals);
+  // These two take tiles whose columns are contiguous, and return how many leading rows they
+  // have done. The running sums of each row.
+  int64_t (*cumulate_rows)(Tile x, Tile y, int64_t rows, int64_t columns, double* totals);
+  // The last column of each row that holds that row's `wanted` value, or NaN.
+  int64_t (*locate_in_rows)(Tile x, int64_t rows, int32_t columns, const float* wanted,
+                            int32_t* found);
+  // How many leading elements of x have sign * x < bound. NaN has not.
+  int64_t (*count_below)(const float* x, int64_t count, float sign, float bound);
+};
+RT2_DECLARE_PER_TARGET(FoldKernels, kFoldKernels)
+
+}  // namespace rt2
