@@ -5,7 +5,7 @@
 
 #include "runtime_rt2/base/data_type.h"
 #include "runtime_rt2/base/half.h"
-#include "runtime_rt2/executor/placement.h"
+#include "runtime_rt2/contracts/operand.h"
 
 namespace rt2::acl {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime_rt2/contracts/index_error.h"
 #include "runtime_rt2/cpu/dense/matrix.h"
 #include "runtime_rt2/cpu/dense/operands.h"
-#include "runtime_rt2/cpu/general/index_error.h"
 #include "runtime_rt2/cuda/libraries/blas.h"
 #include "runtime_rt2/cuda/libraries/dnn.h"
 #include "runtime_rt2/executor/step_list.h"

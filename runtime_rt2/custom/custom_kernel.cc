@@ -2,14 +2,13 @@
 #include <algorithm>
 #include <cstring>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/custom/custom_steps.h"
 #include "runtime_rt2/custom/op_library.h"
 #include "runtime_rt2/format/limits.h"
-#include "runtime_rt2/format/plan_generated.h"
 #include "runtime_rt2/format/vectors.h"
 
 namespace rt2 {
@@ -24,7 +23,6 @@ std::string TypeText(const OmkitTensor& tensor) {
 }
 
 OmkitTensor Describe(const Operand& operand) {
-  Require(!operand.present() || operand.IsDense(), "dense operands for a custom op");
   return ToOmkitTensor(operand.dtype, operand.present() ? operand.dims : operand.dims.first(0),
                        nullptr);
 }
@@ -41,11 +39,7 @@ class CustomKernel final : public Kernel {
   }
 
   size_t Prepare(const StepShapes& shapes) override {
-    const size_t library = step_.python() == nullptr ? 1 : 0;
-    const size_t written = runs_ ? results_.size() : 0;
-    Require(shapes.inputs.size() >= library + step_.attribute_count() &&
-                shapes.outputs.size() == written + (step_.reports_sizes() ? 1 : 0),
-            "the operands that a custom step states");
+    const size_t library = contract::Custom::LibraryCount(step_);
     inputs_.clear();
     for (const Operand& input : shapes.inputs.first(shapes.inputs.size() - library)) {
       inputs_.push_back(Describe(input));
@@ -53,17 +47,7 @@ class CustomKernel final : public Kernel {
     input_count_ = inputs_.size() - step_.attribute_count();
     rooms_.clear();
     copied_bytes_.clear();
-    int64_t size_count = 0;
-    for (const fb::CustomResult* result : results_) {
-      AddRoom(*result, shapes);
-      size_count += result->rank();
-    }
-    if (step_.reports_sizes()) {
-      const Operand& sizes = shapes.outputs.back();
-      Require(
-          sizes.dtype == DataType::kInt64 && sizes.IsDense() && sizes.ElementCount() == size_count,
-          "room for the sizes of a custom op's results");
-    }
+    for (const fb::CustomResult* result : results_) AddRoom(*result, shapes);
     outputs_ = rooms_;
     return 0;
   }
@@ -97,14 +81,8 @@ class CustomKernel final : public Kernel {
       return;
     }
     const Operand& output = shapes.outputs[rooms_.size()];
-    Require(output.dtype == dtype && output.rank() == result.rank(),
-            "the results that a custom step states");
     rooms_.push_back(Describe(output));
     if (result.alias() < 0) return;
-    Require(std::cmp_less(result.alias(), input_count_) &&
-                shapes.inputs[result.alias()].dtype == dtype &&
-                SameDims(shapes.inputs[result.alias()], output),
-            "a result like the input that it overwrites");
     copied_bytes_.back() = output.ElementCount() * SizeOf(dtype);
   }
 

@@ -4,40 +4,19 @@
 // runs, prepared whenever the step's shapes or arguments change, and run any number of times.
 //
 // The executor has checked that each view lies inside its buffer, is aligned for its type and
-// keeps to format/limits.h. All else comes from a file that is not trusted: the kernel checks the
-// number, types, dims and strides of its operands, and its own parameters, with Require.
+// keeps to format/limits.h, and that the step keeps its contract in contracts/steps.h. So a kernel
+// checks only the limits of its own device, and the values in tensors that it uses as indices.
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
-#include <span>
 #include <string_view>
 
-#include "runtime_rt2/base/data_type.h"
+#include "runtime_rt2/contracts/operand.h"
+#include "runtime_rt2/format/require.h"
 
 namespace rt2 {
 
 class ThreadPool;
-
-struct Operand {
-  DataType dtype = DataType::kUndefined;
-  std::span<const int64_t> dims;
-  std::span<const int64_t> strides;  // In elements.
-
-  bool present() const { return dtype != DataType::kUndefined; }
-  size_t rank() const { return dims.size(); }
-  int64_t ElementCount() const;
-  // Row-major with no gaps. The stride of an axis of size 1 does not matter.
-  bool IsDense() const;
-};
-
-// Its spans stay valid until the next Prepare.
-struct StepShapes {
-  std::span<const Operand> inputs;
-  std::span<const Operand> outputs;
-  std::span<const int64_t> arguments;
-  int threads = 1;  // ThreadPool::size() of the pool that Run will get.
-};
 
 // Addresses change from run to run. Each points at its operand's element (0, 0, ...), and is null
 // for an operand that is absent or empty.
@@ -74,16 +53,5 @@ class Kernel {
   virtual std::string_view name() const = 0;
   virtual double flops() const { return 0; }
 };
-
-// Throws Error(kCorruptModel): the plan breaks the rule `expectation`.
-[[noreturn]] void RejectPlan(std::string_view expectation);
-
-inline void Require(bool holds, std::string_view expectation) {
-  if (!holds) RejectPlan(expectation);
-}
-
-// Requires exactly so many operands, all of them present.
-void RequireOperands(const StepShapes& shapes, size_t inputs, size_t outputs);
-bool SameDims(const Operand& a, const Operand& b);
 
 }  // namespace rt2

@@ -4,11 +4,11 @@
 #include <string>
 #include <utility>
 
+#include "runtime_rt2/base/element.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/interruption.h"
-#include "runtime_rt2/cpu/general/element.h"
+#include "runtime_rt2/executor/byte_range.h"
 #include "runtime_rt2/executor/integer_program.h"
-#include "runtime_rt2/executor/placement.h"
 #include "runtime_rt2/format/vectors.h"
 
 namespace rt2 {
@@ -120,11 +120,11 @@ void Executor::RunSegment(const fb::Segment& segment, std::unique_ptr<StepList>&
 
 int64_t Executor::ReadElement(const fb::View& view) const {
   const Operand scalar{static_cast<DataType>(view.dtype())};
-  const Placement placement = Place(scalar, registers_[view.base()], registers_[view.offset()]);
+  const ByteRange range = RangeOf(scalar, registers_[view.base()], registers_[view.offset()]);
   const RunMemory::Slot slot = memory_.SlotOf(view.buffer());
-  Require(placement.end <= memory_.size(slot), "views within their buffers");
+  Require(range.end <= memory_.size(slot), "views within their buffers");
   return VisitElementType(scalar.dtype, [&]<class T>(T element) {
-    stream_->Copy(&element, memory_.address(slot) + placement.origin, sizeof element);
+    stream_->Copy(&element, memory_.address(slot) + range.origin, sizeof element);
     stream_->Wait();
     return ConvertElement<int64_t>(ValueOf(element));
   });

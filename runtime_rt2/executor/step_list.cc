@@ -6,7 +6,7 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/interruption.h"
-#include "runtime_rt2/executor/placement.h"
+#include "runtime_rt2/executor/byte_range.h"
 #include "runtime_rt2/format/vectors.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
@@ -26,6 +26,16 @@ std::string ShapesText(std::span<const Operand> operands) {
   });
 }
 
+void CheckContract(const Contract& contract, const StepShapes& shapes, bool first_time) {
+  try {
+    if (first_time) contract.CheckTypes(shapes);
+    contract.CheckSizes(shapes);
+  } catch (const Error& error) {
+    if (error.code() == Code::kCorruptModel) RejectPlan(error.what());
+    throw;
+  }
+}
+
 void SortUnique(std::vector<uint32_t>& items) {
   std::ranges::sort(items);
   items.erase(std::unique(items.begin(), items.end()), items.end());
@@ -43,7 +53,7 @@ StepList::StepList(const fb::Segment& segment, const VerifiedPlan& plan, const R
                    Stream& stream)
     : stream_(stream) {
   for (const fb::Step* source : OrEmpty(segment.steps())) {
-    Step& step = steps_.emplace_back(Step{source});
+    Step& step = steps_.emplace_back(Step{source, Contract(source->op_type(), source->op())});
     step.first_value = value_registers_.size();
     step.first_input = operands_.size();
     for (const fb::View* view : OrEmpty(source->inputs())) AddOperand(*view, memory);
@@ -151,13 +161,15 @@ void StepList::ResolveStep(Step& step, std::span<const int64_t> registers, int t
     if (!operands_[i].present()) continue;
     const Position& position = positions_[i];
     const Operand stored = {position.stored, operands_[i].dims, operands_[i].strides};
-    const Placement placement = Place(stored, registers[position.base], registers[position.offset]);
-    origins_[i] = {placement.end > 0 ? position.slot : RunMemory::kNowhere, placement.origin};
-    ends_[position.end].bytes = std::max(ends_[position.end].bytes, placement.end);
+    const ByteRange range = RangeOf(stored, registers[position.base], registers[position.offset]);
+    origins_[i] = {range.end > 0 ? position.slot : RunMemory::kNowhere, range.origin};
+    ends_[position.end].bytes = std::max(ends_[position.end].bytes, range.end);
   }
   if (step.prepared) return;
+  const StepShapes shapes = ShapesOf(step, threads);
+  CheckContract(step.contract, shapes, /*first_time=*/!step.kernel);
   if (!step.kernel) step.kernel = stream_.MakeKernel(*step.source);
-  step.scratch_bytes = step.kernel->Prepare(ShapesOf(step, threads));
+  step.scratch_bytes = step.kernel->Prepare(shapes);
   step.replayable = step.kernel->replayable();
   step.prepared = true;
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/contracts/contract.h"
 #include "runtime_rt2/device/device.h"
 #include "runtime_rt2/executor/run_memory.h"
 #include "runtime_rt2/format/verifier.h"
@@ -29,14 +30,15 @@ class StepList {
   StepList(const fb::Segment& segment, const VerifiedPlan& plan, const RunMemory& memory,
            Stream& stream);
 
-  // Prepares the steps whose registers have changed, checks that all views lie within their
-  // buffers, and runs the steps. `profile` may be null.
+  // Checks and prepares the steps whose registers have changed, checks that all views lie within
+  // their buffers, and runs the steps. `profile` may be null.
   void Run(std::span<const int64_t> registers, RunMemory& memory, ThreadPool& pool,
            Profile* profile);
 
  private:
   struct Step {
     const fb::Step* source;
+    Contract contract;
     std::unique_ptr<Kernel> kernel;
     // Its ranges of the operand tables, inputs first, and of the values.
     uint32_t first_input, first_output, end_operand;

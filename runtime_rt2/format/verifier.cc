@@ -4,8 +4,8 @@
 
 #include "runtime_rt2/base/data_type.h"
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/device/kernel.h"
 #include "runtime_rt2/format/limits.h"
+#include "runtime_rt2/format/require.h"
 #include "runtime_rt2/format/vectors.h"
 
 namespace rt2 {

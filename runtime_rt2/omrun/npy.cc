@@ -11,7 +11,7 @@
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
 #include "runtime_rt2/base/host.h"
-#include "runtime_rt2/executor/placement.h"
+#include "runtime_rt2/contracts/operand.h"
 #include "runtime_rt2/omrun/zip.h"
 
 namespace rt2 {

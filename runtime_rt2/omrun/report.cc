@@ -6,9 +6,9 @@
 #include <string_view>
 #include <type_traits>
 
+#include "runtime_rt2/base/element.h"
 #include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/base/text.h"
-#include "runtime_rt2/cpu/general/element.h"
 #include "runtime_rt2/device/device.h"
 #include "runtime_rt2/simd/dispatch.h"
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "compiler/lowering/core/core_builder.h"
-#include "runtime_rt2/cpu/dense/activation.h"
+#include "runtime_rt2/contracts/activation.h"
 
 namespace ge {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
-#include "runtime_rt2/cpu/dense/activation.h"
+#include "runtime_rt2/contracts/activation.h"
 
 namespace ge {
 

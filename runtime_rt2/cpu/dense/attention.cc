@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/dense/dense_kernels.h"
 #include "runtime_rt2/cpu/dense/operands.h"
 #include "runtime_rt2/cpu/general/fold.h"
@@ -14,7 +15,9 @@
 namespace rt2 {
 namespace {
 
-enum Input : size_t { kQueries, kKeys, kValues, kBias, kKeep, kInputs };
+using Step = contract::Attention;
+constexpr size_t kQueries = Step::kQ, kKeys = Step::kK, kValues = Step::kV, kBias = Step::kBias,
+                 kKeep = Step::kKeep;
 
 // The scores of a block stay in the L2 cache, and a panel of its values in L1.
 constexpr int64_t kBlockQueries = 48;
@@ -63,7 +66,8 @@ class Attention final : public Kernel {
       : softmax_{.scale = scale, .fill = fill, .guard_nan = guard_nan} {}
 
   size_t Prepare(const StepShapes& shapes) override {
-    CheckOperands(shapes);
+    inputs_ = shapes.inputs;
+    y_ = shapes[Step::kY];
     blocks_ = DivideUp(y_.dims[2], kBlockQueries);
     score_stride_ = RoundUp(keys(), kPanelWidth) | kPanelWidth;  // An odd number of cache lines.
     ScratchPlan scratch(shapes.threads);
@@ -111,29 +115,6 @@ class Attention final : public Kernel {
   int64_t value_size() const { return y_.dims[3]; }
   Head SharedBy(Head head) const {
     return {head.batch, head.index / (y_.dims[1] / inputs_[kKeys].dims[1])};
-  }
-
-  void CheckOperands(const StepShapes& shapes) {
-    RequireInputs(shapes, kInputs, 3);
-    inputs_ = shapes.inputs;
-    y_ = shapes.outputs[0];
-    Require(y_.rank() == 4 && y_.dtype == DataType::kFloat && inputs_[kKeys].rank() == 4,
-            "float32 heads of rank 4");
-    const int64_t batch = y_.dims[0];
-    const int64_t heads = y_.dims[1];
-    const int64_t queries = y_.dims[2];
-    const int64_t groups = inputs_[kKeys].dims[1];
-    Require(heads == 0 || (groups > 0 && heads % groups == 0), "equal groups of heads");
-    RequireDims(inputs_[kQueries], DataType::kFloat, {batch, heads, queries, key_size()});
-    RequireDims(inputs_[kKeys], DataType::kFloat, {batch, groups, keys(), key_size()});
-    RequireDims(inputs_[kValues], DataType::kFloat, {batch, groups, keys(), value_size()});
-    RequireContiguousLastAxis(inputs_[kQueries]);
-    RequireContiguousLastAxis(y_);
-    for (const Input mask : {kBias, kKeep}) {
-      if (!inputs_[mask].present()) continue;
-      RequireDims(inputs_[mask], mask == kKeep ? DataType::kBool : DataType::kFloat,
-                  {batch, heads, queries, keys()});
-    }
   }
 
   void Pack(const StepData& data, Head head, int worker) const {
@@ -215,7 +196,7 @@ class Attention final : public Kernel {
         PrefetchToken(data, {head.batch, head.index + 1}, queries.begin + query);
     }
     Mix(scores, queries.size(), visible, {value_panels_.For(data, worker), keys() * kPanelWidth},
-        RowsFor(y_, data.output<float>(0), head, queries.begin));
+        RowsFor(y_, data.output<float>(Step::kY), head, queries.begin));
   }
 
   void Mix(ConstRows weights, int64_t queries, int64_t visible, Panels values, Rows y) const {
@@ -236,7 +217,7 @@ class Attention final : public Kernel {
 
   // The operands have just been computed, in part by other cores, and lie in short, scattered rows.
   void PrefetchToken(const StepData& data, Head head, int64_t token) const {
-    for (const Input input : {kQueries, kKeys, kValues}) {
+    for (const size_t input : {kQueries, kKeys, kValues}) {
       const Operand& operand = inputs_[input];
       const Head own = input == kQueries ? head : SharedBy(head);
       const float* row = RowsFor(operand, data.input<float>(input), own, token).data;

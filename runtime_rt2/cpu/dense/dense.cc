@@ -14,7 +14,6 @@ EpilogueOptions Read(const fb::Epilogue* epilogue) {
 
 Rounding Read(const fb::Rounding* rounding) {
   if (rounding == nullptr) return {};
-  Require(rounding->least() <= rounding->most(), "a range to round into");
   return {rounding->zero(), rounding->least(), rounding->most()};
 }
 
@@ -28,23 +27,6 @@ RequantizationOptions Read(const fb::Requantization* table) {
 }
 
 }  // namespace
-
-Activation ReadActivation(const fb::Activation* activation) {
-  if (activation == nullptr) return {};
-  const auto kind = static_cast<ActivationKind>(activation->kind());
-  Require(kind <= ActivationKind::kHardSwish, "a known activation");
-  return {kind, activation->alpha(), activation->beta()};
-}
-
-Window ReadWindow(const flatbuffers::Vector<const fb::WindowAxis*>* axes) {
-  Window window;
-  Require(axes->size() == window.axes.size(), "a window with three axes");
-  for (size_t i = 0; i < window.axes.size(); ++i) {
-    const fb::WindowAxis& axis = *axes->Get(i);
-    window.axes[i] = {axis.kernel(), axis.stride(), axis.dilation()};
-  }
-  return window;
-}
 
 std::unique_ptr<Kernel> MakeDenseKernel(const fb::Dense& step) {
   if (const auto* op = step.op_as_MatMul()) return MakeMatMul(op->packed(), Read(op->epilogue()));

@@ -3,8 +3,8 @@
 
 #include <memory>
 
+#include "runtime_rt2/contracts/window.h"
 #include "runtime_rt2/cpu/dense/epilogue.h"
-#include "runtime_rt2/cpu/dense/window.h"
 #include "runtime_rt2/device/kernel.h"
 
 namespace rt2 {

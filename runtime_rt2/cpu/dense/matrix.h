@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "runtime_rt2/base/integers.h"
+
 namespace rt2 {
 
 // Contiguous rows that lie `stride` elements apart.
@@ -34,13 +36,6 @@ struct StridedMatrix {
   }
 };
 
-struct Range {
-  int64_t begin = 0;
-  int64_t end = 0;
-
-  int64_t size() const { return end - begin; }
-};
-
 // Asks for a cache line that is about to be written, which another core may hold.
 inline void PrefetchToWrite(const void* address) {
 #ifdef __x86_64__
@@ -49,12 +44,6 @@ inline void PrefetchToWrite(const void* address) {
   __builtin_prefetch(address, 1);
 #endif
 }
-
-// For a positive divisor and a count that is not negative.
-constexpr int64_t DivideUp(int64_t count, int64_t divisor) {
-  return (count + divisor - 1) / divisor;
-}
-constexpr int64_t RoundUp(int64_t count, int64_t unit) { return DivideUp(count, unit) * unit; }
 
 // Part `index` of [0, count) when that is cut, at multiples of `unit`, into nearly equal parts.
 inline Range PartOf(int64_t count, int64_t parts, int64_t index, int64_t unit = 1) {

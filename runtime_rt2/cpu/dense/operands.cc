@@ -45,6 +45,10 @@ void RequireOptionalVector(const Operand& operand, int64_t size) {
   if (operand.present()) RequireDense(operand, DataType::kFloat, {size});
 }
 
+void RequireOperands(const StepShapes& shapes, size_t inputs, size_t outputs) {
+  RequireInputs(shapes, inputs, inputs, outputs);
+}
+
 void RequireInputs(const StepShapes& shapes, size_t count, size_t present, size_t outputs) {
   Require(shapes.inputs.size() == count && shapes.outputs.size() == outputs &&
               std::ranges::all_of(shapes.inputs.first(present), &Operand::present) &&

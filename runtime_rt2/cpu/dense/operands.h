@@ -14,17 +14,12 @@ namespace rt2 {
 // The least work, in multiply-adds, that pays for waking another thread: a few microseconds.
 inline constexpr double kTaskWork = 1 << 17;
 
-struct RowLayout {
-  int64_t rows = 0;
-  int64_t columns = 0;
-  int64_t stride = 0;
-};
-
 RowLayout RequireRows(const Operand& operand, DataType dtype = DataType::kFloat);
 void RequireDims(const Operand& operand, DataType dtype, std::initializer_list<int64_t> dims);
 void RequireDense(const Operand& operand, DataType dtype, std::initializer_list<int64_t> dims);
 void RequireContiguousLastAxis(const Operand& operand);
 void RequireOptionalVector(const Operand& operand, int64_t size);
+void RequireOperands(const StepShapes& shapes, size_t inputs, size_t outputs);
 // Requires so many operands. Only the first `present` inputs and the first output must be there.
 void RequireInputs(const StepShapes& shapes, size_t count, size_t present, size_t outputs = 1);
 

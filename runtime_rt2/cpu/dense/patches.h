@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
+#include "runtime_rt2/contracts/window.h"
 #include "runtime_rt2/cpu/dense/matrix.h"
-#include "runtime_rt2/cpu/dense/window.h"
 
 namespace rt2 {
 

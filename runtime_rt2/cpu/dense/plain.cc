@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/dense/dense_kernels.h"
 #include "runtime_rt2/cpu/dense/operands.h"
 #include "runtime_rt2/threads/thread_pool.h"
@@ -26,9 +27,7 @@ class PlainKernel : public Kernel {
  protected:
   void PrepareOutput(const Operand& y, int64_t depth) {
     dtype_ = y.dtype;
-    Require(dtype_ == DataType::kDouble || (IsInteger(dtype_) && SizeOf(dtype_) >= 4),
-            "float64, or integers of 32 or 64 bits");
-    y_ = RequireRows(y, dtype_);
+    y_ = RowLayoutOf(y);
     depth_ = depth;
   }
 
@@ -48,7 +47,7 @@ class PlainKernel : public Kernel {
     data.pool.ParallelRanges(y_.rows, grain, [&](int64_t begin, int64_t end, int /*worker*/) {
       for (int64_t row = begin; row < end; ++row) {
         ThrowIfInterrupted();
-        T* y = data.output<T>(0) + row * y_.stride;
+        T* y = data.output<T>(contract::Transform::kY) + row * y_.stride;
         std::fill_n(y, y_.columns, T{0});
         static_cast<const Kind*>(this)->AddTerms(data, row, y);
       }
@@ -61,13 +60,13 @@ class PlainKernel : public Kernel {
 };
 
 class PlainMatMul final : public PlainKernel<PlainMatMul> {
+  using Step = contract::PlainMatMul;
+
  public:
   size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, 2, 1);
-    a_ = shapes.inputs[0];
-    b_ = shapes.inputs[1];
-    RequireProduct(a_, &b_, shapes.outputs[0]);
-    PrepareOutput(shapes.outputs[0], a_.dims.back());
+    a_ = shapes[Step::kX];
+    b_ = shapes[Step::kW];
+    PrepareOutput(shapes[Step::kY], a_.dims.back());
     return 0;
   }
 
@@ -76,8 +75,9 @@ class PlainMatMul final : public PlainKernel<PlainMatMul> {
     if (a_.dims.back() == 0) return;
     const size_t axis = a_.rank() - 2;
     const int64_t batch = row / a_.dims[axis];
-    const T* a = data.input<T>(0) + BatchOffset(a_, batch) + row % a_.dims[axis] * a_.strides[axis];
-    const T* b = data.input<T>(1) + BatchOffset(b_, batch);
+    const T* a =
+        data.input<T>(Step::kX) + BatchOffset(a_, batch) + row % a_.dims[axis] * a_.strides[axis];
+    const T* b = data.input<T>(Step::kW) + BatchOffset(b_, batch);
     for (int64_t k = 0; k < a_.dims.back(); ++k) {
       AddMultiple(a[k * a_.strides.back()], b + k * b_.strides[axis], b_.strides.back(),
                   b_.dims.back(), y);
@@ -92,17 +92,17 @@ class PlainMatMul final : public PlainKernel<PlainMatMul> {
 };
 
 class PlainConv final : public PlainKernel<PlainConv> {
+  using Step = contract::PlainConv;
+
  public:
   explicit PlainConv(const Window& window) : window_(window) {}
 
   size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, 2, 1);
     window_.Prepare(shapes);
-    const Operand& y = shapes.outputs[0];
-    groups_ = RequireGroups(shapes.inputs[1], window_.channels, y.dims.back());
+    const Operand& y = shapes[Step::kY];
+    groups_ = shapes[Step::kW].dims[0];
     inputs_ = window_.channels / groups_;
     outputs_ = y.dims.back() / groups_;
-    RequireDense(shapes.inputs[1], y.dtype, {groups_, window_.taps() * inputs_, outputs_});
     PrepareOutput(y, window_.taps() * inputs_);
     return 0;
   }
@@ -116,8 +116,9 @@ class PlainConv final : public PlainKernel<PlainConv> {
       for (int64_t channel = 0; channel < window_.channels; ++channel) {
         const int64_t group = channel / inputs_;
         const int64_t filter_row = (group * window_.taps() + tap) * inputs_ + channel % inputs_;
-        AddMultiple(data.input<T>(0)[offset + channel], data.input<T>(1) + filter_row * outputs_, 1,
-                    outputs_, y + group * outputs_);
+        AddMultiple(data.input<T>(Step::kX)[offset + channel],
+                    data.input<T>(Step::kW) + filter_row * outputs_, 1, outputs_,
+                    y + group * outputs_);
       }
     }
   }

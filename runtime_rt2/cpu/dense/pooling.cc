@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/dense/dense_kernels.h"
 #include "runtime_rt2/cpu/dense/operands.h"
 #include "runtime_rt2/cpu/dense/quantized/integer_kernels.h"
@@ -45,24 +46,18 @@ void PoolCells(const PoolBox<double>& box, bool average, double* y) {
 }
 
 class Pool final : public Kernel {
+  using Step = contract::Pool;
+
  public:
   Pool(const Window& window, bool average) : window_(window), average_(average) {}
 
   size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, 1, 1);
     window_.Prepare(shapes);
-    dtype_ = shapes.inputs[0].dtype;
-    Require(dtype_ == DataType::kFloat || dtype_ == DataType::kDouble ||
-                (dtype_ == DataType::kUint8 && !average_),
-            "floats to pool, or bytes for a maximum");
-    y_ = RequireRows(shapes.outputs[0], dtype_);
-    Require(y_.columns == window_.channels && shapes.arguments.size() == 9,
-            "the channels of the input, and the padding that counts");
+    dtype_ = shapes[Step::kX].dtype;
+    y_ = RowLayoutOf(shapes[Step::kY]);
     for (size_t i = 0; i < counted_.size(); ++i) {
-      const int64_t before = shapes.arguments[3 + i];
-      const int64_t after = shapes.arguments[6 + i];
-      Require(std::min(before, after) >= 0 && std::max(before, after) <= INT32_MAX,
-              "padding of a plausible size");
+      const int64_t before = shapes[Step::kCountedPads][i];
+      const int64_t after = shapes[Step::kCountedPads][counted_.size() + i];
       counted_[i] = {-before, window_.axes[i].inputs + after};
     }
     channel_blocks_ = y_.rows < shapes.threads ? DivideUp(y_.columns, kChannelBlock) : 1;
@@ -91,9 +86,9 @@ class Pool final : public Kernel {
       const int64_t index = task / channel_blocks_;
       const Range channels =
           PartOf(y_.columns, channel_blocks_, task % channel_blocks_, kChannelBlock);
-      PoolBox<T> box = BoxOf(window_.OutputPixel(index), data.input<T>(0), channels.begin);
+      PoolBox<T> box = BoxOf(window_.OutputPixel(index), data.input<T>(Step::kX), channels.begin);
       box.channels = channels.size();
-      PoolCells(box, average_, data.output<T>(0) + index * y_.stride + channels.begin);
+      PoolCells(box, average_, data.output<T>(Step::kY) + index * y_.stride + channels.begin);
     }
   }
 

@@ -2,6 +2,7 @@
 #include <array>
 #include <memory>
 
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/dense/dense_kernels.h"
 #include "runtime_rt2/cpu/dense/operands.h"
 #include "runtime_rt2/threads/thread_pool.h"
@@ -20,13 +21,14 @@ void ForEachRow(const StepData& data, int64_t rows, int64_t columns, const Body&
                            });
 }
 
-// A step whose output has the shape of input 0.
+// A step whose y has the shape of its x.
 class RowStep : public Kernel {
+  using Step = contract::RowTransform;
+
  protected:
   void PrepareRows(const StepShapes& shapes) {
-    Require(SameDims(shapes.inputs[0], shapes.outputs[0]), "an output shaped as the input");
-    x_ = RequireRows(shapes.inputs[0]);
-    y_ = RequireRows(shapes.outputs[0]);
+    x_ = RowLayoutOf(shapes[Step::kX]);
+    y_ = RowLayoutOf(shapes[Step::kY]);
   }
 
   int64_t columns() const { return x_.columns; }
@@ -35,7 +37,8 @@ class RowStep : public Kernel {
   template <class Body>
   void RunRows(const StepData& data, const Body& body) const {
     ForEachRow(data, x_.rows, x_.columns, [&](int64_t row) {
-      body(data.input<float>(0) + row * x_.stride, data.output<float>(0) + row * y_.stride);
+      body(data.input<float>(Step::kX) + row * x_.stride,
+           data.output<float>(Step::kY) + row * y_.stride);
     });
   }
 
@@ -47,7 +50,6 @@ class RowStep : public Kernel {
 class Softmax final : public RowStep {
  public:
   size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, 1, 1);
     PrepareRows(shapes);
     return 0;
   }
@@ -61,20 +63,20 @@ class Softmax final : public RowStep {
 };
 
 class Normalize final : public RowStep {
+  using Step = contract::Normalize;
+
  public:
   Normalize(float epsilon, bool center) : epsilon_(epsilon), center_(center) {}
 
   size_t Prepare(const StepShapes& shapes) override {
-    RequireInputs(shapes, 3, 1);
     PrepareRows(shapes);
-    RequireOptionalVector(shapes.inputs[1], columns());
-    RequireOptionalVector(shapes.inputs[2], columns());
     return 0;
   }
 
   void Run(const StepData& data) override {
     const auto normalize = RT2_DISPATCH(kRowKernels).normalize;
-    const Normalization how = {data.input<float>(1), data.input<float>(2), epsilon_, center_};
+    const Normalization how = {data.input<float>(Step::kScale), data.input<float>(Step::kShift),
+                               epsilon_, center_};
     RunRows(data, [&](const float* x, float* y) { normalize(how, x, columns(), y); });
   }
 
@@ -86,16 +88,11 @@ class Normalize final : public RowStep {
 };
 
 class Rotary final : public Kernel {
+  using Step = contract::Rotary;
+
  public:
   size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, 3, 1);
-    operands_ = {shapes.inputs[0], shapes.inputs[1], shapes.inputs[2], shapes.outputs[0]};
-    for (const Operand& operand : operands_) {
-      Require(operand.dtype == DataType::kFloat && operand.rank() == 4 &&
-                  SameDims(operand, operands_[0]) && operand.dims[3] % 2 == 0,
-              "float32 operands of one shape, with rows of an even length");
-      RequireContiguousLastAxis(operand);
-    }
+    operands_ = {shapes[Step::kX], shapes[Step::kCos], shapes[Step::kSin], shapes[Step::kY]};
     return 0;
   }
 
@@ -110,8 +107,9 @@ class Rotary final : public Kernel {
           const std::span<const int64_t> strides = operands_[operand].strides;
           return batch * strides[0] + head * strides[1] + position * strides[2];
         };
-        rotate(data.input<float>(0) + offset(0), data.input<float>(1) + offset(1),
-               data.input<float>(2) + offset(2), dims[3], data.output<float>(0) + offset(3));
+        rotate(data.input<float>(Step::kX) + offset(0), data.input<float>(Step::kCos) + offset(1),
+               data.input<float>(Step::kSin) + offset(2), dims[3],
+               data.output<float>(Step::kY) + offset(3));
       }
     });
   }

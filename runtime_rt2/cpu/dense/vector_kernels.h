@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <numbers>
 
-#include "runtime_rt2/cpu/dense/activation.h"
+#include "runtime_rt2/contracts/activation.h"
 #include "runtime_rt2/cpu/dense/matrix.h"
 #include "runtime_rt2/cpu/dense/panels.h"
 #include "runtime_rt2/simd/dispatch.h"

@@ -11,9 +11,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "runtime_rt2/contracts/window.h"
 #include "runtime_rt2/cpu/dense/epilogue.h"
 #include "runtime_rt2/cpu/dense/operands.h"
-#include "runtime_rt2/cpu/dense/window.h"
 #include "runtime_rt2/cpu/dense/winograd_guard.h"
 
 namespace rt2 {

@@ -9,8 +9,8 @@
 #include <bitset>
 #include <cstdint>
 
+#include "runtime_rt2/contracts/window.h"
 #include "runtime_rt2/cpu/dense/vector_kernels.h"
-#include "runtime_rt2/cpu/dense/window.h"
 
 namespace rt2 {
 

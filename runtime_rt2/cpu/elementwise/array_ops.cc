@@ -3,8 +3,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "runtime_rt2/cpu/elementwise/scalar_ops.h"
-#include "runtime_rt2/cpu/general/element.h"
+#include "runtime_rt2/base/element.h"
+#include "runtime_rt2/contracts/scalar_ops.h"
 
 namespace rt2 {
 namespace {

@@ -4,14 +4,13 @@
 #include <optional>
 #include <vector>
 
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/elementwise/scalar_program.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/cpu/general/loop_nest.h"
 
 namespace rt2 {
 namespace {
-
-constexpr size_t kMaxOperands = 128;
 
 std::vector<DataType> TypesOf(std::span<const Operand> operands) {
   std::vector<DataType> types;
@@ -26,14 +25,9 @@ class ElementwiseKernel final : public Kernel {
   size_t Prepare(const StepShapes& shapes) override {
     inputs_ = shapes.inputs.size();
     outputs_ = shapes.outputs.size();
-    Require(outputs_ > 0 && inputs_ + outputs_ <= kMaxOperands,
-            "an output, and at most 128 operands");
     // The loops follow the first output.
     operands_.assign(shapes.outputs.begin(), shapes.outputs.end());
     operands_.insert(operands_.end(), shapes.inputs.begin(), shapes.inputs.end());
-    for (const Operand& operand : operands_) {
-      Require(operand.present() && SameDims(operand, operands_[0]), "operands of the same dims");
-    }
     if (!program_) program_.emplace(op_, TypesOf(shapes.inputs), TypesOf(shapes.outputs));
     program_->SetArguments(shapes.arguments);
     nest_.Reset(operands_, LoopNest::Order::kFastest, program_->cost());
@@ -42,7 +36,7 @@ class ElementwiseKernel final : public Kernel {
 
   void Run(const StepData& data) override {
     nest_.ForEachPatch(data.pool, [&](const LoopNest::Patch& patch, int worker) {
-      std::array<Tile, kMaxOperands> tiles;
+      std::array<Tile, contract::Elementwise::kMaxOperands> tiles;
       for (size_t i = 0; i < inputs_; ++i) tiles[i] = nest_.At(outputs_ + i, data.inputs[i], patch);
       for (size_t i = 0; i < outputs_; ++i)
         tiles[inputs_ + i] = nest_.At(i, data.outputs[i], patch);

@@ -1,13 +1,13 @@
-// Checks the types of an element-wise program, and turns it into calls of array ops.
+// Turns an element-wise program into calls of array ops.
 #include <algorithm>
 #include <bit>
 #include <cstring>
 #include <initializer_list>
 #include <vector>
 
+#include "runtime_rt2/base/element.h"
+#include "runtime_rt2/contracts/scalar_ops.h"
 #include "runtime_rt2/cpu/elementwise/scalar_program.h"
-#include "runtime_rt2/cpu/general/element.h"
-#include "runtime_rt2/device/kernel.h"
 #include "runtime_rt2/format/elementwise_generated.h"
 #include "runtime_rt2/format/vectors.h"
 
@@ -15,15 +15,6 @@ namespace rt2 {
 namespace {
 
 using Op = fb::ScalarOp;
-
-bool IsComparison(Op op) { return op >= Op::Equal && op <= Op::LessOrEqual; }
-
-bool IsBinary(Op op) {
-  return (op >= Op::Add && op <= Op::Max) || op == Op::Atan2 ||
-         (op >= Op::Equal && op <= Op::ShiftRight && op != Op::Not);
-}
-
-bool TakesBool(Op op) { return op == Op::Min || op == Op::Max || (op >= Op::And && op <= Op::Xor); }
 
 int64_t CostOf(Op op) {
   if (op >= Op::Tan && op <= Op::Atanh) return 40;
@@ -43,13 +34,11 @@ class ScalarCompiler {
 
   void AddInstruction(const fb::ScalarInstruction& instruction) {
     const auto dtype = static_cast<DataType>(instruction.dtype());
-    Require(SizeOf(dtype) != 0, "a known element type");
     values_.push_back({Translate(instruction, dtype), dtype});
   }
 
   void AddOutput(uint16_t result, DataType dtype, bool sole) {
-    const Value value = ValueAt(result);
-    Require(value.dtype == dtype, "results with the types of the outputs");
+    const Value value = values_[result];
     ArrayId array = sole && IsJustWidened(value) ? UndoLastCall() : Stored(value);
     // RunChunk relies on this, to write outputs that share memory with inputs.
     const auto makes_it = [&](const ScalarProgram::Call& call) { return call.result == array; };
@@ -96,41 +85,29 @@ class ScalarCompiler {
     DataType dtype;
   };
 
-  Value ValueAt(uint16_t index) const {
-    Require(index < values_.size(), "instructions that use earlier values");
-    return values_[index];
-  }
-
   ArrayId Translate(const fb::ScalarInstruction& instruction, DataType dtype) {
     const Op op = instruction.op();
     if (op == Op::Constant) return Literal(instruction.literal(), dtype);
     if (op == Op::Argument) {
-      Require(instruction.literal() >= 0, "an argument for each Argument instruction");
       program_.constants_.push_back({array_count_, instruction.literal(), {}});
       return Cast({array_count_++, DataType::kInt64}, dtype);
     }
-    const Value a = ValueAt(instruction.a());
+    const Value a = values_[instruction.a()];
     if (op == Op::Cast) return Cast(a, dtype);
     if (op == Op::Bitcast) {
-      Require(SizeOf(a.dtype) == SizeOf(dtype), "a Bitcast between types of one size");
       return Convert(Stored(a), dtype, HeldAs(dtype));
     }
     if (op == Op::Select) {
-      const Value b = ValueAt(instruction.b()), c = ValueAt(instruction.c());
-      Require(a.dtype == DataType::kBool && b.dtype == dtype && c.dtype == dtype,
-              "a Select of a bool and two values of the result's type");
+      const Value b = values_[instruction.b()], c = values_[instruction.c()];
       return Emit(FindArrayOp(op, HeldAs(dtype)), {a.array, b.array, c.array});
     }
-    const Value b = IsBinary(op) ? ValueAt(instruction.b()) : a;
-    Require(a.dtype == b.dtype && dtype == (IsComparison(op) ? DataType::kBool : a.dtype),
-            "an instruction whose operands and result agree in type");
+    const Value b = IsBinary(op) ? values_[instruction.b()] : a;
     return Arithmetic(op, a, b);
   }
 
   ArrayId Arithmetic(Op op, Value a, Value b) {
     const bool logical = a.dtype == DataType::kBool;
     if (logical && op == Op::Not) return Arithmetic(Op::Equal, a, {Literal(0, a.dtype), a.dtype});
-    Require(!logical || TakesBool(op) || IsComparison(op), "no arithmetic on bool");
     program_.cost_ += CostOf(op) - 1;
     const ArrayId result = Emit(FindArrayOp(op, HeldAs(a.dtype)), {a.array, b.array});
     const bool may_wrap = IsInteger(a.dtype) && !IsComparison(op) && !TakesBool(op);
@@ -182,7 +159,6 @@ class ScalarCompiler {
   }
 
   ArrayId Emit(ArrayOp op, std::initializer_list<ArrayId> operands) {
-    Require(op != nullptr, "an instruction that is defined for its type");
     ScalarProgram::Call call{op, {}, array_count_++, 0};
     call.operands.fill(*operands.begin());
     std::ranges::copy(operands, call.operands.begin());
@@ -198,7 +174,6 @@ class ScalarCompiler {
 
 ScalarProgram::ScalarProgram(const fb::Elementwise& source, std::span<const DataType> inputs,
                              std::span<const DataType> outputs) {
-  Require(source.results()->size() == outputs.size(), "a result for each output");
   ScalarCompiler compiler(*this);
   for (const DataType dtype : inputs) compiler.AddInput(dtype);
   for (const fb::ScalarInstruction* instruction : OrEmpty(source.instructions())) {

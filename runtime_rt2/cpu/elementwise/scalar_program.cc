@@ -4,8 +4,6 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "runtime_rt2/device/kernel.h"
-
 namespace rt2 {
 namespace {
 
@@ -53,7 +51,6 @@ struct ScalarProgram::Chunk {
 void ScalarProgram::SetArguments(std::span<const int64_t> arguments) {
   for (Constant& constant : constants_) {
     if (constant.argument < 0) continue;
-    Require(constant.argument < std::ssize(arguments), "an argument for each Argument instruction");
     constant.block.fill(arguments[constant.argument]);
   }
 }

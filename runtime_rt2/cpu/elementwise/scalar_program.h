@@ -22,7 +22,7 @@ struct Elementwise;
 
 class ScalarProgram {
  public:
-  // Checks the program against the types of its operands.
+  // The program and the types of its operands keep the step's contract.
   ScalarProgram(const fb::Elementwise& source, std::span<const DataType> inputs,
                 std::span<const DataType> outputs);
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/cpu/general/loop_nest.h"
 
@@ -12,12 +13,10 @@ namespace {
 class CopyKernel final : public Kernel {
  public:
   size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, shapes.inputs.size(), shapes.inputs.size());
     pairs_.resize(shapes.inputs.size());
     for (size_t i = 0; i < pairs_.size(); ++i) {
       const Operand& from = shapes.inputs[i];
       const Operand& to = shapes.outputs[i];
-      Require(from.dtype == to.dtype && SameDims(from, to), "a copy of the same type and dims");
       pairs_[i].element_size = SizeOf(to.dtype);
       pairs_[i].nest.Reset(std::array{to, from}, LoopNest::Order::kFastest);
     }
@@ -46,16 +45,16 @@ class CopyKernel final : public Kernel {
 };
 
 class IotaKernel final : public Kernel {
+  using Step = contract::Iota;
+
  public:
   size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, 0, 1);
-    y_ = shapes.outputs[0];
-    Require(HasType(y_, DataType::kInt64, 1), "an int64 vector from Iota");
+    y_ = shapes[Step::kY];
     return 0;
   }
 
   void Run(const StepData& data) override {
-    auto* y = data.output<int64_t>(0);
+    auto* y = data.output<int64_t>(Step::kY);
     const int64_t count = y_.dims[0], stride = y_.strides[0];
     for (int64_t i = 0; i < count; ++i) y[i * stride] = i;
   }

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "runtime_rt2/cpu/general/element.h"
+#include "runtime_rt2/base/element.h"
 #include "runtime_rt2/cpu/general/tile.h"
 #include "runtime_rt2/format/steps_generated.h"
 #include "runtime_rt2/simd/dispatch.h"

@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
-#include "runtime_rt2/base/error.h"
-#include "runtime_rt2/cpu/general/element.h"
-#include "runtime_rt2/cpu/general/index_error.h"
+#include "runtime_rt2/base/element.h"
+#include "runtime_rt2/contracts/index_error.h"
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/cpu/general/loop_nest.h"
 
@@ -25,23 +25,16 @@ class IndexedWalk {
   void Reset(const Operand& plain, const Operand& data, std::span<const Operand> indices,
              LoopNest::Order order) {
     const size_t rank = plain.rank();
-    Require(plain.present() && data.dtype == plain.dtype && data.rank() == rank + indices.size(),
-            "data with an extra axis for each index");
     operands_.assign({plain, {data.dtype, data.dims.first(rank), data.strides.first(rank)}});
     operands_.insert(operands_.end(), indices.begin(), indices.end());
-    for (const Operand& operand : operands_) Require(SameDims(operand, plain), "matching dims");
     nest_.Reset(operands_, order, /*cost=*/2);
     axes_.clear();
     whole_rows_ = true;
     for (size_t i = 0; i < indices.size(); ++i) {
       const DataType dtype = indices[i].dtype;
-      Require(dtype == DataType::kInt64 || dtype == DataType::kInt32, "int32 or int64 indices");
       axes_.push_back(
           {data.dims[rank + i], StepInBytes(data, rank + i), dtype == DataType::kInt64});
       whole_rows_ = whole_rows_ && nest_.column_step(kFirstIndex + i) == 0;
-      if (axes_.back().size == 0 && nest_.positions() > 0) {
-        throw Error(Code::kInvalidInput, "an empty axis cannot be indexed");
-      }
     }
   }
 
@@ -107,13 +100,14 @@ class IndexedWalk {
 };
 
 class GatherKernel final : public Kernel {
+  using Step = contract::Gather;
+
  public:
   size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, std::max<size_t>(shapes.inputs.size(), 1), 1);
-    walk_.Reset(shapes.outputs[0], shapes.inputs[0], shapes.inputs.subspan(1),
+    walk_.Reset(shapes[Step::kY], shapes[Step::kData], shapes.inputs.subspan(Step::kIndices),
                 LoopNest::Order::kFastest);
-    element_size_ = SizeOf(shapes.outputs[0].dtype);
-    pick_ = VisitElementType(shapes.outputs[0].dtype, []<class T>(T) { return &Pick<sizeof(T)>; });
+    element_size_ = SizeOf(shapes[Step::kY].dtype);
+    pick_ = VisitElementType(shapes[Step::kY].dtype, []<class T>(T) { return &Pick<sizeof(T)>; });
     return 0;
   }
 
@@ -122,7 +116,8 @@ class GatherKernel final : public Kernel {
       CopyTile(chosen, y, 1, count, element_size_);
     };
     walk_.nest().ForEachPatch(data.pool, [&](const LoopNest::Patch& patch, int) {
-      walk_.Visit(patch, data.outputs[0], data.inputs[0], data.inputs + 1, copy_row, pick_);
+      walk_.Visit(patch, data.outputs[Step::kY], data.inputs[Step::kData],
+                  data.inputs + Step::kIndices.index, copy_row, pick_);
     });
   }
 
@@ -140,16 +135,16 @@ class GatherKernel final : public Kernel {
 };
 
 class ScatterKernel final : public Kernel {
+  using Step = contract::Scatter;
+
  public:
   explicit ScatterKernel(const fb::Scatter& op) : op_(op.op()) {}
 
   size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, std::max<size_t>(shapes.inputs.size(), 1), 1);
-    Require(op_ <= fb::ScatterOp::MAX, "a known reduction");
-    walk_.Reset(shapes.inputs[0], shapes.outputs[0], shapes.inputs.subspan(1),
+    walk_.Reset(shapes[Step::kUpdates], shapes[Step::kData], shapes.inputs.subspan(Step::kIndices),
                 LoopNest::Order::kRowMajor);
-    element_size_ = SizeOf(shapes.inputs[0].dtype);
-    update_ = VisitElementType(shapes.inputs[0].dtype, []<class T>(T) { return &Update<T>; });
+    element_size_ = SizeOf(shapes[Step::kUpdates].dtype);
+    update_ = VisitElementType(shapes[Step::kUpdates].dtype, []<class T>(T) { return &Update<T>; });
     return 0;
   }
 
@@ -165,8 +160,9 @@ class ScatterKernel final : public Kernel {
     };
     const LoopNest& nest = walk_.nest();
     for (int64_t plane = 0; plane < nest.planes() && nest.positions() > 0; ++plane) {
-      walk_.Visit({plane, 0, 0, nest.rows(), nest.columns()}, data.inputs[0], data.outputs[0],
-                  data.inputs + 1, update_row, update_batch);
+      walk_.Visit({plane, 0, 0, nest.rows(), nest.columns()}, data.inputs[Step::kUpdates],
+                  data.outputs[Step::kData], data.inputs + Step::kIndices.index, update_row,
+                  update_batch);
     }
   }
 
@@ -198,22 +194,18 @@ class ScatterKernel final : public Kernel {
 };
 
 class NonZeroKernel final : public Kernel {
+  using Step = contract::NonZero;
+
  public:
   size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, 1, 2);
-    x_ = shapes.inputs[0];
-    positions_ = shapes.outputs[0];
-    Require(x_.dtype == DataType::kBool && HasType(positions_, DataType::kInt64, 2) &&
-                positions_.dims[0] == std::ssize(x_.dims) &&
-                positions_.dims[1] >= x_.ElementCount() &&
-                HasType(shapes.outputs[1], DataType::kInt64, 0),
-            "bool elements, room for all their positions, and a count");
+    x_ = shapes[Step::kX];
+    positions_ = shapes[Step::kPositions];
     return 0;
   }
 
   void Run(const StepData& data) override {
-    auto* positions = data.output<int64_t>(0);
-    const auto* x = data.input<uint8_t>(0);
+    auto* positions = data.output<int64_t>(Step::kPositions);
+    const auto* x = data.input<uint8_t>(Step::kX);
     std::array<int64_t, kMaxRank> position{};
     int64_t count = 0;
     for (int64_t left = x_.ElementCount(), offset = 0; left > 0; --left) {
@@ -231,7 +223,7 @@ class NonZeroKernel final : public Kernel {
         position[axis] = 0;
       }
     }
-    *data.output<int64_t>(1) = count;
+    *data.output<int64_t>(Step::kCount) = count;
   }
 
   std::string_view name() const override { return "NonZero"; }

@@ -25,10 +25,6 @@ std::unique_ptr<Kernel> MakeKernel(const fb::TopK& op);
 std::unique_ptr<Kernel> MakeKernel(const fb::Unique& op);
 std::unique_ptr<Kernel> MakeKernel(const fb::NonMaxSuppression& op);
 
-inline bool HasType(const Operand& operand, DataType dtype, size_t rank) {
-  return operand.dtype == dtype && operand.rank() == rank;
-}
-
 inline int64_t StepInBytes(const Operand& operand, size_t axis) {
   return operand.strides[axis] * static_cast<int64_t>(SizeOf(operand.dtype));
 }

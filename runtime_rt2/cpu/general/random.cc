@@ -1,20 +1,19 @@
 #include <random>
 
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 
 namespace rt2 {
 namespace {
 
 class RandomBitsKernel final : public Kernel {
+  using Step = contract::RandomBits;
+
  public:
-  size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, 0, 1);
-    Require(HasType(shapes.outputs[0], DataType::kUint64, 0), "a uint64 scalar from RandomBits");
-    return 0;
-  }
+  size_t Prepare(const StepShapes& /*shapes*/) override { return 0; }
 
   void Run(const StepData& data) override {
-    *data.output<uint64_t>(0) = std::uniform_int_distribution<uint64_t>()(device_);
+    *data.output<uint64_t>(Step::kY) = std::uniform_int_distribution<uint64_t>()(device_);
   }
 
   std::string_view name() const override { return "RandomBits"; }

@@ -7,8 +7,8 @@
 #include <limits>
 #include <memory>
 
-#include "runtime_rt2/base/error.h"
-#include "runtime_rt2/cpu/general/element.h"
+#include "runtime_rt2/base/element.h"
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/general/fold.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/cpu/general/loop_nest.h"
@@ -49,13 +49,6 @@ void FoldRows(ReduceOp op, Tile tile, int64_t rows, int64_t columns, WideType<T>
   });
 }
 
-void RequireReducedDims(const Operand& x, const Operand& y, uint32_t axes) {
-  Require(x.rank() == y.rank() && axes >> x.rank() == 0, "reduced axes within the rank");
-  for (size_t axis = 0; axis < x.rank(); ++axis) {
-    Require(y.dims[axis] == ((axes >> axis & 1U) != 0 ? 1 : x.dims[axis]), "the reduced dims");
-  }
-}
-
 // A kernel that walks some axes of x, its terms, for each position on the other axes. It works on
 // a group of neighbouring positions at once, so that it uses whole cache lines however x lies.
 class GroupKernel : public Kernel {
@@ -73,7 +66,8 @@ class GroupKernel : public Kernel {
         const auto at = [&](size_t operand, const std::byte* origin) {
           return origin != nullptr ? kept_.At(operand, origin, patch) : Tile{};
         };
-        function_(*this, {at(0, data.inputs[0]), at(1, data.outputs[0]), patch.columns});
+        function_(*this, {at(0, data.inputs[contract::Transform::kX]),
+                          at(1, data.outputs[contract::Transform::kY]), patch.columns});
       }
     });
   }
@@ -118,21 +112,14 @@ class GroupKernel : public Kernel {
 };
 
 class ReduceKernel final : public GroupKernel {
+  using Step = contract::Reduce;
+
  public:
   explicit ReduceKernel(const fb::Reduce& op) : op_(op) {}
 
   size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, 1, 1);
-    const Operand& x = shapes.inputs[0];
-    const Operand& y = shapes.outputs[0];
-    RequireReducedDims(x, y, op_.axes());
-    Require(op_.op() <= ReduceOp::MAX, "a known reduction");
-    Require(finds_position() ? y.dtype == DataType::kInt64 && std::has_single_bit(op_.axes())
-                             : y.dtype == x.dtype,
-            "a reduction to the same type, or to int64 positions along one axis");
-    if (finds_position() && x.ElementCount() == 0 && y.ElementCount() > 0) {
-      throw Error(Code::kInvalidInput, "an empty axis has no largest or smallest element");
-    }
+    const Operand& x = shapes[Step::kX];
+    const Operand& y = shapes[Step::kY];
     SetUp(x, y, op_.axes(), shapes.threads, FunctionFor(x.dtype));
     return 0;
   }
@@ -228,16 +215,14 @@ class ReduceKernel final : public GroupKernel {
 };
 
 class CumulateKernel final : public GroupKernel {
+  using Step = contract::Cumulate;
+
  public:
   explicit CumulateKernel(const fb::Cumulate& op) : op_(op) {}
 
   size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, 1, 1);
-    const Operand& x = shapes.inputs[0];
-    const Operand& y = shapes.outputs[0];
-    Require(
-        x.dtype == y.dtype && SameDims(x, y) && op_.axis() < x.rank() && op_.op() <= ReduceOp::Prod,
-        "running sums or products along an axis, of the same type and dims");
+    const Operand& x = shapes[Step::kX];
+    const Operand& y = shapes[Step::kY];
     SetUp(x, y, 1U << op_.axis(), shapes.threads, FunctionFor(x.dtype));
     return 0;
   }

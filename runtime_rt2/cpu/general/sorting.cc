@@ -9,7 +9,8 @@
 #include <span>
 #include <utility>
 
-#include "runtime_rt2/cpu/general/element.h"
+#include "runtime_rt2/base/element.h"
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/general/fold.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/cpu/general/loop_nest.h"
@@ -42,18 +43,14 @@ KeyMaker KeyMakerFor(DataType dtype) {
 }
 
 class TopKKernel final : public Kernel {
+  using Step = contract::TopK;
+
  public:
   explicit TopKKernel(const fb::TopK& op) : flip_(op.largest() ? ~uint64_t{0} : 0) {}
 
   size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, 1, 2);
-    const std::array operands{shapes.inputs[0], shapes.outputs[0], shapes.outputs[1]};
+    const std::array operands{shapes[Step::kX], shapes[Step::kValues], shapes[Step::kIndices]};
     const auto& [x, values, indices] = operands;
-    Require(x.rank() > 0 && HasType(values, x.dtype, x.rank()) &&
-                indices.dtype == DataType::kInt64 && SameDims(values, indices) &&
-                std::equal(x.dims.begin(), x.dims.end() - 1, values.dims.begin()) &&
-                values.dims.back() <= x.dims.back(),
-            "values and int64 indices of at most the input's length");
     const size_t axis = x.rank() - 1;
     length_ = x.dims[axis];
     k_ = values.dims[axis];
@@ -78,8 +75,10 @@ class TopKKernel final : public Kernel {
         StoreAt<int64_t>(at[2] + i * steps_[2], best[i].second);
       }
     };
-    lines_.ForEachPosition<3>(data.pool, {data.inputs[0], data.outputs[0], data.outputs[1]},
-                              sort_line);
+    lines_.ForEachPosition<3>(
+        data.pool,
+        {data.inputs[Step::kX], data.outputs[Step::kValues], data.outputs[Step::kIndices]},
+        sort_line);
   }
 
   std::string_view name() const override { return "TopK"; }
@@ -140,21 +139,17 @@ class TopKKernel final : public Kernel {
 };
 
 class UniqueKernel final : public Kernel {
+  using Step = contract::Unique;
+
  public:
   explicit UniqueKernel(const fb::Unique& op) : sorted_(op.sorted()) {}
 
   size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, 1, 4);
-    const Operand& x = shapes.inputs[0];
-    Require(x.rank() > 0 && HasType(shapes.outputs[3], DataType::kInt64, 0), "rows and a count");
+    const Operand& x = shapes[Step::kX];
     rows_ = x.dims[0];
     width_ = rows_ > 0 ? x.ElementCount() / rows_ : 0;
-    for (size_t i = 0; i < strides_.size(); ++i) {
-      const Operand& output = shapes.outputs[i];
-      Require(HasType(output, DataType::kInt64, 1) && output.dims[0] == rows_,
-              "an int64 for each row");
-      strides_[i] = output.strides[0];
-    }
+    strides_ = {shapes[Step::kFirst].strides[0], shapes[Step::kInverse].strides[0],
+                shapes[Step::kOccurrences].strides[0]};
     elements_.Reset(std::array{x}, LoopNest::Order::kRowMajor);
     make_keys_ = KeyMakerFor(x.dtype);
     return rows_ * ((width_ + 1) * sizeof(uint64_t) + sizeof(Group));
@@ -164,17 +159,17 @@ class UniqueKernel final : public Kernel {
     auto* keys = reinterpret_cast<uint64_t*>(data.scratch);
     const std::span order(reinterpret_cast<int64_t*>(keys + rows_ * width_), rows_);
     auto* groups = reinterpret_cast<Group*>(order.data() + rows_);
-    MakeKeys(data.inputs[0], keys);
+    MakeKeys(data.inputs[Step::kX], keys);
     const int64_t count = FindGroups(keys, order, groups);
     if (!sorted_) std::ranges::sort(groups, groups + count, {}, &Group::first_row);
     for (int64_t g = 0; g < count; ++g) {
-      data.output<int64_t>(0)[g * strides_[0]] = groups[g].first_row;
+      data.output<int64_t>(Step::kFirst)[g * strides_[0]] = groups[g].first_row;
       for (const int64_t row : order.subspan(groups[g].begin, groups[g].size)) {
-        data.output<int64_t>(1)[row * strides_[1]] = g;
+        data.output<int64_t>(Step::kInverse)[row * strides_[1]] = g;
       }
-      data.output<int64_t>(2)[g * strides_[2]] = groups[g].size;
+      data.output<int64_t>(Step::kOccurrences)[g * strides_[2]] = groups[g].size;
     }
-    *data.output<int64_t>(3) = count;
+    *data.output<int64_t>(Step::kCount) = count;
   }
 
   std::string_view name() const override { return "Unique"; }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 
 namespace rt2 {
@@ -28,27 +29,16 @@ struct Candidate {
 };
 
 class SuppressionKernel final : public Kernel {
+  using Step = contract::NonMaxSuppression;
+
  public:
   explicit SuppressionKernel(const fb::NonMaxSuppression& op) : centered_(op.center_point_box()) {}
 
   size_t Prepare(const StepShapes& shapes) override {
-    using enum DataType;
-    const auto inputs = shapes.inputs;
-    Require((inputs.size() == 4 || inputs.size() == 5) && shapes.outputs.size() == 2,
-            "the operands that the step takes");
-    boxes_ = inputs[0];
-    scores_ = inputs[1];
-    selected_ = shapes.outputs[0];
-    has_floor_ = inputs.size() == 5 && inputs[4].present();
-    Require(HasType(boxes_, kFloat, 3) && HasType(scores_, kFloat, 3) && boxes_.dims[2] == 4 &&
-                boxes_.dims[0] == scores_.dims[0] && boxes_.dims[1] == scores_.dims[2],
-            "float32 boxes [B, N, 4] and scores [B, C, N]");
-    Require(HasType(inputs[2], kInt64, 0) && HasType(inputs[3], kFloat, 0) &&
-                (!has_floor_ || HasType(inputs[4], kFloat, 0)),
-            "a scalar limit and thresholds");
-    Require(HasType(selected_, kInt64, 2) && selected_.dims[1] == 3 &&
-                HasType(shapes.outputs[1], kInt64, 0),
-            "int64 triples and a count");
+    boxes_ = shapes[Step::kBoxes];
+    scores_ = shapes[Step::kScores];
+    selected_ = shapes[Step::kSelected];
+    has_floor_ = shapes[Step::kScoreThreshold].present();
     return boxes_.dims[1] * (sizeof(Candidate) + sizeof(Box));
   }
 
@@ -59,14 +49,15 @@ class SuppressionKernel final : public Kernel {
         Select(data, batch, label, count);
       }
     }
-    *data.output<int64_t>(1) = count;
+    *data.output<int64_t>(Step::kCount) = count;
   }
 
   std::string_view name() const override { return "NonMaxSuppression"; }
 
  private:
   Box BoxAt(const StepData& data, int64_t batch, int64_t index) const {
-    const float* at = data.input<float>(0) + batch * boxes_.strides[0] + index * boxes_.strides[1];
+    const float* at =
+        data.input<float>(Step::kBoxes) + batch * boxes_.strides[0] + index * boxes_.strides[1];
     const int64_t step = boxes_.strides[2];
     const float a = at[0], b = at[step], c = at[2 * step], d = at[3 * step];
     if (centered_) return {b - d / 2, a - c / 2, b + d / 2, a + c / 2};
@@ -75,20 +66,20 @@ class SuppressionKernel final : public Kernel {
 
   std::span<Candidate> Candidates(const StepData& data, int64_t batch, int64_t label) const {
     const float* scores =
-        data.input<float>(1) + batch * scores_.strides[0] + label * scores_.strides[1];
+        data.input<float>(Step::kScores) + batch * scores_.strides[0] + label * scores_.strides[1];
     auto* candidates = reinterpret_cast<Candidate*>(data.scratch);
     size_t count = 0;
     for (int64_t i = 0; i < scores_.dims[2]; ++i) {
       const float score = scores[i * scores_.strides[2]];
-      if (has_floor_ ? score > *data.input<float>(4) : !std::isnan(score))
+      if (has_floor_ ? score > *data.input<float>(Step::kScoreThreshold) : !std::isnan(score))
         candidates[count++] = {i, score};
     }
     return {candidates, count};
   }
 
   void Select(const StepData& data, int64_t batch, int64_t label, int64_t& count) const {
-    const int64_t limit = *data.input<int64_t>(2);
-    const float threshold = *data.input<float>(3);
+    const int64_t limit = *data.input<int64_t>(Step::kLimit);
+    const float threshold = *data.input<float>(Step::kIouThreshold);
     const auto worse = [](const Candidate& a, const Candidate& b) {
       return a.score != b.score ? a.score < b.score : a.index > b.index;
     };
@@ -105,7 +96,7 @@ class SuppressionKernel final : public Kernel {
       if (std::any_of(kept, kept + kept_count, covers)) continue;
       kept[kept_count++] = box;
       Require(count < selected_.dims[0], "room for every selected box");
-      int64_t* triple = data.output<int64_t>(0) + count++ * selected_.strides[0];
+      int64_t* triple = data.output<int64_t>(Step::kSelected) + count++ * selected_.strides[0];
       triple[0] = batch;
       triple[selected_.strides[1]] = label;
       triple[2 * selected_.strides[1]] = index;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime_rt2/cpu/dense/activation.h"
+#include "runtime_rt2/contracts/activation.h"
 #include "runtime_rt2/cuda/kernels/floats.cuh"
 
 namespace rt2::cuda {

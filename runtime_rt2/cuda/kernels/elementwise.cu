@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "runtime_rt2/cpu/elementwise/scalar_ops.h"
+#include "runtime_rt2/contracts/scalar_ops.h"
 #include "runtime_rt2/cuda/kernels/grid.cuh"
 #include "runtime_rt2/cuda/kernels/values.cuh"
 #include "runtime_rt2/format/vectors.h"

@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <span>
 
-#include "runtime_rt2/cpu/dense/activation.h"
-#include "runtime_rt2/cpu/dense/window.h"
+#include "runtime_rt2/contracts/activation.h"
+#include "runtime_rt2/contracts/window.h"
 #include "runtime_rt2/cuda/array.h"
 
 namespace rt2::fb {

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <type_traits>
 
-#include "runtime_rt2/cpu/general/element.h"
+#include "runtime_rt2/base/element.h"
 #include "runtime_rt2/cuda/kernels/floats.cuh"
 
 namespace rt2::cuda {

@@ -6,7 +6,7 @@
 #include <map>
 #include <vector>
 
-#include "runtime_rt2/cpu/dense/window.h"
+#include "runtime_rt2/contracts/window.h"
 #include "runtime_rt2/cuda/array.h"
 #include "runtime_rt2/cuda/calls.h"
 #include "runtime_rt2/cuda/libraries/fused.h"

@@ -5,7 +5,6 @@
 #include <optional>
 
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/cpu/dense/dense.h"
 #include "runtime_rt2/cpu/dense/panels.h"
 #include "runtime_rt2/cuda/libraries/blas.h"
 

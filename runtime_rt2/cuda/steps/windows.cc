@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <optional>
 
-#include "runtime_rt2/cpu/dense/dense.h"
 #include "runtime_rt2/cuda/libraries/dnn.h"
 #include "runtime_rt2/cuda/steps/products.h"
 

@@ -9,7 +9,6 @@
 #include <span>
 #include <vector>
 
-#include "runtime_rt2/base/error.h"
 #include "runtime_rt2/cpu/dense/quantized/quantized_kernels.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
@@ -44,57 +43,6 @@ struct Step {
     return kernel;
   }
 };
-
-// With 20 output channels.
-std::vector<Shape> ProductOperands(const Shape& x, const Shape& w, const Shape& runs,
-                                   const Shape& y) {
-  return {x,
-          w,
-          {kFloat, {20}},
-          y,
-          {},
-          {kUint8, {}},
-          {kFloat, {}},
-          {kInt32, {3, 20}},
-          {kInt8, {20}},
-          {kFloat, {20}},
-          runs,
-          y};
-}
-
-std::vector<Step> ValidSteps() {
-  const Shape image = {kUint8, {2, 1, 3, 3, 20}};
-  return {
-      {[] { return MakeQuantizedMatMul({}); },
-       ProductOperands({kUint8, {5, 16}}, {kInt8, {2, 4, 16, 4}}, {kUint8, {1, 2, 4}},
-                       {kFloat, {5, 20}})},
-      {[] { return MakeQuantizedConv({}, false, {}); },
-       ProductOperands({kUint8, {2, 1, 3, 3, 32}}, {kInt8, {2, 1, 4, 16, 4}}, {kUint8, {2, 1, 4}},
-                       image)},
-      {[] { return MakeQuantizedConv({}, true, {}); },
-       ProductOperands(image, {kInt8, {1, 20}}, {}, image)},
-      {MakeDynamicQuantize, {{kFloat, {4, 7}}, {kUint8, {4, 7}}, {kFloat, {}}, {kUint8, {}}}, 3},
-  };
-}
-
-TEST(Quantized, RefusesAnOperandOfAnotherTypeOrSize) {
-  for (const Step& valid : ValidSteps()) {
-    ASSERT_NO_THROW(valid.Prepare());
-    for (size_t index = 0; index < valid.operands.size(); ++index) {
-      const auto expect_refused = [&](void (*damage)(Shape&)) {
-        Step step = valid;
-        damage(step.operands[index]);
-        EXPECT_THROW(step.Prepare(), Error) << "operand " << index;
-      };
-      expect_refused([](Shape& shape) { shape.dtype = kInt16; });
-      if (valid.operands[index].dtype == kUndefined) continue;
-      expect_refused([](Shape& shape) { shape.dims.insert(shape.dims.begin(), 2); });
-      if (valid.operands[index].dims.empty()) continue;
-      expect_refused([](Shape& shape) { shape.dims.back() += 2; });
-      expect_refused([](Shape& shape) { --shape.dims.front(); });
-    }
-  }
-}
 
 // The weights are 0, and the memory after them is not.
 TEST(Quantized, DamagedRunsReadNothingPastThePanel) {

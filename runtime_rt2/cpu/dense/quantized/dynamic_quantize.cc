@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/dense/quantized/quantized_kernels.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
@@ -14,21 +15,19 @@ namespace {
 constexpr int64_t kGrain = 1 << 14;
 
 class DynamicQuantize final : public Kernel {
+  using Step = contract::DynamicQuantize;
+
  public:
   size_t Prepare(const StepShapes& shapes) override {
-    RequireOperands(shapes, 1, 3);
-    x_ = RequireRows(shapes.inputs[0]);
-    Require(SameDims(shapes.inputs[0], shapes.outputs[0]), "an output shaped as the input");
-    y_stride_ = RequireRows(shapes.outputs[0], DataType::kUint8).stride;
-    RequireDims(shapes.outputs[1], DataType::kFloat, {});
-    RequireDims(shapes.outputs[2], DataType::kUint8, {});
+    x_ = RowLayoutOf(shapes[Step::kX]);
+    y_stride_ = RowLayoutOf(shapes[Step::kY]).stride;
     ranges_.resize(shapes.threads);
     return 0;
   }
 
   void Run(const StepData& data) override {
     const ByteRowKernels& kernels = RT2_DISPATCH(kByteRowKernels);
-    const ConstRows x = {data.input<float>(0), x_.stride};
+    const ConstRows x = {data.input<float>(Step::kX), x_.stride};
     std::ranges::fill(ranges_, FloatRange());
     ForEachPiece(data, [&](int64_t row, Range columns, int worker) {
       kernels.widen_range(x.row(row) + columns.begin, columns.size(), ranges_[worker]);
@@ -43,9 +42,9 @@ class DynamicQuantize final : public Kernel {
     const float scale = width == 0 ? 1 : width / UINT8_MAX;
     const float zero = std::fmin(std::fmax(std::nearbyint(-range.least / scale), 0.0F), UINT8_MAX);
     const Rounding rounding = {.zero = static_cast<int32_t>(zero)};
-    *data.output<float>(1) = scale;
-    *data.output<uint8_t>(2) = rounding.zero;
-    const ByteRows y = {data.output<uint8_t>(0), y_stride_};
+    *data.output<float>(Step::kScale) = scale;
+    *data.output<uint8_t>(Step::kZero) = rounding.zero;
+    const ByteRows y = {data.output<uint8_t>(Step::kY), y_stride_};
     ForEachPiece(data, [&](int64_t row, Range columns, int /*worker*/) {
       kernels.quantize(x.row(row) + columns.begin, columns.size(), scale, rounding,
                        y.row(row) + columns.begin);

@@ -11,8 +11,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "runtime_rt2/contracts/window.h"
 #include "runtime_rt2/cpu/dense/quantized/requantization.h"
-#include "runtime_rt2/cpu/dense/window.h"
 
 namespace rt2 {
 

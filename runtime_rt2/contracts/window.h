@@ -4,10 +4,19 @@
 #include <array>
 #include <cstdint>
 
-#include "runtime_rt2/cpu/dense/matrix.h"
-#include "runtime_rt2/device/kernel.h"
+#include "runtime_rt2/base/integers.h"
+#include "runtime_rt2/contracts/operand.h"
+
+namespace flatbuffers {
+template <class T>
+class Vector;
+}
 
 namespace rt2 {
+
+namespace fb {
+struct WindowAxis;
+}
 
 struct WindowAxis {
   int64_t kernel = 1;
@@ -40,7 +49,7 @@ struct Window {
   int64_t image_stride = 0;
   int64_t channels = 0;  // Of the input.
 
-  // Adds the sizes to kernel, stride and dilation, from input 0, output 0 and the arguments.
+  // Adds the sizes to kernel, stride and dilation, from the step's x, y and pads.
   void Prepare(const StepShapes& shapes);
 
   const WindowAxis& height() const { return axes[1]; }
@@ -57,5 +66,8 @@ struct Window {
   // Where one tap of an output pixel reads, or false if that is padding.
   bool Locate(const Pixel& pixel, int64_t tap, int64_t& offset) const;
 };
+
+// It has no sizes yet.
+Window ReadWindow(const flatbuffers::Vector<const fb::WindowAxis*>* axes);
 
 }  // namespace rt2

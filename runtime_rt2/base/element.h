@@ -9,7 +9,6 @@
 
 #include "runtime_rt2/base/data_type.h"
 #include "runtime_rt2/base/half.h"
-#include "runtime_rt2/device/kernel.h"
 
 // Marks a function that GPU kernels call too.
 #ifdef __CUDACC__
@@ -112,6 +111,8 @@ RT2_PORTABLE T Smaller(T a, T b) {
   return a < b || IsNan(a) ? a : b;
 }
 
+[[noreturn]] void RejectElementType(DataType dtype);
+
 // Returns visit(T{}) for the element type T of `dtype`.
 template <class Visitor>
 auto VisitElementType(DataType dtype, Visitor visit) {
@@ -130,7 +131,7 @@ auto VisitElementType(DataType dtype, Visitor visit) {
     case DataType::kUint32: return visit(uint32_t{});
     case DataType::kUint64: return visit(uint64_t{});
     case DataType::kBool: return visit(Boolean{});
-    default: RejectPlan("a known element type");
+    default: RejectElementType(dtype);
   }
   // clang-format on
 }

@@ -4,6 +4,10 @@
 
 namespace rt2 {
 
+namespace fb {
+struct Activation;
+}
+
 // The numbers are stored in OM files. NaN passes through all of them.
 enum class ActivationKind : uint8_t {
   kNone,
@@ -23,5 +27,8 @@ struct Activation {
   float alpha = 0;
   float beta = 0;
 };
+
+// Null is no activation.
+Activation ReadActivation(const fb::Activation* activation);
 
 }  // namespace rt2

@@ -1,9 +1,9 @@
-#include "runtime_rt2/executor/placement.h"
+#include "runtime_rt2/executor/byte_range.h"
 
 #include <algorithm>
 
-#include "runtime_rt2/base/error.h"
 #include "runtime_rt2/format/limits.h"
+#include "runtime_rt2/format/require.h"
 
 namespace rt2 {
 namespace {
@@ -12,22 +12,7 @@ bool IsModest(int64_t value) { return value >= -kMaxElements && value <= kMaxEle
 
 }  // namespace
 
-int64_t CheckedElementCount(std::span<const int64_t> dims) {
-  int64_t count = 1;
-  bool empty = false;
-  for (const int64_t size : dims) {
-    if (size < 0)
-      throw Error(Code::kInvalidInput, "the shape [{}] has a negative size", Join(dims));
-    empty = empty || size == 0;
-    if (__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) || count > kMaxElements) {
-      throw Error(Code::kLimitExceeded, "the shape [{}] is beyond the limit of {} elements",
-                  Join(dims), kMaxElements);
-    }
-  }
-  return empty ? 0 : count;
-}
-
-Placement Place(const Operand& operand, int64_t base, int64_t offset) {
+ByteRange RangeOf(const Operand& operand, int64_t base, int64_t offset) {
   const int64_t count = CheckedElementCount(operand.dims);
   Require(std::ranges::all_of(operand.strides, IsModest), "strides within the limits");
   if (count == 0) return {};

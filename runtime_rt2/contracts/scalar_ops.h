@@ -9,10 +9,25 @@
 #include <numbers>
 #include <type_traits>
 
-#include "runtime_rt2/cpu/general/element.h"
+#include "runtime_rt2/base/element.h"
 #include "runtime_rt2/format/elementwise_generated.h"
 
 namespace rt2 {
+
+constexpr bool IsComparison(fb::ScalarOp op) {
+  using enum fb::ScalarOp;
+  return op >= Equal && op <= LessOrEqual;
+}
+
+constexpr bool IsBinary(fb::ScalarOp op) {
+  using enum fb::ScalarOp;
+  return (op >= Add && op <= Max) || op == Atan2 || (op >= Equal && op <= ShiftRight && op != Not);
+}
+
+constexpr bool TakesBool(fb::ScalarOp op) {
+  using enum fb::ScalarOp;
+  return op == Min || op == Max || (op >= And && op <= Xor);
+}
 
 template <class... Operands>
 struct Taking {};

@@ -1,0 +1,54 @@
+#include "runtime_rt2/contracts/operand.h"
+
+#include <algorithm>
+
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/format/limits.h"
+
+namespace rt2 {
+
+int64_t Operand::ElementCount() const {
+  int64_t count = 1;
+  for (const int64_t size : dims) count *= size;
+  return count;
+}
+
+bool Operand::IsDense() const {
+  int64_t expected = 1;
+  bool dense = true;
+  for (size_t axis = rank(); axis-- > 0;) {
+    dense = dense && (dims[axis] == 1 || strides[axis] == expected);
+    expected *= dims[axis];
+  }
+  return dense || expected == 0;
+}
+
+bool SameDims(const Operand& a, const Operand& b) { return std::ranges::equal(a.dims, b.dims); }
+
+int64_t CheckedElementCount(std::span<const int64_t> dims) {
+  int64_t count = 1;
+  bool empty = false;
+  for (const int64_t size : dims) {
+    if (size < 0)
+      throw Error(Code::kInvalidInput, "the shape [{}] has a negative size", Join(dims));
+    empty = empty || size == 0;
+    if (__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) || count > kMaxElements) {
+      throw Error(Code::kLimitExceeded, "the shape [{}] is beyond the limit of {} elements",
+                  Join(dims), kMaxElements);
+    }
+  }
+  return empty ? 0 : count;
+}
+
+RowLayout RowLayoutOf(const Operand& operand) {
+  if (!operand.present()) return {};
+  RowLayout layout = {.rows = 1, .columns = operand.dims.back(), .stride = operand.dims.back()};
+  const bool empty = operand.ElementCount() == 0;
+  for (size_t axis = operand.rank() - 1; axis-- > 0;) {
+    if (layout.rows == 1 && operand.dims[axis] > 1 && !empty) layout.stride = operand.strides[axis];
+    layout.rows *= operand.dims[axis];
+  }
+  return layout;
+}
+
+}  // namespace rt2

@@ -1,0 +1,53 @@
+// What a contract checks and a kernel prepares for: the types and layouts of a step's operands.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "runtime_rt2/base/data_type.h"
+#include "runtime_rt2/contracts/port.h"
+
+namespace rt2 {
+
+struct Operand {
+  DataType dtype = DataType::kUndefined;
+  std::span<const int64_t> dims;
+  std::span<const int64_t> strides;  // In elements.
+
+  bool present() const { return dtype != DataType::kUndefined; }
+  size_t rank() const { return dims.size(); }
+  int64_t ElementCount() const;
+  // Row-major with no gaps. The stride of an axis of size 1 does not matter.
+  bool IsDense() const;
+};
+
+bool SameDims(const Operand& a, const Operand& b);
+
+// Throws unless the sizes are not negative and keep to the limit on elements.
+int64_t CheckedElementCount(std::span<const int64_t> dims);
+
+struct RowLayout {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t stride = 0;
+};
+
+// For an operand that its contract calls rows. An absent one has none.
+RowLayout RowLayoutOf(const Operand& operand);
+
+// Its spans stay valid until the next Prepare.
+struct StepShapes {
+  std::span<const Operand> inputs;
+  std::span<const Operand> outputs;
+  std::span<const int64_t> arguments;
+  int threads = 1;  // ThreadPool::size() of the pool that Run will get.
+
+  const Operand& operator[](const contract::Input& port) const { return inputs[port]; }
+  const Operand& operator[](const contract::Output& port) const { return outputs[port]; }
+  std::span<const int64_t> operator[](const contract::Argument& port) const {
+    return arguments.subspan(port, port.variadic ? std::dynamic_extent : port.count);
+  }
+};
+
+}  // namespace rt2

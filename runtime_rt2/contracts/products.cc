@@ -1,0 +1,228 @@
+// The checks of matrix products, convolutions and pooling.
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/contracts/activation.h"
+#include "runtime_rt2/contracts/checker.h"
+#include "runtime_rt2/contracts/steps.h"
+
+namespace rt2::contract {
+namespace {
+
+constexpr const Input& kX = Product::kX;
+constexpr const Input& kW = Product::kW;
+constexpr const Output& kY = Product::kY;
+
+void CheckActivation(const fb::Activation* activation, const Checker& step) {
+  step.Require(ReadActivation(activation).kind <= ActivationKind::kHardSwish, "a known activation");
+}
+
+bool HasActivation(const fb::Epilogue* epilogue) {
+  return epilogue != nullptr &&
+         ReadActivation(epilogue->activation()).kind != ActivationKind::kNone;
+}
+
+void CheckRowsLikeY(const Input& port, const Checker& step) {
+  step.RequireType(port, step[kY].dtype);
+  step.RequireDims(port, step[kY].dims);
+  step.RequireRows(port);
+}
+
+// y has been found to be rows.
+void CheckEpilogue(const fb::Epilogue* epilogue, const Checker& step) {
+  if (epilogue != nullptr) CheckActivation(epilogue->activation(), step);
+  const Operand& y = step[kY];
+  if (y.dtype != kFloat) {
+    step.Require(kY, !HasActivation(epilogue) && !step[Product::kAfter].present(),
+                 "to be float32 after an activation or 'after'");
+  }
+  if (y.dtype == kInt32) {
+    step.Require(kY, !step[Product::kBias].present() && !step[Product::kAddend].present(),
+                 "to be float32 after a bias or an addend");
+  }
+  step.RequireDense(Product::kBias, {y.dims.back()});
+  CheckRowsLikeY(Product::kAddend, step);
+  CheckRowsLikeY(Product::kAfter, step);
+}
+
+// x [batch..., m, k] and y [batch..., m, n].
+void CheckLeftFactor(const Checker& step) {
+  const Operand& y = step[kY];
+  step.Require(kY, y.rank() >= 2, "to hold matrices");
+  step.RequireRows(kY);
+  step.RequireType(kX, y.dtype);
+  step.RequireRank(kX, y.rank());
+  step.Require(kX, std::equal(y.dims.begin(), y.dims.end() - 1, step[kX].dims.begin()),
+               "to have the rows of 'y'");
+}
+
+// w [batch..., k, n].
+void CheckRightFactor(const Checker& step) {
+  const Operand& y = step[kY];
+  const Operand& w = step[kW];
+  step.RequireType(kW, y.dtype);
+  step.RequireRank(kW, y.rank());
+  step.Require(kW,
+               std::equal(y.dims.begin(), y.dims.end() - 2, w.dims.begin()) &&
+                   w.dims[w.rank() - 2] == step[kX].dims.back() && w.dims.back() == y.dims.back(),
+               "to have the batch and columns of 'y', and a row for each column of 'x'");
+}
+
+void CheckPlainType(const Checker& step) {
+  const DataType dtype = step[kY].dtype;
+  step.Require(kY, dtype == kDouble || (IsInteger(dtype) && SizeOf(dtype) >= 4),
+               "to be float64, or integers of 32 or 64 bits");
+}
+
+// Returns the number of taps.
+int64_t CheckWindow(const flatbuffers::Vector<const fb::WindowAxis*>& axes, const Checker& step) {
+  // With the schema's 32-bit strides and dilations, no position overflows.
+  constexpr int64_t kLongestAxis = int64_t{1} << 30;
+  step.Require(axes.size() == Sliding::kPads.count, "a window with three axes");
+  step.RequireRank(kX, 5);
+  step.RequireRank(kY, 5);
+  step.RequireContiguousLastAxis(kX);
+  step.RequireRows(kY);
+  const Operand& x = step[kX];
+  const Operand& y = step[kY];
+  step.Require(kY, y.dims[0] == x.dims[0], "to have the batch of 'x'");
+  std::array<int64_t, 4> patch = {1, 1, 1, x.dims.back()};
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const fb::WindowAxis& axis = *axes[i];
+    const int64_t pad = step[Sliding::kPads][i];
+    patch[i] = axis.kernel();
+    step.Require(std::min({axis.kernel(), axis.stride(), axis.dilation()}) >= 1,
+                 "a window of positive sizes");
+    step.Require(Sliding::kPads, pad >= 0, "not to be negative");
+    if (std::max({patch[i], pad, x.dims[i + 1], y.dims[i + 1]}) > kLongestAxis) {
+      throw Error(Code::kLimitExceeded,
+                  "convolution and pooling take at most {} cells along an axis; split the input",
+                  kLongestAxis);
+    }
+  }
+  CheckedElementCount(patch);
+  return patch[0] * patch[1] * patch[2];
+}
+
+// Returns the first size of w.
+int64_t CheckGroups(const Checker& step) {
+  const int64_t groups = step[kW].rank() > 0 ? step[kW].dims[0] : 0;
+  step.Require(
+      kW, groups >= 1 && step[kX].dims.back() % groups == 0 && step[kY].dims.back() % groups == 0,
+      "to have groups that divide the channels of 'x' and 'y'");
+  return groups;
+}
+
+void CheckSameChannels(const Checker& step) {
+  step.Require(kY, step[kY].dims.back() == step[kX].dims.back(), "to have the channels of 'x'");
+}
+
+void CheckRounding(const fb::Rounding* rounding, const Checker& step) {
+  step.Require(rounding == nullptr || rounding->least() <= rounding->most(),
+               "a range to round into");
+}
+
+// x and y have been found to have an axis.
+void CheckRequantization(const fb::Requantization& table, const Checker& step) {
+  const Operand& y = step[kY];
+  step.RequireType(kX, kUint8);
+  step.Require(kX, step[kX].dims.back() > 0, "to have some depth");
+  step.Require(kY, y.dtype == kFloat || y.dtype == kInt32 || y.dtype == kUint8,
+               "to be float32, int32 or uint8");
+  CheckEpilogue(table.epilogue(), step);
+  CheckRounding(table.rounding(), step);
+  if (table.residual() != nullptr) CheckRounding(&table.residual()->rounding(), step);
+  step.RequireDense(QuantizedProduct::kColumnSums, {3, y.dims.back()});
+  step.RequireDense(QuantizedProduct::kWZero, {y.dims.back()});
+  step.RequireDense(QuantizedProduct::kScales, {y.dims.back()});
+}
+
+}  // namespace
+
+void MatMul::Check(const Table& op, const Checker& step) {
+  step.Require(kY, step[kY].dtype == kFloat || step[kY].dtype == kInt32, "to be float32 or int32");
+  CheckLeftFactor(step);
+  if (!op.packed()) CheckRightFactor(step);
+  CheckEpilogue(op.epilogue(), step);
+}
+
+void PackPanels::Check(const Table& /*op*/, const Checker& step) { step.RequireType(kY, kFloat); }
+
+void Conv::Check(const Table& op, const Checker& step) {
+  step.RequireType(kX, kFloat);
+  step.RequireType(kY, kFloat);
+  const int64_t taps = CheckWindow(*op.window(), step);
+  const int64_t groups = CheckGroups(step);
+  CheckEpilogue(op.epilogue(), step);
+  step.RequireDense(kGate, {step[kX].dims[0], step[kX].dims.back()});
+  step.Require(kGate, !step[kGate].present() || (taps == 1 && groups == 1),
+               "to come only before a 1x1 convolution of one group");
+}
+
+void DepthwiseConv::Check(const Table& op, const Checker& step) {
+  step.RequireType(kX, kFloat);
+  step.RequireType(kY, kFloat);
+  CheckWindow(*op.window(), step);
+  CheckActivation(op.activation(), step);
+  CheckActivation(op.expansion_activation(), step);
+  const Operand& y = step[kY];
+  step.Require(op.window()->Get(0)->kernel() == 1 && step[kX].dims[1] == 1 && y.dims[1] == 1 &&
+                   step[kPads][0] == 0,
+               "images and a window of depth 1");
+  const int64_t channels = y.dims.back();
+  if (!step[kExpansion].present()) CheckSameChannels(step);
+  step.RequireDense(kBias, {channels});
+  step.RequireDense(kExpansionBias, {channels});
+  step.RequireDense(kRowMeans, {y.dims[0], 1, y.dims[2], 1, channels});
+}
+
+void Pool::Check(const Table& op, const Checker& step) {
+  const DataType dtype = step[kX].dtype;
+  step.Require(kX, dtype == kFloat || dtype == kDouble || (dtype == kUint8 && !op.average()),
+               "to be float32 or float64, or uint8 for a maximum");
+  step.RequireType(kY, dtype);
+  CheckWindow(*op.window(), step);
+  CheckSameChannels(step);
+  for (const int64_t pad : step[kCountedPads]) {
+    step.Require(kCountedPads, pad >= 0 && pad <= INT32_MAX, "to be of a plausible size");
+  }
+}
+
+void PlainMatMul::Check(const Table& /*op*/, const Checker& step) {
+  CheckPlainType(step);
+  CheckLeftFactor(step);
+  CheckRightFactor(step);
+}
+
+void PlainConv::Check(const Table& op, const Checker& step) {
+  CheckPlainType(step);
+  step.RequireType(kX, step[kY].dtype);
+  step.RequireType(kW, step[kY].dtype);
+  const int64_t taps = CheckWindow(*op.window(), step);
+  const int64_t groups = CheckGroups(step);
+  step.RequireDense(
+      kW, {groups, taps * (step[kX].dims.back() / groups), step[kY].dims.back() / groups});
+}
+
+void QuantizedMatMul::Check(const Table& op, const Checker& step) {
+  step.RequireRows(kX);
+  step.RequireRows(kY);
+  step.Require(kX, RowLayoutOf(step[kX]).rows == RowLayoutOf(step[kY]).rows,
+               "to have the rows of 'y'");
+  CheckRequantization(*op.requantization(), step);
+}
+
+void QuantizedConv::Check(const Table& op, const Checker& step) {
+  CheckWindow(*op.window(), step);
+  if (op.depthwise()) {
+    CheckSameChannels(step);
+  } else {
+    CheckGroups(step);
+  }
+  CheckRequantization(*op.requantization(), step);
+}
+
+}  // namespace rt2::contract
