@@ -26,21 +26,22 @@ concept Message = requires { T::kFieldNames; };
                    problem);
 }
 
+// This list and the next are never destroyed, as a Python op may run while the process exits.
 template <class Enum>
 const std::vector<std::string>& Spellings() {
-  static const std::vector<std::string> kWords = rt2::Split(kSpellings<Enum>, ' ');
-  return kWords;
+  static const auto& words = *new std::vector(rt2::Split(kSpellings<Enum>, ' '));
+  return words;
 }
 
 template <class T, class Visit>
 void ForEachField(T& message, const Visit& visit) {
-  static const std::vector<std::string> kKeys = [] {
+  static const auto& field_keys = *[] {
     std::vector<std::string> keys = rt2::Split(T::kFieldNames, ',');
     for (std::string& key : keys) key = std::string(rt2::Trim(key));
     for (std::string& key : keys) key.erase(key.find_last_not_of('_') + 1);
-    return keys;
+    return new std::vector(std::move(keys));
   }();
-  [[maybe_unused]] auto key = kKeys.begin();
+  [[maybe_unused]] auto key = field_keys.begin();
   std::apply([&](auto&... fields) { (visit(*key++, fields), ...); }, message.Fields());
 }
 
