@@ -184,16 +184,23 @@ class Compilation {
     // Converting moves the gears' axes, so each graph that --verify converts starts from a copy.
     const auto convert = [io = io_](Graph& other) { ModelIo(io).AddConversions(other); };
     io_.AddConversions(*graph);
-    LoweringOptions lowering = {.gears = io_.gears(),
+    LoweringOptions lowering = {.rewrites_off = executor_.rewrites_off(),
+                                .gears = io_.gears(),
                                 .precision = options_.precision,
                                 .narrow_storage = !options_.precision_mode.ends_with("fp32out"),
                                 .kept_nodes = kept.names()};
     if (!options_.soc_version.empty())
       lowering.properties.emplace_back("soc_version", options_.soc_version);
     const OmSummary om = options_.passes.verify ? WriteVerifiedOm(*graph, lowering, convert, sink)
-                                                : WriteOm(*graph, lowering, sink);
+                                                : Lower(*graph, lowering, sink);
     log_.Stage(Text("wrote {} steps and {} bytes of weights", om.steps, om.weight_bytes));
     if (!options_.export_onnx.empty()) ExportOnnx(*graph, options_.export_onnx);
+  }
+
+  OmSummary Lower(const Graph& graph, const LoweringOptions& lowering,
+                  const rt2::OmStream::Sink& sink) {
+    RewriteReporter reporter = executor_.ReporterFor(graph);
+    return WriteOm(graph, lowering, sink, &reporter);
   }
 
   // No byte reaches `sink` unless they all have passed.
@@ -201,7 +208,7 @@ class Compilation {
                             const std::function<void(Graph&)>& convert,
                             const rt2::OmStream::Sink& sink) {
     std::vector<std::byte> file;
-    const OmSummary summary = WriteOm(graph, lowering, [&](std::span<const std::byte> bytes) {
+    const OmSummary summary = Lower(graph, lowering, [&](std::span<const std::byte> bytes) {
       if (file.empty()) file.reserve(rt2::OmFileBytes(bytes));
       file.insert(file.end(), bytes.begin(), bytes.end());
     });

@@ -133,8 +133,8 @@ void AddInspectionOptions(const Group& group) {
             &PassOptions::verify);
   group.Add("verify_tolerance", "",
             "The largest relative error that --verify accepts, such as 1e-3", SetVerifyTolerance);
-  group.Add("explain", "", "Tell why this pass nearly matched but did not", kPasses,
-            &PassOptions::explain);
+  group.Add("explain", "", "Tell where this pass, or a rewrite such as FuseAttention, did not fire",
+            kPasses, &PassOptions::explain);
   group.Add("require_fusion", "", "PASS:N fails the build below N fusions", kPasses,
             &PassOptions::require_fusion);
   group.Add("report", "", "Write what each pass did to FILE.html or FILE.json", kPasses,

@@ -58,10 +58,11 @@ uint64_t NewRevision() {
   return ++last;
 }
 
-size_t CountNodes(Graph& graph) {
-  size_t count = 0;
-  for (const Graph* part : WithSubgraphs(graph)) count += part->node_count();
-  return count;
+std::vector<std::string> WithRewrites(const std::vector<std::string>& pass_names) {
+  std::vector<std::string> names = pass_names;
+  for (const Rewrite& rewrite : Rewrites()) names.push_back(FlagName(rewrite, pass_names));
+  std::ranges::sort(names);
+  return names;
 }
 
 }  // namespace
@@ -70,13 +71,23 @@ PassExecutor::PassExecutor(PassRegistry registry, PassOptions options, Progress&
     : registry_(std::move(registry)),
       options_(std::move(options)),
       progress_(progress),
-      names_(registry_.SortedNames()),
+      pass_names_(registry_.SortedNames()),
+      names_(WithRewrites(pass_names_)),
       switches_(options_, names_),
       explained_(options_.explain.begin(), options_.explain.end()) {
   for (const std::string& name : options_.explain) RequirePassNamed(name, names_, "--explain");
   for (const std::string& text : options_.require_fusion) {
     const auto [name, count] = ParseRequirement(text, names_);
     required_fusions_[name] = std::max(required_fusions_[name], count);
+  }
+  for (const Rewrite& rewrite : Rewrites()) {
+    const std::string name = FlagName(rewrite, pass_names_);
+    if (switches_.IsOnByName(name)) continue;
+    if (rewrite.required) {
+      throw Error(Code::kInvalidArgument,
+                  "'{}' cannot be switched off, as results depend on it; remove its switch", name);
+    }
+    rewrites_off_.emplace(rewrite.name);
   }
   if (!options_.report.empty()) RequireReportSuffix(options_.report);
   if (options_.verify) verifier_.emplace(*options_.verify, options_.verify_tolerance);
@@ -109,7 +120,7 @@ void PassExecutor::Run(Graph& graph) {
 
 void PassExecutor::RunPass(const PassDef& pass, Graph& graph, OnError on_error) {
   progress_.Show(
-      Text("running pass {} of {}, '{}'", report_.passes.size(), names_.size(), pass.name));
+      Text("running pass {} of {}, '{}'", report_.passes.size(), pass_names_.size(), pass.name));
   PassOutcome& outcome = report_.passes.back();
   outcome.status = PassOutcome::Status::kFailed;
   outcome.nodes_before = outcome.nodes_after = CountNodes(graph);
@@ -148,6 +159,16 @@ void PassExecutor::CheckRequiredFusions() const {
     throw Error(Code::kPluginFailed, "--require_fusion={}:{}: pass '{}' made {}; {}", name, least,
                 name, Counted(made, "fusion"), hint);
   }
+}
+
+RewriteReporter PassExecutor::ReporterFor(const Graph& graph) {
+  return {{.source = graph,
+           .pass_names = pass_names_,
+           .explained = explained_,
+           .detailed = !options_.report.empty(),
+           .dumper = dumper_,
+           .check_counts = [this] { CheckRequiredFusions(); }},
+          report_};
 }
 
 void PassExecutor::VerifyOm(const WrittenOm& om) {

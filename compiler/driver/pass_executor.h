@@ -1,4 +1,4 @@
-// Takes a graph from import to the brink of lowering.
+// Takes a graph from import to the brink of lowering, and keeps the report of the whole compile.
 #pragma once
 
 #include <map>
@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/driver/rewrite_reporter.h"
 #include "compiler/ops/inference.h"
 #include "compiler/passes/pass_options.h"
 #include "compiler/passes/registry.h"
@@ -28,7 +29,11 @@ class PassExecutor {
   // and inferred after each pass that changed it.
   void Run(Graph& graph);
 
-  // These throw if --require_fusion, or --verify, is not satisfied.
+  // For lowering `graph`: the rewrites that are switched off, and what reports on the others.
+  const std::set<std::string>& rewrites_off() const { return rewrites_off_; }
+  RewriteReporter ReporterFor(const Graph& graph);
+
+  // These throw if --require_fusion, for what has run so far, or --verify, is not satisfied.
   void CheckRequiredFusions() const;
   void VerifyOm(const WrittenOm& om);
 
@@ -45,8 +50,10 @@ class PassExecutor {
   PassRegistry registry_;
   PassOptions options_;
   Progress& progress_;
-  std::vector<std::string> names_;  // Sorted.
+  std::vector<std::string> pass_names_;  // Sorted.
+  std::vector<std::string> names_;       // Likewise, with those of the rewrites.
   PassSwitches switches_;
+  std::set<std::string> rewrites_off_;
   std::set<std::string> explained_;
   std::map<std::string, size_t> required_fusions_;
   GraphDumper dumper_;

@@ -36,29 +36,6 @@ uint64_t Mix(uint64_t state, uint64_t value) {
   return (product ^ (product >> 32U)) * 0xD6E8FEB86659FD93U;
 }
 
-std::string_view FunctionName(Kind kind) {
-  switch (kind) {
-    case Kind::kFloorDiv:
-      return "floordiv";
-    case Kind::kFloorMod:
-      return "mod";
-    case Kind::kMin:
-      return "min";
-    case Kind::kMax:
-      return "max";
-    case Kind::kBroadcast:
-      return "broadcast";
-    case Kind::kEqual:
-      return "equal";
-    case Kind::kLess:
-      return "less";
-    case Kind::kSelect:
-      return "select";
-    default:
-      return "";
-  }
-}
-
 // Shared operands make the full text exponential in the worst case, so printing stops at a length.
 void Print(Expr expr, bool is_factor, std::string& text) {
   if (text.size() > kLongestText) return;
@@ -107,6 +84,29 @@ void CollectSymbols(std::span<const Expr> exprs, std::unordered_set<Expr, ExprHa
 }
 
 }  // namespace
+
+std::string_view FunctionName(Kind kind) {
+  switch (kind) {
+    case Kind::kFloorDiv:
+      return "floordiv";
+    case Kind::kFloorMod:
+      return "mod";
+    case Kind::kMin:
+      return "min";
+    case Kind::kMax:
+      return "max";
+    case Kind::kBroadcast:
+      return "broadcast";
+    case Kind::kEqual:
+      return "equal";
+    case Kind::kLess:
+      return "less";
+    case Kind::kSelect:
+      return "select";
+    default:
+      return "";
+  }
+}
 
 int64_t Narrow(Wide value) {
   if (value < Bounds().min || value > Bounds().max) {

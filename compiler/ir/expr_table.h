@@ -34,4 +34,7 @@ Expr BroadcastOf(std::span<const Expr> sizes);
 // The least and greatest value of a - b, after like terms cancel.
 std::pair<Wide, Wide> DifferenceRange(Expr a, Expr b);
 
+// As the kind is written in text, such as "min"; empty for those that have a sign.
+std::string_view FunctionName(Expr::Kind kind);
+
 }  // namespace ge

@@ -5,6 +5,7 @@
 #include "compiler/ir/op_def.h"
 #include "compiler/ir/text_form.h"
 #include "compiler/ir/text_scanner.h"
+#include "compiler/ir/text_sizes.h"
 #include "compiler/ops/inference.h"
 #include "runtime_rt2/format/limits.h"
 
@@ -175,7 +176,9 @@ class GraphParser {
     if (in_.AtName() && NextIs("=")) {
       std::string key = in_.Take();
       in_.Take();
-      spec.attrs[std::move(key)] = ParseAttr(in_);
+      const AttrDef* def = spec.def->FindAttr(key);
+      const bool holds_sizes = def != nullptr && def->type == AttrType::kExprs;
+      spec.attrs[std::move(key)] = holds_sizes ? ParseSizes(in_) : ParseAttr(in_);
     } else if (AsDataType(in_)) {
       spec.inputs.push_back(graph_->AddConst(ParseTensor(in_, TakeDataType(in_))));
     } else {

@@ -1,11 +1,11 @@
 #include <algorithm>
-#include <cctype>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "compiler/ir/op_def.h"
 #include "compiler/ir/text_form.h"
 #include "compiler/ir/text_scanner.h"
+#include "compiler/ir/text_sizes.h"
 #include "runtime_rt2/base/text.h"
 
 namespace ge {
@@ -13,25 +13,6 @@ namespace {
 
 using rt2::Join;
 using rt2::Text;
-
-std::string Quoted(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char letter : text) {
-    if (letter == '"' || letter == '\\') quoted += '\\';
-    const auto code = static_cast<unsigned char>(letter);
-    quoted += code < ' ' ? Text("\\x{:02x}", code) : std::string(1, letter);
-  }
-  return quoted + '"';
-}
-
-std::string NameText(std::string_view name) {
-  const auto in_word = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '_';
-  };
-  const bool plain = !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) == 0 &&
-                     std::ranges::all_of(name, in_word) && !IsTextKeyword(name);
-  return plain ? std::string(name) : Quoted(name);
-}
 
 // Each number has the fewest digits that read back as the same element.
 std::string ElementsText(const Tensor& tensor) {
@@ -53,10 +34,10 @@ struct AttrPrinter {
 
   std::string operator()(int64_t value) const { return std::to_string(value); }
   std::string operator()(bool value) const { return value ? "true" : "false"; }
-  std::string operator()(const std::string& value) const { return Quoted(value); }
+  std::string operator()(const std::string& value) const { return QuotedText(value); }
   std::string operator()(DataType value) const { return std::string(Name(value)); }
   std::string operator()(const Tensor& value) const { return TensorText(value, most_elements); }
-  std::string operator()(Expr value) const { return ToString(value); }
+  std::string operator()(const Dims& value) const { return SizesText(value); }
   std::string operator()(double value) const {
     const std::string text = Text("{}", value);
     return text.find_first_not_of("-0123456789") == std::string::npos ? text + ".0" : text;
@@ -128,14 +109,14 @@ class Printer {
     text +=
         Text("{}{}({})", text.empty() ? "" : " = ", NameText(node.type()), Join(Arguments(node)));
     const bool implied = node.output_count() > 0 && names_.at(node.output()) == node.name();
-    if (options_.node_names && !implied) text += " named " + Quoted(node.name());
+    if (options_.node_names && !implied) text += " named " + QuotedText(node.name());
     for (size_t i = 0; i < node.subgraph_count(); ++i) {
       text += " " + Printer(options_, indent_ + "  ").Print(node.subgraph(i));
     }
     if (!node.control_inputs().empty()) {
       text += " after " + Join(node.control_inputs(), ", ", [&](const Node* before) {
                 return before->output_count() > 0 ? Reference(before->output())
-                                                  : Quoted(before->name());
+                                                  : QuotedText(before->name());
               });
     }
     if (options_.result_types && node.output_count() > 0) {
@@ -155,7 +136,7 @@ class Printer {
       text += (i == 0 ? " " : ", ") + Reference(value);
       if (!options_.value_names || value == nullptr || i >= graph.output_names().size()) continue;
       if (names_.at(value) != graph.output_names()[i])
-        text += " as " + Quoted(graph.output_names()[i]);
+        text += " as " + QuotedText(graph.output_names()[i]);
     }
     return text;
   }

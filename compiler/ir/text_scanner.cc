@@ -27,6 +27,22 @@ bool IsTextKeyword(std::string_view word) {
   return std::ranges::count(kKeywords, word) > 0 || rt2::DataTypeNamed(word).has_value();
 }
 
+std::string QuotedText(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char letter : text) {
+    if (letter == '"' || letter == '\\') quoted += '\\';
+    const auto code = static_cast<unsigned char>(letter);
+    quoted += code < ' ' ? rt2::Text("\\x{:02x}", code) : std::string(1, letter);
+  }
+  return quoted + '"';
+}
+
+std::string NameText(std::string_view name) {
+  const bool plain = !name.empty() && std::isdigit(static_cast<unsigned char>(name[0])) == 0 &&
+                     std::ranges::all_of(name, InWord) && !IsTextKeyword(name);
+  return plain ? std::string(name) : QuotedText(name);
+}
+
 TextScanner::TextScanner(std::string_view text, std::string source)
     : text_(text), source_(std::move(source)) {
   if (text_.find('\0') != std::string_view::npos) Fail("it is not UTF-8 text; save it as that");

@@ -11,6 +11,10 @@ namespace ge {
 // Whether a name needs quotes, because bare it would mean something else.
 bool IsTextKeyword(std::string_view word);
 
+// These two give a token that the scanner reads back: in quotes always, or only where needed.
+std::string QuotedText(std::string_view text);
+std::string NameText(std::string_view name);
+
 // Splits the text form of graphs, or protobuf text, into tokens. Copy it to look further ahead.
 class TextScanner {
  public:

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "compiler/ir/op_def.h"
-#include "compiler/lowering/core/constants.h"
 #include "compiler/lowering/core/graph_copier.h"
 #include "compiler/lowering/lowered_model.h"
 #include "runtime_rt2/base/error.h"
@@ -17,7 +16,7 @@ namespace {
 std::vector<Tensor> Run(const LoweredModel& lowered, std::span<const Tensor> inputs, int threads) {
   WeightMemory memory;
   const std::span<std::byte> weights = memory.Take(lowered.weights.byte_count());
-  lowered.weights.Write([&](uint64_t offset, std::span<const std::byte> bytes) {
+  lowered.weights.Write(kEvaluator, [&](uint64_t offset, std::span<const std::byte> bytes) {
     std::ranges::copy(bytes, weights.subspan(offset).begin());
   });
   // Any code in the plan is that of the plug-ins which this compile was told to load.
@@ -49,7 +48,9 @@ std::vector<Tensor> ComputeOutputs(std::span<const Node* const> recipe, const Co
   }
   graph.SetOutputs(outputs);
   // A composite is folded through its parts, which may need one another's values.
-  return Run(LowerModel(graph, {.optimize = false}, IsComposite(*recipe.back())), inputs, 1);
+  ConstantEvaluator evaluator = kEvaluator;
+  if (!IsComposite(*recipe.back())) evaluator.fold = nullptr;
+  return Run(LowerModel(graph, {.optimize = false}, evaluator), inputs, 1);
 }
 
 std::optional<std::vector<Tensor>> TryComputeOutputs(std::span<const Node* const> recipe,
@@ -80,14 +81,6 @@ std::vector<Tensor> Evaluate(const rt2::Model& model, std::span<const Tensor> in
                          output.data);
   }
   return outputs;
-}
-
-bool IsFoldable(const Node& node) {
-  const OpDef& def = node.def();
-  const bool is_source = node.Is("Data") || node.Is("Const") || node.Is("ShapeValue");
-  return !is_source && def.custom == nullptr && !def.has_side_effects && node.output_count() > 0 &&
-         node.subgraph_count() == 0 && node.control_inputs().empty() &&
-         node.control_outputs().empty();
 }
 
 std::optional<std::vector<Tensor>> Fold(const Node& node) {

@@ -7,16 +7,13 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
+#include "compiler/lowering/core/constants.h"
 #include "runtime_rt2/model.h"
 
 namespace ge {
 
 // `inputs` are in the order of the model's.
 std::vector<Tensor> Evaluate(const rt2::Model& model, std::span<const Tensor> inputs);
-
-// Whether an inferred node could be computed now if its inputs were constants: it is built in, and
-// has neither effects nor subgraphs.
-bool IsFoldable(const Node& node);
 
 // The outputs of a foldable node that reads only constants. Nothing if running it fails, as on an
 // index out of range: that is an error only if a run reaches the node.
@@ -28,5 +25,7 @@ std::optional<std::vector<Tensor>> Fold(const Node& node, const Contents& conten
 
 // The value of anything that IsConstant (constants.h).
 Tensor ComputeConstant(const Value& value);
+
+inline constexpr ConstantEvaluator kEvaluator = {Fold, ComputeConstant};
 
 }  // namespace ge

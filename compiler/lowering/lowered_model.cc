@@ -7,6 +7,7 @@
 #include "compiler/lowering/emit/graph_emitter.h"
 #include "compiler/lowering/plan/model_interface.h"
 #include "compiler/lowering/plan/usual_case.h"
+#include "compiler/lowering/rewrites/rewrites.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -41,6 +42,24 @@ std::unique_ptr<Graph> BuildUsualCase(const Graph& source, const UsualCase& usua
   }
 }
 
+// The core graphs of a model's blocks. A run takes the first that fits its sizes.
+struct Blocks {
+  std::vector<std::unique_ptr<Graph>> graphs;  // The last is the general case.
+  std::optional<UsualCase> usual;              // What the first assumes, if there are two.
+};
+
+Blocks BuildBlocks(const Graph& source, CoreContext& context) {
+  std::unique_ptr<Graph> general = BuildCoreGraph(source, DeclaredInputs(source), context);
+  std::optional<UsualCase> usual = context.options.optimize ? UsualCase::Of(source) : std::nullopt;
+  Blocks blocks;
+  if (std::unique_ptr<Graph> graph = usual ? BuildUsualCase(source, *usual, context) : nullptr) {
+    blocks.graphs.push_back(std::move(graph));
+    blocks.usual = std::move(usual);
+  }
+  blocks.graphs.push_back(std::move(general));
+  return blocks;
+}
+
 class ModelEmitter {
  public:
   ModelEmitter(PlanBuilder& plan, const LoweringOptions& options, size_t input_count)
@@ -69,36 +88,42 @@ class ModelEmitter {
   std::vector<BufferId> inputs_;
 };
 
-}  // namespace
-
-LoweredModel LowerModel(const Graph& source, const LoweringOptions& options, bool fold) {
-  CoreContext context = {.options = options, .fold = fold};
-  const std::vector<SubgraphInput> inputs = DeclaredInputs(source);
-  std::unique_ptr<Graph> general = BuildCoreGraph(source, inputs, context);
-  const std::optional<UsualCase> usual = options.optimize ? UsualCase::Of(source) : std::nullopt;
-  std::unique_ptr<Graph> fast = usual ? BuildUsualCase(source, *usual, context) : nullptr;
-
-  PlanBuilder plan(options.narrow_storage && options.precision != Precision::kOrigin);
-  const PlanInterface interface = DescribeModel(source, *general, options, plan);
-  ModelEmitter emitter(plan, options, inputs.size());
-  LoweredModel model;
+// Returns how many steps the first block has.
+size_t EmitBlocks(const Blocks& blocks, const LoweringOptions& options, PlanBuilder& plan) {
+  ModelEmitter emitter(plan, options, blocks.graphs.back()->InputNodes().size());
+  size_t steps = 0;
   const auto emit_first = [&] {
-    emitter.Emit(fast != nullptr ? *fast : *general);
-    model.steps = plan.step_count();
+    emitter.Emit(*blocks.graphs.front());
+    steps = plan.step_count();
   };
-  if (fast != nullptr) {
-    plan.AddIf(usual->EmitGuard(plan), emit_first, [&] { emitter.Emit(*general); });
+  if (blocks.usual) {
+    plan.AddIf(blocks.usual->EmitGuard(plan), emit_first,
+               [&] { emitter.Emit(*blocks.graphs.back()); });
   } else {
     emit_first();
   }
+  return steps;
+}
 
-  const flatbuffers::DetachedBuffer buffer = plan.Finish(interface);
+std::vector<std::byte> BytesOf(const flatbuffers::DetachedBuffer& buffer) {
   const auto bytes = std::as_bytes(std::span(buffer.data(), buffer.size()));
-  model.plan.assign(bytes.begin(), bytes.end());
-  model.weights = std::move(plan.memory().weights());
-  model.graphs.push_back(std::move(general));
-  model.graphs.push_back(std::move(fast));
-  return model;
+  return {bytes.begin(), bytes.end()};
+}
+
+}  // namespace
+
+LoweredModel LowerModel(const Graph& source, const LoweringOptions& options,
+                        const ConstantEvaluator& evaluator, RewriteObserver* observer) {
+  CoreContext context = {.options = options, .evaluator = evaluator};
+  Blocks blocks = BuildBlocks(source, context);
+  if (options.optimize) RewriteBlocks(blocks.graphs, context, observer);
+  if (observer != nullptr) observer->AfterAll(blocks.graphs);
+
+  PlanBuilder plan(options.narrow_storage && options.precision != Precision::kOrigin);
+  const PlanInterface interface = DescribeModel(source, *blocks.graphs.back(), options, plan);
+  const size_t steps = EmitBlocks(blocks, options, plan);
+  std::vector<std::byte> bytes = BytesOf(plan.Finish(interface));  // This plans the memory.
+  return {std::move(bytes), std::move(plan.memory().weights()), std::move(blocks.graphs), steps};
 }
 
 }  // namespace ge

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
+#include "compiler/lowering/core/constants.h"
 #include "compiler/lowering/core/options.h"
 #include "compiler/lowering/plan/weights.h"
 
@@ -18,7 +19,10 @@ struct LoweredModel {
   size_t steps = 0;
 };
 
-// `fold` is false only for the graph in which a constant is itself computed.
-LoweredModel LowerModel(const Graph& source, const LoweringOptions& options, bool fold = true);
+class RewriteObserver;
+
+// Runs the stages of lowering, up to the plan. `observer` may be null.
+LoweredModel LowerModel(const Graph& source, const LoweringOptions& options,
+                        const ConstantEvaluator& evaluator, RewriteObserver* observer = nullptr);
 
 }  // namespace ge

@@ -2,15 +2,16 @@
 
 #include <span>
 
+#include "compiler/lowering/evaluate.h"
 #include "compiler/lowering/lowered_model.h"
 
 namespace ge {
 
 OmSummary WriteOm(const Graph& graph, const LoweringOptions& options,
-                  const rt2::OmStream::Sink& sink) {
-  const LoweredModel model = LowerModel(graph, options);
+                  const rt2::OmStream::Sink& sink, RewriteObserver* observer) {
+  const LoweredModel model = LowerModel(graph, options, kEvaluator, observer);
   rt2::OmStream stream(sink, model.plan, model.weights.byte_count());
-  model.weights.Write([&](uint64_t offset, std::span<const std::byte> bytes) {
+  model.weights.Write(kEvaluator, [&](uint64_t offset, std::span<const std::byte> bytes) {
     stream.WriteWeight(offset, bytes);
   });
   stream.Finish();

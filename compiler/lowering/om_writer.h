@@ -11,6 +11,8 @@
 
 namespace ge {
 
+class RewriteObserver;
+
 struct OmSummary {
   size_t steps = 0;  // Where sizes are open, those of the usual case.
   uint64_t plan_bytes = 0;
@@ -19,9 +21,10 @@ struct OmSummary {
 
 // `graph` is verified and its inputs are typed; the bounds of their symbols are the ranges that the
 // model accepts. All other types are inferred anew. Weights are computed and handed to `sink` one
-// at a time. The bytes depend on nothing but the arguments.
+// at a time. The bytes depend on nothing but the graph and the options. `observer` hears of the
+// rewrites before the first byte.
 OmSummary WriteOm(const Graph& graph, const LoweringOptions& options,
-                  const rt2::OmStream::Sink& sink);
+                  const rt2::OmStream::Sink& sink, RewriteObserver* observer = nullptr);
 
 std::vector<std::byte> OmBytes(const Graph& graph, const LoweringOptions& options = {});
 

@@ -113,4 +113,11 @@ bool PassSwitches::IsOn(const std::string& name) const {
   return true;
 }
 
+bool PassSwitches::IsOnByName(const std::string& name) const {
+  for (const std::map<std::string, bool>& layer : layers_) {
+    if (const auto found = layer.find(name); found != layer.end()) return found->second;
+  }
+  return true;
+}
+
 }  // namespace ge

@@ -20,6 +20,9 @@ class PassSwitches {
   PassSwitches(const PassOptions& options, std::span<const std::string> names);
 
   bool IsOn(const std::string& name) const;
+  // The same for a rewrite of lowering, which ALL does not include: a file that switches off all
+  // passes but one is not meant to slow the model down.
+  bool IsOnByName(const std::string& name) const;
 
  private:
   std::vector<std::map<std::string, bool>> layers_;  // The one that overrides comes first.

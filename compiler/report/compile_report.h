@@ -18,6 +18,7 @@ struct PassOutcome {
   std::string name;
   std::string stage;
   std::string origin;
+  std::string description;  // Only a rewrite of lowering has one.
   Status status = Status::kOff;
   double seconds = 0;
   size_t nodes_before = 0;
@@ -25,6 +26,13 @@ struct PassOutcome {
   FuseReport report;
   std::vector<FusionPicture> pictures;  // Only for --report.
 };
+
+// With those of its subgraphs.
+inline size_t CountNodes(Graph& graph) {
+  size_t count = 0;
+  for (const Graph* part : WithSubgraphs(graph)) count += part->node_count();
+  return count;
+}
 
 struct CompileReport {
   std::string model;

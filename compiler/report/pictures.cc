@@ -51,6 +51,12 @@ std::vector<DrawnNode> DrawWithInputs(std::span<const NodeId> ids, const Graph& 
 
 }  // namespace
 
+FusionPicture DrawFusion(const Graph& graph, std::span<const NodeId> before,
+                         std::span<const NodeId> after) {
+  return {graph.owner() != nullptr ? graph.name() : "", DrawWithInputs(before, graph, graph),
+          DrawWithInputs(after, graph, graph)};
+}
+
 std::vector<FusionPicture> DrawFusions(const Graph& before, const PassContext& context) {
   std::vector<FusionPicture> pictures;
   if (context.report().fusions.empty()) return pictures;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,10 @@ struct FusionPicture {
   std::vector<DrawnNode> before;
   std::vector<DrawnNode> after;
 };
+
+// Of nodes that are all still in the graph.
+FusionPicture DrawFusion(const Graph& graph, std::span<const NodeId> before,
+                         std::span<const NodeId> after);
 
 // One for each fusion of a finished pass whose removed nodes have not been freed. They come from
 // the journal, so a pass that the cache replayed has them too. `before` is the graph that it was

@@ -63,6 +63,7 @@ Json ToJson(const PassOutcome& pass, const Json& cache) {
   return {{"name", pass.name},
           {"stage", pass.stage},
           {"origin", pass.origin},
+          {"description", pass.description},
           {"status", kStatuses.at(static_cast<size_t>(pass.status))},
           {"seconds", pass.seconds},
           {"cache", cache},

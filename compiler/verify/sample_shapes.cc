@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "compiler/lowering/core/rebuild.h"
+#include "compiler/lowering/evaluate.h"
 #include "compiler/lowering/plan/model_interface.h"
 #include "runtime_rt2/base/error.h"
 
@@ -231,7 +232,7 @@ SampleShapes::SampleShapes(const Graph& graph, std::optional<Gears> gears)
   std::vector<SubgraphInput> inputs;
   for (const Node* input : graph.InputNodes()) inputs.push_back({input->output()->type()});
   const LoweringOptions options = {.optimize = false};
-  CoreContext context = {.options = options};
+  CoreContext context = {.options = options, .evaluator = kEvaluator};
   AddConditions(*BuildCoreGraph(graph, inputs, context));
 }
 

@@ -183,7 +183,8 @@ class Verifier::Inquiry {
     if (const std::string found = difference_in(Precision::kOrigin); !found.empty()) {
       return Text(
           "the passes keep the answer, but omkit's own fusions in lowering change it: {}. Unless "
-          "the tolerance is too tight for rounding, that is a fault of omkit's; please report it.",
+          "the tolerance is too tight for rounding, that is a fault of omkit's; please report it. "
+          "--report lists lowering's rewrites, and --optimization_switch switches one off.",
           found);
     }
     if (om_.lowering.precision != Precision::kOrigin &&

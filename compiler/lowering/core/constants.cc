@@ -6,6 +6,7 @@
 #include <string_view>
 #include <unordered_set>
 
+#include "compiler/ir/op_def.h"
 #include "compiler/ir/text_form.h"
 
 namespace ge {
@@ -54,6 +55,14 @@ std::vector<const Node*> ConstantRecipe(const Node& node) {
   });
   std::rotate(recipe.begin(), recipe.begin() + 1, recipe.end());
   return recipe;
+}
+
+bool IsFoldable(const Node& node) {
+  const OpDef& def = node.def();
+  const bool is_source = node.Is("Data") || node.Is("Const") || node.Is("ShapeValue");
+  return !is_source && def.custom == nullptr && !def.has_side_effects && node.output_count() > 0 &&
+         node.subgraph_count() == 0 && node.control_inputs().empty() &&
+         node.control_outputs().empty();
 }
 
 uint32_t ConstantNumbers::Mark(Node& node) {

@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -28,6 +29,18 @@ std::string ConstantKey(const Value& value);
 
 // `node`, which reads only constants, and all that compute them, producers first.
 std::vector<const Node*> ConstantRecipe(const Node& node);
+
+// Whether an inferred node could be computed now if its inputs were constants: it is built in, and
+// has neither effects nor subgraphs.
+bool IsFoldable(const Node& node);
+
+// Computing a constant takes all of lowering, so its stages are handed this from the top.
+struct ConstantEvaluator {
+  // The outputs of a foldable node that reads only constants, or nothing if running it fails. Null
+  // in the graph by which a core op is itself being folded.
+  std::optional<std::vector<Tensor>> (*fold)(const Node&);
+  Tensor (*compute)(const Value&);  // Of anything that IsConstant.
+};
 
 // Gives the constants of one model their keys.
 class ConstantNumbers {

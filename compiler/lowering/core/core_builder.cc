@@ -1,17 +1,15 @@
 #include "compiler/lowering/core/core_builder.h"
 
 #include <algorithm>
-#include <map>
 #include <set>
 #include <string>
 #include <utility>
 
 #include "compiler/ir/op_def.h"
 #include "compiler/ir/prefetch.h"
+#include "compiler/lowering/core/byte_tensors.h"
 #include "compiler/lowering/core/control_flow.h"
 #include "compiler/lowering/core/simplify.h"
-#include "compiler/lowering/core/spellings.h"
-#include "compiler/lowering/evaluate.h"
 #include "compiler/ops/inference.h"
 #include "compiler/ops/liveness.h"
 
@@ -20,11 +18,6 @@ namespace {
 
 // By how many elements a constant may be larger than those that it is computed from.
 constexpr int64_t kMostGrowth = 1 << 14;
-
-std::multimap<int, void (*)(CoreBuilder&)>& Rewrites() {
-  static std::multimap<int, void (*)(CoreBuilder&)> rewrites;
-  return rewrites;
-}
 
 bool ReadsOnlyConstants(const Node& node) {
   return std::ranges::all_of(
@@ -59,12 +52,20 @@ bool BindsSymbols(const Node& node) {
   return !node.facts().reads.empty() || !node.facts().result_sizes.empty();
 }
 
-CoreRewrite::CoreRewrite(int rank, void (*rewrite)(CoreBuilder&)) noexcept {
-  Rewrites().emplace(rank, rewrite);
+NodeSpec WithInputs(const Node& node) {
+  NodeSpec spec = CopyOf(node);
+  spec.inputs.assign(node.inputs().begin(), node.inputs().end());
+  return spec;
 }
 
 CoreBuilder::CoreBuilder(Graph& graph, CoreContext& context) : Builder(graph), context_(context) {
-  graph.SetSymbolScope(rt2::Text("c{}_", context.graph_count++));
+  VisitEach(graph.Nodes(), [this](Node& node) {
+    if (const std::optional<uint32_t> number = node.constant_number()) {
+      constants_.emplace(*number, &node);
+    } else {
+      equal_nodes_.FindOrRemember(node);
+    }
+  });
 }
 
 Value* CoreBuilder::Known(DataType dtype, const Ints& shape, const Dims& elements) {
@@ -83,16 +84,6 @@ Value* CoreBuilder::CopyConstant(const Value& constant) {
     for (size_t port = 0; port < results.size(); ++port) copies[node->output(port)] = results[port];
   }
   return copies.at(&constant);
-}
-
-void CoreBuilder::Complete() {
-  RemoveDeadNodes();
-  if (!options().optimize) return;
-  for (const auto& [rank, rewrite] : Rewrites()) {
-    const NodeId id_limit = graph().id_limit();
-    rewrite(*this);
-    if (graph().id_limit() != id_limit) RemoveDeadNodes();
-  }
 }
 
 void CoreBuilder::RemoveDeadNodes() {
@@ -130,7 +121,8 @@ std::vector<Value*> CoreBuilder::Resolve(Node& node) {
   if (Value* known = KnownResult(node)) return {known};
   if (std::optional<std::vector<Value*>> simpler = Simplify(*this, node))
     return *std::move(simpler);
-  if (context_.fold && ReadsOnlyConstants(node) && IsFoldable(node)) return Folded(node);
+  if (context_.evaluator.fold != nullptr && ReadsOnlyConstants(node) && IsFoldable(node))
+    return Folded(node);
   const Node* twin = options().optimize ? equal_nodes_.FindOrRemember(node) : nullptr;
   return (twin != nullptr ? *twin : node).outputs();
 }
@@ -157,8 +149,7 @@ Value* CoreBuilder::KnownResult(const Node& node) {
 }
 
 std::vector<Value*> CoreBuilder::WithSizesRead(const Node& node) {
-  NodeSpec spec = CopyOf(node);
-  spec.inputs.assign(node.inputs().begin(), node.inputs().end());
+  NodeSpec spec = WithInputs(node);
   for (const ElementBinding& read : node.facts().reads) {
     if (read.element > 0) continue;
     Value*& input = spec.inputs[read.input];
@@ -171,8 +162,8 @@ std::vector<Value*> CoreBuilder::Folded(Node& node) {
   const int64_t read = CountElements(node.inputs());
   const bool is_static = HasStaticOutputs(node);
   const bool small = (is_static ? CountElements(node.outputs()) : read) <= kSmallConstant;
-  if (small && !(options().optimize && DequantizesWeights(node))) {
-    const std::optional<std::vector<Tensor>> tensors = Fold(node);
+  if (small && !(options().optimize && IsDequantizationStep(node))) {
+    const std::optional<std::vector<Tensor>> tensors = context_.evaluator.fold(node);
     if (!tensors) return node.outputs();
     std::vector<Value*> results;
     for (const Tensor& tensor : *tensors) results.push_back(Const(tensor));

@@ -12,6 +12,7 @@
 #include <tsl/robin_map.h>
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -26,7 +27,7 @@ namespace ge {
 // What the core graphs of one model share.
 struct CoreContext {
   const LoweringOptions& options;
-  bool fold = true;  // False while a node is being folded.
+  ConstantEvaluator evaluator;
   ConstantNumbers constants;
   // What the symbols of the graphs that are being rebuilt stand for now, innermost graph last.
   std::vector<std::unordered_map<Expr, Expr, ExprHash>> renamings;
@@ -37,6 +38,7 @@ struct CoreContext {
 
 class CoreBuilder final : public Builder {
  public:
+  // `graph` is empty, or a core graph to which more is added.
   CoreBuilder(Graph& graph, CoreContext& context);
 
   CoreContext& context() const { return context_; }
@@ -47,9 +49,10 @@ class CoreBuilder final : public Builder {
   // The same constant as one of another core graph.
   Value* CopyConstant(const Value& constant);
 
-  // Removes dead nodes and runs the rewrites, once the graph has its outputs.
-  void Complete();
-  void RemoveDeadNodes();
+  // What the nodes that are added without a name are called from now on.
+  void set_origin(const std::string& name) { origin_ = name; }
+
+  void RemoveDeadNodes();  // The graph must have its outputs.
 
  private:
   std::vector<Value*> Finish(Node& node) override;
@@ -68,15 +71,8 @@ class CoreBuilder final : public Builder {
 // Whether running the node decides sizes, which later nodes may use without reading its outputs.
 bool BindsSymbols(const Node& node);
 
-// A rewrite of each core graph, just before it is lowered, unless options().optimize is false. It
-// adds nodes with the builder and moves readers with Graph::ReplaceUses. The graph has no dead
-// nodes when it starts, and it need not remove those that it leaves. A model with open sizes is
-// built twice, and the two share a weight only if both pack it alike.
-//
-//   const CoreRewrite kAttention(20, FuseAttention);  // Lower ranks run first.
-struct CoreRewrite {
-  CoreRewrite(int rank, void (*rewrite)(CoreBuilder&)) noexcept;
-};
+// CopyOf(node), with its inputs.
+NodeSpec WithInputs(const Node& node);
 
 // An attribute (strings) by which a fused node names, for the profile, the nodes that it stands
 // for.

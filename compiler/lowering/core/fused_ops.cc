@@ -13,7 +13,7 @@ namespace {
 void InferFused(Inference& op) {
   Dims dims = op.attr<Dims>("dims");
   op.SetOutput(0, DataType::kFloat, dims);
-  dims.back() = 1;
+  if (!dims.empty()) dims.back() = 1;
   if (op.node().output_count() > 1) op.SetOutput(1, DataType::kFloat, dims);
 }
 
@@ -77,6 +77,10 @@ rt2::Activation ActivationOf(const Node& node, std::string_view key) {
           static_cast<float>(numbers[2])};
 }
 
+bool IsFused(const Node& node) { return node.def().internal && node.FindAttr("dims") != nullptr; }
+
+bool IsConv(const Node& product) { return product.type().ends_with("Conv"); }
+
 bool HasOperands(const Node& product) {
   return product.input(kAddend) != nullptr || product.input(kAfter) != nullptr;
 }
@@ -92,6 +96,14 @@ Attrs WindowAttrsOf(const Node& conv) {
   for (const char* key : {"group", "strides", "dilations", "pads", "auto_pad"})
     attrs[key] = *conv.FindAttr(key);
   return attrs;
+}
+
+NodeSpec AsFused(const Node& product) {
+  if (IsFused(product)) return WithInputs(product);
+  return {.type = IsConv(product) ? "FusedConv" : "FusedMatMul",
+          .inputs = {product.inputs().begin(), product.inputs().end()},
+          .attrs = IsConv(product) ? WindowAttrsOf(product) : Attrs(),
+          .name = product.name()};
 }
 
 Value* AddFused(CoreBuilder& builder, NodeSpec spec, const Dims& dims,

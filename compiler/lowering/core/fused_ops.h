@@ -1,4 +1,4 @@
-// The internal ops that the dense rewrites make. format/dense.fbs gives their mathematics.
+// The internal ops that the rewrites make. format/dense.fbs gives their mathematics.
 #pragma once
 
 #include <cstddef>
@@ -32,6 +32,10 @@ inline constexpr std::string_view kExpansionActivation = "expansion_activation";
 void SetActivation(Attrs& attrs, std::string_view key, const rt2::Activation& activation);
 rt2::Activation ActivationOf(const Node& node, std::string_view key = kActivation);
 
+// Whether only a rewrite makes its op. The quantised products are such ops too.
+bool IsFused(const Node& node);
+// Whether a product is a Conv, FusedConv or QuantizedConv.
+bool IsConv(const Node& product);
 // Whether the epilogue reads whole tensors.
 bool HasOperands(const Node& product);
 // Whether a Conv or FusedConv has one filter for each channel, and at most two spatial axes.
@@ -39,6 +43,9 @@ bool IsDepthwise(const Node& conv);
 
 // Those that say how a convolution slides, and its groups.
 Attrs WindowAttrsOf(const Node& conv);
+
+// A copy of a product, with its inputs, as an op that has an epilogue.
+NodeSpec AsFused(const Node& product);
 
 // Adds a fused op whose result has these dims, and which stands for `sources`.
 Value* AddFused(CoreBuilder& builder, NodeSpec spec, const Dims& dims,

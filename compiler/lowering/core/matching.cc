@@ -3,9 +3,6 @@
 #include <cmath>
 #include <utility>
 
-#include "compiler/ir/prefetch.h"
-#include "compiler/lowering/core/constants.h"
-
 namespace ge {
 
 const Node* MadeBy(const Value* value, std::string_view type) {
@@ -16,6 +13,14 @@ const Node* OnlyReader(const Value* value, std::string_view type) {
   if (value == nullptr || value->uses().size() != 1) return nullptr;
   const Node* reader = value->uses()[0].node;
   return reader->type() == type ? reader : nullptr;
+}
+
+const Node* AnyReader(const Value* value, std::string_view type) {
+  if (value == nullptr) return nullptr;
+  for (const Use& use : value->uses()) {
+    if (use.node->Is(type)) return use.node;
+  }
+  return nullptr;
 }
 
 Value* OtherInput(const Node& node, const Value* value) {
@@ -55,15 +60,6 @@ bool SwapsLastAxes(const Node* transpose) {
     if (order[axis] != axis && order[axis] != axis - rank) return false;
   }
   return true;
-}
-
-std::vector<Node*> FloatNodes(const Graph& graph, std::string_view type) {
-  std::vector<Node*> nodes;
-  VisitEach(graph.Nodes(type), [&](Node& node) {
-    if (node.output()->dtype() == DataType::kFloat && !IsConstant(*node.output()))
-      nodes.push_back(&node);
-  });
-  return nodes;
 }
 
 }  // namespace ge

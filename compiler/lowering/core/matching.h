@@ -1,9 +1,8 @@
-// Questions that the dense rewrites ask of a core graph. A null value or node gives no match.
+// Questions that the rewrites ask of a core graph. A null value or node gives no match.
 #pragma once
 
 #include <optional>
 #include <string_view>
-#include <vector>
 
 #include "compiler/ir/graph.h"
 
@@ -12,6 +11,8 @@ namespace ge {
 const Node* MadeBy(const Value* value, std::string_view type);
 // The node that reads `value`, if it is of that type and nothing else reads it.
 const Node* OnlyReader(const Value* value, std::string_view type);
+// A node of that type that reads `value`, whatever else does.
+const Node* AnyReader(const Value* value, std::string_view type);
 // The other input of a node with two.
 Value* OtherInput(const Node& node, const Value* value);
 
@@ -24,8 +25,5 @@ std::optional<double> ScalarFactor(const Node& node, const Value* value);
 bool RunsAlong(const Value& value, const Dims& dims, size_t axis);
 // Whether it is a Transpose of the last two axes and no others.
 bool SwapsLastAxes(const Node* transpose);
-
-// The nodes of that type with a float32 result that is not constant, oldest first.
-std::vector<Node*> FloatNodes(const Graph& graph, std::string_view type);
 
 }  // namespace ge

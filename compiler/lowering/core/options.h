@@ -38,6 +38,7 @@ struct LoweringOptions {
 
   // False gives each op a step of its own, and folds only the small constants that shapes may need.
   bool optimize = true;
+  std::set<std::string> rewrites_off;  // By their names in rewrites/rewrites.cc.
   std::optional<Gears> gears;
   Precision precision = Precision::kOrigin;
   bool narrow_storage = true;  // Whether `precision` applies to results too, or only to factors.

@@ -2,8 +2,8 @@
 
 #include <utility>
 
+#include "compiler/lowering/core/byte_tensors.h"
 #include "compiler/lowering/core/fused_ops.h"
-#include "compiler/lowering/core/spellings.h"
 
 namespace ge {
 namespace {

@@ -1,12 +1,14 @@
 #include "compiler/lowering/core/rebuild.h"
 
 #include <algorithm>
+#include <string>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
 #include "compiler/ir/prefetch.h"
 #include "compiler/ir/substitution.h"
+#include "compiler/lowering/core/fused_ops.h"
 #include "compiler/lowering/core/graph_copier.h"
 #include "compiler/ops/inference.h"
 #include "compiler/ops/liveness.h"
@@ -107,6 +109,13 @@ class Inliner {
   }
 
   std::vector<Value*> Add(const Node& node) {
+    // Their inference trusts the rewrite that made them.
+    if (IsFused(node)) {
+      throw Error(Code::kInvalidGraph,
+                  "{}: only lowering may make this op; a dump of a core graph cannot be compiled, "
+                  "so use the dump 'Build'",
+                  node.Label());
+    }
     NodeSpec spec = CopyOf(node);
     spec.inputs = InputsOf(node);
     if (const auto locked = spec.attrs.find(kShapeLocked); locked != spec.attrs.end())
@@ -158,6 +167,7 @@ class Inliner {
     const std::vector<const Value*> captured = ReadFromOutside(tail);
     NodeSpec spec = {.type = "If",
                      .inputs = {Find(if_node.input(0))},
+                     .attrs = {{std::string(kSplitByRank), true}},
                      .output_count = source_.outputs().size(),
                      .name = if_node.name()};
     for (const Value* value : captured) spec.inputs.push_back(Find(value));
@@ -229,13 +239,14 @@ Value* AddInput(CoreBuilder& builder, const SubgraphInput& input, const std::str
 std::unique_ptr<Graph> BuildCoreGraph(const Graph& source, std::span<const SubgraphInput> inputs,
                                       CoreContext& context) {
   auto graph = std::make_unique<Graph>(source.name());
+  graph->SetSymbolScope(rt2::Text("c{}_", context.graph_count++));
   CoreBuilder builder(*graph, context);
   std::vector<Value*> values;
   for (const Node* input : source.InputNodes()) {
     values.push_back(AddInput(builder, inputs[values.size()], input->name()));
   }
   graph->SetOutputs(Inline(builder, source, values), source.output_names());
-  builder.Complete();
+  builder.RemoveDeadNodes();
   return graph;
 }
 

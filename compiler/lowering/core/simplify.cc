@@ -5,9 +5,9 @@
 #include <unordered_map>
 #include <utility>
 
+#include "compiler/lowering/core/axes.h"
 #include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/core/other_types.h"
-#include "compiler/lowering/plan/view.h"
 #include "compiler/ops/core/control_flow.h"
 
 namespace ge {
@@ -18,12 +18,6 @@ using Values = std::vector<Value*>;
 
 // Marks the Casts round an op that we compute in float32. Unlike the model's, they may cancel.
 constexpr std::string_view kOwnCast = "_own_cast";
-
-NodeSpec WithInputs(const Node& node) {
-  NodeSpec spec = CopyOf(node);
-  spec.inputs.assign(node.inputs().begin(), node.inputs().end());
-  return spec;
-}
 
 bool KeepsType(const Node& node) {
   return node.input(0)->dtype() == node.output()->dtype() &&

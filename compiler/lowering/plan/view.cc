@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 #include <unordered_map>
 #include <utility>
 
@@ -147,12 +146,6 @@ std::optional<View> View::Reshaped(const Dims& target) const {
   return run + 1 == runs.size() ? std::optional(view) : std::nullopt;
 }
 
-AxisOrder RowMajor(size_t rank) {
-  AxisOrder order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
 AxisOrder ChannelsLast(size_t rank) {
   AxisOrder order = RowMajor(rank);
   if (rank > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
@@ -163,15 +156,6 @@ AxisOrder Inverse(const AxisOrder& permutation) {
   AxisOrder inverse(permutation.size());
   for (size_t axis = 0; axis < permutation.size(); ++axis) inverse[permutation[axis]] = axis;
   return inverse;
-}
-
-size_t AxisFromStart(int64_t axis, size_t rank) { return axis < 0 ? axis + rank : axis; }
-
-AxisOrder AxesIn(const Value& axes, size_t rank) {
-  AxisOrder list;
-  const Dims elements = *axes.elements();
-  for (const Expr axis : elements) list.push_back(AxisFromStart(*axis.constant(), rank));
-  return list;
 }
 
 int64_t Estimate(Expr expr) {

@@ -7,13 +7,11 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
+#include "compiler/lowering/core/axes.h"
 
 namespace ge {
 
 using BufferId = uint32_t;
-
-// A tensor's axes from the outermost in memory to the innermost. Empty stands for row-major.
-using AxisOrder = std::vector<size_t>;
 
 // Element (i, j, ...) is number offset + i * strides[0] + j * strides[1] + ... of the buffer.
 // Strides may be zero or negative, and that of an axis of size 1 means nothing.
@@ -46,13 +44,8 @@ struct View {
   std::optional<View> Reshaped(const Dims& target) const;
 };
 
-AxisOrder RowMajor(size_t rank);
 AxisOrder ChannelsLast(size_t rank);  // 0, 2, 3, ..., 1.
 AxisOrder Inverse(const AxisOrder& permutation);
-
-// For axes that inference has accepted: a negative one counts from the end.
-size_t AxisFromStart(int64_t axis, size_t rank);
-AxisOrder AxesIn(const Value& axes, size_t rank);  // Its elements are constants.
 
 // The value at typical sizes. It may steer choices of speed and memory, never of meaning.
 int64_t Estimate(Expr expr);

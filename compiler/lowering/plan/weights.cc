@@ -4,8 +4,6 @@
 #include <array>
 #include <utility>
 
-#include "compiler/lowering/core/constants.h"
-#include "compiler/lowering/evaluate.h"
 #include "runtime_rt2/base/file.h"
 #include "runtime_rt2/format/container.h"
 #include "runtime_rt2/threads/thread_pool.h"
@@ -36,10 +34,11 @@ Tensor Pack(const WeightSpec& spec, std::vector<Tensor> sources, std::span<std::
   return {spec.dtype, spec.shape, packed, nullptr};
 }
 
-Tensor Compute(const WeightSpec& spec, std::span<std::byte> room) {
+Tensor Compute(const ConstantEvaluator& evaluator, const WeightSpec& spec,
+               std::span<std::byte> room) {
   std::vector<Tensor> sources;
   for (const Value* source : spec.sources) {
-    sources.push_back(source != nullptr ? ComputeConstant(*source) : Tensor());
+    sources.push_back(source != nullptr ? evaluator.compute(*source) : Tensor());
   }
   Tensor weight = spec.pack ? Pack(spec, std::move(sources), room) : std::move(sources[0]);
   for (const Value* source : spec.sources) {
@@ -89,7 +88,7 @@ uint64_t WeightSection::Append(WeightSpec spec) {
   return offset;
 }
 
-void WeightSection::Write(const Writer& write) const {
+void WeightSection::Write(const ConstantEvaluator& evaluator, const Writer& write) const {
   std::array<Batch, 2> batches;
   size_t next = 0;
   const auto compute = [&](Batch& batch) {
@@ -110,7 +109,7 @@ void WeightSection::Write(const Writer& write) const {
       const auto room = spec.pack
                             ? memory.subspan(offset - weights_[first].offset, spec.ByteCount())
                             : std::span<std::byte>();
-      batch.weights.emplace_back(offset, Compute(spec, room));
+      batch.weights.emplace_back(offset, Compute(evaluator, spec, room));
     }
   };
   compute(batches[0]);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
+#include "compiler/lowering/core/constants.h"
 
 namespace ge {
 
@@ -49,7 +50,7 @@ class WeightSection {
   uint64_t byte_count() const { return byte_count_; }
 
   // In rising order of offset, a large weight in several pieces.
-  void Write(const Writer& write) const;
+  void Write(const ConstantEvaluator& evaluator, const Writer& write) const;
 
  private:
   struct Placed {

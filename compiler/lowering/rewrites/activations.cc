@@ -160,20 +160,38 @@ class FunctionsOf {
       const std::optional<Activation> activation = Recognize(formulas_.at(result));
       if (!activation) continue;
       std::vector<const Node*> nodes(nodes_.begin(), last);
-      const auto read_only_inside = [&](const Value* value) {
-        return std::ranges::all_of(
-            value->uses(), [&](const Use& use) { return std::ranges::count(nodes, use.node) > 0; });
-      };
-      if (read_only_inside(&x_) &&
-          std::all_of(nodes.begin(), nodes.end() - 1,
-                      [&](const Node* node) { return read_only_inside(node->output()); })) {
-        return ActivationMatch{*activation, result, std::move(nodes)};
+      if (!OutsideReader(nodes)) return ActivationMatch{*activation, result, std::move(nodes)};
+    }
+    return {};
+  }
+
+  const Node* FirstCurve() const {
+    const auto found = std::ranges::find_if(
+        nodes_, [&](const Node* node) { return !formulas_.at(node->output()).polynomial(); });
+    return found != nodes_.end() ? *found : nullptr;
+  }
+
+  Decline WhyNoActivation() const {
+    for (auto last = nodes_.end(); last != nodes_.begin(); --last) {
+      if (Recognize(formulas_.at(last[-1]->output()))) return OutsideReader({nodes_.begin(), last});
+    }
+    return {FirstCurve(),
+            "it is part of a formula that is no activation of the kernels: Relu, Clip, LeakyRelu, "
+            "Sigmoid, Tanh, SiLU, GELU, HardSigmoid or HardSwish"};
+  }
+
+ private:
+  // What keeps `nodes` from becoming one, if anything does.
+  Decline OutsideReader(const std::vector<const Node*>& nodes) const {
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      const Value& value = i == 0 ? x_ : *nodes[i - 1]->output();
+      for (const Use& use : value.uses()) {
+        if (std::ranges::count(nodes, use.node) == 0) return AlsoReadBy(value, *use.node);
       }
     }
     return {};
   }
 
- private:
   void AddReadersOf(const Value& value) {
     if (value.uses().size() > kMostUses) return;
     std::vector<const Node*> readers;
@@ -237,5 +255,9 @@ std::optional<ActivationMatch> MatchActivation(const Value& x) {
   if (std::optional<ActivationMatch> leaky = MatchLeakyRelu(x)) return leaky;
   return FunctionsOf(x).LongestActivation();
 }
+
+Decline WhyNoActivation(const Value& x) { return FunctionsOf(x).WhyNoActivation(); }
+
+const Node* FindCurve(const Value& x) { return FunctionsOf(x).FirstCurve(); }
 
 }  // namespace ge

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compiler/ir/graph.h"
+#include "compiler/lowering/rewrites/match.h"
 #include "runtime_rt2/contracts/activation.h"
 
 namespace ge {
@@ -17,5 +18,10 @@ struct ActivationMatch {
 // The element-wise nodes that alone read `x` and together are an activation that the kernels know.
 // It goes by what they compute, so the order of factors and the place of constants do not matter.
 std::optional<ActivationMatch> MatchActivation(const Value& x);
+
+// Where that finds none: no candidate, unless `x` goes through a curve.
+Decline WhyNoActivation(const Value& x);
+// A node that applies a curve, such as Relu, Tanh or Erf, to a polynomial of `x`. It may be null.
+const Node* FindCurve(const Value& x);
 
 }  // namespace ge

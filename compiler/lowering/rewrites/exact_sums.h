@@ -1,6 +1,8 @@
 // Where a model may notice more than rounding if a product is computed by another formula.
 #pragma once
 
+#include <string_view>
+
 #include "compiler/ir/graph.h"
 
 namespace ge {
@@ -10,6 +12,9 @@ namespace ge {
 bool HoldsSmallIntegers(const Tensor& weights);
 // Whether that holds of all that a constant of a core graph is computed from.
 bool IsMadeOfSmallIntegers(const Value& constant);
+
+// The attribute that MarkDirectSums gives to a convolution.
+inline constexpr std::string_view kDirectSums = "_direct_sums";
 
 // Whether a convolution of a rewritten core graph must not take Winograd: its results are compared
 // or rounded, so that ties must stay ties, or it has handmade filters.

@@ -7,18 +7,22 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "compiler/lowering/core/fused_ops.h"
 #include "compiler/lowering/core/matching.h"
+#include "compiler/lowering/rewrites/rewrite_functions.h"
 
 namespace ge {
 namespace {
 
 constexpr size_t kRank = 4;
-// How far above the softmax the product of queries and keys is looked for.
-constexpr int kMostScoreNodes = 6;
+// How many nodes before the softmax, and after it, a product is looked for.
+constexpr int kReachBefore = 8;
+constexpr int kReachAfter = 4;
+constexpr size_t kMaxEdgesFollowed = 3;  // From each node on the way.
 
 // What is known of the scores at some point between the product and the softmax.
 struct Scores {
@@ -32,38 +36,81 @@ struct Scores {
   bool masked() const { return condition != nullptr || !biases.empty(); }
 };
 
-// Records that `node` takes the scores at that port, if the kernel can do the same.
-bool Absorb(Scores& scores, const Node& node, size_t port) {
-  if (node.type() == "Add") {
+struct Attention {
+  std::vector<const Node*> nodes;  // The two products come first and last.
+  Scores scores;
+  Value* q = nullptr;
+  Value* k = nullptr;  // As the first product reads it, less any scale.
+  // If k is a transpose, the elements before it. PyTorch flattens the heads around that transpose,
+  // which would cost a copy.
+  Value* untransposed_k = nullptr;
+  bool guard_nan = false;
+};
+
+// The scores after `node`, which reads them at that port, if the kernel can do the same.
+Matched<Scores> Through(Scores scores, const Node& node, size_t port) {
+  const bool selects = node.Is("SelectV2") && port > 0;
+  const bool scales = node.Is("Mul") || node.Is("RealDiv");
+  if (node.Is("Add")) {
     scores.biases.push_back(node.input(1 - port));
+  } else if (node.Is("Cast")) {
+    return Decline{&node,
+                   "it converts the scores to {}, and they are fused only if they stay float32",
+                   {node.output()->dtype()}};
+  } else if (node.Is("Transpose")) {
+    return Decline{&node, "the softmax does not run along the last axis of the scores"};
+  } else if (!selects && !scales) {
+    return Decline{&node,
+                   "it stands between the product of queries and keys and the softmax, where only "
+                   "a constant scale, a Where and an Add can be fused"};
   } else if (scores.masked()) {
-    return false;
-  } else if (node.type() == "SelectV2") {
+    return Decline{&node,
+                   "it comes after the mask in {}; the order must be scale, one Where, Add",
+                   {scores.nodes.back()}};
+  } else if (selects) {
     const std::optional<double> fill = ScalarOf(node.input(3 - port));
-    if (!fill) return false;
+    if (!fill) return Decline{&node, "it fills the masked scores with more than one constant"};
     scores.condition = node.input(0);
     scores.condition_keeps = port == 1;
     scores.fill = *fill;
   } else {
     const std::optional<double> factor = ScalarFactor(node, node.input(port));
-    if (!factor) return false;
+    if (!factor) return Decline{&node, "it does not scale the scores by one finite constant"};
     scores.scale *= *factor;
   }
   scores.nodes.push_back(&node);
-  return true;
+  return scores;
 }
 
-std::optional<Scores> MatchScores(const Value& value, int reach) {
-  if (value.uses().size() != 1 || value.dtype() != DataType::kFloat || reach == 0) return {};
-  const Node& node = value.producer();
-  const std::string& type = node.type();
-  if (type == "BatchMatMulV2") return Scores{.nodes = {&node}};
-  if (type != "Add" && type != "Mul" && type != "RealDiv" && type != "SelectV2") return {};
-  for (size_t port = 0; port < node.inputs().size(); ++port) {
-    std::optional<Scores> scores = MatchScores(*node.input(port), reach - 1);
-    if (scores && Absorb(*scores, node, port)) return scores;
+// No candidate unless a product lies within reach.
+Matched<Scores> MatchScores(const Value* value, const Node& reader, int reach) {
+  if (value == nullptr || reach == 0 || IsConstant(*value) || !IsFloat(value->dtype()))
+    return kNoCandidate;
+  const Node& node = value->producer();
+  const auto if_unshared = [&](Scores scores) -> Matched<Scores> {
+    if (value->uses().size() != 1) return AlsoRead(*value, &reader);
+    return scores;
+  };
+  if (node.Is("BatchMatMulV2")) return if_unshared({.nodes = {&node}});
+  Decline first;
+  for (size_t port = 0; port < std::min(node.inputs().size(), kMaxEdgesFollowed); ++port) {
+    Matched<Scores> scores = MatchScores(node.input(port), node, reach - 1);
+    if (scores) scores = Through(std::move(*scores), node, port);
+    if (scores) return if_unshared(std::move(*scores));
+    if (!first) first = scores.decline();
   }
-  return {};
+  return first;
+}
+
+// The reader of `value` that is a product or leads to one.
+const Node* TowardsProduct(const Value& value, int reach) {
+  if (const Node* product = AnyReader(&value, "BatchMatMulV2")) return product;
+  for (const Use& use : value.uses().first(std::min(value.uses().size(), kMaxEdgesFollowed))) {
+    if (reach > 1 && use.node->output_count() == 1 &&
+        TowardsProduct(*use.node->output(), reach - 1) != nullptr)
+      return use.node;
+  }
+  return nullptr;
 }
 
 // The Where(IsNan(weights), 0, weights) that is all that reads them.
@@ -92,22 +139,68 @@ Value* WithoutScale(Value* x, double& scale) {
   return x;
 }
 
-Value* WithRank4(Builder& builder, Value* x) {
-  Dims dims = x->dims();
-  dims.insert(dims.begin(), kRank - dims.size(), 1);
-  return builder.Reshape(x, dims);
+// Takes the queries and keys from before their scales.
+void MatchFactors(Attention& match) {
+  const Node& product = *match.nodes.front();
+  double& scale = match.scores.scale;
+  match.q = WithoutScale(product.input(0), scale);
+  match.k = WithoutScale(product.input(1), scale);
+  const auto before_reshape = [](Value* value) {
+    const Node* reshape = MadeBy(value, "Reshape");
+    return reshape != nullptr ? reshape->input(0) : value;
+  };
+  const Node* swap = MadeBy(before_reshape(match.k), "Transpose");
+  if (!SwapsLastAxes(swap) || !std::ranges::equal(std::span(swap->output()->dims()).last(2),
+                                                  std::span(match.k->dims()).last(2)))
+    return;
+  Value* scaled = before_reshape(swap->input(0));
+  Value* unscaled = WithoutScale(scaled, scale);
+  match.untransposed_k = unscaled != scaled ? unscaled : swap->input(0);
 }
 
-// k, from k' of rank 4. PyTorch flattens the heads around its transpose, which would cost a copy.
-Value* KeysFrom(Builder& builder, Value* transposed) {
-  const Node* reshape = MadeBy(transposed, "Reshape");
-  const Node* swap = reshape != nullptr ? MadeBy(reshape->input(0), "Transpose") : nullptr;
-  const Dims& dims = transposed->dims();
-  if (SwapsLastAxes(swap) &&
-      std::ranges::equal(std::span(swap->output()->dims()).last(2), std::span(dims).last(2))) {
-    return builder.Reshape(swap->input(0), {dims[0], dims[1], dims[3], dims[2]});
+Matched<Attention> MatchAttention(const Node& softmax) {
+  const Node* guard = NanGuardOf(*softmax.output());
+  const Value& weights = *(guard != nullptr ? *guard : softmax).output();
+  const Node* mix = TowardsProduct(weights, kReachAfter);
+  if (mix == nullptr) return kNoCandidate;
+  Matched<Scores> scores = MatchScores(softmax.input(0), softmax, kReachBefore);
+  if (!scores) return scores.decline();
+  if (!mix->Is("BatchMatMulV2")) {
+    return Decline{mix,
+                   "it stands between the softmax and the product with the values, where only "
+                   "Where(IsNaN(p), 0, p) can be fused"};
   }
-  return builder.Transpose(transposed, {0, 1, 3, 2});
+  if (weights.uses().size() != 1) return AlsoRead(weights, mix);
+  if (mix->input(0) != &weights)
+    return Decline{mix, "the softmax is its right factor, and must be the left one"};
+  if (mix->output()->rank() > kRank) {
+    return Decline{mix,
+                   "its result {} has more than the four axes [batch, heads, tokens, size]",
+                   {mix->output()}};
+  }
+  const Node* product = scores->nodes.front();
+  if (IsConstant(*product->input(1)))
+    return Decline{product, "its keys are constants, which are faster as packed weights"};
+
+  Attention match = {
+      .nodes = scores->nodes, .scores = std::move(*scores), .guard_nan = guard != nullptr};
+  match.nodes.insert(match.nodes.end(), {&softmax, mix});
+  MatchFactors(match);
+  if (!std::isnormal(static_cast<float>(match.scores.scale)))
+    return Decline{product, "its scales together are beyond the range of float32"};
+  return match;
+}
+
+Dims WithRank4(Dims dims) {
+  dims.insert(dims.begin(), kRank - dims.size(), 1);
+  return dims;
+}
+
+Value* Keys(Builder& builder, const Attention& match) {
+  const Dims dims = WithRank4(match.k->dims());
+  return match.untransposed_k != nullptr
+             ? builder.Reshape(match.untransposed_k, {dims[0], dims[1], dims[3], dims[2]})
+             : builder.Transpose(builder.Reshape(match.k, dims), {0, 1, 3, 2});
 }
 
 // [b, g, 1, t, d], if `heads` is that, with each head repeated for a group of queries.
@@ -138,15 +231,13 @@ void ShareHeads(Builder& builder, Value*& k, Value*& v, const Dims& result) {
   v = builder.BroadcastTo(v, {result[0], groups, v->dims()[2], v->dims()[3]});
 }
 
-void Replace(CoreBuilder& builder, const Scores& scores, const Node& mix, bool guard_nan) {
-  Dims dims = mix.output()->dims();
-  dims.insert(dims.begin(), kRank - dims.size(), 1);
-  double scale = scores.scale;
-  Value* q = WithRank4(builder, WithoutScale(scores.nodes[0]->input(0), scale));
-  Value* k = KeysFrom(builder, WithRank4(builder, WithoutScale(scores.nodes[0]->input(1), scale)));
-  k = WithoutScale(k, scale);
-  Value* v = WithRank4(builder, mix.input(1));
-  if (!std::isnormal(static_cast<float>(scale))) return;
+void ApplyAttention(CoreBuilder& builder, const Attention& match) {
+  const Scores& scores = match.scores;
+  const Node& mix = *match.nodes.back();
+  const Dims dims = WithRank4(mix.output()->dims());
+  Value* q = builder.Reshape(match.q, WithRank4(match.q->dims()));
+  Value* k = Keys(builder, match);
+  Value* v = builder.Reshape(mix.input(1), WithRank4(mix.input(1)->dims()));
   ShareHeads(builder, k, v, dims);
   q = builder.BroadcastTo(q, {dims[0], dims[1], dims[2], q->dims()[3]});
 
@@ -154,28 +245,16 @@ void Replace(CoreBuilder& builder, const Scores& scores, const Node& mix, bool g
   for (Value* term : scores.biases) bias = bias == nullptr ? term : builder.Op("Add", {bias, term});
   Value* keep =
       scores.condition_keeps ? scores.condition : builder.Op("LogicalNot", {scores.condition});
-  NodeSpec spec = {"FusedAttention",
-                   {q, k, v, bias, keep},
-                   {{"scale", scale}, {"fill", scores.fill}, {"guard_nan", guard_nan}}};
-  Value* fused = AddFused(builder, std::move(spec), dims, scores.nodes);
+  NodeSpec spec = {
+      "FusedAttention",
+      {q, k, v, bias, keep},
+      {{"scale", scores.scale}, {"fill", scores.fill}, {"guard_nan", match.guard_nan}}};
+  Value* fused = AddFused(builder, std::move(spec), dims, match.nodes);
   builder.graph().ReplaceUses(*mix.output(), *builder.Reshape(fused, mix.output()->dims()));
 }
 
-void FuseAttention(CoreBuilder& builder) {
-  for (const Node* softmax : FloatNodes(builder.graph(), "SoftmaxV2")) {
-    const Node* guard = NanGuardOf(*softmax->output());
-    const Value* weights = (guard != nullptr ? guard : softmax)->output();
-    const Node* mix = OnlyReader(weights, "BatchMatMulV2");
-    if (mix == nullptr || mix->input(0) != weights || mix->output()->rank() > kRank) continue;
-    std::optional<Scores> scores = MatchScores(*softmax->input(0), kMostScoreNodes);
-    // Constant keys are better off packed ahead of time.
-    if (!scores || IsConstant(*scores->nodes[0]->input(1))) continue;
-    scores->nodes.insert(scores->nodes.end(), {softmax, mix});
-    Replace(builder, *scores, *mix, guard != nullptr);
-  }
-}
-
-const CoreRewrite kRewrite(20, FuseAttention);
-
 }  // namespace
+
+void FuseAttention(RewriteRun& run) { run.ForEach({"SoftmaxV2"}, MatchAttention, ApplyAttention); }
+
 }  // namespace ge

@@ -3,204 +3,230 @@
 #include <cmath>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <utility>
 #include <vector>
 
+#include "compiler/lowering/core/byte_tensors.h"
 #include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/core/quantized_ops.h"
-#include "compiler/lowering/core/spellings.h"
-#include "compiler/lowering/evaluate.h"
+#include "compiler/lowering/rewrites/product_tail.h"
+#include "compiler/lowering/rewrites/quantizers.h"
+#include "compiler/lowering/rewrites/rewrite_functions.h"
 
 namespace ge {
 namespace {
 
 // Within both limits, a sum that the model computes in floats cannot overflow int32.
-constexpr int64_t kMostDepth = 32767;
-constexpr double kGreatestOffset = 1 << 24;
+constexpr int64_t kMaxDepth = 32767;
+constexpr double kMaxOffset = 1 << 24;
+
+using PerChannel = std::vector<double>;  // Empty where the fused op has no such input.
+
+struct QuantizedProduct : ProductTail {
+  using ProductTail::ProductTail;
+
+  Dequantized x;
+  Dequantized weights;
+  int x_zero = 0;                   // With the shift to uint8.
+  Value* runtime_x_zero = nullptr;  // In its place, without the shift.
+  Value* runtime_x_scale = nullptr;
+  Value* bias = nullptr;
+  PerChannel weight_zeros;
+  PerChannel offsets;
+  PerChannel scales;
+};
 
 bool IsSingle(const Value* value) { return value == nullptr || Product(value->dims()) == 1; }
 
-class ProductFusion {
- public:
-  ProductFusion(CoreBuilder& builder, const Node& product)
-      : builder_(builder),
-        product_(product),
-        is_conv_(product.type() == "Conv"),
-        result_(product.output()),
-        sources_{&product} {}
+// An integer product has its factors cast once more, and they have no scales.
+std::optional<Dequantized> MatchFactor(Value* factor) {
+  if (factor->dtype() == DataType::kFloat) return MatchDequantized(factor);
+  const Node* cast = MadeBy(factor, "Cast");
+  if (cast == nullptr) return {};
+  const std::optional<Dequantized> match = MatchDequantized(cast->input(0));
+  return match && match->scale == nullptr ? match : std::nullopt;
+}
 
-  void Run() {
-    if (!TakeWeights() || !TakeActivations()) return;
+class ProductMatcher {
+ public:
+  ProductMatcher(const Node& product, const ConstantEvaluator& evaluator)
+      : product_(product), evaluator_(evaluator), match_(product) {}
+
+  Matched<QuantizedProduct> Match() {
+    if (dtype() != DataType::kFloat && dtype() != DataType::kInt32) return kNoCandidate;
+    const std::optional<Dequantized> x = MatchFactor(product_.input(kX));
+    const std::optional<Dequantized> weights = MatchFactor(product_.input(kWeights));
+    if (!x && !weights) return kNoCandidate;
+    if (!x)
+      return Decline{&product_, "its weights are dequantised from 8 bits, but its input is not"};
+    if (!weights)
+      return Decline{&product_, "its input is dequantised from 8 bits, but its weights are not"};
+    match_.x = *x;
+    match_.weights = *weights;
+    if (const Decline decline = TakeWeights()) return decline;
+    if (const Decline decline = TakeInput()) return decline;
     TakeBias();
-    if (result_->dtype() == DataType::kInt32) TakeOffsetsAndCast();
-    if (result_->dtype() == DataType::kFloat) TakeOpenScale();
-    NodeSpec spec = {.type = is_conv_ ? "QuantizedConv" : "QuantizedMatMul", .inputs = inputs_};
-    if (is_conv_) spec.attrs = WindowAttrsOf(product_);
-    spec.attrs["dtype"] = result_->dtype();
-    builder_.graph().ReplaceUses(*result_,
-                                 *AddFused(builder_, std::move(spec), result_->dims(), sources_));
+    if (dtype() == DataType::kInt32) TakeOffsetsAndCast();
+    if (dtype() == DataType::kFloat) TakeRuntimeScale();
+    return std::move(match_);
   }
 
  private:
-  size_t channel_axis() const { return is_conv_ ? 1 : result_->rank() - 1; }
-  int64_t channels() const { return *result_->dims()[channel_axis()].constant(); }
-
-  void Take(const Node& node) {
-    sources_.push_back(&node);
-    result_ = node.output();
-  }
-
-  // An integer product has its factors cast once more, and they have no scales.
-  std::optional<Dequantized> Factor(size_t port) const {
-    Value* factor = product_.input(port);
-    if (factor->dtype() == DataType::kFloat) return MatchDequantized(builder_, factor);
-    const Node* cast = MadeBy(factor, "Cast");
-    if (cast == nullptr) return {};
-    const std::optional<Dequantized> match = MatchDequantized(builder_, cast->input(0));
-    return match && match->scale == nullptr ? match : std::nullopt;
-  }
+  DataType dtype() const { return match_.result()->dtype(); }
 
   // The numbers of a constant that has one for each channel or for all.
-  std::vector<double> PerChannel(const Value* constant, double absent) const {
-    std::vector<double> numbers =
-        constant != nullptr ? ComputeConstant(*constant).ToFloats() : std::vector{absent};
+  PerChannel NumbersOf(const Value* constant, double absent) const {
+    PerChannel numbers =
+        constant != nullptr ? evaluator_.compute(*constant).ToFloats() : std::vector{absent};
     const double first = numbers[0];
-    numbers.resize(channels(), first);
+    numbers.resize(*match_.channels().constant(), first);
     return numbers;
   }
 
-  Value* Vector(DataType dtype, const std::vector<double>& numbers) const {
-    return builder_.Const(Tensor::FromFloats(dtype, {channels()}, numbers));
-  }
-
-  bool IsChannelConstant(const Value* value) const {
-    return IsConstant(*value) && RunsAlong(*value, result_->dims(), channel_axis());
-  }
-
   void ScaleBy(const Value* constant) {
-    const std::vector<double> factors = PerChannel(constant, 1);
-    std::vector<double> scales = PerChannel(inputs_[kScales], 1);
-    for (size_t i = 0; i < scales.size(); ++i) scales[i] *= factors[i];
-    inputs_[kScales] = Vector(DataType::kFloat, scales);
+    const PerChannel factors = NumbersOf(constant, 1);
+    match_.scales.resize(factors.size(), 1);
+    for (size_t i = 0; i < factors.size(); ++i)
+      match_.scales[i] = static_cast<float>(match_.scales[i] * factors[i]);
   }
 
-  bool TakeWeights() {
-    const Value& weights = *product_.input(kWeights);
-    if (!IsConstant(weights) || (!is_conv_ && weights.rank() != 2)) return false;
-    const std::optional<Dequantized> w = Factor(kWeights);
-    const int64_t count = *Product(weights.dims()).constant();
-    if (!w || count == 0 || !result_->dims()[channel_axis()].is_constant()) return false;
-    if (weights.dtype() == DataType::kFloat && count / channels() > kMostDepth) return false;
-    for (const Value* parameter : {w->zero, w->scale}) {
-      if (parameter != nullptr && !RunsAlong(*parameter, weights.dims(), is_conv_ ? 0 : 1))
-        return false;
+  Decline TakeWeights() {
+    const Value& floats = *product_.input(kWeights);
+    const Dequantized& weights = match_.weights;
+    if (!IsConstant(floats)) return {&product_, "its second factor is not a constant"};
+    if (!IsConv(product_) && floats.rank() != 2)
+      return {&product_, "its weights {} are not one matrix", {&floats}};
+    const int64_t count = *Product(floats.dims()).constant();
+    if (count == 0 || !match_.channels().is_constant()) return {&product_, "its weights are empty"};
+    const int64_t depth = count / *match_.channels().constant();
+    if (floats.dtype() == DataType::kFloat && depth > kMaxDepth) {
+      return {&product_,
+              "it sums {} terms, and more than {} could overflow 32 bits",
+              {depth, kMaxDepth}};
     }
-    std::vector<double> zeros = PerChannel(w->zero, 0);
+    const size_t axis = weights.SourceAxis(IsConv(product_) ? 0 : 1);
+    for (const Value* parameter : {weights.zero, weights.scale}) {
+      if (parameter != nullptr && !RunsAlong(*parameter, weights.bytes->dims(), axis)) {
+        return {&product_,
+                "the scales or zero points {} of its weights {} vary within an output channel",
+                {parameter, weights.bytes}};
+      }
+    }
+    PerChannel zeros = NumbersOf(weights.zero, 0);
     for (double& zero : zeros) {
-      zero += UnsignedShift(w->bytes->dtype()) + INT8_MIN;
-      if (zero != std::clamp<double>(std::round(zero), INT8_MIN, INT8_MAX)) return false;
+      zero += UnsignedShift(weights.bytes->dtype()) + INT8_MIN;
+      if (zero != std::clamp<double>(std::round(zero), INT8_MIN, INT8_MAX))
+        return {&product_, "a zero point of its weights is no value of their type"};
     }
-    if (std::ranges::count(zeros, 0) != channels())
-      inputs_[kWeightZeros] = Vector(DataType::kInt8, zeros);
-    inputs_[kWeights] = is_conv_ ? w->bytes : builder_.Transpose(w->bytes, {1, 0});
-    if (result_->dtype() == DataType::kFloat) ScaleBy(w->scale);
-    return true;
+    if (std::ranges::count(zeros, 0) != std::ssize(zeros)) match_.weight_zeros = std::move(zeros);
+    if (dtype() == DataType::kFloat) ScaleBy(weights.scale);
+    return {};
   }
 
-  // Null unless it is known to be a value of the bytes' type.
-  Value* UnsignedZero(const Dequantized& x) const {
-    const DataType dtype = x.bytes->dtype();
-    if (const std::optional<double> number = x.zero != nullptr ? ScalarOf(x.zero) : 0) {
-      const std::optional<int> zero = AsByte(number, dtype);
-      return zero ? builder_.IntScalar(DataType::kUint8, *zero) : nullptr;
-    }
+  Decline TakeInput() {
+    const Dequantized& x = match_.x;
+    if (!IsSingle(x.zero) || !IsSingle(x.scale))
+      return {&product_, "its input has more than one scale or zero point"};
+    const std::optional<double> zero = x.zero != nullptr ? ScalarOf(x.zero) : 0;
     const Node* cast = MadeBy(x.zero, "Cast");
-    if (cast == nullptr || cast->input(0)->dtype() != dtype) return nullptr;
-    return AsUnsigned(builder_, builder_.Reshape(cast->input(0), {}));
-  }
-
-  bool TakeActivations() {
-    const std::optional<Dequantized> x = Factor(kX);
-    if (!x || !IsSingle(x->zero) || !IsSingle(x->scale)) return false;
-    inputs_[kX] = AsUnsigned(builder_, x->bytes);
-    inputs_[kXZero] = UnsignedZero(*x);
-    if (x->scale != nullptr && IsConstant(*x->scale)) {
-      ScaleBy(x->scale);
-    } else if (x->scale != nullptr) {
-      inputs_[kXScale] = builder_.Reshape(x->scale, {});
+    if (const std::optional<int> byte = AsByte(zero, x.bytes->dtype())) {
+      match_.x_zero = *byte;
+    } else if (cast != nullptr && cast->input(0)->dtype() == x.bytes->dtype()) {
+      match_.runtime_x_zero = cast->input(0);
+    } else {
+      return {&product_, "the zero point of its input is no value of the input's type"};
     }
-    return inputs_[kXZero] != nullptr;
+    if (x.scale != nullptr && IsConstant(*x.scale)) {
+      ScaleBy(x.scale);
+    } else {
+      match_.runtime_x_scale = x.scale;
+    }
+    return {};
   }
 
   // A bias that was quantised with the scales of the sums is added to them, and rounds no more.
   void TakeBias() {
-    Value* bias = inputs_[kBias] = product_.input(kBias);
-    if (bias == nullptr || !IsConstant(*bias) || inputs_[kXScale] != nullptr) return;
-    const std::vector<double> scales = PerChannel(inputs_[kScales], 1);
-    std::vector<double> offsets = PerChannel(bias, 0);
+    const Value* bias = match_.bias = product_.input(kBias);
+    if (bias == nullptr || !IsConstant(*bias) || match_.runtime_x_scale != nullptr) return;
+    PerChannel offsets = NumbersOf(bias, 0);
     for (size_t i = 0; i < offsets.size(); ++i) {
-      const double whole = std::round(offsets[i] / scales[i]);
-      if (!(std::abs(whole) <= kGreatestOffset) ||
-          static_cast<float>(whole * scales[i]) != offsets[i])
+      const double scale = match_.scales.empty() ? 1 : match_.scales[i];
+      const double whole = std::round(offsets[i] / scale);
+      if (!(std::abs(whole) <= kMaxOffset) || static_cast<float>(whole * scale) != offsets[i])
         return;
       offsets[i] = whole;
     }
-    inputs_[kOffsets] = Vector(DataType::kInt32, offsets);
-    inputs_[kBias] = nullptr;
+    match_.offsets = std::move(offsets);
+    match_.bias = nullptr;
   }
 
   void TakeOffsetsAndCast() {
-    const Node* add = OnlyReader(result_, "Add");
-    if (add != nullptr && IsChannelConstant(OtherInput(*add, result_))) {
-      inputs_[kOffsets] = Vector(DataType::kInt32, PerChannel(OtherInput(*add, result_), 0));
-      Take(*add);
-    }
-    const Node* cast = OnlyReader(result_, "Cast");
+    if (const Value* offsets = match_.TakeBias()) match_.offsets = NumbersOf(offsets, 0);
+    const Node* cast = OnlyReader(match_.result(), "Cast");
     if (cast == nullptr || cast->output()->dtype() != DataType::kFloat) return;
-    Take(*cast);
+    match_.nodes.push_back(cast);
     ScaleBy(nullptr);
   }
 
   // Dynamic quantisation multiplies by the scale of x times those of the weights.
-  void TakeOpenScale() {
-    const Node* scaling = OnlyReader(result_, "Mul");
-    if (scaling == nullptr || inputs_[kXScale] != nullptr || inputs_[kBias] != nullptr) return;
-    Value* open = OtherInput(*scaling, result_);
-    if (IsConstant(*open) || !RunsAlong(*open, result_->dims(), channel_axis())) return;
-    const Value* fixed = nullptr;
-    if (const Node* both = MadeBy(open, "Mul")) {
+  void TakeRuntimeScale() {
+    const Value* result = match_.result();
+    const Node* scaling = OnlyReader(result, "Mul");
+    if (scaling == nullptr || match_.runtime_x_scale != nullptr || match_.bias != nullptr) return;
+    Value* scale = OtherInput(*scaling, result);
+    if (IsConstant(*scale) || !RunsAlong(*scale, result->dims(), match_.channel_axis())) return;
+    const Value* constant = nullptr;
+    if (const Node* both = MadeBy(scale, "Mul")) {
       const size_t port = IsConstant(*both->input(0)) ? 0 : 1;
       if (IsConstant(*both->input(port))) {
-        fixed = both->input(port);
-        open = both->input(1 - port);
+        constant = both->input(port);
+        scale = both->input(1 - port);
       }
     }
-    if (!IsSingle(open)) return;
-    ScaleBy(fixed);
-    inputs_[kXScale] = builder_.Reshape(open, {});
-    Take(*scaling);
+    if (!IsSingle(scale)) return;
+    ScaleBy(constant);
+    match_.runtime_x_scale = scale;
+    match_.nodes.push_back(scaling);
   }
 
-  CoreBuilder& builder_;
   const Node& product_;
-  bool is_conv_;
-  std::vector<Value*> inputs_ = std::vector<Value*>(kQuantizedPorts);
-  Value* result_;  // What the fused node computes so far.
-  std::vector<const Node*> sources_;
+  const ConstantEvaluator& evaluator_;
+  QuantizedProduct match_;
 };
 
-void FuseQuantizedProducts(CoreBuilder& builder) {
-  for (const Node* node : builder.graph().Nodes()) {
-    const std::string& type = node->type();
-    if (type != "Conv" && type != "BatchMatMulV2" && type != "MatMulInt16") continue;
-    const DataType dtype = node->output()->dtype();
-    if ((dtype == DataType::kFloat || dtype == DataType::kInt32) && !IsConstant(*node->output()))
-      ProductFusion(builder, *node).Run();
-  }
+void ApplyQuantizedProduct(CoreBuilder& builder, const QuantizedProduct& match) {
+  const auto vector = [&](DataType dtype, const PerChannel& numbers) {
+    if (numbers.empty()) return static_cast<Value*>(nullptr);
+    return builder.Const(Tensor::FromFloats(dtype, {std::ssize(numbers)}, numbers));
+  };
+  const bool is_conv = IsConv(match.product());
+  NodeSpec spec = {.type = is_conv ? "QuantizedConv" : "QuantizedMatMul",
+                   .inputs = std::vector<Value*>(kQuantizedPorts),
+                   .attrs = is_conv ? WindowAttrsOf(match.product()) : Attrs()};
+  spec.attrs["dtype"] = match.result()->dtype();
+  std::vector<Value*>& inputs = spec.inputs;
+  Value* weights = match.weights.ViewedConstant(builder);
+  inputs[kWeights] = is_conv ? weights : builder.Transpose(weights, {1, 0});
+  inputs[kX] = match.x.ViewedUnsigned(builder);
+  inputs[kBias] = match.bias;
+  inputs[kXZero] = match.runtime_x_zero != nullptr
+                       ? AsUnsigned(builder, builder.Reshape(match.runtime_x_zero, {}))
+                       : builder.IntScalar(DataType::kUint8, match.x_zero);
+  if (match.runtime_x_scale != nullptr)
+    inputs[kXScale] = builder.Reshape(match.runtime_x_scale, {});
+  inputs[kOffsets] = vector(DataType::kInt32, match.offsets);
+  inputs[kWeightZeros] = vector(DataType::kInt8, match.weight_zeros);
+  inputs[kScales] = vector(DataType::kFloat, match.scales);
+  match.Replace(builder, std::move(spec));
 }
 
-const CoreRewrite kRewrite(5, FuseQuantizedProducts);
-
 }  // namespace
+
+void FuseQuantizedProducts(RewriteRun& run) {
+  const auto match = [&](const Node& product) {
+    return ProductMatcher(product, run.evaluator()).Match();
+  };
+  run.ForEach({"Conv", "BatchMatMulV2", "MatMulInt16"}, match, ApplyQuantizedProduct);
+}
+
 }  // namespace ge

@@ -1,0 +1,133 @@
+// Has a quantised product give bytes, so that no floats lie between the layers of a network.
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "compiler/lowering/core/byte_tensors.h"
+#include "compiler/lowering/core/matching.h"
+#include "compiler/lowering/core/quantized_ops.h"
+#include "compiler/lowering/rewrites/activations.h"
+#include "compiler/lowering/rewrites/quantizers.h"
+#include "compiler/lowering/rewrites/rewrite_functions.h"
+
+namespace ge {
+namespace {
+
+using rt2::ActivationKind;
+
+struct Requantization {
+  std::vector<const Node*> nodes;  // From the product on.
+  Quantizer quantizer;
+};
+
+Matched<Requantization> MatchRequantization(const Node& product) {
+  if (product.output()->dtype() != DataType::kFloat) return kNoCandidate;
+  const Node* reshape = OnlyReader(product.output(), "Reshape");
+  Matched<Quantizer> quantizer =
+      MatchQuantizerOf(*(reshape != nullptr ? *reshape : product).output());
+  if (!quantizer) return quantizer.decline();
+  const Node* last = quantizer->nodes.back();
+  if (HasOperands(product))
+    return Decline{&product, "a float32 residual or gate comes between it and {}", {last}};
+  const rt2::Activation activation = ActivationOf(product);
+  if (activation.kind == ActivationKind::kClamp) {
+    quantizer->Clamp(activation.alpha, activation.beta);
+  } else if (activation.kind != ActivationKind::kNone) {
+    return Decline{
+        &product, "an activation other than Relu or Clip comes between it and {}", {last}};
+  }
+  Requantization match = {quantizer->nodes, *quantizer};
+  match.nodes.insert(match.nodes.begin(), &product);
+  return match;
+}
+
+void ApplyRequantization(CoreBuilder& builder, const Requantization& match) {
+  const Node& product = *match.nodes.front();
+  const Quantizer& quantizer = match.quantizer;
+  NodeSpec spec = WithInputs(product);
+  Value* divisor = builder.Scalar(DataType::kFloat, quantizer.scale);
+  for (Value** term : {&spec.inputs[kScales], &spec.inputs[kBias]}) {
+    if (*term != nullptr && quantizer.scale != 1) *term = builder.Op("RealDiv", {*term, divisor});
+  }
+  SetActivation(spec.attrs, kActivation, {});
+  SetRounding(spec.attrs, quantizer.rounding);
+  quantizer.Replace(builder,
+                    AddFused(builder, std::move(spec), product.output()->dims(), match.nodes));
+}
+
+struct QuantizedSum {
+  std::vector<const Node*> nodes;  // The product, the Add, and then the quantiser's.
+  PerTensorDequantized own;        // The product's term.
+  PerTensorDequantized other;
+  Quantizer quantizer;
+};
+
+// The quantiser that alone reads the sum, with any clamp between them taken in.
+Matched<Quantizer> MatchQuantizerAfter(const Node& add) {
+  const std::optional<ActivationMatch> clamp = MatchActivation(*add.output());
+  Matched<Quantizer> quantizer = MatchQuantizerOf(clamp ? *clamp->result : *add.output());
+  if (!quantizer && !quantizer.decline()) return Decline{&add, "its sum is not quantised again"};
+  if (!quantizer || !clamp) return quantizer;
+  if (clamp->activation.kind != ActivationKind::kClamp)
+    return Decline{&add, "an activation other than Relu or Clip follows it"};
+  quantizer->Clamp(clamp->activation.alpha, clamp->activation.beta);
+  quantizer->nodes.insert(quantizer->nodes.begin(), clamp->nodes.begin(), clamp->nodes.end());
+  return quantizer;
+}
+
+// The product that can add a residual to `term` before anything else sees its result.
+Matched<const Node*> MatchProductOf(const PerTensorDequantized& term) {
+  const Value* bytes = FindUnsigned(term.source.bytes);
+  if (bytes == nullptr || !IsQuantized(bytes->producer())) return kNoCandidate;
+  const Node& product = bytes->producer();
+  if (!term.source.exclusive || bytes->uses().size() != 1)
+    return Decline{&product, "its result is reshaped before the sum, or also read without it"};
+  if (HasOperands(product)) return Decline{&product, "it adds a residual already"};
+  if (RoundingOf(product).zero != term.zero)
+    return Decline{&product, "its result is quantised and dequantised with unequal zero points"};
+  return &product;
+}
+
+Matched<QuantizedSum> MatchQuantizedSum(const Node& add) {
+  std::optional<PerTensorDequantized> own = MatchPerTensorDequantized(add.input(0));
+  if (!own) return kNoCandidate;
+  std::optional<PerTensorDequantized> other = MatchPerTensorDequantized(add.input(1));
+  if (!other) return kNoCandidate;
+  Matched<const Node*> product = MatchProductOf(*own);
+  if (!product) {
+    const Decline first = product.decline();
+    std::swap(own, other);
+    product = MatchProductOf(*own);
+    if (!product) return first ? first : product.decline();
+  }
+  if (add.input(0)->dims() != add.input(1)->dims())
+    return Decline{&add, "its terms {} and {} differ in shape", {add.input(0), add.input(1)}};
+  const Matched<Quantizer> quantizer = MatchQuantizerAfter(add);
+  if (!quantizer) return quantizer.decline();
+  QuantizedSum match = {quantizer->nodes, *std::move(own), *std::move(other), *quantizer};
+  match.nodes.insert(match.nodes.begin(), {*product, &add});
+  return match;
+}
+
+void ApplyQuantizedSum(CoreBuilder& builder, const QuantizedSum& match) {
+  const auto& [nodes, own, other, quantizer] = match;
+  NodeSpec spec = WithInputs(*nodes[0]);
+  spec.inputs[kAddend] = other.source.ViewedUnsigned(builder);
+  SetResidual(spec.attrs, {own.scale / quantizer.scale, other.scale / quantizer.scale, other.zero,
+                           quantizer.rounding});
+  quantizer.Replace(builder, AddFused(builder, std::move(spec), nodes[1]->output()->dims(), nodes));
+}
+
+}  // namespace
+
+void FuseRequantization(RewriteRun& run) {
+  run.ForEach({"QuantizedConv", "QuantizedMatMul"}, MatchRequantization, ApplyRequantization);
+  for (Graph* graph : run.ChangedGraphs()) CancelShifts(*graph);
+}
+
+void FuseQuantizedResiduals(RewriteRun& run) {
+  if (run.Nodes({"QuantizedConv", "QuantizedMatMul"}).empty()) return;
+  run.ForEach({"Add"}, MatchQuantizedSum, ApplyQuantizedSum);
+}
+
+}  // namespace ge
