@@ -16,6 +16,7 @@ from support.programs import BIN
 
 MODEL = "(float[4] x) => (y) { a = Neg(x)  b = Neg(a)  c = Relu(b)  y = Relu(c) }"
 PASSES = [rule("Cancel", "Neg(Neg(a))", "a"), rule("Merge", "Relu(Relu(a))", "Relu(a)")]
+PASS_NAMES = {"Cancel", "Merge", "ConstantFolding", "DeadCodeElimination"}
 ONLY_MERGE = {
     "comment": "Only Merge runs.",
     "Switch": {"GraphFusion": {"Cancel": "off"}, "UBFusion": {"ALL": "off"}},
@@ -46,9 +47,11 @@ def test_both_forms_of_the_file_as_people_save_them(contents):
 def test_a_name_overrides_all_and_the_flag_overrides_the_file():
     only_cancel = '{"Switch": {"GraphFusion": {"Cancel": "on", "ALL": "off"}}}'
     switched(only_cancel)
-    assert counts() == {"Cancel": (1, 1)}
+    assert counts().keys() & PASS_NAMES == {"Cancel"}
+    assert counts()["Cancel"] == (1, 1)
     switched(only_cancel, "--optimization_switch=Cancel:off;Merge:on")
-    assert counts() == {"Merge": (1, 1)}
+    assert counts().keys() & PASS_NAMES == {"Merge"}
+    assert counts()["Merge"] == (1, 1)
 
 
 @pytest.mark.parametrize(

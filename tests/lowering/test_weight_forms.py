@@ -1,0 +1,64 @@
+"""No rewrite makes a file hold a weight twice, and the usual case keeps its fusions."""
+
+import numpy as np
+import pytest
+from lowering.checking import build
+from pass_engine.pass_files import counts
+from support.models import onnx_model, random
+
+SIZE = 64
+WEIGHTS = {name: random(SIZE, SIZE, seed=seed) / 8 for seed, name in enumerate("abc")}
+# Exporters' names say that `r` is as long as `x`; runs where it is not take the general block.
+INPUTS = f"float[N,{SIZE}] x, float[N,{SIZE}] r, bool flag"
+RUNS = [
+    {"x": random(rows, SIZE), "r": random(other, SIZE, seed=1), "flag": np.array(flag)}
+    for rows, other, flag in [(3, 3, True), (3, 3, False), (1, 3, True), (3, 1, False)]
+]
+
+
+def branches(then, otherwise):
+    return f"""y = If(flag) <then_branch = t () => (o) {{ {then} }},
+                             else_branch = e () => (o) {{ {otherwise} }}>"""
+
+
+def siblings(first, second):
+    return f"p = MatMul(x, {first})  q = MatMul(x, {second})  o = Sub(p, q)"
+
+
+# The Expand is idle in the usual block alone.
+WIDE = "shape = Shape(r)  wide = Expand({}, shape)"
+
+
+@pytest.mark.parametrize(
+    ("body", "joins", "scales"),
+    [
+        ("p = MatMul(x, a)  t = Add(p, r)  q = MatMul(x, b)  u = Add(q, r)  y = Sub(t, u)", 0, 0),
+        (f"{WIDE.format('x')}  p = MatMul(x, a)  q = MatMul(wide, b)  t = Add(q, bias)  "
+         "y = Sub(p, t)", 1, 0),
+        (f"p = MatMul(x, a)  {WIDE.format('p')}  y = Mul(wide, gain)", 0, 1),
+        (branches(siblings("a", "b"), siblings("a", "c")), 0, 0),
+        (branches(siblings("a", "b"), siblings("b", "a")), 2, 0),
+        (branches("p = MatMul(x, a)  o = Mul(p, gain)", "o = MatMul(x, a)"), 0, 0),
+        (f"{siblings('a', 'b')}  y = MatMul(o, a)", 0, 0),
+        (f"{siblings('a', 'b')}  t = MatMul(x, c)  u = Sub(o, t)  y = MatMul(u, c)", 1, 0),
+        ("p = MatMul(x, a)  t = Mul(p, gain)  q = MatMul(t, a)  y = Mul(q, bias)", 0, 0),
+        ("p = MatMul(x, a)  t = Mul(p, gain)  q = MatMul(t, a)  y = Mul(q, gain)", 0, 2),
+    ],
+)  # fmt: skip
+def test_each_weight_is_stored_once(body, joins, scales):
+    vectors = {"gain": random(SIZE), "bias": random(SIZE, seed=1)}
+    model = onnx_model(f"({INPUTS}) => (y) {{ {body} }}", WEIGHTS | vectors)
+    built = build(model, *RUNS, atol=1e-4)
+    read = sum(weight.nbytes for name, weight in WEIGHTS.items() if f", {name})" in body)
+    assert read <= built.weight_bytes < read + WEIGHTS["a"].nbytes / 4
+    assert (counts()["JoinSiblings"][1], counts()["FoldScales"][1]) == (joins, scales)
+
+
+def test_both_blocks_multiply_the_same_bytes():
+    body = f"""q = QuantizeLinear(x, scale, zero)  f = DequantizeLinear(q, scale, zero)
+        {WIDE.format("f")}  w = DequantizeLinear(codes, scale)  y = MatMul(wide, w)"""
+    codes = (WEIGHTS["a"] * 200).clip(-127, 127).astype(np.int8)
+    weights = {"codes": codes, "scale": np.float32(1 / 32), "zero": np.uint8(128)}
+    built = build(onnx_model(f"({INPUTS}) => (y) {{ {body} }}", weights), *RUNS)
+    assert built.weight_bytes < 1.5 * codes.nbytes
+    assert counts()["FuseQuantizedProducts"] == (1, 1)
