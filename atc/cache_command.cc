@@ -32,25 +32,25 @@ std::string Megabytes(uint64_t bytes) {
 std::string Entries(size_t count) { return Text("{} {}", count, count == 1 ? "entry" : "entries"); }
 
 void Stats(const cache::Options& options, const std::string& /*operand*/) {
-  const cache::LocalStore store(options.folder, options.most_bytes, false);
+  const cache::LocalStore store(options.folder, options.max_bytes, false);
   const auto sizes = store.Sizes();
-  const auto count = [&](cache::Shelf shelf) {
+  const auto count = [&](cache::ItemKind kind) {
     return std::count_if(sizes.begin(), sizes.end(),
-                         [&](const auto& item) { return item.first.shelf == shelf; });
+                         [&](const auto& item) { return item.first.kind == kind; });
   };
-  const cache::Tally total = store.OpenUsage().Total();
+  const cache::Counters total = store.OpenUsage().Total();
   PrintLine(Text("Folder:         {}", store.folder()));
   PrintLine(Text("Size:           {} of {}", Megabytes(store.bytes_on_disk()),
-                 Megabytes(options.most_bytes)));
-  PrintLine(Text("Keys:           {}", count(cache::Shelf::kRecord)));
-  PrintLine(Text("Large results:  {}", count(cache::Shelf::kBlob)));
+                 Megabytes(options.max_bytes)));
+  PrintLine(Text("Keys:           {}", count(cache::ItemKind::kRecord)));
+  PrintLine(Text("Large results:  {}", count(cache::ItemKind::kBlob)));
   PrintLine(Text("Hits:           {}", total.hits));
   PrintLine(Text("Misses:         {}", total.misses));
   PrintLine(Text("Time saved:     {:.1f} s", static_cast<double>(total.saved_microseconds) / 1e6));
 }
 
 void Clear(const cache::Options& options, const std::string& /*operand*/) {
-  const cache::LocalStore store(options.folder, options.most_bytes, true);
+  const cache::LocalStore store(options.folder, options.max_bytes, true);
   store.Clear();
   PrintLine(Text("Cleared the cache in {}.", store.folder()));
 }

@@ -18,7 +18,7 @@ namespace {
 using rt2::Code;
 using rt2::Error;
 
-// Between them come the items, records before blobs: shelf, digest, 64-bit size and bytes.
+// Between them come the items, records before blobs: kind, digest, 64-bit size and bytes.
 constexpr std::string_view kStart = "omkit cache bundle 1\n";
 constexpr std::string_view kEnd = "end\n";
 
@@ -37,17 +37,17 @@ std::string_view Take(std::string_view& rest, uint64_t size) {
 }
 
 Item ReadItem(std::string_view& rest) {
-  const auto shelf = static_cast<Shelf>(Take(rest, 1).front());
+  const auto kind = static_cast<ItemKind>(Take(rest, 1).front());
   const Digest digest = Digest::FromBytes(Take(rest, Digest::kSize));
   uint64_t size = 0;
   std::memcpy(&size, Take(rest, sizeof(size)).data(), sizeof(size));
-  return {{shelf, digest}, std::string(Take(rest, size))};
+  return {{kind, digest}, std::string(Take(rest, size))};
 }
 
 // Counts the entries, and lists their blobs.
 std::string Carry(const Record& record, BundleCounts& counts, std::set<Digest>& blobs) {
   for (const SealedEntry& entry : record) {
-    if (!entry.is_stand_in()) ++counts.entries;
+    if (!entry.is_stub()) ++counts.entries;
     for (const BlobReference& blob : entry.Blobs()) blobs.insert(blob.digest);
   }
   return EncodeRecord(record);
@@ -55,18 +55,18 @@ std::string Carry(const Record& record, BundleCounts& counts, std::set<Digest>& 
 
 std::vector<Item> ReadItems(std::string_view rest, const Keyring& keys, BundleCounts& counts) {
   const auto is_refused = [&](const SealedEntry& entry) {
-    return !entry.is_stand_in() && !keys.Accepts(entry.digest(), entry.signature());
+    return !entry.is_stub() && !keys.Accepts(entry.digest(), entry.signature());
   };
   std::vector<Item> items;
   std::set<Digest> blobs;
   while (rest != kEnd) {
     Item item = ReadItem(rest);
     const Digest& digest = item.name.digest;
-    if (item.name.shelf == Shelf::kRecord) {
+    if (item.name.kind == ItemKind::kRecord) {
       Record record = DecodeRecord(digest, item.bytes);
       counts.left_out += std::erase_if(record, is_refused);
       if (!record.empty()) items.push_back({item.name, Carry(record, counts, blobs)});
-    } else if (item.name.shelf != Shelf::kBlob || Sha256(item.bytes) != digest) {
+    } else if (item.name.kind != ItemKind::kBlob || Sha256(item.bytes) != digest) {
       throw Error(Code::kIo, "a large result has been altered");
     } else if (blobs.contains(digest)) {
       items.push_back(std::move(item));
@@ -78,7 +78,7 @@ std::vector<Item> ReadItems(std::string_view rest, const Keyring& keys, BundleCo
 }  // namespace
 
 BundleCounts ExportBundle(const Options& options, const std::string& path) {
-  const LocalStore store(options.folder, options.most_bytes, false);
+  const LocalStore store(options.folder, options.max_bytes, false);
   std::error_code absent;
   const uint64_t old_bytes = std::filesystem::file_size(path, absent);
   const bool replaces = !absent && old_bytes > 0;
@@ -90,7 +90,7 @@ BundleCounts ExportBundle(const Options& options, const std::string& path) {
   BundleCounts counts;
   std::set<Digest> blobs;
   for (const auto& [name, size] : store.Sizes()) {
-    if (name.shelf != Shelf::kRecord) continue;
+    if (name.kind != ItemKind::kRecord) continue;
     const std::optional<std::string> bytes = store.Get(name);
     if (!bytes) continue;  // A build has just evicted it.
     Record record = DecodeRecord(name.digest, *bytes);
@@ -108,7 +108,7 @@ BundleCounts ExportBundle(const Options& options, const std::string& path) {
                 store.folder(), path);
   }
   for (const Digest& digest : blobs) {
-    const Name name{Shelf::kBlob, digest};
+    const Name name{ItemKind::kBlob, digest};
     if (const std::optional<std::string> bytes = store.Get(name)) WriteItem(file, name, *bytes);
   }
   file.Write(kEnd);
@@ -130,7 +130,7 @@ BundleCounts ImportBundle(const Options& options, const std::string& path) {
     throw Error(Code::kIo, "the bundle '{}' is damaged ({}); copy or export it again", path,
                 error.what());
   }
-  LocalStore(options.folder, options.most_bytes, true).Put(std::move(items));
+  LocalStore(options.folder, options.max_bytes, true).Put(std::move(items));
   return counts;
 }
 

@@ -10,7 +10,7 @@ namespace cache {
 
 struct BundleCounts {
   size_t entries = 0;
-  // By an export, those that hold weights; by an import, those that no trusted key signed.
+  // An export leaves out the entries that hold weights, and an import those no trusted key signed.
   size_t left_out = 0;
 };
 

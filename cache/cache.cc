@@ -12,10 +12,11 @@ Cache::Cache(Options options, Warn warn)
       warn_(std::move(warn)),
       keys_(options_.sign_key_file, options_.trust_key_files) {
   options_.remote_writable &= options_.mode != Mode::kReadOnly;
-  if (!options_.remote_url.empty()) remote_.emplace(options_, warn_);
+  if (!options_.remote_url.empty())
+    remote_.emplace(options_.remote_url, options_.remote_writable, warn_);
   try {
-    local_.emplace(options_.folder, options_.most_bytes, options_.mode != Mode::kReadOnly);
-    surroundings_.files() = FileDigests(local_->LoadFileDigests());
+    local_.emplace(options_.folder, options_.max_bytes, options_.mode != Mode::kReadOnly);
+    checker_.files() = FileDigests(local_->LoadFileDigests());
   } catch (const rt2::Error& error) {
     warn_(rt2::Text("there is no local cache: {}; name a folder with --cache_dir", error.what()));
   }
@@ -41,7 +42,7 @@ Cache::Slot& Cache::SlotOf(const Digest& key) {
   if (slots_.contains(key)) return slots_.at(key);
   Slot& slot = slots_[key];
   UseLocal([&](const LocalStore& store) {
-    const std::optional<std::string> bytes = store.Get({Shelf::kRecord, key});
+    const std::optional<std::string> bytes = store.Get({ItemKind::kRecord, key});
     if (!bytes) return;
     for (SealedEntry& entry : DecodeRecord(key, *bytes)) {
       slot.candidates.push_back({std::move(entry), Origin::kLocal});
@@ -50,7 +51,7 @@ Cache::Slot& Cache::SlotOf(const Digest& key) {
   return slot;
 }
 
-// For all keys so far, in one round.
+// Fetches the remote's records of all keys so far, in one round trip.
 void Cache::FetchRecords() {
   std::vector<Digest> keys;
   for (const auto& [key, slot] : slots_) {
@@ -64,54 +65,55 @@ void Cache::FetchRecords() {
   }
 }
 
-Lookup Cache::Find(const Digest& key, const Digest& input, const Objection& objection) {
+Lookup Cache::Find(const Digest& key, const Digest& input, const Validator& validate) {
   if (options_.mode == Mode::kRefresh) return {.why_not = "--cache_mode is refresh"};
   std::deque<Candidate>& candidates = SlotOf(key).candidates;
   Lookup lookup;
   for (size_t i = 0;; ++i) {
     if (i == candidates.size() && remote_) FetchRecords();
-    if (i == candidates.size() || Try(candidates[i], input, objection, lookup)) return lookup;
+    if (i == candidates.size() || Try(candidates[i], input, validate, lookup)) return lookup;
   }
 }
 
 void Cache::Open(Candidate& candidate) {
-  if (candidate.opened || candidate.flaw) return;
+  if (candidate.opened || candidate.rejection) return;
   const SealedEntry& sealed = candidate.sealed;
   if (!keys_.Accepts(sealed.digest(), sealed.signature())) {
-    candidate.flaw = sealed.signature().empty() ? "an unsigned entry was refused"
-                                                : "an entry that no trusted key signed was refused";
+    candidate.rejection = sealed.signature().empty()
+                              ? "an unsigned entry was refused"
+                              : "an entry that no trusted key signed was refused";
     return;
   }
   try {
     candidate.opened = sealed.Open();
   } catch (const std::exception& error) {
-    candidate.flaw = CauseOf(error);
+    candidate.rejection = CauseOf(error);
   }
 }
 
-bool Cache::Try(Candidate& candidate, const Digest& input, const Objection& objection,
+bool Cache::Try(Candidate& candidate, const Digest& input, const Validator& validate,
                 Lookup& lookup) {
   const auto refuse = [&](const std::string& reason) {
     if (lookup.why_not.empty()) lookup.why_not = reason;
     return false;
   };
   lookup.knows_key = true;
-  if (candidate.sealed.is_stand_in()) {
-    return candidate.sealed.StandsInFor(input) &&
+  if (candidate.sealed.is_stub()) {
+    return candidate.sealed.IsStubFor(input) &&
            refuse(
                "its result holds computed weights, which its writer shares only with "
                "--share_weights");
   }
   Open(candidate);
-  if (!candidate.opened) return refuse(candidate.flaw.value_or(""));
+  if (!candidate.opened) return refuse(candidate.rejection.value_or(""));
   const auto found = candidate.opened->answers.find(input);
   if (found == candidate.opened->answers.end()) return false;
-  if (!candidate.flaw) candidate.flaw = surroundings_.FirstChange(candidate.opened->manifest);
-  if (!candidate.flaw->empty()) return refuse(*candidate.flaw);
+  if (!candidate.rejection) candidate.rejection = checker_.FirstChange(candidate.opened->manifest);
+  if (!candidate.rejection->empty()) return refuse(*candidate.rejection);
 
   Answer answer = found->second;
   try {
-    const std::string reason = objection ? objection(answer.details) : "";
+    const std::string reason = validate ? validate(answer.details) : "";
     if (!reason.empty()) return refuse(reason);
     if (const std::optional<BlobReference> blob = std::exchange(answer.blob, std::nullopt)) {
       const std::string* packed = FindBlob(*blob);
@@ -131,7 +133,7 @@ bool Cache::Try(Candidate& candidate, const Digest& input, const Objection& obje
 const std::string* Cache::FindBlob(const BlobReference& blob) {
   if (const auto known = blobs_.find(blob.digest); known != blobs_.end()) return &known->second;
   std::optional<std::string> bytes;
-  UseLocal([&](const LocalStore& store) { bytes = store.Get({Shelf::kBlob, blob.digest}); });
+  UseLocal([&](const LocalStore& store) { bytes = store.Get({ItemKind::kBlob, blob.digest}); });
   // The store's checksum has ruled out accidents. Only a signature calls for the slower proof.
   const bool must_prove = !options_.sign_key_file.empty() || !options_.trust_key_files.empty();
   if (bytes && (!must_prove || Sha256(*bytes) == blob.digest)) {
@@ -150,7 +152,7 @@ void Cache::NoteReplaced(const Digest& key, const Entry& newer) {
   for (Candidate& candidate : slot.candidates) {
     Open(candidate);
     if (candidate.opened && std::ranges::all_of(candidate.opened->answers, is_answered) &&
-        surroundings_.FirstChange(candidate.opened->manifest).empty()) {
+        checker_.FirstChange(candidate.opened->manifest).empty()) {
       replaced_.insert(candidate.sealed.digest());
     }
   }
@@ -161,7 +163,7 @@ void Cache::Store(const Digest& key, const Entry& entry) {
   try {
     std::vector<Item> blobs;
     SealedEntry sealed(key, entry, keys_, blobs);
-    if (sealed.bytes().size() > kMostRecordBytes / 2) {
+    if (sealed.bytes().size() > kMaxRecordBytes / 2) {
       throw rt2::Error(rt2::Code::kLimitExceeded, "its callbacks read or printed too much");
     }
     if (options_.mode == Mode::kRefresh) NoteReplaced(key, entry);
@@ -172,40 +174,40 @@ void Cache::Store(const Digest& key, const Entry& entry) {
   }
 }
 
-void Cache::Remember(const Digest& subject, std::string note) {
-  notes_.push_back({{Shelf::kNote, subject}, std::move(note)});
+void Cache::PutNote(const Digest& subject, std::string note) {
+  notes_.push_back({{ItemKind::kNote, subject}, std::move(note)});
 }
 
-std::string Cache::Recall(const Digest& subject) {
+std::string Cache::GetNote(const Digest& subject) {
   std::optional<std::string> note;
-  UseLocal([&](const LocalStore& store) { note = store.Get({Shelf::kNote, subject}); });
+  UseLocal([&](const LocalStore& store) { note = store.Get({ItemKind::kNote, subject}); });
   return note.value_or("");
 }
 
-void Cache::Flush(const Tally& tally) {
+void Cache::Flush(const Counters& counters) {
   if (options_.mode == Mode::kReadOnly) return;
   if (remote_ && options_.remote_writable) remote_->Guarded([&] { FlushRemotely(); });
   const bool was_discarded = local_discarded_;
-  const auto flush = [&](const LocalStore& store) { FlushLocally(store, tally); };
+  const auto flush = [&](const LocalStore& store) { FlushLocally(store, counters); };
   UseLocal(flush);
   if (local_discarded_ && !was_discarded) UseLocal(flush);
 }
 
-void Cache::FlushLocally(const LocalStore& store, const Tally& tally) {
+void Cache::FlushLocally(const LocalStore& store, const Counters& counters) {
   std::vector<Name> used;
   std::vector<Item> items;
   for (const auto& [key, slot] : slots_) {
     Record lacking;
     for (const Candidate& candidate : slot.candidates) {
       if (!candidate.used) continue;
-      used.push_back({Shelf::kRecord, key});
+      used.push_back({ItemKind::kRecord, key});
       if (candidate.origin != Origin::kLocal || local_discarded_)
         lacking.push_back(candidate.sealed);
     }
-    if (!lacking.empty()) items.push_back({{Shelf::kRecord, key}, EncodeRecord(lacking)});
+    if (!lacking.empty()) items.push_back({{ItemKind::kRecord, key}, EncodeRecord(lacking)});
   }
   for (const auto& [digest, bytes] : blobs_) {
-    used.push_back({Shelf::kBlob, digest});
+    used.push_back({ItemKind::kBlob, digest});
     if (!local_blobs_.contains(digest) || local_discarded_) items.push_back({used.back(), bytes});
   }
   // Notes alone are not worth a transaction: a build of hits writes none.
@@ -213,8 +215,8 @@ void Cache::FlushLocally(const LocalStore& store, const Tally& tally) {
     items.insert(items.end(), notes_.begin(), notes_.end());
     store.Put(std::move(items), replaced_);
   }
-  store.OpenUsage().Note(used, tally);
-  FileDigests& files = surroundings_.files();
+  store.OpenUsage().Note(used, counters);
+  FileDigests& files = checker_.files();
   if (files.learned()) store.SaveFileDigests(files.Serialize());
 }
 
@@ -238,7 +240,7 @@ void Cache::FlushRemotely() {
       }
     }
     if (lacking.empty()) continue;
-    records.push_back({{Shelf::kRecord, key}, EncodeRecord(lacking, *slot.remote, replaced_)});
+    records.push_back({{ItemKind::kRecord, key}, EncodeRecord(lacking, *slot.remote, replaced_)});
   }
   remote_->Put(std::move(blobs), perhaps_evicted, std::move(records));
 }

@@ -10,7 +10,7 @@
 
 #include "cache/entry/record.h"
 #include "cache/local/local_store.h"
-#include "cache/manifest/surroundings.h"
+#include "cache/manifest/dependency_checker.h"
 #include "cache/options.h"
 #include "cache/remote/remote_store.h"
 
@@ -30,24 +30,24 @@ struct Lookup {
 class Cache {
  public:
   using Warn = std::function<void(const std::string&)>;
-  // Given an answer's details, why it does not apply; empty if it does.
-  using Objection = std::function<std::string(const std::string& details)>;
+  // Says, from an answer's details, why it does not apply; empty if it does.
+  using Validator = std::function<std::string(const std::string& details)>;
 
   Cache(Options options, Warn warn);
 
-  Surroundings& surroundings() { return surroundings_; }
+  DependencyChecker& checker() { return checker_; }
 
-  // The local tier first; the remote only if that has no answer. An entry's manifest is checked
+  // Asks the local tier, and the remote if that has no answer. An entry's manifest is checked
   // once, so all lookups must come before anything runs that could change what it names.
-  Lookup Find(const Digest& key, const Digest& input, const Objection& objection = nullptr);
+  Lookup Find(const Digest& key, const Digest& input, const Validator& validate = nullptr);
 
   // These take effect at Flush.
   void Store(const Digest& key, const Entry& entry);
-  void Remember(const Digest& subject, std::string note);
-  std::string Recall(const Digest& subject);
+  void PutNote(const Digest& subject, std::string note);
+  std::string GetNote(const Digest& subject);
 
   // Gives each tier the entries that were stored or used and that it lacks.
-  void Flush(const Tally& tally);
+  void Flush(const Counters& counters);
 
  private:
   enum class Origin : uint8_t { kLocal, kRemote, kThisBuild };
@@ -56,7 +56,8 @@ class Cache {
     Origin origin;
     bool used = false;
     std::optional<Entry> opened;
-    std::optional<std::string> flaw;  // Once known: why it cannot be opened or does not hold here.
+    // Why it cannot be opened or does not hold here, once that is known.
+    std::optional<std::string> rejection;
   };
   struct Slot {
     std::deque<Candidate> candidates;
@@ -67,10 +68,10 @@ class Cache {
   Slot& SlotOf(const Digest& key);
   void FetchRecords();
   void Open(Candidate& candidate);
-  bool Try(Candidate& candidate, const Digest& input, const Objection& objection, Lookup& lookup);
+  bool Try(Candidate& candidate, const Digest& input, const Validator& validate, Lookup& lookup);
   const std::string* FindBlob(const BlobReference& blob);
   void NoteReplaced(const Digest& key, const Entry& newer);
-  void FlushLocally(const LocalStore& store, const Tally& tally);
+  void FlushLocally(const LocalStore& store, const Counters& counters);
   void FlushRemotely();
 
   Options options_;
@@ -80,7 +81,7 @@ class Cache {
   bool warned_of_local_ = false;
   bool local_discarded_ = false;  // Then it lacks even what this build has read from it.
   std::optional<RemoteStore> remote_;
-  Surroundings surroundings_;
+  DependencyChecker checker_;
   std::map<Digest, Slot> slots_;
   std::map<Digest, std::string> blobs_;
   std::set<Digest> local_blobs_;

@@ -74,7 +74,7 @@ Options ParseOptions(const Flags& flags) {
   std::erase(options.trust_key_files, "");
   if (options.folder.empty()) options.folder = DefaultFolder();
   const std::string size = FlagOr(flags.cache_max_size, "ATC_CACHE_MAX_SIZE");
-  if (!size.empty()) options.most_bytes = ParseSize(size);
+  if (!size.empty()) options.max_bytes = ParseSize(size);
   if (!options.remote_url.empty()) CheckRemoteUrl(options.remote_url);
   return options;
 }

@@ -29,7 +29,7 @@ struct Flags {
 struct Options {
   std::string folder;  // Empty if there is no home to put it in.
   Mode mode = Mode::kOn;
-  uint64_t most_bytes = uint64_t{1} << 30;
+  uint64_t max_bytes = uint64_t{1} << 30;
   std::string remote_url;
   bool remote_writable = true;
   std::string sign_key_file;

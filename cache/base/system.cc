@@ -24,27 +24,27 @@ Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
 }
 
-bool Descriptor::ReadPieces(size_t most_bytes, const OnPiece& take) const {
+bool Descriptor::ReadPieces(size_t max_bytes, const OnPiece& take) const {
   std::array<char, kLargestPiece> piece;
-  for (ssize_t count = 1; count > 0; most_bytes -= count) {
-    count = TEMP_FAILURE_RETRY(read(number_, piece.data(), std::min(piece.size(), most_bytes)));
+  for (ssize_t count = 1; count > 0; max_bytes -= count) {
+    count = TEMP_FAILURE_RETRY(read(number_, piece.data(), std::min(piece.size(), max_bytes)));
     if (count < 0) return false;
     take({piece.data(), static_cast<size_t>(count)});
   }
   return true;
 }
 
-std::string Descriptor::Read(size_t most_bytes) const {
+std::string Descriptor::Read(size_t max_bytes) const {
   std::string bytes;
-  ReadPieces(most_bytes, [&](std::string_view piece) { bytes += piece; });
+  ReadPieces(max_bytes, [&](std::string_view piece) { bytes += piece; });
   return bytes;
 }
 
-bool Descriptor::Lock(int kind, int patience_ms) const {
+bool Descriptor::Lock(int kind, int timeout_ms) const {
   using std::chrono::milliseconds;
   using std::chrono::steady_clock;
   // flock has no time limit of its own, and the holder may have been stopped.
-  const auto deadline = steady_clock::now() + milliseconds(patience_ms);
+  const auto deadline = steady_clock::now() + milliseconds(timeout_ms);
   while (flock(number_, kind | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK || steady_clock::now() > deadline) return false;
     std::this_thread::sleep_for(milliseconds(1));

@@ -34,12 +34,12 @@ class Descriptor {
   explicit operator bool() const { return number_ >= 0; }
   int number() const { return number_; }
 
-  // To the end, or that many bytes; the last piece is empty. False, with errno set, if it fails.
-  bool ReadPieces(size_t most_bytes, const OnPiece& take) const;
+  // Reads to the end or to the limit; the last piece is empty. False, with errno set, if it fails.
+  bool ReadPieces(size_t max_bytes, const OnPiece& take) const;
   // Every reader checks what it got, so an error is a short file.
-  std::string Read(size_t most_bytes) const;
+  std::string Read(size_t max_bytes) const;
   // Takes flock's LOCK_SH or LOCK_EX until it is closed. False if that takes too long.
-  bool Lock(int kind, int patience_ms) const;
+  bool Lock(int kind, int timeout_ms) const;
 
  private:
   int number_;

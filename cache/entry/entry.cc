@@ -39,7 +39,7 @@ std::string EncodeBody(const Entry& entry, std::vector<Item>& blobs) {
     if (inline_payload.size() > kLargestInlinePayload) {
       std::string packed = Pack(std::exchange(inline_payload, ""), entry.manifest);
       blob = static_cast<int>(blobs.size());
-      const Name name{Shelf::kBlob, Sha256(packed)};
+      const Name name{ItemKind::kBlob, Sha256(packed)};
       blobs.push_back({name, std::move(packed)});
     }
     const auto digest = builder.CreateString(input.view());
@@ -98,7 +98,7 @@ SealedEntry::SealedEntry(const Digest& key, std::string bytes, const Digest& dig
     throw Error(Code::kIo, "an entry belongs to another key");
   }
   for (const BlobReference& blob : Blobs()) {
-    if (blob.size > 2 * kMostPackedBytes) throw Error(Code::kIo, "an entry is malformed");
+    if (blob.size > 2 * kMaxPackedBytes) throw Error(Code::kIo, "an entry is malformed");
   }
 }
 
@@ -120,9 +120,9 @@ SealedEntry SealedEntry::ForSharing(bool share_weights) const {
   return {Digest::FromBytes(Root(bytes_).key_digest()->string_view()), bytes, Sha256(bytes), ""};
 }
 
-bool SealedEntry::is_stand_in() const { return Root(bytes_).body()->size() == 0; }
+bool SealedEntry::is_stub() const { return Root(bytes_).body()->size() == 0; }
 
-bool SealedEntry::StandsInFor(const Digest& input) const {
+bool SealedEntry::IsStubFor(const Digest& input) const {
   return flatbuffers::GetString(Root(bytes_).input_digests()).find(input.view()) !=
          std::string::npos;
 }

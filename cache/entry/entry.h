@@ -45,12 +45,12 @@ class SealedEntry {
   bool holds_weights() const;
   std::vector<BlobReference> Blobs() const;
 
-  // What may leave the machine. For withheld weights it is a stand-in, so that a reader can say why
+  // What may leave the machine. For withheld weights it is a stub, so that a reader can say why
   // it misses. That names the inputs and nothing else, and as it answers none it needs no
   // signature.
   SealedEntry ForSharing(bool share_weights) const;
-  bool is_stand_in() const;
-  bool StandsInFor(const Digest& input) const;
+  bool is_stub() const;
+  bool IsStubFor(const Digest& input) const;
 
   Entry Open() const;  // Throws as Unpack does.
 

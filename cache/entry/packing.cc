@@ -51,7 +51,7 @@ std::string Decompress(std::string_view compressed) {
   // zstd's two error values are larger than any size.
   const uint64_t size = ZSTD_getFrameContentSize(compressed.data(), compressed.size());
   constexpr uint64_t kBestRatio = ZSTD_BLOCKSIZE_MAX / 4;  // A block of one repeated byte.
-  if (size <= kMostPackedBytes && size / kBestRatio <= compressed.size()) {
+  if (size <= kMaxPackedBytes && size / kBestRatio <= compressed.size()) {
     std::string bytes(size, '\0');
     if (ZSTD_decompress(bytes.data(), size, compressed.data(), compressed.size()) == size) {
       return bytes;
@@ -63,7 +63,7 @@ std::string Decompress(std::string_view compressed) {
 }  // namespace
 
 std::string Pack(std::string_view bytes, const Manifest& manifest) {
-  if (bytes.size() > kMostPackedBytes) {
+  if (bytes.size() > kMaxPackedBytes) {
     throw Error(Code::kLimitExceeded, "a result of {} bytes is too large to keep", bytes.size());
   }
   flatbuffers::FlatBufferBuilder builder;

@@ -11,7 +11,7 @@
 
 namespace cache {
 
-inline constexpr size_t kMostPackedBytes = size_t{1} << 30;
+inline constexpr size_t kMaxPackedBytes = size_t{1} << 30;
 
 // The key is made of the values of the manifest's environment variables, if any is set.
 std::string Pack(std::string_view bytes, const Manifest& manifest);

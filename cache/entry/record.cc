@@ -9,7 +9,7 @@ namespace cache {
 namespace {
 
 // A miss opens them all.
-constexpr size_t kMostEntries = 128;
+constexpr size_t kMaxEntries = 128;
 constexpr size_t kFullRecordBytes = size_t{4} << 20;
 
 }  // namespace
@@ -36,7 +36,7 @@ std::string EncodeRecord(const Record& newer, const Record& older,
   std::set<std::pair<Digest, std::string_view>> added;
   const auto add = [&](const SealedEntry& entry) {
     if (!added.emplace(entry.digest(), entry.signature()).second) return;
-    if (entries.size() == kMostEntries || builder.GetSize() > kFullRecordBytes) return;
+    if (entries.size() == kMaxEntries || builder.GetSize() > kFullRecordBytes) return;
     const auto bytes = builder.CreateString(entry.bytes());
     const auto digest = builder.CreateString(entry.digest().view());
     const auto signature = builder.CreateString(entry.signature());

@@ -13,7 +13,7 @@ namespace cache {
 using Record = std::vector<SealedEntry>;
 
 // What a reader accepts. Writers stay well below it.
-inline constexpr size_t kMostRecordBytes = size_t{32} << 20;
+inline constexpr size_t kMaxRecordBytes = size_t{32} << 20;
 
 // Throws unless every entry is whole and belongs to the key.
 Record DecodeRecord(const Digest& key, const std::string& bytes);

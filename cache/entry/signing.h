@@ -20,7 +20,7 @@ class Keyring {
 
   std::string Sign(const Digest& digest) const;  // Empty without a key to sign with.
 
-  // With no keys, everything. A signer trusts itself, and no unsigned entry: it would go on to
+  // With no keys, accepts all. A signer trusts itself, and no unsigned entry: it would go on to
   // sign results that were built on it.
   bool Accepts(const Digest& digest, std::string_view signature) const;
 

@@ -22,8 +22,8 @@ constexpr size_t kLongestKey = 511;  // That LMDB can write.
 
 MDB_val KeyOf(const Name& name) { return {sizeof(name), const_cast<Name*>(&name)}; }
 
-std::string CopyOf(const MDB_val& mapped, uint64_t most_bytes) {
-  if (mapped.mv_size > most_bytes) throw Damaged("a key or value has an impossible size");
+std::string CopyOf(const MDB_val& mapped, uint64_t max_bytes) {
+  if (mapped.mv_size > max_bytes) throw Damaged("a key or value has an impossible size");
   std::string bytes(mapped.mv_size, '\0');
   CatchingFaults([&] { std::memcpy(bytes.data(), mapped.mv_data, bytes.size()); });
   return bytes;
@@ -139,7 +139,7 @@ std::map<Name, uint64_t> Database::Sizes() const {
     // This also ends a walk that damaged links lead in a circle.
     if (text <= std::exchange(previous, text)) throw Damaged("its keys are out of order");
     if (text.size() != sizeof(Name)) continue;  // Of another release.
-    sizes[{static_cast<Shelf>(text[0]), Digest::FromBytes(text.substr(1))}] = value.mv_size;
+    sizes[{static_cast<ItemKind>(text[0]), Digest::FromBytes(text.substr(1))}] = value.mv_size;
   }
   return sizes;
 }

@@ -26,7 +26,7 @@ class Database {
  public:
   explicit Database(std::string path) : Database(std::move(path), 0, 0) {}
 
-  // All or nothing. It copies pages by the sizes in their headers, so damage can trample the heap:
+  // Writes atomically. LMDB copies pages by the sizes in their headers, so damage ruins the heap:
   // call it in a child process. Its failures are never Damaged, as too many have other causes.
   static void Write(const std::string& path, unsigned file_mode, std::span<const Item> items);
 

@@ -22,7 +22,7 @@ constexpr const char* kNextStore = ".next";
 constexpr const char* kUsage = ".usage";
 constexpr const char* kFileDigests = ".digests";
 
-constexpr int kLockPatienceMs = 3000;
+constexpr int kLockTimeoutMs = 3000;
 constexpr size_t kLargestFileDigests = size_t{16} << 20;
 // What an item may take beyond its bytes: the rest of its last page.
 constexpr uint64_t kItemOverhead = 4096;
@@ -32,7 +32,7 @@ constexpr uint64_t kCopyBatchBytes = uint64_t{16} << 20;
 void MergeRecords(const Database& store, const std::set<Digest>& replaced,
                   std::vector<Item>& items) {
   for (auto& [name, bytes] : items) {
-    const auto stored = name.shelf == Shelf::kRecord ? store.Get(name) : std::nullopt;
+    const auto stored = name.kind == ItemKind::kRecord ? store.Get(name) : std::nullopt;
     if (!stored) continue;
     bytes = EncodeRecord(DecodeRecord(name.digest, bytes), DecodeRecord(name.digest, *stored),
                          replaced);
@@ -41,10 +41,10 @@ void MergeRecords(const Database& store, const std::set<Digest>& replaced,
 
 }  // namespace
 
-LocalStore::LocalStore(const std::string& wanted_folder, uint64_t most_bytes, bool writable)
+LocalStore::LocalStore(const std::string& wanted_folder, uint64_t max_bytes, bool writable)
     : folder_(LocalFolderFor(wanted_folder)),
       path_(folder_ + "/entries.mdb"),
-      most_bytes_(most_bytes),
+      max_bytes_(max_bytes),
       writable_(writable) {}
 
 uint64_t LocalStore::bytes_on_disk() const { return FileSize(path_); }
@@ -54,7 +54,7 @@ void LocalStore::Locked(int kind, const std::function<void()>& body) const {
   const Descriptor folder(folder_, O_RDONLY | O_DIRECTORY);
   if (!folder && errno == ENOENT) return;
   if (!folder) ThrowSystemError("open", folder_, errno);
-  if (!folder.Lock(kind, kLockPatienceMs)) {
+  if (!folder.Lock(kind, kLockTimeoutMs)) {
     throw rt2::Error(rt2::Code::kIo, "another process keeps '{}' locked", folder_);
   }
   try {
@@ -99,7 +99,7 @@ void LocalStore::Put(std::vector<Item> items, const std::set<Digest>& replaced) 
         MergeRecords(Database(path_), replaced, items);  // The parent's items stay as they were.
         Database::Write(path_, FileModeIn(folder_), items);
         // Filling two thirds of the limit makes this rare.
-        if (bytes_on_disk() > most_bytes_) Rewrite(most_bytes_ / 3 * 2);
+        if (bytes_on_disk() > max_bytes_) Rewrite(max_bytes_ / 3 * 2);
       });
     };
     try {
@@ -162,7 +162,7 @@ std::string LocalStore::LoadFileDigests() const {
   return Descriptor(path_ + kFileDigests, O_RDONLY).Read(kLargestFileDigests);
 }
 
-// In place, so that a killed build leaves no litter. A torn file fails its checksum.
+// Writes in place, so that a killed build leaves nothing behind. A torn file fails its checksum.
 void LocalStore::SaveFileDigests(std::string_view bytes) const {
   const Descriptor file(path_ + kFileDigests, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW,
                         FileModeIn(folder_));

@@ -20,7 +20,7 @@ namespace cache {
 // throws Damaged. Any other failure leaves its entries as they were.
 class LocalStore {
  public:
-  LocalStore(const std::string& wanted_folder, uint64_t most_bytes, bool writable);
+  LocalStore(const std::string& wanted_folder, uint64_t max_bytes, bool writable);
 
   const std::string& folder() const { return folder_; }
   uint64_t bytes_on_disk() const;
@@ -28,7 +28,7 @@ class LocalStore {
   std::optional<std::string> Get(const Name& name) const;
   std::map<Name, uint64_t> Sizes() const;
 
-  // All or nothing. A record is merged with the one that is there, less the `replaced` entries.
+  // Writes atomically. A record is merged with the one that is there, less the `replaced` entries.
   // Then, if the store has outgrown its limit, the items that were used longest ago are dropped.
   void Put(std::vector<Item> items, const std::set<Digest>& replaced = {}) const;
   void Clear() const;
@@ -45,7 +45,7 @@ class LocalStore {
 
   std::string folder_;
   std::string path_;
-  uint64_t most_bytes_;
+  uint64_t max_bytes_;
   bool writable_;
 };
 

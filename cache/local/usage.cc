@@ -11,11 +11,12 @@
 namespace cache {
 namespace {
 
-// The tally comes first, then 65,536 times. Names that share a slot only look newer than they are.
+// The counters come first, then 65,536 times. Names that share a slot only look newer than they
+// are.
 off_t SlotOf(const Name& name) {
   uint16_t slot = 0;
   std::memcpy(&slot, name.digest.bytes.data(), sizeof(slot));
-  return static_cast<off_t>(sizeof(Tally) + slot * sizeof(uint64_t));
+  return static_cast<off_t>(sizeof(Counters) + slot * sizeof(uint64_t));
 }
 
 template <class T>
@@ -36,18 +37,18 @@ Usage::Usage(const std::string& path, bool writable, unsigned file_mode)
   if (writable && file_) fchmod(file_.number(), file_mode);  // Whatever the umask.
 }
 
-void Usage::Note(std::span<const Name> used, const Tally& tally) const {
+void Usage::Note(std::span<const Name> used, const Counters& counters) const {
   const uint64_t now = std::chrono::system_clock::now().time_since_epoch().count();
   for (const Name& name : used) WriteAt(file_, SlotOf(name), now);
   if (!file_.Lock(LOCK_EX, 100)) return;
-  const Tally total = Total();
+  const Counters total = Total();
   WriteAt(file_, 0,
-          Tally{total.hits + tally.hits, total.misses + tally.misses,
-                total.saved_microseconds + tally.saved_microseconds});
+          Counters{total.hits + counters.hits, total.misses + counters.misses,
+                   total.saved_microseconds + counters.saved_microseconds});
 }
 
 uint64_t Usage::LastUse(const Name& name) const { return ReadAt<uint64_t>(file_, SlotOf(name)); }
 
-Tally Usage::Total() const { return ReadAt<Tally>(file_, 0); }
+Counters Usage::Total() const { return ReadAt<Counters>(file_, 0); }
 
 }  // namespace cache

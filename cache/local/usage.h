@@ -9,7 +9,7 @@
 
 namespace cache {
 
-struct Tally {
+struct Counters {
   uint64_t hits = 0;
   uint64_t misses = 0;
   uint64_t saved_microseconds = 0;
@@ -21,9 +21,9 @@ class Usage {
  public:
   Usage(const std::string& path, bool writable, unsigned file_mode);
 
-  void Note(std::span<const Name> used, const Tally& tally) const;
+  void Note(std::span<const Name> used, const Counters& counters) const;
   uint64_t LastUse(const Name& name) const;
-  Tally Total() const;
+  Counters Total() const;
 
  private:
   Descriptor file_;

@@ -11,7 +11,7 @@
 namespace cache {
 namespace {
 
-constexpr size_t kMostRemembered = 4096;
+constexpr size_t kMaxRemembered = 4096;
 constexpr size_t kRowSize = 2 * Digest::kSize;
 // File systems round times by up to two seconds, so a younger file could change unnoticed.
 constexpr time_t kSettledSeconds = 2;
@@ -59,7 +59,7 @@ std::optional<Digest> FileDigests::Of(const std::string& path) {
 std::string FileDigests::Serialize() const {
   std::string rows;
   for (const auto& [identity, content] : contents_) {
-    if (contents_.size() > kMostRemembered && !used_.contains(identity)) continue;
+    if (contents_.size() > kMaxRemembered && !used_.contains(identity)) continue;
     rows.append(identity.view()).append(content.view());
   }
   return std::string(Sha256(rows).view()) + rows;

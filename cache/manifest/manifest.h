@@ -11,7 +11,7 @@
 
 namespace cache {
 
-// One question about the machine, and a digest of the answer that Surroundings gave.
+// One thing that was read, and a digest of the answer that DependencyChecker::Probe gave for it.
 struct Dependency {
   enum class Kind : uint8_t {
     kContent,           // A file's bytes; of anything else, its type.
@@ -46,7 +46,7 @@ struct Dependency {
   Digest seen;
 };
 
-// It may hold one question with two answers, and then holds nowhere.
+// It may hold one dependency with two answers, and then holds nowhere.
 using Manifest = std::set<Dependency>;
 
 }  // namespace cache

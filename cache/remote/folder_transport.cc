@@ -13,10 +13,10 @@
 namespace cache {
 namespace {
 
-void Download(const std::string& path, size_t most_bytes, const OnPiece& moved) {
+void Download(const std::string& path, size_t max_bytes, const OnPiece& moved) {
   const Descriptor file(path, O_RDONLY);
   if (!file && errno == ENOENT) return;
-  if (!file || !file.ReadPieces(most_bytes, moved)) ThrowSystemError("read", path, errno);
+  if (!file || !file.ReadPieces(max_bytes, moved)) ThrowSystemError("read", path, errno);
 }
 
 void Upload(const std::string& path, std::string_view bytes, const OnPiece& moved) {
@@ -34,7 +34,7 @@ void Upload(const std::string& path, std::string_view bytes, const OnPiece& move
 
 }  // namespace
 
-void FolderTransport::operator()(std::span<Request> requests, Patience& patience) const {
+void FolderTransport::operator()(std::span<Request> requests, TimeBudget& budget) const {
   const auto serve = [&](const Channel& send) {
     // A writer makes the folder. To a reader its absence is a wrong name or a missing mount.
     if (!writable && access(folder.c_str(), F_OK) != 0) ThrowSystemError("read", folder, errno);
@@ -45,7 +45,7 @@ void FolderTransport::operator()(std::span<Request> requests, Patience& patience
       if (request.verb == Verb::kPut) {
         Upload(path, request.upload, moved);
       } else {
-        Download(path, request.verb == Verb::kGet ? request.most_bytes : 0, moved);
+        Download(path, request.verb == Verb::kGet ? request.max_bytes : 0, moved);
       }
     }
   };
@@ -53,9 +53,9 @@ void FolderTransport::operator()(std::span<Request> requests, Patience& patience
     Request& request = requests[i];
     if (!request.answer) request.answer.emplace();
     if (request.verb == Verb::kGet) *request.answer += piece;
-    if (request.bulky) patience.Earn(piece.size());
+    if (request.bulky) budget.Earn(piece.size());
   };
-  InChildProcess(serve, receive, [&] { return patience.MillisecondsLeft(); });
+  InChildProcess(serve, receive, [&] { return budget.MillisecondsLeft(); });
 }
 
 }  // namespace cache

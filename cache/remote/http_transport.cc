@@ -19,9 +19,9 @@ namespace {
 using rt2::Code;
 using rt2::Error;
 
-constexpr long kMostConnections = 16;
+constexpr long kMaxConnections = 16;
 constexpr size_t kLargestErrorPage = 65536;
-constexpr int kMostAttempts = 6;
+constexpr int kMaxAttempts = 6;
 constexpr int64_t kFirstPauseMs = 10;
 // Earlier ones leave our x-amz headers out of the signature.
 constexpr unsigned kOldestCurlForS3 = 0x075600;
@@ -122,7 +122,7 @@ class Transfer {
   static size_t Receive(char* bytes, size_t /*one*/, size_t count, void* receiver) try {
     Transfer& transfer = *static_cast<Transfer*>(receiver);
     std::string& body = transfer.reply_.body;
-    if (body.size() + count > std::max(transfer.request_.most_bytes, kLargestErrorPage)) return 0;
+    if (body.size() + count > std::max(transfer.request_.max_bytes, kLargestErrorPage)) return 0;
     body.append(bytes, count);
     return count;
   } catch (const std::bad_alloc&) {
@@ -141,24 +141,24 @@ class Transfer {
 class HttpTransport {
  public:
   explicit HttpTransport(HttpEndpoint endpoint) : endpoint_(std::move(endpoint)) {
-    (curl_.multi_setopt)(round_.get(), CURLMOPT_MAX_HOST_CONNECTIONS, kMostConnections);
+    (curl_.multi_setopt)(round_.get(), CURLMOPT_MAX_HOST_CONNECTIONS, kMaxConnections);
   }
 
-  void operator()(std::span<Request> requests, Patience& patience) {
+  void operator()(std::span<Request> requests, TimeBudget& budget) {
     std::vector<std::reference_wrapper<Request>> waiting(requests.begin(), requests.end());
     for (int attempt = 1; !waiting.empty(); ++attempt) {
       std::deque<Transfer> transfers;
       for (Request& request : std::exchange(waiting, {})) {
         transfers.emplace_back(round_.get(), endpoint_, request);
       }
-      Finish(transfers, patience);
+      Finish(transfers, budget);
       // Random, so that the machines of a fleet do not all come back at once.
       int64_t pause_ms = kFirstPauseMs << (attempt - 1);
       pause_ms += std::random_device()() % pause_ms;
       for (Transfer& transfer : transfers) {
         const int64_t asked_ms = std::min<int64_t>(transfer.retry_after_seconds(), 3600) * 1000;
-        if (transfer.reply().IsWorthRetrying() && attempt < kMostAttempts &&
-            std::max(pause_ms, asked_ms) < patience.MillisecondsLeft()) {
+        if (transfer.reply().IsWorthRetrying() && attempt < kMaxAttempts &&
+            std::max(pause_ms, asked_ms) < budget.MillisecondsLeft()) {
           pause_ms = std::max(pause_ms, asked_ms);
           waiting.emplace_back(transfer.request());
         } else {
@@ -182,9 +182,9 @@ class HttpTransport {
     throw Error(Code::kIo, "{}", reply.Problem(kMethods.at(static_cast<size_t>(verb))));
   }
 
-  void Finish(std::deque<Transfer>& transfers, Patience& patience) {
+  void Finish(std::deque<Transfer>& transfers, TimeBudget& budget) {
     for (int running = 1; running > 0;) {
-      curl_.multi_poll(round_.get(), nullptr, 0, patience.MillisecondsLeft(), nullptr);
+      curl_.multi_poll(round_.get(), nullptr, 0, budget.MillisecondsLeft(), nullptr);
       if (curl_.multi_perform(round_.get(), &running) != CURLM_OK)
         throw Error(Code::kIo, "libcurl failed");
       int queued = 0;
@@ -192,7 +192,7 @@ class HttpTransport {
         for (Transfer& transfer : transfers) transfer.Notice(*done);
       }
       for (Transfer& transfer : transfers) {
-        patience.Earn(transfer.NewBulkyBytes());
+        budget.Earn(transfer.NewBulkyBytes());
         has_served_ |= transfer.reply().status == 200;
       }
     }

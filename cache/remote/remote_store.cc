@@ -32,7 +32,7 @@ std::string FromActionResult(const std::string& message) {
 }
 
 Request ForRecord(Verb verb, const Digest& key, std::string_view upload = {}) {
-  return {verb, "ac/" + key.Hex(), upload, kMostRecordBytes, verb == Verb::kPut};
+  return {verb, "ac/" + key.Hex(), upload, kMaxRecordBytes, verb == Verb::kPut};
 }
 
 Request ForBlob(Verb verb, const BlobReference& blob, std::string_view upload = {}) {
@@ -46,24 +46,24 @@ void RemoteStore::Guarded(const std::function<void()>& body) {
     if (!failed_) body();
   } catch (const std::exception& error) {
     failed_ = true;
-    Complain(CauseOf(error));
+    WarnOnce(CauseOf(error));
   }
 }
 
 void RemoteStore::Send(std::span<Request> requests) {
   if (requests.empty()) return;
   Guarded([&] {
-    if (!transport_) transport_ = OpenTransport(options_.remote_url, options_.remote_writable);
-    patience_.StartRound();
-    transport_(requests, patience_);
-    patience_.EndRound();
+    if (!transport_) transport_ = OpenTransport(url_, writable_);
+    budget_.StartRound();
+    transport_(requests, budget_);
+    budget_.EndRound();
   });
 }
 
-void RemoteStore::Complain(std::string_view cause) {
-  if (std::exchange(complained_, true)) return;
-  warn_(rt2::Text("the remote cache {} failed, which costs only time: {}",
-                  WithoutCredentials(options_.remote_url), cause));
+void RemoteStore::WarnOnce(std::string_view cause) {
+  if (std::exchange(warned_, true)) return;
+  warn_(rt2::Text("the remote cache {} failed, which costs only time: {}", WithoutCredentials(url_),
+                  cause));
 }
 
 std::vector<Record> RemoteStore::GetRecords(std::span<const Digest> keys) {
@@ -77,7 +77,7 @@ std::vector<Record> RemoteStore::GetRecords(std::span<const Digest> keys) {
       try {
         if (file) records[i] = DecodeRecord(keys[i], FromActionResult(*file));
       } catch (const rt2::Error& error) {
-        Complain(error.what());
+        WarnOnce(error.what());
       }
     }
   });
@@ -89,7 +89,7 @@ std::optional<std::string> RemoteStore::GetBlob(const BlobReference& blob) {
   Send({&request, 1});
   if (failed_) return std::nullopt;
   if (!request.answer || Sha256(*request.answer) == blob.digest) return std::move(request.answer);
-  Complain("a large result has been altered");
+  WarnOnce("a large result has been altered");
   return std::nullopt;
 }
 

@@ -10,7 +10,6 @@
 
 #include "cache/base/item.h"
 #include "cache/entry/record.h"
-#include "cache/options.h"
 #include "cache/remote/transport.h"
 
 namespace cache {
@@ -23,8 +22,8 @@ class RemoteStore {
  public:
   using Blobs = std::map<Digest, std::string_view>;
 
-  RemoteStore(Options options, std::function<void(const std::string&)> warn)
-      : options_(std::move(options)), warn_(std::move(warn)) {}
+  RemoteStore(std::string url, bool writable, std::function<void(const std::string&)> warn)
+      : url_(std::move(url)), writable_(writable), warn_(std::move(warn)) {}
 
   std::vector<Record> GetRecords(std::span<const Digest> keys);
   std::optional<std::string> GetBlob(const BlobReference& blob);
@@ -36,14 +35,15 @@ class RemoteStore {
 
  private:
   void Send(std::span<Request> requests);
-  void Complain(std::string_view cause);
+  void WarnOnce(std::string_view cause);
 
-  Options options_;
+  std::string url_;
+  bool writable_;
   std::function<void(const std::string&)> warn_;
   Transport transport_;
-  Patience patience_;
+  TimeBudget budget_;
   bool failed_ = false;
-  bool complained_ = false;
+  bool warned_ = false;
 };
 
 }  // namespace cache

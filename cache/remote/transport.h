@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "cache/remote/patience.h"
+#include "cache/remote/time_budget.h"
 
 namespace cache {
 
@@ -18,13 +18,13 @@ struct Request {
   Verb verb;
   std::string path;
   std::string_view upload;
-  size_t most_bytes;  // Of the answer.
+  size_t max_bytes;  // Of the answer.
   bool bulky;
   std::optional<std::string> answer;  // Nothing for a file that is not there.
 };
 
 // Makes one round of requests, and fills in their answers. It throws if any fails for good.
-using Transport = std::function<void(std::span<Request> requests, Patience& patience)>;
+using Transport = std::function<void(std::span<Request> requests, TimeBudget& budget)>;
 
 void CheckRemoteUrl(const std::string& url);  // Throws Error(kInvalidArgument).
 std::string WithoutCredentials(const std::string& url);

@@ -14,7 +14,7 @@ namespace {
 bool MayBeWeight(const Node& node) {
   const Tensor* tensor = node.output_count() == 1 ? node.output()->constant() : nullptr;
   return tensor != nullptr &&
-         tensor->count() > (IsFloat(tensor->dtype()) ? 1 : Value::kMostElements);
+         tensor->count() > (IsFloat(tensor->dtype()) ? 1 : Value::kMaxElements);
 }
 
 class CommonSubexpressionElimination final : public FusionBasePass {
@@ -24,8 +24,8 @@ class CommonSubexpressionElimination final : public FusionBasePass {
       EqualNodes equal_nodes;
       VisitEach(graph.SortedNodes(), [&](Node& node) {
         if (node.removed() || MayBeWeight(node)) return;
-        if (const Node* twin = equal_nodes.FindOrRemember(node)) {
-          ReplaceAndReport(context, std::array{&node}, twin->outputs());
+        if (const Node* duplicate = equal_nodes.FindOrRemember(node)) {
+          ReplaceAndReport(context, std::array{&node}, duplicate->outputs());
         }
       });
     });

@@ -16,7 +16,7 @@ namespace ge {
 namespace {
 
 // By how much one fold may enlarge the model's constants.
-constexpr double kMostGrowthBytes = 64 << 10;
+constexpr double kMaxGrowthBytes = 64 << 10;
 
 double ByteCount(const Value& value) {
   auto bytes = static_cast<double>(SizeOf(value.dtype()));
@@ -95,7 +95,7 @@ class Sweep {
     for (const Value* input : node.inputs()) {
       if (input != nullptr && ReadsLeft(*input) == 1) growth -= ByteCount(*input);
     }
-    return growth <= kMostGrowthBytes;
+    return growth <= kMaxGrowthBytes;
   }
 
   std::optional<std::vector<Tensor>> Results(const Node& node) const {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "cache/cache.h"
+#include "compiler/caching/build_key.h"
 #include "compiler/caching/details.h"
-#include "compiler/caching/identity.h"
 #include "compiler/plugins/plugin_host.h"
 #include "compiler/report/cache_outcome.h"
 
@@ -15,11 +15,11 @@ namespace ge {
 
 inline constexpr const char* kImportSubject = "importing the plug-ins";
 
-// What both work with.
+// The state that replaying and recording share.
 struct CachedBuild {
   cache::Cache& cache;
-  Identity identity;
-  StringMap& answers;  // Of the queries so far, by their requests' digests.
+  BuildKey build_key;
+  StringMap& answers;  // The queries' answers so far, by their requests' digests.
   cache::Digest custom_ops;
   cache::Digest model;
 

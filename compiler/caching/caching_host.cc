@@ -25,7 +25,7 @@ class Host final : public CachingHost {
                   "the compiler runs inside a Python program, whose state is unknown; use atc"}};
     } else {
       cache_.emplace(options, [this](const std::string& text) { warnings_.push_back(text); });
-      build_.emplace(CachedBuild{*cache_, Identity(plugins, cache_->surroundings()), answers_});
+      build_.emplace(CachedBuild{*cache_, BuildKey(plugins, cache_->checker()), answers_});
       cached_ = NewReplayingHost(*build_);
     }
   }
@@ -70,7 +70,7 @@ class Host final : public CachingHost {
   std::vector<CacheOutcome> Finish() override {
     if (cached_ == nullptr) return bypass_;
     const std::vector<CacheOutcome> outcomes = cached_->Finish();
-    cache_->Flush(TallyOf(outcomes));
+    cache_->Flush(CountersOf(outcomes));
     for (const std::string& text : warnings_) PrintLine("Warning: " + text + ".");
     PrintLine(SummaryLine(outcomes));
     return Merged(outcomes);

@@ -20,7 +20,7 @@ struct CallbackDetails {
   // What it learned from the compiler rather than from the machine, as digests.
   StringMap constants;  // By id in the ConstantTable.
   StringMap options;    // Unset ones too.
-  // To the queries that inference made on its behalf, by their requests' digests.
+  // The answers to the queries that inference made on its behalf, by their requests' digests.
   StringMap answers;
 };
 

@@ -19,7 +19,7 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/caching/identity.h"
+#include "compiler/caching/build_key.h"
 #include "compiler/caching/tracker.h"
 #include "runtime_rt2/base/text.h"
 

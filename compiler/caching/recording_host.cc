@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "compiler/caching/cached_host.h"
-#include "compiler/caching/history.h"
+#include "compiler/caching/key_chain.h"
 #include "compiler/caching/tracker.h"
 #include "compiler/caching/weight_count.h"
 #include "runtime_rt2/base/text.h"
@@ -19,7 +19,7 @@ using Clock = std::chrono::steady_clock;
 using Result = CacheOutcome::Result;
 
 // A build that computed more leaves the machine only with --share_weights.
-constexpr size_t kMostWeightsToShare = size_t{64} << 10;
+constexpr size_t kMaxWeightsToShare = size_t{64} << 10;
 
 struct Callback {
   CacheOutcome outcome;
@@ -36,7 +36,7 @@ class RecordingHost final : public CachedHost {
 
   std::vector<Registrations> Load(const std::vector<Plugin>& plugins) override {
     callbacks_.push_back({{kImportSubject}});
-    tracker_.emplace(build_.cache.surroundings(), build_.identity.anchors());
+    tracker_.emplace(build_.cache.checker(), build_.build_key.anchors());
     callbacks_.back().details.seconds = SecondsSince(start_);
     std::vector<Registrations> all;
     for (const Plugin& plugin : plugins) {
@@ -49,7 +49,7 @@ class RecordingHost final : public CachedHost {
 
   void RunPass(const Plugin& plugin, const PassRegistration& pass, PassContext& context) override {
     if (untracked_.empty()) input_.Update(context);
-    tracker_->Lend(input_.constants(), callbacks_.size());
+    tracker_->WatchConstants(input_.constants(), callbacks_.size());
     Callback& callback =
         callbacks_.emplace_back(Callback{{pass.name, true}, build_.Request(input_.request())});
     Run(plugin, [&] {
@@ -81,12 +81,12 @@ class RecordingHost final : public CachedHost {
   }
 
   std::vector<CacheOutcome> Finish() override {
-    tracker::Findings findings = tracker_->Finish();
-    Absorb(findings, "a plug-in");
+    tracker::Observations observations = tracker_->Finish();
+    Collect(observations, "a plug-in");
     if (untracked_.empty()) {
-      build_.cache.surroundings().Forget();
-      const std::string change = build_.cache.surroundings().FirstChange(findings.reads);
-      change.empty() ? Store(findings) : GiveUp(change + " during the build");
+      build_.cache.checker().Invalidate();
+      const std::string change = build_.cache.checker().FirstChange(observations.reads);
+      change.empty() ? Store(observations) : GiveUp(change + " during the build");
     }
     std::vector<CacheOutcome> outcomes;
     for (Callback& callback : callbacks_) {
@@ -104,13 +104,13 @@ class RecordingHost final : public CachedHost {
     return std::chrono::duration<double>(Clock::now() - start).count();
   }
 
-  // On behalf of the last callback.
+  // Runs a hook, and adds its time and what it printed to the last callback.
   void Run(const Plugin& plugin, const std::function<void()>& hook) {
     const Clock::time_point start = Clock::now();
     const std::string name = std::filesystem::path(plugin.path).filename();
     ++depth_;
     try {
-      Absorb(tracker_->Watch(hook), name);
+      Collect(tracker_->Watch(hook), name);
     } catch (...) {
       --depth_;
       // The caller may pass over the error, and act on it.
@@ -120,9 +120,10 @@ class RecordingHost final : public CachedHost {
     if (--depth_ == 0) callbacks_.back().details.seconds += SecondsSince(start);
   }
 
-  void Absorb(const tracker::Findings& findings, const std::string& culprit) {
-    if (!findings.untracked.empty()) GiveUp(rt2::Text("{}: {}", culprit, findings.untracked));
-    for (const Printed& piece : findings.printed) {
+  void Collect(const tracker::Observations& observations, const std::string& culprit) {
+    if (!observations.untracked.empty())
+      GiveUp(rt2::Text("{}: {}", culprit, observations.untracked));
+    for (const Printed& piece : observations.printed) {
       callbacks_.back().weight_bytes += WeightBytesInText(piece.bytes);
       callbacks_.back().details.printed.push_back(piece);
     }
@@ -135,37 +136,37 @@ class RecordingHost final : public CachedHost {
   }
 
   // Both entries get all that was read: a thread may have read it long before a hook took it.
-  void Store(tracker::Findings& findings) {
-    for (const auto& [index, constants] : findings.constants) {
+  void Store(tracker::Observations& observations) {
+    for (const auto& [index, constants] : observations.constants) {
       for (const auto& [id, tensor] : constants) {
         callbacks_[index].details.constants[std::to_string(id)] = ConstantDigest(tensor);
       }
     }
-    History history(build_.identity.key());
+    KeyChain chain(build_.build_key.digest());
     std::map<Digest, cache::Entry> entries;
     size_t weight_bytes = 0;
     for (Callback& callback : callbacks_) {
-      history.Ask(callback.request, callback.outcome.is_pass ? &build_.model : nullptr);
-      build_.identity.PinFoldersIn(callback.payload, findings.reads);
-      cache::Entry& entry = entries[history.key()];
-      entry.answers[history.input()] = {Encode(callback.details), std::move(callback.payload)};
+      chain.Append(callback.request, callback.outcome.is_pass ? &build_.model : nullptr);
+      build_.build_key.PinFoldersIn(callback.payload, observations.reads);
+      cache::Entry& entry = entries[chain.key()];
+      entry.answers[chain.input()] = {Encode(callback.details), std::move(callback.payload)};
       weight_bytes += callback.weight_bytes;
-      entry.holds_weights = weight_bytes > kMostWeightsToShare;
-      history.NoteReads(callback.details);
+      entry.holds_weights = weight_bytes > kMaxWeightsToShare;
+      chain.NoteReads(callback.details);
     }
-    if (miss_.key != build_.identity.key()) entries.erase(build_.identity.key());
+    if (miss_.key != build_.build_key.digest()) entries.erase(build_.build_key.digest());
     for (auto& [key, entry] : entries) {
-      entry.manifest = findings.reads;
+      entry.manifest = observations.reads;
       build_.cache.Store(key, entry);
     }
-    build_.identity.LeaveNotes(build_.cache);
+    build_.build_key.SaveNotes(build_.cache);
   }
 
   CachedBuild& build_;
   PluginHost& live_;
   CacheMiss miss_;
   Clock::time_point start_ = Clock::now();
-  std::optional<tracker::Session> tracker_;
+  std::optional<tracker::Recording> tracker_;
   PassInput input_;
   std::vector<Callback> callbacks_;  // Those that no other encloses.
   int depth_ = 0;

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "compiler/caching/cached_host.h"
-#include "compiler/caching/history.h"
+#include "compiler/caching/key_chain.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -10,11 +10,11 @@ namespace {
 
 class ReplayingHost final : public CachedHost {
  public:
-  explicit ReplayingHost(CachedBuild& build) : build_(build), history_(build.identity.key()) {}
+  explicit ReplayingHost(CachedBuild& build) : build_(build), chain_(build.build_key.digest()) {}
 
   std::vector<Registrations> Load(const std::vector<Plugin>& plugins) override {
     std::vector<Registrations> all;
-    history_.Ask({});
+    chain_.Append({});
     Replay({kImportSubject}, [&](const std::string& payload) {
       all = DecodeRegistrations(payload);
       if (all.size() != plugins.size()) throw rt2::Error(rt2::Code::kIo, "it is malformed");
@@ -24,7 +24,7 @@ class ReplayingHost final : public CachedHost {
 
   void RunPass(const Plugin&, const PassRegistration& pass, PassContext& context) override {
     input_.Update(context);
-    history_.Ask(build_.Request(input_.request()), &build_.model);
+    chain_.Append(build_.Request(input_.request()), &build_.model);
     const auto apply = [&](std::string payload) {
       ReplayPass(DecodePassRecord(std::move(payload)), *input_.constants(), context);
     };
@@ -33,7 +33,7 @@ class ReplayingHost final : public CachedHost {
 
   std::string Query(const Plugin&, std::string_view subject, std::string_view request) override {
     std::string answer;
-    history_.Ask(build_.Request(cache::Sha256(request)));
+    chain_.Append(build_.Request(cache::Sha256(request)));
     Replay({std::string(subject)}, [&](std::string payload) { answer = std::move(payload); });
     return answer;
   }
@@ -48,12 +48,12 @@ class ReplayingHost final : public CachedHost {
               const PassContext* pass = nullptr) {
     CallbackDetails details;
     cache::Lookup lookup =
-        build_.cache.Find(history_.key(), history_.input(), [&](const std::string& bytes) {
+        build_.cache.Find(chain_.key(), chain_.input(), [&](const std::string& bytes) {
           details = DecodeDetails(bytes);
           return pass != nullptr ? FirstChangedRead(*pass, *input_.constants(), details) : "";
         });
     if (lookup.manifest == nullptr) Miss(WhyMissed(lookup, pass != nullptr));
-    history_.NoteReads(details);
+    chain_.NoteReads(details);
     build_.answers.merge(details.answers);
     try {
       apply(std::move(lookup.answer.payload));
@@ -67,7 +67,7 @@ class ReplayingHost final : public CachedHost {
 
   std::string WhyMissed(const cache::Lookup& lookup, bool is_pass) const {
     if (!lookup.why_not.empty()) return lookup.why_not;
-    if (outcomes_.empty()) return build_.identity.WhatChanged(build_.cache);
+    if (outcomes_.empty()) return build_.build_key.WhatChanged(build_.cache);
     if (!lookup.knows_key) return "this model is new to the cache";
     return is_pass ? "the graph, the custom ops or an earlier hook changed"
                    : "this input is new to the cache";
@@ -75,11 +75,11 @@ class ReplayingHost final : public CachedHost {
 
   [[noreturn]] void Miss(std::string reason) {
     if (output_) output_->Drop();
-    throw CacheMiss{std::move(reason), history_.key()};
+    throw CacheMiss{std::move(reason), chain_.key()};
   }
 
   CachedBuild& build_;
-  History history_;
+  KeyChain chain_;
   PassInput input_;
   std::vector<CacheOutcome> outcomes_;
   std::optional<HeldOutput> output_{std::in_place};

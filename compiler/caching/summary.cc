@@ -27,7 +27,7 @@ std::string Part(const std::vector<CacheOutcome>& outcomes, Result result, const
 
 }  // namespace
 
-cache::Tally TallyOf(const std::vector<CacheOutcome>& outcomes) {
+cache::Counters CountersOf(const std::vector<CacheOutcome>& outcomes) {
   double seconds = 0;
   for (const CacheOutcome& outcome : outcomes) seconds += outcome.saved_seconds;
   const size_t hits = Count(outcomes, Result::kHit);
@@ -42,8 +42,8 @@ std::string SummaryLine(const std::vector<CacheOutcome>& outcomes) {
   if (Count(outcomes, Result::kUncacheable) > 0) {
     line += ", " + Part(outcomes, Result::kUncacheable, "uncacheable", "uncacheable");
   }
-  return line +
-         Text(", {:.2f} s saved.", static_cast<double>(TallyOf(outcomes).saved_microseconds) / 1e6);
+  return line + Text(", {:.2f} s saved.",
+                     static_cast<double>(CountersOf(outcomes).saved_microseconds) / 1e6);
 }
 
 std::vector<CacheOutcome> Merged(const std::vector<CacheOutcome>& outcomes) {

@@ -9,7 +9,7 @@
 
 namespace ge {
 
-cache::Tally TallyOf(const std::vector<CacheOutcome>& outcomes);
+cache::Counters CountersOf(const std::vector<CacheOutcome>& outcomes);
 // "Cache: 0 hits, 3 misses ('helper.py' changed), 0.00 s saved."
 std::string SummaryLine(const std::vector<CacheOutcome>& outcomes);
 // For the report: outcomes that differ only in the time saved become one.

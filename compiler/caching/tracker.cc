@@ -8,7 +8,7 @@
 #include <set>
 #include <utility>
 
-#include "compiler/caching/identity.h"
+#include "compiler/caching/build_key.h"
 #include "compiler/caching/native_calls.h"
 #include "compiler/ir/constant_reads.h"
 #include "compiler/plugins/live_host.h"
@@ -29,7 +29,7 @@ constexpr std::array<std::string_view, 14> kAboutTheUser = {
     "HOME",   "USER", "LOGNAME",  "PATH",   "PWD",      "SHELL",       "TERM",
     "TMPDIR", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "PYTHONUSERBASE"};
 
-struct Loan {
+struct WatchedConstant {
   Tensor tensor;  // So that no other comes to lie at its address.
   uint32_t id;
   size_t table;
@@ -37,28 +37,28 @@ struct Loan {
 
 struct State {
   std::mutex mutex;
-  const Session* session = nullptr;
-  cache::Surroundings* surroundings = nullptr;
+  const Recording* recording = nullptr;
+  cache::DependencyChecker* checker = nullptr;
   std::vector<Anchor> anchors;
-  Findings findings;
+  Observations observations;
   std::set<std::string> bases;
   bool met_unexplained_path = false;
-  std::map<std::pair<const void*, size_t>, Loan> loans;
+  std::map<std::pair<const void*, size_t>, WatchedConstant> watched;
   std::shared_ptr<const ConstantTable> last_table;
   std::vector<size_t> last_calls;  // For each table.
 };
 
 // Never destroyed, since a plug-in's threads may outlive the build.
 State& state = *new State;
-std::atomic<bool> learning = false;
+std::atomic<bool> tracking = false;
 thread_local Actor thread_actor = Actor::kPlugin;
 
-class ActingAs {
+class ScopedActor {
  public:
-  explicit ActingAs(Actor actor) : outer_(SetActor(actor)) {}
-  ActingAs(const ActingAs&) = delete;
-  ActingAs& operator=(const ActingAs&) = delete;
-  ~ActingAs() { SetActor(outer_); }
+  explicit ScopedActor(Actor actor) : outer_(SetActor(actor)) {}
+  ScopedActor(const ScopedActor&) = delete;
+  ScopedActor& operator=(const ScopedActor&) = delete;
+  ~ScopedActor() { SetActor(outer_); }
 
  private:
   Actor outer_;
@@ -69,19 +69,19 @@ template <class Body>
 void Record(Body body) {
   const Actor actor = CurrentActor();
   if (actor == Actor::kCompiler) return;
-  const ActingAs unwatched(Actor::kCompiler);
+  const ScopedActor unwatched(Actor::kCompiler);
   const std::scoped_lock lock(state.mutex);
-  if (learning) body(actor);
+  if (tracking) body(actor);
 }
 
 void GiveUp(const std::string& reason) {
-  if (learning.exchange(false)) state.findings.untracked = reason;
+  if (tracking.exchange(false)) state.observations.untracked = reason;
 }
 
-std::string Add(Dependency question) {
-  std::string answer = state.surroundings->Answer(question);
-  question.seen = question.Fingerprint(answer);
-  state.findings.reads.insert(std::move(question));
+std::string Add(Dependency dependency) {
+  std::string answer = state.checker->Probe(dependency);
+  dependency.seen = dependency.Fingerprint(answer);
+  state.observations.reads.insert(std::move(dependency));
   return answer;
 }
 
@@ -90,7 +90,7 @@ bool IsWithin(const std::string& path, const std::string& folder) {
 }
 
 // Why what is there cannot be compared later; empty if it can.
-std::string Obstacle(const Read& read, const std::string& normal) {
+std::string WhyUntrackable(const Read& read, const std::string& normal) {
   std::error_code absent;
   if (IsWithin(normal, "/proc") || IsWithin(normal, "/sys")) {
     return Text("it read '{}', which describes the machine", read.name);
@@ -108,8 +108,8 @@ std::string Obstacle(const Read& read, const std::string& normal) {
 
 std::string AddPath(const Read& read, Actor actor) {
   const std::string path = fs::path(read.name).lexically_normal();
-  if (const std::string obstacle = Obstacle(read, path); !obstacle.empty()) {
-    if (actor == Actor::kPlugin) GiveUp(obstacle);
+  if (const std::string reason = WhyUntrackable(read, path); !reason.empty()) {
+    if (actor == Actor::kPlugin) GiveUp(reason);
     return "";
   }
   if (!path.starts_with('/')) return Add({read.kind, kWorkingFolder, path, read.detail});
@@ -137,67 +137,68 @@ std::string AddPath(const Read& read, Actor actor) {
 
 void NoteConstant(const Tensor& tensor) {
   Record([&](Actor) {
-    const auto found = state.loans.find({tensor.identity(), tensor.byte_size()});
-    if (found == state.loans.end()) return;
-    const Loan& loan = found->second;
-    state.findings.constants[state.last_calls[loan.table]].try_emplace(loan.id, loan.tensor);
+    const auto found = state.watched.find({tensor.identity(), tensor.byte_size()});
+    if (found == state.watched.end()) return;
+    const WatchedConstant& constant = found->second;
+    state.observations.constants[state.last_calls[constant.table]].try_emplace(constant.id,
+                                                                               constant.tensor);
   });
 }
 
 }  // namespace
 
-Session::Session(cache::Surroundings& surroundings, const std::vector<Anchor>& anchors) {
+Recording::Recording(cache::DependencyChecker& checker, const std::vector<Anchor>& anchors) {
   const Bridge& python = GePythonRuntimeManager::Python();
   python.PrepareInterpreter();
   {
     const std::scoped_lock lock(state.mutex);
-    if (state.surroundings != nullptr || LiveHostsUsed() > 0) return;
-    state.session = this;
-    state.surroundings = &surroundings;
+    if (state.checker != nullptr || LiveHostsUsed() > 0) return;
+    state.recording = this;
+    state.checker = &checker;
     state.anchors = anchors;
   }
   SetActor(Actor::kCompiler);
   ObserveConstantReads(NoteConstant);
-  learning = true;
+  tracking = true;
   try {
-    const ActingAs starting(Actor::kLibrary);
+    const ScopedActor starting(Actor::kLibrary);
     python.StartTracking(anchors);
   } catch (...) {
-    learning = false;
+    tracking = false;
     throw;
   }
 }
 
-Session::~Session() {
+Recording::~Recording() {
   const std::scoped_lock lock(state.mutex);
-  if (state.session != this) return;
-  learning = false;
-  state.session = nullptr;
-  state.loans.clear();
+  if (state.recording != this) return;
+  tracking = false;
+  state.recording = nullptr;
+  state.watched.clear();
   state.last_table = nullptr;
 }
 
-void Session::Lend(const std::shared_ptr<const ConstantTable>& constants, size_t call) {
+void Recording::WatchConstants(const std::shared_ptr<const ConstantTable>& constants, size_t call) {
   const std::scoped_lock lock(state.mutex);
-  if (state.session != this || !learning) return;
+  if (state.recording != this || !tracking) return;
   if (std::exchange(state.last_table, constants) != constants) {
     uint32_t id = 0;
     for (const Tensor& tensor : constants->tensors()) {
-      state.loans[{tensor.identity(), tensor.byte_size()}] = {tensor, id++,
-                                                              state.last_calls.size()};
+      state.watched[{tensor.identity(), tensor.byte_size()}] = {tensor, id++,
+                                                                state.last_calls.size()};
     }
     state.last_calls.emplace_back();
   }
   state.last_calls.back() = call;
 }
 
-Findings Session::Watch(const std::function<void()>& hook) {
-  if (state.session != this) {
+Observations Recording::Watch(const std::function<void()>& hook) {
+  if (state.recording != this) {
     hook();
     return {.untracked = kUsedBefore};
   }
   {
-    const ActingAs plugin(Actor::kPlugin);
+    const ScopedActor plugin(Actor::kPlugin);
     WatchNativeCalls();
     try {
       hook();
@@ -208,37 +209,37 @@ Findings Session::Watch(const std::function<void()>& hook) {
     if (WatchNativeCalls()) NoteUntracked("its native code loaded a library");
   }
   const std::scoped_lock lock(state.mutex);
-  return {.untracked = state.findings.untracked,
-          .printed = std::exchange(state.findings.printed, {})};
+  return {.untracked = state.observations.untracked,
+          .printed = std::exchange(state.observations.printed, {})};
 }
 
-Findings Session::Finish() {
-  if (state.session != this) return {.untracked = kUsedBefore};
-  if (learning) {
-    const ActingAs plugin(Actor::kPlugin);
+Observations Recording::Finish() {
+  if (state.recording != this) return {.untracked = kUsedBefore};
+  if (tracking) {
+    const ScopedActor plugin(Actor::kPlugin);
     if (LiveHostsUsed() > 1) NoteUntracked(kUsedBefore);
     GePythonRuntimeManager::Python().ReportLeftovers();
   }
   const std::scoped_lock lock(state.mutex);
-  learning = false;
+  tracking = false;
   if (state.met_unexplained_path) {
     for (const std::string& anchor : state.bases) Add({Kind::kLocation, anchor});
   }
-  return std::move(state.findings);
+  return std::move(state.observations);
 }
 
-Actor CurrentActor() { return learning ? thread_actor : Actor::kCompiler; }
+Actor CurrentActor() { return tracking ? thread_actor : Actor::kCompiler; }
 
 Actor SetActor(Actor actor) { return std::exchange(thread_actor, actor); }
 
 std::string NoteRead(const Read& read) {
   std::string answer;
   Record([&](Actor actor) {
-    Dependency question = {read.kind, "", read.name, read.detail};
-    if (question.is_about_path()) {
+    Dependency dependency = {read.kind, "", read.name, read.detail};
+    if (dependency.is_about_path()) {
       if (!read.name.empty()) answer = AddPath(read, actor);
     } else if (actor == Actor::kPlugin || std::ranges::count(kAboutTheUser, read.name) == 0) {
-      answer = Add(std::move(question));
+      answer = Add(std::move(dependency));
     }
   });
   return answer;
@@ -269,12 +270,12 @@ void NoteLocation(const std::string& anchor) {
 }
 
 void NotePrinted(Printed piece) {
-  Record([&](Actor) { state.findings.printed.push_back(std::move(piece)); });
+  Record([&](Actor) { state.observations.printed.push_back(std::move(piece)); });
 }
 
-void NoteUntracked(const std::string& deed) {
+void NoteUntracked(const std::string& action) {
   Record([&](Actor actor) {
-    if (actor == Actor::kPlugin) GiveUp(deed);
+    if (actor == Actor::kPlugin) GiveUp(action);
   });
 }
 

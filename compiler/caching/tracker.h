@@ -7,41 +7,42 @@
 #include <string>
 #include <vector>
 
-#include "cache/manifest/surroundings.h"
+#include "cache/manifest/dependency_checker.h"
 #include "compiler/console/console.h"
 #include "compiler/python/messages.h"
 #include "compiler/serial/constant_table.h"
 
 namespace ge::tracker {
 
-struct Findings {
+struct Observations {
   cache::Manifest reads;
-  std::string untracked;  // The first deed that no manifest can hold. Then the rest is incomplete.
+  // The first action that no manifest can hold. If there is one, the rest is incomplete.
+  std::string untracked;
   std::vector<Printed> printed;
-  // For each call that was lent constants, those that were looked into, by their ids there.
+  // For each call that was given constants, those that were looked into, by their ids there.
   std::map<size_t, std::map<uint32_t, Tensor>> constants;
 };
 
 // Starts Python, and watches until it is destroyed.
-class Session {
+class Recording {
  public:
-  Session(cache::Surroundings& surroundings, const std::vector<Anchor>& anchors);
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
-  ~Session();
+  Recording(cache::DependencyChecker& checker, const std::vector<Anchor>& anchors);
+  Recording(const Recording&) = delete;
+  Recording& operator=(const Recording&) = delete;
+  ~Recording();
 
-  // A read of one of these counts for the last call that was lent it, however late it comes.
-  void Lend(const std::shared_ptr<const ConstantTable>& constants, size_t call);
+  // A read of one of these counts for the last call that was given it, however late it comes.
+  void WatchConstants(const std::shared_ptr<const ConstantTable>& constants, size_t call);
   // Fills in only `untracked`, and what has been printed since the last hook.
-  Findings Watch(const std::function<void()>& hook);
-  Findings Finish();
+  Observations Watch(const std::function<void()>& hook);
+  Observations Finish();
 };
 
-// Of this thread. It is kCompiler whenever there is nothing more to learn.
+// The actor of this thread. It is kCompiler whenever there is nothing more to learn.
 Actor CurrentActor();
 Actor SetActor(Actor actor);  // Returns the one before.
 
-// These do nothing for Actor::kCompiler. Call them before the deed itself.
+// These do nothing for Actor::kCompiler. Call them before the action itself.
 std::string NoteRead(const Read& read);  // Returns the answer.
 void NoteTimeZone();
 // Paths may be built from this anchor, so any path of unknown origin may be one of them.
@@ -49,6 +50,6 @@ void NoteBase(const std::string& anchor);
 // The text of the anchor's path may have shaped a result.
 void NoteLocation(const std::string& anchor);
 void NotePrinted(Printed piece);
-void NoteUntracked(const std::string& deed);  // Only for Actor::kPlugin.
+void NoteUntracked(const std::string& action);  // Only for Actor::kPlugin.
 
 }  // namespace ge::tracker

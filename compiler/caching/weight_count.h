@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <string_view>
 
-#include "compiler/passes/journal.h"
+#include "compiler/passes/editing/journal.h"
 
 namespace ge {
 

@@ -179,7 +179,7 @@ std::vector<Value*> CustomOps::Import(const ForeignNode& node, Graph& graph) {
 void CustomOps::FinishImport(Graph& model, const std::optional<Gears>& gears) {
   if (gears) NoteGears(model, *gears);
   if (!decomposed_) return;
-  for (Graph* graph : WithSubgraphs(model)) SettleUntypedConsts(*graph);
+  for (Graph* graph : WithSubgraphs(model)) ResolveUntypedConsts(*graph);
 }
 
 void PublishProgramOps(std::string_view registrations) {

@@ -18,6 +18,7 @@
 #include "compiler/ops/inference.h"
 #include "compiler/passes/replace.h"
 #include "compiler/plugins/discovery.h"
+#include "compiler/plugins/plugin_passes.h"
 #include "compiler/serial/serial.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
@@ -141,7 +142,7 @@ class Compilation {
     PassRegistry registry;
     for (const std::string& library : options_.pass_libraries) registry.AddLibraries(library);
     for (size_t i = 0; i < plugins_.size(); ++i)
-      registry.AddPlugin(host_, plugins_[i], registrations_[i]);
+      AddPluginPasses(host_, plugins_[i], registrations_[i], registry);
     return registry;
   }
 
@@ -160,7 +161,7 @@ class Compilation {
       graph = ImportOnnx(onnx->path, OnnxOptions());
     } else {
       graph = GraphOf(source_);
-      SettleUntypedConsts(*graph);
+      ResolveUntypedConsts(*graph);
       io_.Select(*graph);
     }
     Verify(*graph);

@@ -104,7 +104,7 @@ Json Describe(const Graph& graph) {
       entry["outputs"].push_back({{"name", output->name()}, {"type", ToString(output->type())}});
     }
     for (const auto& [key, value] : node->attrs())
-      entry["attributes"][key] = ToText(value, Value::kMostElements);
+      entry["attributes"][key] = ToText(value, Value::kMaxElements);
     for (size_t i = 0; i < node->subgraph_count(); ++i)
       entry["subgraphs"].push_back(Describe(node->subgraph(i)));
     nodes.push_back(std::move(entry));

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "compiler/console/console.h"
-#include "compiler/passes/settle.h"
+#include "compiler/passes/pass_runner.h"
 #include "compiler/report/explanation.h"
 #include "compiler/report/report_files.h"
 #include "runtime_rt2/base/error.h"
@@ -127,7 +127,7 @@ void PassExecutor::RunPass(const PassDef& pass, Graph& graph, OnError on_error) 
   PassContext context(graph, pass.name, options_.values, explained_.contains(pass.name));
   context.set_revision(revision_);
   const auto start = std::chrono::steady_clock::now();
-  RunAndSettle(pass.run, context, on_error);
+  RunAndVerify(pass.run, context, on_error);
   outcome.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   outcome.status = PassOutcome::Status::kRan;
   if (!options_.report.empty()) outcome.pictures = DrawFusions(*snapshot_, context);

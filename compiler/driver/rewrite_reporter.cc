@@ -82,9 +82,9 @@ void RewriteReporter::After(Graph& core) {
   outcome.nodes_after = CountNodes(core);
   ExplainIfAsked();
   FuseReport& report = outcome.report;
-  if (report.misses.size() > FuseReport::kMostMisses) {
-    report.omitted_misses = report.misses.size() - FuseReport::kMostMisses;
-    report.misses.resize(FuseReport::kMostMisses);
+  if (report.misses.size() > FuseReport::kMaxMisses) {
+    report.omitted_misses = report.misses.size() - FuseReport::kMaxMisses;
+    report.misses.resize(FuseReport::kMaxMisses);
   }
   if (!report.fusions.empty())
     settings_.dumper.Dump(core, "After_" + outcome.name, GraphDumper::Level::kDetail);

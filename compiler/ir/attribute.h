@@ -19,7 +19,7 @@ using Attr = std::variant<int64_t, double, bool, std::string, DataType, Tensor, 
                           std::vector<double>, std::vector<bool>, std::vector<std::string>,
                           std::vector<DataType>, std::vector<Ints>, Dims>;
 
-// In the order of Attr's alternatives. Only internal ops have kExprs.
+// These are in the order of Attr's alternatives. Only internal ops have kExprs.
 enum class AttrType : uint8_t {
   kInt,
   kFloat,

@@ -27,9 +27,9 @@ namespace {
 using Kind = Expr::Kind;
 
 constexpr size_t kLongestText = 200;
-constexpr int kDeepest = 16'384;       // All that walks an expression recurses.
-constexpr size_t kMostFactors = 1024;  // Each squaring doubles them.
-constexpr size_t kMostUnsealed = 16;
+constexpr int kDeepest = 16'384;      // All that walks an expression recurses.
+constexpr size_t kMaxFactors = 1024;  // Each squaring doubles them.
+constexpr size_t kMaxUnsealed = 16;
 
 uint64_t Mix(uint64_t state, uint64_t value) {
   const uint64_t product = (state ^ value ^ 0x9E3779B97F4A7C15U) * 0xD6E8FEB86659FD93U;
@@ -108,18 +108,18 @@ std::string_view FunctionName(Kind kind) {
   }
 }
 
-int64_t Narrow(Wide value) {
+int64_t CheckedInt64(Int128 value) {
   if (value < Bounds().min || value > Bounds().max) {
     throw rt2::Error(rt2::Code::kLimitExceeded, "arithmetic on sizes overflows 64 bits");
   }
   return static_cast<int64_t>(value);
 }
 
-Bounds Clamp(Wide min, Wide max) {
+Bounds Clamp(Int128 min, Int128 max) {
   // Each end stays short of the other extreme, so that sure overflow does not pass for a constant.
   constexpr Bounds kAll;
-  return {.min = static_cast<int64_t>(std::clamp<Wide>(min, kAll.min, kAll.max - 1)),
-          .max = static_cast<int64_t>(std::clamp<Wide>(max, kAll.min + 1, kAll.max))};
+  return {.min = static_cast<int64_t>(std::clamp<Int128>(min, kAll.min, kAll.max - 1)),
+          .max = static_cast<int64_t>(std::clamp<Int128>(max, kAll.min + 1, kAll.max))};
 }
 
 Expr ExprTable::Intern(Kind kind, Dims operands, Bounds bounds, std::string_view name) {
@@ -131,11 +131,11 @@ Expr ExprTable::Intern(Kind kind, Dims operands, Bounds bounds, std::string_view
     hash = Mix(hash, operand.hash());
     if (!operand.is_constant()) depth = std::max(depth, operand.term_->depth + 1);
   }
-  if (depth > kDeepest || (kind == Kind::kProduct && operands.size() > kMostFactors)) {
+  if (depth > kDeepest || (kind == Kind::kProduct && operands.size() > kMaxFactors)) {
     throw rt2::Error(rt2::Code::kLimitExceeded,
                      "the formula of a size nests over {} deep or has over {} factors; fix the "
                      "model's sizes with --input_shape",
-                     kDeepest, kMostFactors);
+                     kDeepest, kMaxFactors);
   }
 
   struct Table {
@@ -147,7 +147,7 @@ Expr ExprTable::Intern(Kind kind, Dims operands, Bounds bounds, std::string_view
   };
   // Never destroyed: a host program's graphs may outlive this library's static objects.
   static Table& table = *new Table;
-  const bool sealed = kind != Kind::kProduct && operands.size() > kMostUnsealed;
+  const bool sealed = kind != Kind::kProduct && operands.size() > kMaxUnsealed;
   Expr expr;
   {
     const std::scoped_lock lock(table.mutex);

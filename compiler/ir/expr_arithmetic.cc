@@ -12,19 +12,21 @@ namespace {
 
 using Kind = Expr::Kind;
 
-Wide FloorQuotient(Wide a, Wide b) { return (a / b) - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0); }
+Int128 FloorQuotient(Int128 a, Int128 b) {
+  return (a / b) - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
 
-Wide Gcd(Wide a, Wide b) { return b == 0 ? std::max(a, -a) : Gcd(b, a % b); }
+Int128 Gcd(Int128 a, Int128 b) { return b == 0 ? std::max(a, -a) : Gcd(b, a % b); }
 
 Bounds ProductBounds(Bounds a, Bounds b) {
   const auto [min, max] = std::minmax(
-      {Wide{a.min} * b.min, Wide{a.min} * b.max, Wide{a.max} * b.min, Wide{a.max} * b.max});
+      {Int128{a.min} * b.min, Int128{a.min} * b.max, Int128{a.max} * b.min, Int128{a.max} * b.max});
   return Clamp(min, max);
 }
 
 // coefficient * factors[0] * factors[1] * ..., the factors sorted and not constant.
 struct Factors {
-  Wide coefficient = 1;
+  Int128 coefficient = 1;
   Dims factors;
 
   static Factors OfTerm(Expr term) {
@@ -36,10 +38,10 @@ struct Factors {
   }
 
   Expr ToTerm() const {
-    if (factors.empty() || coefficient == 0) return Narrow(coefficient);
+    if (factors.empty() || coefficient == 0) return CheckedInt64(coefficient);
     if (coefficient == 1 && factors.size() == 1) return factors[0];
     Dims operands = factors;
-    if (coefficient != 1) operands.insert(operands.begin(), Narrow(coefficient));
+    if (coefficient != 1) operands.insert(operands.begin(), CheckedInt64(coefficient));
     Bounds bounds = {1, 1};
     for (const Expr operand : operands) bounds = ProductBounds(bounds, operand.bounds());
     return ExprTable::Intern(Kind::kProduct, std::move(operands), bounds);
@@ -50,18 +52,18 @@ struct Factors {
 struct Linear {
   struct Term {
     Expr base;
-    Wide coefficient;
+    Int128 coefficient;
   };
-  Wide constant = 0;
+  Int128 constant = 0;
   std::vector<Term> terms;
 
-  Linear& Add(Expr expr, Wide scale) {
+  Linear& Add(Expr expr, Int128 scale) {
     if (expr.kind() == Kind::kSum) {
       for (const Expr operand : expr.operands()) Add(operand, scale);
       return *this;
     }
     Factors split = Factors::OfTerm(expr);
-    const Wide coefficient = std::exchange(split.coefficient, 1) * scale;
+    const Int128 coefficient = std::exchange(split.coefficient, 1) * scale;
     if (split.factors.empty()) {
       constant += coefficient;
       return *this;
@@ -74,13 +76,13 @@ struct Linear {
     return *this;
   }
 
-  std::pair<Wide, Wide> Range() const {
+  std::pair<Int128, Int128> Range() const {
     // Far past int64, yet far from overflowing when added up.
-    constexpr Wide kFar = Wide{1} << 100U;
+    constexpr Int128 kFar = Int128{1} << 100U;
     std::pair range = {constant, constant};
     for (const auto& [base, coefficient] : terms) {
-      const Wide at_min = std::clamp(base.bounds().min * coefficient, -kFar, kFar);
-      const Wide at_max = std::clamp(base.bounds().max * coefficient, -kFar, kFar);
+      const Int128 at_min = std::clamp(base.bounds().min * coefficient, -kFar, kFar);
+      const Int128 at_max = std::clamp(base.bounds().max * coefficient, -kFar, kFar);
       range.first += std::min(at_min, at_max);
       range.second += std::max(at_min, at_max);
     }
@@ -92,7 +94,7 @@ struct Linear {
     for (const auto& [base, coefficient] : terms) {
       operands.push_back(Factors{coefficient, Factors::OfTerm(base).factors}.ToTerm());
     }
-    if (constant != 0 || operands.empty()) operands.emplace_back(Narrow(constant));
+    if (constant != 0 || operands.empty()) operands.emplace_back(CheckedInt64(constant));
     if (operands.size() == 1) return operands[0];
     const auto [min, max] = Range();
     return ExprTable::Intern(Kind::kSum, std::move(operands), Clamp(min, max));
@@ -103,7 +105,7 @@ struct Linear {
 Factors Factorize(Expr expr) {
   if (expr.kind() != Kind::kSum) return Factors::OfTerm(expr);
   Linear sum = Linear().Add(expr, 1);
-  Wide common = sum.constant;
+  Int128 common = sum.constant;
   for (const Linear::Term& term : sum.terms) common = Gcd(common, term.coefficient);
   sum.constant /= common;
   for (Linear::Term& term : sum.terms) term.coefficient /= common;
@@ -112,14 +114,15 @@ Factors Factorize(Expr expr) {
 
 Expr Multiply(const Factors& product) {
   if (product.factors.size() != 1 || product.coefficient == 0) return product.ToTerm();
-  return Linear().Add(product.factors[0], Narrow(product.coefficient)).ToExpr();
+  return Linear().Add(product.factors[0], CheckedInt64(product.coefficient)).ToExpr();
 }
 
 // The fraction a / b in its lowest terms, with a positive coefficient below.
 std::pair<Expr, Expr> Cancel(Expr a, Expr b) {
   const Factors above = Factorize(a);
   const Factors below = Factorize(b);
-  const Wide common = Gcd(above.coefficient, below.coefficient) * (below.coefficient < 0 ? -1 : 1);
+  const Int128 common =
+      Gcd(above.coefficient, below.coefficient) * (below.coefficient < 0 ? -1 : 1);
   const auto without = [&](const Factors& from, const Factors& other) {
     Factors rest = {from.coefficient / common, {}};
     std::ranges::set_difference(from.factors, other.factors, std::back_inserter(rest.factors),
@@ -159,9 +162,9 @@ Expr Quotient(Expr a, Expr b) {
 
 }  // namespace
 
-std::pair<Wide, Wide> DifferenceRange(Expr a, Expr b) {
+std::pair<Int128, Int128> DifferenceRange(Expr a, Expr b) {
   if (a.is_constant() || b.is_constant()) {
-    return {Wide{a.bounds().min} - b.bounds().max, Wide{a.bounds().max} - b.bounds().min};
+    return {Int128{a.bounds().min} - b.bounds().max, Int128{a.bounds().max} - b.bounds().min};
   }
   return Linear().Add(a, 1).Add(b, -1).Range();
 }
@@ -173,19 +176,22 @@ Expr SumOf(std::span<const Expr> terms) {
 }
 
 Expr operator+(Expr a, Expr b) {
-  if (a.is_constant() && b.is_constant()) return Narrow(Wide{*a.constant()} + *b.constant());
+  if (a.is_constant() && b.is_constant())
+    return CheckedInt64(Int128{*a.constant()} + *b.constant());
   return Linear().Add(a, 1).Add(b, 1).ToExpr();
 }
 
 Expr operator-(Expr a, Expr b) {
-  if (a.is_constant() && b.is_constant()) return Narrow(Wide{*a.constant()} - *b.constant());
+  if (a.is_constant() && b.is_constant())
+    return CheckedInt64(Int128{*a.constant()} - *b.constant());
   return Linear().Add(a, 1).Add(b, -1).ToExpr();
 }
 
 Expr operator-(Expr a) { return 0 - a; }
 
 Expr operator*(Expr a, Expr b) {
-  if (a.is_constant() && b.is_constant()) return Narrow(Wide{*a.constant()} * *b.constant());
+  if (a.is_constant() && b.is_constant())
+    return CheckedInt64(Int128{*a.constant()} * *b.constant());
   const Factors left = Factorize(a);
   const Factors right = Factorize(b);
   Factors product = {left.coefficient * right.coefficient, {}};
@@ -200,7 +206,7 @@ Expr Product(std::span<const Expr> factors) {
 Expr FloorDiv(Expr a, Expr b) {
   if (a == 0 || b == 0) return 0;
   if (a.is_constant() && b.is_constant())
-    return Narrow(FloorQuotient(*a.constant(), *b.constant()));
+    return CheckedInt64(FloorQuotient(*a.constant(), *b.constant()));
   const auto [above, below] = Cancel(a, b);
   if (!below.is_constant()) return Quotient(above, below);
   const auto [whole, rest] = SplitMultiples(above, *below.constant());
@@ -210,14 +216,15 @@ Expr FloorDiv(Expr a, Expr b) {
 Expr FloorMod(Expr a, Expr b) {
   if (a == 0 || b == 0) return 0;
   if (a.is_constant() && b.is_constant()) {
-    return Narrow(*a.constant() - (FloorQuotient(*a.constant(), *b.constant()) * *b.constant()));
+    return CheckedInt64(*a.constant() -
+                        (FloorQuotient(*a.constant(), *b.constant()) * *b.constant()));
   }
   if (Cancel(a, b).second == 1) return 0;
   const Bounds divisor = b.bounds();
   if (b.is_constant() && divisor.min > 0) a = SplitMultiples(a, divisor.min).second;
   if (a.bounds().min >= 0 && a.bounds().max < divisor.min) return a;
-  const Bounds bounds =
-      Clamp(std::min<Wide>(Wide{divisor.min} + 1, 0), std::max<Wide>(Wide{divisor.max} - 1, 0));
+  const Bounds bounds = Clamp(std::min<Int128>(Int128{divisor.min} + 1, 0),
+                              std::max<Int128>(Int128{divisor.max} - 1, 0));
   return ExprTable::Intern(Kind::kFloorMod, {a, b}, bounds);
 }
 

@@ -7,11 +7,12 @@
 
 namespace ge {
 
-// Wide enough for the sum or product of any two int64, so overflow is checked once, on the way out.
-__extension__ using Wide = __int128;
+// Int128 enough for the sum or product of any two int64, so overflow is checked once, on the way
+// out.
+__extension__ using Int128 = __int128;
 
-int64_t Narrow(Wide value);  // Throws on overflow.
-Bounds Clamp(Wide min, Wide max);
+int64_t CheckedInt64(Int128 value);  // Throws on overflow.
+Bounds Clamp(Int128 min, Int128 max);
 
 // Holds each distinct expression once, for the life of the process.
 class ExprTable {
@@ -32,7 +33,7 @@ Expr ExtremeOf(Expr::Kind kind, std::span<const Expr> sides);  // kMin or kMax.
 Expr BroadcastOf(std::span<const Expr> sizes);
 
 // The least and greatest value of a - b, after like terms cancel.
-std::pair<Wide, Wide> DifferenceRange(Expr a, Expr b);
+std::pair<Int128, Int128> DifferenceRange(Expr a, Expr b);
 
 // As the kind is written in text, such as "min"; empty for those that have a sign.
 std::string_view FunctionName(Expr::Kind kind);

@@ -13,7 +13,7 @@ namespace {
 using rt2::Code;
 using rt2::Error;
 
-constexpr size_t kMostOutputs = size_t{1} << 20U;
+constexpr size_t kMaxOutputs = size_t{1} << 20U;
 
 void Assign(Attrs& attrs, std::string_view key, std::optional<Attr> value) {
   if (value) {
@@ -45,26 +45,26 @@ std::unique_ptr<Graph> Graph::Clone() const {
   const std::vector<Node*> nodes = Nodes();
   for (const Node* node : nodes) {
     copy->SkipIdsBelow(node->id());
-    Node& twin = copy->AddNode(CopyOf(*node));
-    copy->SetFacts(twin, node->facts());
-    twin.constant_number_ = node->constant_number_;
+    Node& clone = copy->AddNode(CopyOf(*node));
+    copy->SetShapeInfo(clone, node->shape_info());
+    clone.constant_number_ = node->constant_number_;
     for (const Value* value : node->outputs()) {
-      copy->SetName(*twin.output(value->port()), value->name_);
-      copy->SetType(*twin.output(value->port()), value->type_,
+      copy->SetName(*clone.output(value->port()), value->name_);
+      copy->SetType(*clone.output(value->port()), value->type_,
                     value->elements_ != nullptr ? std::optional(*value->elements_) : std::nullopt);
     }
   }
   copy->SkipIdsBelow(id_limit());
   for (const Node* node : nodes) {
-    Node& twin = *copy->nodes_[node->id()];
+    Node& clone = *copy->nodes_[node->id()];
     for (size_t port = 0; port < node->inputs_.size(); ++port) {
       const Value* input = node->inputs_[port];
       copy->SetInput(
-          twin, port,
+          clone, port,
           input != nullptr ? copy->nodes_[input->producer().id()]->output(input->port()) : nullptr);
     }
     for (const Node* before : node->control_inputs()) {
-      copy->AddControlEdge(*copy->nodes_[before->id()], twin);
+      copy->AddControlEdge(*copy->nodes_[before->id()], clone);
     }
   }
   return copy;
@@ -126,7 +126,7 @@ const std::vector<std::string>& Graph::output_names() const {
   return net_output_ != nullptr ? net_output_->attr<std::vector<std::string>>("names") : kNone;
 }
 
-void Graph::Enlist(Node& node) {
+void Graph::AddToIndex(Node& node) {
   node.removed_ = false;
   index_[node.id()].def = &node.def();
   ++node_count_;
@@ -135,9 +135,9 @@ void Graph::Enlist(Node& node) {
 }
 
 void Graph::AddOutputs(Node& node, size_t count) {
-  if (count > kMostOutputs) {
+  if (count > kMaxOutputs) {
     throw Error(Code::kLimitExceeded, "{} has {} outputs; the limit is {}", node.Label(), count,
-                kMostOutputs);
+                kMaxOutputs);
   }
   for (uint32_t port = 0; port < count; ++port) {
     Value& value = port == 0
@@ -192,7 +192,7 @@ Node& Graph::AddNode(NodeSpec spec) {
   }
   nodes_.push_back(std::move(created));
   index_.emplace_back();
-  Enlist(node);
+  AddToIndex(node);
   for (size_t port = 0; port < spec.inputs.size(); ++port) SetInput(node, port, spec.inputs[port]);
   NoteValueAttr(node);
   return node;
@@ -313,23 +313,16 @@ void Graph::SetType(Value& value, TensorType type, std::optional<Dims> elements)
   MarkReadersChanged(value);
 }
 
-void Graph::SetFacts(Node& node, NodeFacts facts) {
+void Graph::SetShapeInfo(Node& node, ShapeInfo shape_info) {
   MarkChanged(node);
-  const bool none = facts.checks.empty() && facts.reads.empty() && facts.result_sizes.empty();
-  if (!none || node.extras_ != nullptr) node.MakeExtras().facts = std::move(facts);
+  const bool none =
+      shape_info.checks.empty() && shape_info.reads.empty() && shape_info.result_sizes.empty();
+  if (!none || node.extras_ != nullptr) node.MakeExtras().shape_info = std::move(shape_info);
 }
 
 void Graph::SetSymbolScope(std::string scope) {
   symbol_scope_ = std::move(scope);
   for (IndexEntry& entry : index_) entry.inferred = false;
-}
-
-std::unique_ptr<Graph> Graph::ReplaceSubgraph(Node& node, size_t index,
-                                              std::unique_ptr<Graph> subgraph) {
-  subgraph->owner_ = &node;
-  std::swap(node.MakeExtras().subgraphs.at(index), subgraph);
-  subgraph->owner_ = nullptr;
-  return subgraph;
 }
 
 void Graph::RemoveNode(Node& node) {
@@ -349,7 +342,7 @@ void Graph::RemoveNode(Node& node) {
 }
 
 void Graph::RestoreNode(Node& node) {
-  if (node.removed_) Enlist(node);
+  if (node.removed_) AddToIndex(node);
 }
 
 void Graph::FreeNode(Node& removed) { nodes_[removed.id()].reset(); }

@@ -52,15 +52,15 @@ class Value {
   }
   size_t rank() const { return dims().size(); }
 
-  // In no particular order: sort by id and port where the order could reach an output.
+  // The uses are unordered: sort by id and port where the order could reach an output.
   std::span<const Use> uses() const { return uses_.items(); }
   bool is_graph_output() const;
 
   const Tensor* constant() const { return constant_; }  // The value of a Const, else null.
   // The contents, in row-major order, of a small integer or bool tensor that is a Const or that
-  // inference has followed. Looking at those of a Const counts as reading it.
+  // inference tracks. Looking at those of a Const counts as reading it.
   std::optional<Dims> elements() const;
-  static constexpr int64_t kMostElements = 64;
+  static constexpr int64_t kMaxElements = 64;
 
  private:
   friend class Graph;
@@ -87,8 +87,8 @@ struct ElementBinding {
   uint32_t element;
 };
 
-// What inference found out about a node, beside the types of its outputs.
-struct NodeFacts {
+// What shape inference leaves for run time: the checks that a node needs, and the symbols it binds.
+struct ShapeInfo {
   std::vector<Check> checks;
   std::vector<ElementBinding> reads;
   std::vector<Expr> result_sizes;  // Symbols that running the node binds, in NewSize's order.
@@ -140,9 +140,9 @@ class Node {
   size_t subgraph_count() const { return extras().subgraphs.size(); }
   Graph& subgraph(size_t index) const { return *extras().subgraphs.at(index); }
 
-  const NodeFacts& facts() const { return extras().facts; }
+  const ShapeInfo& shape_info() const { return extras().shape_info; }
 
-  // Only in the graphs of lowering: see lowering/constants.h.
+  // Only the graphs of lowering number their constants.
   std::optional<uint32_t> constant_number() const { return constant_number_; }
   void set_constant_number(uint32_t number) { constant_number_ = number; }
 
@@ -154,7 +154,7 @@ class Node {
     std::vector<Node*> control_inputs;
     std::vector<Node*> control_outputs;
     std::vector<std::unique_ptr<Graph>> subgraphs;
-    NodeFacts facts;
+    ShapeInfo shape_info;
     std::vector<std::unique_ptr<Value>> later_outputs;
   };
   static const Extras kNoExtras;
@@ -200,7 +200,7 @@ class Graph {
   Graph& operator=(const Graph&) = delete;
   ~Graph();
 
-  // Keeps ids, types and facts.
+  // Keeps ids, types and shape info.
   std::unique_ptr<Graph> Clone() const;
 
   const std::string& name() const { return name_; }
@@ -257,17 +257,16 @@ class Graph {
   void SetInput(Node& node, size_t port, Value* value);
   void DropOpenInputs(Node& node, size_t count);  // The last ones, until `count` ports are left.
   void ReplaceUses(Value& from, Value& to);
-  // Nothing erases. Setting a Const's value also sets its type.
+  // nullopt erases. Setting a Const's value also sets its type.
   void SetAttr(Node& node, std::string_view key, std::optional<Attr> value);
   void SetAttr(std::string_view key, std::optional<Attr> value);
   void AddControlEdge(Node& before, Node& after);
   void RemoveControlEdge(Node& before, Node& after);
   void SetName(Value& value, std::string name);
   void SetType(Value& value, TensorType type, std::optional<Dims> elements = std::nullopt);
-  void SetFacts(Node& node, NodeFacts facts);
+  void SetShapeInfo(Node& node, ShapeInfo shape_info);
   void SetChecks(std::vector<Check> checks) { checks_ = std::move(checks); }
   void AddCheck(Check check) { checks_.push_back(std::move(check)); }
-  std::unique_ptr<Graph> ReplaceSubgraph(Node& node, size_t index, std::unique_ptr<Graph> subgraph);
 
   // Cuts all its edges, so its readers are left with open inputs. The Node and its Values stay
   // allocated, which makes stale pointers safe to ask removed() of, until FreeRemovedNodes.
@@ -294,7 +293,7 @@ class Graph {
   void NoteValueAttr(Node& node);
   void MarkChanged(const Node& node) { index_[node.id()].inferred = false; }
   void MarkReadersChanged(const Value& value);
-  void Enlist(Node& node);
+  void AddToIndex(Node& node);
   void RequireOwn(const Value* value, const Node& reader) const;
 
   std::string name_;

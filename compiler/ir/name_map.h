@@ -9,7 +9,7 @@
 
 namespace ge {
 
-// For as many names as a graph has values. A lookup takes one cache miss where unordered_map takes
+// A map for all of a graph's names. A lookup takes one cache miss where unordered_map takes
 // three, but an insertion moves the other entries. The names must outlive the map.
 template <class T>
 using NameMap = tsl::robin_map<std::string_view, T, std::hash<std::string_view>, std::equal_to<>,

@@ -28,7 +28,7 @@ bool Value::is_graph_output() const {
 std::optional<Dims> Value::elements() const {
   const Tensor* tensor = constant();
   if (tensor == nullptr) return elements_ != nullptr ? std::optional(*elements_) : std::nullopt;
-  if (IsFloat(tensor->dtype()) || tensor->count() > kMostElements) return std::nullopt;
+  if (IsFloat(tensor->dtype()) || tensor->count() > kMaxElements) return std::nullopt;
   const Ints values = tensor->ToInts();
   const bool wrapped = tensor->dtype() == DataType::kUint64 &&
                        std::ranges::any_of(values, [](int64_t value) { return value < 0; });

@@ -1,4 +1,4 @@
-// For loops over all the nodes of a graph, which may be far larger than the caches.
+// Prefetching for loops over all the nodes of a graph, which may be far larger than the caches.
 #pragma once
 
 #include <cstddef>

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "compiler/ir/expr.h"
@@ -22,6 +23,9 @@ struct TensorType {
 };
 
 std::string ToString(const TensorType& type);  // "float32[N,3]"; "float32[*]" for an unknown rank.
+
+// The symbol for an open size of a model's input.
+Expr InputSize(std::string_view input_name, size_t axis, Bounds bounds = kSizeBounds);
 
 // What must hold at run time for the model to make sense. The message is texts[0], the number
 // values[0], texts[1] and so on, so that no name in it is ever read as a pattern.

@@ -28,11 +28,11 @@ struct PrintOptions {
   bool value_names = true;  // False numbers the results, so that equal structure prints equally.
   bool attributes = true;
   // A longer constant prints as {...}, is not read, and does not parse.
-  int64_t most_elements = INT64_MAX;
+  int64_t max_elements = INT64_MAX;
 };
 
 std::string ToText(const Graph& graph, const PrintOptions& options = {});
-std::string ToText(const Attr& attr, int64_t most_elements = INT64_MAX);
+std::string ToText(const Attr& attr, int64_t max_elements = INT64_MAX);
 
 // The graph is neither verified nor inferred. Errors name the line and column.
 std::unique_ptr<Graph> ParseGraph(std::string_view text);

@@ -6,7 +6,7 @@
 #include "compiler/ir/text_form.h"
 #include "compiler/ir/text_scanner.h"
 #include "compiler/ir/text_sizes.h"
-#include "compiler/ops/inference.h"
+#include "runtime_rt2/base/error.h"
 #include "runtime_rt2/format/limits.h"
 
 namespace ge {

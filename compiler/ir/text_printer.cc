@@ -24,19 +24,19 @@ std::string ElementsText(const Tensor& tensor) {
   return Join(tensor.ToFloats(), ", ", [](float value) { return Text("{}", value); });
 }
 
-std::string TensorText(const Tensor& tensor, int64_t most_elements) {
+std::string TensorText(const Tensor& tensor, int64_t max_elements) {
   return Text("{}[{}]{{{}}}", Name(tensor.dtype()), Join(tensor.shape(), ","),
-              tensor.count() > most_elements ? "..." : ElementsText(tensor));
+              tensor.count() > max_elements ? "..." : ElementsText(tensor));
 }
 
 struct AttrPrinter {
-  int64_t most_elements;
+  int64_t max_elements;
 
   std::string operator()(int64_t value) const { return std::to_string(value); }
   std::string operator()(bool value) const { return value ? "true" : "false"; }
   std::string operator()(const std::string& value) const { return QuotedText(value); }
   std::string operator()(DataType value) const { return std::string(Name(value)); }
-  std::string operator()(const Tensor& value) const { return TensorText(value, most_elements); }
+  std::string operator()(const Tensor& value) const { return TensorText(value, max_elements); }
   std::string operator()(const Dims& value) const { return SizesText(value); }
   std::string operator()(double value) const {
     const std::string text = Text("{}", value);
@@ -98,7 +98,7 @@ class Printer {
     for (const auto& [key, value] : options_.attributes ? node.attrs() : Attrs()) {
       const AttrDef* def = node.def().FindAttr(key);
       if (def != nullptr && def->default_value && Identical(*def->default_value, value)) continue;
-      arguments.push_back(NameText(key) + "=" + ToText(value, options_.most_elements));
+      arguments.push_back(NameText(key) + "=" + ToText(value, options_.max_elements));
     }
     return arguments;
   }
@@ -154,8 +154,8 @@ std::string ToText(const Graph& graph, const PrintOptions& options) {
   return Printer(options, "").Print(graph) + "\n";
 }
 
-std::string ToText(const Attr& attr, int64_t most_elements) {
-  return std::visit(AttrPrinter{most_elements}, attr);
+std::string ToText(const Attr& attr, int64_t max_elements) {
+  return std::visit(AttrPrinter{max_elements}, attr);
 }
 
 }  // namespace ge

@@ -7,7 +7,7 @@
 namespace ge {
 namespace {
 
-constexpr size_t kMostNamedInCycle = 8;
+constexpr size_t kMaxNamedInCycle = 8;
 
 // A depth-first search with a stack of its own, since chains may be 100,000 nodes long.
 class Sorter {
@@ -54,9 +54,9 @@ class Sorter {
     std::string route = rt2::Text("'{}'", start.name());
     size_t named = 1;
     for (auto visit = path_.rbegin(); visit->node != start.id(); ++visit, ++named) {
-      if (named < kMostNamedInCycle)
+      if (named < kMaxNamedInCycle)
         route += rt2::Text(" -> '{}'", graph_.Find(visit->node)->name());
-      if (named == kMostNamedInCycle) route += " -> ...";
+      if (named == kMaxNamedInCycle) route += " -> ...";
     }
     throw rt2::Error(rt2::Code::kInvalidGraph, "the graph has a cycle: {} -> '{}'", route,
                      start.name());

@@ -12,7 +12,7 @@ using rt2::Code;
 using rt2::Error;
 using Kind = Gears::Kind;
 
-constexpr size_t kMostGears = 100;
+constexpr size_t kMaxGears = 100;
 
 struct GearFlag {
   Kind kind;
@@ -89,11 +89,11 @@ std::optional<Gears> ParseGears(const IoOptions& options, std::span<const InputS
     }
     gears.values.push_back(gear);
   }
-  if (gears.values.size() < 2 || gears.values.size() > kMostGears) {
+  if (gears.values.size() < 2 || gears.values.size() > kMaxGears) {
     throw Error(Code::kInvalidArgument,
                 "--{} takes 2 to {} gears, not {}; --input_shape alone gives one shape, a range or "
                 "any size",
-                flag->name, kMostGears, gears.values.size());
+                flag->name, kMaxGears, gears.values.size());
   }
   return gears;
 }

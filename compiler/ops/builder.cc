@@ -29,9 +29,10 @@ std::vector<Value*> Builder::Add(NodeSpec spec) {
 std::vector<Value*> Builder::Finish(Node& node) {
   InferNode(node);
   if (node.output_count() == 0) return {};
-  for (const ElementBinding& read : node.facts().reads)
+  for (const ElementBinding& read : node.shape_info().reads)
     binders_.insert_or_assign(read.symbol, node.output());
-  for (const Expr size : node.facts().result_sizes) binders_.insert_or_assign(size, node.output());
+  for (const Expr size : node.shape_info().result_sizes)
+    binders_.insert_or_assign(size, node.output());
   return node.outputs();
 }
 
@@ -104,7 +105,7 @@ Dims Builder::ReadInts(Value* value) {
   const Value* read = Op("ReadInts", {value});
   if (std::optional<Dims> elements = read->elements()) return *std::move(elements);
   Dims symbols;
-  for (const ElementBinding& binding : read->producer().facts().reads)
+  for (const ElementBinding& binding : read->producer().shape_info().reads)
     symbols.push_back(binding.symbol);
   return symbols;
 }

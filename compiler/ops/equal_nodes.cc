@@ -26,7 +26,7 @@ size_t HashOf(const Attr& attr) {
   if (const auto* number = std::get_if<int64_t>(&attr)) return *number;
   if (const auto* flag = std::get_if<bool>(&attr)) return *flag ? 1 : 0;
   if (const auto* tensor = std::get_if<Tensor>(&attr);
-      tensor != nullptr && tensor->count() <= Value::kMostElements) {
+      tensor != nullptr && tensor->count() <= Value::kMaxElements) {
     const auto bytes = tensor->bytes();
     return std::hash<std::string_view>()(
         {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
@@ -36,7 +36,7 @@ size_t HashOf(const Attr& attr) {
     for (const Expr expr : *exprs) hash = Mix(hash, expr.hash());
     return hash;
   }
-  return std::hash<std::string>()(ToText(attr, Value::kMostElements));
+  return std::hash<std::string>()(ToText(attr, Value::kMaxElements));
 }
 
 size_t HashOf(const Node& node) {
@@ -63,8 +63,9 @@ Node* EqualNodes::FindOrRemember(Node& node) {
   const auto rare = std::ranges::find_if(node.inputs(), [](const Value* input) {
     return input != nullptr && input->uses().size() <= kFewReaders;
   });
-  if (Node* twin = rare != node.inputs().end() ? FindAmongReaders(**rare, node) : FindByHash(node))
-    return twin;
+  if (Node* duplicate =
+          rare != node.inputs().end() ? FindAmongReaders(**rare, node) : FindByHash(node))
+    return duplicate;
   if (node.id() >= remembered_.size()) remembered_.resize(size_t{2} * node.graph().id_limit());
   remembered_[node.id()] = true;
   unhashed_[node.inputs().empty() ? 1 : 0].push_back(&node);

@@ -8,8 +8,8 @@
 
 namespace ge {
 
-// Finds nodes of one graph that compute the same thing. Remembered nodes may be edited or removed,
-// but not freed.
+// Finds the common subexpressions of one graph. Remembered nodes may be edited or removed, but not
+// freed.
 class EqualNodes {
  public:
   // An earlier node with the same op, inputs and attributes, or else null, and `node` is
@@ -21,8 +21,8 @@ class EqualNodes {
   Node* FindByHash(const Node& node);
 
   std::vector<bool> remembered_;  // By id.
-  // Most nodes have an input with few readers, among which any twin is. So nodes are hashed only
-  // when one comes that has not: those with inputs, and those without.
+  // Most nodes have an input with few readers, among which any duplicate is. So nodes are hashed
+  // only when one comes that has not: those with inputs, and those without.
   std::vector<Node*> unhashed_[2];
   std::unordered_multimap<size_t, Node*> by_hash_;
 };

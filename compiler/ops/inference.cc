@@ -9,7 +9,6 @@
 #include "compiler/ir/op_def.h"
 #include "compiler/ir/prefetch.h"
 #include "compiler/ops/builder.h"
-#include "compiler/ops/core/control_flow.h"
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/format/limits.h"
 
@@ -53,12 +52,13 @@ class TypingBuilder final : public Builder {
 };
 
 // What stands for `value` in the graph where a composite is expanded to learn its types.
-Value* StandIn(Graph& scratch, const Value* value) {
+Value* Placeholder(Graph& scratch, const Value* value) {
   if (value == nullptr) return nullptr;
   const Tensor* constant = value->constant();
-  Value* stand_in = constant != nullptr ? scratch.AddConst(*constant) : scratch.AddInput("", {});
-  scratch.SetType(*stand_in, value->type(), constant != nullptr ? std::nullopt : value->elements());
-  return stand_in;
+  Value* placeholder = constant != nullptr ? scratch.AddConst(*constant) : scratch.AddInput("", {});
+  scratch.SetType(*placeholder, value->type(),
+                  constant != nullptr ? std::nullopt : value->elements());
+  return placeholder;
 }
 
 }  // namespace
@@ -85,15 +85,16 @@ void Inference::SetOutput(size_t port, DataType dtype, std::optional<Dims> dims,
       size = Max(size, 0);
     }
   }
-  if (elements && elements->size() > Value::kMostElements) elements.reset();
+  if (elements && elements->size() > Value::kMaxElements) elements.reset();
   types_[port] = {dtype, std::move(dims)};
   elements_[port] = std::move(elements);
 }
 
 Expr Inference::NewSize(Bounds bounds) {
-  return facts_.result_sizes.emplace_back(Expr::Symbol(
-      rt2::Text("{}n{}_{}", node_.graph().SymbolScope(), node_.id(), facts_.result_sizes.size()),
-      bounds));
+  return shape_info_.result_sizes.emplace_back(
+      Expr::Symbol(rt2::Text("{}n{}_{}", node_.graph().SymbolScope(), node_.id(),
+                             shape_info_.result_sizes.size()),
+                   bounds));
 }
 
 Dims Inference::ReadInts(size_t port) {
@@ -103,11 +104,11 @@ Dims Inference::ReadInts(size_t port) {
   // Named after the value, so that all its readers agree on them.
   const std::string stem =
       rt2::Text("{}v{}_{}", node_.graph().SymbolScope(), value.producer().id(), value.port());
-  const bool read_before = std::ranges::count(facts_.reads, port, &ElementBinding::input) > 0;
+  const bool read_before = std::ranges::count(shape_info_.reads, port, &ElementBinding::input) > 0;
   Dims symbols(*Product(value.dims()).constant());
   for (uint32_t i = 0; i < symbols.size(); ++i) {
     symbols[i] = Expr::Symbol(rt2::Text("{}_{}", stem, i), bounds);
-    if (!read_before) facts_.reads.push_back({symbols[i], static_cast<uint32_t>(port), i});
+    if (!read_before) shape_info_.reads.push_back({symbols[i], static_cast<uint32_t>(port), i});
   }
   return symbols;
 }
@@ -116,20 +117,20 @@ void Inference::InferByExpanding() {
   Graph scratch;
   scratch.SetSymbolScope(rt2::Text("{}n{}_", node_.graph().SymbolScope(), node_.id()));
   NodeSpec spec = CopyOf(node_);
-  for (const Value* value : node_.inputs()) spec.inputs.push_back(StandIn(scratch, value));
+  for (const Value* value : node_.inputs()) spec.inputs.push_back(Placeholder(scratch, value));
   const std::vector<Value*> results =
       TypingBuilder(scratch).Expand(scratch.AddNode(std::move(spec)));
   for (size_t port = 0; port < results.size(); ++port) {
     const Value& result = *results[port];
     SetOutput(port, result.dtype(), result.type().dims, result.elements());
   }
-  facts_.checks = scratch.checks();
+  shape_info_.checks = scratch.checks();
   bool binds_sizes = false;
   for (const Node* part : scratch.Nodes()) {
-    binds_sizes =
-        binds_sizes || !part->facts().reads.empty() || !part->facts().result_sizes.empty();
-    facts_.checks.insert(facts_.checks.end(), part->facts().checks.begin(),
-                         part->facts().checks.end());
+    binds_sizes = binds_sizes || !part->shape_info().reads.empty() ||
+                  !part->shape_info().result_sizes.empty();
+    shape_info_.checks.insert(shape_info_.checks.end(), part->shape_info().checks.begin(),
+                              part->shape_info().checks.end());
   }
   if (binds_sizes) NameInnerSizes();
 }
@@ -137,7 +138,7 @@ void Inference::InferByExpanding() {
 // Symbols that are bound inside an expansion or a branch mean nothing outside it, so a check on
 // them could not be lowered. Each size that is made of them becomes a symbol that this node binds.
 void Inference::NameInnerSizes() {
-  Dims visible = facts_.result_sizes;
+  Dims visible = shape_info_.result_sizes;
   for (const Value* input : node_.inputs()) {
     if (input == nullptr || input->constant() != nullptr) continue;
     for (const std::optional<Dims>& list : {input->type().dims, input->elements()}) {
@@ -164,7 +165,7 @@ void Inference::Commit() {
   for (size_t port = 0; port < types_.size(); ++port) {
     SetKeepingFormats(*node_.output(port), std::move(types_[port]), std::move(elements_[port]));
   }
-  node_.graph().SetFacts(node_, std::move(facts_));
+  node_.graph().SetShapeInfo(node_, std::move(shape_info_));
 }
 
 void InferNode(Node& node) {
@@ -201,7 +202,7 @@ bool TryInferNode(Node& node, OnError on_error) {
     if (!skipped && dynamic_cast<const NotYetKnown*>(&error) == nullptr) throw;
   }
   for (Value* output : node.outputs()) SetKeepingFormats(*output, {}, std::nullopt);
-  node.graph().SetFacts(node, {});
+  node.graph().SetShapeInfo(node, {});
   return false;
 }
 
@@ -218,10 +219,6 @@ void InferGraph(Graph& graph, OnError on_error) {
     if (next < changed.size() && changed[next] == graph.Find(id)) PrefetchAfter(changed, next++);
     TryInferNode(*graph.Find(id), on_error);
   }
-}
-
-Expr InputSize(std::string_view input_name, size_t axis, Bounds bounds) {
-  return Expr::Symbol(rt2::Text("{}[{}]", input_name, axis), bounds);
 }
 
 }  // namespace ge

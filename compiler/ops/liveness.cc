@@ -18,7 +18,7 @@ bool HasEffects(const Node& node) {
 
 bool HasInnerChecks(const Node& node) {
   const auto checks = [](const Node* inner) {
-    return !inner->facts().checks.empty() || HasInnerChecks(*inner);
+    return !inner->shape_info().checks.empty() || HasInnerChecks(*inner);
   };
   for (size_t i = 0; i < node.subgraph_count(); ++i) {
     const Graph& subgraph = node.subgraph(i);

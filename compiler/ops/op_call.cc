@@ -11,7 +11,7 @@ namespace ge {
 using rt2::Code;
 
 // Each element that is read at run time takes a symbol and a step.
-constexpr int64_t kMostReadElements = 4096;
+constexpr int64_t kMaxReadElements = 4096;
 
 std::string OpCall::InputName(size_t port) const {
   const std::vector<PortRange> ranges = InputRanges(node_);
@@ -39,9 +39,9 @@ std::optional<Dims> OpCall::KnownInts(size_t port) const {
     throw NotYetKnown(rt2::Text("{}: the length of its input '{}' must be fixed, but it is {}",
                                 node_.Label(), InputName(port), ToString(value.dims())));
   }
-  if (*count > kMostReadElements) {
+  if (*count > kMaxReadElements) {
     Fail(Code::kLimitExceeded, "its input '{}' holds {} sizes; the limit is {}", InputName(port),
-         *count, kMostReadElements);
+         *count, kMaxReadElements);
   }
   return *count == 0 ? std::optional(Dims()) : std::nullopt;
 }

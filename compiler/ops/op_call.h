@@ -33,7 +33,7 @@ class OpCall {
   // The contents of an integer input whose length is static. What is not known now becomes symbols
   // that are read from the tensor at run time, so one rule serves constants and inputs alike.
   virtual Dims ReadInts(size_t port) = 0;
-  // For what cannot wait until run time, such as axes. Both throw NotYetKnown.
+  // These read what cannot wait until run time, such as axes. They may throw NotYetKnown.
   Ints ConstantInts(size_t port) const;
   int64_t ConstantInt(size_t port) const;
 
@@ -55,7 +55,7 @@ class OpCall {
     throw rt2::Error(code, "{}: {}", node_.Label(), rt2::Text<Args...>(pattern, args...));
   }
 
-  // Require for a message that is not ours.
+  // Adds a check whose message is ready made, as a custom op's is.
   virtual void AddCheck(Check check) = 0;
 
  protected:

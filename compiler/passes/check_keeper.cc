@@ -25,7 +25,7 @@ Dims SymbolsIn(const Check& check) {
 
 Dims ElementsRead(const Node& node) {
   Dims symbols;
-  for (const ElementBinding& read : node.facts().reads) symbols.push_back(read.symbol);
+  for (const ElementBinding& read : node.shape_info().reads) symbols.push_back(read.symbol);
   return symbols;
 }
 
@@ -36,14 +36,15 @@ Dims SymbolsBoundBy(const Node& node) {
     return SymbolsOf(sizes);
   }
   Dims symbols = ElementsRead(node);
-  symbols.insert(symbols.end(), node.facts().result_sizes.begin(), node.facts().result_sizes.end());
+  symbols.insert(symbols.end(), node.shape_info().result_sizes.begin(),
+                 node.shape_info().result_sizes.end());
   return symbols;
 }
 
 bool MayMatter(const Node* node) {
-  const NodeFacts& facts = node->facts();
-  return !facts.checks.empty() || !facts.reads.empty() || !facts.result_sizes.empty() ||
-         node->subgraph_count() > 0;
+  const ShapeInfo& shape_info = node->shape_info();
+  return !shape_info.checks.empty() || !shape_info.reads.empty() ||
+         !shape_info.result_sizes.empty() || node->subgraph_count() > 0;
 }
 
 bool HoldsCustomOp(const Node* node) {
@@ -81,13 +82,14 @@ class CheckKeeper::Scope {
   };
 
   Scope(Pass& pass, Graph& graph, Scope* outer) : pass_(pass), graph_(graph), outer_(outer) {
-    static const Memory kNothing;
-    const auto found = pass.keeper.memories_.find(&graph);
-    memory_ = found != pass.keeper.memories_.end() ? &found->second : &kNothing;
+    static const Snapshot kNothing;
+    const auto found = pass.keeper.snapshots_.find(&graph);
+    snapshot_ = found != pass.keeper.snapshots_.end() ? &found->second : &kNothing;
   }
 
   void Run() {
-    if (!graph_.checks().empty() || !memory_->demands.empty() || !memory_->checking_owners.empty())
+    if (!graph_.checks().empty() || !snapshot_->node_checks.empty() ||
+        !snapshot_->checking_owners.empty())
       RestoreChecks();
     for (Node* owner : graph_.NodesWithSubgraphs()) {
       for (size_t i = 0; i < owner->subgraph_count(); ++i)
@@ -105,65 +107,66 @@ class CheckKeeper::Scope {
   };
 
   void RestoreChecks() {
-    Survey();
-    const std::vector<Check> standing = graph_.checks();
+    Analyze();
+    const std::vector<Check> existing = graph_.checks();
     // A replacement's checks compare new sizes with old ones, for which nothing should run twice.
     const Effort for_new = pass_.fusions.empty() ? Effort::kRestate : Effort::kReviveUnlessFused;
-    for (size_t i = 0; i < standing.size(); ++i)
-      Keep(standing[i], i < memory_->check_count ? Effort::kRevive : for_new);
+    for (size_t i = 0; i < existing.size(); ++i)
+      Keep(existing[i], i < snapshot_->check_count ? Effort::kRevive : for_new);
     for (const Node* node : live_nodes_) {
-      for (const Check& check : node->facts().checks) checked_.insert(check.condition);
+      for (const Check& check : node->shape_info().checks) checked_.insert(check.condition);
     }
-    for (const auto& [id, check] : memory_->demands) {
+    for (const auto& [id, check] : snapshot_->node_checks) {
       if (live_[id]) continue;
       Node& node = NodeAt(graph_, id);
       if (node.def().custom != nullptr) {
         Keep(check, Effort::kRevive);
       } else if (pass_.makes_other_model) {
         if (pass_.keeper.DependsOnData(check.condition)) Keep(check, Effort::kNone);
-      } else if (HasHeir(node)) {
+      } else if (HasEquivalent(node)) {
         Keep(check, for_new);
       } else if (!Keep(check, Effort::kRevive)) {
         RunBefore(node, *graph_.net_output());
       }
     }
-    for (const NodeId id : memory_->checking_owners) {
+    for (const NodeId id : snapshot_->checking_owners) {
       Node& owner = NodeAt(graph_, id);
-      if (!live_[id] && !pass_.makes_other_model && !HasHeir(owner))
+      if (!live_[id] && !pass_.makes_other_model && !HasEquivalent(owner))
         RunBefore(owner, *graph_.net_output());
     }
     graph_.SetChecks(std::move(kept_));
   }
 
-  // Whether an op of the same type took the node's place, and so makes the same demands.
-  bool HasHeir(const Node& node) {
-    if (heirs_.empty()) FindHeirs();
-    return heirs_[node.id()];
+  // Whether an op of the same type took the node's place, and so has the same checks.
+  bool HasEquivalent(const Node& node) {
+    if (has_equivalent_.empty()) FindEquivalents();
+    return has_equivalent_[node.id()];
   }
 
-  void FindHeirs() {
-    heirs_.resize(graph_.id_limit());
-    const auto inherit = [&](std::span<const NodeId> before, std::span<const NodeId> after) {
+  void FindEquivalents() {
+    has_equivalent_.resize(graph_.id_limit());
+    const auto compare = [&](std::span<const NodeId> before, std::span<const NodeId> after) {
       std::set<const OpDef*> types;
       for (const NodeId id : after) types.insert(&NodeAt(graph_, id).def());
-      for (const NodeId id : before) heirs_[id] = types.contains(&NodeAt(graph_, id).def());
+      for (const NodeId id : before)
+        has_equivalent_[id] = types.contains(&NodeAt(graph_, id).def());
     };
     for (const Fusion& fusion : pass_.fusions) {
-      if (&GraphAt(pass_.root, fusion.graph) == &graph_) inherit(fusion.before, fusion.after);
+      if (&GraphAt(pass_.root, fusion.graph) == &graph_) compare(fusion.before, fusion.after);
     }
     if (!pass_.fusions.empty()) return;
-    std::vector<NodeId> old = memory_->checking_owners;
-    for (const Demand& demand : memory_->demands) old.push_back(demand.node);
+    std::vector<NodeId> old = snapshot_->checking_owners;
+    for (const NodeCheck& entry : snapshot_->node_checks) old.push_back(entry.node);
     std::vector<NodeId> added;
     for (const Node* node : live_nodes_) {
-      if (node->id() >= memory_->first_new) added.push_back(node->id());
+      if (node->id() >= snapshot_->first_new) added.push_back(node->id());
     }
-    inherit(old, added);
+    compare(old, added);
   }
 
-  void Survey() {
+  void Analyze() {
     if (!live_.empty()) return;
-    if (outer_ != nullptr) outer_->Survey();
+    if (outer_ != nullptr) outer_->Analyze();
     live_.resize(graph_.id_limit());
     Liveness liveness = FindLiveNodes(graph_);
     live_nodes_ = std::move(liveness.live);
@@ -172,35 +175,35 @@ class CheckKeeper::Scope {
       live_[node->id()] = true;
       for (const Expr symbol : SymbolsBoundBy(*node)) {
         bound_.insert(symbol);
-        if (node->id() >= memory_->first_new) fresh.insert(symbol);
+        if (node->id() >= snapshot_->first_new) fresh.insert(symbol);
       }
     }
     for (const Node* node : liveness.dead) {
       for (const Expr symbol : SymbolsBoundBy(*node)) idle_binders_.emplace(symbol, node->id());
     }
     for (const bool live : {true, false}) {
-      for (const Sighting& sighting : memory_->sightings) {
-        if (live_[sighting.node] == live) NoteNewNames(sighting);
+      for (const SizeUse& use : snapshot_->size_uses) {
+        if (live_[use.node] == live) NoteNewNames(use);
       }
     }
     // No node sees the size of a binder that runs only for a check, but its replacement has
     // demanded that the new size be equal to it.
     for (const Check& check : graph_.checks()) {
       const Dims& sizes = check.values;
-      if (sizes.size() == 2 && memory_->binders.contains(sizes[0]) && fresh.contains(sizes[1]) &&
+      if (sizes.size() == 2 && snapshot_->binders.contains(sizes[0]) && fresh.contains(sizes[1]) &&
           check.condition == Equal(sizes[0], sizes[1])) {
         new_names_.emplace(sizes[0], sizes[1]);
       }
     }
   }
 
-  void NoteNewNames(const Sighting& old) {
+  void NoteNewNames(const SizeUse& old) {
     const Node& node = NodeAt(graph_, old.node);
     if (node.removed()) return;
     std::optional<Dims> now;
-    if (old.place == Sighting::Place::kElementsRead) {
+    if (old.place == SizeUse::Place::kElementsRead) {
       now = ElementsRead(node);
-    } else if (old.place == Sighting::Place::kOutput) {
+    } else if (old.place == SizeUse::Place::kOutput) {
       now = node.output(old.port)->type().dims;
     } else if (const Value* input = node.input(old.port)) {
       now = input->type().dims;
@@ -240,7 +243,7 @@ class CheckKeeper::Scope {
 
   // Has the symbol's binder run before `reader`, if that can be done.
   bool Revive(Expr symbol, Node& reader, Effort effort) {
-    const auto& binders = idle_binders_.contains(symbol) ? idle_binders_ : memory_->binders;
+    const auto& binders = idle_binders_.contains(symbol) ? idle_binders_ : snapshot_->binders;
     const auto found = binders.find(symbol);
     if (found == binders.end())
       return outer_ != nullptr && outer_->Revive(symbol, *graph_.owner(), effort);
@@ -289,7 +292,7 @@ class CheckKeeper::Scope {
       for (const auto& [port, source] : OldInputs(*node))
         graph_.SetInput(*node, port, ValueAt(graph_, source));
     }
-    for (const auto& [symbol, id] : memory_->binders) {
+    for (const auto& [symbol, id] : snapshot_->binders) {
       if (seen.contains(graph_.Find(id))) idle_binders_.emplace(symbol, id);
     }
     return true;
@@ -321,11 +324,11 @@ class CheckKeeper::Scope {
   Pass& pass_;
   Graph& graph_;
   Scope* outer_;
-  const Memory* memory_;
+  const Snapshot* snapshot_;
   std::vector<Node*> live_nodes_;
-  std::vector<bool> live_;   // By id.
-  std::vector<bool> fused_;  // Likewise.
-  std::vector<bool> heirs_;  // Likewise.
+  std::vector<bool> live_;            // By id.
+  std::vector<bool> fused_;           // Likewise.
+  std::vector<bool> has_equivalent_;  // Likewise.
   ExprSet bound_;
   std::unordered_map<Expr, NodeId, ExprHash> idle_binders_;  // In the graph, but not needed.
   std::unordered_map<Expr, Expr, ExprHash> new_names_;
@@ -358,33 +361,34 @@ void CheckKeeper::Remember(Graph& root) {
   }
   for (const Graph* graph : WithSubgraphs(root)) {
     if (graph->checks().empty() && std::ranges::none_of(graph->Nodes(), MayMatter)) continue;
-    Memory& memory = memories_[graph];
-    memory.check_count = graph->checks().size();
-    memory.first_new = graph->id_limit();
-    for (const Node* node : FindLiveNodes(*graph).live) RememberNode(*node, memory);
+    Snapshot& snapshot = snapshots_[graph];
+    snapshot.check_count = graph->checks().size();
+    snapshot.first_new = graph->id_limit();
+    for (const Node* node : FindLiveNodes(*graph).live) RememberNode(*node, snapshot);
   }
 }
 
-void CheckKeeper::RememberNode(const Node& node, Memory& memory) const {
-  for (const Check& check : node.facts().checks) memory.demands.push_back({node.id(), check});
-  if (HasInnerChecks(node)) memory.checking_owners.push_back(node.id());
+void CheckKeeper::RememberNode(const Node& node, Snapshot& snapshot) const {
+  for (const Check& check : node.shape_info().checks)
+    snapshot.node_checks.push_back({node.id(), check});
+  if (HasInnerChecks(node)) snapshot.checking_owners.push_back(node.id());
   const bool is_input = node.Is("Data");
   for (const Expr symbol : is_input ? Dims() : SymbolsBoundBy(node))
-    memory.binders.emplace(symbol, node.id());
-  const auto note = [&](Sighting::Place place, uint32_t port, const std::optional<Dims>& sizes) {
+    snapshot.binders.emplace(symbol, node.id());
+  const auto note = [&](SizeUse::Place place, uint32_t port, const std::optional<Dims>& sizes) {
     const auto may_be_renamed = [&](Expr size) {
       return IsSymbol(size) && (is_input || !input_sizes_.contains(size));
     };
     if (sizes && std::ranges::any_of(*sizes, may_be_renamed))
-      memory.sightings.push_back({node.id(), place, port, *sizes});
+      snapshot.size_uses.push_back({node.id(), place, port, *sizes});
   };
   for (uint32_t port = 0; port < node.inputs().size(); ++port) {
     if (const Value* input = node.input(port))
-      note(Sighting::Place::kInput, port, input->type().dims);
+      note(SizeUse::Place::kInput, port, input->type().dims);
   }
-  note(Sighting::Place::kElementsRead, 0, ElementsRead(node));
+  note(SizeUse::Place::kElementsRead, 0, ElementsRead(node));
   for (const Value* output : node.outputs())
-    note(Sighting::Place::kOutput, output->port(), output->type().dims);
+    note(SizeUse::Place::kOutput, output->port(), output->type().dims);
 }
 
 bool CheckKeeper::Restore(Graph& root, const Journal& journal,

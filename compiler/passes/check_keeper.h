@@ -21,9 +21,9 @@ namespace ge {
 
 class CheckKeeper {
  public:
-  // Before the first edit. Without it, checks on sizes that are gone are just dropped.
+  // Call this before the first edit.
   void Remember(Graph& root);
-  // After inference, and before removed nodes are freed. True if the graph must be inferred again.
+  // Call this after inference, before removed nodes are freed. True if inference must run again.
   // Throws if a check could only be kept by running a custom op that the pass replaced.
   bool Restore(Graph& root, const Journal& journal, std::span<const Fusion> fusions) const;
 
@@ -31,7 +31,7 @@ class CheckKeeper {
   class Scope;
 
   // Sizes, as one node saw them.
-  struct Sighting {
+  struct SizeUse {
     enum class Place : uint8_t { kInput, kOutput, kElementsRead };
 
     NodeId node;
@@ -39,28 +39,28 @@ class CheckKeeper {
     uint32_t port;
     Dims sizes;
   };
-  struct Demand {
+  struct NodeCheck {
     NodeId node;
     Check check;
   };
-  // Of the live nodes of one graph, producers first.
-  struct Memory {
+  // What the live nodes of one graph checked and saw before the pass, producers first.
+  struct Snapshot {
     size_t check_count = 0;
     NodeId first_new = 0;
-    std::vector<Demand> demands;
+    std::vector<NodeCheck> node_checks;
     std::vector<NodeId> checking_owners;  // Their subgraphs hold checks.
-    std::vector<Sighting> sightings;
+    std::vector<SizeUse> size_uses;
     std::unordered_map<Expr, NodeId, ExprHash> binders;
   };
 
-  void RememberNode(const Node& node, Memory& memory) const;
+  void RememberNode(const Node& node, Snapshot& snapshot) const;
   bool DependsOnData(Expr size) const;
   bool HasOtherInterface(const Graph& root) const;
 
   std::vector<TensorType> input_types_;
   std::vector<TensorType> output_types_;
   std::unordered_set<Expr, ExprHash> input_sizes_;
-  std::unordered_map<const Graph*, Memory> memories_;
+  std::unordered_map<const Graph*, Snapshot> snapshots_;
 };
 
 }  // namespace ge

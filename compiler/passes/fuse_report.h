@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/passes/journal.h"
+#include "compiler/passes/editing/journal.h"
 
 namespace ge {
 
@@ -32,7 +32,7 @@ struct Miss {
 };
 
 struct FuseReport {
-  static constexpr size_t kMostMisses = 200;  // Of each kind.
+  static constexpr size_t kMaxMisses = 200;  // Of each kind.
 
   std::string pass_name;
   size_t match_times = 0;

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/passes/matching/pattern.h"
 #include "compiler/passes/pass_context.h"
-#include "compiler/passes/pattern.h"
 
 namespace ge {
 

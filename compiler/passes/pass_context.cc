@@ -76,7 +76,7 @@ void PassContext::RecordFusion(std::span<Node* const> before, std::span<Node* co
 }
 
 void PassContext::ReportMiss(Miss miss) {
-  if (++miss_counts_.at(static_cast<size_t>(miss.kind)) > FuseReport::kMostMisses) {
+  if (++miss_counts_.at(static_cast<size_t>(miss.kind)) > FuseReport::kMaxMisses) {
     ++report_.omitted_misses;
   } else {
     report_.misses.push_back(std::move(miss));

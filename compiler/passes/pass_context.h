@@ -10,8 +10,8 @@
 #include <string_view>
 #include <utility>
 
+#include "compiler/passes/editing/rewriter.h"
 #include "compiler/passes/fuse_report.h"
-#include "compiler/passes/rewriter.h"
 
 namespace ge {
 

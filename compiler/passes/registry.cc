@@ -54,20 +54,6 @@ std::vector<std::string> LibrariesAt(const std::string& path) {
   return libraries;
 }
 
-Phase PhaseOf(PassStage stage) {
-  switch (stage) {
-    case PassStage::kBeforeInferShape:
-      return Phase::kBeforeInferShape;
-    case PassStage::kAfterInferShape:
-      return Phase::kAfterInferShape;
-    case PassStage::kAfterBuiltinFusionPass:
-      return Phase::kAfterBuiltinFusionPass;
-    case PassStage::kAfterOriginGraphOptimize:
-      break;
-  }
-  return Phase::kAfterOriginGraphOptimize;
-}
-
 std::string Whence(const std::string& origin) {
   return origin.empty() ? "this program" : rt2::Text("'{}'", origin);
 }
@@ -99,9 +85,9 @@ PassRegistry::PassRegistry() {
 }
 
 void PassRegistry::Add(PassDef pass) {
-  if (const auto [twin, is_new] = origins_.emplace(pass.name, pass.origin); !is_new) {
+  if (const auto [duplicate, is_new] = origins_.emplace(pass.name, pass.origin); !is_new) {
     throw Error(Code::kPluginFailed, "two passes are named '{}', in {} and in {}; rename one",
-                pass.name, Whence(twin->second), Whence(pass.origin));
+                pass.name, Whence(duplicate->second), Whence(pass.origin));
   }
   const std::pair place(pass.phase, pass.order);
   passes_.emplace(place, std::move(pass));
@@ -113,18 +99,6 @@ void PassRegistry::AddLibraries(const std::string& path) {
       pass.origin = library;
       Add(std::move(pass));
     }
-  }
-}
-
-void PassRegistry::AddPlugin(PluginHost& host, const Plugin& plugin,
-                             const Registrations& registrations) {
-  for (const PassRegistration& pass : registrations.passes) {
-    Add({.name = pass.name,
-         .phase = PhaseOf(pass.stage),
-         .origin = plugin.path,
-         .run = [&host, plugin, pass](PassContext& context) {
-           host.RunPass(plugin, pass, context);
-         }});
   }
 }
 

@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "compiler/passes/pass.h"
-#include "compiler/plugins/plugin_host.h"
 
 namespace ge {
 
@@ -56,8 +55,6 @@ class PassRegistry {
   void Add(PassDef pass);
   // A shared library, or a folder of them. A library stays loaded until the process ends.
   void AddLibraries(const std::string& path);
-  // `host` must outlive the registry.
-  void AddPlugin(PluginHost& host, const Plugin& plugin, const Registrations& registrations);
 
   auto passes() const { return std::views::values(passes_); }  // In running order.
   std::vector<std::string> SortedNames() const;

@@ -7,7 +7,7 @@
 
 #include "compiler/ir/op_def.h"
 #include "compiler/ops/inference.h"
-#include "compiler/passes/pattern.h"
+#include "compiler/passes/matching/pattern.h"
 #include "compiler/passes/replacement_inputs.h"
 #include "runtime_rt2/base/error.h"
 
@@ -265,7 +265,7 @@ class Splice {
     if (!node.control_inputs().empty() || !node.control_outputs().empty()) PassOnControlEdges(node);
     // What infer_meta refuses stays refused, even where no CheckKeeper saw the op with its types.
     if (node.def().custom != nullptr) {
-      for (const Check& check : node.facts().checks) rewriter_.AddCheck(graph_, check);
+      for (const Check& check : node.shape_info().checks) rewriter_.AddCheck(graph_, check);
     }
     rewriter_.RemoveNode(node);
   }
@@ -325,7 +325,7 @@ void InferReplacement(Graph& replacement, const Region& region) {
   InferAllWithNumbers(replacement, OnError::kThrow);
 }
 
-void SettleUntypedConsts(Graph& graph) {
+void ResolveUntypedConsts(Graph& graph) {
   std::vector<Node*> numbers;
   for (const Graph* part : WithSubgraphs(graph)) {
     for (Node* node : part->Nodes()) {

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "compiler/passes/editing/region.h"
 #include "compiler/passes/pass_context.h"
-#include "compiler/passes/region.h"
 
 namespace ge {
 
@@ -27,6 +27,6 @@ void FuseRegion(PassContext& context, const Region& region, const Graph& replace
 void InferReplacement(Graph& replacement, const Region& region);
 
 // Infers what it can of a whole graph, and gives each kUntypedConst its type on the way.
-void SettleUntypedConsts(Graph& graph);
+void ResolveUntypedConsts(Graph& graph);
 
 }  // namespace ge

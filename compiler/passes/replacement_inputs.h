@@ -8,7 +8,7 @@
 
 namespace ge {
 
-// By the `index` of the replacement's Data nodes. `given` are the inputs of what it replaces, with
+// The result is by the Data nodes' `index`. `given` are the inputs of what it replaces, with
 // null for one that is absent. Input i stands for given[i], unless the replacement has just one
 // input for each distinct tensor. Throws Error(kInvalidGraph) if it has more inputs, or lacks one.
 std::vector<Value*> ReplacementInputs(const Graph& replacement, std::span<Value* const> given);

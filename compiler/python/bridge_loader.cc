@@ -23,7 +23,7 @@ VersionFunction LoadedVersionFunction() {
   return reinterpret_cast<VersionFunction>(dlsym(RTLD_DEFAULT, "Py_GetVersion"));
 }
 
-// From ABI to path. A bridge is named like _bridge.cpython-311-x86_64-linux-gnu.so.
+// Maps each ABI to a path. A bridge is named like _bridge.cpython-311-x86_64-linux-gnu.so.
 std::map<std::string, std::string> InstalledBridges() {
   constexpr std::string_view kPrefix = "_bridge.cpython-";
   std::map<std::string, std::string> bridges;

@@ -60,7 +60,7 @@ enum class Actor : uint8_t {
   kPlugin,
 };
 
-// A question that Python is about to put to the machine.
+// A file or variable that Python is about to read.
 struct Read {
   cache::Dependency::Kind kind;
   std::string name;  // A path or a variable.

@@ -34,7 +34,7 @@ void AppendGeProto(const Graph& graph, const PrintOptions& options, const std::s
     for (const auto& [key, value] : node->attrs()) {
       if (!options.attributes) break;
       text += Text("{}    attr {{ key: {} value: {} }}\n", indent, ProtoQuoted(key),
-                   ProtoQuoted(ToText(value, options.most_elements)));
+                   ProtoQuoted(ToText(value, options.max_elements)));
     }
     for (const Value* output : node->outputs()) {
       if (options.result_types) field("output_desc", ToString(output->type()));
@@ -53,7 +53,7 @@ std::string DumpGraph(const Graph& graph, DumpFormat format, DumpDetail detail) 
   const PrintOptions options = {
       .result_types = detail != DumpDetail::kTopology,
       .attributes = detail != DumpDetail::kTopology,
-      .most_elements = detail == DumpDetail::kEverything ? INT64_MAX : Value::kMostElements};
+      .max_elements = detail == DumpDetail::kEverything ? INT64_MAX : Value::kMaxElements};
   if (format == DumpFormat::kOnnx) return ToOnnxText(graph, options);
   if (format == DumpFormat::kReadable) return ToText(graph, options);
   std::string text;

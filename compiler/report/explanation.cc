@@ -108,10 +108,9 @@ std::vector<std::string> Warnings(const PassOutcome& pass) {
   std::vector<Miss> unread = pass.report.misses;
   std::erase_if(unread, [](const Miss& miss) { return !IsUnread(miss); });
   if (unread.empty()) return {};
-  std::vector<std::string> lines = {
-      Text("Warning: pass '{}' skipped {}{} that differed from its pattern.", pass.name,
-           unread.size() == FuseReport::kMostMisses ? "at least " : "",
-           Counted(unread.size(), "match"))};
+  std::vector<std::string> lines = {Text(
+      "Warning: pass '{}' skipped {}{} that differed from its pattern.", pass.name,
+      unread.size() == FuseReport::kMaxMisses ? "at least " : "", Counted(unread.size(), "match"))};
   AddMisses(unread, kMostWarned, 0, lines);
   lines.emplace_back(kUnreadRemedy);
   return lines;

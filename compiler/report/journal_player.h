@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <memory>
 
-#include "compiler/passes/journal.h"
+#include "compiler/passes/editing/journal.h"
 
 namespace ge {
 

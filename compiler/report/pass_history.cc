@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "compiler/passes/settle.h"
+#include "compiler/passes/pass_runner.h"
 
 namespace ge {
 namespace {
@@ -24,7 +24,7 @@ void Replay(const PassHistory::Change& change, size_t edits, std::span<const Fus
     if (edits < change.journal.size()) RemoveLeftovers(context.rewriter());
   };
   PassContext context(graph, change.pass);
-  RunAndSettle(run, context, OnError::kSkip);
+  RunAndVerify(run, context, OnError::kSkip);
   graph.FreeRemovedNodes();
 }
 

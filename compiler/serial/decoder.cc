@@ -9,7 +9,7 @@
 namespace ge {
 namespace {
 
-constexpr NodeId kMostIds = 1U << 25U;
+constexpr NodeId kMaxIds = 1U << 25U;
 
 template <class Result, class Stored, class Convert>
 std::vector<Result> ListOf(const flatbuffers::Vector<Stored>* stored, Convert convert) {
@@ -190,13 +190,13 @@ void Decoder::AddNode(const fb::Node& stored, Graph& graph) const {
   const auto read_binding = [&](const fb::ElementBinding* read) {
     return ElementBinding{ExprAt(read->symbol()), read->input(), read->element()};
   };
-  graph.SetFacts(node,
-                 {ReadEach(*stored.checks()), ListOf<ElementBinding>(stored.reads(), read_binding),
-                  ReadExprs(stored.result_sizes())});
+  graph.SetShapeInfo(
+      node, {ReadEach(*stored.checks()), ListOf<ElementBinding>(stored.reads(), read_binding),
+             ReadExprs(stored.result_sizes())});
 }
 
 std::unique_ptr<Graph> Decoder::Read(const fb::Graph& stored) const {
-  if (stored.id_limit() > kMostIds) ThrowDamaged("its node ids");
+  if (stored.id_limit() > kMaxIds) ThrowDamaged("its node ids");
   auto graph = std::make_unique<Graph>(stored.name()->str());
   for (auto& [key, attr] : Read(*stored.attrs())) graph->SetAttr(key, std::move(attr));
   graph->SetChecks(ReadEach(*stored.checks()));

@@ -17,11 +17,11 @@ namespace ge {
 // `bytes` must be aligned to 8.
 template <class Root>
 const Root& VerifiedRoot(std::string_view bytes) {
-  constexpr flatbuffers::uoffset_t kMostDepth = 256;
+  constexpr flatbuffers::uoffset_t kMaxDepth = 256;
   if (bytes.size() >= FLATBUFFERS_MAX_BUFFER_SIZE) ThrowDamaged("its size");
   // A table takes four bytes or more, so more tables than that would be a few read many times.
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(),
-                                 kMostDepth, bytes.size() / 4);
+                                 kMaxDepth, bytes.size() / 4);
   if (!verifier.VerifyBuffer<Root>(nullptr)) ThrowDamaged("its structure");
   return *flatbuffers::GetRoot<Root>(bytes.data());
 }

@@ -11,9 +11,9 @@
 namespace ge {
 namespace {
 
-constexpr size_t kMostBytesInside = 64;
+constexpr size_t kMaxBytesInside = 64;
 constexpr size_t kWeightAlignment = 64;
-constexpr size_t kMostBufferBytes = size_t{1} << 30U;  // FlatBuffers asserts at 2 GB.
+constexpr size_t kMaxBufferBytes = size_t{1} << 30U;  // FlatBuffers asserts at 2 GB.
 
 size_t PaddingAfter(size_t size) {
   return (kWeightAlignment - size % kWeightAlignment) % kWeightAlignment;
@@ -72,13 +72,13 @@ uint32_t Encoder::BlobFor(const Tensor& tensor) {
   const auto [entry, is_new] =
       blob_ids_.try_emplace({size > 0 ? tensor.identity() : nullptr, size}, blobs_.size());
   if (!is_new) return entry->second;
-  if (weights_ == Weights::kOutside && size > kMostBytesInside) {
+  if (weights_ == Weights::kOutside && size > kMaxBytesInside) {
     blobs_.push_back(fb::CreateBlob(builder_, 0, outside_size_, size));
     outside_.push_back(tensor);
     outside_size_ += size + PaddingAfter(size);
     return entry->second;
   }
-  if (builder_.GetSize() + size > kMostBufferBytes) {
+  if (builder_.GetSize() + size > kMaxBufferBytes) {
     throw rt2::Error(rt2::Code::kLimitExceeded,
                      "tensors of more than 1 GB cannot be handed to a plug-in");
   }
@@ -151,7 +151,7 @@ auto Encoder::Add(const Node* node) -> Offset<fb::Node> {
   std::vector<Offset<fb::Graph>> bodies;
   for (size_t i = 0; i < node->subgraph_count(); ++i) bodies.push_back(Add(node->subgraph(i)));
   std::vector<fb::ElementBinding> bindings;
-  for (const ElementBinding& read : node->facts().reads) {
+  for (const ElementBinding& read : node->shape_info().reads) {
     bindings.emplace_back(TermFor(read.symbol), read.input, read.element);
   }
   const auto type = builder_.CreateString(node->type());
@@ -161,9 +161,9 @@ auto Encoder::Add(const Node* node) -> Offset<fb::Node> {
   const auto attrs = Add(node->attrs());
   const auto outputs = AddEach(node->outputs());
   const auto subgraphs = builder_.CreateVector(bodies);
-  const auto checks = AddEach(node->facts().checks);
+  const auto checks = AddEach(node->shape_info().checks);
   const auto reads = builder_.CreateVectorOfStructs(bindings);
-  const auto result_sizes = AddExprs(node->facts().result_sizes);
+  const auto result_sizes = AddExprs(node->shape_info().result_sizes);
   return fb::CreateNode(builder_, node->id(), type, name, inputs, control_inputs, attrs, outputs,
                         subgraphs, checks, reads, result_sizes);
 }

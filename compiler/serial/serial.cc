@@ -15,29 +15,21 @@ namespace {
 using rt2::Code;
 using rt2::Error;
 
-// A graph file is this header, a Parcel that holds the graph, and the weights.
+// A graph file is this header, a GraphFile table, and the weights.
 struct FileHeader {
   std::array<char, 8> magic = {'O', 'M', 'K', 'G', 'R', 'A', 'P', 'H'};
   uint64_t version = 1;
-  uint64_t parcel_size = 0;  // Padded, so that the weights are aligned.
+  uint64_t table_size = 0;  // Padded, so that the weights are aligned.
 };
 constexpr size_t kFileAlignment = 64;
 
-std::string Encode(Encoder& encoder, const Parcel& parcel, const Graph* graph) {
-  const auto attrs = encoder.Add(parcel.attrs);
-  const auto types = encoder.AddEach(parcel.types);
-  const auto checks = encoder.AddEach(parcel.checks);
-  const auto graphs =
-      graph != nullptr ? encoder.AddEach(std::span(graph, 1)) : encoder.AddEach(parcel.graphs);
+std::string Encode(Encoder& encoder, const Graph& graph) {
+  const auto attrs = encoder.Add(Attrs());
+  const auto types = encoder.AddEach(std::span<const TensorType>());
+  const auto checks = encoder.AddEach(std::span<const Check>());
+  const auto graphs = encoder.AddEach(std::span(&graph, 1));
   return encoder.Finish(
-      fb::CreateParcel(encoder.builder(), encoder.AddPool(), attrs, types, checks, graphs));
-}
-
-Parcel Decode(std::string_view bytes, const Decoder::Bytes& weights) {
-  const auto& parcel = VerifiedRoot<fb::Parcel>(bytes);
-  const Decoder decoder(*parcel.pool(), weights);
-  return {decoder.Read(*parcel.attrs()), decoder.ReadEach(*parcel.types()),
-          decoder.ReadEach(*parcel.checks()), decoder.ReadEach(*parcel.graphs())};
+      fb::CreateGraphFile(encoder.builder(), encoder.AddPool(), attrs, types, checks, graphs));
 }
 
 std::unique_ptr<Graph> ReadGraphFile(const std::shared_ptr<rt2::MappedFile>& file) {
@@ -55,37 +47,29 @@ std::unique_ptr<Graph> ReadGraphFile(const std::shared_ptr<rt2::MappedFile>& fil
                 current.version);
   }
   const std::span<const std::byte> rest = file->bytes().subspan(sizeof header);
-  if (header.parcel_size > rest.size()) ThrowDamaged("its length");
-  Parcel parcel = Decode(file->text().substr(sizeof header, header.parcel_size),
-                         {rest.subspan(header.parcel_size), file});
-  if (parcel.graphs.size() != 1) ThrowDamaged("its structure");
-  return std::move(parcel.graphs.front());
+  if (header.table_size > rest.size()) ThrowDamaged("its length");
+  const auto& root =
+      VerifiedRoot<fb::GraphFile>(file->text().substr(sizeof header, header.table_size));
+  if (root.graphs()->size() != 1) ThrowDamaged("its structure");
+  return Decoder(*root.pool(), {rest.subspan(header.table_size), file})
+      .Read(*root.graphs()->Get(0));
 }
 
 }  // namespace
 
-std::string EncodeParcel(const Parcel& parcel) {
-  Encoder encoder(Encoder::Weights::kInside);
-  return Encode(encoder, parcel, nullptr);
-}
-
-Parcel DecodeParcel(std::string_view bytes) {
-  return Decode(std::string(bytes), {});  // The copy is aligned.
-}
-
 std::string EncodeStructure(const Graph& graph, const ConstantTable& constants) {
   Encoder encoder(Encoder::Weights::kInside, &constants);
-  return Encode(encoder, {}, &graph);
+  return Encode(encoder, graph);
 }
 
 void SaveGraph(const Graph& graph, const std::string& path) {
   Encoder encoder(Encoder::Weights::kOutside);
-  std::string parcel = Encode(encoder, {}, &graph);
-  while ((sizeof(FileHeader) + parcel.size()) % kFileAlignment != 0) parcel.push_back('\0');
-  const FileHeader header = {.parcel_size = parcel.size()};
+  std::string table = Encode(encoder, graph);
+  while ((sizeof(FileHeader) + table.size()) % kFileAlignment != 0) table.push_back('\0');
+  const FileHeader header = {.table_size = table.size()};
   rt2::AtomicFile file(path);
   file.Write(std::as_bytes(std::span(&header, 1)));
-  file.Write(parcel);
+  file.Write(table);
   encoder.WriteWeights([&](std::span<const std::byte> bytes) { file.Write(bytes); });
   rt2::LeasedMapping::ConfirmAll();
   file.Commit();

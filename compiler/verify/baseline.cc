@@ -5,7 +5,7 @@
 
 #include "compiler/lowering/evaluate.h"
 #include "compiler/lowering/om_writer.h"
-#include "compiler/verify/other_rounding.h"
+#include "compiler/verify/perturbation.h"
 #include "compiler/verify/trials.h"
 #include "runtime_rt2/base/error.h"
 
@@ -54,13 +54,14 @@ std::vector<DataType> CoarsestTypes(const Graph& graph) {
 
 // A small output gives few samples, so the other trials add theirs, unless they are of another
 // order.
-Spread LikelySpread(const ExpectedOutput& output, std::span<const ExpectedOutput> trials) {
-  constexpr double kMostRatio = 4;
-  const Spread& own = output.spread();
-  Spread likely;
+RoundingNoise LikelyNoise(const ExpectedOutput& output, std::span<const ExpectedOutput> trials) {
+  constexpr double kMaxRatio = 4;
+  const RoundingNoise& own = output.noise();
+  RoundingNoise likely;
   for (const ExpectedOutput& trial : trials) {
-    for (const auto field : {&Spread::change, &Spread::error, &Spread::mean_error})
-      likely.*field = std::clamp(trial.spread().*field, likely.*field, kMostRatio * own.*field);
+    for (const auto field :
+         {&RoundingNoise::change, &RoundingNoise::error, &RoundingNoise::mean_error})
+      likely.*field = std::clamp(trial.noise().*field, likely.*field, kMaxRatio * own.*field);
   }
   return likely;
 }
@@ -81,7 +82,7 @@ Baseline::Baseline(std::unique_ptr<Graph> graph, const BaselineOptions& options)
     outputs_.push_back({graph_->output_names()[outputs_.size()], types[output->producer().id()]});
   for (Trial& trial : options.inputs ? std::vector{GivenTrial(*graph_, model, *options.inputs)}
                                      : SeededTrials(*graph_, model, options.gears)) {
-    proves_little_ = proves_little_ && trial.ProvesLittle();
+    inconclusive_ = inconclusive_ && trial.IsInconclusive();
     inputs_.push_back(std::move(trial.inputs));
     for (size_t i = 0; i < outputs_.size(); ++i)
       outputs_[i].trials.emplace_back(std::move(trial.outputs[i]));
@@ -129,16 +130,16 @@ std::string Baseline::CompareOutput(size_t index, size_t trial, const Tensor& ac
   if (actual.shape() != expected.tensor().shape()) {
     MeasureRounding();
     if (!expected.has_unstable_shape()) return TypeChange(expected.tensor(), actual);
-    verdict.unjudged.insert(output.name);
+    verdict.uncompared.insert(output.name);
     return "";
   }
   const Tolerance tolerance = ToleranceFor(output, actual.dtype(), precision);
   ExpectedOutput::Comparison comparison = expected.Compare(actual, tolerance, nullptr);
   if (!comparison.difference.empty() && !tolerance_) {
     MeasureRounding();
-    const Spread spread = LikelySpread(expected, output.trials);
-    comparison = expected.Compare(actual, tolerance, &spread);
-    verdict.sensitive[output.name] = std::max(verdict.sensitive[output.name], spread.error);
+    const RoundingNoise noise = LikelyNoise(expected, output.trials);
+    comparison = expected.Compare(actual, tolerance, &noise);
+    verdict.sensitive[output.name] = std::max(verdict.sensitive[output.name], noise.error);
   }
   if (verdict.output.empty() || comparison.error > verdict.error) {
     verdict.error = comparison.error;
@@ -167,8 +168,8 @@ Tolerance Baseline::ToleranceFor(const Output& output, DataType given, Precision
 // A tolerance that the user gave is the whole allowance.
 void Baseline::MeasureRounding() {
   if (tolerance_ || std::exchange(measured_rounding_, true)) return;
-  for (size_t variant = 0; variant < kOtherRoundings; ++variant) {
-    const rt2::Model model = LoadUnfused(*WithOtherRounding(*graph_, variant));
+  for (size_t variant = 0; variant < kPerturbations; ++variant) {
+    const rt2::Model model = LoadUnfused(*WithPerturbedRounding(*graph_, variant));
     for (size_t trial = 0; trial < inputs_.size(); ++trial) {
       std::vector<Tensor> results;
       try {

@@ -26,7 +26,7 @@ struct Verdict {
   Tolerance tolerance;
   // Outputs beyond the tolerance, but within their own rounding, and the error that this makes.
   std::map<std::string, double> sensitive;
-  std::set<std::string> unjudged;  // Those whose shapes differ, as they do with other rounding.
+  std::set<std::string> uncompared;  // Those whose shapes differ, as they do with other rounding.
 };
 
 struct BaselineOptions {
@@ -47,7 +47,7 @@ class Baseline {
   Verdict CompareOm(std::span<const std::byte> file, Precision precision);
 
   size_t trial_count() const { return inputs_.size(); }
-  bool proves_little() const { return proves_little_; }  // No output held a number.
+  bool inconclusive() const { return inconclusive_; }  // No output held a number.
 
  private:
   struct Output {
@@ -66,7 +66,7 @@ class Baseline {
   std::optional<double> tolerance_;
   std::vector<std::vector<Tensor>> inputs_;  // By trial.
   std::vector<Output> outputs_;
-  bool proves_little_ = true;
+  bool inconclusive_ = true;
   bool measured_rounding_ = false;
 };
 

@@ -17,10 +17,10 @@ constexpr double kRoundingMargin = 3;
 // Masks are filled with values that lie far above all others. One or two small elements may be
 // chance, so they count as "all others" only below values that are all alike.
 void DropFills(std::vector<double>& sorted) {
-  constexpr double kLeastFill = 16;
+  constexpr double kMinFill = 16;
   constexpr double kGap = 32;
   for (size_t i = sorted.size(); i-- > 1;) {
-    const bool gap = sorted[i] >= kLeastFill && sorted[i] >= kGap * sorted[i - 1];
+    const bool gap = sorted[i] >= kMinFill && sorted[i] >= kGap * sorted[i - 1];
     if (gap && (i >= 3 || sorted.back() <= 4 * sorted[i])) sorted.resize(i);
   }
 }
@@ -97,10 +97,10 @@ void ExpectedOutput::NoteRounding(const Tensor& other, const Tolerance& toleranc
   for (size_t i = 0; i < changes.size(); ++i) {
     rounding_[i] = std::max(rounding_[i], changes[i]);
     if (std::isinf(changes[i])) continue;
-    spread_.change = std::max(spread_.change, changes[i]);
-    spread_.error = std::max(spread_.error, changes[i] / units[i]);
+    noise_.change = std::max(noise_.change, changes[i]);
+    noise_.error = std::max(noise_.error, changes[i] / units[i]);
   }
-  spread_.mean_error = std::max(spread_.mean_error, MeanError(changes, units));
+  noise_.mean_error = std::max(noise_.mean_error, MeanError(changes, units));
 }
 
 std::string ExpectedOutput::DescribeElement(size_t index, const Tensor& actual) const {
@@ -116,7 +116,7 @@ std::string ExpectedOutput::DescribeElement(size_t index, const Tensor& actual) 
 }
 
 ExpectedOutput::Comparison ExpectedOutput::Compare(const Tensor& actual, const Tolerance& tolerance,
-                                                   const Spread* spread) const {
+                                                   const RoundingNoise* noise) const {
   const bool is_float = IsFloat(tensor_.dtype());
   const std::vector<double> changes = Changes(actual);
   const std::vector<double> units = Units(tolerance);
@@ -124,7 +124,7 @@ ExpectedOutput::Comparison ExpectedOutput::Compare(const Tensor& actual, const T
   size_t differing = 0;
   size_t unsteady = 0;  // Those that rounding has taken near the tolerance.
   size_t unexplained = 0;
-  bool beyond_spread = spread == nullptr;
+  bool beyond_noise = noise == nullptr;
   for (size_t i = 0; i < changes.size(); ++i) {
     const double error = changes[i] / units[i];
     if (error > changes[worst] / units[worst]) worst = i;
@@ -133,10 +133,10 @@ ExpectedOutput::Comparison ExpectedOutput::Compare(const Tensor& actual, const T
     if (explained / units[i] > limit) ++unsteady;
     if (error <= limit) continue;
     ++differing;
-    if (spread == nullptr || changes[i] <= explained) continue;
+    if (noise == nullptr || changes[i] <= explained) continue;
     ++unexplained;
-    beyond_spread = beyond_spread || changes[i] > kRoundingMargin * spread->change ||
-                    error > kRoundingMargin * spread->error;
+    beyond_noise = beyond_noise || changes[i] > kRoundingMargin * noise->change ||
+                   error > kRoundingMargin * noise->error;
   }
   if (changes.empty()) return {};
   const double error = is_float
@@ -144,11 +144,11 @@ ExpectedOutput::Comparison ExpectedOutput::Compare(const Tensor& actual, const T
                            : static_cast<double>(differing) / static_cast<double>(changes.size());
   const bool exact = !is_float && !tolerance.counts_integers;
   if (error <= (exact ? 0 : tolerance.error)) return {error};
-  beyond_spread =
-      beyond_spread || MeanError(changes, units) >
-                           tolerance.error + (MarginOfMean(changes.size()) * spread->mean_error);
+  beyond_noise =
+      beyond_noise || MeanError(changes, units) >
+                          tolerance.error + (MarginOfMean(changes.size()) * noise->mean_error);
   // By chance, some elements move further than they did before. Most do not.
-  if (!beyond_spread && unexplained <= 2 + std::min(unsteady, changes.size() / 5)) return {error};
+  if (!beyond_noise && unexplained <= 2 + std::min(unsteady, changes.size() / 5)) return {error};
   return {error, Text("differs in {} of {} elements; {}{}", differing, changes.size(),
                       DescribeElement(worst, actual),
                       exact ? ""

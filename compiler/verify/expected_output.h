@@ -20,7 +20,7 @@ struct Tolerance {
 };
 
 // The largest changes of an output that rounding alone has been seen to make.
-struct Spread {
+struct RoundingNoise {
   double change = 0;
   double error = 0;
   double mean_error = 0;
@@ -39,11 +39,12 @@ class ExpectedOutput {
 
   // Takes note of the same output, computed with other rounding.
   void NoteRounding(const Tensor& other, const Tolerance& tolerance);
-  const Spread& spread() const { return spread_; }
+  const RoundingNoise& noise() const { return noise_; }
   bool has_unstable_shape() const { return unstable_shape_; }
 
-  // `actual` has this output's shape. With a `spread`, what rounding explains is no difference.
-  Comparison Compare(const Tensor& actual, const Tolerance& tolerance, const Spread* spread) const;
+  // `actual` has this output's shape. Given `noise`, what rounding explains is no difference.
+  Comparison Compare(const Tensor& actual, const Tolerance& tolerance,
+                     const RoundingNoise* noise) const;
 
  private:
   std::vector<double> Changes(const Tensor& actual) const;
@@ -52,7 +53,7 @@ class ExpectedOutput {
 
   Tensor tensor_;
   std::vector<double> rounding_;  // The largest change of each element.
-  Spread spread_;
+  RoundingNoise noise_;
   bool unstable_shape_ = false;
 };
 

@@ -12,7 +12,7 @@
 
 #include "compiler/ops/core/control_flow.h"
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/omrun/npy.h"
+#include "runtime_rt2/npy/npy.h"
 
 namespace ge {
 namespace {
@@ -20,7 +20,7 @@ namespace {
 using rt2::Code;
 using rt2::Error;
 
-constexpr int64_t kMostElements = int64_t{1} << 28U;
+constexpr int64_t kMaxElements = int64_t{1} << 28U;
 
 // For integers of which nothing is known, and then, if the model refuses those, for all.
 constexpr std::array<Bounds, 3> kUnknownIntegers = {{{0, 7}, {0, 1}, {1, 1}}};
@@ -113,11 +113,11 @@ double MaskValue(const Ints& shape, int64_t index, size_t trial) {
 }
 
 // The standard's distributions differ between libraries; its engines do not.
-double NextFloat(std::mt19937_64& random, const Draw& draw) {
+double NextFloat(std::mt19937_64& random, const SampleOptions& options) {
   const uint64_t bits = random();
   const double unit = std::ldexp(static_cast<double>(bits >> 11U), -52) - 1;
-  const double limit = !draw.outliers ? std::sqrt(3.0) : bits % 8 == 0 ? 8 : 2;
-  return (draw.positive ? std::abs(unit) : unit) * limit;
+  const double limit = !options.outliers ? std::sqrt(3.0) : bits % 8 == 0 ? 8 : 2;
+  return (options.positive ? std::abs(unit) : unit) * limit;
 }
 
 }  // namespace
@@ -154,15 +154,16 @@ std::vector<Tensor> InInputOrder(const NamedTensors& tensors, const Graph& graph
   return inputs;
 }
 
-std::vector<std::vector<Filling>> GuessFillings(const Graph& graph, const std::vector<Ints>& shapes,
-                                                size_t trial) {
-  using Kind = Filling::Kind;
-  std::vector<std::vector<Filling>> guesses(kUnknownIntegers.size() + kAllIntegers.size());
+std::vector<std::vector<Distribution>> GuessDistributions(const Graph& graph,
+                                                          const std::vector<Ints>& shapes,
+                                                          size_t trial) {
+  using Kind = Distribution::Kind;
+  std::vector<std::vector<Distribution>> guesses(kUnknownIntegers.size() + kAllIntegers.size());
   const std::optional<int64_t> sequence_length = SequenceLength(shapes);
   for (const Node* input : graph.InputNodes()) {
     const int64_t count = ElementCount(shapes[guesses[0].size()]);
     const bool is_float = IsFloat(input->output()->dtype());
-    std::optional<Filling> likely;
+    std::optional<Distribution> likely;
     if (count > 1 && NameHas(*input, "mask")) {
       likely = {Kind::kMask};
     } else if (is_float) {
@@ -172,37 +173,38 @@ std::vector<std::vector<Filling>> GuessFillings(const Graph& graph, const std::v
     }
     auto guess = guesses.begin();
     for (const Bounds bounds : kUnknownIntegers)
-      (guess++)->push_back(likely.value_or(Filling{Kind::kIntegers, bounds}));
+      (guess++)->push_back(likely.value_or(Distribution{Kind::kIntegers, bounds}));
     for (const Bounds bounds : kAllIntegers)
-      (guess++)->push_back(is_float ? *likely : Filling{Kind::kIntegers, bounds});
+      (guess++)->push_back(is_float ? *likely : Distribution{Kind::kIntegers, bounds});
   }
-  std::vector<std::vector<Filling>> distinct;
-  for (std::vector<Filling>& guess : guesses) {
+  std::vector<std::vector<Distribution>> distinct;
+  for (std::vector<Distribution>& guess : guesses) {
     if (std::ranges::count(distinct, guess) == 0) distinct.push_back(std::move(guess));
   }
   return distinct;
 }
 
 std::vector<Tensor> SeededInputs(const Graph& graph, const std::vector<Ints>& shapes,
-                                 const std::vector<Filling>& fillings, const Draw& draw) {
-  std::mt19937_64 random(draw.trial);
+                                 const std::vector<Distribution>& distributions,
+                                 const SampleOptions& options) {
+  std::mt19937_64 random(options.trial);
   std::vector<Tensor> inputs;
   for (const Node* input : graph.InputNodes()) {
     const Ints& shape = shapes[inputs.size()];
-    const auto [kind, range] = fillings[inputs.size()];
-    if (ElementCount(shape) > kMostElements) {
+    const auto [kind, range] = distributions[inputs.size()];
+    if (ElementCount(shape) > kMaxElements) {
       throw Error(Code::kInvalidInput, "input '{}' would have {} elements", input->name(),
                   ElementCount(shape));
     }
     std::vector<double> values(ElementCount(shape));
     for (size_t i = 0; i < values.size(); ++i) {
-      if (kind == Filling::Kind::kFloats) {
-        values[i] = NextFloat(random, draw);
-      } else if (kind == Filling::Kind::kIntegers) {
+      if (kind == Distribution::Kind::kFloats) {
+        values[i] = NextFloat(random, options);
+      } else if (kind == Distribution::Kind::kIntegers) {
         const auto offset = static_cast<int64_t>(random() % (range.max - range.min + 1));
         values[i] = static_cast<double>(range.min + offset);
       } else {
-        values[i] = MaskValue(shape, static_cast<int64_t>(i), draw.trial);
+        values[i] = MaskValue(shape, static_cast<int64_t>(i), options.trial);
       }
     }
     inputs.push_back(Tensor::FromFloats(input->output()->dtype(), shape, values));

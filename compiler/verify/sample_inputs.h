@@ -18,27 +18,30 @@ NamedTensors ReadInputFile(const std::string& path);  // An .npz.
 std::vector<Tensor> InInputOrder(const NamedTensors& tensors, const Graph& graph);
 
 // What to fill one input with.
-struct Filling {
+struct Distribution {
   enum class Kind : uint8_t { kFloats, kIntegers, kMask };
 
   Kind kind = Kind::kFloats;
   Bounds integers;
-  bool operator==(const Filling&) const = default;
+  bool operator==(const Distribution&) const = default;
 };
 
-// For each input, from how the model reads it and from its name. A model may refuse some values, so
-// there are several guesses, the most telling first. `trial` varies what a branch may depend on.
-std::vector<std::vector<Filling>> GuessFillings(const Graph& graph, const std::vector<Ints>& shapes,
-                                                size_t trial);
+// Guesses each input's distribution from how the model reads it and from its name. A model may
+// refuse some values, so there are several guesses, the most telling first. `trial` varies what a
+// branch may depend on.
+std::vector<std::vector<Distribution>> GuessDistributions(const Graph& graph,
+                                                          const std::vector<Ints>& shapes,
+                                                          size_t trial);
 
-struct Draw {
+struct SampleOptions {
   size_t trial;
   bool positive;  // These two are about floats, which otherwise have a variance of 1.
   bool outliers;
 };
 
-// The same on every machine.
+// The values are the same on every machine.
 std::vector<Tensor> SeededInputs(const Graph& graph, const std::vector<Ints>& shapes,
-                                 const std::vector<Filling>& fillings, const Draw& draw);
+                                 const std::vector<Distribution>& distributions,
+                                 const SampleOptions& options);
 
 }  // namespace ge

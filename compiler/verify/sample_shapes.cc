@@ -23,7 +23,7 @@ using Sizes = std::unordered_map<Expr, int64_t, ExprHash>;  // By symbol.
 
 constexpr int64_t kLongestAxis = int64_t{1} << 22U;
 constexpr int64_t kLongestOptionalAxis = 8192;
-constexpr int kMostMoves = 1000;
+constexpr int kMaxMoves = 1000;
 
 struct Guess {
   std::array<int64_t, 4> by_axis;  // Later axes have the last.
@@ -86,7 +86,7 @@ class Solver {
       : conditions_(std::move(conditions)), sizes_(std::move(sizes)), groups_(std::move(groups)) {}
 
   Sizes Run() {
-    for (int moves = 0; moves < kMostMoves; ++moves) {
+    for (int moves = 0; moves < kMaxMoves; ++moves) {
       const size_t failing = FirstFailing(sizes_, conditions_.size());
       if (failing == conditions_.size()) break;
       if (Mend(failing, Move::kKeepingEarlier)) continue;

@@ -22,7 +22,7 @@ class SampleShapes {
 
   // Not all that a model requires shows in its checks, so there are several places to start from.
   static size_t GuessCount();
-  // In the order of the inputs. If the checks cannot all be met, the model will say which.
+  // Returns a shape for each input. If the checks cannot all be met, the model will say which.
   std::vector<Ints> Solve(size_t guess, size_t gear) const;
 
  private:

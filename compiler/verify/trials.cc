@@ -19,10 +19,10 @@ using rt2::Code;
 using rt2::Error;
 
 constexpr size_t kTrials = 2;
-constexpr size_t kMostGears = 8;
+constexpr size_t kMaxGears = 8;
 constexpr int64_t kLargeInput = 4096;
 constexpr double kExplosion = 32;
-constexpr int64_t kMostSettings = 8;  // A longer float input holds data, not settings.
+constexpr int64_t kMaxSettings = 8;  // A longer float input holds data, not settings.
 
 bool IsNan(double value) { return std::isnan(value); }
 
@@ -110,10 +110,12 @@ class TrialFinder {
   }
 
   std::optional<Trial> Fill(const std::vector<Ints>& shapes, size_t number, bool positive) {
-    for (const std::vector<Filling>& fillings : GuessFillings(graph_, shapes, number)) {
+    for (const std::vector<Distribution>& distributions :
+         GuessDistributions(graph_, shapes, number)) {
       const auto attempt = [&](bool outliers) {
-        return Try(
-            [&] { return SeededInputs(graph_, shapes, fillings, {number, positive, outliers}); });
+        return Try([&] {
+          return SeededInputs(graph_, shapes, distributions, {number, positive, outliers});
+        });
       };
       std::optional<Trial> mild = attempt(false);
       if (!mild) continue;
@@ -131,7 +133,7 @@ class TrialFinder {
     std::vector<Tensor*> settings;
     for (const Node* data : graph_.InputNodes()) {
       Tensor& input = inputs[data->attr<int64_t>("index")];
-      const bool is_short = Constants(data->output()->dims()) && input.count() <= kMostSettings;
+      const bool is_short = Constants(data->output()->dims()) && input.count() <= kMaxSettings;
       if (!IsFloat(input.dtype()) || !is_short) continue;
       input = Tensor::FromFloats(input.dtype(), input.shape(), std::vector<double>(input.count()));
       settings.push_back(&input);
@@ -167,7 +169,7 @@ class TrialFinder {
 
 }  // namespace
 
-bool Trial::ProvesLittle() const {
+bool Trial::IsInconclusive() const {
   return std::ranges::all_of(
       outputs, [](const Tensor& output) { return std::ranges::all_of(output.ToFloats(), IsNan); });
 }
@@ -187,7 +189,7 @@ std::vector<Trial> SeededTrials(const Graph& graph, const rt2::Model& model,
                                 const std::optional<Gears>& gears) {
   TrialFinder finder(graph, model, gears);
   const size_t gear_count = gears ? gears->values.size() : 1;
-  const size_t count = std::clamp(gear_count, kTrials, kMostGears);
+  const size_t count = std::clamp(gear_count, kTrials, kMaxGears);
   std::vector<Trial> trials;
   for (size_t number = 0; number < count; ++number) {
     // NaN agrees with NaN whatever came before it, and Sqrt and Log make it of negative numbers.

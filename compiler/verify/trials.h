@@ -15,13 +15,13 @@ struct Trial {
   std::vector<Tensor> inputs;
   std::vector<Tensor> outputs;
 
-  bool ProvesLittle() const;  // Whether no output holds a number.
+  bool IsInconclusive() const;  // Whether no output holds a number.
 };
 
 // `model` is `graph`, lowered. These throw Error(kInvalidInput) if it refuses the inputs, and
 // Error(kUnsupported) if it draws random numbers that no input silences.
 Trial GivenTrial(const Graph& graph, const rt2::Model& model, std::vector<Tensor> inputs);
-// Two, or one for each of several gears.
+// Makes two trials, or one for each of several gears.
 std::vector<Trial> SeededTrials(const Graph& graph, const rt2::Model& model,
                                 const std::optional<Gears>& gears);
 

@@ -8,7 +8,7 @@
 #include "compiler/report/explanation.h"
 #include "compiler/report/journal_player.h"
 #include "compiler/verify/baseline.h"
-#include "compiler/verify/lent_bodies.h"
+#include "compiler/verify/fallback_bodies.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -19,11 +19,11 @@ using rt2::Error;
 using rt2::Text;
 
 std::string Labels(const Graph& graph, std::span<const NodeId> ids) {
-  constexpr size_t kMost = 6;
+  constexpr size_t kMaxShown = 6;
   if (ids.empty()) return "nothing";
-  const std::string shown = rt2::Join(ids.first(std::min(ids.size(), kMost)), ", ",
+  const std::string shown = rt2::Join(ids.first(std::min(ids.size(), kMaxShown)), ", ",
                                       [&](NodeId id) { return NodeAt(graph, id).Label(); });
-  return ids.size() > kMost ? Text("{} and {} more", shown, ids.size() - kMost) : shown;
+  return ids.size() > kMaxShown ? Text("{} and {} more", shown, ids.size() - kMaxShown) : shown;
 }
 
 std::string Quoted(const std::set<std::string>& names) {
@@ -33,9 +33,9 @@ std::string Quoted(const std::set<std::string>& names) {
 }  // namespace
 
 // The passes are judged apart from the OM, so that the leeway of a precision mode is not theirs.
-class Verifier::Inquiry {
+class Verifier::Diagnosis {
  public:
-  Inquiry(const Verifier& verifier, const WrittenOm& om)
+  Diagnosis(const Verifier& verifier, const WrittenOm& om)
       : verifier_(verifier), om_(om), history_(*verifier.history_), changes_(history_.changes()) {}
 
   std::string Run() {
@@ -57,7 +57,7 @@ class Verifier::Inquiry {
   // It takes what the OM takes. Its float outputs keep their types, so what --output_type loses
   // counts as an error.
   std::unique_ptr<Graph> Runnable(const Graph& graph) const {
-    std::unique_ptr<Graph> copy = bodies_.LendTo(graph);
+    std::unique_ptr<Graph> copy = bodies_.InlineInto(graph);
     om_.convert(*copy);
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
       const Value& output = *copy->outputs()[i];
@@ -92,7 +92,7 @@ class Verifier::Inquiry {
     }
   }
 
-  // The imported graph, if it runs by itself or with lent bodies, and else the first that does.
+  // The imported graph, if it runs by itself or with fallback bodies, and else the first that does.
   void FindBaseline() {
     std::string obstacle;
     std::unique_ptr<Graph> graph = history_.Version(0);
@@ -200,8 +200,8 @@ class Verifier::Inquiry {
   }
 
   std::string Describe(const Verdict& verdict) const {
-    const bool unchanged =
-        verdict.error <= Tolerance().error && verdict.unjudged.empty() && verdict.sensitive.empty();
+    const bool unchanged = verdict.error <= Tolerance().error && verdict.uncompared.empty() &&
+                           verdict.sensitive.empty();
     std::string text =
         Text("Verified: the outputs are {} on {}.", unchanged ? "unchanged" : "close",
              verifier_.inputs_ ? "the inputs in " + verifier_.input_file_
@@ -218,13 +218,13 @@ class Verifier::Inquiry {
           "would not show. --verify_tolerance sets a hard limit.",
           name, error);
     }
-    if (!verdict.unjudged.empty()) {
+    if (!verdict.uncompared.empty()) {
       text += Text(
           "\nWarning: the shape of {} changed, as it does with any other rounding, so its values "
           "were not compared there; try --verify=FILE.npz with real inputs.",
-          Quoted(verdict.unjudged));
+          Quoted(verdict.uncompared));
     }
-    if (baseline_->proves_little()) {
+    if (baseline_->inconclusive()) {
       text +=
           "\nWarning: every output was NaN or empty, so this proves little; try "
           "--verify=FILE.npz with real inputs.";
@@ -242,7 +242,7 @@ class Verifier::Inquiry {
   const WrittenOm& om_;
   const PassHistory& history_;
   const std::vector<PassHistory::Change>& changes_;
-  LentBodies bodies_;
+  FallbackBodies bodies_;
   std::optional<Baseline> baseline_;
   size_t first_ = 0;  // The baseline's version.
   std::string caveats_;
@@ -253,6 +253,6 @@ Verifier::Verifier(std::string input_file, std::optional<double> tolerance)
   if (!input_file_.empty()) inputs_ = ReadInputFile(input_file_);
 }
 
-std::string Verifier::Check(const WrittenOm& om) const { return Inquiry(*this, om).Run(); }
+std::string Verifier::Check(const WrittenOm& om) const { return Diagnosis(*this, om).Run(); }
 
 }  // namespace ge

@@ -35,7 +35,7 @@ class Verifier {
   std::string Check(const WrittenOm& om) const;
 
  private:
-  class Inquiry;
+  class Diagnosis;
 
   std::string input_file_;
   std::optional<NamedTensors> inputs_;

@@ -68,7 +68,7 @@ class Runner {
 
 void Infer(const GraphHandle& handle) {
   if (PassContext* context = handle.context()) return context->rewriter().RefreshTypes();
-  SettleUntypedConsts(handle.graph());
+  ResolveUntypedConsts(handle.graph());
   InferGraph(handle.graph());
 }
 

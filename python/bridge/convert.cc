@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "python/bridge/graph_handle.h"
 #include "runtime_rt2/base/text.h"
 
 namespace ge::bridge {
@@ -112,13 +111,6 @@ Attr AttrFromPython(py::handle value) {
   throw py::type_error(
       rt2::Text("an attribute must be an int, float, bool, str, DataType, Tensor or a list, not {}",
                 Py_TYPE(object)->tp_name));
-}
-
-std::unique_ptr<Graph> CloneGraph(py::handle graph) {
-  if (!py::isinstance(graph, GraphClass("Graph"))) {
-    throw py::type_error(rt2::Text("expected a Graph, not {}", Py_TYPE(graph.ptr())->tp_name));
-  }
-  return graph.attr("_handle").cast<const GraphHandle&>().graph().Clone();
 }
 
 py::str PathToStr(std::string_view path) {

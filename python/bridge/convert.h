@@ -4,7 +4,6 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include <memory>
 #include <string>
 #include <string_view>
 
@@ -24,8 +23,6 @@ DataType DataTypeFromNumber(int number);  // Raises ValueError for one that omki
 
 py::object AttrToPython(const Attr& attr);
 Attr AttrFromPython(py::handle value);  // Raises TypeError.
-
-std::unique_ptr<Graph> CloneGraph(py::handle graph);  // Of a ge.graph.Graph.
 
 // The exception and the user's part of its traceback.
 std::string DescribeFailure(const py::error_already_set& failure);

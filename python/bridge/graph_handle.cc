@@ -98,7 +98,7 @@ std::optional<NodeId> GraphHandle::FindNode(const std::string& name) {
 std::unique_ptr<Graph> GraphHandle::InferredCopy() const {
   std::unique_ptr<Graph> copy = graph().Clone();
   Verify(*copy);
-  SettleUntypedConsts(*copy);
+  ResolveUntypedConsts(*copy);
   InferGraph(*copy);
   return copy;
 }

@@ -80,7 +80,8 @@ void BindTracker(py::module_& module) {
            [](bool to_stderr, std::string bytes) {
              tracker::NotePrinted({to_stderr, std::move(bytes)});
            })
-      .def("note_untracked", [](const py::str& deed) { tracker::NoteUntracked(PathFromStr(deed)); })
+      .def("note_untracked",
+           [](const py::str& action) { tracker::NoteUntracked(PathFromStr(action)); })
       .def("watch_native_calls", &WatchNativeCalls);
 }
 

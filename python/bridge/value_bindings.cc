@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "compiler/ir/op_def.h"
-#include "compiler/onnx/import/supported_ops.h"
-#include "compiler/passes/pattern.h"
+#include "compiler/onnx/op_names.h"
+#include "compiler/passes/matching/pattern.h"
 #include "compiler/passes/replace.h"
 #include "python/bridge/bindings.h"
 #include "python/bridge/convert.h"
@@ -72,8 +72,11 @@ std::vector<std::string> OpNames(bool custom) {
 
 py::list OnnxOps() {
   py::list rows;
-  for (const SupportedOp& op : SupportedOnnxOps())
-    rows.append(py::make_tuple(op.domain, op.type, op.becomes));
+  for (const onnx::OpName& name : onnx::OpNames()) {
+    if (name.direction != onnx::Direction::kExport)
+      rows.append(py::make_tuple(name.domain, name.onnx, name.op));
+  }
+  rows.attr("sort")();
   return rows;
 }
 

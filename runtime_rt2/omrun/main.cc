@@ -16,8 +16,8 @@
 #include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/base/standard_streams.h"
 #include "runtime_rt2/model.h"
+#include "runtime_rt2/npy/npy.h"
 #include "runtime_rt2/omrun/command_line.h"
-#include "runtime_rt2/omrun/npy.h"
 #include "runtime_rt2/omrun/report.h"
 
 namespace rt2 {

@@ -13,12 +13,12 @@
 #include "cache/entry/flat.h"
 #include "cache/entry/packing.h"
 #include "cache/entry/record.h"
-#include "cache/manifest/surroundings.h"
+#include "cache/manifest/dependency_checker.h"
 #include "compiler/caching/details.h"
 #include "compiler/custom_ops/custom_ops.h"
 #include "compiler/lowering/om_writer.h"
 #include "compiler/passes/pass_record.h"
-#include "compiler/passes/settle.h"
+#include "compiler/passes/pass_runner.h"
 #include "tests/fuzz/cache_layers.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/text_mutator.h"
@@ -28,11 +28,11 @@ namespace {
 
 // Its paths are kept inside the scratch folder.
 void CheckManifest(const cache::Manifest& manifest) {
-  cache::Surroundings surroundings;
-  surroundings.SetAnchor(kAnchor, TheScratch().folder());
+  cache::DependencyChecker checker;
+  checker.SetAnchor(kAnchor, TheScratch().folder());
   for (const cache::Dependency& dependency : manifest) {
     if (dependency.anchor.empty() || dependency.name.find("..") != std::string::npos) continue;
-    surroundings.FirstChange({dependency});
+    checker.FirstChange({dependency});
   }
 }
 
@@ -67,9 +67,11 @@ void ReplayJournal(const std::string& bytes) {
   const ge::ConstantTable constants(*graph);
   {
     ge::PassContext context(*graph, "pass");
-    ge::ReplayPass({.journal = bytes, .weights = bytes}, constants, context);
+    const auto replay = [&](ge::PassContext& same) {
+      ge::ReplayPass({.journal = bytes, .weights = bytes}, constants, same);
+    };
+    ge::RunAndVerify(replay, context, ge::OnError::kThrow);
   }
-  ge::Settle(*graph, ge::OnError::kThrow);
   ge::OmBytes(*graph);
 }
 

@@ -52,7 +52,7 @@ cache::Entry SampleEntry() {
 
 std::string Bundle(const std::vector<cache::Item>& items) {
   const cache::Options options = {.folder = TheScratch().folder() + "/cache"};
-  cache::LocalStore(options.folder, options.most_bytes, true).Put(items);
+  cache::LocalStore(options.folder, options.max_bytes, true).Put(items);
   const std::string path = TheScratch().folder() + "/bundle";
   cache::ExportBundle(options, path);
   return std::string(rt2::MappedFile(path).text());
@@ -95,7 +95,7 @@ void WriteSeeds(const std::string& folder) {
   };
   std::vector<cache::Item> items;
   const cache::SealedEntry sealed(kKey, SampleEntry(), {}, items);
-  items.push_back({{cache::Shelf::kRecord, kKey}, cache::EncodeRecord({sealed})});
+  items.push_back({{cache::ItemKind::kRecord, kKey}, cache::EncodeRecord({sealed})});
   const std::string packed = cache::VerifiedRoot<cache::fb::Entry>(sealed.bytes()).body()->str();
   write(Layer::kBundle, Bundle(items));
   write(Layer::kRecord, items.back().bytes);

@@ -14,8 +14,8 @@
 #include "compiler/ir/text_form.h"
 #include "compiler/passes/switches.h"
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/omrun/npy.h"
-#include "runtime_rt2/omrun/zip.h"
+#include "runtime_rt2/npy/npy.h"
+#include "runtime_rt2/npy/zip.h"
 #include "tests/fuzz/scratch.h"
 #include "tests/fuzz/text_mutator.h"
 

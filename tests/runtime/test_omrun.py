@@ -112,6 +112,14 @@ def test_damaged_archive_is_refused(model, save):
         assert "truncated or damaged" in omrun("model.om", "--inputs=x.npz", status=255)
 
 
+def test_zip64_sizes_are_read(model, monkeypatch):
+    monkeypatch.setattr("zipfile.ZIP64_LIMIT", 0)
+    np.savez("x.npz", x=X, ids=IDS)
+    assert b"PK\x06\x06" in Path("x.npz").read_bytes()
+    omrun("model.om", "--inputs=x.npz", "--outputs=y.npz")
+    check_outputs()
+
+
 def test_outputs_may_go_to_a_pipe(model):
     os.mkfifo("pipe")
     with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:

@@ -8,6 +8,7 @@
 
 #include "compiler/lowering/core/rebuild.h"
 #include "compiler/ops/core/control_flow.h"
+#include "compiler/ops/inference.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -65,8 +66,8 @@ class InsideLoop {
 
 std::vector<Value*> BuildLoop(CoreBuilder& builder, const Node& node) {
   std::unique_ptr<Graph> body;
-  SettleLoopBody(node, [&](std::span<const SubgraphInput> inputs) -> const Graph& {
-    // If a rank has changed, SettleLoopBody is about to say so.
+  InferLoopToFixpoint(node, [&](std::span<const SubgraphInput> inputs) -> const Graph& {
+    // If a rank has changed, InferLoopToFixpoint is about to say so.
     const auto is_typed = [](const SubgraphInput& input) { return input.type.known(); };
     if (body == nullptr || std::ranges::all_of(inputs, is_typed)) {
       const InsideLoop inside(builder.context(), inputs[0].elements->front());

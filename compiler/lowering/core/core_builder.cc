@@ -40,16 +40,16 @@ bool HasStaticOutputs(const Node& node) {
 }
 
 bool ReadsFewSizes(const Node& node) {
-  const std::vector<ElementBinding>& reads = node.facts().reads;
+  const std::vector<ElementBinding>& reads = node.shape_info().reads;
   return !reads.empty() && std::ranges::all_of(reads, [](const ElementBinding& read) {
-    return read.element < Value::kMostElements;
+    return read.element < Value::kMaxElements;
   });
 }
 
 }  // namespace
 
 bool BindsSymbols(const Node& node) {
-  return !node.facts().reads.empty() || !node.facts().result_sizes.empty();
+  return !node.shape_info().reads.empty() || !node.shape_info().result_sizes.empty();
 }
 
 NodeSpec WithInputs(const Node& node) {
@@ -129,10 +129,10 @@ std::vector<Value*> CoreBuilder::Resolve(Node& node) {
 
 void CoreBuilder::InferAndTakeChecks(Node& node) {
   InferNode(node);
-  if (node.facts().checks.empty()) return;
-  NodeFacts facts = node.facts();
-  for (Check& check : std::exchange(facts.checks, {})) graph().AddCheck(std::move(check));
-  graph().SetFacts(node, std::move(facts));
+  if (node.shape_info().checks.empty()) return;
+  ShapeInfo shape_info = node.shape_info();
+  for (Check& check : std::exchange(shape_info.checks, {})) graph().AddCheck(std::move(check));
+  graph().SetShapeInfo(node, std::move(shape_info));
 }
 
 Value* CoreBuilder::KnownResult(const Node& node) {
@@ -150,7 +150,7 @@ Value* CoreBuilder::KnownResult(const Node& node) {
 
 std::vector<Value*> CoreBuilder::WithSizesRead(const Node& node) {
   NodeSpec spec = WithInputs(node);
-  for (const ElementBinding& read : node.facts().reads) {
+  for (const ElementBinding& read : node.shape_info().reads) {
     if (read.element > 0) continue;
     Value*& input = spec.inputs[read.input];
     input = Known(input->dtype(), *Constants(input->dims()), ReadInts(input));

@@ -8,7 +8,7 @@ Node& GraphCopier::Copy(const Node& node) {
   NodeSpec spec = CopyOf(node);
   for (const Value* input : node.inputs()) spec.inputs.push_back(CopyFor(input));
   Node& copy = target_.AddNode(std::move(spec));
-  target_.SetFacts(copy, node.facts());
+  target_.SetShapeInfo(copy, node.shape_info());
   for (const Value* output : node.outputs()) {
     Value* twin = copy.output(output->port());
     target_.SetType(*twin, output->type());

@@ -6,7 +6,7 @@
 
 namespace ge {
 
-// Copies nodes of other graphs into one, producers first, with their types and facts.
+// Copies nodes of other graphs into one, producers first, with their types and shape info.
 class GraphCopier {
  public:
   explicit GraphCopier(Graph& target) : target_(target) {}

@@ -182,8 +182,8 @@ class Inliner {
       NoteRenaming(output->type().dims, result.type().dims);
       if (output->constant() == nullptr) NoteRenaming(output->elements(), result.elements());
     }
-    for (const ElementBinding& read : node.facts().reads) {
-      if (read.element >= Value::kMostElements) continue;
+    for (const ElementBinding& read : node.shape_info().reads) {
+      if (read.element >= Value::kMaxElements) continue;
       const Dims elements = builder_.ReadInts(Find(node.input(read.input)));
       NoteRenaming(Dims{read.symbol}, Dims{elements.at(read.element)});
     }

@@ -128,7 +128,7 @@ bool GraphEmitter::TakeOver(const Node& node, size_t port) {
 void GraphEmitter::ReadElements(const Node& node) {
   Dims symbols;
   std::vector<View> elements;
-  for (const ElementBinding& read : node.facts().reads) {
+  for (const ElementBinding& read : node.shape_info().reads) {
     if (!plan_.integers().FindUnbound({&read.symbol, 1})) continue;
     symbols.push_back(read.symbol);
     elements.push_back(ElementOf(ViewsOf(*node.input(read.input)).front(), read.element));

@@ -114,19 +114,19 @@ void MemoryPlan::Assign(std::span<Instructions* const> programs, const Reserver&
 
 Register MemoryPlan::LayOutArena(std::span<const BufferId> ids, uint32_t arena,
                                  Instructions& code) {
-  std::vector<Tenant> tenants;
-  tsl::robin_map<BufferId, size_t> tenant_of(2 * ids.size());
+  std::vector<LiveRange> ranges;
+  tsl::robin_map<BufferId, size_t> range_of(2 * ids.size());
   for (const BufferId id : ids) {
     const Buffer& buffer = buffers_[id];
-    Tenant tenant = {buffer.first->step, buffer.last.step, Estimate(buffer.bytes)};
+    LiveRange range = {buffer.first->step, buffer.last.step, Estimate(buffer.bytes)};
     for (const BufferId input : buffer.may_overwrite) {
       const bool same_width = buffers_[input].location.storage == buffer.location.storage;
-      if (same_width && tenant_of.contains(input)) tenant.may_overwrite.push_back(tenant_of[input]);
+      if (same_width && range_of.contains(input)) range.may_overwrite.push_back(range_of[input]);
     }
-    tenant_of[id] = tenants.size();
-    tenants.push_back(std::move(tenant));
+    range_of[id] = ranges.size();
+    ranges.push_back(std::move(range));
   }
-  const std::vector<size_t> slots = AssignSlots(tenants);
+  const std::vector<size_t> slots = AssignSlots(ranges);
 
   std::vector<std::set<Register>> sizes(std::ranges::max(slots) + 1);
   for (size_t i = 0; i < ids.size(); ++i) sizes[slots[i]].insert(buffers_[ids[i]].size);
@@ -147,12 +147,12 @@ Register MemoryPlan::LayOutArena(std::span<const BufferId> ids, uint32_t arena,
 
 // A segment sizes its buffers before any of its steps, so here time counts in segments.
 void MemoryPlan::AssignWorkBuffers(std::span<const BufferId> ids, const Reserver& reserve) {
-  std::vector<Tenant> tenants;
+  std::vector<LiveRange> ranges;
   for (const BufferId id : ids) {
     const Buffer& buffer = buffers_[id];
-    tenants.push_back({buffer.first->segment, buffer.last.segment, Estimate(buffer.bytes)});
+    ranges.push_back({buffer.first->segment, buffer.last.segment, Estimate(buffer.bytes)});
   }
-  const std::vector<size_t> slots = AssignSlots(tenants);
+  const std::vector<size_t> slots = AssignSlots(ranges);
   const size_t first_buffer = plan_buffers_.size();
   for (size_t i = 0; i < ids.size(); ++i) {
     if (first_buffer + slots[i] == plan_buffers_.size()) NewPlanBuffer(BufferKind::Work);

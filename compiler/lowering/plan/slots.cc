@@ -12,20 +12,20 @@
 namespace ge {
 namespace {
 
-// A small tenant that stays long in a large slot would force a second large slot.
+// A small tensor that stays long in a large slot would force a second large slot.
 constexpr int64_t kMostOversize = 16;
 
 class SlotAssigner {
  public:
-  explicit SlotAssigner(std::span<const Tenant> tenants) : tenants_(tenants) {}
+  explicit SlotAssigner(std::span<const LiveRange> ranges) : ranges_(ranges) {}
 
   std::vector<size_t> Run() {
-    for (const Tenant& tenant : tenants_) {
-      ReleaseBefore(tenant.first);
-      const std::optional<size_t> overwritten = Overwritten(tenant);
-      const size_t slot = overwritten ? *overwritten : TakeFree(tenant.estimated_bytes);
-      slots_[slot] = {std::max(slots_[slot].bytes, tenant.estimated_bytes), assigned_.size()};
-      leaving_.emplace(tenant.last, assigned_.size());
+    for (const LiveRange& range : ranges_) {
+      ReleaseBefore(range.first);
+      const std::optional<size_t> overwritten = Overwritten(range);
+      const size_t slot = overwritten ? *overwritten : TakeFree(range.estimated_bytes);
+      slots_[slot] = {std::max(slots_[slot].bytes, range.estimated_bytes), assigned_.size()};
+      active_.emplace(range.last, assigned_.size());
       assigned_.push_back(slot);
     }
     return std::move(assigned_);
@@ -34,23 +34,23 @@ class SlotAssigner {
  private:
   struct Slot {
     int64_t bytes = 0;
-    size_t tenant = 0;
+    size_t range = 0;
   };
-  using Departure = std::pair<size_t, size_t>;  // Time and tenant.
+  using Expiry = std::pair<size_t, size_t>;  // Time and range.
 
-  bool Holds(size_t tenant) const { return slots_[assigned_[tenant]].tenant == tenant; }
+  bool Holds(size_t range) const { return slots_[assigned_[range]].range == range; }
 
   void ReleaseBefore(size_t time) {
-    for (; !leaving_.empty() && leaving_.top().first < time; leaving_.pop()) {
-      const auto [last, tenant] = leaving_.top();
-      const size_t slot = assigned_[tenant];
-      if (Holds(tenant)) free_.emplace(slots_[slot].bytes, SIZE_MAX - last, slot);
+    for (; !active_.empty() && active_.top().first < time; active_.pop()) {
+      const auto [last, range] = active_.top();
+      const size_t slot = assigned_[range];
+      if (Holds(range)) free_.emplace(slots_[slot].bytes, SIZE_MAX - last, slot);
     }
   }
 
-  std::optional<size_t> Overwritten(const Tenant& tenant) const {
-    for (const size_t earlier : tenant.may_overwrite) {
-      if (tenants_[earlier].last == tenant.first && Holds(earlier)) return assigned_[earlier];
+  std::optional<size_t> Overwritten(const LiveRange& range) const {
+    for (const size_t earlier : range.may_overwrite) {
+      if (ranges_[earlier].last == range.first && Holds(earlier)) return assigned_[earlier];
     }
     return std::nullopt;
   }
@@ -68,18 +68,18 @@ class SlotAssigner {
     return std::get<2>(free_.extract(chosen).value());
   }
 
-  std::span<const Tenant> tenants_;
+  std::span<const LiveRange> ranges_;
   std::vector<size_t> assigned_;
   std::vector<Slot> slots_;
-  std::priority_queue<Departure, std::vector<Departure>, std::greater<>> leaving_;
+  std::priority_queue<Expiry, std::vector<Expiry>, std::greater<>> active_;
   // By size, and then latest used first, since that one is likeliest to be in the cache.
   std::set<std::tuple<int64_t, size_t, size_t>> free_;
 };
 
 }  // namespace
 
-std::vector<size_t> AssignSlots(std::span<const Tenant> tenants) {
-  return SlotAssigner(tenants).Run();
+std::vector<size_t> AssignSlots(std::span<const LiveRange> ranges) {
+  return SlotAssigner(ranges).Run();
 }
 
 }  // namespace ge

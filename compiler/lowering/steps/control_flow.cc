@@ -69,7 +69,7 @@ std::vector<OpenSize> FindOpenSizes(const Node& node, PlanBuilder& plan) {
   for (const Value* output : node.outputs()) {
     const Dims dims = output->type().dims.value_or(Dims());
     for (size_t axis = 0; axis < dims.size(); ++axis) {
-      if (std::ranges::count(node.facts().result_sizes, dims[axis]) == 0) continue;
+      if (std::ranges::count(node.shape_info().result_sizes, dims[axis]) == 0) continue;
       sizes.push_back({output->port(), axis, plan.integers().NewRegister()});
     }
   }

@@ -16,7 +16,7 @@ View MoveAxis(const View& view, size_t from, size_t to) {
 }
 
 Expr ReadCount(OpLowering& op, const View& count) {
-  const Expr symbol = op.node().facts().result_sizes[0];
+  const Expr symbol = op.node().shape_info().result_sizes[0];
   op.ReadSize(symbol, count);
   return symbol;
 }

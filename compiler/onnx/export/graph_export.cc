@@ -36,9 +36,9 @@ class FormBuilder final : public Builder {
 };
 
 // An expansion can compute only with what its inputs tell it, so each open size becomes a symbol.
-class StandIns {
+class Placeholders {
  public:
-  explicit StandIns(Graph& graph) : graph_(graph) {}
+  explicit Placeholders(Graph& graph) : graph_(graph) {}
 
   Value* For(const Value& value) {
     if (value.constant() != nullptr)
@@ -53,7 +53,7 @@ class StandIns {
   const std::vector<const Value*>& inputs() const { return inputs_; }
 
  private:
-  Value* Typed(Value* stand_in, const Value& value) {
+  Value* Typed(Value* placeholder, const Value& value) {
     TensorType type = value.type();
     for (size_t axis = 0; type.dims && axis < type.dims->size(); ++axis) {
       Expr& size = (*type.dims)[axis];
@@ -61,8 +61,8 @@ class StandIns {
       size = symbols_.try_emplace(size, Expr::Symbol(rt2::Text("size{}", symbols_.size())))
                  .first->second;
     }
-    graph_.SetType(*stand_in, type);
-    return stand_in;
+    graph_.SetType(*placeholder, type);
+    return placeholder;
   }
 
   Graph& graph_;
@@ -131,7 +131,7 @@ std::string GraphExport::Sizes(const Dims& values) {
 }
 
 void GraphExport::WriteNode(const Node& node) {
-  for (const ElementBinding& read : node.facts().reads) {
+  for (const ElementBinding& read : node.shape_info().reads) {
     sources_.emplace(read.symbol, Source{node.input(read.input), read.element, true});
   }
   if (WriteForm(*this, node)) return;
@@ -147,10 +147,10 @@ void GraphExport::WriteNode(const Node& node) {
 void GraphExport::WriteExpansion(const Node& node) {
   Graph scratch;
   scratch.SetSymbolScope("x");
-  StandIns stand_ins(scratch);
+  Placeholders placeholders(scratch);
   NodeSpec spec = CopyOf(node);
   for (const Value* input : node.inputs())
-    spec.inputs.push_back(input != nullptr ? stand_ins.For(*input) : nullptr);
+    spec.inputs.push_back(input != nullptr ? placeholders.For(*input) : nullptr);
   const std::vector<Value*> results =
       FormBuilder(scratch).Replace(scratch.AddNode(std::move(spec)));
 
@@ -163,7 +163,7 @@ void GraphExport::WriteExpansion(const Node& node) {
   }
   scratch.SetOutputs(outputs);
   Strings inputs;
-  for (const Value* input : stand_ins.inputs()) inputs.push_back(NameOf(input));
+  for (const Value* input : placeholders.inputs()) inputs.push_back(NameOf(input));
   const Strings names = GraphExport(model_, writer_).Write(scratch, inputs);
   for (size_t i = 0; i < read.size(); ++i) SetName(*read[i], names[i]);
 }

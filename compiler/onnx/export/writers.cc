@@ -18,9 +18,9 @@ namespace {
 using protozero::pbf_writer;
 
 // Protobuf's own readers stop at 2 GiB.
-constexpr uint64_t kMostInlineBytes = 2'000'000'000;
+constexpr uint64_t kMaxInlineBytes = 2'000'000'000;
 // Smaller tensors stay in the model, since readers want sizes and axes at hand.
-constexpr size_t kLeastExternalBytes = 1024;
+constexpr size_t kMinExternalBytes = 1024;
 constexpr size_t kExternalAlignment = 4096;
 
 std::string ValueInfo(std::string_view name, const TensorType& type) {
@@ -213,12 +213,12 @@ void ModelWriter::Save(const GraphWriter& graph, const std::string& path) const 
   uint64_t total = graph.bytes().size();
   for (const auto& [name, tensor] : initializers_) total += tensor.byte_size();
   std::optional<DataFile> data;
-  if (total > kMostInlineBytes) data.emplace(ExportedDataPath(path));
+  if (total > kMaxInlineBytes) data.emplace(ExportedDataPath(path));
 
   std::vector<std::pair<std::string, std::span<const std::byte>>> pieces;
   uint64_t graph_size = graph.bytes().size();
   for (const auto& [name, tensor] : initializers_) {
-    const bool external = data && tensor.byte_size() >= kLeastExternalBytes;
+    const bool external = data && tensor.byte_size() >= kMinExternalBytes;
     const std::span<const std::byte> raw = external ? std::span<const std::byte>() : tensor.bytes();
     const std::string head =
         TensorHead(name, tensor) +

@@ -10,7 +10,7 @@
 #include "compiler/ir/prefetch.h"
 #include "compiler/onnx/import/schedule.h"
 #include "compiler/onnx/import/scope.h"
-#include "compiler/onnx/import/survey.h"
+#include "compiler/onnx/import/support_check.h"
 #include "compiler/onnx/proto/external_files.h"
 #include "compiler/onnx/proto/model.h"
 #include "compiler/onnx/proto/tensor_loader.h"

@@ -13,10 +13,10 @@ using rt2::Code;
 NodeImport::NodeImport(Scope& scope, const NodeProto& node)
     : scope_(scope), node_(node), attributes_(scope.AttributesOf(node)) {}
 
-std::vector<Binding> NodeImport::Apply(const Rule& rule) {
-  target_ = rule.target;
-  if (rule.import != nullptr) {
-    rule.import(*this);
+std::vector<Binding> NodeImport::Apply(const OpImport& import) {
+  target_ = import.target;
+  if (import.rule != nullptr) {
+    import.rule(*this);
   } else {
     Emit(target_, inputs());
   }

@@ -13,7 +13,7 @@
 
 namespace ge::onnx {
 
-struct Rule;
+struct OpImport;
 
 // One ONNX node as its rule sees it. An attribute is taken once, and one that nothing takes is an
 // error, so an attribute that we do not know never goes unnoticed.
@@ -21,12 +21,12 @@ class NodeImport {
  public:
   NodeImport(Scope& scope, const NodeProto& node);
 
-  std::vector<Binding> Apply(const Rule& rule);
+  std::vector<Binding> Apply(const OpImport& import);
 
   Graph& graph() const { return scope_.graph(); }
   int64_t opset() const { return OpsetOf(node_, scope_.frame().opsets); }
   std::string_view onnx_type() const { return node_.type; }
-  const std::string& target() const { return target_; }  // The rule's op.
+  const std::string& target() const { return target_; }  // Its op in op_names.cc.
   std::string name() const { return scope_.NameOf(node_); }
 
   size_t input_count() const { return node_.inputs.size(); }

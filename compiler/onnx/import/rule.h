@@ -8,32 +8,27 @@
 
 namespace ge::onnx {
 
+// An op needs a rule if its inputs or attributes differ from those of its op in op_names.cc.
 struct Rule {
   std::string_view type;
-  // The op that it usually becomes; empty if it leaves no node. The docs show it.
-  std::string_view target;
-  // Null where the target takes the same inputs, and attributes of the same names.
-  void (*import)(NodeImport&) = nullptr;
+  void (*import)(NodeImport&);
   std::string_view domain = kDefaultDomain;
 };
 
-const Rule* FindRule(std::string_view domain, std::string_view type);
+// Each file of rules defines one of these: `const ImportRules kRules(MathRules);`. The function
+// runs at the first import.
+struct ImportRules {
+  explicit ImportRules(std::vector<Rule> (*define)()) noexcept;
 
-// Other rules build on these.
-// In float16 a product may overflow before a factor brings it back, so GEMM does both at once. It
-// takes the attributes transA and transB, and `c` may be null.
-bool MayBeFloat16(const NodeImport& n, const Values& operands);
-void EmitWideGemm(NodeImport& n, Value* a, Value* b, Value* c, double alpha, double beta);
-void ImportGemm(NodeImport& n);
-void ImportConv(NodeImport& n);
+  std::vector<Rule> (*define)();
+  const ImportRules* next;
+};
 
-// One from each file of this folder.
-std::vector<Rule> MathRules();
-std::vector<Rule> TensorRules();
-std::vector<Rule> LayerRules();
-std::vector<Rule> ControlRules();
-std::vector<Rule> SequenceRules();
-std::vector<Rule> QuantizationRules();
-std::vector<Rule> MicrosoftRules();
+struct OpImport {
+  std::string_view target;
+  void (*rule)(NodeImport&) = nullptr;
+};
+
+const OpImport* FindImport(std::string_view domain, std::string_view type);  // Null if unsupported.
 
 }  // namespace ge::onnx

@@ -139,7 +139,7 @@ Attributes Scope::AttributesOf(const NodeProto& node) const {
 std::vector<Binding> Scope::ImportNode(const NodeProto& node) {
   if (model_.IsCustom(node, frame_.opsets)) return ImportCustom(node);
   if (const FunctionProto* function = model_.FindFunction(node)) return Inline(node, *function);
-  return NodeImport(*this, node).Apply(*FindRule(node.domain, node.type));
+  return NodeImport(*this, node).Apply(*FindImport(node.domain, node.type));
 }
 
 std::vector<Binding> Scope::ImportCustom(const NodeProto& node) {

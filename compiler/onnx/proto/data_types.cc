@@ -17,7 +17,7 @@ struct ElementType {
   int narrow_bits = 0;
 };
 
-// By number.
+// The index is ONNX's number for the type.
 constexpr auto kTypes = std::to_array<ElementType>({
     {"undefined"},
     {"float32", DataType::kFloat},

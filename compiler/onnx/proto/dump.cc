@@ -41,7 +41,7 @@ std::string NodeText(const Node& node, const PrintOptions& options) {
   for (const Value* output : node.outputs()) text += Text("  output: {}\n", NameOf(output));
   for (const auto& [key, attr] : options.attributes ? node.attrs() : Attrs()) {
     text += Text("  attribute {{ name: {} type: STRING s: {} }}\n", ProtoQuoted(key),
-                 ProtoQuoted(ToText(attr, options.most_elements)));
+                 ProtoQuoted(ToText(attr, options.max_elements)));
   }
   for (size_t i = 0; i < std::min(node.subgraph_count(), node.def().subgraphs.size()); ++i) {
     text += Text("  attribute {{ name: {} type: GRAPH g {{\n{}}} }}\n",

@@ -157,8 +157,8 @@ ValueInfoProto ReadValueInfo(std::string_view bytes) {
 size_t CountNodes(std::string_view bytes, uint32_t node_field) {
   size_t count = 0;
   for (Message message(bytes); message.Next();) {
-    if (message.field() == node_field && ++count > kMostNodes) {
-      throw Error(Code::kLimitExceeded, "the model has over {} nodes; split it", kMostNodes);
+    if (message.field() == node_field && ++count > kMaxNodes) {
+      throw Error(Code::kLimitExceeded, "the model has over {} nodes; split it", kMaxNodes);
     }
   }
   return count;

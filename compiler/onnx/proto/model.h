@@ -17,7 +17,7 @@ namespace ge::onnx {
 inline constexpr std::string_view kDefaultDomain = "ai.onnx";
 inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 inline constexpr int64_t kNewestOpset = 29;
-inline constexpr int64_t kMostNodes = 10'000'000;
+inline constexpr int64_t kMaxNodes = 10'000'000;
 
 using Names = std::vector<std::string_view>;
 using Opsets = std::map<std::string_view, int64_t>;

@@ -21,7 +21,7 @@ namespace fs = std::filesystem;
 using rt2::Code;
 using rt2::Error;
 
-constexpr int64_t kMostSparseElements = int64_t{1} << 31;
+constexpr int64_t kMaxSparseElements = int64_t{1} << 31;
 
 template <class T>
 void Append(std::vector<std::byte>& bytes, const T& value, size_t size = sizeof(T)) {
@@ -207,9 +207,9 @@ Tensor TensorLoader::LoadSparse(std::string_view message) {
     if (at == field::sparse_tensor::kIndices) indices = LoadDense(fields.Bytes()).ToInts();
     if (at == field::sparse_tensor::kDims) fields.AppendInts(shape);
   }
-  if (ElementCount(shape) > kMostSparseElements) {
+  if (ElementCount(shape) > kMaxSparseElements) {
     throw Error(Code::kLimitExceeded, "a sparse tensor may have at most {} elements",
-                kMostSparseElements);
+                kMaxSparseElements);
   }
   const auto count = static_cast<size_t>(values.count());
   const size_t width = indices.size() == count ? 1 : shape.size();

@@ -172,10 +172,9 @@ void Scan(NodeImport& n) {
   }
 }
 
+std::vector<Rule> ControlRules() { return {{"If", If}, {"Loop", Loop}, {"Scan", Scan}}; }
+
+const ImportRules kRules(ControlRules);
+
 }  // namespace
-
-std::vector<Rule> ControlRules() {
-  return {{"If", "If", If}, {"Loop", "Loop", Loop}, {"Scan", "Loop", Scan}};
-}
-
 }  // namespace ge::onnx

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "compiler/onnx/import/rule.h"
+#include "compiler/onnx/rules/products.h"
 
 namespace ge::onnx {
 namespace {
@@ -83,7 +84,7 @@ void ConvTranspose(NodeImport& n) {
       (extra.empty() || extra.size() == 2)) {
     Attrs attrs = Conv2DAttrs(n, window, 2);
     attrs.emplace("output_padding", Window::Nchw(extra, 0));
-    n.Emit("Conv2DTranspose",
+    n.Emit(n.target(),
            {n.IntList({0, 0, 0, 0}, DataType::kInt32), n.input(0), n.input(1), n.optional(2)},
            attrs);
     return;
@@ -135,7 +136,7 @@ void BatchNormalization(NodeImport& n) {
   n.Ignore("spatial");
   const double momentum = n.Take("momentum", double{0.9F});
   const bool training = n.Take("training_mode", false) || (n.opset() < 14 && n.wants(1));
-  n.Emit("BatchNorm", n.inputs(),
+  n.Emit(n.target(), n.inputs(),
          {{"epsilon", n.Take("epsilon", double{1e-5F})},
           {"data_format", "NCHW"},
           {"is_training", training}});
@@ -185,13 +186,13 @@ void Resize(NodeImport& n) {
 
 void GridSample(NodeImport& n) {
   const auto mode = n.Take<std::string>("mode", "linear");
-  n.Emit("GridSample", n.inputs(), {{"mode", mode.starts_with("bi") ? mode.substr(2) : mode}});
+  n.Emit(n.target(), n.inputs(), {{"mode", mode.starts_with("bi") ? mode.substr(2) : mode}});
 }
 
 void RoiAlign(NodeImport& n) {
   constexpr std::string_view kMode = "coordinate_transformation_mode";
   const auto mode = n.Take<std::string>(kMode, n.opset() < 16 ? "output_half_pixel" : "half_pixel");
-  n.Emit("RoiAlign", n.inputs(), {{std::string(kMode), mode}});
+  n.Emit(n.target(), n.inputs(), {{std::string(kMode), mode}});
 }
 
 void Recurrent(NodeImport& n) {
@@ -211,30 +212,35 @@ void ImportConv(NodeImport& n) {
   n.Emit("Conv", inputs, window.OnnxAttrs());
 }
 
+namespace {
+
 std::vector<Rule> LayerRules() {
   return {
-      {"Conv", "Conv2D", ImportConv},
-      {"ConvTranspose", "Conv2DTranspose", ConvTranspose},
-      {"ConvInteger", "ConvInteger", WithoutKernelShape},
-      {"QLinearConv", "QLinearConv", WithoutKernelShape},
-      {"DeformConv", "DeformConv", WithoutKernelShape},
-      {"MaxPool", "MaxPoolV3", Pool},
-      {"AveragePool", "AvgPoolV2", Pool},
-      {"BatchNormalization", "BatchNorm", BatchNormalization},
-      {"LayerNormalization", "LayerNorm", LayerNormalization},
-      {"GroupNormalization", "GroupNormalization", WithoutPrecision},
-      {"RMSNormalization", "RMSNormalization", WithoutPrecision},
-      {"SimplifiedLayerNormalization", "RMSNormalization", WithoutPrecision},
-      {"Attention", "Attention", Attention},
-      {"LinearAttention", "LinearAttention", WithoutPrecision},
-      {"Resize", "Resize", Resize},
-      {"Upsample", "Resize", Resize},
-      {"GridSample", "GridSample", GridSample},
-      {"RoiAlign", "RoiAlign", RoiAlign},
-      {"RNN", "RNN", Recurrent},
-      {"GRU", "GRU", Recurrent},
-      {"LSTM", "LSTM", Recurrent},
+      {"Conv", ImportConv},
+      {"ConvTranspose", ConvTranspose},
+      {"ConvInteger", WithoutKernelShape},
+      {"QLinearConv", WithoutKernelShape},
+      {"DeformConv", WithoutKernelShape},
+      {"MaxPool", Pool},
+      {"AveragePool", Pool},
+      {"BatchNormalization", BatchNormalization},
+      {"LayerNormalization", LayerNormalization},
+      {"GroupNormalization", WithoutPrecision},
+      {"RMSNormalization", WithoutPrecision},
+      {"SimplifiedLayerNormalization", WithoutPrecision},
+      {"Attention", Attention},
+      {"LinearAttention", WithoutPrecision},
+      {"Resize", Resize},
+      {"Upsample", Resize},
+      {"GridSample", GridSample},
+      {"RoiAlign", RoiAlign},
+      {"RNN", Recurrent},
+      {"GRU", Recurrent},
+      {"LSTM", Recurrent},
   };
 }
 
+const ImportRules kRules(LayerRules);
+
+}  // namespace
 }  // namespace ge::onnx

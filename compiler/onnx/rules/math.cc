@@ -4,6 +4,7 @@
 
 #include "compiler/onnx/import/rule.h"
 #include "compiler/onnx/proto/data_types.h"
+#include "compiler/onnx/rules/products.h"
 
 namespace ge::onnx {
 namespace {
@@ -41,7 +42,7 @@ void Clip(NodeImport& n) {
   Value* low = bound("min", 1, std::numeric_limits<float>::lowest());
   Value* high = bound("max", 2, std::numeric_limits<float>::max());
   if (low != nullptr && high != nullptr) {
-    n.Emit("ClipByValue", {n.input(0), low, high});
+    n.Emit(n.target(), {n.input(0), low, high});
   } else if (low != nullptr) {
     n.Emit("Maximum", {n.input(0), low});
   } else {
@@ -57,18 +58,18 @@ void PRelu(NodeImport& n) {
     for (int64_t at = 1; at < n.RankOf(n.input(0)).value_or(0) - 1; ++at) added.push_back(at);
     slope = n.Helper("Unsqueeze", {slope}, {{"axes", added}});
   }
-  n.Emit("PRelu", {n.input(0), slope});
+  n.Emit(n.target(), {n.input(0), slope});
 }
 
 void LeakyRelu(NodeImport& n) {
-  n.Emit("LeakyRelu", n.inputs(), {{"negative_slope", n.Take("alpha", double{0.01F})}});
+  n.Emit(n.target(), n.inputs(), {{"negative_slope", n.Take("alpha", double{0.01F})}});
 }
 
 void HardSigmoid(NodeImport& n) {
-  n.Emit("HardSigmoid", n.inputs(), {{"alpha", n.Take("alpha", double{0.2F})}});
+  n.Emit(n.target(), n.inputs(), {{"alpha", n.Take("alpha", double{0.2F})}});
 }
 
-void Swish(NodeImport& n) { n.Emit("Swish", n.inputs(), {{"scale", n.Take("alpha", 1.0)}}); }
+void Swish(NodeImport& n) { n.Emit(n.target(), n.inputs(), {{"scale", n.Take("alpha", 1.0)}}); }
 
 void Gelu(NodeImport& n) {
   const auto approximate = n.Take<std::string>("approximate", "none");
@@ -126,28 +127,28 @@ void ArgExtreme(NodeImport& n) {
 
 void TopK(NodeImport& n) {
   Value* k = n.opset() < 10 ? n.IntScalar(n.Take<int64_t>("k")) : n.input(1);
-  n.Emit("TopKV2", {n.input(0), k},
+  n.Emit(n.target(), {n.input(0), k},
          {{"dim", n.TakeInt("axis", -1)}, {"indices_dtype", DataType::kInt64}});
 }
 
 void Einsum(NodeImport& n) {
-  n.Emit("Einsum", n.inputs(), {{"N", static_cast<int64_t>(n.input_count())}});
+  n.Emit(n.target(), n.inputs(), {{"N", static_cast<int64_t>(n.input_count())}});
 }
 
 void Dropout(NodeImport& n) {
   for (const char* training : {"ratio", "seed", "is_test"}) n.Ignore(training);
-  n.Emit("Dropout", n.inputs());
+  n.Emit(n.target(), n.inputs());
   if (n.opset() < 10 && n.wants(1))
     n.SetResult(1, {n.Helper("CastLike", {n.result(1), n.input(0)})});
 }
 
 void Dft(NodeImport& n) {
   Value* axis = n.opset() < 20 ? n.IntScalar(n.TakeInt("axis", 1)) : n.optional(2);
-  n.Emit("DFT", {n.input(0), n.optional(1), axis});
+  n.Emit(n.target(), {n.input(0), n.optional(1), axis});
 }
 
 void HammingWindow(NodeImport& n) {
-  n.Emit("HammingWindow", n.inputs(),
+  n.Emit(n.target(), n.inputs(),
          n.opset() < 29 ? Attrs{{"alpha", 25.0 / 46}, {"beta", 21.0 / 46}} : Attrs());
 }
 
@@ -181,57 +182,56 @@ void ImportGemm(NodeImport& n) {
   if (c != nullptr) n.Then("Add", {c});
 }
 
+namespace {
+
 std::vector<Rule> MathRules() {
   return {
-      {"Add", "Add", Broadcasting},
-      {"Sub", "Sub", Broadcasting},
-      {"Mul", "Mul", Broadcasting},
-      {"Div", "RealDiv", Broadcasting},
-      {"Pow", "Pow", Broadcasting},
-      {"Equal", "Equal", Broadcasting},
-      {"Less", "Less", Broadcasting},
-      {"Greater", "Greater", Broadcasting},
-      {"And", "LogicalAnd", Broadcasting},
-      {"Or", "LogicalOr", Broadcasting},
-      {"Xor", "Xor", Broadcasting},
-      {"LessOrEqual", "LessEqual"},
-      {"GreaterOrEqual", "GreaterEqual"},
-      {"Not", "LogicalNot"},
-      {"IsNaN", "IsNan"},
-      {"Where", "SelectV2"},
-      {"Max", "Maximum", Extreme},
-      {"Min", "Minimum", Extreme},
-      {"Clip", "ClipByValue", Clip},
-      {"PRelu", "PRelu", PRelu},
-      {"LeakyRelu", "LeakyRelu", LeakyRelu},
-      {"HardSigmoid", "HardSigmoid", HardSigmoid},
-      {"Swish", "Swish", Swish},
-      {"Gelu", "Gelu", Gelu},
-      {"Cast", "Cast", Cast},
-      {"CastLike", "CastLike", Cast},
-      {"Softmax", "SoftmaxV2", Softmax},
-      {"LogSoftmax", "LogSoftmaxV2", Softmax},
-      {"Hardmax", "Hardmax", Softmax},
-      {"ReduceSum", "ReduceSum", CoreReduction},
-      {"ReduceMean", "ReduceMean", CoreReduction},
-      {"ReduceProd", "ReduceProd", CoreReduction},
-      {"ReduceMax", "ReduceMax", CoreReduction},
-      {"ReduceMin", "ReduceMin", CoreReduction},
-      {"ReduceL1", "ReduceL1", OnnxReduction},
-      {"ReduceL2", "ReduceL2", OnnxReduction},
-      {"ReduceSumSquare", "ReduceSumSquare", OnnxReduction},
-      {"ReduceLogSum", "ReduceLogSum", OnnxReduction},
-      {"ReduceLogSumExp", "ReduceLogSumExp", OnnxReduction},
-      {"ArgMax", "ArgMaxV2", ArgExtreme},
-      {"ArgMin", "ArgMinV2", ArgExtreme},
-      {"TopK", "TopKV2", TopK},
-      {"MatMul", "BatchMatMulV2"},
-      {"Gemm", "MatMulV2", ImportGemm},
-      {"Einsum", "Einsum", Einsum},
-      {"Dropout", "Dropout", Dropout},
-      {"DFT", "DFT", Dft},
-      {"HammingWindow", "HammingWindow", HammingWindow},
+      {"Add", Broadcasting},
+      {"Sub", Broadcasting},
+      {"Mul", Broadcasting},
+      {"Div", Broadcasting},
+      {"Pow", Broadcasting},
+      {"Equal", Broadcasting},
+      {"Less", Broadcasting},
+      {"Greater", Broadcasting},
+      {"And", Broadcasting},
+      {"Or", Broadcasting},
+      {"Xor", Broadcasting},
+      {"Max", Extreme},
+      {"Min", Extreme},
+      {"Clip", Clip},
+      {"PRelu", PRelu},
+      {"LeakyRelu", LeakyRelu},
+      {"HardSigmoid", HardSigmoid},
+      {"Swish", Swish},
+      {"Gelu", Gelu},
+      {"Cast", Cast},
+      {"CastLike", Cast},
+      {"Softmax", Softmax},
+      {"LogSoftmax", Softmax},
+      {"Hardmax", Softmax},
+      {"ReduceSum", CoreReduction},
+      {"ReduceMean", CoreReduction},
+      {"ReduceProd", CoreReduction},
+      {"ReduceMax", CoreReduction},
+      {"ReduceMin", CoreReduction},
+      {"ReduceL1", OnnxReduction},
+      {"ReduceL2", OnnxReduction},
+      {"ReduceSumSquare", OnnxReduction},
+      {"ReduceLogSum", OnnxReduction},
+      {"ReduceLogSumExp", OnnxReduction},
+      {"ArgMax", ArgExtreme},
+      {"ArgMin", ArgExtreme},
+      {"TopK", TopK},
+      {"Gemm", ImportGemm},
+      {"Einsum", Einsum},
+      {"Dropout", Dropout},
+      {"DFT", Dft},
+      {"HammingWindow", HammingWindow},
   };
 }
 
+const ImportRules kRules(MathRules);
+
+}  // namespace
 }  // namespace ge::onnx

@@ -5,6 +5,7 @@
 
 #include "compiler/onnx/import/rule.h"
 #include "compiler/onnx/proto/data_types.h"
+#include "compiler/onnx/rules/products.h"
 
 namespace ge::onnx {
 namespace {
@@ -24,7 +25,7 @@ void RequireAbsent(const NodeImport& n, size_t port, std::string_view name) {
     n.Fail(Code::kUnsupported, "its input {} is not supported", name);
 }
 
-// For an attribute that we implement only at its default.
+// Accepts an attribute that we implement only at its default.
 void IgnoreIf(NodeImport& n, std::string_view key, int64_t value) {
   if (n.Peek<int64_t>(key) == value) n.Ignore(key);
 }
@@ -32,7 +33,7 @@ void IgnoreIf(NodeImport& n, std::string_view key, int64_t value) {
 void BiasedActivation(NodeImport& n) { n.Emit(n.target(), {Plus(n, n.input(0), n.optional(1))}); }
 
 void QuickGelu(NodeImport& n) {
-  n.Emit("Swish", n.inputs(), {{"scale", n.Take("alpha", double{1.702F})}});
+  n.Emit(n.target(), n.inputs(), {{"scale", n.Take("alpha", double{1.702F})}});
 }
 
 void EmitLayerNorm(NodeImport& n, Value* x, Value* gamma, Value* beta) {
@@ -81,7 +82,7 @@ void SkipLayerNormalization(NodeImport& n) {
 
 void SkipSimplifiedLayerNormalization(NodeImport& n) {
   const SumToNormalize sum(n, n.input(2), {n.input(0), n.optional(3), n.input(1)});
-  n.Emit("RmsNorm", {sum.value(), n.input(2)}, {{"epsilon", n.Take("epsilon", kSkipNormEpsilon)}});
+  n.Emit(n.target(), {sum.value(), n.input(2)}, {{"epsilon", n.Take("epsilon", kSkipNormEpsilon)}});
   n.SetResult(2, {n.result(1)});
   if (n.wants(1)) n.SetResult(1, {n.Helper("ZerosLike", {n.result(1)})});
   sum.Finish(3);
@@ -116,7 +117,7 @@ void FusedMatMul(NodeImport& n) {
   const double alpha = n.Take("alpha", 1.0);
   if (alpha != 1 && MayBeFloat16(n, factors))
     return EmitWideGemm(n, factors[0], factors[1], nullptr, alpha, 1);
-  n.Emit("BatchMatMulV2", factors,
+  n.Emit(n.target(), factors,
          {{"adj_x1", n.Take("transA", false)}, {"adj_x2", n.Take("transB", false)}});
   if (alpha != 1) n.Then("Muls", {}, {{"value", alpha}});
 }
@@ -152,7 +153,7 @@ void FusedGemm(NodeImport& n) {
 void RotaryEmbedding(NodeImport& n) {
   IgnoreIf(n, "is_packed_batching", 0);
   n.Ignore("scale");  // ONNX Runtime does not apply it either.
-  n.Emit("RotaryEmbedding", {n.input(0), n.input(2), n.input(3), n.input(1)});
+  n.Emit(n.target(), {n.input(0), n.input(2), n.input(3), n.input(1)});
 }
 
 void GroupQueryAttention(NodeImport& n) {
@@ -185,7 +186,8 @@ void Attention(NodeImport& n) {
   EmitPackedAttention(n, projected, n.optional(3), n.optional(5), n.optional(4));
 }
 
-// In the type of `b_scale`. Neither the sums nor the product of the scales need fit float16.
+// Dequantises to the type of `b_scale`. Neither the sums nor the product of the scales need fit
+// float16.
 Value* AsFloats(NodeImport& n, Value* integers, Value* a_scale, Value* b_scale,
                 Value* bias = nullptr) {
   Value* scale = n.Helper("Mul", {AsFloat32(n, a_scale), AsFloat32(n, b_scale)});
@@ -201,7 +203,7 @@ void QAttention(NodeImport& n) {
 }
 
 void MatMulIntegerToFloat(NodeImport& n) {
-  n.Emit("MatMulInteger", {n.input(0), n.input(1), n.optional(4), n.optional(5)});
+  n.Emit(n.target(), {n.input(0), n.input(1), n.optional(4), n.optional(5)});
   n.SetResult(0, {AsFloats(n, n.result(0), n.input(2), n.input(3), n.optional(6))});
 }
 
@@ -210,7 +212,7 @@ void DynamicQuantizeMatMul(NodeImport& n) {
       n.graph()
           .AddNode({.type = "DynamicQuantizeLinear", .inputs = {AsFloat32(n, n.input(0))}})
           .outputs();
-  n.Emit("MatMulInteger", {a[0], n.input(1), a[2], n.optional(3)});
+  n.Emit(n.target(), {a[0], n.input(1), a[2], n.optional(3)});
   n.SetResult(0, {AsFloats(n, n.result(0), a[1], n.input(2), n.optional(4))});
 }
 
@@ -255,7 +257,7 @@ void MatMulNBits(NodeImport& n) {
   Value* codes = n.Helper("CastLike", {per_block(UnpackedRows(n, 1, rows, bits)), scales});
   Value* weights =
       n.Helper("Mul", {n.Helper("Sub", {codes, n.Helper("CastLike", {zero, scales})}), scales});
-  n.Emit("BatchMatMulV2", {n.input(0), FirstColumns(n, n.Helper("Flatten", {weights}), depth)},
+  n.Emit(n.target(), {n.input(0), FirstColumns(n, n.Helper("Flatten", {weights}), depth)},
          {{"adj_x2", true}});
   ThenAdd(n, n.optional(5));
 }
@@ -295,7 +297,7 @@ void QLinearUnary(NodeImport& n) {
 void QLinearConcat(NodeImport& n) {
   Values parts;
   for (size_t port = 2; port < n.input_count(); port += 3) parts.push_back(Dequantized(n, port));
-  n.Emit("ConcatD", parts, {{"concat_dim", n.Take<int64_t>("axis")}, {"N", std::ssize(parts)}});
+  n.Emit(n.target(), parts, {{"concat_dim", n.Take<int64_t>("axis")}, {"N", std::ssize(parts)}});
   ThenQuantize(n, 0, n.input(2));
 }
 
@@ -304,46 +306,45 @@ void QGemm(NodeImport& n) {
     return n.Take(turned, false) ? n.Helper("Transpose", {n.input(port), n.IntList({1, 0})})
                                  : n.input(port);
   };
-  n.Emit("MatMulInteger", {operand(0, "transA"), operand(3, "transB"), n.input(2), n.input(5)});
+  n.Emit(n.target(), {operand(0, "transA"), operand(3, "transB"), n.input(2), n.input(5)});
   Value* a_scale = n.Helper("Muls", {AsFloat32(n, n.input(1))}, {{"value", n.Take("alpha", 1.0)}});
   n.SetResult(0, {AsFloats(n, Plus(n, n.result(0), n.optional(6)), a_scale, n.input(4))});
   if (n.optional(7) != nullptr) ThenQuantize(n, 7, n.input(0));
 }
 
-}  // namespace
-
 std::vector<Rule> MicrosoftRules() {
   std::vector<Rule> rules = {
-      {"Gelu", "Gelu"},
-      {"BiasGelu", "Gelu", BiasedActivation},
-      {"FastGelu", "GeluTanh", BiasedActivation},
-      {"QuickGelu", "Swish", QuickGelu},
-      {"SkipLayerNormalization", "LayerNormV3", SkipLayerNormalization},
-      {"SkipSimplifiedLayerNormalization", "RmsNorm", SkipSimplifiedLayerNormalization},
-      {"EmbedLayerNormalization", "LayerNormV3", EmbedLayerNormalization},
-      {"FusedMatMul", "BatchMatMulV2", FusedMatMul},
-      {"FusedConv", "Conv2D", FusedConv},
-      {"FusedGemm", "MatMulV2", FusedGemm},
-      {"RotaryEmbedding", "RotaryEmbedding", RotaryEmbedding},
-      {"Attention", "MultiHeadAttention", Attention},
-      {"QAttention", "MultiHeadAttention", QAttention},
-      {"MultiHeadAttention", "MultiHeadAttention"},
-      {"GroupQueryAttention", "GroupQueryAttention", GroupQueryAttention},
-      {"MatMulIntegerToFloat", "MatMulInteger", MatMulIntegerToFloat},
-      {"DynamicQuantizeMatMul", "MatMulInteger", DynamicQuantizeMatMul},
-      {"MatMulNBits", "BatchMatMulV2", MatMulNBits},
-      {"QGemm", "MatMulInteger", QGemm},
-      {"QLinearAdd", "Add", QLinearBinary},
-      {"QLinearMul", "Mul", QLinearBinary},
-      {"QLinearConcat", "ConcatD", QLinearConcat},
-      {"QLinearSigmoid", "Sigmoid", QLinearUnary},
-      {"QLinearLeakyRelu", "LeakyRelu", QLinearUnary},
-      {"QLinearSoftmax", "SoftmaxV2", QLinearUnary},
-      {"QLinearAveragePool", "AveragePool", QLinearUnary},
-      {"QLinearGlobalAveragePool", "GlobalAveragePool", QLinearUnary},
+      {"BiasGelu", BiasedActivation},
+      {"FastGelu", BiasedActivation},
+      {"QuickGelu", QuickGelu},
+      {"SkipLayerNormalization", SkipLayerNormalization},
+      {"SkipSimplifiedLayerNormalization", SkipSimplifiedLayerNormalization},
+      {"EmbedLayerNormalization", EmbedLayerNormalization},
+      {"FusedMatMul", FusedMatMul},
+      {"FusedConv", FusedConv},
+      {"FusedGemm", FusedGemm},
+      {"RotaryEmbedding", RotaryEmbedding},
+      {"Attention", Attention},
+      {"QAttention", QAttention},
+      {"GroupQueryAttention", GroupQueryAttention},
+      {"MatMulIntegerToFloat", MatMulIntegerToFloat},
+      {"DynamicQuantizeMatMul", DynamicQuantizeMatMul},
+      {"MatMulNBits", MatMulNBits},
+      {"QGemm", QGemm},
+      {"QLinearAdd", QLinearBinary},
+      {"QLinearMul", QLinearBinary},
+      {"QLinearConcat", QLinearConcat},
+      {"QLinearSigmoid", QLinearUnary},
+      {"QLinearLeakyRelu", QLinearUnary},
+      {"QLinearSoftmax", QLinearUnary},
+      {"QLinearAveragePool", QLinearUnary},
+      {"QLinearGlobalAveragePool", QLinearUnary},
   };
   for (Rule& rule : rules) rule.domain = kMicrosoftDomain;
   return rules;
 }
 
+const ImportRules kRules(MicrosoftRules);
+
+}  // namespace
 }  // namespace ge::onnx

@@ -15,24 +15,25 @@ void Quantize(NodeImport& n) {
   const std::optional<NarrowType> narrow = FindNarrowType(type);
   if (narrow) attrs = {{"output_dtype", narrow->storage}, {"bits", int64_t{narrow->bits}}};
   if (stated == 0 || !attrs.empty()) n.Ignore("output_dtype");
-  n.Emit("QuantizeLinear", n.inputs(), attrs);
+  n.Emit(n.target(), n.inputs(), attrs);
   if (narrow) n.narrow_types().Declare(*n.result(0), type);
 }
 
 void Dequantize(NodeImport& n) {
   if (n.Peek<int64_t>("output_dtype") == 0) n.Ignore("output_dtype");
-  n.Emit("DequantizeLinear", n.inputs());
+  n.Emit(n.target(), n.inputs());
 }
-
-}  // namespace
 
 std::vector<Rule> QuantizationRules() {
   return {
-      {"QuantizeLinear", "QuantizeLinear", Quantize},
-      {"DequantizeLinear", "DequantizeLinear", Dequantize},
-      {"QuantizeLinear", "QuantizeLinear", Quantize, kMicrosoftDomain},
-      {"DequantizeLinear", "DequantizeLinear", Dequantize, kMicrosoftDomain},
+      {"QuantizeLinear", Quantize},
+      {"DequantizeLinear", Dequantize},
+      {"QuantizeLinear", Quantize, kMicrosoftDomain},
+      {"DequantizeLinear", Dequantize, kMicrosoftDomain},
   };
 }
 
+const ImportRules kRules(QuantizationRules);
+
+}  // namespace
 }  // namespace ge::onnx

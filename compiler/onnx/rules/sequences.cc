@@ -158,23 +158,24 @@ void OptionalGetElement(NodeImport& n) {
   n.SetResult(0, n.binding(0));
 }
 
-}  // namespace
-
 std::vector<Rule> SequenceRules() {
   return {
-      {"SequenceEmpty", "", Empty},
-      {"SequenceConstruct", "", Construct},
-      {"SequenceInsert", "", Insert},
-      {"SequenceErase", "", Erase},
-      {"SequenceAt", "", At},
-      {"SequenceLength", "Const", Length},
-      {"SequenceMap", "", Map},
-      {"ConcatFromSequence", "ConcatD", Concat},
-      {"SplitToSequence", "SplitV", Split},
-      {"Optional", "", Optional},
-      {"OptionalHasElement", "Const", OptionalHasElement},
-      {"OptionalGetElement", "", OptionalGetElement},
+      {"SequenceEmpty", Empty},
+      {"SequenceConstruct", Construct},
+      {"SequenceInsert", Insert},
+      {"SequenceErase", Erase},
+      {"SequenceAt", At},
+      {"SequenceLength", Length},
+      {"SequenceMap", Map},
+      {"ConcatFromSequence", Concat},
+      {"SplitToSequence", Split},
+      {"Optional", Optional},
+      {"OptionalHasElement", OptionalHasElement},
+      {"OptionalGetElement", OptionalGetElement},
   };
 }
 
+const ImportRules kRules(SequenceRules);
+
+}  // namespace
 }  // namespace ge::onnx

@@ -30,7 +30,7 @@ Tensor TakeConstant(NodeImport& n) {
 void Constant(NodeImport& n) { n.Emit("Const", {}, {{"value", TakeConstant(n)}}); }
 
 void ConstantOfShape(NodeImport& n) {
-  n.Emit("Fill",
+  n.Emit(n.target(),
          {n.input(0), n.Has("value") ? n.Const(n.Take<Tensor>("value")) : n.FloatScalar(0)});
 }
 
@@ -39,17 +39,17 @@ void Identity(NodeImport& n) {
   n.Emit("Identity", n.inputs());
 }
 
-void Shape(NodeImport& n) { n.Emit("Shape", n.inputs(), {{"dtype", DataType::kInt64}}); }
+void Shape(NodeImport& n) { n.Emit(n.target(), n.inputs(), {{"dtype", DataType::kInt64}}); }
 
 void Range(NodeImport& n) {
   n.Ignore("stash_type");
-  n.Emit("Range", n.inputs());
+  n.Emit(n.target(), n.inputs());
 }
 
 void Transpose(NodeImport& n) {
   Value* x = n.input(0);
-  n.Emit("Transpose", {x, n.Has("perm") ? n.IntList(n.Take<Ints>("perm"), DataType::kInt32)
-                                        : n.AxesOf(x, true, DataType::kInt32)});
+  n.Emit(n.target(), {x, n.Has("perm") ? n.IntList(n.Take<Ints>("perm"), DataType::kInt32)
+                                       : n.AxesOf(x, true, DataType::kInt32)});
 }
 
 // Constant axes become the attribute, whichever way the opset spells them.
@@ -64,7 +64,7 @@ void SqueezeOrUnsqueeze(NodeImport& n) {
 void Concat(NodeImport& n) {
   const int64_t axis = n.opset() < 4 ? n.TakeInt("axis", 1) : n.Take<int64_t>("axis");
   if (n.input_count() == 1) return n.Emit("Identity", n.inputs());
-  n.Emit("ConcatD", n.inputs(),
+  n.Emit(n.target(), n.inputs(),
          {{"concat_dim", axis}, {"N", static_cast<int64_t>(n.input_count())}});
 }
 
@@ -97,14 +97,14 @@ void Split(NodeImport& n) {
   }
   Value* split_dim = n.IntScalar(axis, DataType::kInt32);
   if (sizes == nullptr) return n.Emit("Split", {split_dim, n.input(0)}, {{"num_split", count}});
-  n.Emit("SplitV", {n.input(0), sizes, split_dim}, {{"num_split", count}});
+  n.Emit(n.target(), {n.input(0), sizes, split_dim}, {{"num_split", count}});
 }
 
 void Slice(NodeImport& n) {
-  if (n.opset() >= 10) return n.Emit("StridedSliceV2", n.inputs());
+  if (n.opset() >= 10) return n.Emit(n.target(), n.inputs());
   Value* starts = n.IntList(n.Take<Ints>("starts"));
   Value* ends = n.IntList(n.Take<Ints>("ends"));
-  n.Emit("StridedSliceV2",
+  n.Emit(n.target(),
          {n.input(0), starts, ends, n.Has("axes") ? n.IntList(n.Take<Ints>("axes")) : nullptr});
 }
 
@@ -112,38 +112,37 @@ void Pad(NodeImport& n) {
   if (n.optional(3) != nullptr) return n.Emit("Pad", n.inputs());
   Value* pads = n.opset() < 11 ? n.IntList(n.Take<Ints>("pads")) : n.input(1);
   Value* value = n.Has("value") ? n.FloatScalar(n.Take<double>("value")) : n.optional(2);
-  n.Emit("PadV3", {n.input(0), pads, value}, {{"paddings_contiguous", false}});
+  n.Emit(n.target(), {n.input(0), pads, value}, {{"paddings_contiguous", false}});
 }
 
 void Gather(NodeImport& n) {
-  n.Emit("GatherV2", {n.input(0), n.input(1), n.IntScalar(n.TakeInt("axis", 0))});
+  n.Emit(n.target(), {n.input(0), n.input(1), n.IntScalar(n.TakeInt("axis", 0))});
 }
 
 void GatherElements(NodeImport& n) {
-  n.Emit("GatherElements", n.inputs(), {{"dim", n.TakeInt("axis", 0)}});
+  n.Emit(n.target(), n.inputs(), {{"dim", n.TakeInt("axis", 0)}});
 }
-
-}  // namespace
 
 std::vector<Rule> TensorRules() {
   return {
-      {"Constant", "Const", Constant},
-      {"ConstantOfShape", "Fill", ConstantOfShape},
-      {"Identity", "Identity", Identity},
-      {"Shape", "Shape", Shape},
-      {"Range", "Range", Range},
-      {"Transpose", "Transpose", Transpose},
-      {"Squeeze", "Squeeze", SqueezeOrUnsqueeze},
-      {"Unsqueeze", "Unsqueeze", SqueezeOrUnsqueeze},
-      {"Concat", "ConcatD", Concat},
-      {"Split", "SplitV", Split},
-      {"Slice", "StridedSliceV2", Slice},
-      {"Pad", "PadV3", Pad},
-      {"Gather", "GatherV2", Gather},
-      {"GatherElements", "GatherElements", GatherElements},
-      {"Scatter", "ScatterElements"},
-      {"Pack", "PackBits"},
+      {"Constant", Constant},
+      {"ConstantOfShape", ConstantOfShape},
+      {"Identity", Identity},
+      {"Shape", Shape},
+      {"Range", Range},
+      {"Transpose", Transpose},
+      {"Squeeze", SqueezeOrUnsqueeze},
+      {"Unsqueeze", SqueezeOrUnsqueeze},
+      {"Concat", Concat},
+      {"Split", Split},
+      {"Slice", Slice},
+      {"Pad", Pad},
+      {"Gather", Gather},
+      {"GatherElements", GatherElements},
   };
 }
 
+const ImportRules kRules(TensorRules);
+
+}  // namespace
 }  // namespace ge::onnx

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {
@@ -72,7 +72,7 @@ Array GeGlu(Expansion& op, Array gate, Array x) {
 
 Array LogSoftmax(Expansion& op, Array x) {
   const auto& axes = op.attr<Ints>("axes");
-  const Array shifted = x - x.Greatest(axes);
+  const Array shifted = x - x.Amax(axes);
   return shifted - Log(Exp(shifted).Sum(axes));
 }
 

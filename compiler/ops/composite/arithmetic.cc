@@ -1,5 +1,5 @@
 // Element-wise ops that are short formulas over the core ones.
-#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {

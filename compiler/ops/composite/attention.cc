@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "compiler/ops/composite/formula.h"
 #include "compiler/ops/composite/loops.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {
@@ -63,7 +63,7 @@ Array Penalty(Array allowed, Array like, double amount = -kInfinity) {
 
 // The keys that a query sees, by where they lie from its own position: causality, or a window.
 struct Band {
-  Operand offset = 0;  // How many keys precede the first query. An array is [batch, 1, 1].
+  ArrayLike offset = 0;  // How many keys precede the first query. An array is [batch, 1, 1].
   std::optional<int64_t> behind;
   std::optional<int64_t> ahead;
 
@@ -130,7 +130,7 @@ Array InBlocksIfUnfused(Array y, Array q, Array k, Array v, const Band& band, Ar
 
 // Whether the bias and the band leave a query no key. It broadcasts against the scores.
 Array Blind(Array scores, Array bias, const Band& band) {
-  if (!band.limits()) return Equals(bias.Greatest({-1}), -kInfinity);
+  if (!band.limits()) return Equals(bias.Amax({-1}), -kInfinity);
   Expansion& op = scores.op();
   const Expr keys = scores.dim(-1);
   const Array position = (Iota(op, scores.dim(-2)) + band.offset).Unsqueeze(-1);

@@ -4,15 +4,15 @@
 #include <numeric>
 #include <vector>
 
-#include "compiler/ops/composite/formula.h"
 #include "compiler/ops/composite/image_layout.h"
 #include "compiler/ops/core/window.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {
 
-constexpr int64_t kMostPhaseTaps = int64_t{1} << 24;
-constexpr int64_t kMostPhaseParts = 256;
+constexpr int64_t kMaxPhaseTaps = int64_t{1} << 24;
+constexpr int64_t kMaxPhaseParts = 256;
 
 // A filter with no format of its own has that of the data.
 Array FilterAsNchw(Expansion& op, size_t port, const ImageLayout& layout) {
@@ -182,10 +182,10 @@ Array SpreadByPhases(Array x, Array filter, const Ints& kernel, const Ints& stri
   Ints spans;
   for (int64_t i = 0; i < count; ++i)
     spans.push_back(*FloorDiv(Expr(kernel[i] - 1) * dilations[i], strides[i]).constant() + 1);
-  if (ElementCount(Ints{ElementCount(strides), ElementCount(spans)}) > kMostPhaseTaps) {
+  if (ElementCount(Ints{ElementCount(strides), ElementCount(spans)}) > kMaxPhaseTaps) {
     x.op().Fail(Code::kLimitExceeded,
                 "its strides and dilations spread the kernel over more than {} taps",
-                kMostPhaseTaps);
+                kMaxPhaseTaps);
   }
   std::vector<PhaseAxis> axes;
   Ints interleave = {0, 1};
@@ -195,7 +195,7 @@ Array SpreadByPhases(Array x, Array filter, const Ints& kernel, const Ints& stri
     parts *= std::ssize(axes.back().runs);
     interleave.insert(interleave.end(), {2 + count + i, 2 + i});
   }
-  if (parts > kMostPhaseParts) return SpreadByTaps(x, filter, kernel, strides, dilations);
+  if (parts > kMaxPhaseParts) return SpreadByTaps(x, filter, kernel, strides, dilations);
   const Array y = JoinRuns(x, filter, axes).Transpose(interleave);
   Dims dims = y.dims(0, 2);
   for (int64_t i = 0; i < count; ++i) dims.push_back(y.dim(2 + (2 * i)) * strides[i]);

@@ -3,7 +3,7 @@
 #include <cctype>
 #include <string>
 
-#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {

@@ -1,6 +1,6 @@
 #include "compiler/ops/composite/image_layout.h"
 
-#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "compiler/ops/composite/array.h"
+#include "compiler/ops/array.h"
 
 namespace ge::composite {
 

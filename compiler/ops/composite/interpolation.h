@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/ops/composite/array.h"
+#include "compiler/ops/array.h"
 
 namespace ge::composite {
 

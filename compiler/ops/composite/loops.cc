@@ -3,7 +3,7 @@
 #include <memory>
 #include <utility>
 
-#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 

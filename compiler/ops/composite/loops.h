@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "compiler/ops/composite/array.h"
+#include "compiler/ops/array.h"
 
 namespace ge::composite {
 

@@ -1,7 +1,7 @@
 // Counting n-grams of integer tokens.
 #include <algorithm>
 
-#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {

@@ -1,5 +1,5 @@
 // Ops that bring parts of a tensor to a mean of 0 or a size of 1.
-#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {

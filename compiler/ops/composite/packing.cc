@@ -1,7 +1,7 @@
 // Codes of a few bits, packed into words and back. Both go by way of single bits.
 #include <bit>
 
-#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {

@@ -1,6 +1,6 @@
 // Ops that add borders. A negative amount crops.
-#include "compiler/ops/composite/formula.h"
 #include "compiler/ops/composite/interpolation.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {

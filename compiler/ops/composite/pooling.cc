@@ -1,8 +1,8 @@
 // Pools that come down to the two core ones.
-#include "compiler/ops/composite/formula.h"
 #include "compiler/ops/composite/image_layout.h"
 #include "compiler/ops/composite/windows.h"
 #include "compiler/ops/core/window.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {
@@ -11,7 +11,7 @@ Ints SpatialAxes(Array x) { return AxesBetween(2, x.rank()); }
 
 Array GlobalAveragePool(Expansion& /*op*/, Array x) { return x.Mean(SpatialAxes(x)); }
 
-Array GlobalMaxPool(Expansion& /*op*/, Array x) { return x.Greatest(SpatialAxes(x)); }
+Array GlobalMaxPool(Expansion& /*op*/, Array x) { return x.Amax(SpatialAxes(x)); }
 
 Array RootOf(Array sum) { return Pow(sum, 1.0 / static_cast<double>(PositiveInt(sum.op(), "p"))); }
 

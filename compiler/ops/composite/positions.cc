@@ -1,5 +1,5 @@
 // Ops that make or choose elements by their positions.
-#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {
@@ -33,7 +33,7 @@ Array EyeLike(Expansion& op, Array x) {
 }
 
 Array Trilu(Expansion& op, Array x, Array k) {
-  const Array edge = Scalar(op, DataType::kInt64, k ? Operand(k.Scalar()) : 0);
+  const Array edge = Scalar(op, DataType::kInt64, k ? ArrayLike(k.Scalar()) : 0);
   return Where(Flag(op, "upper") ? Diagonals(x) >= edge : Diagonals(x) <= edge, x, 0);
 }
 

@@ -1,13 +1,13 @@
 // Matrix products under their other names, and the determinant.
-#include "compiler/ops/composite/formula.h"
 #include "compiler/ops/core/dense.h"
+#include "compiler/ops/formula.h"
 #include "compiler/ops/inference.h"
 
 namespace ge::composite {
 namespace {
 
 // The elimination is unrolled, so this bounds the size of the graph.
-constexpr int64_t kMostDeterminantRows = 512;
+constexpr int64_t kMaxDeterminantRows = 512;
 
 Array Multiply(Array a, Array b, std::string_view turn_a, std::string_view turn_b,
                Array bias = {}) {
@@ -73,9 +73,9 @@ Array GroupedMatMul(Expansion& op, Array x, Array weights, Array groups, Array b
 Array Det(Expansion& op, Array x) {
   const int64_t size = x.fixed_dim(-1);
   op.Require(Equal(x.dim(-2), size), "its matrices have {} rows and {} columns", {x.dim(-2), size});
-  if (size > kMostDeterminantRows) {
+  if (size > kMaxDeterminantRows) {
     op.Fail(Code::kLimitExceeded, "its matrices have {} rows; the limit is {}", size,
-            kMostDeterminantRows);
+            kMaxDeterminantRows);
   }
   const Dims batch = x.dims(0, x.rank() - 2);
   Array matrix = x.Reshape({Product(batch), size, size});

@@ -1,8 +1,8 @@
 // Quantised arithmetic. Lowering finds the products with constant weights in these formulas, and
 // runs them on bytes (lowering/rewrites). Other matrix products run on 16-bit integers.
-#include "compiler/ops/composite/formula.h"
 #include "compiler/ops/composite/windows.h"
 #include "compiler/ops/core/window.h"
+#include "compiler/ops/formula.h"
 #include "compiler/ops/inference.h"
 
 namespace ge::composite {

@@ -4,7 +4,7 @@
 #include <numbers>
 #include <utility>
 
-#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <utility>
 
-#include "compiler/ops/composite/formula.h"
 #include "compiler/ops/composite/loops.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {

@@ -1,7 +1,7 @@
 // Reductions and running totals that come down to the core ones.
 #include <algorithm>
 
-#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {
@@ -25,7 +25,7 @@ Array FiniteOrZero(Array x) { return Where(Abs(x) < kInfinity, x, 0); }
 
 Array LogSumExp(Array input, const Ints& axes) {
   const Array x = input.AsFloats();
-  const Array shift = FiniteOrZero(x.Greatest(axes));
+  const Array shift = FiniteOrZero(x.Amax(axes));
   return Log(Exp(x - shift).Sum(axes)) + shift;
 }
 

@@ -1,7 +1,7 @@
 // Ops that rearrange, repeat or join tensors.
 #include <algorithm>
 
-#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <optional>
 
-#include "compiler/ops/composite/formula.h"
 #include "compiler/ops/composite/interpolation.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {

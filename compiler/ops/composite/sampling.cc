@@ -1,8 +1,8 @@
 // Ops that read images at points or in boxes that another input gives.
-#include "compiler/ops/composite/formula.h"
 #include "compiler/ops/composite/interpolation.h"
 #include "compiler/ops/composite/loops.h"
 #include "compiler/ops/core/window.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {
@@ -135,7 +135,7 @@ Array RoiAlignStep(Expansion& op, Array trip, Array images, Array rois, Array ba
     const Array term = images.MergeAxes(0, 3).Gather(0, tap.index) * tap.weight.Unsqueeze(-1);
     y = !y ? term : average ? y + term : Maximum(y, term);
   }
-  return (average ? y.Mean({1, 3}) : y.Greatest({1, 3})).Without({1, 3});
+  return (average ? y.Mean({1, 3}) : y.Amax({1, 3})).Without({1, 3});
 }
 
 Array RoiAlign(Expansion& op, Array x, Array rois, Array batch_indices) {
@@ -155,7 +155,7 @@ Array PoolBins(Array x, Array first, Array last, Expr bins) {
   const Array index = Iota(op, bins, x.dtype()).Along(0, x.rank() + 1);
   const Array place = Iota(op, x.dim(-1), x.dtype()) - first;
   const Array inside = (place >= Floor(index * bin)) & (place < Ceil((index + 1) * bin));
-  return Where(inside, x, -kInfinity).Greatest({-1}).Without({-1});
+  return Where(inside, x, -kInfinity).Amax({-1}).Without({-1});
 }
 
 Array MaxRoiPoolStep(Expansion& op, Array trip, Array x, Array rois) {

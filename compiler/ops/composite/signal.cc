@@ -1,7 +1,7 @@
 // Fourier transforms, as matrix products, and the windows and filters that go with them.
 #include <numbers>
 
-#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {

@@ -7,9 +7,9 @@
 namespace ge::composite {
 
 // Each takes a few nodes.
-constexpr int64_t kMostTaps = 4096;
+constexpr int64_t kMaxTaps = 4096;
 
-Array Covered(Array x, const Operand& fill) {
+Array Covered(Array x, const ArrayLike& fill) {
   if (x.rank() < 3)
     x.op().Fail(Code::kShapeMismatch, "x needs a batch, channels and a spatial axis");
   int64_t axis = 2;
@@ -21,12 +21,12 @@ Array Covered(Array x, const Operand& fill) {
   return x;
 }
 
-Arrays WindowTaps(Array x, const Operand& fill) {
+Arrays WindowTaps(Array x, const ArrayLike& fill) {
   Arrays taps = {Covered(x, fill)};
   int64_t axis = 2;
   for (const WindowAxis& window : WindowGeometry(x.op().node())) {
-    if (window.kernel > kMostTaps / std::ssize(taps)) {
-      x.op().Fail(Code::kLimitExceeded, "its window may have at most {} elements", kMostTaps);
+    if (window.kernel > kMaxTaps / std::ssize(taps)) {
+      x.op().Fail(Code::kLimitExceeded, "its window may have at most {} elements", kMaxTaps);
     }
     for (const Array& tap : std::exchange(taps, {})) {
       for (int64_t i = 0; i < window.kernel; ++i) {

@@ -184,7 +184,7 @@ void InferLoop(Inference& op) {
   const Node& node = op.node();
   Graph& body = node.subgraph(0);
   if (node.FindAttr(kSubgraphsTyped) == nullptr) {
-    SettleLoopBody(node, [&](std::span<const SubgraphInput> inputs) -> const Graph& {
+    InferLoopToFixpoint(node, [&](std::span<const SubgraphInput> inputs) -> const Graph& {
       TypeInputs(body, inputs);
       InferGraph(body);
       return body;
@@ -261,8 +261,9 @@ size_t CarriedCount(const Node& loop) {
   return count;
 }
 
-void SettleLoopBody(const Node& loop,
-                    const std::function<const Graph&(std::span<const SubgraphInput>)>& type_body) {
+void InferLoopToFixpoint(
+    const Node& loop,
+    const std::function<const Graph&(std::span<const SubgraphInput>)>& type_body) {
   if (loop.input(0) == nullptr && loop.input(1) == nullptr) {
     throw Error(Code::kInvalidGraph, "{} would never end: give it a trip count or a condition",
                 loop.Label());

@@ -12,7 +12,6 @@
 #include <functional>
 #include <optional>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "compiler/ir/graph.h"
@@ -22,9 +21,6 @@ namespace ge {
 // Where a Loop's carried values begin, among its inputs and its body's, and its body's outputs.
 inline constexpr size_t kFirstCarriedInput = 2;
 inline constexpr size_t kFirstCarriedResult = 1;
-
-// An attribute by which a node says that its subgraphs are typed, and must not be inferred again.
-inline constexpr std::string_view kSubgraphsTyped = "_subgraphs_typed";
 
 struct SubgraphInput {
   TensorType type;
@@ -38,8 +34,8 @@ size_t CarriedCount(const Node& loop);
 
 // Has `type_body` type the loop's body for these inputs, again and again, until each carried size
 // that changes has a symbol of its own. Throws NotYetKnown if a carried rank is unknown or changes.
-void SettleLoopBody(const Node& loop,
-                    const std::function<const Graph&(std::span<const SubgraphInput>)>& type_body);
+void InferLoopToFixpoint(
+    const Node& loop, const std::function<const Graph&(std::span<const SubgraphInput>)>& type_body);
 
 // The one element of a condition or count, if it is known.
 std::optional<Expr> KnownScalar(const Value* value);

@@ -4,9 +4,9 @@
 
 namespace ge {
 
-bool IsFollowed(const Dims& dims) {
+bool IsTracked(const Dims& dims) {
   const auto small = [](Expr size) {
-    return size.constant().value_or(INT64_MAX) <= Value::kMostElements;
+    return size.constant().value_or(INT64_MAX) <= Value::kMaxElements;
   };
   Expr count = 1;
   return std::ranges::all_of(dims,
@@ -33,7 +33,7 @@ Dims ViewElements(const Dims& source, const Ints& sizes, const Ints& strides, in
 }
 
 std::optional<Dims> BroadcastElements(const Value& value, const Dims& dims) {
-  if (!IsFollowed(dims) || !IsFollowed(value.dims())) return std::nullopt;
+  if (!IsTracked(dims) || !IsTracked(value.dims())) return std::nullopt;
   const std::optional<Dims> elements = value.elements();
   if (!elements) return std::nullopt;
   Ints shape = *Constants(value.dims());

@@ -1,4 +1,4 @@
-// Following the contents of small integer tensors through shape rules (see Value::elements).
+// Tracking the contents of small integer tensors through shape rules (see Value::elements).
 #pragma once
 
 #include <optional>
@@ -7,8 +7,8 @@
 
 namespace ge {
 
-// Whether a tensor of this shape is small enough to be followed.
-bool IsFollowed(const Dims& dims);
+// Whether a tensor of this shape is small enough to be tracked.
+bool IsTracked(const Dims& dims);
 
 Ints RowMajorStrides(const Ints& shape);
 

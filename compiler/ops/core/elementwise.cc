@@ -46,7 +46,7 @@ bool Fits(Inference& op, Expr element, DataType dtype) {
 
 std::optional<Dims> FollowElements(Inference& op, const Dims& dims, DataType dtype,
                                    const Formula& formula) {
-  if (!formula || IsFloat(dtype) || !IsFollowed(dims)) return std::nullopt;
+  if (!formula || IsFloat(dtype) || !IsTracked(dims)) return std::nullopt;
   std::vector<Dims> arguments(*Product(dims).constant());
   for (size_t port = 0; port < op.input_count(); ++port) {
     const std::optional<Dims> elements = BroadcastElements(*op.input(port), dims);

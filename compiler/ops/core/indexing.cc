@@ -5,8 +5,8 @@
 #include "compiler/ir/not_yet_known.h"
 #include "compiler/ir/op_def.h"
 #include "compiler/ops/builder.h"
-#include "compiler/ops/composite/formula.h"
 #include "compiler/ops/core/elements.h"
+#include "compiler/ops/formula.h"
 #include "compiler/ops/inference.h"
 
 namespace ge {
@@ -44,7 +44,7 @@ void InferIota(Inference& op) {
   op.RequireRank(0, 0);
   const Dims dims = op.ReadInts(0);
   std::optional<Dims> elements;
-  if (IsFollowed(dims) && dims[0].bounds().min >= 0) {
+  if (IsTracked(dims) && dims[0].bounds().min >= 0) {
     Ints counted(*dims[0].constant());
     std::iota(counted.begin(), counted.end(), 0);
     elements = ToDims(counted);
@@ -53,7 +53,7 @@ void InferIota(Inference& op) {
 }
 
 std::optional<Dims> GatheredElements(const Inference& op, size_t axis, const Dims& result) {
-  if (IsFloat(op.dtype(0)) || !IsFollowed(result) || !IsFollowed(op.dims(0))) return std::nullopt;
+  if (IsFloat(op.dtype(0)) || !IsTracked(result) || !IsTracked(op.dims(0))) return std::nullopt;
   const std::optional<Dims> source = op.input(0)->elements();
   const std::optional<Dims> picks = op.input(1)->elements();
   const std::optional<Ints> indices = picks ? Constants(*picks) : std::nullopt;

@@ -4,7 +4,7 @@
 
 #include "compiler/ir/op_def.h"
 #include "compiler/ops/builder.h"
-#include "compiler/ops/composite/formula.h"
+#include "compiler/ops/formula.h"
 #include "compiler/ops/inference.h"
 
 namespace ge {

@@ -14,7 +14,8 @@ using rt2::Code;
 // quotient simple.
 Expr ProductWithout(Dims sizes, const Dims& other) {
   for (const Expr size : other) {
-    if (const auto twin = std::ranges::find(sizes, size); twin != sizes.end()) sizes.erase(twin);
+    if (const auto duplicate = std::ranges::find(sizes, size); duplicate != sizes.end())
+      sizes.erase(duplicate);
   }
   return Product(sizes);
 }
@@ -53,7 +54,7 @@ void InferReshape(Inference& op) {
   Dims result = ResolveShape(op, {begin, begin + count}, op.ReadInts(1));
   result.insert(result.begin(), dims.begin(), begin);
   result.insert(result.end(), begin + count, dims.end());
-  op.SetOutput(0, op.dtype(0), result, IsFollowed(result) ? op.input(0)->elements() : std::nullopt);
+  op.SetOutput(0, op.dtype(0), result, IsTracked(result) ? op.input(0)->elements() : std::nullopt);
 }
 
 void InferTranspose(Inference& op) {
@@ -61,7 +62,7 @@ void InferTranspose(Inference& op) {
   op.RequireRank(0, perm.size());
   Dims dims;
   for (const size_t axis : perm) dims.push_back(op.dims(0)[axis]);
-  std::optional<Dims> elements = IsFollowed(dims) ? op.input(0)->elements() : std::nullopt;
+  std::optional<Dims> elements = IsTracked(dims) ? op.input(0)->elements() : std::nullopt;
   if (elements) {
     const Ints source_strides = RowMajorStrides(*Constants(op.dims(0)));
     Ints strides;
@@ -91,7 +92,7 @@ std::optional<Dims> WindowElements(const Value& x, const Dims& starts, const Dim
                                    const Dims& steps) {
   const std::optional<Ints> first = Constants(starts);
   std::optional<Ints> strides = Constants(steps);
-  if (!first || !strides || !IsFollowed(sizes) || !IsFollowed(x.dims())) return std::nullopt;
+  if (!first || !strides || !IsTracked(sizes) || !IsTracked(x.dims())) return std::nullopt;
   const std::optional<Dims> elements = x.elements();
   if (!elements) return std::nullopt;
   if (Product(sizes) == 0) return Dims();
@@ -150,7 +151,7 @@ void InferOverlappingWindows(Inference& op) {
 }
 
 std::optional<Dims> ConcatElements(const Inference& op, const Dims& dims, size_t axis) {
-  if (IsFloat(op.dtype(0)) || !IsFollowed(dims)) return std::nullopt;
+  if (IsFloat(op.dtype(0)) || !IsTracked(dims)) return std::nullopt;
   std::vector<Dims> rows(*Product(std::span(dims).first(axis)).constant());
   for (size_t port = 0; port < op.input_count(); ++port) {
     const std::optional<Dims> part = op.input(port)->elements();

@@ -8,7 +8,7 @@
 
 #include "compiler/ir/op_def.h"
 #include "compiler/ir/text_form.h"
-#include "compiler/passes/region.h"
+#include "compiler/passes/editing/region.h"
 #include "runtime_rt2/base/text.h"
 
 namespace ge {
@@ -154,13 +154,13 @@ std::optional<std::string_view> FindExactDifference(const Node& pattern, const N
   return std::nullopt;
 }
 
-std::optional<std::string_view> FindUnreadDifference(const Node& pattern, const Node& node,
-                                                     std::optional<Use> reader,
-                                                     const PassContext& context) {
+std::optional<std::string_view> FindUnreadDifference(
+    const Node& pattern, const Node& node, std::optional<Use> reader,
+    const std::function<bool(std::string_view key)>& was_read) {
   for (const AttrDef& def : pattern.def().attrs) {
     const Attr* wanted = pattern.FindAttr(def.name);
     const Attr* found = node.FindAttr(def.name);
-    if (wanted == found || context.WasRead(node, def.name)) continue;
+    if (wanted == found || was_read(def.name)) continue;
     if (wanted == nullptr || found == nullptr ||
         !MeansTheSame(*wanted, *found, def.name, node, reader)) {
       return def.name;

@@ -2,11 +2,12 @@
 // matched.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "compiler/passes/pass_context.h"
+#include "compiler/ir/graph.h"
 
 namespace ge {
 
@@ -15,9 +16,9 @@ std::optional<std::string_view> FindExactDifference(const Node& pattern, const N
 
 // The first that means something else and that no hook has read. `reader` is a node of the match
 // that reads `node`, if `node` is a Const: it tells whether the constant holds axes.
-std::optional<std::string_view> FindUnreadDifference(const Node& pattern, const Node& node,
-                                                     std::optional<Use> reader,
-                                                     const PassContext& context);
+std::optional<std::string_view> FindUnreadDifference(
+    const Node& pattern, const Node& node, std::optional<Use> reader,
+    const std::function<bool(std::string_view key)>& was_read);
 
 // "its attribute 'axis' is 1, but the pattern has 0"
 std::string DescribeDifference(const Node& pattern, const Node& node, std::string_view key);

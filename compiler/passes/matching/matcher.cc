@@ -15,8 +15,8 @@ using rt2::Code;
 using rt2::Error;
 using Kind = Mismatch::Kind;
 
-constexpr size_t kMostPatternNodes = 1000;  // The search recurses once for each.
-constexpr size_t kMostSteps = 10'000'000;
+constexpr size_t kMaxPatternNodes = 1000;  // The search recurses once for each.
+constexpr size_t kMaxSteps = 10'000'000;
 
 bool IsInput(const Node& node) { return node.type() == "Data"; }
 bool IsChoice(const Node& node) { return node.type() == kAnyOf; }
@@ -82,8 +82,8 @@ void Matcher::Validate() const {
     throw Error(Code::kInvalidGraph, "pattern '{}' {}", graph.name(), problem);
   };
   if (graph.outputs().empty()) fail("has no output");
-  if (graph.node_count() > kMostPatternNodes) {
-    fail(rt2::Text("has {} nodes; the limit is {}", graph.node_count(), kMostPatternNodes));
+  if (graph.node_count() > kMaxPatternNodes) {
+    fail(rt2::Text("has {} nodes; the limit is {}", graph.node_count(), kMaxPatternNodes));
   }
   for (const Value* output : graph.outputs()) {
     if (output == nullptr || IsInput(output->producer()))
@@ -95,8 +95,7 @@ void Matcher::Validate() const {
       fail(rt2::Text("has {}, whose subgraphs cannot be matched", node->Label()));
     if (IsChoice(*node) && std::ranges::count(node->inputs(), nullptr) > 0)
       fail("has an empty alternative");
-    if (IsInput(*node) &&
-        static_cast<uint64_t>(node->attr<int64_t>("index")) >= kMostPatternNodes) {
+    if (IsInput(*node) && static_cast<uint64_t>(node->attr<int64_t>("index")) >= kMaxPatternNodes) {
       fail(rt2::Text("has an input with the index {}", node->attr<int64_t>("index")));
     }
   }
@@ -176,7 +175,7 @@ bool Matcher::Fail(Kind kind, const Node& pattern, const Node& node) {
 }
 
 bool Matcher::Solve(const Goal* goal) {
-  if (++steps_ > kMostSteps) {
+  if (++steps_ > kMaxSteps) {
     throw Error(Code::kLimitExceeded,
                 "pattern '{}' can be laid over {} in too many ways; give it fewer alternatives or "
                 "commutative ops",

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/passes/pattern.h"
+#include "compiler/passes/matching/pattern.h"
 
 namespace ge {
 

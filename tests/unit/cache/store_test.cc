@@ -32,7 +32,7 @@ std::string Noise(size_t size, unsigned seed) {
 }
 
 Item Blob(size_t size, unsigned seed) {
-  return {{Shelf::kBlob, Hasher().Add(seed).Finish()}, Noise(size, seed)};
+  return {{ItemKind::kBlob, Hasher().Add(seed).Finish()}, Noise(size, seed)};
 }
 
 class CacheTest : public testing::Test {
@@ -44,7 +44,7 @@ class CacheTest : public testing::Test {
   }
   ~CacheTest() override { fs::remove_all(root_); }
 
-  LocalStore Store() const { return {options_.folder, options_.most_bytes, true}; }
+  LocalStore Store() const { return {options_.folder, options_.max_bytes, true}; }
   std::string StoreFile() const { return options_.folder + "/entries.mdb"; }
   Cache Open() {
     return {options_, [this](const std::string& text) { warnings_.push_back(text); }};
@@ -99,21 +99,22 @@ TEST_F(CacheTest, RefreshReplacesOnlyTheEntriesThatHoldHere) {
     for (const SealedEntry& entry : record) found.push_back(entry.Open().answers[Digest()].payload);
     return found;
   };
-  EXPECT_THAT(payloads(DecodeRecord(key_, Store().Get({Shelf::kRecord, key_}).value())),
+  EXPECT_THAT(payloads(DecodeRecord(key_, Store().Get({ItemKind::kRecord, key_}).value())),
               ElementsAre("second", "of another machine"));
-  EXPECT_THAT(payloads(RemoteStore(options_, nullptr).GetRecords({&key_, 1}).at(0)),
-              ElementsAre("second", "of another machine"));
+  EXPECT_THAT(
+      payloads(RemoteStore(options_.remote_url, false, nullptr).GetRecords({&key_, 1}).at(0)),
+      ElementsAre("second", "of another machine"));
 }
 
 TEST_F(CacheTest, EvictsWhatWasUsedLongestAgo) {
-  options_.most_bytes = 1 << 20;
+  options_.max_bytes = 1 << 20;
   const Item favourite = Blob(100'000, 0);
   Store().Put({favourite});
   for (unsigned seed = 1; seed <= 20; ++seed) {
     const Item item = Blob(100'000, seed);
     Store().Put({item});
     Store().OpenUsage().Note({&favourite.name, 1}, {});
-    EXPECT_LE(Store().bytes_on_disk(), options_.most_bytes);
+    EXPECT_LE(Store().bytes_on_disk(), options_.max_bytes);
     EXPECT_EQ(Store().Get(item.name), item.bytes);
   }
   EXPECT_EQ(Store().Get(favourite.name), favourite.bytes);
@@ -174,7 +175,7 @@ TEST_F(CacheTest, AnyFlawInTheHeadersIsOvercome) {
 }
 
 TEST_F(CacheTest, EvictionCopiesInSeveralTransactions) {
-  options_.most_bytes = 30 << 20;
+  options_.max_bytes = 30 << 20;
   Item item = Blob(3 << 20, 0);
   for (unsigned seed = 0; seed < 10; ++seed) {
     item.name.digest = Hasher().Add(seed).Finish();
@@ -249,7 +250,7 @@ TEST_F(CacheTest, AnAlteredEntryWithAFreshDigestFailsItsSignature) {
                            Keyring(root_ / "a.key", {}), blobs);
   const SealedEntry other(key_, {.answers = {{Digest(), {.payload = "altered"}}}}, {}, blobs);
   const auto put = [&](const SealedEntry& entry) {
-    const Item item{{Shelf::kRecord, key_}, EncodeRecord({entry})};
+    const Item item{{ItemKind::kRecord, key_}, EncodeRecord({entry})};
     Store().Put({item});
   };
   put(SealedEntry(key_, other.bytes(), other.digest(), honest.signature()));
@@ -291,8 +292,8 @@ TEST_F(CacheTest, ABundleCarriesLargeResultsAndAnyDamageIsRefusedOrHarmless) {
 }
 
 TEST(OptionsTest, ReadsSizesAndRefusesNonsense) {
-  EXPECT_EQ(ParseOptions({.cache_max_size = "500M"}).most_bytes, 500 << 20);
-  EXPECT_EQ(ParseOptions({.cache_max_size = "1.5GiB"}).most_bytes, 1536 << 20);
+  EXPECT_EQ(ParseOptions({.cache_max_size = "500M"}).max_bytes, 500 << 20);
+  EXPECT_EQ(ParseOptions({.cache_max_size = "1.5GiB"}).max_bytes, 1536 << 20);
   for (const std::string size : {"big", "-1G", "10", "nan", "5X"}) {
     EXPECT_THROW(ParseOptions({.cache_max_size = size}), rt2::Error) << size;
   }

@@ -94,8 +94,8 @@ TEST(Inference, FollowsSizesThroughTensors) {
 TEST(Inference, ReadsWhatItCannotKnowAtRunTime) {
   const auto graph = Inferred("graph(x: float32[6], to: int64[2]) { y = Reshape(x, to) return y }");
   const Value& y = *graph->outputs()[0];
-  ASSERT_EQ(y.producer().facts().reads.size(), 2);
-  const Expr first = y.producer().facts().reads[0].symbol;
+  ASSERT_EQ(y.producer().shape_info().reads.size(), 2);
+  const Expr first = y.producer().shape_info().reads[0].symbol;
   EXPECT_EQ(Substitute(y.dims()[1], [&](Expr symbol) { return symbol == first ? 2 : -1; }),
             Expr(3));
 }
@@ -115,7 +115,7 @@ TEST(Inference, RefusesWhatIsProvablyWrongAndChecksTheRest) {
       },
       "node 'y' (BatchMatMulV2): x1 has 3 columns but x2 has 4 rows");
   const auto graph = Inferred("graph(a: float32[N], b: float32[N]) { y = Add(a, b) return y }");
-  EXPECT_EQ(graph->outputs()[0]->producer().facts().checks.size(), 1);
+  EXPECT_EQ(graph->outputs()[0]->producer().shape_info().checks.size(), 1);
 }
 
 }  // namespace

@@ -7,10 +7,11 @@
 #include "compiler/driver/pass_executor.h"
 #include "compiler/ir/text_form.h"
 #include "compiler/lowering/om_writer.h"
-#include "compiler/passes/node_order.h"
+#include "compiler/passes/editing/node_order.h"
 #include "compiler/passes/pass_record.h"
+#include "compiler/passes/pass_runner.h"
 #include "compiler/passes/replace.h"
-#include "compiler/passes/settle.h"
+#include "compiler/serial/encoder.h"
 #include "compiler/serial/serial.h"
 #include "compiler/verify/baseline.h"
 #include "runtime_rt2/base/error.h"
@@ -29,15 +30,17 @@ constexpr int64_t kWidth = 20;  // Wide enough for a weight to be stored outside
 
 Random Seeded(uint32_t seed) { return Random(seed); }
 
-// Ids, types, facts, names and values.
+// Ids, types, shape info, names and values.
 std::string Everything(const Graph& graph) {
-  Parcel parcel;
-  parcel.graphs.push_back(graph.Clone());
-  return EncodeParcel(parcel);
+  Encoder encoder(Encoder::Weights::kInside);
+  const auto table = encoder.Add(graph);
+  encoder.AddPool();
+  return encoder.Finish(table);
 }
 
-std::unique_ptr<Graph> Settled(std::unique_ptr<Graph> graph) {
-  Settle(*graph, OnError::kThrow);
+std::unique_ptr<Graph> Inferred(std::unique_ptr<Graph> graph) {
+  Verify(*graph);
+  InferGraph(*graph);
   return graph;
 }
 
@@ -166,7 +169,7 @@ PassRecord RunAndRecord(FusionBasePass& pass, Graph& graph) {
 PassRecord ReplayAndRecord(const PassRecord& record, Graph& graph) {
   const ConstantTable constants(graph);
   PassContext context(graph, "P");
-  RunAndSettle([&](PassContext& lent) { ReplayPass(record, constants, lent); }, context,
+  RunAndVerify([&](PassContext& lent) { ReplayPass(record, constants, lent); }, context,
                OnError::kThrow);
   return RecordPass(context, constants);
 }
@@ -176,7 +179,7 @@ TEST(Journal, SoundRewritesKeepResultsAndReplayExactly) {
   for (uint32_t seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
-    const std::unique_ptr<Graph> live = Settled(RandomGraph(random, random, 30));
+    const std::unique_ptr<Graph> live = Inferred(RandomGraph(random, random, 30));
     const std::unique_ptr<Graph> replayed = live->Clone();
     Baseline baseline(live->Clone());
     for (int step = 0; step < 8; ++step) {
@@ -199,7 +202,7 @@ TEST(Journal, SoundRewritesKeepResultsAndReplayExactly) {
 std::unique_ptr<Graph> Trained(uint32_t weight_seed) {
   Random structure = Seeded(3);
   Random weights(weight_seed);
-  return Settled(RandomGraph(structure, weights, 30));
+  return Inferred(RandomGraph(structure, weights, 30));
 }
 
 TEST(Journal, ARecordServesRetrainedWeights) {
@@ -261,12 +264,12 @@ TEST(Journal, AFailedPassIsNamedAndRolledBack) {
 }
 
 TEST(Rewriter, StopsAnEndlessPass) {
-  const auto graph = Settled(ParseGraph("graph(x: float32[2]) { y = Relu(x) return y }"));
+  const auto graph = Inferred(ParseGraph("graph(x: float32[2]) { y = Relu(x) return y }"));
   PassContext context(*graph, "Restless");
   const auto run = [](PassContext& lent) {
     while (true) lent.rewriter().SetName(*lent.graph().outputs()[0], "y");
   };
-  EXPECT_THAT([&] { RunAndSettle(run, context, OnError::kThrow); },
+  EXPECT_THAT([&] { RunAndVerify(run, context, OnError::kThrow); },
               ThrowsMessage<rt2::Error>(AllOf(HasSubstr("'Restless'"), HasSubstr("endless"))));
 }
 
@@ -322,24 +325,32 @@ TEST(Verify, NamesAPassOfTheBuiltInPhases) {
 
 TEST(Serial, KeepsEveryKindOfAttribute) {
   const Expr n = Expr::Symbol("n", {1, 9});
-  const Parcel parcel = {
-      .attrs = {{"a", 1},
-                {"b", -0.0},
-                {"c", true},
-                {"d", std::string("x\0y", 3)},
-                {"e", DataType::kInt8},
-                {"f", Tensor::FromInts(DataType::kInt32, {0, 2}, {})},
-                {"g", Ints{}},
-                {"h", std::vector<double>{0.1}},
-                {"i", std::vector<bool>{true, false}},
-                {"j", std::vector<std::string>{"", "k"}},
-                {"k", std::vector<DataType>{DataType::kBool}},
-                {"l", std::vector<Ints>{{}, {1, 2}}},
-                {"m", Dims{Select(Less(n, 4), FloorDiv(n, 2), n * n + 1)}}},
-      .types = {{}, {DataType::kFloat, Dims{}}, {DataType::kFloat, Dims{n, 3}, Format::kNhwc}}};
-  const Parcel decoded = DecodeParcel(EncodeParcel(parcel));
-  EXPECT_TRUE(Identical(decoded.attrs, parcel.attrs));
-  EXPECT_EQ(decoded.types, parcel.types);
+  const Attrs attrs = {{"a", 1},
+                       {"b", -0.0},
+                       {"c", true},
+                       {"d", std::string("x\0y", 3)},
+                       {"e", DataType::kInt8},
+                       {"f", Tensor::FromInts(DataType::kInt32, {0, 2}, {})},
+                       {"g", Ints{}},
+                       {"h", std::vector<double>{0.1}},
+                       {"i", std::vector<bool>{true, false}},
+                       {"j", std::vector<std::string>{"", "k"}},
+                       {"k", std::vector<DataType>{DataType::kBool}},
+                       {"l", std::vector<Ints>{{}, {1, 2}}},
+                       {"m", Dims{Select(Less(n, 4), FloorDiv(n, 2), n * n + 1)}}};
+  const std::vector<TensorType> types = {
+      {}, {DataType::kFloat, Dims{}}, {DataType::kFloat, Dims{n, 3}, Format::kNhwc}};
+  Graph graph;
+  for (const auto& [key, value] : attrs) graph.SetAttr(key, value);
+  for (const TensorType& type : types) graph.AddInput("", type);
+  graph.SetOutputs({});
+  const std::string path = testing::TempDir() + "journal_test_attributes.air";
+  SaveGraph(graph, path);
+  const std::unique_ptr<Graph> loaded = LoadGraph(path);
+  EXPECT_TRUE(Identical(loaded->attrs(), attrs));
+  std::vector<TensorType> loaded_types;
+  for (const Node* input : loaded->InputNodes()) loaded_types.push_back(input->output()->type());
+  EXPECT_EQ(loaded_types, types);
 }
 
 TEST(Serial, AGraphFileKeepsEverythingAndRefusesDamage) {

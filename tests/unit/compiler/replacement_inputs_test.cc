@@ -6,7 +6,7 @@
 
 #include "compiler/ir/text_form.h"
 #include "compiler/passes/pass.h"
-#include "compiler/passes/settle.h"
+#include "compiler/passes/pass_runner.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -46,7 +46,8 @@ class FuseSum final : public PatternFusionPass {
 template <class Pass>
 std::string Rewrite(const char* model, const char* replacement) {
   const std::unique_ptr<Graph> graph = ParseGraph(model);
-  Settle(*graph, OnError::kThrow);
+  Verify(*graph);
+  InferGraph(*graph);
   Pass pass(replacement);
   PassContext context(*graph, "Sum");
   RunPassAlone(pass, context);
