@@ -19,7 +19,7 @@ from ge._rt2 import DeviceArray, Error
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-__all__ = ["DeviceArray", "Error", "Model", "TensorInfo"]
+__all__ = ["DeviceArray", "Error", "Model", "Session", "TensorInfo"]
 
 
 class TensorInfo(NamedTuple):
@@ -35,41 +35,10 @@ class TensorInfo(NamedTuple):
     """What the open sizes are called; "" for a size that has no name."""
 
 
-class Model:
-    """A loaded OM. Any number of threads may run it at once, and it works after fork."""
-
-    def __init__(
-        self,
-        source: str | os.PathLike[str] | bytes,
-        threads: int | None = None,
-        device: str | None = None,
-        *,
-        memory_limit: int | None = None,
-        iteration_limit: int | None = None,
-        allow_embedded_code: bool = False,
-        allow_python_runtime: bool = False,
-    ) -> None:
-        """Loads the file at a path, or a file's contents given as bytes.
-
-        `threads` defaults to all CPUs that the process may use. `device` is "cpu" or "cuda", and
-        defaults to RT2_DEVICE or else the CPU. `memory_limit` (bytes) and `iteration_limit` (of all
-        loops together) apply to each run. The last two arguments consent to running the native and
-        the Python custom ops of the file.
-        """
-        options = _rt2.Options(
-            threads=threads or 0,
-            device=device or "",
-            memory_limit=memory_limit or 0,
-            iteration_limit=iteration_limit or 0,
-            allow_embedded_code=allow_embedded_code,
-            allow_python_runtime=allow_python_runtime,
-        )
-        is_path = not isinstance(source, bytes)
-        self._native = _rt2.Model(os.fsencode(source), is_path, options, _dtype_named, _as_array)
-        self.inputs = [_tensor_info(*described) for described in self._native.inputs()]
-        self.outputs = [_tensor_info(*described) for described in self._native.outputs()]
-        self.threads = self._native.threads()
-        self.device = self._native.device()
+class _Runner:
+    _native: _rt2.Model | _rt2.Session
+    inputs: list[TensorInfo]
+    outputs: list[TensorInfo]
 
     def run(self, feeds: Mapping[str, Any]) -> list[NDArray[Any]]:
         """Returns new arrays, in the order of `outputs`. Other threads run meanwhile.
@@ -88,6 +57,62 @@ class Model:
             names = [info.name for info in self.inputs]
             raise Error(f"expected a dict with the keys {names}, but got {type(feeds).__name__}")
         return dict(feeds)
+
+
+class Model(_Runner):
+    """A loaded OM. Any number of threads may run it at once, and it works after fork."""
+
+    _native: _rt2.Model
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | bytes,
+        threads: int | None = None,
+        device: str | None = None,
+        *,
+        memory_limit: int | None = None,
+        iteration_limit: int | None = None,
+        allow_embedded_code: bool = False,
+        allow_python_runtime: bool = False,
+    ) -> None:
+        """Loads the file at a path, or a file's contents given as bytes.
+
+        `threads` is the most that one run uses, and defaults to all CPUs that the process may use.
+        `device` is "cpu" or "cuda", and defaults to RT2_DEVICE or else the CPU. `memory_limit`
+        (bytes) and `iteration_limit` (of all loops together) apply to each run. The last two
+        arguments consent to running the native and the Python custom ops of the file.
+        """
+        options = _rt2.Options(
+            threads=threads or 0,
+            device=device or "",
+            memory_limit=memory_limit or 0,
+            iteration_limit=iteration_limit or 0,
+            allow_embedded_code=allow_embedded_code,
+            allow_python_runtime=allow_python_runtime,
+        )
+        is_path = not isinstance(source, bytes)
+        self._native = _rt2.Model(os.fsencode(source), is_path, options, _dtype_named, _as_array)
+        self.inputs = [_tensor_info(*described) for described in self._native.inputs()]
+        self.outputs = [_tensor_info(*described) for described in self._native.outputs()]
+        self.threads = self._native.threads()
+        self.device = self._native.device()
+
+    def session(self) -> Session:
+        """Opens a session. `run` on the model itself borrows an idle one for each call."""
+        return Session(self)
+
+
+class Session(_Runner):
+    """The work memory for one run of a model at a time. It keeps the model alive.
+
+    A run that begins while another is in progress raises `Error`.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.inputs = model.inputs
+        self.outputs = model.outputs
+        self._native = model._native.session()
 
 
 def _tensor_info(name: str, dtype: str, dims: list[tuple[int, int, str]]) -> TensorInfo:

@@ -54,7 +54,9 @@ class NativeModel {
 
   const Model& model() const { return model_; }
 
-  py::list Run(const py::dict& feeds, bool on_device) const {
+  // `runner` is the model, or one of its sessions.
+  template <class Runner>
+  py::list Run(Runner& runner, const py::dict& feeds, bool on_device) const {
     std::vector<Feed> held(input_types_.size());
     std::vector<TensorView> inputs(held.size());
     for (const auto& [name, value] : feeds) {
@@ -62,7 +64,7 @@ class NativeModel {
       inputs[index] = Hold(index, value, held[index]);
     }
     std::vector<Tensor> tensors =
-        WithoutGil([&] { return on_device ? model_.RunOnDevice(inputs) : model_.Run(inputs); });
+        WithoutGil([&] { return on_device ? runner.RunOnDevice(inputs) : runner.Run(inputs); });
     py::list outputs(tensors.size());
     for (size_t i = 0; i < tensors.size(); ++i) {
       if (on_device) {
@@ -145,6 +147,11 @@ class NativeModel {
   std::vector<py::dtype> output_types_;
 };
 
+struct NativeSession {
+  const NativeModel& model;  // Python keeps it alive.
+  Session session;
+};
+
 Model Load(const std::string& path, const ModelOptions& options) {
   return WithoutGil([&] { return Model(path, options); });
 }
@@ -179,6 +186,11 @@ void Bind(py::module_& module) {
       .def("__dlpack_device__", &DeviceArray::DlpackDevice)
       .def("__dlpack__", &DeviceArray::Dlpack, py::arg("stream") = py::none());
 
+  py::class_<NativeSession>(module, "Session")
+      .def("run", [](NativeSession& self, const py::dict& feeds, bool on_device) {
+        return self.model.Run(self.session, feeds, on_device);
+      });
+
   py::class_<NativeModel>(module, "Model")
       .def(py::init([](const py::bytes& source, bool is_path, const ModelOptions& options,
                        const py::function& dtype_named, const py::function& as_array) {
@@ -189,7 +201,13 @@ void Bind(py::module_& module) {
       .def("outputs", [](const NativeModel& self) { return Describe(self.model().outputs()); })
       .def("threads", [](const NativeModel& self) { return self.model().threads(); })
       .def("device", [](const NativeModel& self) { return self.model().device(); })
-      .def("run", &NativeModel::Run);
+      .def(
+          "session",
+          [](const NativeModel& self) { return NativeSession{self, self.model().OpenSession()}; },
+          py::keep_alive<0, 1>())
+      .def("run", [](const NativeModel& self, const py::dict& feeds, bool on_device) {
+        return self.Run(self.model(), feeds, on_device);
+      });
 }
 
 }  // namespace

@@ -26,12 +26,15 @@ std::atomic<uint64_t> generation{1};
 
 }  // namespace
 
-int AvailableCpus() {
+int AffinityCpus() {
   cpu_set_t allowed;
-  const int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                           ? CPU_COUNT(&allowed)
-                           : sysconf(_SC_NPROCESSORS_ONLN);
-  return static_cast<int>(std::max<int64_t>(CpusWithinQuota(cpus), 1));
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0
+             ? CPU_COUNT(&allowed)
+             : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+int AvailableCpus() {
+  return static_cast<int>(std::max<int64_t>(CpusWithinQuota(AffinityCpus()), 1));
 }
 
 uint64_t AvailableMemory() {
@@ -49,6 +52,21 @@ std::byte* AllocateHostMemory(size_t bytes) {
   // Huge pages spare the first run most of its page faults, and later runs their TLB misses.
   if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
   return static_cast<std::byte*>(memory);
+}
+
+// What lies past the last whole huge page would take a fault for every 4 KB in the first run. Much
+// of it gets a huge page too, and else it is mapped in one call.
+std::byte* AllocateWorkMemory(size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20U;
+  constexpr size_t kWorthAHugePage = size_t{512} << 10U;
+  constexpr size_t kWorthACall = size_t{32} << 10U;
+  const size_t tail = bytes % kHugePage;
+  std::byte* memory = AllocateHostMemory(tail < kWorthAHugePage ? bytes : bytes - tail + kHugePage);
+  if (tail < kWorthACall) return memory;
+  const auto start = reinterpret_cast<uintptr_t>(memory) + bytes - tail;
+  const uintptr_t within_page = start % sysconf(_SC_PAGESIZE);
+  madvise(reinterpret_cast<void*>(start - within_page), within_page + tail, MADV_POPULATE_WRITE);
+  return memory;
 }
 
 std::shared_ptr<std::byte> SharedHostMemory(size_t bytes) {

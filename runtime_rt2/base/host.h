@@ -8,7 +8,9 @@
 
 namespace rt2 {
 
-// The CPUs that this process may use, by its affinity mask and its container's quota.
+// The CPUs in this thread's affinity mask.
+int AffinityCpus();
+// As many of those as the container's quota allows. It reads several files.
 int AvailableCpus();
 
 // The bytes of memory and swap of the machine, or the container's limit if that is less.
@@ -16,6 +18,8 @@ uint64_t AvailableMemory();
 
 // 64-byte aligned, to be released with std::free. Throws Error(kOutOfMemory).
 std::byte* AllocateHostMemory(size_t bytes);
+// The same, for memory that is about to be written: its pages are made ready in bulk.
+std::byte* AllocateWorkMemory(size_t bytes);
 std::shared_ptr<std::byte> SharedHostMemory(size_t bytes);
 
 // Never 0, and greater in the child after each fork.

@@ -1,36 +1,18 @@
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
 
+#include "runtime_rt2/api/model_options.h"
 #include "runtime_rt2/base/host.h"
 #include "runtime_rt2/cpu/dense/dense.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/custom/custom_steps.h"
 #include "runtime_rt2/device/device.h"
 #include "runtime_rt2/format/plan_generated.h"
-#include "runtime_rt2/model.h"
 
 namespace rt2 {
 namespace {
-
-// What lies past the last whole huge page would take a fault for every 4 KB in the first run. Much
-// of it gets a huge page too, and else it is mapped in one call.
-std::byte* AllocateWorkMemory(size_t bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20U;
-  constexpr size_t kWorthAHugePage = size_t{512} << 10U;
-  constexpr size_t kWorthACall = size_t{32} << 10U;
-  const size_t tail = bytes % kHugePage;
-  std::byte* memory = AllocateHostMemory(tail < kWorthAHugePage ? bytes : bytes - tail + kHugePage);
-  if (tail < kWorthACall) return memory;
-  const auto start = reinterpret_cast<uintptr_t>(memory) + bytes - tail;
-  const uintptr_t within_page = start % sysconf(_SC_PAGESIZE);
-  madvise(reinterpret_cast<void*>(start - within_page), within_page + tail, MADV_POPULATE_WRITE);
-  return memory;
-}
 
 class CpuStream final : public Stream {
  public:

@@ -8,13 +8,13 @@
 #include <utility>
 #include <vector>
 
+#include "runtime_rt2/api/model_options.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/process.h"
 #include "runtime_rt2/custom/op_library.h"
 #include "runtime_rt2/custom/python_provider.h"
 #include "runtime_rt2/format/plan_generated.h"
 #include "runtime_rt2/format/vectors.h"
-#include "runtime_rt2/model.h"
 
 namespace rt2 {
 namespace {

@@ -23,9 +23,12 @@ class ThreadPool;
 struct StepData {
   const std::byte* const* inputs;
   std::byte* const* outputs;
-  std::byte* scratch;  // 64-byte aligned, and shared with the other steps.
+  std::byte* scratch;  // The calling thread's: 64-byte aligned, and shared with the other steps.
   ThreadPool& pool;
-  size_t scratch_bytes;  // The most that any of those steps asked for.
+  size_t scratch_bytes;  // What Prepare returned.
+
+  // For use within a task, by that worker. Any but the caller's is lost at the end of the job.
+  std::byte* ScratchOf(int worker) const;
 
   template <class T>
   const T* input(size_t index) const {
@@ -41,7 +44,7 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
 
-  // Returns the bytes of scratch memory that Run needs. Operands may be empty.
+  // Returns the bytes of scratch memory that each thread of Run needs. Operands may be empty.
   virtual size_t Prepare(const StepShapes& shapes) = 0;
   // Allocates nothing, and throws only for a bad value in a tensor, such as an index.
   virtual void Run(const StepData& data) = 0;

@@ -29,12 +29,12 @@ void CheckAddress(const void* address, int64_t bytes, DataType dtype, std::strin
 }  // namespace
 
 Executor::Executor(const VerifiedPlan& plan, std::span<const std::byte> weights,
-                   const Device& device, std::unique_ptr<Stream> stream, ThreadPool& pool,
+                   const Device& device, std::unique_ptr<Stream> stream, int threads,
                    const ModelOptions& options)
     : verified_(plan),
       plan_(*plan.plan),
       stream_(std::move(stream)),
-      pool_(pool),
+      pool_(threads),
       iteration_limit_(options.iteration_limit),
       memory_(plan_, weights, *stream_, !device.has_host_memory(), options.memory_limit),
       registers_(plan_.registers()->begin(), plan_.registers()->end()),

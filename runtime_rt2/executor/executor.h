@@ -8,11 +8,13 @@
 #include <span>
 #include <vector>
 
+#include "runtime_rt2/api/model_options.h"
+#include "runtime_rt2/api/tensor.h"
 #include "runtime_rt2/device/device.h"
 #include "runtime_rt2/executor/run_memory.h"
 #include "runtime_rt2/executor/step_list.h"
 #include "runtime_rt2/format/verifier.h"
-#include "runtime_rt2/model.h"
+#include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
 
@@ -22,7 +24,7 @@ class Executor {
 
   // options.memory_limit is final: 0 has no special meaning here.
   Executor(const VerifiedPlan& plan, std::span<const std::byte> weights, const Device& device,
-           std::unique_ptr<Stream> stream, ThreadPool& pool, const ModelOptions& options);
+           std::unique_ptr<Stream> stream, int threads, const ModelOptions& options);
 
   // The inputs have passed Signature::CheckInputs.
   void Run(std::span<const TensorView> inputs, OutputAllocator& outputs, Profile* profile);
@@ -43,7 +45,7 @@ class Executor {
   const VerifiedPlan& verified_;
   const fb::Plan& plan_;
   std::unique_ptr<Stream> stream_;
-  ThreadPool& pool_;
+  ThreadPool pool_;
   uint64_t iteration_limit_;
   RunMemory memory_;
   std::vector<int64_t> registers_;

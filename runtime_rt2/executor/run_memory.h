@@ -41,6 +41,14 @@ class RunMemory {
   void Charge(int64_t bytes);
 
   void Reserve(Slot slot, int64_t bytes, bool keep);
+  // How many of `threads` could have the scratch memory that is reserved, and keep to the limit.
+  int64_t ScratchCopiesThatFit(int threads) const {
+    const int64_t room = limit_ - in_use_;
+    int64_t others = 0;
+    const bool fit =
+        !__builtin_mul_overflow(size(kScratch), threads - 1, &others) && others <= room;
+    return fit ? threads : 1 + room / size(kScratch);
+  }
   void Swap(Slot first, Slot second);
 
  private:

@@ -26,22 +26,11 @@ TensorInfo InfoOf(const fb::Output& output) {
   return info;
 }
 
-std::string DimText(const DimInfo& dim) {
-  if (dim.size() >= 0) return std::to_string(dim.size());
-  if (dim.max >= 0) return Text("{}~{}", dim.min, dim.max);
-  if (dim.min > 0) return Text("{}~", dim.min);
-  return dim.name.empty() ? "?" : dim.name;
-}
-
 bool Accepts(const DimInfo& dim, int64_t size) {
   return size >= dim.min && (dim.max < 0 || size <= dim.max);
 }
 
 }  // namespace
-
-std::string TensorInfo::TypeText() const {
-  return Text("{}[{}]", Name(dtype), Join(dims, ", ", DimText));
-}
 
 Signature::Signature(const fb::Plan& plan) : gears_(plan.gears()) {
   for (const fb::Input* input : OrEmpty(plan.inputs())) inputs_.push_back(InfoOf(*input));

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime_rt2/api/tensor.h"
 #include "runtime_rt2/format/plan_generated.h"
-#include "runtime_rt2/model.h"
 
 namespace rt2 {
 

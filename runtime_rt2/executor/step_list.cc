@@ -123,6 +123,7 @@ void StepList::Run(std::span<const int64_t> registers, RunMemory& memory, Thread
       Require(end.bytes <= memory.size(end.slot), "views within their buffers");
     }
     memory.Reserve(RunMemory::kScratch, std::min<size_t>(scratch_bytes_, INT64_MAX), false);
+    pool.Limit(memory.ScratchCopiesThatFit(pool.size()));
     if (profile == nullptr) return RunAll(memory, pool);
     for (current_ = 0; current_ < steps_.size(); ++current_) {
       ProfileStep(steps_[current_], memory, pool, *profile);
@@ -222,7 +223,7 @@ void StepList::RunStep(const Step& step, const RunMemory& memory, ThreadPool& po
     addresses_[i] = memory.address(origins_[i].slot) + origins_[i].bytes;
   }
   step.kernel->Run({addresses_.data() + step.first_input, addresses_.data() + step.first_output,
-                    memory.address(RunMemory::kScratch), pool, scratch_bytes_});
+                    memory.address(RunMemory::kScratch), pool, step.scratch_bytes});
 }
 
 void StepList::ProfileStep(const Step& step, const RunMemory& memory, ThreadPool& pool,

@@ -8,12 +8,12 @@
 #include <span>
 #include <vector>
 
+#include "runtime_rt2/api/step_record.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/contracts/contract.h"
 #include "runtime_rt2/device/device.h"
 #include "runtime_rt2/executor/run_memory.h"
 #include "runtime_rt2/format/verifier.h"
-#include "runtime_rt2/model.h"
 
 namespace rt2 {
 

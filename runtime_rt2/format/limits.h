@@ -13,6 +13,5 @@ inline constexpr uint64_t kMaxPlanBytes = uint64_t{1} << 30U;
 // Of one view, broadcast axes included, and with empty axes counted as 1. Products of a view's
 // dims, strides and element size therefore never overflow.
 inline constexpr int64_t kMaxElements = int64_t{1} << 48U;
-inline constexpr int kMaxThreads = 1024;
 
 }  // namespace rt2

@@ -89,33 +89,34 @@ void ReportOutputs(const Model& model, const std::vector<Tensor>& tensors,
   if (!path.empty()) WriteNpz(path, outputs);
 }
 
-void Benchmark(const Model& model, std::span<const TensorView> inputs, double duration) {
+void Benchmark(const Model& model, Session& session, std::span<const TensorView> inputs,
+               double duration) {
   constexpr size_t kFewestRuns = 5;
   std::vector<double> seconds;
   for (const auto start = Clock::now();
        seconds.size() < kFewestRuns || SecondsSince(start) < duration;) {
     const auto run_start = Clock::now();
-    model.Run(inputs);
+    session.Run(inputs);
     seconds.push_back(SecondsSince(run_start));
   }
   PrintLine(BenchmarkSummary(std::move(seconds), model));
 }
 
-void Profile(const Model& model, std::span<const TensorView> inputs, double duration) {
+void Profile(Session& session, std::span<const TensorView> inputs, double duration) {
   constexpr size_t kEnoughRecords = 100'000;
   std::vector<StepRecord> records;
   int runs = 0;
   const auto start = Clock::now();
   do {
-    model.Run(inputs, &records);
+    session.Run(inputs, &records);
     ++runs;
   } while (SecondsSince(start) < duration && records.size() < kEnoughRecords);
   std::puts(ProfileTable(records, runs).c_str());
 }
 
-void Trace(const Model& model, std::span<const TensorView> inputs, const std::string& path) {
+void Trace(Session& session, std::span<const TensorView> inputs, const std::string& path) {
   std::vector<StepRecord> records;
-  model.Run(inputs, &records);
+  session.Run(inputs, &records);
   WriteFileAtomically(path, ChromeTrace(records));
 }
 
@@ -130,16 +131,17 @@ void Run(const CommandLine& line) {
   std::vector<TensorView> inputs;
   for (const Tensor& tensor : tensors) inputs.push_back(tensor.view());
   const auto run_start = Clock::now();
-  const std::vector<Tensor> outputs = model.Run(inputs);
+  Session session = model.OpenSession();
+  const std::vector<Tensor> outputs = session.Run(inputs);
   const double run_seconds = SecondsSince(run_start);
   ReportOutputs(model, outputs, line.output_path);
 
   if (line.bench) {
     PrintLine(Text("load {:.4g} ms, first run {:.4g} ms", load_seconds * 1e3, run_seconds * 1e3));
-    Benchmark(model, inputs, line.seconds);
+    Benchmark(model, session, inputs, line.seconds);
   }
-  if (line.profile) Profile(model, inputs, line.seconds);
-  if (!line.trace_path.empty()) Trace(model, inputs, line.trace_path);
+  if (line.profile) Profile(session, inputs, line.seconds);
+  if (!line.trace_path.empty()) Trace(session, inputs, line.trace_path);
 }
 
 }  // namespace

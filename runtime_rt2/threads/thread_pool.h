@@ -2,31 +2,28 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <memory>
-
-#include "runtime_rt2/base/host.h"
 
 namespace rt2 {
 
-// Workers start at the first parallel job, again after fork, and sleep soon after the last one.
-// Any thread may submit jobs; one that finds the pool busy does all of its own work.
+// The process's pool of threads (see runtime.h), as one run sees it. It owns nothing.
 class ThreadPool {
  public:
-  // `threads` counts the calling thread.
-  explicit ThreadPool(int threads);
-  ThreadPool(const ThreadPool&) = delete;
-  ThreadPool& operator=(const ThreadPool&) = delete;
-  ~ThreadPool();
+  // A job uses at most `threads`, which counts the calling thread.
+  explicit ThreadPool(int threads) : size_(threads), limit_(threads) {}
 
+  // What work should be divided for. It does not depend on who else runs, so neither do results.
   int size() const { return size_; }
+  // Gives later jobs no more threads than this, however they are divided.
+  void Limit(int64_t threads) { limit_ = static_cast<int>(std::clamp<int64_t>(threads, 1, size_)); }
 
-  // Calls body(task, worker) for each task in [0, tasks), and rethrows what a call threw. Calls
-  // that overlap have different workers in [0, size()). Worker w begins with the w-th contiguous
-  // share of the tasks, so it meets the data it last wrote, and then takes what others have left.
-  // One thread may end up with all tasks, so no task may wait for another.
+  // Calls body(task, worker) for each task in [0, tasks), and rethrows what a call threw. Each
+  // thread has one `worker` for the whole job, less than `tasks` and size(); the caller's is 0.
+  // Worker w begins with the w-th contiguous share of the tasks, so it meets the data it last
+  // wrote, and then takes what others have left. One thread may end up with all tasks, so no task
+  // may wait for another.
   template <class Body>
   void ParallelFor(int64_t tasks, const Body& body) {
-    if (tasks <= 1 || size_ == 1) {
+    if (tasks <= 1 || limit_ == 1) {
       for (int64_t task = 0; task < tasks; ++task) body(task, 0);
       return;
     }
@@ -50,16 +47,13 @@ class ThreadPool {
   }
 
  private:
-  class Crew;
   using TaskFunction = void (*)(const void* closure, int64_t task, int worker);
   static constexpr int64_t kTasksPerThread = 4;
 
-  void Submit(int64_t tasks, const void* closure, TaskFunction function);
-  void AbandonInheritedCrew();
+  void Submit(int64_t tasks, const void* closure, TaskFunction function) const;
 
   int size_;
-  ForkSafeLock crew_lock_;
-  std::unique_ptr<Crew> crew_;
+  int limit_;
 };
 
 }  // namespace rt2

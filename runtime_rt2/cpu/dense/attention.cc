@@ -70,7 +70,7 @@ class Attention final : public Kernel {
     y_ = shapes[Step::kY];
     blocks_ = DivideUp(y_.dims[2], kBlockQueries);
     score_stride_ = RoundUp(keys(), kPanelWidth) | kPanelWidth;  // An odd number of cache lines.
-    ScratchPlan scratch(shapes.threads);
+    ScratchPlan scratch;
     key_panels_ = scratch.Add(ScratchSize({RoundUp(keys(), kPanelWidth), key_size()}));
     value_panels_ = scratch.Add(ScratchSize({keys(), RoundUp(value_size(), kPanelWidth)}));
     scores_ = scratch.Add(std::min(y_.dims[2], kBlockQueries) * score_stride_);

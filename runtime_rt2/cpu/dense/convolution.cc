@@ -70,7 +70,7 @@ class Conv final : public Kernel, private ProductOperands {
     }
 
     filter_size_ = filter.ElementCount();
-    ScratchPlan scratch(shapes.threads);
+    ScratchPlan scratch;
     product_ = BlockedProduct(shape, false, shapes.threads, scratch);
     winograd_.reset();
     Window of_group = window_;

@@ -108,7 +108,7 @@ class DepthwiseConv final : public Kernel {
     line_size_ = ScratchSize({width().pad + std::max(reach, width().inputs), kPanelWidth});
     const int64_t span = (height().kernel - 1) * height().dilation + 1;
     ring_lines_ = std::min(span, height().inputs);
-    ScratchPlan scratch(threads);
+    ScratchPlan scratch;
     lines_ = scratch.Add(ScratchSize({ring_lines_, line_size_}));
     results_ = scratch.Add(width().outputs * kPanelWidth);
     if (expands_bands_) {

@@ -27,7 +27,7 @@ class MatMul final : public Kernel, private ProductOperands {
     ProductShape shape = {BatchCount(y), y.dims[y.rank() - 2], a_.dims.back(), y.dims.back(),
                           y.dtype == DataType::kInt32 ? Numbers::kInt16Pairs : Numbers::kFloat32};
     if (packed_) shape.numbers = RequirePanels(b_, y.dtype, {}, shape);
-    ScratchPlan scratch(shapes.threads);
+    ScratchPlan scratch;
     product_ = BlockedProduct(shape, !packed_, shapes.threads, scratch);
     return scratch.bytes();
   }

@@ -6,7 +6,6 @@
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/cpu/dense/panels.h"
 #include "runtime_rt2/format/limits.h"
-#include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
 
@@ -99,10 +98,7 @@ int64_t ScratchSize(std::initializer_list<int64_t> factors) {
 }
 
 float* ScratchPlan::Part::For(const StepData& data, int worker) const {
-  constexpr size_t kLineBytes = kPanelWidth * sizeof(float);
-  const size_t share =
-      worker == 0 ? 0 : data.scratch_bytes / data.pool.size() / kLineBytes * kLineBytes;
-  return reinterpret_cast<float*>(data.scratch + worker * share) + offset;
+  return reinterpret_cast<float*>(data.ScratchOf(worker)) + offset;
 }
 
 ScratchPlan::Part ScratchPlan::Add(int64_t floats) {

@@ -34,8 +34,7 @@ int64_t BatchCount(const Operand& operand);
 // The product of sizes, which is refused if no machine could hold as many floats.
 int64_t ScratchSize(std::initializer_list<int64_t> factors);
 
-// Hands out the parts of a step's scratch memory. Each worker has its own copy of every part, in a
-// share of the memory that is the same for all steps, so that it never moves to another core.
+// Hands out the parts of a step's scratch memory. Each worker has its own copy of every part.
 class ScratchPlan {
  public:
   struct Part {
@@ -44,13 +43,10 @@ class ScratchPlan {
     float* For(const StepData& data, int worker = 0) const;
   };
 
-  explicit ScratchPlan(int threads) : threads_(threads) {}
-
   Part Add(int64_t floats);
-  size_t bytes() const { return ScratchSize({floats_, threads_}) * sizeof(float); }
+  size_t bytes() const { return ScratchSize({floats_}) * sizeof(float); }
 
  private:
-  int threads_;
   int64_t floats_ = 0;
 };
 

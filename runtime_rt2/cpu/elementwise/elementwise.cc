@@ -31,7 +31,7 @@ class ElementwiseKernel final : public Kernel {
     if (!program_) program_.emplace(op_, TypesOf(shapes.inputs), TypesOf(shapes.outputs));
     program_->SetArguments(shapes.arguments);
     nest_.Reset(operands_, LoopNest::Order::kFastest, program_->cost());
-    return program_->scratch_bytes() * shapes.threads;
+    return program_->scratch_bytes();
   }
 
   void Run(const StepData& data) override {
@@ -40,8 +40,7 @@ class ElementwiseKernel final : public Kernel {
       for (size_t i = 0; i < inputs_; ++i) tiles[i] = nest_.At(outputs_ + i, data.inputs[i], patch);
       for (size_t i = 0; i < outputs_; ++i)
         tiles[inputs_ + i] = nest_.At(i, data.outputs[i], patch);
-      program_->Run(tiles.data(), patch.rows, patch.columns,
-                    data.scratch + worker * program_->scratch_bytes());
+      program_->Run(tiles.data(), patch.rows, patch.columns, data.ScratchOf(worker));
     });
   }
 

@@ -61,13 +61,13 @@ class TopKKernel final : public Kernel {
     skips_ = x.dtype == DataType::kFloat && steps_[0] == sizeof(float) &&
              length_ / kLeastLengthPerResult >= k_;
     lines_.Reset(operands, LoopNest::Order::kFastest, /*cost=*/8 * length_, ~(1U << axis));
-    return 2 * k_ * sizeof(Candidate) * shapes.threads;
+    return 2 * k_ * sizeof(Candidate);
   }
 
   void Run(const StepData& data) override {
     if (k_ == 0) return;
     const auto sort_line = [&](const std::array<std::byte*, 3>& at, int worker) {
-      Candidate* best = reinterpret_cast<Candidate*>(data.scratch) + 2 * k_ * worker;
+      auto* best = reinterpret_cast<Candidate*>(data.ScratchOf(worker));
       const int64_t count = skips_ ? GatherBySkipping(at[0], best) : GatherInBatches(at[0], best);
       std::sort(best, best + count);
       for (int64_t i = 0; i < k_; ++i) {

@@ -38,7 +38,7 @@ class QuantizedProduct final : public Kernel {
     form_ == Form::kMatMul ? PrepareRows(shapes) : PrepareImage(shapes);
     PrepareWeights(shapes);
     has_w_zero_ = shapes.inputs[kWZero].present();
-    ScratchPlan scratch(shapes.threads);
+    ScratchPlan scratch;
     PlanBlocks(shapes.threads, scratch);
     winograd_.reset();
     if (form_ == Form::kConv && groups_ == 1 && !has_w_zero_ && !dots_ &&

@@ -1,0 +1,65 @@
+#include "runtime_rt2/executor/loaded_plan.h"
+
+#include <optional>
+#include <utility>
+
+#include "runtime_rt2/base/leased_mapping.h"
+#include "runtime_rt2/executor/default_options.h"
+#include "runtime_rt2/threads/thread_pool.h"
+
+namespace rt2 {
+namespace {
+
+VerifiedPlan Verify(std::span<const std::byte> file, std::span<const std::byte> plan, int threads) {
+  ThreadPool pool(threads);
+  if (!file.empty()) VerifyOmChecksum(file, pool);
+  return VerifyPlan(plan);
+}
+
+}  // namespace
+
+LoadedPlan::LoadedPlan(std::shared_ptr<const void> storage, std::span<const std::byte> file,
+                       OmSections sections, const ModelOptions& options, LeasedMapping* mapping)
+    : storage_(std::move(storage)),
+      mapping_(mapping),
+      own_plan_(sections.plan.begin(), mapping ? sections.plan.end() : sections.plan.begin()),
+      options_(WithDefaults(options)),
+      threads_(UsableThreads(options_.threads)),
+      verified_(Verify(file, mapping ? own_plan_ : sections.plan, threads_)),
+      signature_(*verified_.plan),
+      weights_(sections.weights),
+      device_(OpenDevice(options_.device)),
+      on_device_(device_.Load(*verified_.plan, weights_, options_)) {}
+
+void LoadedPlan::Run(std::unique_ptr<Executor>& executor, std::span<const TensorView> inputs,
+                     OutputAllocator& outputs, std::vector<StepRecord>* profile) const {
+  signature_.CheckInputs(inputs);
+  ConfirmWeights();
+  std::unique_ptr<Executor> held = TakeOrMake(executor);
+  std::optional<Profile> recording;
+  if (profile != nullptr) recording.emplace(Profile{*profile});
+  held->Run(inputs, outputs, recording ? &*recording : nullptr);
+  executor = std::move(held);
+  ConfirmWeights();
+}
+
+Executor::OutputDims LoadedPlan::FindOutputDims(std::unique_ptr<Executor>& executor,
+                                                std::span<const TensorView> inputs) const {
+  signature_.CheckInputs(inputs);
+  std::unique_ptr<Executor> held = TakeOrMake(executor);
+  Executor::OutputDims dims = held->FindOutputDims(inputs);
+  executor = std::move(held);
+  return dims;
+}
+
+std::unique_ptr<Executor> LoadedPlan::TakeOrMake(std::unique_ptr<Executor>& executor) const {
+  if (executor) return std::move(executor);
+  return std::make_unique<Executor>(verified_, weights_, device_, on_device_->OpenStream(),
+                                    threads_, options_);
+}
+
+void LoadedPlan::ConfirmWeights() const {
+  if (mapping_ != nullptr) mapping_->Confirm();
+}
+
+}  // namespace rt2

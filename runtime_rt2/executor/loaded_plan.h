@@ -1,0 +1,55 @@
+// A plan that has been verified and put on its device: all that a model's sessions share.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime_rt2/api/model_options.h"
+#include "runtime_rt2/executor/executor.h"
+#include "runtime_rt2/executor/signature.h"
+#include "runtime_rt2/format/container.h"
+
+namespace rt2 {
+
+class LeasedMapping;
+
+// Immutable. It must outlive its executors.
+class LoadedPlan {
+ public:
+  // `storage` keeps `sections` alive. `file` is empty if there is no checksum to verify. `mapping`
+  // is that of the file, if it has one.
+  LoadedPlan(std::shared_ptr<const void> storage, std::span<const std::byte> file,
+             OmSections sections, const ModelOptions& options, LeasedMapping* mapping = nullptr);
+
+  const Signature& signature() const { return signature_; }
+  const fb::Plan& plan() const { return *verified_.plan; }
+  const ModelOptions& options() const { return options_; }
+  int threads() const { return threads_; }
+  Device& device() const { return device_; }
+
+  // These two make an executor if there is none. They hold it themselves meanwhile, so one that
+  // throws is dropped with all the memory that it took, and a forked child never sees one in use.
+  void Run(std::unique_ptr<Executor>& executor, std::span<const TensorView> inputs,
+           OutputAllocator& outputs, std::vector<StepRecord>* profile) const;
+  Executor::OutputDims FindOutputDims(std::unique_ptr<Executor>& executor,
+                                      std::span<const TensorView> inputs) const;
+
+ private:
+  std::unique_ptr<Executor> TakeOrMake(std::unique_ptr<Executor>& executor) const;
+  void ConfirmWeights() const;
+
+  std::shared_ptr<const void> storage_;
+  LeasedMapping* mapping_;
+  std::vector<std::byte> own_plan_;  // It must stay valid even if the mapping's contents are lost.
+  ModelOptions options_;
+  int threads_;
+  VerifiedPlan verified_;
+  Signature signature_;
+  std::span<const std::byte> weights_;
+  Device& device_;
+  std::unique_ptr<DeviceModel> on_device_;
+};
+
+}  // namespace rt2

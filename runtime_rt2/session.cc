@@ -1,0 +1,66 @@
+#include "runtime_rt2/session.h"
+
+#include <mutex>
+#include <utility>
+
+#include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/host.h"
+#include "runtime_rt2/base/process.h"
+#include "runtime_rt2/executor/loaded_plan.h"
+#include "runtime_rt2/executor/tensor_allocator.h"
+#include "runtime_rt2/threads/runtime.h"
+
+namespace rt2 {
+
+struct Session::State {
+  std::shared_ptr<const LoadedPlan> plan;
+  ForkSafeLock in_use;
+  std::unique_ptr<Executor> executor;
+};
+
+Session::Session(std::shared_ptr<const LoadedPlan> plan) : state_(new State{std::move(plan)}) {}
+Session::Session(Session&& other) noexcept : state_(std::exchange(other.state_, nullptr)) {}
+
+Session& Session::operator=(Session&& other) noexcept {
+  delete std::exchange(state_, std::exchange(other.state_, nullptr));
+  return *this;
+}
+
+Session::~Session() {
+  if (!IsExiting()) delete state_;
+}
+
+Session::State& Session::state() const {
+  if (state_ == nullptr)
+    throw Error(Code::kInvalidArgument, "this session has been moved from; open another");
+  return *state_;
+}
+
+std::vector<Tensor> Session::Run(std::span<const TensorView> inputs,
+                                 std::vector<StepRecord>* profile) {
+  TensorAllocator allocator(state().plan->signature().outputs(), CpuDevice());
+  Run(inputs, allocator, profile);
+  return allocator.TakeTensors();
+}
+
+std::vector<Tensor> Session::RunOnDevice(std::span<const TensorView> inputs) {
+  const LoadedPlan& plan = *state().plan;
+  TensorAllocator allocator(plan.signature().outputs(), plan.device());
+  Run(inputs, allocator);
+  return allocator.TakeTensors();
+}
+
+void Session::Run(std::span<const TensorView> inputs, OutputAllocator& outputs,
+                  std::vector<StepRecord>* profile) {
+  auto& [plan, in_use, executor] = state();
+  const std::unique_lock held(in_use, std::try_to_lock);
+  if (!held) {
+    throw Error(Code::kInvalidArgument,
+                "this session is already running, and serves one run at a time; open a session "
+                "for each thread, or run the model itself");
+  }
+  const Runtime::Caller caller(plan->threads());
+  plan->Run(executor, inputs, outputs, profile);
+}
+
+}  // namespace rt2

@@ -1,0 +1,28 @@
+#include "runtime_rt2/threads/affinity.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+namespace rt2 {
+
+void LeaveCpu(int cpu, int threads) {
+  cpu_set_t allowed;
+  if (cpu < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
+      CPU_COUNT(&allowed) < threads)
+    return;
+  cpu_set_t others = allowed;
+  CPU_CLR(cpu, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+void WidenAffinity(int threads) {
+  cpu_set_t allowed, of_main;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0 || CPU_COUNT(&allowed) >= threads ||
+      sched_getaffinity(getpid(), sizeof of_main, &of_main) != 0)
+    return;
+  CPU_OR(&allowed, &allowed, &of_main);
+  sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
+}  // namespace rt2
