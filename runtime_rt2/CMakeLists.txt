@@ -20,6 +20,7 @@ list(FILTER sources EXCLUDE REGEX "\\.simd\\.cc$")
 
 add_library(rt2 SHARED ${sources})
 omkit_add_schemas(rt2)
+include(format/schema.cmake)
 target_compile_features(rt2 INTERFACE cxx_std_20)
 target_include_directories(rt2 INTERFACE $<INSTALL_INTERFACE:include>)
 target_link_libraries(rt2 PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

@@ -87,6 +87,7 @@ const std::vector<TensorInfo>& Model::outputs() const {
 int Model::threads() const { return loaded_->plan->options().threads; }
 const std::string& Model::device() const { return loaded_->plan->options().device; }
 const fb::Plan& Model::plan() const { return loaded_->plan->plan(); }
+uint32_t Model::format_version() const { return loaded_->plan->format_version(); }
 
 size_t Model::InputIndex(std::string_view name) const {
   const auto found = std::ranges::find(inputs(), name, &TensorInfo::name);

@@ -51,6 +51,7 @@ class Model {
   const std::string& device() const;
   // For tools that show or interpret the file; see format/plan.fbs.
   const fb::Plan& plan() const;
+  uint32_t format_version() const;  // The file's. The plan is always of the newest format.
 
   Session OpenSession() const;
 

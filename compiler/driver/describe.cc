@@ -8,8 +8,10 @@
 #include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/executor/signature.h"
 #include "runtime_rt2/format/container.h"
+#include "runtime_rt2/format/features.h"
+#include "runtime_rt2/format/loader.h"
+#include "runtime_rt2/format/summary.h"
 #include "runtime_rt2/format/vectors.h"
-#include "runtime_rt2/format/verifier.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace ge {
@@ -62,26 +64,41 @@ Json StepsJson(const rt2::fb::Block& block) {
   return list;
 }
 
-Json Describe(std::span<const std::byte> file) {
+struct Description {
+  Json json;
+  std::vector<std::string> format_summary;
+};
+
+Description Describe(std::span<const std::byte> file) {
   const rt2::OmSections sections = rt2::SplitOm(file);
   rt2::ThreadPool pool(1);
   rt2::VerifyOmChecksum(file, pool);
-  const rt2::fb::Plan& plan = *rt2::VerifyPlan(sections.plan).plan;
+  const rt2::VerifiedPlan verified = rt2::LoadPlan(sections);
+  const rt2::fb::Plan& plan = *verified.plan;
   const rt2::Signature signature(plan);
-  Json om = {{"plan_bytes", sections.plan.size()},
+  Json om = {{"format", sections.version},
+             {"features", Json::array()},
+             {"plan_bytes", sections.plan.size()},
              {"weight_bytes", sections.weights.size()},
+             {"encodings", Json::object()},
              {"properties", Json::object()},
              {"inputs", TensorsJson(signature.inputs())},
              {"outputs", TensorsJson(signature.outputs())},
              {"gears", GearsJson(plan.gears())}};
+  for (const rt2::Feature& feature : rt2::FeaturesOf(plan))
+    om["features"].push_back(feature.name());
+  for (const auto& [encoding, weights, bytes] : rt2::WeightsByEncoding(plan)) {
+    om["encodings"][std::string(rt2::CodecOf(encoding).name)] = {{"weights", weights},
+                                                                 {"bytes", bytes}};
+  }
   for (const rt2::fb::Property* property : OrEmpty(plan.properties())) {
     om["properties"][property->key()->str()] = property->value()->str();
   }
   for (const rt2::fb::Block* block : *plan.blocks()) om["blocks"].push_back(StepsJson(*block));
-  return om;
+  return {std::move(om), rt2::FormatSummary(sections.version, plan)};
 }
 
-Json DescribeFile(const std::string& path) {
+Description DescribeFile(const std::string& path) {
   const rt2::MappedFile file(path);
   try {
     return Describe(file.bytes());
@@ -115,7 +132,7 @@ Json Describe(const Graph& graph) {
 }  // namespace
 
 std::string OmFacts(const std::string& path) {
-  const Json om = DescribeFile(path);
+  const auto [om, format_summary] = DescribeFile(path);
   std::vector<std::string> facts = {Text("plan: {} bytes", om["plan_bytes"].dump()),
                                     Text("weights: {} bytes", om["weight_bytes"].dump())};
   for (const auto& [key, value] : om["properties"].items())
@@ -127,10 +144,11 @@ std::string OmFacts(const std::string& path) {
     }
   }
   if (!om["gears"].empty()) facts.push_back("gears: " + om["gears"].dump());
+  facts.insert(facts.end(), format_summary.begin(), format_summary.end());
   return rt2::Join(facts, "\n", [](const std::string& fact) { return rt2::Printable(fact); });
 }
 
-std::string OmJson(const std::string& path) { return Dump(DescribeFile(path)); }
+std::string OmJson(const std::string& path) { return Dump(DescribeFile(path).json); }
 std::string GraphJson(const Graph& graph) { return Dump(Describe(graph)); }
 
 std::string SupportJson(const std::vector<NodeSupport>& nodes) {

@@ -7,6 +7,7 @@
 
 #include "runtime_rt2/base/data_type.h"
 #include "runtime_rt2/contracts/port.h"
+#include "runtime_rt2/encodings/encoding.h"
 
 namespace rt2 {
 
@@ -14,6 +15,9 @@ struct Operand {
   DataType dtype = DataType::kUndefined;
   std::span<const int64_t> dims;
   std::span<const int64_t> strides;  // In elements.
+  // If it is not plain, dtype and dims are the logical ones and the strides are 0. The executor has
+  // checked that EncodedBytes of it lie inside the buffer, at a multiple of kWeightAlignment.
+  Encoding encoding = Encoding::kPlain;
 
   bool present() const { return dtype != DataType::kUndefined; }
   size_t rank() const { return dims.size(); }

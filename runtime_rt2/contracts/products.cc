@@ -145,7 +145,7 @@ void CheckRequantization(const fb::Requantization& table, const Checker& step) {
 void MatMul::Check(const Table& op, const Checker& step) {
   step.Require(kY, step[kY].dtype == kFloat || step[kY].dtype == kInt32, "to be float32 or int32");
   CheckLeftFactor(step);
-  if (!op.packed()) CheckRightFactor(step);
+  if (step[kW].encoding == Encoding::kPlain) CheckRightFactor(step);
   CheckEpilogue(op.epilogue(), step);
 }
 

@@ -224,7 +224,7 @@ struct Product : Transform {
       kAfter{4, "after?", kFloat};
 };
 
-// x is [batch..., m, k] and y [batch..., m, n]. w is the panels of [k, n] if `packed`, and else
+// x is [batch..., m, k] and y [batch..., m, n]. w is panels [k, n], or plain
 // [batch..., k, n]. They are float32, or int32 with no epilogue.
 struct MatMul : Product {
   using Table = fb::MatMul;
@@ -232,7 +232,7 @@ struct MatMul : Product {
   static void Check(const Table& op, const Checker& step);
 };
 
-// x is [groups, k, n], and y the panels of each group.
+// x is [groups, k, n], and y the same as panels.
 struct PackPanels {
   using Table = fb::PackPanels;
   static constexpr Input kX{0, "x", kFloat, 3};
@@ -241,7 +241,7 @@ struct PackPanels {
   static void Check(const Table& op, const Checker& step);
 };
 
-// w has for each group the panels of [taps * inputs, outputs]. The gate is dense [batch, inputs].
+// w is panels [groups, taps * inputs, outputs]. The gate is dense [batch, inputs].
 struct Conv : Product, Sliding {
   using Table = fb::Conv;
   static constexpr Input kGate{5, "gate?", kFloat, 2};
@@ -292,23 +292,23 @@ struct PlainConv : Transform, Sliding {
 struct QuantizedProduct : Product {
   static constexpr Input kXZero{5, "x_zero", kUint8, 0}, kXScale{6, "x_scale?", kFloat, 0},
       kColumnSums{7, "column_sums", kInt32, 2}, kWZero{8, "w_zero?", kInt8, 1},
-      kScales{9, "scales?", kFloat, 1}, kRuns{10, "runs?", kUint8};
+      kScales{9, "scales?", kFloat, 1};
 };
 
-// x is rows [m, k], w the quads of [k, n], and y [m, n].
+// x is rows [m, k], w int8_panels [k, n], and y [m, n].
 struct QuantizedMatMul : QuantizedProduct {
   using Table = fb::QuantizedMatMul;
-  static constexpr auto kPorts = Ports(kX, kW, kBias, kAddend, kAfter, kXZero, kXScale, kColumnSums,
-                                       kWZero, kScales, kRuns, kY);
+  static constexpr auto kPorts =
+      Ports(kX, kW, kBias, kAddend, kAfter, kXZero, kXScale, kColumnSums, kWZero, kScales, kY);
   static void Check(const Table& op, const Checker& step);
 };
 
-// w has for each group the quads of [taps * inputs, outputs]. If `depthwise`, it is dense
+// w is int8_panels [groups, taps * inputs, outputs]. If `depthwise`, it is dense
 // [taps, channels].
 struct QuantizedConv : QuantizedProduct, Sliding {
   using Table = fb::QuantizedConv;
   static constexpr auto kPorts = Ports(kX, kW, kBias, kAddend, kAfter, kXZero, kXScale, kColumnSums,
-                                       kWZero, kScales, kRuns, kY, kPads);
+                                       kWZero, kScales, kY, kPads);
   static void Check(const Table& op, const Checker& step);
 };
 

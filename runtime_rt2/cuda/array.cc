@@ -13,6 +13,7 @@ Array Array::Dense(std::byte* data, DataType dtype, Sizes dims) {
 
 Array::Extent Array::extent() const {
   if (count() == 0) return {data, data};
+  if (encoding != Encoding::kPlain) return {data, data + EncodedBytes(encoding, dtype, dims)};
   Extent extent = {data, data + element_size()};
   for (size_t axis = 0; axis < rank(); ++axis) {
     const int64_t reach = (dims[axis] - 1) * strides[axis] * element_size();

@@ -21,11 +21,12 @@ struct Array {
   Sizes dims;
   Sizes strides;
   bool in_file = false;  // A weight, whose address is on the host: see Context::OnGpu.
+  Encoding encoding = Encoding::kPlain;  // If it is not, see Operand::encoding.
 
   static Array Dense(std::byte* data, DataType dtype, Sizes dims);
 
   explicit operator bool() const { return dtype != DataType::kUndefined; }
-  Operand operand() const { return {dtype, dims, strides}; }
+  Operand operand() const { return {dtype, dims, strides, encoding}; }
   size_t rank() const { return dims.size(); }
   int64_t count() const { return operand().ElementCount(); }
   int64_t element_size() const { return static_cast<int64_t>(SizeOf(dtype)); }

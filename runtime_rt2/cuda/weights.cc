@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime_rt2/format/plan_generated.h"
 #include "runtime_rt2/format/vectors.h"
+#include "runtime_rt2/format/weight_table.h"
+#include "runtime_rt2/simd/tile.h"
 
 namespace rt2::cuda {
 namespace {
-
-constexpr int64_t kWeightAlignment = 64;
 
 GpuMemory Upload(const std::byte* begin, const std::byte* end, cudaStream_t stream) {
   GpuMemory memory = AllocateGpuMemory(end - begin);
@@ -23,34 +22,43 @@ Array At(std::byte* data, Array array) {
   return array;
 }
 
+// A copy can convert floats, and undo any order of them. It cannot apply scales.
+bool IsReadOnGpu(const Array& weight) {
+  const DataType stored = CodecOf(weight.encoding).layout.stored;
+  return stored == DataType::kUndefined || IsFloat(stored);
+}
+
+// As a plain array in `memory`, on the host.
+Array Decoded(const Array& weight, std::vector<std::byte>& memory) {
+  const MatrixShape shape = MatrixShape::Of(weight.dims);
+  const int64_t row_bytes = shape.columns * weight.element_size();
+  memory.resize(shape.count * shape.depth * row_bytes);
+  for (int64_t matrix = 0; matrix < shape.count; ++matrix) {
+    CodecOf(weight.encoding)
+        .unpack(
+            weight.data, weight.dtype, shape, {matrix, {0, shape.depth}, {0, shape.columns}},
+            {memory.data() + matrix * shape.depth * row_bytes, row_bytes, weight.element_size()});
+  }
+  return Array::Dense(memory.data(), weight.dtype, weight.dims);
+}
+
 }  // namespace
 
-Weights::Weights(const fb::Plan& plan, std::span<const std::byte> section)
-    : boundaries_{section.data(), section.data() + section.size()} {
-  const auto note = [&](const fb::View& view) {
-    if (static_cast<DataType>(view.dtype()) == DataType::kUndefined) return;
-    const int64_t base = plan.registers()->Get(view.base());
-    if (plan.buffers()->Get(view.buffer())->kind() == fb::BufferKind::Weights && base > 0 &&
-        base < std::ssize(section) && base % kWeightAlignment == 0) {
-      boundaries_.push_back(section.data() + base);
-    }
-  };
-  for (const fb::Block* block : *plan.blocks()) {
-    for (const fb::Segment* segment : OrEmpty(block->segments())) {
-      for (const fb::Step* step : OrEmpty(segment->steps())) {
-        for (const fb::View* view : OrEmpty(step->inputs())) note(*view);
-      }
-    }
+Weights::Weights(const fb::Plan& plan, std::span<const std::byte> section) {
+  for (const fb::Weight* weight : OrEmpty(plan.weights())) {
+    if (WeightBytes(*weight) > 0) rows_.push_back(WeightIn(section, *weight));
   }
-  std::ranges::sort(boundaries_);
 }
 
 Array Weights::Plain(const Array& weight, cudaStream_t stream) {
-  const Array::Extent extent = weight.extent();
-  const std::byte* begin = *(std::ranges::upper_bound(boundaries_, extent.begin) - 1);
-  const std::byte* end = *std::ranges::lower_bound(boundaries_, extent.end);
+  const std::span<const std::byte> row =
+      *(std::ranges::upper_bound(rows_, static_cast<const std::byte*>(weight.data), {},
+                                 [](std::span<const std::byte> each) { return each.data(); }) -
+        1);
+  const std::byte* begin = row.data();
+  const std::byte* end = begin + row.size();
   const std::lock_guard lock(mutex_);
-  GpuMemory& kept = plain_[{begin, end}];
+  GpuMemory& kept = plain_[begin];
   if (!kept) {
     GpuMemory memory = Upload(begin, end, stream);
     Check(cudaStreamSynchronize(stream));
@@ -65,10 +73,12 @@ Array Weights::Derived(const Array& weight, Array form, cudaStream_t stream, con
                               {weight.dtype, weight.dims, weight.strides},
                               {form.dtype, form.dims, form.strides}}];
   if (!kept) {
-    const Array::Extent extent = weight.extent();
+    std::vector<std::byte> decoded;
+    const Array sent = IsReadOnGpu(weight) ? weight : Decoded(weight, decoded);
+    const Array::Extent extent = sent.extent();
     const GpuMemory source = Upload(extent.begin, extent.end, stream);
     GpuMemory memory = AllocateGpuMemory(form.dims[0] * form.strides[0] * form.element_size());
-    fill(At(source.get() + (weight.data - extent.begin), weight), At(memory.get(), form));
+    fill(At(source.get() + (sent.data - extent.begin), sent), At(memory.get(), form));
     Check(cudaStreamSynchronize(stream));
     kept = std::move(memory);
   }

@@ -29,17 +29,19 @@ class Weights {
   Array Plain(const Array& weight, cudaStream_t stream);
 
   // fill(source, target) makes `form` of the weight, at an address of its own. Two different fills
-  // never take the same weight to the same form.
+  // never take the same weight to the same form. `source` is plain if the GPU cannot read the
+  // weight's encoding.
   using Fill = std::function<void(const Array& source, const Array& target)>;
   Array Derived(const Array& weight, Array form, cudaStream_t stream, const Fill& fill);
 
  private:
   using Layout = std::tuple<DataType, Sizes, Sizes>;
 
-  // Where each weight begins, and the section's end. Views of a weight may vary with the inputs.
-  std::vector<const std::byte*> boundaries_;
+  // The weights that are not empty, in rising order. Each is sent whole, since views of it may vary
+  // with the inputs.
+  std::vector<std::span<const std::byte>> rows_;
   std::mutex mutex_;
-  std::map<std::pair<const std::byte*, const std::byte*>, GpuMemory> plain_;
+  std::map<const std::byte*, GpuMemory> plain_;
   std::map<std::tuple<const std::byte*, Layout, Layout>, GpuMemory> derived_;
 };
 

@@ -15,6 +15,7 @@
 #include "runtime_rt2/custom/python_provider.h"
 #include "runtime_rt2/format/plan_generated.h"
 #include "runtime_rt2/format/vectors.h"
+#include "runtime_rt2/format/weight_table.h"
 
 namespace rt2 {
 namespace {
@@ -60,9 +61,9 @@ std::span<const std::byte> LibraryOf(const fb::Step& step, const fb::Plan& plan,
   Require(inputs.size() > 0, kRule);
   const fb::View& view = *inputs[inputs.size() - 1];
   Require(view.dtype() == static_cast<uint8_t>(DataType::kUint8) &&
-              OrEmpty(view.dims()).size() == 1 &&
-              plan.buffers()->Get(view.buffer())->kind() == fb::BufferKind::Weights,
+              OrEmpty(view.dims()).size() == 1 && WeightOf(plan, view) != nullptr,
           kRule);
+  weights = WeightIn(weights, *WeightOf(plan, view));
   for (const uint32_t skipped : {view.base(), view.offset()}) {
     const auto count = static_cast<uint64_t>(plan.registers()->Get(skipped));
     Require(count <= weights.size(), kRule);

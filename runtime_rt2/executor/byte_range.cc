@@ -18,6 +18,13 @@ ByteRange RangeOf(const Operand& operand, int64_t base, int64_t offset) {
   if (count == 0) return {};
   const auto size = static_cast<int64_t>(SizeOf(operand.dtype));
   Require(IsModest(base) && IsModest(offset) && (base & (size - 1)) == 0, "aligned views");
+  if (operand.encoding != Encoding::kPlain) {
+    const auto is_zero = [](int64_t stride) { return stride == 0; };
+    Require(base >= 0 && base % kWeightAlignment == 0 && offset == 0 &&
+                std::ranges::all_of(operand.strides, is_zero),
+            "packed views that are whole and aligned");
+    return {base, base + EncodedBytes(operand.encoding, operand.dtype, operand.dims)};
+  }
   int64_t lowest = offset, highest = offset;
   for (size_t axis = 0; axis < operand.rank(); ++axis) {
     int64_t reach = 0;

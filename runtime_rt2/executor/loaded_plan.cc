@@ -5,15 +5,21 @@
 
 #include "runtime_rt2/base/leased_mapping.h"
 #include "runtime_rt2/executor/default_options.h"
+#include "runtime_rt2/format/loader.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
 namespace {
 
-VerifiedPlan Verify(std::span<const std::byte> file, std::span<const std::byte> plan, int threads) {
+VerifiedPlan Verify(std::span<const std::byte> file, const OmSections& sections, int threads) {
   ThreadPool pool(threads);
   if (!file.empty()) VerifyOmChecksum(file, pool);
-  return VerifyPlan(plan);
+  return LoadPlan(sections);
+}
+
+OmSections WithPlan(OmSections sections, std::span<const std::byte> plan) {
+  sections.plan = plan;
+  return sections;
 }
 
 }  // namespace
@@ -25,8 +31,9 @@ LoadedPlan::LoadedPlan(std::shared_ptr<const void> storage, std::span<const std:
       own_plan_(sections.plan.begin(), mapping ? sections.plan.end() : sections.plan.begin()),
       options_(WithDefaults(options)),
       threads_(UsableThreads(options_.threads)),
-      verified_(Verify(file, mapping ? own_plan_ : sections.plan, threads_)),
+      verified_(Verify(file, mapping ? WithPlan(sections, own_plan_) : sections, threads_)),
       signature_(*verified_.plan),
+      format_version_(sections.version),
       weights_(sections.weights),
       device_(OpenDevice(options_.device)),
       on_device_(device_.Load(*verified_.plan, weights_, options_)) {}

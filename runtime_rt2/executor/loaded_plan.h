@@ -25,6 +25,7 @@ class LoadedPlan {
 
   const Signature& signature() const { return signature_; }
   const fb::Plan& plan() const { return *verified_.plan; }
+  uint32_t format_version() const { return format_version_; }
   const ModelOptions& options() const { return options_; }
   int threads() const { return threads_; }
   Device& device() const { return device_; }
@@ -47,6 +48,7 @@ class LoadedPlan {
   int threads_;
   VerifiedPlan verified_;
   Signature signature_;
+  uint32_t format_version_;
   std::span<const std::byte> weights_;
   Device& device_;
   std::unique_ptr<DeviceModel> on_device_;

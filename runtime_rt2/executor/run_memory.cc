@@ -6,6 +6,7 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/format/vectors.h"
+#include "runtime_rt2/format/weight_table.h"
 
 namespace rt2 {
 
@@ -14,19 +15,24 @@ RunMemory::RunMemory(const fb::Plan& plan, std::span<const std::byte> weights, S
     : stream_(stream),
       stages_(stages),
       limit_(static_cast<int64_t>(std::min<uint64_t>(limit, INT64_MAX / 4))),
-      first_output_(kFirstInput + OrEmpty(plan.inputs()).size()),
+      first_input_(kFirstWeight + OrEmpty(plan.weights()).size()),
+      first_output_(first_input_ + OrEmpty(plan.inputs()).size()),
       staged_outputs_(stages ? OrEmpty(plan.outputs()).size() : 0) {
   Slot next = first_output_ + OrEmpty(plan.outputs()).size();
   for (const fb::Buffer* buffer : OrEmpty(plan.buffers())) {
     const fb::BufferKind kind = buffer->kind();
-    if (kind == fb::BufferKind::Input) slots_.push_back(kFirstInput + buffer->index());
+    if (kind == fb::BufferKind::Input) slots_.push_back(first_input_ + buffer->index());
     if (kind == fb::BufferKind::Output) slots_.push_back(first_output_ + buffer->index());
-    if (kind == fb::BufferKind::Weights) slots_.push_back(kWeights);
+    if (kind == fb::BufferKind::Weights) slots_.push_back(kFirstWeight + buffer->index());
     if (kind == fb::BufferKind::Work) slots_.push_back(next++);
   }
   regions_.resize(next);
-  // The verifier has seen that no step writes to weights or inputs.
-  regions_[kWeights] = {const_cast<std::byte*>(weights.data()), std::ssize(weights)};
+  Slot slot = kFirstWeight;
+  for (const fb::Weight* weight : OrEmpty(plan.weights())) {
+    const std::span<const std::byte> bytes = WeightIn(weights, *weight);
+    // The verifier has seen that no step writes to weights or inputs.
+    regions_[slot++] = {const_cast<std::byte*>(bytes.data()), std::ssize(bytes)};
+  }
 }
 
 RunMemory::~RunMemory() {
@@ -34,13 +40,13 @@ RunMemory::~RunMemory() {
 }
 
 void RunMemory::BeginRun() {
-  for (Region& region : std::span(regions_).subspan(kFirstInput)) region.size = 0;
+  for (Region& region : std::span(regions_).subspan(first_input_)) region.size = 0;
   regions_[kScratch].size = 0;
   in_use_ = 0;
 }
 
 void RunMemory::BindInput(size_t input, const void* address, int64_t bytes) {
-  const Slot slot = kFirstInput + input;
+  const Slot slot = first_input_ + input;
   if (stages_) {
     Reserve(slot, bytes, false);
     if (bytes > 0) stream_.Copy(regions_[slot].address, address, bytes);

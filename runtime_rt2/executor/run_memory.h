@@ -52,8 +52,7 @@ class RunMemory {
   void Swap(Slot first, Slot second);
 
  private:
-  static constexpr Slot kWeights = 2;
-  static constexpr Slot kFirstInput = 3;
+  static constexpr Slot kFirstWeight = 2;
 
   struct Region {
     std::byte* address = nullptr;
@@ -67,6 +66,7 @@ class RunMemory {
   Stream& stream_;
   bool stages_;
   int64_t limit_;
+  Slot first_input_;
   Slot first_output_;
   std::vector<Slot> slots_;
   std::vector<Region> regions_;

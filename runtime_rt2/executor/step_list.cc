@@ -8,6 +8,7 @@
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/executor/byte_range.h"
 #include "runtime_rt2/format/vectors.h"
+#include "runtime_rt2/format/weight_table.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
@@ -83,6 +84,7 @@ StepList::StepList(const fb::Segment& segment, const VerifiedPlan& plan, const R
 void StepList::AddOperand(const fb::View& view, const RunMemory& memory) {
   operands_.push_back({static_cast<DataType>(view.dtype())});
   if (!operands_.back().present()) return positions_.push_back({RunMemory::kNowhere});
+  operands_.back().encoding = EncodingOf(view);
   const auto& dims = OrEmpty(view.dims());
   positions_.push_back({memory.SlotOf(view.buffer()), stream_.StoredType(view), dims.size(),
                         view.base(), view.offset()});
@@ -161,7 +163,8 @@ void StepList::ResolveStep(Step& step, std::span<const int64_t> registers, int t
   for (size_t i = step.first_input; i < step.end_operand; ++i) {
     if (!operands_[i].present()) continue;
     const Position& position = positions_[i];
-    const Operand stored = {position.stored, operands_[i].dims, operands_[i].strides};
+    const Operand stored = {position.stored, operands_[i].dims, operands_[i].strides,
+                            operands_[i].encoding};
     const ByteRange range = RangeOf(stored, registers[position.base], registers[position.offset]);
     origins_[i] = {range.end > 0 ? position.slot : RunMemory::kNowhere, range.origin};
     ends_[position.end].bytes = std::max(ends_[position.end].bytes, range.end);

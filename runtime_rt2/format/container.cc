@@ -12,8 +12,11 @@
 #include "runtime_rt2/base/file.h"
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/base/leased_mapping.h"
+#include "runtime_rt2/encodings/encoding.h"
+#include "runtime_rt2/format/features.h"
 #include "runtime_rt2/format/hash.h"
 #include "runtime_rt2/format/limits.h"
+#include "runtime_rt2/format/plan_generated.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
@@ -32,9 +35,9 @@ constexpr size_t kChecksumBytes = sizeof(uint64_t);
 
 uint64_t Hash(std::span<const std::byte> bytes) { return RT2_DISPATCH(kHashKernels).xxh3(bytes); }
 
-uint64_t WeightsBegin(uint64_t plan_bytes) {
-  return (sizeof(OmHeader) + plan_bytes + kWeightAlignment - 1) / kWeightAlignment *
-         kWeightAlignment;
+uint64_t WeightsBegin(const OmHeader& header) {
+  const uint64_t end = sizeof header + header.plan_bytes + header.feature_bytes;
+  return (end + kWeightAlignment - 1) / kWeightAlignment * kWeightAlignment;
 }
 
 std::string_view DescribeForeignFile(std::string_view text) {
@@ -75,26 +78,30 @@ void CheckSizes(const OmHeader& header) {
 
 uint64_t OmFileBytes(std::span<const std::byte> start) {
   const OmHeader header = ReadHeader(start);
-  return WeightsBegin(header.plan_bytes) + header.weight_bytes + kChecksumBytes;
+  return WeightsBegin(header) + header.weight_bytes + kChecksumBytes;
 }
 
 OmSections SplitOm(std::span<const std::byte> file) {
   const OmHeader header = ReadHeader(file);
-  if (header.version != kOmVersion) {
-    throw Error(Code::kUnsupported,
-                "the file has OM format {}, and this runtime reads format {}; use a newer runtime, "
-                "or compile the model with the atc of this release",
-                header.version, kOmVersion);
+  if (header.version < kOldestOmVersion || header.version > kOmVersion) {
+    throw Error(
+        Code::kUnsupported,
+        "the file has OM format {}, and this runtime reads formats {} to {}; use a newer runtime, "
+        "or compile the model with the atc of this release",
+        header.version, kOldestOmVersion, kOmVersion);
   }
   CheckSizes(header);
-  const uint64_t weights_begin = WeightsBegin(header.plan_bytes);
+  const uint64_t weights_begin = WeightsBegin(header);
   const uint64_t expected = OmFileBytes(file);
   if (file.size() != expected) {
     throw Error(Code::kCorruptModel, "the file is {}: it has {} bytes, not {}; copy it again",
                 file.size() < expected ? "truncated" : "too long", file.size(), expected);
   }
-  return {file.subspan(sizeof header, header.plan_bytes),
-          file.subspan(weights_begin, header.weight_bytes)};
+  const auto plan = file.subspan(sizeof header, header.plan_bytes);
+  return {plan,
+          file.subspan(weights_begin, header.weight_bytes),
+          header.version,
+          {reinterpret_cast<const char*>(plan.data() + plan.size()), header.feature_bytes}};
 }
 
 void VerifyOmChecksum(std::span<const std::byte> file, ThreadPool& pool) {
@@ -124,13 +131,16 @@ void VerifyOmChecksum(std::span<const std::byte> file, ThreadPool& pool) {
 }
 
 OmStream::OmStream(Sink sink, std::span<const std::byte> plan, uint64_t weight_bytes)
-    : sink_(std::move(sink)),
-      weights_begin_(WeightsBegin(plan.size())),
-      weights_end_(weights_begin_ + weight_bytes) {
-  const OmHeader header{.plan_bytes = plan.size(), .weight_bytes = weight_bytes};
+    : sink_(std::move(sink)) {
+  OmHeader header{.plan_bytes = plan.size(), .weight_bytes = weight_bytes};
   CheckSizes(header);
+  const std::string features = FeatureList(*fb::GetPlan(plan.data()));
+  header.feature_bytes = features.size();
+  weights_begin_ = WeightsBegin(header);
+  weights_end_ = weights_begin_ + weight_bytes;
   Write(std::as_bytes(std::span(&header, 1)));
   Write(plan);
+  Write(std::as_bytes(std::span(features)));
 }
 
 void OmStream::WriteWeight(uint64_t offset, std::span<const std::byte> bytes) {

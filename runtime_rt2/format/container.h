@@ -1,4 +1,5 @@
-// The OM file around the plan: header, plan, padding, weights, checksum. All is little-endian.
+// The OM file around the plan: header, plan, features, padding, weights, checksum. All is
+// little-endian.
 #pragma once
 
 #include <array>
@@ -6,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 namespace rt2 {
@@ -13,21 +15,22 @@ namespace rt2 {
 class ThreadPool;
 
 inline constexpr std::array<char, 8> kOmMagic = {'\x89', 'O', 'M', 'K', 'I', 'T', '\r', '\n'};
-inline constexpr uint32_t kOmVersion = 1;
-// Of the weight section in the file. The compiler aligns each weight within it likewise.
-inline constexpr size_t kWeightAlignment = 64;
+inline constexpr uint32_t kOmVersion = 2;
+inline constexpr uint32_t kOldestOmVersion = 1;
 
 struct OmHeader {
   std::array<char, 8> magic = kOmMagic;
   uint32_t version = kOmVersion;
-  uint32_t reserved = 0;
-  uint64_t plan_bytes = 0;  // The plan follows the header.
+  uint32_t feature_bytes = 0;  // The list of features follows the plan: see features.h.
+  uint64_t plan_bytes = 0;     // The plan follows the header.
   uint64_t weight_bytes = 0;
 };
 
 struct OmSections {
   std::span<const std::byte> plan;
   std::span<const std::byte> weights;
+  uint32_t version = kOmVersion;
+  std::string_view features;
 };
 
 // Checks the header and the file's length. A foreign, newer or truncated file is named as such.
@@ -55,8 +58,8 @@ class OmStream {
   void PadTo(uint64_t position);
 
   Sink sink_;
-  uint64_t weights_begin_;
-  uint64_t weights_end_;
+  uint64_t weights_begin_ = 0;
+  uint64_t weights_end_ = 0;
   uint64_t position_ = 0;
   std::vector<std::byte> open_chunk_;
   std::vector<uint64_t> chunk_hashes_;

@@ -7,6 +7,7 @@
 #include "runtime_rt2/format/limits.h"
 #include "runtime_rt2/format/require.h"
 #include "runtime_rt2/format/vectors.h"
+#include "runtime_rt2/format/weight_table.h"
 
 namespace rt2 {
 namespace {
@@ -23,6 +24,32 @@ void CheckRank(size_t rank) {
   }
 }
 
+void CheckEncoding(uint8_t encoding, uint8_t dtype, size_t rank) {
+  Require(encoding < Codecs().size(), "a known encoding");
+  Require(Codecs()[encoding]->holds(static_cast<DataType>(dtype)),
+          "a type that its encoding holds");
+  Require(static_cast<Encoding>(encoding) == Encoding::kPlain || rank >= 2, "packed matrices");
+}
+
+void CheckWeights(const fb::Plan& plan, uint64_t section_bytes) {
+  uint64_t end = 0;
+  for (const fb::Weight* weight : OrEmpty(plan.weights())) {
+    const auto& dims = OrEmpty(weight->dims());
+    CheckRank(dims.size());
+    CheckEncoding(weight->encoding(), weight->dtype(), dims.size());
+    int64_t count = 1;
+    for (const int64_t size : dims) {
+      Require(size >= 0 && !__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) &&
+                  count <= kMaxElements,
+              "weights of a size within the limits");
+    }
+    Require(weight->offset() % kWeightAlignment == 0, "aligned weights");
+    Require(weight->offset() >= end, "weights in rising order, which do not overlap");
+    end = weight->offset() + WeightBytes(*weight);
+    Require(weight->offset() <= section_bytes && end <= section_bytes, "weights within the file");
+  }
+}
+
 class PlanChecker {
  public:
   explicit PlanChecker(const fb::Plan& plan)
@@ -35,6 +62,7 @@ class PlanChecker {
     for (const fb::Buffer* buffer : OrEmpty(plan_.buffers())) CheckBuffer(*buffer);
     for (const fb::Check* check : OrEmpty(plan_.checks())) CheckReads(check->values());
     CheckBlock(0, 0);
+    for (const fb::View* view : packed_weights_) CheckPackedDims(*view);
     VerifiedPlan verified{&plan_, {}};
     for (uint32_t i = 0; i < written_.size(); ++i) {
       if (written_[i]) verified.variables.push_back(i);
@@ -95,6 +123,9 @@ class PlanChecker {
     Require(
         buffer.kind() != fb::BufferKind::Output || buffer.index() < OrEmpty(plan_.outputs()).size(),
         "outputs in range");
+    Require(buffer.kind() != fb::BufferKind::Weights ||
+                buffer.index() < OrEmpty(plan_.weights()).size(),
+            "weights in range");
   }
 
   fb::BufferKind KindOf(uint32_t buffer) const {
@@ -106,7 +137,7 @@ class PlanChecker {
     Require(KindOf(buffer) == fb::BufferKind::Work, "only work buffers reserved and swapped");
   }
 
-  void CheckView(const fb::View& view, bool written) const {
+  void CheckView(const fb::View& view, bool written) {
     if (static_cast<DataType>(view.dtype()) == DataType::kUndefined) return;
     CheckType(view.dtype());
     const fb::BufferKind kind = KindOf(view.buffer());
@@ -119,6 +150,28 @@ class PlanChecker {
     CheckRead(view.offset());
     CheckReads(view.dims());
     CheckReads(view.strides());
+    const fb::Weight* weight = WeightOf(plan_, view);
+    Require(weight == nullptr || weight->encoding() == view.encoding(),
+            "views in the encoding of their weight");
+    if (EncodingOf(view) == Encoding::kPlain) return;
+    CheckEncoding(view.encoding(), view.dtype(), OrEmpty(view.dims()).size());
+    Require(weight != nullptr ? weight->dtype() == view.dtype() : kind == fb::BufferKind::Work,
+            "packed views of a weight's own type, or of work memory");
+    if (weight != nullptr) packed_weights_.push_back(&view);
+  }
+
+  // Leading axes of size 1 may be added or left out. A size that is not constant can only be
+  // bounded, which the executor does.
+  void CheckPackedDims(const fb::View& view) const {
+    const Registers& dims = *view.dims();
+    const auto& stored = *WeightOf(plan_, view)->dims();
+    for (uint32_t axis = 1; axis <= std::max(dims.size(), stored.size()); ++axis) {
+      const bool exists = axis <= dims.size();
+      if (exists && written_[dims[dims.size() - axis]]) continue;
+      Require((exists ? plan_.registers()->Get(dims[dims.size() - axis]) : 1) ==
+                  (axis <= stored.size() ? stored[stored.size() - axis] : 1),
+              "packed views with the dims of their weight");
+    }
   }
 
   void CheckInstruction(const fb::Instruction& instruction) {
@@ -133,11 +186,9 @@ class PlanChecker {
     CheckWrite(instruction.result());
   }
 
-  void CheckStep(const fb::Step& step) const {
-    if (step.op_type() > fb::Op::MAX) {
-      throw Error(Code::kUnsupported, "the model has a kind of step that needs a newer runtime");
-    }
-    Require(step.op_type() != fb::Op::NONE && step.op() != nullptr, "an op in each step");
+  void CheckStep(const fb::Step& step) {
+    Require(step.op_type() != fb::Op::NONE && step.op_type() <= fb::Op::MAX && step.op() != nullptr,
+            "a known op in each step");
     for (const fb::View* view : OrEmpty(step.inputs())) CheckView(*view, false);
     for (const fb::View* view : OrEmpty(step.outputs())) CheckView(*view, true);
     CheckReads(step.arguments());
@@ -193,11 +244,12 @@ class PlanChecker {
   const fb::Plan& plan_;
   std::vector<bool> written_;
   std::vector<bool> visited_;
+  std::vector<const fb::View*> packed_weights_;
 };
 
 }  // namespace
 
-VerifiedPlan VerifyPlan(std::span<const std::byte> bytes) {
+const fb::Plan& VerifyFlatBuffer(std::span<const std::byte> bytes) {
   if (bytes.size() > kMaxPlanBytes) {
     throw Error(Code::kLimitExceeded, "the plan has {} bytes; the limit is {}", bytes.size(),
                 kMaxPlanBytes);
@@ -207,7 +259,15 @@ VerifiedPlan VerifyPlan(std::span<const std::byte> bytes) {
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size(),
                                  kMaxDepth, /*max_tables=*/bytes.size());
   Require(fb::VerifyPlanBuffer(verifier), "a well-formed FlatBuffer");
-  return PlanChecker(*fb::GetPlan(bytes.data())).Check();
+  return *fb::GetPlan(bytes.data());
+}
+
+VerifiedPlan VerifyPlan(std::span<const std::byte> bytes, uint64_t weight_bytes) {
+  const fb::Plan& plan = VerifyFlatBuffer(bytes);
+  CheckWeights(plan, weight_bytes);
+  VerifiedPlan verified = PlanChecker(plan).Check();
+  verified.bytes = bytes;
+  return verified;
 }
 
 }  // namespace rt2

@@ -15,6 +15,7 @@
 #include "runtime_rt2/base/leased_mapping.h"
 #include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/base/standard_streams.h"
+#include "runtime_rt2/format/summary.h"
 #include "runtime_rt2/model.h"
 #include "runtime_rt2/npy/npy.h"
 #include "runtime_rt2/omrun/command_line.h"
@@ -36,6 +37,8 @@ void PrintSignature(const Model& model) {
     PrintLine(Text("input  {}: {}", input.name, input.TypeText()));
   for (const TensorInfo& output : model.outputs())
     PrintLine(Text("output {}: {}", output.name, output.TypeText()));
+  for (const std::string& line : FormatSummary(model.format_version(), model.plan()))
+    PrintLine(line);
 }
 
 // Both a name and a path may hold "=", so the model's own names are tried first.

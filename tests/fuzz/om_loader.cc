@@ -1,4 +1,5 @@
-// Loads and runs OM files without verifying their checksum. Seeds: tests/runtime/format1/*.om.
+// Loads and runs OM files of every format, without verifying their checksum.
+// Seeds: tests/runtime/format*/*.om.
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -7,7 +8,8 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/host.h"
-#include "runtime_rt2/format/container.h"
+#include "runtime_rt2/format/loader.h"
+#include "runtime_rt2/format/summary.h"
 #include "runtime_rt2/model.h"
 
 namespace {
@@ -55,10 +57,13 @@ void Run(const rt2::Model& model, int64_t open_size) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
-    const rt2::OmSections sections = rt2::SplitOm(std::as_bytes(std::span(data, size)));
+    rt2::OmSections sections = rt2::SplitOm(std::as_bytes(std::span(data, size)));
     const rt2::Tensor plan = Isolated(sections.plan), weights = Isolated(sections.weights);
+    sections.plan = plan.values<std::byte>();
+    const rt2::VerifiedPlan loaded = rt2::LoadPlan(sections);
+    rt2::FormatSummary(sections.version, *loaded.plan);
     const rt2::Model model =
-        rt2::Model::FromPlan(plan.values<std::byte>(), weights.values<std::byte>(),
+        rt2::Model::FromPlan(loaded.bytes, weights.values<std::byte>(),
                              {.threads = 1, .memory_limit = 16U << 20U, .iteration_limit = 20});
     for (const int64_t open_size : {5, 2, 0}) Run(model, open_size);
   } catch (const rt2::Error&) {

@@ -1,12 +1,16 @@
-"""Adds the missing OM and graph files to format1/, each with its inputs and expected outputs.
+"""Adds the missing OM files of the present format to formatN/, with inputs and expected outputs.
 
-Those come from ONNX Runtime, or from NumPy where it cannot run the model.
+Those come from ONNX Runtime, or from NumPy where it cannot run the model. It also freezes the schema.
 Every later release must run these files, so one that exists is never written again.
 Run from the tests folder: python -m runtime.make_fixtures
+With a FOLDER, it writes the files there instead and freezes nothing: as seeds for fuzzing, say.
 """
 
 import os
+import re
+import sys
 import tempfile
+import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,7 +20,8 @@ from ge.graph import Graph
 from support.models import onnx_model, onnxruntime_outputs, random, save
 from support.programs import ROOT, atc, write
 
-FOLDER = Path(__file__).parent / "format1"
+FORMAT = ROOT / "runtime_rt2/format"
+VERSION = re.search(r"kOmVersion = (\d+)", (FORMAT / "container.h").read_text())[1]
 
 
 @dataclass
@@ -289,6 +294,37 @@ def traced_op():
     return Fixture(model, {"x": x}, flags, [y])
 
 
+def packed_operands():
+    """Groups, filters that are packed at run time, and depths that only the inputs give."""
+    text = """(float[N,C,6,6] x, float[M,K,3,3] free, float[4,1,3,3] each, float[N,D] rows,
+               uint8[N,C,6,6] pixels, uint8[N,D] bytes)
+              => (grouped, fed, depthwise, product, integers, sums, empty) {
+        grouped = Conv<group=2>(x, filter)
+        fed = Conv<group=2>(x, free)
+        depthwise = Conv<group=4>(x, each)
+        product = MatMul(rows, matrix)
+        integers = ConvInteger<group=2>(pixels, byte_filter)
+        sums = MatMulInteger(bytes, byte_matrix)
+        empty = MatMul(rows, nothing)
+    }"""
+    weights = {
+        "filter": random(38, 2, 3, 3),
+        "matrix": random(21, 19),
+        "byte_filter": integers(np.int8, -60, 60, 36, 2, 3, 3),
+        "byte_matrix": integers(np.int8, -60, 60, 21, 19),
+        "nothing": random(21, 0),
+    }
+    feeds = {
+        "x": random(2, 4, 6, 6),
+        "free": random(34, 2, 3, 3),
+        "each": random(4, 1, 3, 3),
+        "rows": random(2, 21),
+        "pixels": integers(np.uint8, 0, 255, 2, 4, 6, 6),
+        "bytes": integers(np.uint8, 0, 255, 2, 21),
+    }
+    return Fixture(onnx_model(text, weights), feeds)
+
+
 def graph():
     """With open sizes, subgraphs, attributes of several types, and small and large constants."""
     text = """(float[N,3,H,W] x, int64 trips, bool flip) => (y, sums) {
@@ -333,14 +369,33 @@ def freeze(fixture, stem):
     stem.with_suffix(".nodes.txt").write_text("".join(nodes))
 
 
-def main():
+def freeze_schema(path):
+    """As one file without comments, for the build to compare later schemas with."""
+    if path.exists():
+        return
+    names = re.findall(r'^include ".*/(.*)";', (FORMAT / "plan.fbs").read_text(), re.MULTILINE)
+    text = "".join((FORMAT / name).read_text() for name in [*names, "plan.fbs"])
+    text = " ".join(re.sub(r"//.*|^include.*|^namespace.*", "", text, flags=re.MULTILINE).split())
+    lines = [f"// The schema of OM format {VERSION}, which never changes.", "namespace rt2.fb;"]
+    for definition in text.replace("}", "}\n").splitlines():
+        lines += textwrap.wrap(definition.strip(), 100, subsequent_indent="  ")
+    path.write_text("\n".join(lines) + "\n")
+
+
+def main(elsewhere=None):
+    here = Path(__file__).resolve().parent
+    folder = Path(elsewhere).resolve() if elsewhere else here / f"format{VERSION}"
+    folder.mkdir(parents=True, exist_ok=True)
     makers = [convolution, attention, control_flow, indexing, element_types, winograd_and_blocks]
-    makers += [static_int8, dynamic_int8, bfloat16, gears, aipp, traced_op, graph]
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
+    makers += [static_int8, dynamic_int8, bfloat16, gears, aipp, traced_op, packed_operands]
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
         for make in makers:
-            freeze(make(), FOLDER / make.__name__)
+            freeze(make(), folder / make.__name__)
+        if not elsewhere:
+            freeze(graph(), here / "format1/graph")  # Graph files have a version of their own.
+            freeze_schema(FORMAT / f"frozen/format{VERSION}.fbs")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""Files of OM and graph format 1 give the same answers in every release, on every vector target."""
+"""Files of each released format give the same answers in every release, on every vector target."""
 
 import os
 from pathlib import Path
@@ -11,8 +11,8 @@ from support.models import assert_outputs
 from support.programs import ROOT, atc, omrun, run
 
 FOLDER = Path(__file__).parent / "format1"
-FIXTURES = sorted(FOLDER.glob("*.om"))
-each_fixture = pytest.mark.parametrize("om", FIXTURES, ids=lambda path: path.stem)
+FIXTURES = sorted(FOLDER.parent.glob("format*/*.om"))
+each_fixture = pytest.mark.parametrize("om", FIXTURES, ids=lambda om: f"{om.parent.name}-{om.stem}")
 
 
 def flags(om):

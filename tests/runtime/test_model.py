@@ -185,12 +185,12 @@ def test_bad_files_are_named():
         (Path("model.onnx").read_bytes(), "looks like an ONNX model"),
         (b"IMOD" + bytes(300), "Huawei's Ascend runtime"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        (good[:8] + b"\2" + good[9:], "OM format 2, and this runtime reads format 1"),
+        (good[:8] + b"\3" + good[9:], "OM format 3, and this runtime reads formats 1 to 2"),
         (good[:20], "truncated"),
         (good[:-1], "truncated"),
         (good + b"\n", "too long"),
         (good[:16] + b"\xff" * 16 + good[32:], "the limits are"),
-        *[(flipped(at), "checksum") for at in [12, 100, 1 << 20, len(good) - 9, len(good) - 1]],
+        *[(flipped(at), "checksum") for at in [40, 100, 1 << 20, len(good) - 9, len(good) - 1]],
     ]:
         Path("bad.om").write_bytes(contents)
         with pytest.raises(Error, match=f"cannot load 'bad.om': .*{message}"):

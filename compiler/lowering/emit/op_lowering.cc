@@ -63,7 +63,7 @@ View OpLowering::Reshaped(const View& view, const Dims& dims) {
 }
 
 View OpLowering::Weight(WeightSpec spec) {
-  View view = View::Dense(0, spec.dtype, ToDims(spec.shape));
+  View view = View::Encoded(0, spec.dtype, ToDims(spec.shape), spec.encoding);
   view.buffer = emitter_.plan().memory().Weight(std::move(spec));
   return view;
 }

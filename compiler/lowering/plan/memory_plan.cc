@@ -70,9 +70,8 @@ void MemoryPlan::FirstTouch(BufferId id, Instructions& code) {
   Buffer& buffer = buffers_[id];
   if (buffer.kind == Kind::kWeight) {
     // Weights thus lie in the order in which a run reads them.
-    if (!weight_buffer_) weight_buffer_ = NewPlanBuffer(BufferKind::Weights);
-    const uint64_t offset = weights_.Append(std::move(unplaced_weights_.extract(id).mapped()));
-    buffer.location = {*weight_buffer_, integers_.Constant(static_cast<int64_t>(offset))};
+    const uint32_t row = weights_.Append(std::move(unplaced_weights_.extract(id).mapped()));
+    buffer.location = {NewPlanBuffer(BufferKind::Weights, row)};
   } else if (buffer.kind != Kind::kExternal) {
     buffer.size = integers_.Compute(CeilDiv(buffer.bytes, kAlignment) * kAlignment, code);
     touched_.push_back(id);

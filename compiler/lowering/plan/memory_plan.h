@@ -98,7 +98,6 @@ class MemoryPlan {
   std::deque<std::string> weight_keys_;
   NameMap<BufferId> weights_by_key_;
   std::unordered_map<BufferId, WeightSpec> unplaced_weights_;
-  std::optional<uint32_t> weight_buffer_;
   WeightSection weights_;
   std::vector<rt2::fb::Buffer> plan_buffers_;
 };

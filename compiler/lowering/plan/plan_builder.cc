@@ -138,8 +138,12 @@ PlanBuilder::Registers PlanBuilder::ComputeAll(std::span<const Expr> exprs) {
 
 PlanBuilder::Operand PlanBuilder::Describe(const View& view) {
   if (!view.present()) return {};
-  return {view.buffer, view.dtype, Compute(view.offset), ComputeAll(view.dims),
-          ComputeAll(view.strides)};
+  return {view.buffer,
+          view.dtype,
+          Compute(view.offset),
+          ComputeAll(view.dims),
+          ComputeAll(view.strides),
+          view.encoding};
 }
 
 std::vector<PlanBuilder::Operand> PlanBuilder::Use(std::span<const View> views) {
@@ -165,12 +169,13 @@ flatbuffers::Offset<fb::View> PlanBuilder::Write(const Operand& operand) {
   const Location at =
       operand.dtype != DataType::kUndefined ? memory_.Locate(operand.buffer) : Location();
   const auto dtype = static_cast<uint8_t>(operand.dtype);
+  const auto encoding = static_cast<uint8_t>(operand.encoding);
   const auto [entry, is_new] =
       views_.try_emplace({at.buffer, dtype, at.base, operand.offset, operand.dims.o,
-                          operand.strides.o, static_cast<uint32_t>(at.storage)});
+                          operand.strides.o, static_cast<uint32_t>(at.storage), encoding});
   if (is_new) {
     entry.value() = fb::CreateView(tables_, at.buffer, dtype, at.base, operand.offset, operand.dims,
-                                   operand.strides, at.storage);
+                                   operand.strides, at.storage, encoding);
   }
   return entry->second;
 }
@@ -208,6 +213,15 @@ flatbuffers::Offset<fb::Segment> PlanBuilder::Write(Segment& segment) {
                                  segment.control_type, segment.control);
 }
 
+std::vector<flatbuffers::Offset<fb::Weight>> PlanBuilder::WriteWeightTable() {
+  std::vector<flatbuffers::Offset<fb::Weight>> table;
+  for (const auto& [offset, spec] : memory_.weights().rows()) {
+    table.push_back(fb::CreateWeightDirect(tables_, offset, static_cast<uint8_t>(spec.dtype),
+                                           &spec.shape, static_cast<uint8_t>(spec.encoding)));
+  }
+  return table;
+}
+
 flatbuffers::DetachedBuffer PlanBuilder::Finish(const PlanInterface& interface) {
   std::vector<Instructions*> programs;
   for (Segment& segment : segments_) programs.push_back(&segment.program);
@@ -223,9 +237,10 @@ flatbuffers::DetachedBuffer PlanBuilder::Finish(const PlanInterface& interface) 
     }
     blocks.push_back(fb::CreateBlockDirect(tables_, &segments));
   }
+  const auto weights = WriteWeightTable();
   tables_.Finish(fb::CreatePlanDirect(tables_, &integers_.initial_values(), &memory_.buffers(),
                                       &interface.inputs, &interface.outputs, interface.gears,
-                                      &blocks, &checks_, &interface.properties));
+                                      &blocks, &checks_, &interface.properties, &weights));
   return tables_.Release();
 }
 

@@ -88,6 +88,7 @@ class PlanBuilder {
     Register offset = 0;
     Registers dims;
     Registers strides;
+    rt2::Encoding encoding = rt2::Encoding::kPlain;
   };
   struct Step {
     fb::Op type;
@@ -123,6 +124,7 @@ class PlanBuilder {
   flatbuffers::Offset<fb::View> Write(const Operand& operand);
   flatbuffers::Offset<fb::Step> Write(const Step& step);
   flatbuffers::Offset<fb::Segment> Write(Segment& segment);
+  std::vector<flatbuffers::Offset<fb::Weight>> WriteWeightTable();
 
   flatbuffers::FlatBufferBuilder tables_;
   IntegerProgram integers_;
@@ -137,7 +139,7 @@ class PlanBuilder {
   std::vector<flatbuffers::Offset<fb::Check>> checks_;
   // Most lists and views occur many times, and are written once.
   std::map<std::vector<Register>, Registers> lists_;
-  using ViewKey = std::array<uint32_t, 7>;
+  using ViewKey = std::array<uint32_t, 8>;
   struct ViewHash {
     size_t operator()(const ViewKey& key) const;
   };

@@ -57,6 +57,12 @@ View View::Dense(BufferId buffer, DataType dtype, Dims dims, const AxisOrder& or
   return {buffer, dtype, 0, std::move(dims), std::move(strides)};
 }
 
+View View::Encoded(BufferId buffer, DataType dtype, Dims dims, rt2::Encoding encoding) {
+  if (encoding == rt2::Encoding::kPlain) return Dense(buffer, dtype, std::move(dims));
+  Dims strides(dims.size(), 0);
+  return {buffer, dtype, 0, std::move(dims), std::move(strides), encoding};
+}
+
 Expr View::ByteCount() const { return Product(dims) * static_cast<int64_t>(SizeOf(dtype)); }
 
 bool View::IsDense(const AxisOrder& order) const {

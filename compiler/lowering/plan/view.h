@@ -8,6 +8,7 @@
 
 #include "compiler/ir/graph.h"
 #include "compiler/lowering/core/axes.h"
+#include "runtime_rt2/encodings/encoding.h"
 
 namespace ge {
 
@@ -21,8 +22,11 @@ struct View {
   Expr offset;
   Dims dims;
   Dims strides;
+  // If it is not plain, the view is a whole tensor with strides of 0, which only a product reads.
+  rt2::Encoding encoding = rt2::Encoding::kPlain;
 
   static View Dense(BufferId buffer, DataType dtype, Dims dims, const AxisOrder& order = {});
+  static View Encoded(BufferId buffer, DataType dtype, Dims dims, rt2::Encoding encoding);
 
   bool present() const { return dtype != DataType::kUndefined; }
   size_t rank() const { return dims.size(); }

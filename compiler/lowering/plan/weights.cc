@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <utility>
 
 #include "runtime_rt2/base/file.h"
-#include "runtime_rt2/format/container.h"
+#include "runtime_rt2/base/text.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace ge {
@@ -17,7 +18,7 @@ constexpr size_t kLargeBytes = size_t{256} << 10U;  // Worth a system call.
 constexpr size_t kPieceBytes = size_t{8} << 20U;
 constexpr size_t kBatchBytes = size_t{10} << 20U;
 
-// Else the whole source file would stay resident once it has been read.
+// Without this, the whole model file would stay resident once it has been read.
 void ReleaseSources(const Value& source) {
   if (source.constant() != nullptr && source.constant()->byte_size() < kLargeBytes) return;
   for (const Node* part : ConstantRecipe(source.producer())) {
@@ -31,21 +32,46 @@ void ReleaseSources(const Value& source) {
 Tensor Pack(const WeightSpec& spec, std::vector<Tensor> sources, std::span<std::byte> packed) {
   for (Tensor& source : sources) source = source.Aligned();
   spec.pack(sources, packed);
-  return {spec.dtype, spec.shape, packed, nullptr};
+  return {DataType::kUint8, {std::ssize(packed)}, packed, nullptr};
 }
 
-Tensor Compute(const ConstantEvaluator& evaluator, const WeightSpec& spec,
-               std::span<std::byte> room) {
-  std::vector<Tensor> sources;
-  for (const Value* source : spec.sources) {
-    sources.push_back(source != nullptr ? evaluator.compute(*source) : Tensor());
+// Computes the weights in turn. Those of one step may have the same source, which is then computed
+// once, and kept until the last of them.
+class WeightComputer {
+ public:
+  WeightComputer(const ConstantEvaluator& evaluator, const std::deque<WeightSection::Row>& rows)
+      : evaluator_(evaluator), rows_(rows) {}
+
+  Tensor Compute(size_t index, std::span<std::byte> room) {
+    const WeightSpec& spec = rows_[index].spec;
+    std::vector<Tensor> sources;
+    for (const Value* source : spec.sources) {
+      const auto kept = kept_.extract(source);
+      sources.push_back(kept                ? kept.mapped()
+                        : source != nullptr ? evaluator_.compute(*source)
+                                            : Tensor());
+      if (source != nullptr && IsReadSoon(source, index)) kept_[source] = sources.back();
+    }
+    Tensor weight = spec.pack ? Pack(spec, std::move(sources), room) : std::move(sources[0]);
+    for (const Value* source : spec.sources) {
+      if (source != nullptr && !kept_.contains(source)) ReleaseSources(*source);
+    }
+    return weight;
   }
-  Tensor weight = spec.pack ? Pack(spec, std::move(sources), room) : std::move(sources[0]);
-  for (const Value* source : spec.sources) {
-    if (source != nullptr) ReleaseSources(*source);
+
+ private:
+  bool IsReadSoon(const Value* source, size_t after) const {
+    constexpr size_t kWeightsOfAStep = 6;
+    for (size_t i = after + 1; i < std::min(rows_.size(), after + kWeightsOfAStep); ++i) {
+      if (std::ranges::count(rows_[i].spec.sources, source) > 0) return true;
+    }
+    return false;
   }
-  return weight;
-}
+
+  const ConstantEvaluator& evaluator_;
+  const std::deque<WeightSection::Row>& rows_;
+  std::map<const Value*, Tensor> kept_;
+};
 
 // Neighbouring weights, which are computed while those before them are written.
 struct Batch {
@@ -66,8 +92,29 @@ void WriteBatch(const Batch& batch, const WeightSection::Writer& write) {
 
 }  // namespace
 
+rt2::MatrixSource MatricesIn(const Tensor& tensor, rt2::MatrixSource strides) {
+  strides.data = tensor.bytes().data();
+  strides.dtype = tensor.dtype();
+  return strides;
+}
+
+WeightSpec WeightSpec::Packed(const Value& source, const rt2::MatrixSource& strides,
+                              rt2::Encoding encoding, DataType dtype, Ints shape) {
+  const auto pack = [strides, encoding, matrices = rt2::MatrixShape::Of(shape)](
+                        std::span<const Tensor> sources, std::span<std::byte> packed) {
+    rt2::CodecOf(encoding).pack(MatricesIn(sources[0], strides), matrices, packed.data());
+  };
+  return {.sources = {&source},
+          .layout = rt2::Text("{} {} {} {} {}", strides.matrix_stride, strides.row_stride,
+                              strides.column_stride, strides.taps, strides.tap_stride),
+          .dtype = dtype,
+          .shape = std::move(shape),
+          .pack = pack,
+          .encoding = encoding};
+}
+
 std::string WeightSpec::Key() const {
-  std::string key = std::string(Name(dtype));
+  std::string key = std::string(Name(dtype)).append(rt2::CodecOf(encoding).name);
   for (const int64_t size : shape) key += ',' + std::to_string(size);
   for (const Value* source : sources) key += ' ' + (source != nullptr ? ConstantKey(*source) : "_");
   return key + ':' + layout;
@@ -80,16 +127,17 @@ std::span<std::byte> WeightMemory::Take(size_t bytes) {
   return {static_cast<std::byte*>(std::align(kWeightAlignment, bytes, start, room)), bytes};
 }
 
-uint64_t WeightSection::Append(WeightSpec spec) {
+uint32_t WeightSection::Append(WeightSpec spec) {
   const uint64_t offset =
       (byte_count_ + kWeightAlignment - 1) / kWeightAlignment * kWeightAlignment;
   byte_count_ = offset + spec.ByteCount();
   weights_.push_back({offset, std::move(spec)});
-  return offset;
+  return weights_.size() - 1;
 }
 
 void WeightSection::Write(const ConstantEvaluator& evaluator, const Writer& write) const {
   std::array<Batch, 2> batches;
+  WeightComputer computer(evaluator, weights_);
   size_t next = 0;
   const auto compute = [&](Batch& batch) {
     const size_t first = next;
@@ -109,7 +157,7 @@ void WeightSection::Write(const ConstantEvaluator& evaluator, const Writer& writ
       const auto room = spec.pack
                             ? memory.subspan(offset - weights_[first].offset, spec.ByteCount())
                             : std::span<std::byte>();
-      batch.weights.emplace_back(offset, Compute(evaluator, spec, room));
+      batch.weights.emplace_back(offset, computer.Compute(index, room));
     }
   };
   compute(batches[0]);

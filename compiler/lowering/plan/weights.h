@@ -12,6 +12,7 @@
 
 #include "compiler/ir/graph.h"
 #include "compiler/lowering/core/constants.h"
+#include "runtime_rt2/encodings/encoding.h"
 
 namespace ge {
 
@@ -20,16 +21,24 @@ struct WeightSpec {
   std::vector<const Value*> sources;  // Each IsConstant, or is null.
   // Tells apart the weights of the same sources: it names the layout, and all that `pack` captures.
   std::string layout;
-  DataType dtype = DataType::kUndefined;
+  DataType dtype = DataType::kUndefined;  // It and the shape are logical.
   Ints shape;
   // May run on another thread.
   // Gets the sources' values (aligned; of undefined type for a null), and zeroed, aligned memory.
   // Without it, the weight is its one source as it is.
   std::function<void(std::span<const Tensor> sources, std::span<std::byte> packed)> pack;
+  rt2::Encoding encoding = rt2::Encoding::kPlain;  // Of what `pack` writes.
+
+  // Matrices [..., k, n] that lie in `source` as `strides` says, whose data and dtype are ignored.
+  static WeightSpec Packed(const Value& source, const rt2::MatrixSource& strides,
+                           rt2::Encoding encoding, DataType dtype, Ints shape);
 
   std::string Key() const;  // Equal for equal weights.
-  uint64_t ByteCount() const { return ElementCount(shape) * SizeOf(dtype); }
+  uint64_t ByteCount() const { return rt2::EncodedBytes(encoding, dtype, shape); }
 };
+
+// `strides` with the data and dtype of the tensor.
+rt2::MatrixSource MatricesIn(const Tensor& tensor, rt2::MatrixSource strides);
 
 // Memory that is aligned as weights are in a file.
 class WeightMemory {
@@ -45,20 +54,21 @@ class WeightSection {
  public:
   using Writer = std::function<void(uint64_t offset, std::span<const std::byte> bytes)>;
 
-  // Returns the weight's offset. The graphs of its sources must outlive the section.
-  uint64_t Append(WeightSpec spec);
+  struct Row {
+    uint64_t offset;
+    WeightSpec spec;
+  };
+
+  // Returns the number of the weight's row. The graphs of its sources must outlive the section.
+  uint32_t Append(WeightSpec spec);
+  const std::deque<Row>& rows() const { return weights_; }
   uint64_t byte_count() const { return byte_count_; }
 
   // In rising order of offset, a large weight in several pieces.
   void Write(const ConstantEvaluator& evaluator, const Writer& write) const;
 
  private:
-  struct Placed {
-    uint64_t offset;
-    WeightSpec spec;
-  };
-
-  std::deque<Placed> weights_;
+  std::deque<Row> weights_;
   uint64_t byte_count_ = 0;
 };
 

@@ -4,7 +4,6 @@
 
 #include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/steps/dense_steps.h"
-#include "runtime_rt2/cpu/dense/panels.h"
 
 namespace ge {
 namespace {
@@ -16,17 +15,10 @@ View PackedWeights(OpLowering& op, const Value& weights) {
   const int64_t depth = *weights.dims()[weights.rank() - 2].constant();
   const int64_t columns = *weights.dims().back().constant();
   const bool swapped = SwapsLastAxes(MadeBy(&weights, "Transpose"));
-  const auto pack = [=](std::span<const Tensor> sources, std::span<std::byte> packed) {
-    const auto* data = reinterpret_cast<const float*>(sources[0].bytes().data());
-    rt2::PackPanels({data, swapped ? 1 : columns, swapped ? depth : 1}, depth, columns,
-                    reinterpret_cast<float*>(packed.data()));
-  };
-  return op.Weight(
-      InAllowedPrecision(op, {.sources = {swapped ? weights.producer().input(0) : &weights},
-                              .layout = swapped ? "panels of the transpose" : "panels",
-                              .dtype = DataType::kFloat,
-                              .shape = {rt2::PanelCount(columns), depth, rt2::kPanelWidth},
-                              .pack = pack}));
+  return op.Weight(WeightSpec::Packed(
+      swapped ? *weights.producer().input(0) : weights,
+      {.row_stride = swapped ? 1 : columns, .column_stride = swapped ? depth : 1},
+      AllowedEncoding(op, depth), DataType::kFloat, {depth, columns}));
 }
 
 // The view with the batch axes of `result`.
@@ -57,7 +49,7 @@ void LowerMatMul(OpLowering& op) {
                                     shaped(OptionalInput(op, kAddend, {}, IsRows)),
                                     shaped(OptionalInput(op, kAfter, {}, IsRows))};
   const View y = shaped(op.Output(0, {}, IsRows));
-  AddDenseStep(op, fb::CreateMatMul(op.tables(), packed, EpilogueTable(op)), inputs, {y});
+  AddDenseStep(op, fb::CreateMatMul(op.tables(), EpilogueTable(op)), inputs, {y});
 }
 
 // int16 that is contiguous along `axis`, as words that hold two neighbours each.
@@ -79,19 +71,21 @@ View PackedWords(OpLowering& op, const Value& weights) {
   const int64_t columns = *weights.dims().back().constant();
   const auto pack = [=](std::span<const Tensor> sources, std::span<std::byte> packed) {
     const auto* from = reinterpret_cast<const int16_t*>(sources[0].bytes().data());
-    auto* to = reinterpret_cast<int16_t*>(packed.data());
+    std::vector<int16_t> words(2 * depth * columns);
     for (int64_t row = 0; row < 2 * depth; ++row) {
-      for (int64_t column = 0; column < columns; ++column) {
-        const int64_t line = column / rt2::kPanelWidth * depth + row / 2;
-        to[(line * rt2::kPanelWidth + column % rt2::kPanelWidth) * 2 + row % 2] = *from++;
-      }
+      for (int64_t column = 0; column < columns; ++column)
+        words[(row / 2 * columns + column) * 2 + row % 2] = *from++;
     }
+    rt2::CodecOf(rt2::Encoding::kPanels)
+        .pack({std::as_bytes(std::span(words)).data(), DataType::kInt32, 0, columns, 1},
+              {1, depth, columns}, packed.data());
   };
   return op.Weight({.sources = {&weights},
-                    .layout = "panels of pairs",
+                    .layout = "pairs",
                     .dtype = DataType::kInt32,
-                    .shape = {rt2::PanelCount(columns), depth, rt2::kPanelWidth},
-                    .pack = pack});
+                    .shape = {depth, columns},
+                    .pack = pack,
+                    .encoding = rt2::Encoding::kPanels});
 }
 
 void LowerMatMulInt16(OpLowering& op) {
@@ -105,7 +99,7 @@ void LowerMatMulInt16(OpLowering& op) {
   const View right =
       packed ? PackedWords(op, weights) : shaped(AsWords(op, kWeights, weights.rank() - 2));
   const View y = shaped(op.Output(0));
-  AddDenseStep(op, fb::CreateMatMul(op.tables(), packed), {x, right, View(), View(), View()}, {y});
+  AddDenseStep(op, fb::CreateMatMul(op.tables()), {x, right, View(), View(), View()}, {y});
 }
 
 void LowerSoftmax(OpLowering& op) {

@@ -1,124 +1,71 @@
 // Lowers the quantised products, and dynamic quantisation.
-#include <algorithm>
 #include <cstdint>
-#include <cstdlib>
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/core/quantized_ops.h"
 #include "compiler/lowering/steps/dense_steps.h"
 #include "compiler/lowering/steps/images.h"
-#include "runtime_rt2/base/text.h"
-#include "runtime_rt2/cpu/dense/quantized/quads.h"
+#include "runtime_rt2/encodings/int8_panels.h"
 
 namespace ge {
 namespace {
 
-// The facts about the columns, the weights and their runs come from one pass over the source, so
-// they are one weight of the file, in that order.
-class PackedWeights {
- public:
-  PackedWeights(const Node& product, int64_t groups, bool depthwise)
-      : groups_(groups), depthwise_(depthwise) {
-    const Ints shape = *Constants(product.input(kWeights)->dims());
-    columns_ = shape[0];
-    inputs_ = shape[1];
-    depth_ = ElementCount(shape) / columns_;
+// The op's weights are [columns, depth], or a filter. Most products get them through a Transpose,
+// and those are read where they lie.
+struct QuantizedWeights {
+  QuantizedWeights(const Node& product, int64_t groups)
+      : source(product.input(kWeights)), matrices(MatricesOfFilter(*source, groups)) {
+    if (source->rank() != 2 || !SwapsLastAxes(MadeBy(source, "Transpose"))) return;
+    source = source->producer().input(0);
+    matrices.strides = {.row_stride = matrices.shape.back(), .column_stride = 1};
   }
 
-  struct Views {
-    View facts;
-    View weights;
-    View runs;
-  };
-
-  Views Place(OpLowering& op) const {
-    const Node& node = op.node();
-    const BufferId buffer =
-        op.Weight(
-              {.sources = {node.input(kWeights), node.input(kWeightZeros), node.input(kOffsets)},
-               .layout = rt2::Text("quads of {} groups, {}", groups_, depthwise_),
-               .dtype = DataType::kUint8,
-               .shape = {RunsStart() + QuadTotal()},
-               .pack = [layout = *this](
-                           std::span<const Tensor> sources,
-                           std::span<std::byte> packed) { layout.Pack(sources, packed.data()); }})
-            .buffer;
-    const auto part = [&](DataType dtype, int64_t start, const Dims& dims) {
-      View view = View::Dense(buffer, dtype, dims);
-      view.offset = start;
-      return view;
-    };
-    const View facts = part(DataType::kInt32, 0, {int64_t{rt2::kColumnFactCount}, columns_});
-    if (depthwise_) return {facts, part(DataType::kInt8, WeightsStart(), {depth_, columns_})};
-    const int64_t quads = rt2::QuadCount(depth_);
-    return {facts,
-            part(DataType::kInt8, WeightsStart(),
-                 {groups_, Panels(), quads, rt2::kPanelWidth, rt2::kQuadDepth}),
-            part(DataType::kUint8, RunsStart(), {groups_, Panels(), quads})};
-  }
-
- private:
-  int64_t Panels() const { return rt2::PanelCount(columns_ / groups_); }
-  int64_t QuadTotal() const { return depthwise_ ? 0 : groups_ * Panels() * rt2::QuadCount(depth_); }
-  int64_t WeightsStart() const {
-    return rt2::RoundUp(rt2::kColumnFactCount * columns_ * sizeof(int32_t), rt2::kQuadBytes);
-  }
-  int64_t RunsStart() const {
-    return WeightsStart() + (depthwise_ ? depth_ * columns_ : QuadTotal() * rt2::kQuadBytes);
-  }
-
-  // From [inputs, taps] of either type to int8 [taps, inputs].
-  void ReadColumn(const Tensor& source, int64_t column, int8_t* to) const {
-    const auto* from = reinterpret_cast<const uint8_t*>(source.bytes().data()) + column * depth_;
-    const uint8_t flip = source.dtype() == DataType::kUint8 ? 0x80 : 0;
-    const int64_t inputs = inputs_;
-    const int64_t taps = depth_ / inputs;
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      for (int64_t input = 0; input < inputs; ++input)
-        *to++ = static_cast<int8_t>(from[input * taps + tap] ^ flip);
-    }
-  }
-
-  void Pack(std::span<const Tensor> sources, std::byte* packed) const {
-    const auto numbers = [&](const Tensor& source) {
-      return source.dtype() != DataType::kUndefined ? source.ToInts() : Ints(columns_);
-    };
-    const Ints zeros = numbers(sources[1]);
-    const Ints offsets = numbers(sources[2]);
-    const rt2::RowsOf<int32_t> facts = {reinterpret_cast<int32_t*>(packed), columns_};
-    auto* weights = reinterpret_cast<int8_t*>(packed + WeightsStart());
-    const int64_t group_columns = columns_ / groups_;
-    std::vector<int8_t> values(depth_);
-    for (int64_t column = 0; column < columns_; ++column) {
-      ReadColumn(sources[0], column, values.data());
-      int64_t sum = 0;
-      int64_t magnitude = 0;
-      for (const int8_t value : values) {
-        sum += value;
-        magnitude += std::abs(value);
-      }
-      facts.row(rt2::kCentredSum)[column] = static_cast<int32_t>(sum - zeros[column] * depth_);
-      facts.row(rt2::kSumOffset)[column] = static_cast<int32_t>(offsets[column]);
-      facts.row(rt2::kMagnitudeSum)[column] = std::min<int64_t>(magnitude, INT32_MAX);
-      if (depthwise_) {
-        for (int64_t tap = 0; tap < depth_; ++tap) weights[tap * columns_ + column] = values[tap];
-      } else {
-        const int64_t first = column / group_columns * Panels() * rt2::kPanelWidth;
-        rt2::PackColumn(values.data(), depth_, first + column % group_columns, weights);
-      }
-    }
-    auto* runs = reinterpret_cast<rt2::RunMember*>(packed + RunsStart());
-    for (int64_t quad = 0; quad < QuadTotal(); quad += rt2::QuadCount(depth_))
-      rt2::PlanRuns(weights + quad * rt2::kQuadBytes, depth_, runs + quad);
-  }
-
-  int64_t groups_;
-  bool depthwise_;
-  int64_t columns_ = 0;
-  int64_t inputs_ = 0;
-  int64_t depth_ = 0;
+  const Value* source;  // Of int8, or of uint8 that stands for 128 less.
+  StridedMatrices matrices;
 };
+
+View Panels(OpLowering& op, const QuantizedWeights& weights) {
+  return op.Weight(WeightSpec::Packed(*weights.source, weights.matrices.strides,
+                                      rt2::Encoding::kInt8Panels, DataType::kInt8,
+                                      weights.matrices.shape));
+}
+
+// Plain [taps, channels].
+View DepthwiseFilter(OpLowering& op, const QuantizedWeights& weights) {
+  const auto [count, taps, channels] = rt2::MatrixShape::Of(weights.matrices.shape);
+  WeightSpec spec = WeightSpec::Packed(*weights.source, weights.matrices.strides,
+                                       rt2::Encoding::kPlain, DataType::kInt8, {taps, channels});
+  if (weights.source->dtype() == DataType::kUint8) {
+    spec.pack = [pack = spec.pack](std::span<const Tensor> sources, std::span<std::byte> packed) {
+      pack(sources, packed);
+      for (std::byte& element : packed) element ^= std::byte{0x80};
+    };
+  }
+  return op.Weight(spec);
+}
+
+View ColumnSums(OpLowering& op, const QuantizedWeights& weights) {
+  const rt2::MatrixShape shape = rt2::MatrixShape::Of(weights.matrices.shape);
+  rt2::MatrixSource strides = weights.matrices.strides;
+  // A sum may take a filter's rows in the order in which they lie.
+  if (std::exchange(strides.taps, 1) > 1) strides.row_stride = 1;
+  const auto pack = [=](std::span<const Tensor> sources, std::span<std::byte> packed) {
+    const auto numbers = [](const Tensor& source) {
+      return source.dtype() != DataType::kUndefined ? source.ToInts() : Ints();
+    };
+    rt2::ComputeColumnSums(MatricesIn(sources[0], strides), shape, numbers(sources[1]),
+                           numbers(sources[2]), reinterpret_cast<int32_t*>(packed.data()));
+  };
+  const Node& node = op.node();
+  return op.Weight({.sources = {weights.source, node.input(kWeightZeros), node.input(kOffsets)},
+                    .layout = strides.row_stride == 1 ? "sums of rows" : "sums of columns",
+                    .dtype = DataType::kInt32,
+                    .shape = {rt2::kColumnSumCount, shape.count * shape.columns},
+                    .pack = pack});
+}
 
 fb::Rounding RoundingStruct(const rt2::Rounding& rounding) {
   return {static_cast<uint8_t>(rounding.zero), static_cast<uint8_t>(rounding.least),
@@ -135,28 +82,28 @@ flatbuffers::Offset<fb::Requantization> RequantizationTable(OpLowering& op) {
 
 // `shaped` gives the view of an input that is as large as x or as the result.
 template <class Shaped>
-std::vector<View> StepInputs(OpLowering& op, const PackedWeights::Views& packed, Shaped shaped) {
+std::vector<View> StepInputs(OpLowering& op, const View& weights, const View& column_sums,
+                             Shaped shaped) {
   return {shaped(kX),
-          packed.weights,
+          weights,
           OptionalInput(op, kBias),
           shaped(kAddend),
           shaped(kAfter),
           op.Input(kXZero),
           op.Input(kXScale),
-          packed.facts,
+          column_sums,
           OptionalInput(op, kWeightZeros),
-          OptionalInput(op, kScales),
-          packed.runs};
+          OptionalInput(op, kScales)};
 }
 
 void LowerQuantizedMatMul(OpLowering& op) {
-  PackedWeights::Views packed = PackedWeights(op.node(), 1, false).Place(op);
-  packed.weights = packed.weights.At(0, 0);
+  const QuantizedWeights weights(op.node(), 1);
   const auto rows = [&](const View& view) {
     return view.present() ? op.Reshaped(view, RowDims(view.dims)) : view;
   };
-  const std::vector<View> inputs = StepInputs(
-      op, packed, [&](size_t port) { return rows(OptionalInput(op, port, {}, IsRows)); });
+  const std::vector<View> inputs =
+      StepInputs(op, Panels(op, weights).At(0, 0), ColumnSums(op, weights),
+                 [&](size_t port) { return rows(OptionalInput(op, port, {}, IsRows)); });
   const View y = rows(op.Output(0, {}, IsRows));
   AddDenseStep(op, fb::CreateQuantizedMatMul(op.tables(), RequantizationTable(op)), inputs, {y});
 }
@@ -164,10 +111,11 @@ void LowerQuantizedMatMul(OpLowering& op) {
 void LowerQuantizedConv(OpLowering& op) {
   const Sliding sliding(op.node());
   const bool depthwise = IsDepthwise(op.node());
-  const PackedWeights weights(op.node(), op.node().attr<int64_t>("group"), depthwise);
-  const std::vector<View> inputs = StepInputs(op, weights.Place(op), [&](size_t port) {
-    return ImageInput(op, port, port == kX ? IsImage : IsImageRows);
-  });
+  const QuantizedWeights weights(op.node(), depthwise ? 1 : op.node().attr<int64_t>("group"));
+  const View filter = depthwise ? DepthwiseFilter(op, weights) : Panels(op, weights);
+  const std::vector<View> inputs = StepInputs(
+      op, filter, ColumnSums(op, weights),
+      [&](size_t port) { return ImageInput(op, port, port == kX ? IsImage : IsImageRows); });
   const View y = ImageOutput(op);
   const auto window = sliding.Write(op.tables());
   AddDenseStep(op, fb::CreateQuantizedConv(op.tables(), window, RequantizationTable(op), depthwise),

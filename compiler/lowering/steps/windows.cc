@@ -6,8 +6,7 @@
 #include "compiler/lowering/steps/dense_steps.h"
 #include "compiler/lowering/steps/images.h"
 #include "compiler/ops/core/window.h"
-#include "runtime_rt2/base/text.h"
-#include "runtime_rt2/cpu/dense/panels.h"
+#include "runtime_rt2/encodings/panels.h"
 
 namespace ge {
 namespace {
@@ -20,30 +19,11 @@ struct FilterSizes {
         inputs(dims[1]),
         taps(Product(std::span(dims).subspan(2))) {}
 
-  Dims PanelDims() const {
-    return {groups, CeilDiv(outputs, rt2::kPanelWidth), taps * inputs, rt2::kPanelWidth};
-  }
-
   int64_t groups;
   Expr outputs;
   Expr inputs;
   Expr taps;
 };
-
-void PackFilter(const FilterSizes& sizes, const float* filter, float* panel) {
-  const int64_t outputs = *sizes.outputs.constant();
-  const int64_t inputs = *sizes.inputs.constant();
-  const int64_t taps = *sizes.taps.constant();
-  for (int64_t group = 0; group < sizes.groups; ++group) {
-    for (int64_t output = 0; output < outputs; output += rt2::kPanelWidth) {
-      const float* first = filter + (group * outputs + output) * inputs * taps;
-      for (int64_t tap = 0; tap < taps; ++tap, panel += inputs * rt2::kPanelWidth) {
-        rt2::CopyMatrix({first + tap, taps, inputs * taps}, inputs,
-                        std::min(rt2::kPanelWidth, outputs - output), {panel, rt2::kPanelWidth});
-      }
-    }
-  }
-}
 
 // [groups, taps * inputs, outputs]
 View FilterMatrices(OpLowering& op, size_t port, const FilterSizes& sizes) {
@@ -58,20 +38,17 @@ View FilterPanels(OpLowering& op, size_t port, int64_t groups, bool may_narrow =
   const FilterSizes sizes(filter.dims(), groups);
   if (!IsConstant(filter)) {
     const View matrices = FilterMatrices(op, port, sizes);
-    View panels = op.Temporary(DataType::kFloat, sizes.PanelDims());
+    Dims padded = matrices.dims;
+    padded.back() = CeilDiv(sizes.outputs, rt2::kPanelWidth) * rt2::kPanelWidth;
+    View panels = View::Encoded(op.Temporary(DataType::kFloat, padded).buffer, DataType::kFloat,
+                                matrices.dims, rt2::Encoding::kPanels);
     AddDenseStep(op, fb::CreatePackPanels(op.tables()), {matrices}, {panels});
     return panels;
   }
-  const auto pack = [sizes](std::span<const Tensor> sources, std::span<std::byte> packed) {
-    PackFilter(sizes, reinterpret_cast<const float*>(sources[0].bytes().data()),
-               reinterpret_cast<float*>(packed.data()));
-  };
-  const WeightSpec panels = {.sources = {&filter},
-                             .layout = rt2::Text("panels of a filter {}", ToString(filter.dims())),
-                             .dtype = DataType::kFloat,
-                             .shape = *Constants(sizes.PanelDims()),
-                             .pack = pack};
-  return op.Weight(may_narrow ? InAllowedPrecision(op, panels) : panels);
+  const auto [shape, strides] = MatricesOfFilter(filter, groups);
+  const rt2::Encoding encoding =
+      may_narrow ? AllowedEncoding(op, shape[1]) : rt2::Encoding::kPanels;
+  return op.Weight(WeightSpec::Packed(filter, strides, encoding, DataType::kFloat, shape));
 }
 
 // Winograd's algorithm saves more than bfloat16 would, and needs float32.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime_rt2/cpu/dense/bfloat16.h"
+#include "runtime_rt2/encodings/bfloat16.h"
 #include "runtime_rt2/simd/simd.h"
 
 HWY_BEFORE_NAMESPACE();

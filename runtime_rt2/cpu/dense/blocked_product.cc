@@ -53,19 +53,11 @@ void MultiplyAndComplete(const ProductBlock& whole, const Destination& output) {
 
 Numbers RequirePanels(const Operand& panels, DataType dtype, std::optional<int64_t> groups,
                       const ProductShape& shape) {
-  Operand one = panels;
-  if (groups) {
-    Require(panels.rank() > 0 && panels.dims[0] == *groups && panels.IsDense(),
-            "panels for each group");
-    one = {panels.dtype, panels.dims.subspan(1), panels.strides.subspan(1)};
-  }
-  const int64_t count = PanelCount(shape.columns);
-  if (dtype == DataType::kFloat && panels.dtype == DataType::kBfloat16) {
-    RequireDense(one, panels.dtype, {count, DivideUp(shape.depth, 2), kPanelWidth, 2});
-    return Numbers::kBfloat16Weights;
-  }
-  RequireDense(one, dtype, {count, shape.depth, kPanelWidth});
-  return shape.numbers;
+  const bool narrow = panels.encoding == Encoding::kBfloat16Panels;
+  const Encoding encoding = narrow ? panels.encoding : Encoding::kPanels;
+  groups ? RequireEncoded(panels, encoding, dtype, {*groups, shape.depth, shape.columns})
+         : RequireEncoded(panels, encoding, dtype, {shape.depth, shape.columns});
+  return narrow ? Numbers::kBfloat16Weights : shape.numbers;
 }
 
 Panels PanelsAt(const float* panels, const ProductShape& shape, int64_t row, int64_t column) {

@@ -69,7 +69,7 @@ class Conv final : public Kernel, private ProductOperands {
               "a gate only before a 1x1 convolution of one group");
     }
 
-    filter_size_ = filter.ElementCount();
+    filter_size_ = EncodedBytes(filter.encoding, filter.dtype, filter.dims) / sizeof(float);
     ScratchPlan scratch;
     product_ = BlockedProduct(shape, false, shapes.threads, scratch);
     winograd_.reset();

@@ -29,7 +29,7 @@ RequantizationOptions Read(const fb::Requantization* table) {
 }  // namespace
 
 std::unique_ptr<Kernel> MakeDenseKernel(const fb::Dense& step) {
-  if (const auto* op = step.op_as_MatMul()) return MakeMatMul(op->packed(), Read(op->epilogue()));
+  if (const auto* op = step.op_as_MatMul()) return MakeMatMul(Read(op->epilogue()));
   if (step.op_as_PackPanels() != nullptr) return MakePackPanels();
   if (const auto* op = step.op_as_Conv())
     return MakeConv(ReadWindow(op->window()), Read(op->epilogue()), op->direct());

@@ -9,7 +9,7 @@
 
 namespace rt2 {
 
-std::unique_ptr<Kernel> MakeMatMul(bool packed, const EpilogueOptions& epilogue);
+std::unique_ptr<Kernel> MakeMatMul(const EpilogueOptions& epilogue);
 std::unique_ptr<Kernel> MakePackPanels();
 std::unique_ptr<Kernel> MakeConv(const Window& window, const EpilogueOptions& epilogue,
                                  bool direct);

@@ -85,14 +85,14 @@ class DepthwiseConv final : public Kernel {
     window_.Prepare(shapes);
     Require(window_.flat(), "an image of depth 1");
     y_ = RequireRows(shapes.outputs[kResult]);
-    const int64_t panels = PanelCount(y_.columns);
-    RequireDense(shapes.inputs[kFilter], DataType::kFloat, {panels, window_.taps(), kPanelWidth});
+    RequireEncoded(shapes.inputs[kFilter], Encoding::kPanels, DataType::kFloat,
+                   {window_.taps(), y_.columns});
     RequireOptionalVector(shapes.inputs[kBias], y_.columns);
     RequireOptionalVector(shapes.inputs[kExpansionBias], y_.columns);
     expands_ = shapes.inputs[kExpansion].present();
     if (expands_) {
-      RequireDense(shapes.inputs[kExpansion], DataType::kFloat,
-                   {panels, window_.channels, kPanelWidth});
+      RequireEncoded(shapes.inputs[kExpansion], Encoding::kPanels, DataType::kFloat,
+                     {window_.channels, y_.columns});
     } else {
       Require(window_.channels == y_.columns, "as many channels in the output as in the input");
     }

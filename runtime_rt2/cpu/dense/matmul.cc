@@ -15,12 +15,13 @@ StridedMatrix MatrixOf(const Operand& operand, const float* data, int64_t batch)
 
 class MatMul final : public Kernel, private ProductOperands {
  public:
-  MatMul(bool packed, const EpilogueOptions& epilogue) : packed_(packed), epilogue_(epilogue) {}
+  explicit MatMul(const EpilogueOptions& epilogue) : epilogue_(epilogue) {}
 
   size_t Prepare(const StepShapes& shapes) override {
     RequireInputs(shapes, Epilogue::kStepInputs, 2);
     a_ = shapes.inputs[0];
     b_ = shapes.inputs[1];
+    packed_ = b_.encoding != Encoding::kPlain;
     const Operand& y = shapes.outputs[0];
     RequireProduct(a_, packed_ ? nullptr : &b_, y);
     epilogue_.Prepare(shapes);
@@ -40,7 +41,7 @@ class MatMul final : public Kernel, private ProductOperands {
   }
 
   std::string_view name() const override {
-    if (b_.dtype == DataType::kBfloat16) return "MatMulBfloat16";
+    if (b_.encoding == Encoding::kBfloat16Panels) return "MatMulBfloat16";
     return b_.dtype == DataType::kInt32 ? "MatMulInt16" : "MatMul";
   }
   double flops() const override {
@@ -65,7 +66,7 @@ class MatMul final : public Kernel, private ProductOperands {
     return output_.At(batch * product_.shape().rows, 0);
   }
 
-  bool packed_;
+  bool packed_ = false;
   Epilogue epilogue_;
   Operand a_;
   Operand b_;
@@ -81,8 +82,8 @@ class PanelPacker final : public Kernel {
     RequireOperands(shapes, 1, 1);
     x_ = shapes.inputs[0];
     Require(x_.dtype == DataType::kFloat && x_.rank() == 3, "float32 matrices to pack");
-    RequireDense(shapes.outputs[0], DataType::kFloat,
-                 {x_.dims[0], PanelCount(x_.dims[2]), x_.dims[1], kPanelWidth});
+    RequireEncoded(shapes.outputs[0], Encoding::kPanels, DataType::kFloat,
+                   {x_.dims[0], x_.dims[1], x_.dims[2]});
     return 0;
   }
 
@@ -106,8 +107,8 @@ class PanelPacker final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeMatMul(bool packed, const EpilogueOptions& epilogue) {
-  return std::make_unique<MatMul>(packed, epilogue);
+std::unique_ptr<Kernel> MakeMatMul(const EpilogueOptions& epilogue) {
+  return std::make_unique<MatMul>(epilogue);
 }
 
 std::unique_ptr<Kernel> MakePackPanels() { return std::make_unique<PanelPacker>(); }

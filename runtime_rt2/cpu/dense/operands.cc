@@ -40,6 +40,12 @@ void RequireDense(const Operand& operand, DataType dtype, std::initializer_list<
   Require(operand.IsDense(), "weights without gaps");
 }
 
+void RequireEncoded(const Operand& operand, Encoding encoding, DataType dtype,
+                    std::initializer_list<int64_t> dims) {
+  RequireDims(operand, dtype, dims);
+  Require(operand.encoding == encoding, "weights in an encoding that the step takes");
+}
+
 void RequireOptionalVector(const Operand& operand, int64_t size) {
   if (operand.present()) RequireDense(operand, DataType::kFloat, {size});
 }

@@ -17,6 +17,8 @@ inline constexpr double kTaskWork = 1 << 17;
 RowLayout RequireRows(const Operand& operand, DataType dtype = DataType::kFloat);
 void RequireDims(const Operand& operand, DataType dtype, std::initializer_list<int64_t> dims);
 void RequireDense(const Operand& operand, DataType dtype, std::initializer_list<int64_t> dims);
+void RequireEncoded(const Operand& operand, Encoding encoding, DataType dtype,
+                    std::initializer_list<int64_t> dims);
 void RequireContiguousLastAxis(const Operand& operand);
 void RequireOptionalVector(const Operand& operand, int64_t size);
 void RequireOperands(const StepShapes& shapes, size_t inputs, size_t outputs);

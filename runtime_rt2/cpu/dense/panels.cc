@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "runtime_rt2/cpu/dense/vector_kernels.h"
-#include "runtime_rt2/cpu/general/tile.h"
+#include "runtime_rt2/simd/tile.h"
 
 namespace rt2 {
 

@@ -1,15 +1,12 @@
-// The layout of weights: a [depth, columns] matrix is cut into panels of 16 columns, so that a
-// product reads each panel front to back, one cache line for each step of depth. A vector target
-// takes as many panels side by side as its registers hold.
+// Panels of float32 (see encodings/panels.h), and their packing while a model runs.
 #pragma once
 
 #include <cstdint>
 
 #include "runtime_rt2/cpu/dense/matrix.h"
+#include "runtime_rt2/encodings/panels.h"
 
 namespace rt2 {
-
-inline constexpr int64_t kPanelWidth = 16;
 
 struct Panels {
   const float* data = nullptr;
@@ -20,8 +17,6 @@ struct Panels {
     return {data + column / kPanelWidth * stride + row * kPanelWidth, stride};
   }
 };
-
-constexpr int64_t PanelCount(int64_t columns) { return DivideUp(columns, kPanelWidth); }
 
 // Writes PanelCount(columns) * depth * kPanelWidth floats.
 Panels PackPanels(StridedMatrix matrix, int64_t depth, int64_t columns, float* panels);

@@ -12,7 +12,7 @@
 
 #include "runtime_rt2/base/data_type.h"
 #include "runtime_rt2/cpu/elementwise/array_ops.h"
-#include "runtime_rt2/cpu/general/tile.h"
+#include "runtime_rt2/simd/tile.h"
 
 namespace rt2 {
 

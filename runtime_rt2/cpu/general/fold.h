@@ -4,9 +4,9 @@
 #include <cstdint>
 
 #include "runtime_rt2/base/element.h"
-#include "runtime_rt2/cpu/general/tile.h"
 #include "runtime_rt2/format/steps_generated.h"
 #include "runtime_rt2/simd/dispatch.h"
+#include "runtime_rt2/simd/tile.h"
 
 namespace rt2 {
 

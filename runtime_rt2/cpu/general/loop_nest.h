@@ -7,9 +7,9 @@
 #include <span>
 #include <vector>
 
-#include "runtime_rt2/cpu/general/tile.h"
 #include "runtime_rt2/device/kernel.h"
 #include "runtime_rt2/format/limits.h"
+#include "runtime_rt2/simd/tile.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {

@@ -9,8 +9,8 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "runtime_rt2/cpu/dense/bfloat16.h"
 #include "runtime_rt2/cuda/array.h"
+#include "runtime_rt2/encodings/bfloat16.h"
 
 namespace rt2::cuda {
 

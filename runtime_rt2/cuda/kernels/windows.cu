@@ -1,9 +1,9 @@
 // Kernels that slide a window over an image: patches, pooling and depthwise convolution.
 #include "runtime_rt2/base/element.h"
-#include "runtime_rt2/cpu/dense/panels.h"
 #include "runtime_rt2/cuda/kernels/activation.cuh"
 #include "runtime_rt2/cuda/kernels/kernels.h"
 #include "runtime_rt2/cuda/kernels/launch.cuh"
+#include "runtime_rt2/encodings/panels.h"
 
 namespace rt2::cuda {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/cpu/dense/panels.h"
 #include "runtime_rt2/cuda/libraries/blas.h"
+#include "runtime_rt2/encodings/panels.h"
 
 namespace rt2::cuda {
 namespace {
@@ -32,15 +32,18 @@ void Clear(Context& context, const Array& array) {
   Check(cudaMemsetAsync(array.data, 0, bytes, context.stream()));
 }
 
-// Panels of bfloat16 hold pairs along k. The last pair may end in the padding of a row.
-void Unpack(Context& context, const Array& panels, Array matrices) {
-  const int64_t together = panels.dtype == DataType::kBfloat16 && panels.dims.back() == 2 ? 2 : 1;
-  const int64_t steps = DivideUp(matrices.dims[2], together);
-  matrices.dims[2] = steps * together;
-  const Array source =
-      Array::Dense(panels.data, panels.dtype,
-                   {matrices.dims[0], PanelCount(matrices.dims[1]), steps, kPanelWidth, together});
-  ForEachPanelPart(matrices.Split(2, steps), source.Permuted({0, 1, 3, 2, 4}),
+// The last line of a panel may end in the padding of a row.
+void Unpack(Context& context, const Array& packed, Array matrices) {
+  if (packed.encoding == Encoding::kPlain) {
+    const Sizes dims = {matrices.dims[0], matrices.dims[2], matrices.dims[1]};
+    context.Copy(Array::Dense(packed.data, packed.dtype, dims).Permuted({0, 2, 1}), matrices);
+    return;
+  }
+  const Array panels = StoredPanels(packed);
+  const int64_t interleave = panels.dims.back();
+  const int64_t lines = DivideUp(matrices.dims[2], interleave);
+  matrices.dims[2] = lines * interleave;
+  ForEachPanelPart(matrices.Split(2, lines), panels.Sliced(2, 0, lines).Permuted({0, 1, 3, 2, 4}),
                    [&](const Array& to, const Array& from) { context.Copy(from, to); });
 }
 
@@ -76,12 +79,23 @@ Epilogue EpilogueOf(const Call& call, const fb::Epilogue* options) {
           .gate = options != nullptr && options->gate()};
 }
 
-Array Unpacked(Context& context, const Array& panels, int64_t columns, int64_t depth,
-               DataType dtype) {
-  const int64_t steps = panels.dims.back() == 2 ? RoundUp(depth, 2) : depth;
-  const Sizes dims = {panels.count() / (RoundUp(columns, kPanelWidth) * steps), columns, depth};
+Array StoredPanels(const Array& packed) {
+  const PanelLayout& layout = CodecOf(packed.encoding).layout;
+  const MatrixShape shape = MatrixShape::Of(packed.dims);
+  Array stored = Array::Dense(packed.data,
+                              layout.stored != DataType::kUndefined ? layout.stored : packed.dtype,
+                              {shape.count, PanelCount(shape.columns),
+                               RoundUp(shape.depth, layout.depth_multiple) / layout.interleave,
+                               kPanelWidth, layout.interleave});
+  stored.in_file = packed.in_file;
+  return stored;
+}
+
+Array Unpacked(Context& context, const Array& panels, DataType dtype) {
+  const MatrixShape shape = MatrixShape::Of(panels.dims);
+  const Sizes dims = {shape.count, shape.columns, shape.depth};
   const auto unpack = [&](const Array& source, const Array& target) {
-    if (target.strides[1] != depth) Clear(context, target);
+    if (target.strides[1] != shape.depth) Clear(context, target);
     Unpack(context, source, target);
   };
   if (panels.in_file) {
@@ -154,11 +168,10 @@ void QueueMatMul(const Call& call) {
   const Array y = call.outputs[0].AsRows();
   Factors factors = {.dtype = TypeOf(call.step.precision())};
   factors.a = AsBatch(context, call.inputs[0], factors.dtype);
-  if (op.packed()) {
+  if (call.inputs[1].encoding != Encoding::kPlain) {
     if (!factors.a.Merged(0, 2)) factors.a = context.Densely(factors.a, factors.dtype);
     factors.a = factors.a.AsRows().Split(0, 1);
-    factors.b = Unpacked(context, call.inputs[1], y.dims[1], factors.a.dims[2], factors.dtype)
-                    .Permuted({0, 2, 1});
+    factors.b = Unpacked(context, call.inputs[1], factors.dtype).Permuted({0, 2, 1});
   } else {
     factors.b = AsBatch(context, call.inputs[1], factors.dtype);
   }
@@ -166,7 +179,7 @@ void QueueMatMul(const Call& call) {
 }
 
 void QueuePackPanels(const Call& call) {
-  const Array& panels = call.outputs[0];
+  const Array panels = *StoredPanels(call.outputs[0]).Merged(3, 5);
   if (call.inputs[0].dims[2] % kPanelWidth != 0) {
     Clear(call.context, Array::Dense(panels.data, panels.dtype, {panels.count()}));
   }

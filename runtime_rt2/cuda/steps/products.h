@@ -11,10 +11,12 @@ namespace rt2::cuda {
 // For a step whose inputs 2, 3 and 4 are the bias, the addend and `after`.
 Epilogue EpilogueOf(const Call& call, const fb::Epilogue* options);
 
+// The panels of an operand as they are stored: [groups, panels, lines, 16, interleave].
+Array StoredPanels(const Array& packed);
+
 // The matrices [groups, n, k] of panels, with rows that are aligned by zeros. A weight is unpacked
 // once.
-Array Unpacked(Context& context, const Array& panels, int64_t columns, int64_t depth,
-               DataType dtype);
+Array Unpacked(Context& context, const Array& panels, DataType dtype);
 
 // Has a library compute the rows `y`, with as much of the epilogue as it can take, and then does
 // the rest. sum(target, fused) returns false if it has no kernel for the job, and so does this.

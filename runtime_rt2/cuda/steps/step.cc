@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime_rt2/format/vectors.h"
+#include "runtime_rt2/format/weight_table.h"
 
 namespace rt2::cuda {
 namespace {
@@ -119,7 +120,8 @@ class Step final : public Kernel {
             stream_.StoredType(view),
             {operand.dims.begin(), operand.dims.end()},
             {operand.strides.begin(), operand.strides.end()},
-            plan_.buffers()->Get(view.buffer())->kind() == fb::BufferKind::Weights};
+            WeightOf(plan_, view) != nullptr,
+            operand.encoding};
   }
 
   const fb::Plan& plan_;

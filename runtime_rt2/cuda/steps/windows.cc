@@ -82,8 +82,7 @@ void QueueConv(const Call& call) {
   const Epilogue epilogue = EpilogueOf(call, op.epilogue());
   const Array y = call.outputs[0].AsRows();
   const int64_t groups = call.inputs[1].dims[0];
-  const Array filter = Unpacked(context, call.inputs[1], y.dims[1] / groups,
-                                window.taps() * window.channels / groups, dtype);
+  const Array filter = Unpacked(context, call.inputs[1], dtype);
   Array x = context.OnGpu(call.inputs[0]);
   if (call.inputs[5]) x = Gated(context, x, context.OnGpu(call.inputs[5]), dtype);
   if (IsPointwise(window)) {
@@ -105,12 +104,11 @@ void QueueDepthwiseConv(const Call& call) {
     const Array pixels = PixelsOf(context, x, dtype);
     x = context.Scratch(dtype, {x.dims[0], x.dims[1], x.dims[2], x.dims[3], channels});
     MultiplyPatches(
-        context, pixels.Split(1, 1),
-        Unpacked(context, call.inputs[3], channels, window.channels, dtype),
+        context, pixels.Split(1, 1), Unpacked(context, call.inputs[3], dtype),
         {.bias = call.inputs[4], .activation = ReadActivation(op.expansion_activation())},
         x.AsRows());
   }
-  LaunchDepthwise(window, x, context.OnGpu(call.inputs[1]),
+  LaunchDepthwise(window, x, *context.OnGpu(StoredPanels(call.inputs[1])).Merged(0, 2),
                   {.bias = context.OnGpu(call.inputs[2]).AsRows(),
                    .activation = ReadActivation(op.activation())},
                   y.AsRows(), context.stream());

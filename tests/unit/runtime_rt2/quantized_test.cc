@@ -20,6 +20,7 @@ using enum DataType;
 struct Shape {
   DataType dtype = kUndefined;
   std::vector<int64_t> dims;
+  Encoding encoding = Encoding::kPlain;
 };
 
 struct Step {
@@ -34,7 +35,7 @@ struct Step {
       std::vector<int64_t>& own = strides[views.size()];
       own.assign(shape.dims.size(), 1);
       for (size_t axis = own.size(); axis-- > 1;) own[axis - 1] = own[axis] * shape.dims[axis];
-      views.push_back({shape.dtype, shape.dims, own});
+      views.push_back({shape.dtype, shape.dims, own, shape.encoding});
     }
     const std::vector<int64_t> pads(3);
     const std::span all(views);
@@ -44,30 +45,28 @@ struct Step {
   }
 };
 
-// The weights are 0, and the memory after them is not.
-TEST(Quantized, DamagedRunsReadNothingPastThePanel) {
-  constexpr int64_t kQuads = kRunWindow + kQuadGroup;
+// The weights are 0, and the hints and the memory after them are not.
+TEST(Quantized, DamagedHintsReadNothingPastThePanel) {
+  constexpr int64_t kLines = kHintWindow + kInt8LineMultiple;
   std::vector<Shape> operands(quantized_input::kCount + 1);
-  operands[quantized_input::kX] = {kUint8, {8, kQuads * kQuadDepth}};
-  operands[quantized_input::kW] = {kInt8, {1, kQuads, 16, 4}};
+  operands[quantized_input::kX] = {kUint8, {8, kLines * kInt8LineDepth}};
+  operands[quantized_input::kW] = {kInt8, {kLines * kInt8LineDepth, 16}, Encoding::kInt8Panels};
   operands[quantized_input::kXZero] = {kUint8, {}};
-  operands[quantized_input::kFacts] = {kInt32, {3, 16}};
-  operands[quantized_input::kRuns] = {kUint8, {1, 1, kQuads}};
+  operands[quantized_input::kColumnSums] = {kInt32, {3, 16}};
   operands.back() = {kInt32, {8, 16}};
   const auto kernel = Step{[] { return MakeQuantizedMatMul({}); }, operands}.Prepare();
 
-  std::vector<std::byte> zeros(kQuads * kQuadBytes);
+  std::vector<std::byte> zeros(kLines * kInt8LineBytes);
   zeros.resize(2 * zeros.size(), std::byte{1});
-  std::vector<std::byte> runs(kQuads);
+  const std::span hints = std::span(zeros).subspan(kLines * kInt8LineBytes, kLines);
   std::vector<std::byte> scratch(1 << 16, std::byte{1});
   std::vector<const std::byte*> inputs;
   for (const Shape& shape : operands)
     inputs.push_back(shape.dtype != kUndefined ? zeros.data() : nullptr);
-  inputs[quantized_input::kRuns] = runs.data();
   ThreadPool pool(1);
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   for (int trial = 0; trial < 200; ++trial) {
-    for (std::byte& member : runs) member = static_cast<std::byte>(random());
+    for (std::byte& hint : hints) hint = static_cast<std::byte>(random());
     std::vector<int32_t> sums(8 * 16, -1);
     auto* output = reinterpret_cast<std::byte*>(sums.data());
     kernel->Run({inputs.data(), &output, scratch.data(), pool, scratch.size()});

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "runtime_rt2/encodings/encoding.h"
 #include "runtime_rt2/format/plan_generated.h"
 #include "runtime_rt2/model.h"
 
@@ -42,12 +44,19 @@ class TestPlan {
     return buffers_.size() - 1;
   }
 
+  // The next row of the weight table.
+  void Weight(uint64_t offset, DataType dtype, const Sizes& dims, Encoding encoding) {
+    weights_.push_back(fb::CreateWeightDirect(builder, offset, static_cast<uint8_t>(dtype), &dims,
+                                              static_cast<uint8_t>(encoding)));
+  }
+
   View ViewOf(uint32_t buffer, DataType dtype, const Sizes& dims, const Sizes& strides,
-              int64_t offset = 0, int64_t base = 0) {
+              int64_t offset = 0, int64_t base = 0, Encoding encoding = Encoding::kPlain) {
     const auto dim_registers = Registers(dims);
     const auto stride_registers = Registers(strides);
     return fb::CreateView(builder, buffer, static_cast<uint8_t>(dtype), Register(base),
-                          Register(offset), dim_registers, stride_registers);
+                          Register(offset), dim_registers, stride_registers, {},
+                          static_cast<uint8_t>(encoding));
   }
 
   template <class Op>
@@ -64,13 +73,14 @@ class TestPlan {
         loop ? fb::Control::Loop : fb::Control::NONE, loop ? loop->Union() : 0)};
     const std::vector blocks = {fb::CreateBlockDirect(builder, &segments),
                                 fb::CreateBlock(builder)};
-    builder.Finish(
-        fb::CreatePlanDirect(builder, &registers_, &buffers_, &inputs_, &outputs_, 0, &blocks));
+    builder.Finish(fb::CreatePlanDirect(builder, &registers_, &buffers_, &inputs_, &outputs_, 0,
+                                        &blocks, nullptr, nullptr, &weights_));
     return Model::FromPlan(std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize())),
-                           {}, options);
+                           weight_section, options);
   }
 
   flatbuffers::FlatBufferBuilder builder;
+  std::span<const std::byte> weight_section;
   std::vector<fb::Instruction> program;
   std::optional<flatbuffers::Offset<fb::Loop>> loop;  // Block 1 is empty.
 
@@ -83,6 +93,7 @@ class TestPlan {
 
   std::vector<int64_t> registers_ = {0};
   std::vector<fb::Buffer> buffers_;
+  std::vector<flatbuffers::Offset<fb::Weight>> weights_;
   std::vector<flatbuffers::Offset<fb::Input>> inputs_;
   std::vector<flatbuffers::Offset<fb::Output>> outputs_;
   std::vector<flatbuffers::Offset<fb::Result>> results_;

@@ -13,7 +13,7 @@ namespace rt2::RT2_TARGET {
 namespace {
 
 // Weights come from memory, at a line for each quad.
-constexpr int64_t kPrefetchBytes = kRunWindow * kQuadBytes;
+constexpr int64_t kPrefetchBytes = kHintWindow * kInt8LineBytes;
 
 // Each way to multiply turns the bytes of x and w into its operands, adds their products to a
 // partial sum, and says how that sum begins and ends.
@@ -64,7 +64,7 @@ struct Pass {
 };
 
 Pass FirstPass(const ByteProduct& product, int64_t column) {
-  const int64_t stride = QuadCount(product.depth) * kQuadBytes;
+  const int64_t stride = Int8LineCount(product.depth) * kInt8LineBytes;
   SumStrip sums = product.sums;
   sums.data = sums.At(0, column);
   return {product.x,   product.quads + column / kPanelWidth * stride,
@@ -93,7 +93,7 @@ HWY_INLINE void AddQuads(Pass& pass, const int64_t (&quads)[kQuads]) {
   for (int q = 0; q < kQuads; ++q) {
     RT2_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const int8_t* at = VectorAt(pass.quads + quads[q] * kQuadBytes, pass.quads_stride, v);
+      const int8_t* at = VectorAt(pass.quads + quads[q] * kInt8LineBytes, pass.quads_stride, v);
       if (v % kVectorsInPanel == 0) __builtin_prefetch(at + kPrefetchBytes);
       weights[q][v] = Way::Right(LoadQuads(at));
     }
@@ -108,7 +108,7 @@ HWY_INLINE void AddQuads(Pass& pass, const int64_t (&quads)[kQuads]) {
       partial[v] = Way::Begin(VectorAt(from, pass.from_panel_stride, v));
     RT2_UNROLL
     for (int q = 0; q < kQuads; ++q) {
-      const auto left = Way::Left(SplatQuad(x + quads[q] * kQuadDepth));
+      const auto left = Way::Left(SplatQuad(x + quads[q] * kInt8LineDepth));
       RT2_UNROLL
       for (int v = 0; v < kVectors; ++v) Way::Add(partial[v], left, weights[q][v]);
     }
@@ -127,11 +127,11 @@ HWY_INLINE void AddQuads(Pass& pass, const int64_t (&quads)[kQuads]) {
 // All quads in the same way, for the columns from `column` on that fill kPanels.
 template <class Way, int kQuads, int kPanels>
 int64_t MultiplyEvenly(const ByteProduct& product, int64_t column) {
-  static_assert(kQuadGroup % kQuads == 0);
+  static_assert(kInt8LineMultiple % kQuads == 0);
   constexpr int64_t kColumns = kPanels * kPanelWidth;
   for (; column + kColumns - kPanelWidth < product.sums.columns; column += kColumns) {
     Pass pass = FirstPass(product, column);
-    for (int64_t first = 0; first * kQuadDepth < product.depth; first += kQuads) {
+    for (int64_t first = 0; first * kInt8LineDepth < product.depth; first += kQuads) {
       int64_t quads[kQuads];
       RT2_UNROLL
       for (int q = 0; q < kQuads; ++q) quads[q] = first + q;
@@ -144,12 +144,12 @@ int64_t MultiplyEvenly(const ByteProduct& product, int64_t column) {
 void MultiplyWithDots(const ByteProduct& product) {
   // The weights take half of the registers.
   constexpr int kPanels = kLanes == kPanelWidth ? kStripPanels : 1;
-  const int64_t column = MultiplyEvenly<ByDots, kQuadGroup, kPanels>(product, 0);
-  if constexpr (kPanels > 1) MultiplyEvenly<ByDots, kQuadGroup, 1>(product, column);
+  const int64_t column = MultiplyEvenly<ByDots, kInt8LineMultiple, kPanels>(product, 0);
+  if constexpr (kPanels > 1) MultiplyEvenly<ByDots, kInt8LineMultiple, 1>(product, column);
 }
 
 #if HWY_ARCH_X86
-// Exact only over a run: see quads.h.
+// Exact only over a run: see encodings/int8_panels.h.
 struct InInt16 {
   static HWY_INLINE Shorts Left(Shorts x) { return x; }
   static HWY_INLINE Shorts Right(Shorts w) { return w; }
@@ -170,28 +170,28 @@ struct InInt16 {
 
 // Adds the run whose first member has the number `first`, and returns how many it has. Whatever
 // the file says, no quad past the `count` of the panel is read.
-template <int kLength = kLongestRun>
-HWY_INLINE int AddRun(Pass& pass, const RunMember* runs, int64_t first, int64_t count) {
+template <int kLength = kLargestHintGroup>
+HWY_INLINE int AddRun(Pass& pass, const OverflowHint* runs, int64_t first, int64_t count) {
   if constexpr (kLength > 0) {
-    if (std::min<int64_t>(runs[first].length(), count - first) < kLength)
+    if (std::min<int64_t>(runs[first].group_size(), count - first) < kLength)
       return AddRun<kLength - 1>(pass, runs, first, count);
   }
   constexpr int kQuads = std::max(kLength, 1);
-  const int64_t window = first & -kRunWindow;
+  const int64_t window = first & -kHintWindow;
   int64_t quads[kQuads];
   RT2_UNROLL
-  for (int q = 0; q < kQuads; ++q) quads[q] = std::min(window + runs[first + q].quad(), count - 1);
+  for (int q = 0; q < kQuads; ++q) quads[q] = std::min(window + runs[first + q].line(), count - 1);
   AddQuads<std::conditional_t<kLength == 0, ByHalves, InInt16>>(pass, quads);
   return kQuads;
 }
 
 void MultiplyByRuns(const ByteProduct& product) {
-  const int64_t count = DivideUp(product.depth, kQuadDepth);
-  const RunMember* runs = product.runs;
+  const int64_t count = DivideUp(product.depth, kInt8LineDepth);
+  const OverflowHint* runs = product.runs;
   for (int64_t column = 0; column < product.sums.columns; column += kPanelWidth) {
     Pass pass = FirstPass(product, column);
     for (int64_t first = 0; first < count;) first += AddRun(pass, runs, first, count);
-    runs += QuadCount(product.depth);
+    runs += Int8LineCount(product.depth);
   }
 }
 #endif
@@ -200,7 +200,7 @@ void Multiply(const ByteProduct& product) {
 #if HWY_ARCH_X86
   // Fewer rows gain less from a run than its mispredicted branch costs.
   constexpr int64_t kFewestRows = 4;
-  if (product.runs != nullptr && product.sums.rows >= kFewestRows) return MultiplyByRuns(product);
+  if (product.sums.rows >= kFewestRows) return MultiplyByRuns(product);
 #endif
   MultiplyEvenly<ByHalves, 2, 1>(product, 0);
 }

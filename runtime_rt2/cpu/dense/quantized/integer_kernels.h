@@ -4,8 +4,8 @@
 #include <array>
 #include <cstdint>
 
-#include "runtime_rt2/cpu/dense/quantized/quads.h"
 #include "runtime_rt2/cpu/dense/vector_kernels.h"
+#include "runtime_rt2/encodings/int8_panels.h"
 
 namespace rt2 {
 
@@ -36,7 +36,7 @@ struct SumStrip {
 struct ByteProduct {
   ConstByteRows x;
   const int8_t* quads = nullptr;
-  const RunMember* runs = nullptr;  // May be absent.
+  const OverflowHint* runs = nullptr;
   int64_t depth = 0;
   const int32_t* start = nullptr;
   SumStrip sums;

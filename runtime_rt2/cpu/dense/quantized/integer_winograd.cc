@@ -131,7 +131,7 @@ void IntegerWinograd::Multiply(const StepData& data, int worker, int64_t tiles,
       // Four products fetch one tap of the next chunk.
       for (int64_t line = 0; line < 4 * panels; ++line) {
         __builtin_prefetch(upcoming + line / 4 * panel_bytes + point / 4 * tap_bytes +
-                               (point % 4 * 4 + line % 4) * kQuadBytes,
+                               (point % 4 * 4 + line % 4) * kInt8LineBytes,
                            0, 2);
       }
       const Rows y = {products.row(point), product_columns_};

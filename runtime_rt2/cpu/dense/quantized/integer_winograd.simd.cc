@@ -10,7 +10,7 @@ namespace rt2::RT2_TARGET {
 namespace {
 
 constexpr int kPatch = kWinogradPatch;
-constexpr int64_t kChunkQuads = kIntegerWinogradChannels / kQuadDepth;
+constexpr int64_t kChunkQuads = kIntegerWinogradChannels / kInt8LineDepth;
 
 // The pairs of a chunk are the even halves of all its quads, and then the odd halves.
 template <bool kOdd>
@@ -43,7 +43,7 @@ HWY_INLINE void TransformInputHalf(const uint8_t* const* patch, int64_t quad, Ro
     RT2_UNROLL
     for (int j = 0; j < kPatch; ++j) {
       line[j] = HalfOf<kOdd>(
-          QuadHalves::OfUnsigned(LoadQuads(patch[i * kPatch + j] + quad * kQuadDepth)));
+          QuadHalves::OfUnsigned(LoadQuads(patch[i * kPatch + j] + quad * kInt8LineDepth)));
     }
     InputLine(line, across[i]);
   }
@@ -104,7 +104,7 @@ HWY_INLINE void TransformFilterHalf(const int8_t* quad, int64_t tap_stride, Rows
 }
 
 void TransformFilter(const int8_t* quads, int64_t tap_stride, Rows points) {
-  for (int64_t quad = 0; quad < kChunkQuads; ++quad, quads += kQuadBytes) {
+  for (int64_t quad = 0; quad < kChunkQuads; ++quad, quads += kInt8LineBytes) {
     TransformFilterHalf<false>(quads, tap_stride, points.At(0, quad * kPanelWidth));
     TransformFilterHalf<true>(quads, tap_stride, points.At(0, (kChunkQuads + quad) * kPanelWidth));
   }

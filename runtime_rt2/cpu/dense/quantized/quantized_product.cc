@@ -93,18 +93,14 @@ class QuantizedProduct final : public Kernel {
     columns_ = outputs / groups_;
     depth_ = window_.taps() * (window_.channels / groups_);
     Require(depth_ > 0, "a quantised product of some depth");
-    const int64_t panels = PanelCount(columns_);
-    const int64_t quads = QuadCount(depth_);
     if (form_ == Form::kDepthwise) {
       Require(outputs == window_.channels, "an output for each channel");
       RequireDense(w, DataType::kInt8, {window_.taps(), outputs});
     } else if (form_ == Form::kConv) {
-      RequireDense(w, DataType::kInt8, {groups_, panels, quads, kPanelWidth, kQuadDepth});
+      RequireEncoded(w, Encoding::kInt8Panels, DataType::kInt8, {groups_, depth_, columns_});
     } else {
-      RequireDense(w, DataType::kInt8, {panels, quads, kPanelWidth, kQuadDepth});
+      RequireEncoded(w, Encoding::kInt8Panels, DataType::kInt8, {depth_, columns_});
     }
-    if (shapes.inputs[kRuns].present())
-      RequireDense(shapes.inputs[kRuns], DataType::kUint8, {groups_, panels, quads});
   }
 
   void PlanBlocks(int threads, ScratchPlan& scratch) {
@@ -162,11 +158,11 @@ class QuantizedProduct final : public Kernel {
   void Multiply(const StepData& data, int64_t panel, ConstByteRows patches, const StripTerms& terms,
                 const SumStrip& sums) const {
     const ByteProductKernels& kernels = RT2_DISPATCH(kByteProductKernels);
-    const int64_t quad = panel * QuadCount(depth_);
-    const auto* runs = data.input<RunMember>(kRuns);
+    const int64_t quad = panel * Int8LineCount(depth_);
+    const auto* runs = OverflowHints(data.input<int8_t>(kW), {groups_, depth_, columns_});
     const ByteProduct product = {patches,
-                                 data.input<int8_t>(kW) + quad * kQuadBytes,
-                                 runs == nullptr ? nullptr : runs + quad,
+                                 data.input<int8_t>(kW) + quad * kInt8LineBytes,
+                                 runs + quad,
                                  depth_,
                                  terms.start.data(),
                                  sums};

@@ -13,7 +13,7 @@ void Requantization::Prepare(const StepShapes& shapes) {
   y_ = RequireRows(y, dtype_);
   RequireDims(shapes.inputs[kXZero], DataType::kUint8, {});
   if (shapes.inputs[kXScale].present()) RequireDims(shapes.inputs[kXScale], DataType::kFloat, {});
-  RequireDense(shapes.inputs[kFacts], DataType::kInt32, {kColumnFactCount, y_.columns});
+  RequireDense(shapes.inputs[kColumnSums], DataType::kInt32, {kColumnSumCount, y_.columns});
   if (shapes.inputs[kWZero].present())
     RequireDense(shapes.inputs[kWZero], DataType::kInt8, {y_.columns});
   RequireOptionalVector(shapes.inputs[kScales], y_.columns);

@@ -21,10 +21,9 @@ enum : size_t {
   kAfter,
   kXZero,
   kXScale,
-  kFacts,
+  kColumnSums,
   kWZero,
   kScales,
-  kRuns,
   kCount
 };
 }
@@ -48,15 +47,15 @@ class Requantization {
   explicit Requantization(const RequantizationOptions& options)
       : options_(options), epilogue_(options.epilogue) {}
 
-  // Checks the output, and all inputs but x, w and the runs.
+  // Checks the output, and all inputs but x and w.
   void Prepare(const StepShapes& shapes);
   const RowLayout& layout() const { return y_; }
 
   // The rest is for one run, whose output is not empty.
   void Bind(const StepData& data);
   uint8_t x_zero() const { return *data_->input<uint8_t>(quantized_input::kXZero); }
-  const int32_t* Facts(ColumnFact fact) const {
-    return data_->input<int32_t>(quantized_input::kFacts) + fact * y_.columns;
+  const int32_t* Facts(ColumnSum fact) const {
+    return data_->input<int32_t>(quantized_input::kColumnSums) + fact * y_.columns;
   }
   // For products with x - shift.
   StripTerms TermsOf(Range columns, int32_t shift) const;

@@ -1,4 +1,4 @@
-#include "runtime_rt2/cpu/general/tile.h"
+#include "runtime_rt2/simd/tile.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,0 +1,21 @@
+#include "runtime_rt2/format/loader.h"
+
+#include <memory>
+
+#include "runtime_rt2/format/features.h"
+#include "runtime_rt2/format/upgrade.h"
+
+namespace rt2 {
+
+VerifiedPlan LoadPlan(const OmSections& sections) {
+  RequireFeatures(sections.features);
+  if (sections.version == kOmVersion) return VerifyPlan(sections.plan, sections.weights.size());
+  const auto upgraded = std::make_shared<const flatbuffers::DetachedBuffer>(
+      UpgradeFormat1(sections.plan, sections.weights.size()));
+  VerifiedPlan verified = VerifyPlan(std::as_bytes(std::span(upgraded->data(), upgraded->size())),
+                                     sections.weights.size());
+  verified.storage = upgraded;
+  return verified;
+}
+
+}  // namespace rt2
