@@ -12,6 +12,7 @@
 #include "python/rt2/dlpack.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/printable.h"
+#include "runtime_rt2/device/device.h"
 #include "runtime_rt2/model.h"
 
 namespace py = pybind11;
@@ -113,7 +114,7 @@ class NativeModel {
   }
 
   TensorView HoldOnGpu(const TensorInfo& input, py::handle value, Feed& feed) const {
-    if (model_.device() != "cuda") {
+    if (OpenDevice(model_.device()).has_host_memory()) {
       throw Error(Code::kInvalidInput,
                   "input '{}' is on a GPU; copy it to the host, or load the model with "
                   "device=\"cuda\"",

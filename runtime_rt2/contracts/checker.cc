@@ -17,6 +17,13 @@ void Checker::RequireType(const Port& port, DataType dtype) const {
   if (operand.present() && operand.dtype != dtype) Reject(port, Text("to be {}", rt2::Name(dtype)));
 }
 
+void Checker::RequireEncoding(const Port& port, Encoding encoding) const {
+  const Operand& operand = (*this)[port];
+  if (operand.present() && operand.encoding != encoding) {
+    Reject(port, Text("to have the encoding {}", CodecOf(encoding).name));
+  }
+}
+
 void Checker::RequireRank(const Port& port, size_t rank) const {
   const Operand& operand = (*this)[port];
   if (operand.present() && operand.rank() != rank) Reject(port, Text("to have rank {}", rank));
@@ -62,8 +69,10 @@ void Checker::Reject(const Port& port, std::string_view rule) const {
   if (port.kind == Port::Kind::kArgument) {
     actual = Text("[{}]", Join(shapes_.arguments.subspan(port.index, port.count)));
   } else if (const Operand& operand = (*this)[port]; operand.present()) {
-    actual = Text("{}[{}] with strides [{}]", rt2::Name(operand.dtype), Join(operand.dims),
-                  Join(operand.strides));
+    actual =
+        Text("{}[{}] ", rt2::Name(operand.dtype), Join(operand.dims)) +
+        (operand.encoding == Encoding::kPlain ? Text("with strides [{}]", Join(operand.strides))
+                                              : Text("in {}", CodecOf(operand.encoding).name));
   }
   throw Error(Code::kCorruptModel, "{} {} '{}' of {} {}, but it is {}", Name(port.kind), port.index,
               port.name, step_, rule, actual);

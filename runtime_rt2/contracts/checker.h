@@ -38,6 +38,7 @@ class Checker {
   }
 
   void RequireType(const Port& port, DataType dtype) const;
+  void RequireEncoding(const Port& port, Encoding encoding) const;
   void RequireRank(const Port& port, size_t rank) const;
   void RequireDims(const Port& port, std::span<const int64_t> dims) const;
   void RequireDims(const Port& port, Sizes dims) const { RequireDims(port, std::span(dims)); }

@@ -104,6 +104,7 @@ void Contract::CheckTypes(const StepShapes& shapes) const {
     for (size_t i = 0; i < step.CountOf(port); ++i) {
       const Port one = port.At(i);
       step.Require(one, port.optional || step[one].present(), "to be present");
+      if (!port.encodable) step.RequireEncoding(one, Encoding::kPlain);
       if (port.dtype != Port::kAnyType) step.RequireType(one, port.dtype);
       if (port.rank != Port::kAnyRank) step.RequireRank(one, port.rank);
     }

@@ -25,7 +25,7 @@ class Contract {
   std::string_view name() const { return name_; }
   std::span<const contract::Port> ports() const;
 
-  // The number, types and ranks of the operands. It reads no size, so once is enough.
+  // The number, types, encodings and ranks of the operands. It reads no size, so once is enough.
   void CheckTypes(const StepShapes& shapes) const;
   // All the rest, for shapes that have passed CheckTypes and keep to format/limits.h. Sizes that a
   // valid plan may come to, but that the step cannot take, throw errors of other codes.

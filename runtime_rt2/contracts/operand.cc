@@ -23,6 +23,18 @@ bool Operand::IsDense() const {
   return dense || expected == 0;
 }
 
+Range Operand::Extent() const {
+  if (ElementCount() == 0) return {};
+  if (encoding != Encoding::kPlain) return {0, EncodedBytes(encoding, dtype, dims)};
+  const auto size = static_cast<int64_t>(SizeOf(dtype));
+  Range extent = {0, size};
+  for (size_t axis = 0; axis < rank(); ++axis) {
+    const int64_t reach = (dims[axis] - 1) * strides[axis] * size;
+    (reach < 0 ? extent.begin : extent.end) += reach;
+  }
+  return extent;
+}
+
 bool SameDims(const Operand& a, const Operand& b) { return std::ranges::equal(a.dims, b.dims); }
 
 int64_t CheckedElementCount(std::span<const int64_t> dims) {

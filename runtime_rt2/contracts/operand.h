@@ -6,6 +6,7 @@
 #include <span>
 
 #include "runtime_rt2/base/data_type.h"
+#include "runtime_rt2/base/integers.h"
 #include "runtime_rt2/contracts/port.h"
 #include "runtime_rt2/encodings/encoding.h"
 
@@ -24,6 +25,8 @@ struct Operand {
   int64_t ElementCount() const;
   // Row-major with no gaps. The stride of an axis of size 1 does not matter.
   bool IsDense() const;
+  // In bytes from element (0, 0, ...): from the lowest element to just past the highest.
+  Range Extent() const;
 };
 
 bool SameDims(const Operand& a, const Operand& b);

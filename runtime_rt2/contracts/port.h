@@ -41,6 +41,7 @@ struct Port {
   DataType dtype;
   bool optional;
   bool variadic;
+  bool encodable = false;  // If not, the operand is plain.
   int rank;
   size_t index;
   size_t count;  // The least that it takes.
@@ -52,6 +53,13 @@ struct TensorPort : Port {
   constexpr TensorPort(size_t place, std::string_view spelling, DataType type = kAnyType,
                        int axes = kAnyRank)
       : Port(kKind, place, spelling, type, axes, 1) {}
+
+  // The step's Check then says which encodings it takes.
+  constexpr TensorPort Encodable() const {
+    TensorPort port = *this;
+    port.encodable = true;
+    return port;
+  }
 };
 using Input = TensorPort<Port::Kind::kInput>;
 using Output = TensorPort<Port::Kind::kOutput>;

@@ -8,6 +8,7 @@
 #include "runtime_rt2/contracts/activation.h"
 #include "runtime_rt2/contracts/checker.h"
 #include "runtime_rt2/contracts/steps.h"
+#include "runtime_rt2/encodings/int8_panels.h"
 
 namespace rt2::contract {
 namespace {
@@ -71,6 +72,14 @@ void CheckRightFactor(const Checker& step) {
                "to have the batch and columns of 'y', and a row for each column of 'x'");
 }
 
+// In any encoding that holds the type.
+void CheckPanels(const Port& port, DataType dtype, Checker::Sizes dims, const Checker& step) {
+  step.RequireType(port, dtype);
+  step.RequireDims(port, dims);
+  step.Require(port, !step[port].present() || step[port].encoding != Encoding::kPlain,
+               "to be panels");
+}
+
 void CheckPlainType(const Checker& step) {
   const DataType dtype = step[kY].dtype;
   step.Require(kY, dtype == kDouble || (IsInteger(dtype) && SizeOf(dtype) >= 4),
@@ -107,13 +116,13 @@ int64_t CheckWindow(const flatbuffers::Vector<const fb::WindowAxis*>& axes, cons
   return patch[0] * patch[1] * patch[2];
 }
 
-// Returns the first size of w.
-int64_t CheckGroups(const Checker& step) {
+// Returns the dims that w must have: [groups, taps * inputs, outputs].
+std::array<int64_t, 3> CheckGroups(int64_t taps, const Checker& step) {
   const int64_t groups = step[kW].rank() > 0 ? step[kW].dims[0] : 0;
   step.Require(
       kW, groups >= 1 && step[kX].dims.back() % groups == 0 && step[kY].dims.back() % groups == 0,
       "to have groups that divide the channels of 'x' and 'y'");
-  return groups;
+  return {groups, taps * (step[kX].dims.back() / groups), step[kY].dims.back() / groups};
 }
 
 void CheckSameChannels(const Checker& step) {
@@ -135,7 +144,7 @@ void CheckRequantization(const fb::Requantization& table, const Checker& step) {
   CheckEpilogue(table.epilogue(), step);
   CheckRounding(table.rounding(), step);
   if (table.residual() != nullptr) CheckRounding(&table.residual()->rounding(), step);
-  step.RequireDense(QuantizedProduct::kColumnSums, {3, y.dims.back()});
+  step.RequireDense(QuantizedProduct::kColumnSums, {kColumnSumCount, y.dims.back()});
   step.RequireDense(QuantizedProduct::kWZero, {y.dims.back()});
   step.RequireDense(QuantizedProduct::kScales, {y.dims.back()});
 }
@@ -145,17 +154,25 @@ void CheckRequantization(const fb::Requantization& table, const Checker& step) {
 void MatMul::Check(const Table& op, const Checker& step) {
   step.Require(kY, step[kY].dtype == kFloat || step[kY].dtype == kInt32, "to be float32 or int32");
   CheckLeftFactor(step);
-  if (step[kW].encoding == Encoding::kPlain) CheckRightFactor(step);
+  if (step[kW].encoding == Encoding::kPlain) {
+    CheckRightFactor(step);
+  } else {
+    CheckPanels(kW, step[kY].dtype, {step[kX].dims.back(), step[kY].dims.back()}, step);
+  }
   CheckEpilogue(op.epilogue(), step);
 }
 
-void PackPanels::Check(const Table& /*op*/, const Checker& step) { step.RequireType(kY, kFloat); }
+void PackPanels::Check(const Table& /*op*/, const Checker& step) {
+  step.RequireEncoding(kY, Encoding::kPanels);
+  step.RequireDims(kY, step[kX].dims);
+}
 
 void Conv::Check(const Table& op, const Checker& step) {
   step.RequireType(kX, kFloat);
   step.RequireType(kY, kFloat);
   const int64_t taps = CheckWindow(*op.window(), step);
-  const int64_t groups = CheckGroups(step);
+  const auto [groups, depth, columns] = CheckGroups(taps, step);
+  CheckPanels(kW, kFloat, {groups, depth, columns}, step);
   CheckEpilogue(op.epilogue(), step);
   step.RequireDense(kGate, {step[kX].dims[0], step[kX].dims.back()});
   step.Require(kGate, !step[kGate].present() || (taps == 1 && groups == 1),
@@ -165,7 +182,7 @@ void Conv::Check(const Table& op, const Checker& step) {
 void DepthwiseConv::Check(const Table& op, const Checker& step) {
   step.RequireType(kX, kFloat);
   step.RequireType(kY, kFloat);
-  CheckWindow(*op.window(), step);
+  const int64_t taps = CheckWindow(*op.window(), step);
   CheckActivation(op.activation(), step);
   CheckActivation(op.expansion_activation(), step);
   const Operand& y = step[kY];
@@ -174,6 +191,10 @@ void DepthwiseConv::Check(const Table& op, const Checker& step) {
                "images and a window of depth 1");
   const int64_t channels = y.dims.back();
   if (!step[kExpansion].present()) CheckSameChannels(step);
+  CheckPanels(kW, kFloat, {taps, channels}, step);
+  CheckPanels(kExpansion, kFloat, {step[kX].dims.back(), channels}, step);
+  step.RequireEncoding(kW, Encoding::kPanels);
+  step.RequireEncoding(kExpansion, Encoding::kPanels);
   step.RequireDense(kBias, {channels});
   step.RequireDense(kExpansionBias, {channels});
   step.RequireDense(kRowMeans, {y.dims[0], 1, y.dims[2], 1, channels});
@@ -202,25 +223,29 @@ void PlainConv::Check(const Table& op, const Checker& step) {
   step.RequireType(kX, step[kY].dtype);
   step.RequireType(kW, step[kY].dtype);
   const int64_t taps = CheckWindow(*op.window(), step);
-  const int64_t groups = CheckGroups(step);
-  step.RequireDense(
-      kW, {groups, taps * (step[kX].dims.back() / groups), step[kY].dims.back() / groups});
+  const auto [groups, depth, columns] = CheckGroups(taps, step);
+  step.RequireDense(kW, {groups, depth, columns});
 }
 
 void QuantizedMatMul::Check(const Table& op, const Checker& step) {
-  step.RequireRows(kX);
+  step.RequireRank(kY, 2);
   step.RequireRows(kY);
-  step.Require(kX, RowLayoutOf(step[kX]).rows == RowLayoutOf(step[kY]).rows,
-               "to have the rows of 'y'");
+  step.RequireRows(kX);
+  step.RequireDims(kX, {step[kY].dims[0], step[kX].dims.back()});
+  CheckPanels(kW, kInt8, {step[kX].dims[1], step[kY].dims[1]}, step);
   CheckRequantization(*op.requantization(), step);
 }
 
 void QuantizedConv::Check(const Table& op, const Checker& step) {
-  CheckWindow(*op.window(), step);
+  const int64_t taps = CheckWindow(*op.window(), step);
   if (op.depthwise()) {
     CheckSameChannels(step);
+    step.RequireType(kW, kInt8);
+    step.RequireEncoding(kW, Encoding::kPlain);
+    step.RequireDense(kW, {taps, step[kY].dims.back()});
   } else {
-    CheckGroups(step);
+    const auto [groups, depth, columns] = CheckGroups(taps, step);
+    CheckPanels(kW, kInt8, {groups, depth, columns}, step);
   }
   CheckRequantization(*op.requantization(), step);
 }

@@ -7,7 +7,8 @@
 //
 // Terms: "rows" have a contiguous last axis, and other axes that flatten to one stride. An "image"
 // is [batch, depth, height, width, channels] with contiguous channels. "Dense" is row-major with no
-// gaps. Any other operand may have any strides.
+// gaps. "Panels" are matrices in an encoding that is not plain (encodings/encoding.h). Any other
+// operand is plain, and may have any strides.
 #pragma once
 
 #include <cstddef>
@@ -220,7 +221,8 @@ struct Sliding {
 
 // The operands of an fb::Epilogue are a dense bias [n], and rows with the dims of y.
 struct Product : Transform {
-  static constexpr Input kW{1, "w"}, kBias{2, "bias?", kFloat, 1}, kAddend{3, "addend?"},
+  static constexpr Input kW = Input{1, "w"}.Encodable();
+  static constexpr Input kBias{2, "bias?", kFloat, 1}, kAddend{3, "addend?"},
       kAfter{4, "after?", kFloat};
 };
 
@@ -236,7 +238,7 @@ struct MatMul : Product {
 struct PackPanels {
   using Table = fb::PackPanels;
   static constexpr Input kX{0, "x", kFloat, 3};
-  static constexpr Output kY{0, "y"};
+  static constexpr Output kY = Output{0, "y", kFloat, 3}.Encodable();
   static constexpr auto kPorts = Ports(kX, kY);
   static void Check(const Table& op, const Checker& step);
 };
@@ -253,8 +255,9 @@ struct Conv : Product, Sliding {
 // [inputs, channels]. row_means is a dense image like y, of width 1.
 struct DepthwiseConv : Transform, Sliding {
   using Table = fb::DepthwiseConv;
-  static constexpr Input kW{1, "w"}, kBias{2, "bias?", kFloat, 1}, kExpansion{3, "expansion?"},
-      kExpansionBias{4, "expansion_bias?", kFloat, 1};
+  static constexpr Input kW = Product::kW, kBias = Product::kBias,
+                         kExpansion = Input{3, "expansion?"}.Encodable(),
+                         kExpansionBias{4, "expansion_bias?", kFloat, 1};
   static constexpr Output kRowMeans{1, "row_means?", kFloat, 5};
   static constexpr auto kPorts =
       Ports(kX, kW, kBias, kExpansion, kExpansionBias, kY, kRowMeans, kPads);
@@ -273,7 +276,7 @@ struct Pool : Transform, Sliding {
 // As a MatMul that is not packed, for float64 and for integers of 32 or 64 bits.
 struct PlainMatMul : Transform {
   using Table = fb::PlainMatMul;
-  static constexpr Input kW = Product::kW;
+  static constexpr Input kW{1, "w"};
   static constexpr auto kPorts = Ports(kX, kW, kY);
   static void Check(const Table& op, const Checker& step);
 };
@@ -281,7 +284,7 @@ struct PlainMatMul : Transform {
 // For the same types. w is dense [groups, taps * inputs, outputs].
 struct PlainConv : Transform, Sliding {
   using Table = fb::PlainConv;
-  static constexpr Input kW = Product::kW;
+  static constexpr Input kW{1, "w"};
   static constexpr auto kPorts = Ports(kX, kW, kY, kPads);
   static void Check(const Table& op, const Checker& step);
 };

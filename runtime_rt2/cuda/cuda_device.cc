@@ -5,9 +5,10 @@
 #include <string>
 
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/cuda/calls.h"
+#include "runtime_rt2/cuda/base/calls.h"
 #include "runtime_rt2/cuda/cuda_stream.h"
 #include "runtime_rt2/device/device.h"
+#include "runtime_rt2/device/library.h"
 
 namespace rt2::cuda {
 namespace {
@@ -101,10 +102,12 @@ class CudaDevice final : public Device {
   cudaMemPool_t pool_ = nullptr;
 };
 
+Device& Open() {
+  static Device& device = *new CudaDevice();
+  return device;
+}
+
 }  // namespace
 }  // namespace rt2::cuda
 
-[[gnu::visibility("default")]] rt2::Device* rt2_open_device() {
-  static auto* const device = new rt2::cuda::CudaDevice();
-  return device;
-}
+const rt2::DeviceLibrary rt2_device_library = {rt2::kDeviceInterface, rt2::cuda::Open};

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/cuda/context.h"
+#include "runtime_rt2/cuda/steps/context.h"
 #include "runtime_rt2/cuda/steps/step.h"
 #include "runtime_rt2/format/plan_generated.h"
 
@@ -61,7 +61,7 @@ class CudaStream final : public Stream {
   }
 
   std::unique_ptr<Kernel> MakeKernel(const fb::Step& step) override {
-    return MakeStep(plan_, step, *this, context_, host_->MakeKernel(step));
+    return MakeStep(plan_, step, *this, *host_, context_);
   }
 
   // Recording costs several runs, so it waits until a key comes for the second time. By then the
@@ -82,11 +82,22 @@ class CudaStream final : public Stream {
     Check(cudaGraphLaunch(recording.graph.get(), stream_.get()));
   }
 
-  DataType StoredType(const fb::View& view) const override {
-    const DataType dtype = Stream::StoredType(view);
-    const bool may_narrow = dtype == DataType::kFloat &&
-                            plan_.buffers()->Get(view.buffer())->kind() == fb::BufferKind::Work;
-    return may_narrow ? TypeOf(view.storage()) : dtype;
+  DataType StoredType(const fb::View& view) const override { return NarrowestType(plan_, view); }
+
+  void Widen(float* to, const std::byte* from, DataType stored, size_t count) override {
+    const OnFirstGpu gpu;
+    context_.BeginStep();
+    const TensorRef narrow =
+        TensorRef::Dense(const_cast<std::byte*>(from), stored, {static_cast<int64_t>(count)});
+    Copy(to, context_.Densely(narrow, DataType::kFloat).data, count * sizeof(float));
+  }
+
+  void Narrow(std::byte* to, const float* from, DataType stored, size_t count) override {
+    const OnFirstGpu gpu;
+    context_.BeginStep();
+    const TensorRef wide = context_.Scratch(DataType::kFloat, {static_cast<int64_t>(count)});
+    Copy(wide.data, from, count * sizeof(float));
+    context_.Copy(wide, TensorRef::Dense(to, stored, wide.dims));
   }
 
  private:

@@ -21,6 +21,7 @@ namespace fb {
 struct Plan;
 struct Step;
 struct View;
+enum class Precision : uint8_t;
 }  // namespace fb
 
 // The work of one run at a time, which takes effect in order. Only Wait has to block.
@@ -43,7 +44,15 @@ class Stream {
   virtual void Replay(std::span<const int64_t> /*key*/, const std::function<void()>& run) { run(); }
   // A view's type, unless the device takes up its permission to keep the elements in 16 bits.
   virtual DataType StoredType(const fb::View& view) const;
+  // If it does, these copy such elements to and from float32 in the host's memory, for HostStep.
+  virtual void Widen(float* to, const std::byte* from, DataType stored, size_t count);
+  virtual void Narrow(std::byte* to, const float* from, DataType stored, size_t count);
 };
+
+// Float32 for Origin.
+DataType TypeOf(fb::Precision precision);
+// The StoredType of a device that keeps 16 bits wherever the plan allows it.
+DataType NarrowestType(const fb::Plan& plan, const fb::View& view);
 
 // One loaded model's hold on a device. Any number of threads may call it at once.
 class DeviceModel {
@@ -74,14 +83,13 @@ class Device {
                                             const ModelOptions& options) = 0;
 };
 
+// Its kernels are also the fallback of other devices: see host_step.h.
 Device& CpuDevice();
 
 // "" stands for the environment variable RT2_DEVICE, or else "cpu".
 std::string DeviceNameOrDefault(std::string_view name);
-// Any device but the CPU comes from the library librt2_<name>.so, which lies beside librt2.
+// Any device but the CPU comes from the library librt2_<name>.so, which lies beside librt2: see
+// library.h.
 Device& OpenDevice(std::string_view name);
 
 }  // namespace rt2
-
-// What such a library defines. It is called until it has once returned instead of throwing.
-extern "C" rt2::Device* rt2_open_device();

@@ -81,4 +81,8 @@ inline const Codec& CodecOf(Encoding encoding) { return *Codecs()[static_cast<si
 // For dims that keep to format/limits.h.
 int64_t EncodedBytes(Encoding encoding, DataType dtype, std::span<const int64_t> dims);
 
+// Writes all the elements of a tensor, row-major with no gaps.
+void UnpackTensor(Encoding encoding, DataType dtype, std::span<const int64_t> dims,
+                  const std::byte* from, std::byte* to);
+
 }  // namespace rt2

@@ -6,6 +6,7 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/device/blame.h"
 #include "runtime_rt2/executor/byte_range.h"
 #include "runtime_rt2/format/vectors.h"
 #include "runtime_rt2/format/weight_table.h"
@@ -13,13 +14,6 @@
 
 namespace rt2 {
 namespace {
-
-std::vector<std::string_view> NodesOf(const fb::Step& step) {
-  std::vector<std::string_view> nodes;
-  for (const flatbuffers::String* node : OrEmpty(step.nodes()))
-    nodes.push_back(node->string_view());
-  return nodes;
-}
 
 std::string ShapesText(std::span<const Operand> operands) {
   return Join(operands, " ", [](const Operand& operand) {
@@ -43,12 +37,6 @@ void SortUnique(std::vector<uint32_t>& items) {
 }
 
 }  // namespace
-
-Error Blaming(const fb::Step& step, const Error& error) {
-  const std::vector<std::string_view> nodes = NodesOf(step);
-  if (nodes.empty()) return error;
-  return Error(error.code(), "node '{}': {}", Join(nodes, "', '"), error.what());
-}
 
 StepList::StepList(const fb::Segment& segment, const VerifiedPlan& plan, const RunMemory& memory,
                    Stream& stream)

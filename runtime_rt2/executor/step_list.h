@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "runtime_rt2/api/step_record.h"
-#include "runtime_rt2/base/error.h"
 #include "runtime_rt2/contracts/contract.h"
 #include "runtime_rt2/device/device.h"
 #include "runtime_rt2/executor/run_memory.h"
@@ -21,9 +20,6 @@ struct Profile {
   std::vector<StepRecord>& records;
   std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
 };
-
-// The error, with the names of the step's nodes in front.
-Error Blaming(const fb::Step& step, const Error& error);
 
 class StepList {
  public:

@@ -10,6 +10,7 @@
 #include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/cpu/general/loop_nest.h"
+#include "runtime_rt2/format/limits.h"
 
 namespace rt2 {
 namespace {

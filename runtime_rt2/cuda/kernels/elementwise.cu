@@ -197,7 +197,7 @@ int AssignSlots(Program& program) {
 }  // namespace
 
 void LaunchElementwise(const fb::Elementwise& source, const StepShapes& shapes,
-                       std::span<const Array> inputs, std::span<const Array> outputs,
+                       std::span<const TensorRef> inputs, std::span<const TensorRef> outputs,
                        cudaStream_t stream) {
   Program program = {static_cast<int>(inputs.size()), static_cast<int>(outputs.size())};
   std::copy(source.results()->begin(), source.results()->end(), program.results);
@@ -210,9 +210,9 @@ void LaunchElementwise(const fb::Elementwise& source, const StepShapes& shapes,
   }
   const int lane_bytes = AssignSlots(program) * kThreads * sizeof(Value);
 
-  std::vector<const Array*> arrays;
-  for (const Array& output : outputs) arrays.push_back(&output);
-  for (const Array& input : inputs) arrays.push_back(&input);
+  std::vector<const TensorRef*> arrays;
+  for (const TensorRef& output : outputs) arrays.push_back(&output);
+  for (const TensorRef& input : inputs) arrays.push_back(&input);
   program.grid = LaneGrid(MakeGrid(arrays, program.arrays),
                           std::clamp(kMostShared / 2 / lane_bytes, 1, LaneGrid::kMostLanes));
   const size_t shared_bytes = lane_bytes * program.grid.lanes;

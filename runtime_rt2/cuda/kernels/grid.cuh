@@ -4,9 +4,10 @@
 #include <initializer_list>
 #include <vector>
 
-#include "runtime_rt2/cpu/general/loop_nest.h"
 #include "runtime_rt2/cuda/kernels/kernels.h"
 #include "runtime_rt2/cuda/kernels/launch.cuh"
+#include "runtime_rt2/device/loop_axes.h"
+#include "runtime_rt2/format/require.h"
 
 namespace rt2::cuda {
 
@@ -91,12 +92,12 @@ __device__ void ForLanes(int lanes, Load load, Use use) {
 
 // Neighbouring threads follow the memory of the first array, whose dims count. Fills one of
 // `strided` for each array.
-inline Grid MakeGrid(const std::vector<const Array*>& arrays, Strided* strided,
-                     uint32_t axes = LoopNest::kAllAxes) {
+inline Grid MakeGrid(const std::vector<const TensorRef*>& arrays, Strided* strided,
+                     uint32_t axes = LoopAxes::kAllAxes) {
   std::vector<Operand> operands;
-  for (const Array* array : arrays) operands.push_back(array->operand());
-  LoopNest nest;
-  nest.Reset(operands, LoopNest::Order::kFastest, 1, axes);
+  for (const TensorRef* array : arrays) operands.push_back(array->operand());
+  LoopAxes nest;
+  nest.Arrange(operands, LoopAxes::Order::kFastest, axes);
   Require(nest.rank() <= kGridRank && nest.positions() <= kMostPositions,
           "a step within the GPU's limits on axes and elements");
   Grid grid = {static_cast<uint32_t>(nest.positions()), static_cast<int>(nest.rank())};

@@ -10,7 +10,7 @@
 
 #include "runtime_rt2/contracts/activation.h"
 #include "runtime_rt2/contracts/window.h"
-#include "runtime_rt2/cuda/array.h"
+#include "runtime_rt2/cuda/base/tensor_ref.h"
 
 namespace rt2::fb {
 struct Elementwise;
@@ -38,12 +38,12 @@ struct FaultReport {
   Fault* fault = nullptr;
 };
 
-void LaunchCopy(const Array& from, const Array& to, cudaStream_t stream);
-void LaunchIota(const Array& y, cudaStream_t stream);
-void LaunchGather(const Array& data, std::span<const Array> indices, const Array& y,
+void LaunchCopy(const TensorRef& from, const TensorRef& to, cudaStream_t stream);
+void LaunchIota(const TensorRef& y, cudaStream_t stream);
+void LaunchGather(const TensorRef& data, std::span<const TensorRef> indices, const TensorRef& y,
                   const fb::Step& step, const FaultReport& report, cudaStream_t stream);
 void LaunchElementwise(const fb::Elementwise& source, const StepShapes& shapes,
-                       std::span<const Array> inputs, std::span<const Array> outputs,
+                       std::span<const TensorRef> inputs, std::span<const TensorRef> outputs,
                        cudaStream_t stream);
 
 struct Reduction {
@@ -52,20 +52,20 @@ struct Reduction {
   bool last_index = false;
 };
 inline constexpr int64_t kReduceScratchBytes = 64 << 10;
-void LaunchReduce(const Reduction& reduction, const Array& x, const Array& y, std::byte* scratch,
-                  cudaStream_t stream);
-void LaunchCumulate(fb::ReduceOp op, size_t axis, const Array& x, const Array& y,
+void LaunchReduce(const Reduction& reduction, const TensorRef& x, const TensorRef& y,
+                  std::byte* scratch, cudaStream_t stream);
+void LaunchCumulate(fb::ReduceOp op, size_t axis, const TensorRef& x, const TensorRef& y,
                     cudaStream_t stream);
 
 // From here on, x and y are [rows, columns] unless they are images or heads, and a vector is one
 // row. y may be x.
 
 // As in format/dense.fbs.
-struct Epilogue {
-  Array bias;
-  Array addend;
+struct BoundEpilogue {
+  TensorRef bias;
+  TensorRef addend;
   Activation activation;
-  Array after;
+  TensorRef after;
   bool gate = false;
   int64_t rows_per_after = 1;  // So many neighbouring rows share one of `after`.
 
@@ -73,43 +73,46 @@ struct Epilogue {
     return !bias && !addend && activation.kind == ActivationKind::kNone && !after;
   }
 };
-void LaunchFinish(const Epilogue& epilogue, const Array& x, const Array& y, cudaStream_t stream);
+void LaunchFinish(const BoundEpilogue& epilogue, const TensorRef& x, const TensorRef& y,
+                  cudaStream_t stream);
 
 struct Normalization {
-  Array scale;
-  Array shift;
+  TensorRef scale;
+  TensorRef shift;
   float epsilon = 0;
   bool center = false;
 };
-void LaunchNormalize(const Normalization& how, const Array& x, const Array& y, cudaStream_t stream);
+void LaunchNormalize(const Normalization& how, const TensorRef& x, const TensorRef& y,
+                     cudaStream_t stream);
 
 // What attention does to its scores. The masks are [batch, heads, queries, keys].
 struct Masking {
   float scale = 1;
   float fill = 0;
   bool guard_nan = false;
-  Array bias;
-  Array keep;
+  TensorRef bias;
+  TensorRef keep;
   int64_t first_row = 0;  // Of the masks, for a softmax over only some of their rows.
 };
-void LaunchSoftmax(const Masking& masking, const Array& x, const Array& y, cudaStream_t stream);
+void LaunchSoftmax(const Masking& masking, const TensorRef& x, const TensorRef& y,
+                   cudaStream_t stream);
 
-void LaunchRotary(const Array& x, const Array& cos, const Array& sin, const Array& y,
-                  cudaStream_t stream);
+void LaunchRotary(const TensorRef& x, const TensorRef& cos, const TensorRef& sin,
+                  const TensorRef& y, cudaStream_t stream);
 
 // q, k, v and y have one 16-bit type, and aligned rows. The bias is float32.
 bool FusesAttention(int64_t key_size, int64_t value_size);
-void LaunchAttention(const Masking& masking, const Array& q, const Array& k, const Array& v,
-                     const Array& y, cudaStream_t stream);
+void LaunchAttention(const Masking& masking, const TensorRef& q, const TensorRef& k,
+                     const TensorRef& v, const TensorRef& y, cudaStream_t stream);
 
 // Fills dense patches [pixels, groups, depth] from `first_pixel` on. Past taps * inputs they are 0.
-void LaunchPatches(const Window& window, const Array& x, int64_t first_pixel, const Array& patches,
-                   cudaStream_t stream);
+void LaunchPatches(const Window& window, const TensorRef& x, int64_t first_pixel,
+                   const TensorRef& patches, cudaStream_t stream);
 // `counted` is the padding that an average counts: before the three axes, and then after them.
 void LaunchPool(const Window& window, bool average, std::span<const int64_t> counted,
-                const Array& x, const Array& y, cudaStream_t stream);
+                const TensorRef& x, const TensorRef& y, cudaStream_t stream);
 // The filter is the panels of [taps, channels]. The epilogue has no addend and no `after`.
-void LaunchDepthwise(const Window& window, const Array& x, const Array& filter,
-                     const Epilogue& epilogue, const Array& y, cudaStream_t stream);
+void LaunchDepthwise(const Window& window, const TensorRef& x, const TensorRef& filter,
+                     const BoundEpilogue& epilogue, const TensorRef& y, cudaStream_t stream);
 
 }  // namespace rt2::cuda

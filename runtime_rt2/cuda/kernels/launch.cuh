@@ -7,8 +7,8 @@
 #include <bit>
 #include <cstdint>
 
-#include "runtime_rt2/cpu/dense/matrix.h"
-#include "runtime_rt2/cuda/calls.h"
+#include "runtime_rt2/base/integers.h"
+#include "runtime_rt2/cuda/base/calls.h"
 
 namespace rt2::cuda {
 

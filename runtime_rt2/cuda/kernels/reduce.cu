@@ -150,8 +150,8 @@ __global__ void Cumulate(const __grid_constant__ CumulateJob job) {
 
 }  // namespace
 
-void LaunchReduce(const Reduction& reduction, const Array& x, const Array& y, std::byte* scratch,
-                  cudaStream_t stream) {
+void LaunchReduce(const Reduction& reduction, const TensorRef& x, const TensorRef& y,
+                  std::byte* scratch, cudaStream_t stream) {
   constexpr int64_t kTermsWorthABlock = 16 * kBlock;
   constexpr int64_t kMostPartials = kReduceScratchBytes / sizeof(Total<double>);
   ReduceJob job = {reduction};
@@ -176,7 +176,8 @@ void LaunchReduce(const Reduction& reduction, const Array& x, const Array& y, st
   });
 }
 
-void LaunchCumulate(ReduceOp op, size_t axis, const Array& x, const Array& y, cudaStream_t stream) {
+void LaunchCumulate(ReduceOp op, size_t axis, const TensorRef& x, const TensorRef& y,
+                    cudaStream_t stream) {
   CumulateJob job = {op == ReduceOp::Prod};
   job.lines = MakeGrid({&x, &y}, job.arrays, ~(1U << axis));
   job.steps[0] = x.strides[axis] * x.element_size();

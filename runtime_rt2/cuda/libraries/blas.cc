@@ -5,7 +5,6 @@
 #include <array>
 
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/cuda/context.h"
 
 namespace rt2::cuda {
 namespace {
@@ -33,7 +32,7 @@ cudaDataType_t LibraryType(DataType dtype) {
 }
 
 // The distance between the matrix's lines if they run along `axis`, which is 1 or 2.
-std::optional<int64_t> LineStride(const Array& matrices, size_t axis) {
+std::optional<int64_t> LineStride(const TensorRef& matrices, size_t axis) {
   const size_t across = 3 - axis;
   const int64_t length = matrices.dims[axis];
   if (length > 1 && matrices.strides[axis] != 1) return {};
@@ -43,7 +42,7 @@ std::optional<int64_t> LineStride(const Array& matrices, size_t axis) {
 }
 
 struct Matrix {
-  explicit Matrix(const Array& matrices)
+  explicit Matrix(const TensorRef& matrices)
       : transposed(!LineStride(matrices, 2)),
         alignment(matrices.alignment()),
         count(matrices.count()) {
@@ -118,14 +117,14 @@ Blas::Blas() {
   handle_.reset(handle);
 }
 
-bool Blas::Reads(const Array& matrices) {
+bool Blas::Reads(const TensorRef& matrices) {
   const bool batch_is_fine = matrices.dims[0] == 1 || matrices.strides[0] >= 0;
   return batch_is_fine && (LineStride(matrices, 2) || LineStride(matrices, 1));
 }
 
-bool Blas::Multiply(Context& context, const Array& a, const Array& b, const Array& y,
-                    const Fused& fused) {
-  const Array& addend = fused.addend ? fused.addend : y;
+bool Blas::Multiply(Workspace& workspace, const TensorRef& a, const TensorRef& b,
+                    const TensorRef& y, const Fused& fused) {
+  const TensorRef& addend = fused.addend ? fused.addend : y;
   Problem problem = {{Matrix(b), Matrix(a), Matrix(addend), Matrix(y)}};
   auto& [left, right, added, result] = problem.matrices;
   Check(cublasLtMatmulDescInit(&problem.product, CUBLAS_COMPUTE_32F, CUDA_R_32F));
@@ -150,11 +149,12 @@ bool Blas::Multiply(Context& context, const Array& a, const Array& b, const Arra
 
   const float alpha = 1;
   const float beta = fused.addend ? 1 : 0;
-  const size_t workspace = choice->second->workspaceSize;
+  const size_t workspace_bytes = choice->second->workspaceSize;
   Check(cublasLtMatmul(handle_.get(), &problem.product, &alpha, b.data, &left.layout, a.data,
                        &right.layout, &beta, addend.data, &added.layout, y.data, &result.layout,
-                       &choice->second->algo, context.ScratchBytes(static_cast<int64_t>(workspace)),
-                       workspace, context.stream()));
+                       &choice->second->algo,
+                       workspace.ScratchBytes(static_cast<int64_t>(workspace_bytes)),
+                       workspace_bytes, workspace.stream()));
   return true;
 }
 

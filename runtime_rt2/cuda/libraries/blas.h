@@ -6,23 +6,22 @@
 #include <map>
 #include <optional>
 
-#include "runtime_rt2/cuda/array.h"
-#include "runtime_rt2/cuda/calls.h"
+#include "runtime_rt2/cuda/base/calls.h"
+#include "runtime_rt2/cuda/base/tensor_ref.h"
+#include "runtime_rt2/cuda/base/workspace.h"
 #include "runtime_rt2/cuda/libraries/fused.h"
 
 namespace rt2::cuda {
-
-class Context;
 
 class Blas {
  public:
   Blas();
 
   // Whether [batch, rows, columns] lies so that it can be a factor.
-  static bool Reads(const Array& matrices);
+  static bool Reads(const TensorRef& matrices);
 
   // y [batch, m, n] = a [batch, m, k] times b [batch, k, n]. False if there is no such kernel.
-  bool Multiply(Context& context, const Array& a, const Array& b, const Array& y,
+  bool Multiply(Workspace& workspace, const TensorRef& a, const TensorRef& b, const TensorRef& y,
                 const Fused& fused);
 
  private:

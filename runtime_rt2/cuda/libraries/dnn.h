@@ -7,13 +7,12 @@
 #include <vector>
 
 #include "runtime_rt2/contracts/window.h"
-#include "runtime_rt2/cuda/array.h"
-#include "runtime_rt2/cuda/calls.h"
+#include "runtime_rt2/cuda/base/calls.h"
+#include "runtime_rt2/cuda/base/tensor_ref.h"
+#include "runtime_rt2/cuda/base/workspace.h"
 #include "runtime_rt2/cuda/libraries/fused.h"
 
 namespace rt2::cuda {
-
-class Context;
 
 class Dnn {
  public:
@@ -22,12 +21,12 @@ class Dnn {
   Dnn();
 
   // Whether it is worth asking: the tensor cores need whole vectors of channels.
-  static bool Takes(const Window& window, const Array& filter);
+  static bool Takes(const Window& window, const TensorRef& filter);
 
   // The image x, the filter [groups, outputs, taps * inputs] and the rows y are dense, and of one
   // type. False if there is no such engine.
-  bool Convolve(Context& context, const Window& window, const Array& x, const Array& filter,
-                const Array& y, const Fused& fused);
+  bool Convolve(Workspace& workspace, const Window& window, const TensorRef& x,
+                const TensorRef& filter, const TensorRef& y, const Fused& fused);
 
   struct Plan {
     std::vector<Descriptor> parts;

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "runtime_rt2/cuda/array.h"
+#include "runtime_rt2/cuda/base/tensor_ref.h"
 
 namespace rt2::cuda {
 
 // The part of an epilogue that the libraries apply themselves. Its arrays have the result's type.
 struct Fused {
-  Array bias;
-  Array addend;
+  TensorRef bias;
+  TensorRef addend;
   bool relu = false;
 };
 

@@ -6,39 +6,42 @@
 namespace rt2::cuda {
 namespace {
 
+using Step = contract::Attention;
+
 // Scores are held for as many groups of heads at a time as fit in this.
 constexpr int64_t kScoreBytes = 256 << 20;
 
 void AttendFused(Context& context, const Masking& masking, const Call& call, DataType dtype) {
-  const Array& y = call.outputs[0];
+  const TensorRef& y = call[Step::kY];
   const bool direct = y.dtype == dtype && y.HasAlignedRows();
-  const Array target = direct ? y : context.ScratchWithAlignedRows(dtype, y.dims);
-  const Array q = context.WithAlignedRows(call.inputs[0], dtype);
-  const Array k = context.WithAlignedRows(call.inputs[1], dtype);
-  const Array v = context.WithAlignedRows(call.inputs[2], dtype);
+  const TensorRef target = direct ? y : context.ScratchWithAlignedRows(dtype, y.dims);
+  const TensorRef q = context.WithAlignedRows(call[Step::kQ], dtype);
+  const TensorRef k = context.WithAlignedRows(call[Step::kK], dtype);
+  const TensorRef v = context.WithAlignedRows(call[Step::kV], dtype);
   LaunchAttention(masking, q, k, v, target, context.stream());
   if (!direct) context.Copy(target, y);
 }
 
 void AttendByProducts(Context& context, Masking masking, const Call& call, DataType dtype) {
-  const Array& y = call.outputs[0];
-  const Array k = AsBatch(context, call.inputs[1], dtype).Permuted({0, 2, 1});
-  const Array v = AsBatch(context, call.inputs[2], dtype);
+  const TensorRef& y = call[Step::kY];
+  const TensorRef k = AsBatch(context, call[Step::kK], dtype).Permuted({0, 2, 1});
+  const TensorRef v = AsBatch(context, call[Step::kV], dtype);
   const int64_t groups = k.dims[0];
   const int64_t keys = k.dims[2];
   // The heads that share their keys are one tall matrix.
-  const Array q = context.Densely(call.inputs[0], dtype).AsRows().Split(0, groups);
+  const TensorRef q = context.Densely(call[Step::kQ], dtype).AsRows().Split(0, groups);
   const int64_t rows = q.dims[1];
-  const Array mixed = context.Scratch(DataType::kFloat, y.dims);
+  const TensorRef mixed = context.Scratch(DataType::kFloat, y.dims);
   const int64_t most = std::clamp<int64_t>(kScoreBytes / sizeof(float) / rows / keys, 1, groups);
-  const Array all_scores = context.ScratchWithAlignedRows(DataType::kFloat, {most * rows, keys});
-  const Array all_weights = dtype == DataType::kFloat
-                                ? all_scores
-                                : context.ScratchWithAlignedRows(dtype, all_scores.dims);
+  const TensorRef all_scores =
+      context.ScratchWithAlignedRows(DataType::kFloat, {most * rows, keys});
+  const TensorRef all_weights = dtype == DataType::kFloat
+                                    ? all_scores
+                                    : context.ScratchWithAlignedRows(dtype, all_scores.dims);
   for (int64_t first = 0; first < groups; first += most) {
     const int64_t count = std::min(most, groups - first);
-    const Array scores = all_scores.Sliced(0, 0, count * rows);
-    const Array weights = all_weights.Sliced(0, 0, count * rows);
+    const TensorRef scores = all_scores.Sliced(0, 0, count * rows);
+    const TensorRef weights = all_weights.Sliced(0, 0, count * rows);
     Multiply(context, {q.Sliced(0, first, count), k.Sliced(0, first, count), dtype}, {}, scores);
     masking.first_row = first * rows;
     LaunchSoftmax(masking, scores, weights, context.stream());
@@ -56,12 +59,12 @@ void QueueAttention(const Call& call) {
   const Masking masking = {.scale = op.scale(),
                            .fill = op.fill(),
                            .guard_nan = op.guard_nan(),
-                           .bias = context.OnGpu(call.inputs[3]),
-                           .keep = context.OnGpu(call.inputs[4])};
+                           .bias = context.OnGpu(call[Step::kBias]),
+                           .keep = context.OnGpu(call[Step::kKeep])};
   const DataType dtype = TypeOf(call.step.precision());
   const bool float_bias = !masking.bias || masking.bias.dtype == DataType::kFloat;
   if (dtype != DataType::kFloat && float_bias &&
-      FusesAttention(call.inputs[1].dims[3], call.inputs[2].dims[3])) {
+      FusesAttention(call[Step::kK].dims[3], call[Step::kV].dims[3])) {
     AttendFused(context, masking, call, dtype);
   } else {
     AttendByProducts(context, masking, call, dtype);

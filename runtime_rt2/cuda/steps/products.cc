@@ -14,7 +14,7 @@ namespace {
 // Calls visit(matrices, panels) for the whole panels and for the last, narrower one, with views of
 // the same dims. `matrices` is [groups, n, k...], and `panels` is [groups, panels, 16, k...].
 template <class Visit>
-void ForEachPanelPart(const Array& matrices, const Array& panels, const Visit& visit) {
+void ForEachPanelPart(const TensorRef& matrices, const TensorRef& panels, const Visit& visit) {
   const int64_t whole = matrices.dims[1] / kPanelWidth;
   const int64_t rest = matrices.dims[1] % kPanelWidth;
   if (whole > 0) {
@@ -27,24 +27,24 @@ void ForEachPanelPart(const Array& matrices, const Array& panels, const Visit& v
 }
 
 // With the padding between its rows.
-void Clear(Context& context, const Array& array) {
+void Clear(Context& context, const TensorRef& array) {
   const int64_t bytes = array.dims[0] * array.strides[0] * array.element_size();
   Check(cudaMemsetAsync(array.data, 0, bytes, context.stream()));
 }
 
 // The last line of a panel may end in the padding of a row.
-void Unpack(Context& context, const Array& packed, Array matrices) {
+void Unpack(Context& context, const TensorRef& packed, TensorRef matrices) {
   if (packed.encoding == Encoding::kPlain) {
     const Sizes dims = {matrices.dims[0], matrices.dims[2], matrices.dims[1]};
-    context.Copy(Array::Dense(packed.data, packed.dtype, dims).Permuted({0, 2, 1}), matrices);
+    context.Copy(TensorRef::Dense(packed.data, packed.dtype, dims).Permuted({0, 2, 1}), matrices);
     return;
   }
-  const Array panels = StoredPanels(packed);
+  const TensorRef panels = StoredPanels(packed);
   const int64_t interleave = panels.dims.back();
   const int64_t lines = DivideUp(matrices.dims[2], interleave);
   matrices.dims[2] = lines * interleave;
   ForEachPanelPart(matrices.Split(2, lines), panels.Sliced(2, 0, lines).Permuted({0, 1, 3, 2, 4}),
-                   [&](const Array& to, const Array& from) { context.Copy(from, to); });
+                   [&](const TensorRef& to, const TensorRef& from) { context.Copy(from, to); });
 }
 
 bool IsRelu(const Activation& activation) {
@@ -52,18 +52,18 @@ bool IsRelu(const Activation& activation) {
          activation.beta == std::numeric_limits<float>::infinity();
 }
 
-bool Suits(const SumTarget& library, const Array& rows) {
+bool Suits(const SumTarget& library, const TensorRef& rows) {
   const bool dense = rows.operand().IsDense();
   if (library.takes_gaps) return dense || rows.strides[0] >= rows.dims[1];
   return dense && rows.alignment() >= kVectorBytes;
 }
 
-Array AsFactor(Context& context, const Array& matrices, DataType dtype) {
-  Array here = context.OnGpu(matrices);
+TensorRef AsFactor(Context& context, const TensorRef& matrices, DataType dtype) {
+  TensorRef here = context.OnGpu(matrices);
   if (here.dtype == dtype && Blas::Reads(here)) return here;
   // A matrix that the whole batch shares is converted once.
-  const Array distinct = here.strides[0] == 0 ? here.Sliced(0, 0, 1) : here;
-  Array copy = context.Copy(distinct, context.ScratchWithAlignedRows(dtype, distinct.dims));
+  const TensorRef distinct = here.strides[0] == 0 ? here.Sliced(0, 0, 1) : here;
+  TensorRef copy = context.Copy(distinct, context.ScratchWithAlignedRows(dtype, distinct.dims));
   if (here.strides[0] == 0) copy.strides[0] = 0;
   copy.dims[0] = here.dims[0];
   return copy;
@@ -71,30 +71,31 @@ Array AsFactor(Context& context, const Array& matrices, DataType dtype) {
 
 }  // namespace
 
-Epilogue EpilogueOf(const Call& call, const fb::Epilogue* options) {
-  return {.bias = call.inputs[2],
-          .addend = call.context.OnGpu(call.inputs[3]).AsRows(),
+BoundEpilogue EpilogueOf(const Call& call, const fb::Epilogue* options) {
+  using Step = contract::Product;
+  return {.bias = call[Step::kBias],
+          .addend = call.context.OnGpu(call[Step::kAddend]).AsRows(),
           .activation = ReadActivation(options != nullptr ? options->activation() : nullptr),
-          .after = call.context.OnGpu(call.inputs[4]).AsRows(),
+          .after = call.context.OnGpu(call[Step::kAfter]).AsRows(),
           .gate = options != nullptr && options->gate()};
 }
 
-Array StoredPanels(const Array& packed) {
+TensorRef StoredPanels(const TensorRef& packed) {
   const PanelLayout& layout = CodecOf(packed.encoding).layout;
   const MatrixShape shape = MatrixShape::Of(packed.dims);
-  Array stored = Array::Dense(packed.data,
-                              layout.stored != DataType::kUndefined ? layout.stored : packed.dtype,
-                              {shape.count, PanelCount(shape.columns),
-                               RoundUp(shape.depth, layout.depth_multiple) / layout.interleave,
-                               kPanelWidth, layout.interleave});
+  TensorRef stored = TensorRef::Dense(
+      packed.data, layout.stored != DataType::kUndefined ? layout.stored : packed.dtype,
+      {shape.count, PanelCount(shape.columns),
+       RoundUp(shape.depth, layout.depth_multiple) / layout.interleave, kPanelWidth,
+       layout.interleave});
   stored.in_file = packed.in_file;
   return stored;
 }
 
-Array Unpacked(Context& context, const Array& panels, DataType dtype) {
+TensorRef Unpacked(Context& context, const TensorRef& panels, DataType dtype) {
   const MatrixShape shape = MatrixShape::Of(panels.dims);
   const Sizes dims = {shape.count, shape.columns, shape.depth};
-  const auto unpack = [&](const Array& source, const Array& target) {
+  const auto unpack = [&](const TensorRef& source, const TensorRef& target) {
     if (target.strides[1] != shape.depth) Clear(context, target);
     Unpack(context, source, target);
   };
@@ -102,19 +103,19 @@ Array Unpacked(Context& context, const Array& panels, DataType dtype) {
     return context.weights().Derived(panels, LayoutWithAlignedRows(dtype, dims), context.stream(),
                                      unpack);
   }
-  Array matrices = context.ScratchWithAlignedRows(dtype, dims);
+  TensorRef matrices = context.ScratchWithAlignedRows(dtype, dims);
   unpack(panels, matrices);
   return matrices;
 }
 
-bool SumAndFinish(Context& context, const SumTarget& library, const Epilogue& epilogue,
-                  const Array& y, const Sum& sum) {
+bool SumAndFinish(Context& context, const SumTarget& library, const BoundEpilogue& epilogue,
+                  const TensorRef& y, const Sum& sum) {
   const DataType widest = library.takes_float ? DataType::kFloat : library.factor_type;
   const bool direct = (y.dtype == library.factor_type || y.dtype == widest) && Suits(library, y);
-  const Array target = direct ? y : context.Scratch(widest, y.dims);
+  const TensorRef target = direct ? y : context.Scratch(widest, y.dims);
 
   Fused fused = {.bias = context.VectorOf(epilogue.bias, target.dtype)};
-  Epilogue rest = epilogue;
+  BoundEpilogue rest = epilogue;
   rest.bias = {};
   if (!rest.addend || (rest.addend.dtype == target.dtype && Suits(library, rest.addend))) {
     fused.addend = std::exchange(rest.addend, {});
@@ -131,14 +132,15 @@ bool SumAndFinish(Context& context, const SumTarget& library, const Epilogue& ep
   return true;
 }
 
-void Multiply(Context& context, const Factors& factors, const Epilogue& epilogue, const Array& y) {
-  const Array a = AsFactor(context, factors.a, factors.dtype);
-  const Array b = AsFactor(context, factors.b, factors.dtype);
+void Multiply(Context& context, const Factors& factors, const BoundEpilogue& epilogue,
+              const TensorRef& y) {
+  const TensorRef a = AsFactor(context, factors.a, factors.dtype);
+  const TensorRef b = AsFactor(context, factors.b, factors.dtype);
   const int64_t batch = a.dims[0];
-  const auto as_batch = [&](const Array& rows) {
+  const auto as_batch = [&](const TensorRef& rows) {
     return factors.side_by_side ? rows.Split(1, batch).Permuted({1, 0, 2}) : rows.Split(0, batch);
   };
-  const auto sum = [&](const Array& target, const Fused& fused) {
+  const auto sum = [&](const TensorRef& target, const Fused& fused) {
     if (batch > 1 && fused.bias && factors.side_by_side) return false;
     // The kernels for other operands are known to turn NaN into 0.
     const bool aligned = std::min({a.alignment(), b.alignment(), target.alignment(),
@@ -155,36 +157,39 @@ void Multiply(Context& context, const Factors& factors, const Epilogue& epilogue
   }
 }
 
-Array AsBatch(Context& context, const Array& matrices, DataType dtype) {
+TensorRef AsBatch(Context& context, const TensorRef& matrices, DataType dtype) {
   const size_t batch_rank = matrices.rank() - 2;
-  if (std::optional<Array> batch = matrices.Merged(0, batch_rank)) return *std::move(batch);
+  if (std::optional<TensorRef> batch = matrices.Merged(0, batch_rank)) return *std::move(batch);
   return *context.Copy(matrices, context.ScratchWithAlignedRows(dtype, matrices.dims))
               .Merged(0, batch_rank);
 }
 
 void QueueMatMul(const Call& call) {
+  using Step = contract::MatMul;
   const fb::MatMul& op = *call.dense().op_as_MatMul();
   Context& context = call.context;
-  const Array y = call.outputs[0].AsRows();
+  const TensorRef y = call[Step::kY].AsRows();
   Factors factors = {.dtype = TypeOf(call.step.precision())};
-  factors.a = AsBatch(context, call.inputs[0], factors.dtype);
-  if (call.inputs[1].encoding != Encoding::kPlain) {
+  factors.a = AsBatch(context, call[Step::kX], factors.dtype);
+  if (call[Step::kW].encoding != Encoding::kPlain) {
     if (!factors.a.Merged(0, 2)) factors.a = context.Densely(factors.a, factors.dtype);
     factors.a = factors.a.AsRows().Split(0, 1);
-    factors.b = Unpacked(context, call.inputs[1], factors.dtype).Permuted({0, 2, 1});
+    factors.b = Unpacked(context, call[Step::kW], factors.dtype).Permuted({0, 2, 1});
   } else {
-    factors.b = AsBatch(context, call.inputs[1], factors.dtype);
+    factors.b = AsBatch(context, call[Step::kW], factors.dtype);
   }
   Multiply(context, factors, EpilogueOf(call, op.epilogue()), y);
 }
 
 void QueuePackPanels(const Call& call) {
-  const Array panels = *StoredPanels(call.outputs[0]).Merged(3, 5);
-  if (call.inputs[0].dims[2] % kPanelWidth != 0) {
-    Clear(call.context, Array::Dense(panels.data, panels.dtype, {panels.count()}));
+  using Step = contract::PackPanels;
+  const TensorRef panels = *StoredPanels(call[Step::kY]).Merged(3, 5);
+  if (call[Step::kX].dims[2] % kPanelWidth != 0) {
+    Clear(call.context, TensorRef::Dense(panels.data, panels.dtype, {panels.count()}));
   }
-  ForEachPanelPart(call.inputs[0].Permuted({0, 2, 1}), panels.Permuted({0, 1, 3, 2}),
-                   [&](const Array& from, const Array& to) { call.context.Copy(from, to); });
+  ForEachPanelPart(
+      call[Step::kX].Permuted({0, 2, 1}), panels.Permuted({0, 1, 3, 2}),
+      [&](const TensorRef& from, const TensorRef& to) { call.context.Copy(from, to); });
 }
 
 }  // namespace rt2::cuda

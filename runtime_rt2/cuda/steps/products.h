@@ -8,15 +8,15 @@
 
 namespace rt2::cuda {
 
-// For a step whose inputs 2, 3 and 4 are the bias, the addend and `after`.
-Epilogue EpilogueOf(const Call& call, const fb::Epilogue* options);
+// For a step that is a contract::Product.
+BoundEpilogue EpilogueOf(const Call& call, const fb::Epilogue* options);
 
 // The panels of an operand as they are stored: [groups, panels, lines, 16, interleave].
-Array StoredPanels(const Array& packed);
+TensorRef StoredPanels(const TensorRef& packed);
 
 // The matrices [groups, n, k] of panels, with rows that are aligned by zeros. A weight is unpacked
 // once.
-Array Unpacked(Context& context, const Array& panels, DataType dtype);
+TensorRef Unpacked(Context& context, const TensorRef& panels, DataType dtype);
 
 // Has a library compute the rows `y`, with as much of the epilogue as it can take, and then does
 // the rest. sum(target, fused) returns false if it has no kernel for the job, and so does this.
@@ -25,21 +25,22 @@ struct SumTarget {
   bool takes_float;  // Besides the factors' type.
   bool takes_gaps;   // Between rows.
 };
-using Sum = std::function<bool(const Array& target, const Fused& fused)>;
-bool SumAndFinish(Context& context, const SumTarget& library, const Epilogue& epilogue,
-                  const Array& y, const Sum& sum);
+using Sum = std::function<bool(const TensorRef& target, const Fused& fused)>;
+bool SumAndFinish(Context& context, const SumTarget& library, const BoundEpilogue& epilogue,
+                  const TensorRef& y, const Sum& sum);
 
 // The rows y = a [batch, m, k] times b [batch, k, n]. The products of a batch follow one another
 // down the rows of y, or if `side_by_side` along them.
 struct Factors {
-  Array a;
-  Array b;
+  TensorRef a;
+  TensorRef b;
   DataType dtype;
   bool side_by_side = false;
 };
-void Multiply(Context& context, const Factors& factors, const Epilogue& epilogue, const Array& y);
+void Multiply(Context& context, const Factors& factors, const BoundEpilogue& epilogue,
+              const TensorRef& y);
 
 // With all axes but the last two as one. It is copied if its strides do not allow that.
-Array AsBatch(Context& context, const Array& matrices, DataType dtype);
+TensorRef AsBatch(Context& context, const TensorRef& matrices, DataType dtype);
 
 }  // namespace rt2::cuda

@@ -6,10 +6,10 @@
 namespace rt2::cuda {
 namespace {
 
-std::vector<Array> InputsOnGpu(const Call& call) {
-  std::vector<Array> inputs;
+std::vector<TensorRef> InputsOnGpu(const Call& call) {
+  std::vector<TensorRef> inputs;
   inputs.reserve(call.inputs.size());
-  for (const Array& input : call.inputs) inputs.push_back(call.context.OnGpu(input));
+  for (const TensorRef& input : call.inputs) inputs.push_back(call.context.OnGpu(input));
   return inputs;
 }
 
@@ -20,12 +20,13 @@ void QueueCopy(const Call& call) {
     call.context.Copy(call.inputs[i], call.outputs[i]);
 }
 
-void QueueIota(const Call& call) { LaunchIota(call.outputs[0], call.context.stream()); }
+void QueueIota(const Call& call) { LaunchIota(call[contract::Iota::kY], call.context.stream()); }
 
 void QueueGather(const Call& call) {
-  const std::vector<Array> inputs = InputsOnGpu(call);
-  LaunchGather(inputs[0], std::span(inputs).subspan(1), call.outputs[0], call.step,
-               call.context.fault_report(), call.context.stream());
+  using Step = contract::Gather;
+  const std::vector<TensorRef> inputs = InputsOnGpu(call);
+  LaunchGather(inputs[Step::kData], std::span(inputs).subspan(Step::kIndices), call[Step::kY],
+               call.step, call.context.fault_report(), call.context.stream());
 }
 
 void QueueElementwise(const Call& call) {
@@ -34,30 +35,39 @@ void QueueElementwise(const Call& call) {
 }
 
 void QueueReduce(const Call& call) {
+  using Step = contract::Reduce;
   const fb::Reduce& op = *call.step.op_as_Reduce();
-  LaunchReduce({op.op(), op.axes(), op.last_index()}, InputsOnGpu(call)[0], call.outputs[0],
+  LaunchReduce({op.op(), op.axes(), op.last_index()}, InputsOnGpu(call)[Step::kX], call[Step::kY],
                call.context.ScratchBytes(kReduceScratchBytes), call.context.stream());
 }
 
 void QueueCumulate(const Call& call) {
+  using Step = contract::Cumulate;
   const fb::Cumulate& op = *call.step.op_as_Cumulate();
-  LaunchCumulate(op.op(), op.axis(), InputsOnGpu(call)[0], call.outputs[0], call.context.stream());
+  LaunchCumulate(op.op(), op.axis(), InputsOnGpu(call)[Step::kX], call[Step::kY],
+                 call.context.stream());
 }
 
 void QueueSoftmax(const Call& call) {
-  LaunchSoftmax({}, InputsOnGpu(call)[0].AsRows(), call.outputs[0].AsRows(), call.context.stream());
+  using Step = contract::Softmax;
+  LaunchSoftmax({}, InputsOnGpu(call)[Step::kX].AsRows(), call[Step::kY].AsRows(),
+                call.context.stream());
 }
 
 void QueueNormalize(const Call& call) {
+  using Step = contract::Normalize;
   const fb::Normalize& op = *call.dense().op_as_Normalize();
-  const std::vector<Array> inputs = InputsOnGpu(call);
-  LaunchNormalize({inputs[1].AsRows(), inputs[2].AsRows(), op.epsilon(), op.center()},
-                  inputs[0].AsRows(), call.outputs[0].AsRows(), call.context.stream());
+  const std::vector<TensorRef> inputs = InputsOnGpu(call);
+  LaunchNormalize(
+      {inputs[Step::kScale].AsRows(), inputs[Step::kShift].AsRows(), op.epsilon(), op.center()},
+      inputs[Step::kX].AsRows(), call[Step::kY].AsRows(), call.context.stream());
 }
 
 void QueueRotary(const Call& call) {
-  const std::vector<Array> inputs = InputsOnGpu(call);
-  LaunchRotary(inputs[0], inputs[1], inputs[2], call.outputs[0], call.context.stream());
+  using Step = contract::Rotary;
+  const std::vector<TensorRef> inputs = InputsOnGpu(call);
+  LaunchRotary(inputs[Step::kX], inputs[Step::kCos], inputs[Step::kSin], call[Step::kY],
+               call.context.stream());
 }
 
 }  // namespace rt2::cuda

@@ -2,9 +2,9 @@
 #include "runtime_rt2/cuda/steps/step.h"
 
 #include <algorithm>
-#include <string>
-#include <utility>
 
+#include "runtime_rt2/contracts/contract.h"
+#include "runtime_rt2/device/host_step.h"
 #include "runtime_rt2/format/vectors.h"
 #include "runtime_rt2/format/weight_table.h"
 
@@ -22,7 +22,7 @@ bool FitsGrid(const Operand& operand) {
 }
 
 Queue FindDense(const fb::Step& step, const StepShapes& shapes) {
-  if (shapes.outputs[0].dtype != DataType::kFloat) return nullptr;
+  if (shapes[contract::Transform::kY].dtype != DataType::kFloat) return nullptr;
   const bool factors_fit =
       std::ranges::all_of(shapes.inputs.first(std::min<size_t>(shapes.inputs.size(), 3)), FitsGrid);
   if (!factors_fit) return nullptr;
@@ -55,13 +55,14 @@ Queue Find(const fb::Step& step, const StepShapes& shapes) {
     case fb::Op::Iota:
       return QueueIota;
     case fb::Op::Gather:
-      return shapes.inputs.size() - 1 <= kMostIndices ? QueueGather : nullptr;
+      return shapes.inputs.size() - contract::Gather::kIndices.index <= kMostIndices ? QueueGather
+                                                                                     : nullptr;
     case fb::Op::Elementwise: {
       const size_t values = operands + OrEmpty(step.op_as_Elementwise()->instructions()).size();
       return operands <= kMostOperands && values <= kMostValues ? QueueElementwise : nullptr;
     }
     case fb::Op::Reduce:
-      return FitsGrid(shapes.inputs[0]) ? QueueReduce : nullptr;
+      return FitsGrid(shapes[contract::Reduce::kX]) ? QueueReduce : nullptr;
     case fb::Op::Cumulate:
       return QueueCumulate;
     case fb::Op::Dense:
@@ -73,23 +74,21 @@ Queue Find(const fb::Step& step, const StepShapes& shapes) {
 
 class Step final : public Kernel {
  public:
-  Step(const fb::Plan& plan, const fb::Step& step, const Stream& stream, Context& context,
-       std::unique_ptr<Kernel> on_host)
+  Step(const fb::Plan& plan, const fb::Step& step, Stream& stream, Stream& cpu, Context& context)
       : plan_(plan),
         step_(step),
         stream_(stream),
         context_(context),
-        on_host_(std::move(on_host)) {}
+        on_host_(plan, step, stream, cpu) {}
 
   size_t Prepare(const StepShapes& shapes) override {
-    host_scratch_bytes_ = on_host_->Prepare(shapes);
     shapes_ = shapes;
     queue_ = Find(step_, shapes);
-    if (queue_ == nullptr) name_on_host_ = std::string(on_host_->name()) + " (on the CPU)";
-    return 0;
+    return queue_ != nullptr ? 0 : on_host_.Prepare(shapes);
   }
 
   void Run(const StepData& data) override {
+    if (queue_ == nullptr) return on_host_.Run(data);
     const OnFirstGpu gpu;
     Call call = {context_, step_, shapes_};
     for (uint32_t i = 0; i < shapes_.inputs.size(); ++i) {
@@ -98,7 +97,6 @@ class Step final : public Kernel {
     for (uint32_t i = 0; i < shapes_.outputs.size(); ++i) {
       call.outputs.push_back(Bind(*step_.outputs()->Get(i), shapes_.outputs[i], data.outputs[i]));
     }
-    if (queue_ == nullptr) return RunOnHost(call, *on_host_, data, host_scratch_bytes_);
     context_.BeginStep();
     queue_(call);
   }
@@ -106,15 +104,16 @@ class Step final : public Kernel {
   bool replayable() const override { return queue_ != nullptr; }
 
   std::string_view name() const override {
-    if (queue_ == nullptr) return name_on_host_;
-    // The CPU's names for these say which of its algorithms it would use.
-    if (queue_ == QueueConv) return "Conv";
-    return queue_ == QueueMatMul ? "MatMul" : on_host_->name();
+    return queue_ != nullptr ? Contract(step_.op_type(), step_.op()).name() : on_host_.name();
   }
-  double flops() const override { return on_host_->flops(); }
+  // Only a profile asks, and the CPU's kernels know how to count.
+  double flops() const override {
+    if (queue_ != nullptr) on_host_.Prepare(shapes_);
+    return on_host_.flops();
+  }
 
  private:
-  Array Bind(const fb::View& view, const Operand& operand, const std::byte* data) const {
+  TensorRef Bind(const fb::View& view, const Operand& operand, const std::byte* data) const {
     if (!operand.present()) return {};
     return {const_cast<std::byte*>(data),
             stream_.StoredType(view),
@@ -128,23 +127,16 @@ class Step final : public Kernel {
   const fb::Step& step_;
   const Stream& stream_;
   Context& context_;
-  std::unique_ptr<Kernel> on_host_;
-  size_t host_scratch_bytes_ = 0;
-  std::string name_on_host_;
+  mutable HostStep on_host_;
   StepShapes shapes_;
   Queue queue_ = nullptr;
 };
 
 }  // namespace
 
-DataType TypeOf(fb::Precision precision) {
-  if (precision == fb::Precision::Float16) return DataType::kFloat16;
-  return precision == fb::Precision::BFloat16 ? DataType::kBfloat16 : DataType::kFloat;
-}
-
-std::unique_ptr<Kernel> MakeStep(const fb::Plan& plan, const fb::Step& step, const Stream& stream,
-                                 Context& context, std::unique_ptr<Kernel> on_host) {
-  return std::make_unique<Step>(plan, step, stream, context, std::move(on_host));
+std::unique_ptr<Kernel> MakeStep(const fb::Plan& plan, const fb::Step& step, Stream& stream,
+                                 Stream& cpu, Context& context) {
+  return std::make_unique<Step>(plan, step, stream, cpu, context);
 }
 
 }  // namespace rt2::cuda

@@ -5,29 +5,29 @@
 #include <memory>
 #include <vector>
 
-#include "runtime_rt2/cuda/array.h"
-#include "runtime_rt2/cuda/context.h"
+#include "runtime_rt2/contracts/steps.h"
+#include "runtime_rt2/cuda/base/tensor_ref.h"
+#include "runtime_rt2/cuda/steps/context.h"
 #include "runtime_rt2/device/device.h"
-#include "runtime_rt2/format/plan_generated.h"
 
 namespace rt2::cuda {
 
-// The CPU's kernel has accepted the operands.
+// The operands keep the step's contract.
 struct Call {
   Context& context;
   const fb::Step& step;
   const StepShapes& shapes;
-  std::vector<Array> inputs;
-  std::vector<Array> outputs;
+  std::vector<TensorRef> inputs;
+  std::vector<TensorRef> outputs;
 
+  const TensorRef& operator[](const contract::Input& port) const { return inputs[port]; }
+  const TensorRef& operator[](const contract::Output& port) const { return outputs[port]; }
   const fb::Dense& dense() const { return *step.op_as_Dense(); }
 };
 
-// Float32 for Origin.
-DataType TypeOf(fb::Precision precision);
-
-std::unique_ptr<Kernel> MakeStep(const fb::Plan& plan, const fb::Step& step, const Stream& stream,
-                                 Context& context, std::unique_ptr<Kernel> on_host);
+// `cpu` runs the step if the GPU cannot.
+std::unique_ptr<Kernel> MakeStep(const fb::Plan& plan, const fb::Step& step, Stream& stream,
+                                 Stream& cpu, Context& context);
 
 void QueueCopy(const Call& call);
 void QueueIota(const Call& call);
@@ -44,8 +44,5 @@ void QueueConv(const Call& call);
 void QueueDepthwiseConv(const Call& call);
 void QueuePool(const Call& call);
 void QueueAttention(const Call& call);
-
-// Copies the operands to the host, runs the kernel there, and copies the outputs back.
-void RunOnHost(const Call& call, Kernel& kernel, const StepData& data, size_t scratch_bytes);
 
 }  // namespace rt2::cuda

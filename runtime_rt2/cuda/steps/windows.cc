@@ -23,50 +23,51 @@ bool IsPointwise(const Window& window) {
   });
 }
 
-Array PixelsOf(Context& context, const Array& image, DataType dtype) {
+TensorRef PixelsOf(Context& context, const TensorRef& image, DataType dtype) {
   return (image.Merged(0, 4) ? image : context.Densely(image, dtype)).AsRows();
 }
 
-Array Gated(Context& context, const Array& image, const Array& gate, DataType dtype) {
-  const Array pixels = PixelsOf(context, image, dtype);
-  Array gated = context.Scratch(dtype, image.dims);
+TensorRef Gated(Context& context, const TensorRef& image, const TensorRef& gate, DataType dtype) {
+  const TensorRef pixels = PixelsOf(context, image, dtype);
+  TensorRef gated = context.Scratch(dtype, image.dims);
   LaunchFinish({.after = gate, .gate = true, .rows_per_after = pixels.dims[0] / image.dims[0]},
                pixels, gated.AsRows(), context.stream());
   return gated;
 }
 
 // `filter` is [groups, outputs, taps * inputs], and `patches` is [pixels, groups, taps * inputs].
-void MultiplyPatches(Context& context, const Array& patches, const Array& filter,
-                     const Epilogue& epilogue, const Array& y) {
+void MultiplyPatches(Context& context, const TensorRef& patches, const TensorRef& filter,
+                     const BoundEpilogue& epilogue, const TensorRef& y) {
   Multiply(context, {patches.Permuted({1, 0, 2}), filter.Permuted({0, 2, 1}), filter.dtype, true},
            epilogue, y);
 }
 
-void ConvolveByPatches(Context& context, const Window& window, const Array& x, Array filter,
-                       const Epilogue& epilogue, const Array& y) {
+void ConvolveByPatches(Context& context, const Window& window, const TensorRef& x, TensorRef filter,
+                       const BoundEpilogue& epilogue, const TensorRef& y) {
   filter.dims[2] = filter.strides[1];  // With its zeros, it suits the fastest kernels.
   const int64_t groups = filter.dims[0];
   const int64_t pixels = y.dims[0];
   const int64_t pixel_bytes = groups * filter.strides[1] * filter.element_size();
   const int64_t most = std::clamp<int64_t>(kPatchBytes / pixel_bytes, 1, pixels);
-  const Array room = context.ScratchWithAlignedRows(filter.dtype, {most, groups, filter.dims[2]});
+  const TensorRef room =
+      context.ScratchWithAlignedRows(filter.dtype, {most, groups, filter.dims[2]});
   for (int64_t first = 0; first < pixels; first += most) {
     const int64_t count = std::min(most, pixels - first);
-    const Array patches = room.Sliced(0, 0, count);
+    const TensorRef patches = room.Sliced(0, 0, count);
     LaunchPatches(window, x, first, patches, context.stream());
-    Epilogue part = epilogue;
+    BoundEpilogue part = epilogue;
     part.addend = epilogue.addend.Sliced(0, first, count);
     part.after = epilogue.after.Sliced(0, first, count);
     MultiplyPatches(context, patches, filter, part, y.Sliced(0, first, count));
   }
 }
 
-bool ConvolveByLibrary(Context& context, const Window& window, const Array& x, const Array& filter,
-                       const Epilogue& epilogue, const Array& y) {
+bool ConvolveByLibrary(Context& context, const Window& window, const TensorRef& x,
+                       const TensorRef& filter, const BoundEpilogue& epilogue, const TensorRef& y) {
   if (!Dnn::Takes(window, filter)) return false;
-  const Array image = context.Densely(x, filter.dtype);
+  const TensorRef image = context.Densely(x, filter.dtype);
   return SumAndFinish(context, {filter.dtype, false, false}, epilogue, y,
-                      [&](const Array& target, const Fused& fused) {
+                      [&](const TensorRef& target, const Fused& fused) {
                         return context.dnn().Convolve(context, window, image, filter, target,
                                                       fused);
                       });
@@ -75,16 +76,17 @@ bool ConvolveByLibrary(Context& context, const Window& window, const Array& x, c
 }  // namespace
 
 void QueueConv(const Call& call) {
+  using Step = contract::Conv;
   const fb::Conv& op = *call.dense().op_as_Conv();
   Context& context = call.context;
   const DataType dtype = TypeOf(call.step.precision());
   const Window window = WindowOf(call, op.window());
-  const Epilogue epilogue = EpilogueOf(call, op.epilogue());
-  const Array y = call.outputs[0].AsRows();
-  const int64_t groups = call.inputs[1].dims[0];
-  const Array filter = Unpacked(context, call.inputs[1], dtype);
-  Array x = context.OnGpu(call.inputs[0]);
-  if (call.inputs[5]) x = Gated(context, x, context.OnGpu(call.inputs[5]), dtype);
+  const BoundEpilogue epilogue = EpilogueOf(call, op.epilogue());
+  const TensorRef y = call[Step::kY].AsRows();
+  const int64_t groups = call[Step::kW].dims[0];
+  const TensorRef filter = Unpacked(context, call[Step::kW], dtype);
+  TensorRef x = context.OnGpu(call[Step::kX]);
+  if (call[Step::kGate]) x = Gated(context, x, context.OnGpu(call[Step::kGate]), dtype);
   if (IsPointwise(window)) {
     MultiplyPatches(context, PixelsOf(context, x, dtype).Split(1, groups), filter, epilogue, y);
   } else if (!ConvolveByLibrary(context, window, x, filter, epilogue, y)) {
@@ -93,26 +95,27 @@ void QueueConv(const Call& call) {
 }
 
 void QueueDepthwiseConv(const Call& call) {
+  using Step = contract::DepthwiseConv;
   const fb::DepthwiseConv& op = *call.dense().op_as_DepthwiseConv();
   Context& context = call.context;
   const Window window = WindowOf(call, op.window());
-  const Array& y = call.outputs[0];
+  const TensorRef& y = call[Step::kY];
   const int64_t channels = y.dims.back();
-  Array x = context.OnGpu(call.inputs[0]);
-  if (call.inputs[3]) {
+  TensorRef x = context.OnGpu(call[Step::kX]);
+  if (call[Step::kExpansion]) {
     const DataType dtype = TypeOf(call.step.precision());
-    const Array pixels = PixelsOf(context, x, dtype);
+    const TensorRef pixels = PixelsOf(context, x, dtype);
     x = context.Scratch(dtype, {x.dims[0], x.dims[1], x.dims[2], x.dims[3], channels});
-    MultiplyPatches(
-        context, pixels.Split(1, 1), Unpacked(context, call.inputs[3], dtype),
-        {.bias = call.inputs[4], .activation = ReadActivation(op.expansion_activation())},
-        x.AsRows());
+    MultiplyPatches(context, pixels.Split(1, 1), Unpacked(context, call[Step::kExpansion], dtype),
+                    {.bias = call[Step::kExpansionBias],
+                     .activation = ReadActivation(op.expansion_activation())},
+                    x.AsRows());
   }
-  LaunchDepthwise(window, x, *context.OnGpu(StoredPanels(call.inputs[1])).Merged(0, 2),
-                  {.bias = context.OnGpu(call.inputs[2]).AsRows(),
+  LaunchDepthwise(window, x, *context.OnGpu(StoredPanels(call[Step::kW])).Merged(0, 2),
+                  {.bias = context.OnGpu(call[Step::kBias]).AsRows(),
                    .activation = ReadActivation(op.activation())},
                   y.AsRows(), context.stream());
-  if (const Array& row_means = call.outputs[1]) {
+  if (const TensorRef& row_means = call[Step::kRowMeans]) {
     constexpr uint32_t kWidthAxis = 1U << 3U;
     LaunchReduce({fb::ReduceOp::Mean, kWidthAxis}, y, row_means,
                  context.ScratchBytes(kReduceScratchBytes), context.stream());
@@ -120,9 +123,10 @@ void QueueDepthwiseConv(const Call& call) {
 }
 
 void QueuePool(const Call& call) {
+  using Step = contract::Pool;
   const fb::Pool& op = *call.dense().op_as_Pool();
-  LaunchPool(WindowOf(call, op.window()), op.average(), call.shapes.arguments.subspan(3),
-             call.context.OnGpu(call.inputs[0]), call.outputs[0].AsRows(), call.context.stream());
+  LaunchPool(WindowOf(call, op.window()), op.average(), call.shapes[Step::kCountedPads],
+             call.context.OnGpu(call[Step::kX]), call[Step::kY].AsRows(), call.context.stream());
 }
 
 }  // namespace rt2::cuda

@@ -1,28 +1,22 @@
-#include "runtime_rt2/cuda/array.h"
+#include "runtime_rt2/cuda/base/tensor_ref.h"
 
 #include <bit>
 #include <utility>
 
 namespace rt2::cuda {
 
-Array Array::Dense(std::byte* data, DataType dtype, Sizes dims) {
+TensorRef TensorRef::Dense(std::byte* data, DataType dtype, Sizes dims) {
   Sizes strides(dims.size(), 1);
   for (size_t axis = dims.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * dims[axis];
   return {data, dtype, std::move(dims), std::move(strides)};
 }
 
-Array::Extent Array::extent() const {
-  if (count() == 0) return {data, data};
-  if (encoding != Encoding::kPlain) return {data, data + EncodedBytes(encoding, dtype, dims)};
-  Extent extent = {data, data + element_size()};
-  for (size_t axis = 0; axis < rank(); ++axis) {
-    const int64_t reach = (dims[axis] - 1) * strides[axis] * element_size();
-    (reach < 0 ? extent.begin : extent.end) += reach;
-  }
-  return extent;
+TensorRef::Extent TensorRef::extent() const {
+  const Range bytes = operand().Extent();
+  return {data + bytes.begin, data + bytes.end};
 }
 
-uint32_t Array::alignment() const {
+uint32_t TensorRef::alignment() const {
   uint64_t bits = reinterpret_cast<uintptr_t>(data) | 256U;
   for (size_t axis = 0; axis < rank(); ++axis) {
     if (dims[axis] > 1 && strides[axis] != 1) {
@@ -32,24 +26,24 @@ uint32_t Array::alignment() const {
   return 1U << static_cast<unsigned>(std::countr_zero(bits));
 }
 
-bool Array::HasAlignedRows() const {
+bool TensorRef::HasAlignedRows() const {
   for (size_t axis = 0; axis + 1 < rank(); ++axis) {
     if (dims[axis] > 1 && strides[axis] == 1) return false;
   }
   return strides.back() == 1 && alignment() >= kVectorBytes;
 }
 
-Array Array::Sliced(size_t axis, int64_t start, int64_t size) const {
+TensorRef TensorRef::Sliced(size_t axis, int64_t start, int64_t size) const {
   if (!*this) return {};
-  Array part = *this;
+  TensorRef part = *this;
   part.data += start * strides[axis] * element_size();
   part.dims[axis] = size;
   return part;
 }
 
-Array Array::Permuted(const std::vector<size_t>& order) const {
+TensorRef TensorRef::Permuted(const std::vector<size_t>& order) const {
   if (!*this) return {};
-  Array permuted = *this;
+  TensorRef permuted = *this;
   for (size_t axis = 0; axis < order.size(); ++axis) {
     permuted.dims[axis] = dims[order[axis]];
     permuted.strides[axis] = strides[order[axis]];
@@ -57,9 +51,9 @@ Array Array::Permuted(const std::vector<size_t>& order) const {
   return permuted;
 }
 
-Array Array::Split(size_t axis, int64_t outer) const {
+TensorRef TensorRef::Split(size_t axis, int64_t outer) const {
   if (!*this) return {};
-  Array split = *this;
+  TensorRef split = *this;
   split.dims[axis] /= outer;
   const auto place = static_cast<ptrdiff_t>(axis);
   split.strides.insert(split.strides.begin() + place, strides[axis] * split.dims[axis]);
@@ -67,8 +61,8 @@ Array Array::Split(size_t axis, int64_t outer) const {
   return split;
 }
 
-std::optional<Array> Array::Merged(size_t first, size_t last) const {
-  if (!*this) return Array();
+std::optional<TensorRef> TensorRef::Merged(size_t first, size_t last) const {
+  if (!*this) return TensorRef();
   int64_t size = 1;
   int64_t stride = 0;
   for (size_t axis = last; axis-- > first;) {
@@ -77,7 +71,7 @@ std::optional<Array> Array::Merged(size_t first, size_t last) const {
     if (strides[axis] != stride * size) return {};
     size *= dims[axis];
   }
-  Array merged = *this;
+  TensorRef merged = *this;
   const auto replace = [&](Sizes& values, int64_t value) {
     values.insert(values.erase(values.begin() + static_cast<ptrdiff_t>(first),
                                values.begin() + static_cast<ptrdiff_t>(last)),

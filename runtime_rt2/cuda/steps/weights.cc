@@ -1,11 +1,10 @@
-#include "runtime_rt2/cuda/weights.h"
+#include "runtime_rt2/cuda/steps/weights.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "runtime_rt2/format/vectors.h"
 #include "runtime_rt2/format/weight_table.h"
-#include "runtime_rt2/simd/tile.h"
 
 namespace rt2::cuda {
 namespace {
@@ -16,30 +15,23 @@ GpuMemory Upload(const std::byte* begin, const std::byte* end, cudaStream_t stre
   return memory;
 }
 
-Array At(std::byte* data, Array array) {
+TensorRef At(std::byte* data, TensorRef array) {
   array.data = data;
   array.in_file = false;
   return array;
 }
 
 // A copy can convert floats, and undo any order of them. It cannot apply scales.
-bool IsReadOnGpu(const Array& weight) {
+bool IsReadOnGpu(const TensorRef& weight) {
   const DataType stored = CodecOf(weight.encoding).layout.stored;
   return stored == DataType::kUndefined || IsFloat(stored);
 }
 
 // As a plain array in `memory`, on the host.
-Array Decoded(const Array& weight, std::vector<std::byte>& memory) {
-  const MatrixShape shape = MatrixShape::Of(weight.dims);
-  const int64_t row_bytes = shape.columns * weight.element_size();
-  memory.resize(shape.count * shape.depth * row_bytes);
-  for (int64_t matrix = 0; matrix < shape.count; ++matrix) {
-    CodecOf(weight.encoding)
-        .unpack(
-            weight.data, weight.dtype, shape, {matrix, {0, shape.depth}, {0, shape.columns}},
-            {memory.data() + matrix * shape.depth * row_bytes, row_bytes, weight.element_size()});
-  }
-  return Array::Dense(memory.data(), weight.dtype, weight.dims);
+TensorRef Decoded(const TensorRef& weight, std::vector<std::byte>& memory) {
+  memory.resize(weight.count() * weight.element_size());
+  UnpackTensor(weight.encoding, weight.dtype, weight.dims, weight.data, memory.data());
+  return TensorRef::Dense(memory.data(), weight.dtype, weight.dims);
 }
 
 }  // namespace
@@ -50,7 +42,7 @@ Weights::Weights(const fb::Plan& plan, std::span<const std::byte> section) {
   }
 }
 
-Array Weights::Plain(const Array& weight, cudaStream_t stream) {
+TensorRef Weights::Plain(const TensorRef& weight, cudaStream_t stream) {
   const std::span<const std::byte> row =
       *(std::ranges::upper_bound(rows_, static_cast<const std::byte*>(weight.data), {},
                                  [](std::span<const std::byte> each) { return each.data(); }) -
@@ -67,15 +59,16 @@ Array Weights::Plain(const Array& weight, cudaStream_t stream) {
   return At(kept.get() + (weight.data - begin), weight);
 }
 
-Array Weights::Derived(const Array& weight, Array form, cudaStream_t stream, const Fill& fill) {
+TensorRef Weights::Derived(const TensorRef& weight, TensorRef form, cudaStream_t stream,
+                           const Fill& fill) {
   const std::lock_guard lock(mutex_);
   GpuMemory& kept = derived_[{weight.data,
                               {weight.dtype, weight.dims, weight.strides},
                               {form.dtype, form.dims, form.strides}}];
   if (!kept) {
     std::vector<std::byte> decoded;
-    const Array sent = IsReadOnGpu(weight) ? weight : Decoded(weight, decoded);
-    const Array::Extent extent = sent.extent();
+    const TensorRef sent = IsReadOnGpu(weight) ? weight : Decoded(weight, decoded);
+    const TensorRef::Extent extent = sent.extent();
     const GpuMemory source = Upload(extent.begin, extent.end, stream);
     GpuMemory memory = AllocateGpuMemory(form.dims[0] * form.strides[0] * form.element_size());
     fill(At(source.get() + (sent.data - extent.begin), sent), At(memory.get(), form));

@@ -1,4 +1,4 @@
-#include "runtime_rt2/cuda/calls.h"
+#include "runtime_rt2/cuda/base/calls.h"
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/host.h"

@@ -1,0 +1,10 @@
+# Devices for the tests. They lie beside librt2, where it looks for them, and are never installed.
+add_library(rt2_shadow MODULE shadow/memory.cc shadow/shadow_device.cc shadow/steps.cc)
+target_link_libraries(rt2_shadow PRIVATE rt2)
+target_compile_options(rt2_shadow PRIVATE -O2)
+
+foreach(kind unversioned otherversion unlinked)
+  add_library(rt2_${kind} MODULE foreign_library.c)
+  string(TOUPPER ${kind} macro)
+  target_compile_definitions(rt2_${kind} PRIVATE ${macro})
+endforeach()
