@@ -75,7 +75,8 @@ void LowerCustomCall(OpLowering& op) {
   }
   std::vector<View> outputs;
   for (size_t i = 0; i < op.node().output_count(); ++i) outputs.push_back(op.Output(i));
-  op.AddStep(CustomTable(op.node(), op.tables()), inputs, outputs);
+  op.AddStep(CustomTable(op.node(), op.tables()),
+             {{contract::Custom::kTensors, inputs}, {contract::Custom::kResults, outputs}});
 }
 
 const OpLowerings kLowerings({{kCustomCall, LowerCustomCall}});

@@ -9,6 +9,8 @@
 namespace ge {
 namespace {
 
+using Step = contract::Elementwise;
+
 constexpr int64_t kMostOutputs = 64;
 
 // That of an input as large as the result, so that a layout carries through a network. Row-major is
@@ -37,7 +39,8 @@ void LowerChain(OpLowering& op, const Chain& chain) {
     inputs.push_back(op.ViewOf(*input).BroadcastTo(result.dims()));
   }
   const View output = op.Output(0, OrderOfResult(result, program, inputs), AnyView);
-  op.AddStep(program.Write(op.tables()), inputs, {output}, program.arguments);
+  op.AddStep(program.Write(op.tables()),
+             {{Step::kX, inputs}, {Step::kY, output}, {Step::kIntegers, program.arguments}});
 }
 
 void WriteIntegers(OpLowering& op, const Dims& values, const View& target) {
@@ -55,15 +58,15 @@ void WriteIntegers(OpLowering& op, const Dims& values, const View& target) {
       results.push_back(i);
       elements.push_back(flat.At(0, first + i));
     }
-    op.AddStep(fb::CreateElementwiseDirect(op.tables(), &instructions, &results), {}, elements,
-               arguments);
+    op.AddStep(fb::CreateElementwiseDirect(op.tables(), &instructions, &results),
+               {{Step::kY, elements}, {Step::kIntegers, arguments}});
   }
 }
 
 void FillWithZeros(OpLowering& op, const View& target) {
   const ScalarProgram zero = {
       .instructions = {{fb::ScalarOp::Constant, static_cast<uint8_t>(target.dtype), 0, 0, 0, 0}}};
-  op.AddStep(zero.Write(op.tables()), {}, {target});
+  op.AddStep(zero.Write(op.tables()), {{Step::kY, target}});
 }
 
 }  // namespace ge

@@ -5,6 +5,7 @@
 
 #include "compiler/lowering/core/core_builder.h"
 #include "compiler/lowering/emit/graph_emitter.h"
+#include "runtime_rt2/base/error.h"
 
 namespace ge {
 namespace {
@@ -82,10 +83,18 @@ View OpLowering::Temporary(DataType dtype, Dims dims, const AxisOrder& order) {
   return emitter_.placement().Temporary(dtype, std::move(dims), order);
 }
 
-void OpLowering::AddStep(fb::Op type, flatbuffers::Offset<void> op, const std::vector<View>& inputs,
-                         const std::vector<View>& outputs, const Dims& arguments) {
-  emitter_.plan().AddStep(
-      {type, op, inputs, outputs, arguments, NodeNames(), static_cast<fb::Precision>(precision())});
+void OpLowering::AddStep(fb::Op type, flatbuffers::Offset<void> op, StepOperands& operands) {
+  try {
+    const void* table = GetTemporaryPointer(tables(), flatbuffers::Offset<uint8_t>(op.o));
+    operands.Complete(rt2::Contract(type, table), /*sizes_too=*/emitter_.plan().reachable());
+  } catch (const rt2::Error& error) {
+    throw rt2::Error(rt2::Code::kInternal,
+                     "{}: lowering made an invalid step (expected: {}); please report this fault "
+                     "of omkit's",
+                     node_.Label(), error.what());
+  }
+  emitter_.plan().AddStep({type, op, operands.inputs(), operands.outputs(), operands.arguments(),
+                           NodeNames(), static_cast<fb::Precision>(precision())});
 }
 
 void OpLowering::Copy(const std::vector<View>& from, const std::vector<View>& to) {
@@ -96,7 +105,8 @@ void OpLowering::Copy(const std::vector<View>& from, const std::vector<View>& to
     sources.push_back(from[i]);
     targets.push_back(to[i]);
   }
-  if (!sources.empty()) AddStep(fb::CreateCopy(tables()), sources, targets);
+  if (sources.empty()) return;
+  AddStep(fb::CreateCopy(tables()), {{contract::Copy::kX, sources}, {contract::Copy::kY, targets}});
 }
 
 void OpLowering::ReadSize(Expr symbol, const View& element) {

@@ -3,7 +3,8 @@
 //
 //   void LowerSoftmax(OpLowering& op) {
 //     const View x = op.DenseInput(0);
-//     op.AddStep(fb::CreateSoftmax(op.tables()), {x}, {op.Output(0)});
+//     using Step = contract::Softmax;
+//     op.AddStep(fb::CreateSoftmax(op.tables()), {{Step::kX, x}, {Step::kY, op.Output(0)}});
 //   }
 //   const OpLowerings kLowerings({{"SoftmaxV2", LowerSoftmax}});
 #pragma once
@@ -20,8 +21,10 @@
 #include "compiler/ir/graph.h"
 #include "compiler/lowering/core/options.h"
 #include "compiler/lowering/emit/placement.h"
+#include "compiler/lowering/emit/step_operands.h"
 #include "compiler/lowering/plan/view.h"
 #include "compiler/lowering/plan/weights.h"
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/format/plan_generated.h"
 
 namespace ge {
@@ -59,10 +62,15 @@ class OpLowering {
 
   // Where the op's table is built.
   flatbuffers::FlatBufferBuilder& tables();
+  // It checks the step's contract, so that a faulty lowering fails the compile and not a run.
   template <class Table>
-  void AddStep(flatbuffers::Offset<Table> op, const std::vector<View>& inputs,
-               const std::vector<View>& outputs, const Dims& arguments = {}) {
-    AddStep(fb::OpTraits<Table>::enum_value, op.Union(), inputs, outputs, arguments);
+  void AddStep(flatbuffers::Offset<Table> op, StepOperands operands) {
+    if constexpr (contract::kIsDense<Table>) {
+      AddStep(fb::CreateDense(tables(), fb::DenseOpTraits<Table>::enum_value, op.Union()),
+              std::move(operands));
+    } else {
+      AddStep(fb::OpTraits<Table>::enum_value, op.Union(), operands);
+    }
   }
   // Each view of `from` to the one of `to`, in one step. Pairs that are the same are left out.
   void Copy(const std::vector<View>& from, const std::vector<View>& to);
@@ -73,8 +81,7 @@ class OpLowering {
   GraphEmitter& emitter() const { return emitter_; }
 
  private:
-  void AddStep(fb::Op type, flatbuffers::Offset<void> op, const std::vector<View>& inputs,
-               const std::vector<View>& outputs, const Dims& arguments);
+  void AddStep(fb::Op type, flatbuffers::Offset<void> op, StepOperands& operands);
   std::vector<std::string> NodeNames() const;
 
   GraphEmitter& emitter_;

@@ -97,8 +97,10 @@ uint32_t PlanBuilder::AddBlock(const Body& body) {
   const uint32_t outer = std::exchange(block_, blocks_.size());
   blocks_.emplace_back();
   const size_t mark = integers_.Mark();
+  const bool reachable = reachable_;
   StartSegment();
   body();
+  reachable_ = reachable;
   integers_.ForgetSince(mark);
   --depth_;
   return std::exchange(block_, outer);
@@ -136,7 +138,7 @@ PlanBuilder::Registers PlanBuilder::ComputeAll(std::span<const Expr> exprs) {
   return entry->second;
 }
 
-PlanBuilder::Operand PlanBuilder::Describe(const View& view) {
+PlanBuilder::UnplacedView PlanBuilder::Describe(const View& view) {
   if (!view.present()) return {};
   return {view.buffer,
           view.dtype,
@@ -146,8 +148,8 @@ PlanBuilder::Operand PlanBuilder::Describe(const View& view) {
           view.encoding};
 }
 
-std::vector<PlanBuilder::Operand> PlanBuilder::Use(std::span<const View> views) {
-  std::vector<Operand> operands;
+std::vector<PlanBuilder::UnplacedView> PlanBuilder::Use(std::span<const View> views) {
+  std::vector<UnplacedView> operands;
   operands.reserve(views.size());
   for (const View& view : views) {
     operands.push_back(Describe(view));
@@ -165,7 +167,7 @@ size_t PlanBuilder::ViewHash::operator()(const ViewKey& key) const {
   return std::hash<std::string_view>()({reinterpret_cast<const char*>(key.data()), sizeof key});
 }
 
-flatbuffers::Offset<fb::View> PlanBuilder::Write(const Operand& operand) {
+flatbuffers::Offset<fb::View> PlanBuilder::Write(const UnplacedView& operand) {
   const Location at =
       operand.dtype != DataType::kUndefined ? memory_.Locate(operand.buffer) : Location();
   const auto dtype = static_cast<uint8_t>(operand.dtype);
@@ -181,10 +183,10 @@ flatbuffers::Offset<fb::View> PlanBuilder::Write(const Operand& operand) {
 }
 
 flatbuffers::Offset<fb::Step> PlanBuilder::Write(const Step& step) {
-  const auto write_all = [&](const std::vector<Operand>& operands) {
+  const auto write_all = [&](const std::vector<UnplacedView>& operands) {
     std::vector<flatbuffers::Offset<fb::View>> views;
     views.reserve(operands.size());
-    for (const Operand& operand : operands) views.push_back(Write(operand));
+    for (const UnplacedView& operand : operands) views.push_back(Write(operand));
     return tables_.CreateVector(views);
   };
   const auto inputs = write_all(step.inputs);

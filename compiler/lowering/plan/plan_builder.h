@@ -55,12 +55,15 @@ class PlanBuilder {
   IntegerProgram& integers() { return integers_; }
   MemoryPlan& memory() { return memory_; }
   size_t step_count() const { return step_count_; }
+  // Not after a check that always fails, in its block. The sizes there need not make sense.
+  bool reachable() const { return reachable_; }
 
   // Integer work takes effect before all the steps of the current segment.
   Register Compute(Expr expr) { return integers_.Compute(expr, current().program); }
   Register Apply(fb::IntegerOp op, Register a, Register b);
   void Move(Register to, Register from);
   void AddCheck(const Check& check) {
+    reachable_ = reachable_ && check.condition != 0;
     AddCheck(Compute(check.condition), check.texts, check.values);
   }
   void AddCheck(Register condition, const std::vector<std::string>& texts, const Dims& values = {});
@@ -82,7 +85,7 @@ class PlanBuilder {
   using Registers = flatbuffers::Offset<flatbuffers::Vector<Register>>;
 
   // A view whose buffer has no place yet.
-  struct Operand {
+  struct UnplacedView {
     BufferId buffer = 0;
     DataType dtype = DataType::kUndefined;
     Register offset = 0;
@@ -93,14 +96,14 @@ class PlanBuilder {
   struct Step {
     fb::Op type;
     flatbuffers::Offset<void> op;
-    std::vector<Operand> inputs;
-    std::vector<Operand> outputs;
+    std::vector<UnplacedView> inputs;
+    std::vector<UnplacedView> outputs;
     Registers arguments;
     flatbuffers::Offset<flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>> nodes;
     fb::Precision precision;
   };
   struct Segment {
-    std::vector<std::pair<Operand, Register>> reads;
+    std::vector<std::pair<UnplacedView, Register>> reads;
     std::vector<std::pair<BufferId, BufferId>> swaps;
     Instructions program;
     std::vector<std::tuple<BufferId, Register, bool>> variable_reserves;
@@ -116,12 +119,12 @@ class PlanBuilder {
   Segment& current() { return segments_.back(); }
   void Touch(BufferId buffer);
   Registers ComputeAll(std::span<const Expr> exprs);
-  Operand Describe(const View& view);
-  std::vector<Operand> Use(std::span<const View> views);
+  UnplacedView Describe(const View& view);
+  std::vector<UnplacedView> Use(std::span<const View> views);
   void AllowInPlace(const StepSpec& step);
   uint32_t AddBlock(const Body& body);
 
-  flatbuffers::Offset<fb::View> Write(const Operand& operand);
+  flatbuffers::Offset<fb::View> Write(const UnplacedView& operand);
   flatbuffers::Offset<fb::Step> Write(const Step& step);
   flatbuffers::Offset<fb::Segment> Write(Segment& segment);
   std::vector<flatbuffers::Offset<fb::Weight>> WriteWeightTable();
@@ -135,6 +138,7 @@ class PlanBuilder {
   std::vector<std::vector<size_t>> blocks_;  // Their segments.
   uint32_t block_ = 0;
   int depth_ = 0;
+  bool reachable_ = true;
   size_t step_count_ = 0;
   std::vector<flatbuffers::Offset<fb::Check>> checks_;
   // Most lists and views occur many times, and are written once.

@@ -1,4 +1,4 @@
-// What the lowerings of the dense ops share. The terms are those of format/dense.fbs.
+// What the lowerings of the dense ops share. The terms are those of contracts/steps.h.
 #pragma once
 
 #include <optional>
@@ -8,13 +8,6 @@
 #include "compiler/lowering/emit/op_lowering.h"
 
 namespace ge {
-
-template <class Table>
-void AddDenseStep(OpLowering& op, flatbuffers::Offset<Table> table, const std::vector<View>& inputs,
-                  const std::vector<View>& outputs, const Dims& arguments = {}) {
-  op.AddStep(fb::CreateDense(op.tables(), fb::DenseOpTraits<Table>::enum_value, table.Union()),
-             inputs, outputs, arguments);
-}
 
 bool HasContiguousRows(const View& view);
 bool IsRows(const View& view);

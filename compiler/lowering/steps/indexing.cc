@@ -52,9 +52,10 @@ Selection SelectSlices(const View& x, size_t first, size_t batch, const View& tu
   return selection;
 }
 
-void AddGather(OpLowering& op, Selection selection, const View& y) {
-  selection.indices.insert(selection.indices.begin(), selection.data);
-  op.AddStep(fb::CreateGather(op.tables()), selection.indices, {y});
+void AddGather(OpLowering& op, const Selection& selection, const View& y) {
+  using Step = contract::Gather;
+  op.AddStep(fb::CreateGather(op.tables()),
+             {{Step::kData, selection.data}, {Step::kIndices, selection.indices}, {Step::kY, y}});
 }
 
 void LowerGather(OpLowering& op) {
@@ -98,14 +99,16 @@ View DataToUpdate(OpLowering& op) {
   return y;
 }
 
-void AddScatter(OpLowering& op, Selection selection) {
+void AddScatter(OpLowering& op, const Selection& selection) {
+  using Step = contract::Scatter;
   static const std::map<std::string, fb::ScatterOp> kOps = {
       {"none", fb::ScatterOp::Assign}, {"add", fb::ScatterOp::Add}, {"mul", fb::ScatterOp::Mul},
       {"max", fb::ScatterOp::Max},     {"min", fb::ScatterOp::Min},
   };
-  selection.indices.insert(selection.indices.begin(), op.Input(2));
   op.AddStep(fb::CreateScatter(op.tables(), kOps.at(op.node().attr<std::string>("reduction"))),
-             selection.indices, {selection.data});
+             {{Step::kUpdates, op.Input(2)},
+              {Step::kIndices, selection.indices},
+              {Step::kData, selection.data}});
 }
 
 void LowerScatterElements(OpLowering& op) {
@@ -119,10 +122,12 @@ void LowerScatterNd(OpLowering& op) {
   AddScatter(op, SelectSlices(y, 0, 0, op.Input(1)));
 }
 
-void LowerIota(OpLowering& op) { op.AddStep(fb::CreateIota(op.tables()), {}, {op.Output(0)}); }
+void LowerIota(OpLowering& op) {
+  op.AddStep(fb::CreateIota(op.tables()), {{contract::Iota::kY, op.Output(0)}});
+}
 
 void LowerRandomBits(OpLowering& op) {
-  op.AddStep(fb::CreateRandomBits(op.tables()), {}, {op.Output(0)});
+  op.AddStep(fb::CreateRandomBits(op.tables()), {{contract::RandomBits::kY, op.Output(0)}});
 }
 
 const OpLowerings kLowerings({

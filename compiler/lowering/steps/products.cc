@@ -28,13 +28,14 @@ View WithBatchOf(const View& view, Dims result) {
 }
 
 void LowerMatMul(OpLowering& op) {
+  using Step = contract::MatMul;
   const Value& weights = *op.node().input(kWeights);
   const Dims& dims = op.node().output()->dims();
   if (weights.dtype() != DataType::kFloat) {
-    const std::vector<View> inputs = {WithBatchOf(op.Input(kX), dims),
-                                      WithBatchOf(op.Input(kWeights), dims)};
-    const View y = op.Output(0);
-    return AddDenseStep(op, fb::CreatePlainMatMul(op.tables()), inputs, {y});
+    return op.AddStep(fb::CreatePlainMatMul(op.tables()),
+                      {{contract::PlainMatMul::kX, WithBatchOf(op.Input(kX), dims)},
+                       {contract::PlainMatMul::kW, WithBatchOf(op.Input(kWeights), dims)},
+                       {contract::PlainMatMul::kY, op.Output(0)}});
   }
   // With one matrix on the right, the whole batch is one tall product.
   const bool tall = BatchCount(weights.dims()) == 1;
@@ -45,11 +46,13 @@ void LowerMatMul(OpLowering& op) {
   const View x = tall ? shaped(op.Input(kX)) : WithBatchOf(op.Input(kX), dims);
   const View right = packed ? PackedWeights(op, weights)
                             : shaped(WithBatchOf(op.Input(kWeights), tall ? weights.dims() : dims));
-  const std::vector<View> inputs = {x, right, OptionalInput(op, kBias),
-                                    shaped(OptionalInput(op, kAddend, {}, IsRows)),
-                                    shaped(OptionalInput(op, kAfter, {}, IsRows))};
-  const View y = shaped(op.Output(0, {}, IsRows));
-  AddDenseStep(op, fb::CreateMatMul(op.tables(), EpilogueTable(op)), inputs, {y});
+  op.AddStep(fb::CreateMatMul(op.tables(), EpilogueTable(op)),
+             {{Step::kX, x},
+              {Step::kW, right},
+              {Step::kBias, OptionalInput(op, kBias)},
+              {Step::kAddend, shaped(OptionalInput(op, kAddend, {}, IsRows))},
+              {Step::kAfter, shaped(OptionalInput(op, kAfter, {}, IsRows))},
+              {Step::kY, shaped(op.Output(0, {}, IsRows))}});
 }
 
 // int16 that is contiguous along `axis`, as words that hold two neighbours each.
@@ -89,6 +92,7 @@ View PackedWords(OpLowering& op, const Value& weights) {
 }
 
 void LowerMatMulInt16(OpLowering& op) {
+  using Step = contract::MatMul;
   const Value& weights = *op.node().input(kWeights);
   const Dims& dims = op.node().output()->dims();
   const bool packed = BatchCount(weights.dims()) == 1 && IsConstant(weights);
@@ -99,52 +103,58 @@ void LowerMatMulInt16(OpLowering& op) {
   const View right =
       packed ? PackedWords(op, weights) : shaped(AsWords(op, kWeights, weights.rank() - 2));
   const View y = shaped(op.Output(0));
-  AddDenseStep(op, fb::CreateMatMul(op.tables()), {x, right, View(), View(), View()}, {y});
+  op.AddStep(fb::CreateMatMul(op.tables()), {{Step::kX, x}, {Step::kW, right}, {Step::kY, y}});
 }
 
 void LowerSoftmax(OpLowering& op) {
   const View x = op.DenseInput(0, {}, IsRows);
   const View y = op.Output(0, {}, IsRows);
-  AddDenseStep(op, fb::CreateSoftmax(op.tables()), {x}, {y});
+  op.AddStep(fb::CreateSoftmax(op.tables()),
+             {{contract::Softmax::kX, x}, {contract::Softmax::kY, y}});
 }
 
 void LowerNormalize(OpLowering& op) {
-  const std::vector<View> inputs = {op.DenseInput(0, {}, IsRows), OptionalInput(op, 1),
-                                    OptionalInput(op, 2)};
-  const View y = op.Output(0, {}, IsRows);
+  using Step = contract::Normalize;
   const auto epsilon = static_cast<float>(op.node().attr<double>("epsilon"));
-  AddDenseStep(op, fb::CreateNormalize(op.tables(), epsilon, op.node().attr<bool>("center")),
-               inputs, {y});
+  op.AddStep(fb::CreateNormalize(op.tables(), epsilon, op.node().attr<bool>("center")),
+             {{Step::kX, op.DenseInput(0, {}, IsRows)},
+              {Step::kScale, OptionalInput(op, 1)},
+              {Step::kShift, OptionalInput(op, 2)},
+              {Step::kY, op.Output(0, {}, IsRows)}});
 }
 
 // Heads lie side by side, as the projections before and after them want.
 View OutputByToken(OpLowering& op) { return op.Output(0, {0, 2, 1, 3}, HasContiguousRows); }
 
 void LowerAttention(OpLowering& op) {
+  using Step = contract::Attention;
   const Node& node = op.node();
-  std::vector<View> inputs = {op.DenseInput(0, {}, HasContiguousRows), op.Input(1), op.Input(2),
-                              op.Input(3), op.Input(4)};
   Dims scores = node.output()->dims();
-  scores[3] = inputs[1].dims[2];
-  for (View& mask : std::span(inputs).last(2)) {
-    if (mask.present()) mask = mask.BroadcastTo(scores);
-  }
-  const View y = OutputByToken(op);
-  AddDenseStep(op,
-               fb::CreateAttention(op.tables(), static_cast<float>(node.attr<double>("scale")),
-                                   static_cast<float>(node.attr<double>("fill")),
-                                   node.attr<bool>("guard_nan")),
-               inputs, {y});
+  scores[3] = node.input(1)->dims()[2];
+  const auto mask = [&](size_t port) {
+    return node.input(port) != nullptr ? op.Input(port).BroadcastTo(scores) : View();
+  };
+  op.AddStep(fb::CreateAttention(op.tables(), static_cast<float>(node.attr<double>("scale")),
+                                 static_cast<float>(node.attr<double>("fill")),
+                                 node.attr<bool>("guard_nan")),
+             {{Step::kQ, op.DenseInput(0, {}, HasContiguousRows)},
+              {Step::kK, op.Input(1)},
+              {Step::kV, op.Input(2)},
+              {Step::kBias, mask(3)},
+              {Step::kKeep, mask(4)},
+              {Step::kY, OutputByToken(op)}});
 }
 
 void LowerRotary(OpLowering& op) {
-  std::vector<View> inputs;
-  for (size_t port = 0; port < 3; ++port) {
+  using Step = contract::Rotary;
+  const auto input = [&](size_t port) {
     const View view = op.Input(port).BroadcastTo(op.node().output()->dims());
-    inputs.push_back(HasContiguousRows(view) ? view : op.Dense(view));
-  }
-  const View y = OutputByToken(op);
-  AddDenseStep(op, fb::CreateRotary(op.tables()), inputs, {y});
+    return HasContiguousRows(view) ? view : op.Dense(view);
+  };
+  op.AddStep(fb::CreateRotary(op.tables()), {{Step::kX, input(0)},
+                                             {Step::kCos, input(1)},
+                                             {Step::kSin, input(2)},
+                                             {Step::kY, OutputByToken(op)}});
 }
 
 const OpLowerings kLowerings({{"BatchMatMulV2", LowerMatMul},

@@ -82,18 +82,19 @@ flatbuffers::Offset<fb::Requantization> RequantizationTable(OpLowering& op) {
 
 // `shaped` gives the view of an input that is as large as x or as the result.
 template <class Shaped>
-std::vector<View> StepInputs(OpLowering& op, const View& weights, const View& column_sums,
-                             Shaped shaped) {
-  return {shaped(kX),
-          weights,
-          OptionalInput(op, kBias),
-          shaped(kAddend),
-          shaped(kAfter),
-          op.Input(kXZero),
-          op.Input(kXScale),
-          column_sums,
-          OptionalInput(op, kWeightZeros),
-          OptionalInput(op, kScales)};
+StepOperands StepInputs(OpLowering& op, const View& weights, const View& column_sums,
+                        Shaped shaped) {
+  using Step = contract::QuantizedProduct;
+  return {{Step::kX, shaped(kX)},
+          {Step::kW, weights},
+          {Step::kBias, OptionalInput(op, kBias)},
+          {Step::kAddend, shaped(kAddend)},
+          {Step::kAfter, shaped(kAfter)},
+          {Step::kXZero, op.Input(kXZero)},
+          {Step::kXScale, op.Input(kXScale)},
+          {Step::kColumnSums, column_sums},
+          {Step::kWZero, OptionalInput(op, kWeightZeros)},
+          {Step::kScales, OptionalInput(op, kScales)}};
 }
 
 void LowerQuantizedMatMul(OpLowering& op) {
@@ -101,11 +102,11 @@ void LowerQuantizedMatMul(OpLowering& op) {
   const auto rows = [&](const View& view) {
     return view.present() ? op.Reshaped(view, RowDims(view.dims)) : view;
   };
-  const std::vector<View> inputs =
+  StepOperands operands =
       StepInputs(op, Panels(op, weights).At(0, 0), ColumnSums(op, weights),
                  [&](size_t port) { return rows(OptionalInput(op, port, {}, IsRows)); });
-  const View y = rows(op.Output(0, {}, IsRows));
-  AddDenseStep(op, fb::CreateQuantizedMatMul(op.tables(), RequantizationTable(op)), inputs, {y});
+  operands.Add({contract::QuantizedMatMul::kY, rows(op.Output(0, {}, IsRows))});
+  op.AddStep(fb::CreateQuantizedMatMul(op.tables(), RequantizationTable(op)), std::move(operands));
 }
 
 void LowerQuantizedConv(OpLowering& op) {
@@ -113,24 +114,28 @@ void LowerQuantizedConv(OpLowering& op) {
   const bool depthwise = IsDepthwise(op.node());
   const QuantizedWeights weights(op.node(), depthwise ? 1 : op.node().attr<int64_t>("group"));
   const View filter = depthwise ? DepthwiseFilter(op, weights) : Panels(op, weights);
-  const std::vector<View> inputs = StepInputs(
-      op, filter, ColumnSums(op, weights),
-      [&](size_t port) { return ImageInput(op, port, port == kX ? IsImage : IsImageRows); });
-  const View y = ImageOutput(op);
+  StepOperands operands = StepInputs(op, filter, ColumnSums(op, weights), [&](size_t port) {
+    return ImageInput(op, port, port == kX ? IsImage : IsImageRows);
+  });
+  operands.Add({contract::QuantizedConv::kY, ImageOutput(op)});
+  operands.Add({contract::QuantizedConv::kPads, sliding.Each(&WindowAxis::pad_before)});
   const auto window = sliding.Write(op.tables());
-  AddDenseStep(op, fb::CreateQuantizedConv(op.tables(), window, RequantizationTable(op), depthwise),
-               inputs, {y}, sliding.Each(&WindowAxis::pad_before));
+  op.AddStep(fb::CreateQuantizedConv(op.tables(), window, RequantizationTable(op), depthwise),
+             std::move(operands));
 }
 
 // The order of the elements does not matter, so the result keeps that of the input.
 void LowerDynamicQuantize(OpLowering& op) {
+  using Step = contract::DynamicQuantize;
   const AxisOrder order = op.Input(0).Order();
   const auto flat = [&](const View& view) {
     return *view.Transposed(order).Reshaped({Product(view.dims)});
   };
   const View x = flat(op.DenseInput(0, order));
-  const std::vector<View> outputs = {flat(op.Output(0, order)), op.Output(1), op.Output(2)};
-  AddDenseStep(op, fb::CreateDynamicQuantize(op.tables()), {x}, outputs);
+  op.AddStep(fb::CreateDynamicQuantize(op.tables()), {{Step::kX, x},
+                                                      {Step::kY, flat(op.Output(0, order))},
+                                                      {Step::kScale, op.Output(1)},
+                                                      {Step::kZero, op.Output(2)}});
 }
 
 const OpLowerings kLowerings({{"QuantizedMatMul", LowerQuantizedMatMul},

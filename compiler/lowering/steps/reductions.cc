@@ -31,7 +31,8 @@ void LowerReduce(OpLowering& op) {
   for (const size_t axis : axes) mask |= 1U << axis;
   const bool gives_index = kOp == fb::ReduceOp::ArgMax || kOp == fb::ReduceOp::ArgMin;
   const bool last_index = gives_index && node.attr<bool>("select_last_index");
-  op.AddStep(fb::CreateReduce(op.tables(), kOp, mask, last_index), {x}, {y});
+  op.AddStep(fb::CreateReduce(op.tables(), kOp, mask, last_index),
+             {{contract::Reduce::kX, x}, {contract::Reduce::kY, y}});
 }
 
 template <fb::ReduceOp kOp>
@@ -50,7 +51,8 @@ void LowerCumulate(OpLowering& op) {
     x = x.Sliced(axis, 0, Max(size - 1, 0));
     y = y.Sliced(axis, 1, Max(size - 1, 0));
   }
-  op.AddStep(fb::CreateCumulate(op.tables(), kOp, axis), {x}, {y});
+  op.AddStep(fb::CreateCumulate(op.tables(), kOp, axis),
+             {{contract::Cumulate::kX, x}, {contract::Cumulate::kY, y}});
 }
 
 const OpLowerings kLowerings({

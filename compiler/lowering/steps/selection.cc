@@ -22,22 +22,28 @@ Expr ReadCount(OpLowering& op, const View& count) {
 }
 
 void LowerNonZero(OpLowering& op) {
+  using Step = contract::NonZero;
   const View x = op.Input(0);
   const View positions = op.Temporary(DataType::kInt64, {std::ssize(x.dims), Product(x.dims)});
   const View count = op.Temporary(DataType::kInt64, {});
-  op.AddStep(fb::CreateNonZero(op.tables()), {x}, {positions, count});
+  op.AddStep(fb::CreateNonZero(op.tables()),
+             {{Step::kX, x}, {Step::kPositions, positions}, {Step::kCount, count}});
   op.SetOutput(0, positions.Sliced(1, 0, ReadCount(op, count)));
 }
 
 void LowerTopK(OpLowering& op) {
+  using Step = contract::TopK;
   const View x = op.Input(0);
   const size_t axis = AxisFromStart(op.node().attr<int64_t>("dim"), x.rank());
   const auto last = [&](const View& view) { return MoveAxis(view, axis, x.rank() - 1); };
-  const std::vector<View> outputs = {last(op.Output(0)), last(op.Output(1))};
-  op.AddStep(fb::CreateTopK(op.tables(), op.node().attr<bool>("largest")), {last(x)}, outputs);
+  op.AddStep(fb::CreateTopK(op.tables(), op.node().attr<bool>("largest")),
+             {{Step::kX, last(x)},
+              {Step::kValues, last(op.Output(0))},
+              {Step::kIndices, last(op.Output(1))}});
 }
 
 void LowerUnique(OpLowering& op) {
+  using Step = contract::Unique;
   const View x = op.Input(0);
   const size_t axis = AxisFromStart(op.node().attr<int64_t>("axis"), x.rank());
   const View first = op.Temporary(DataType::kInt64, {x.dims[axis]});
@@ -45,7 +51,11 @@ void LowerUnique(OpLowering& op) {
   const View occurrences = op.Temporary(DataType::kInt64, {x.dims[axis]});
   const View count = op.Temporary(DataType::kInt64, {});
   op.AddStep(fb::CreateUnique(op.tables(), op.node().attr<int64_t>("sorted") != 0),
-             {MoveAxis(x, axis, 0)}, {first, inverse, occurrences, count});
+             {{Step::kX, MoveAxis(x, axis, 0)},
+              {Step::kFirst, first},
+              {Step::kInverse, inverse},
+              {Step::kOccurrences, occurrences},
+              {Step::kCount, count}});
   const Expr distinct = ReadCount(op, count);
   op.SetOutput(1, first.Sliced(0, 0, distinct));
   op.SetOutput(3, occurrences.Sliced(0, 0, distinct));
@@ -53,16 +63,22 @@ void LowerUnique(OpLowering& op) {
 }
 
 void LowerNonMaxSuppression(OpLowering& op) {
-  const std::vector<View> inputs = {op.Input(0), op.Input(1), op.Input(2), op.Input(3),
-                                    op.Input(4)};
-  Dims most = inputs[1].dims;
+  using Step = contract::NonMaxSuppression;
+  Dims most = op.node().input(1)->dims();
   if (const std::optional<Expr> limit = KnownScalar(op.node().input(2))) {
     most.back() = Min(most.back(), Max(*limit, 0));
   }
   const View selected = op.Temporary(DataType::kInt64, {Product(most), 3});
   const View count = op.Temporary(DataType::kInt64, {});
   const bool centered = op.node().attr<int64_t>("center_point_box") != 0;
-  op.AddStep(fb::CreateNonMaxSuppression(op.tables(), centered), inputs, {selected, count});
+  op.AddStep(fb::CreateNonMaxSuppression(op.tables(), centered),
+             {{Step::kBoxes, op.Input(0)},
+              {Step::kScores, op.Input(1)},
+              {Step::kLimit, op.Input(2)},
+              {Step::kIouThreshold, op.Input(3)},
+              {Step::kScoreThreshold, op.Input(4)},
+              {Step::kSelected, selected},
+              {Step::kCount, count}});
   op.SetOutput(0, selected.Sliced(0, 0, ReadCount(op, count)));
 }
 

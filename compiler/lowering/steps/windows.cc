@@ -1,5 +1,6 @@
 // Lowers convolution and pooling. Their results lie channels last, and so a whole network does.
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "compiler/lowering/rewrites/exact_sums.h"
@@ -42,7 +43,8 @@ View FilterPanels(OpLowering& op, size_t port, int64_t groups, bool may_narrow =
     padded.back() = CeilDiv(sizes.outputs, rt2::kPanelWidth) * rt2::kPanelWidth;
     View panels = View::Encoded(op.Temporary(DataType::kFloat, padded).buffer, DataType::kFloat,
                                 matrices.dims, rt2::Encoding::kPanels);
-    AddDenseStep(op, fb::CreatePackPanels(op.tables()), {matrices}, {panels});
+    op.AddStep(fb::CreatePackPanels(op.tables()),
+               {{contract::PackPanels::kX, matrices}, {contract::PackPanels::kY, panels}});
     return panels;
   }
   const auto [shape, strides] = MatricesOfFilter(filter, groups);
@@ -63,63 +65,73 @@ bool SuitsWinograd(const Node& conv) {
 }
 
 void LowerDepthwise(OpLowering& op, const Sliding& sliding) {
+  using Step = contract::DepthwiseConv;
   const bool expands = op.node().input(kExpansion) != nullptr;
-  const std::vector<View> inputs = {
-      ImageInput(op, kX, IsImage), FilterPanels(op, kWeights, 1).At(0, 0), OptionalInput(op, kBias),
-      expands ? FilterPanels(op, kExpansion, 1).At(0, 0) : View(),
-      OptionalInput(op, kExpansionBias)};
-  const View y = ImageOutput(op);
-  const bool has_means = op.node().output_count() > 1;
-  const View means =
-      has_means ? AsImage(op.Output(1, ChannelsLast(op.node().output()->rank()))) : View();
+  StepOperands operands = {
+      {Step::kX, ImageInput(op, kX, IsImage)},
+      {Step::kW, FilterPanels(op, kWeights, 1).At(0, 0)},
+      {Step::kBias, OptionalInput(op, kBias)},
+      {Step::kExpansion, expands ? FilterPanels(op, kExpansion, 1).At(0, 0) : View()},
+      {Step::kExpansionBias, OptionalInput(op, kExpansionBias)},
+      {Step::kY, ImageOutput(op)},
+      {Step::kPads, sliding.Each(&WindowAxis::pad_before)}};
+  if (op.node().output_count() > 1) {
+    operands.Add(
+        {Step::kRowMeans, AsImage(op.Output(1, ChannelsLast(op.node().output()->rank())))});
+  }
   const fb::Activation activation = ActivationStruct(op.node());
   const fb::Activation expansion_activation = ActivationStruct(op.node(), kExpansionActivation);
-  AddDenseStep(op,
-               fb::CreateDepthwiseConv(op.tables(), sliding.Write(op.tables()), &activation,
-                                       &expansion_activation),
-               inputs, {y, means}, sliding.Each(&WindowAxis::pad_before));
+  op.AddStep(fb::CreateDepthwiseConv(op.tables(), sliding.Write(op.tables()), &activation,
+                                     &expansion_activation),
+             std::move(operands));
 }
 
 void LowerConv(OpLowering& op) {
+  using Step = contract::Conv;
   const Node& node = op.node();
   const Sliding sliding(node);
   const int64_t groups = node.attr<int64_t>("group");
   const Dims pads = sliding.Each(&WindowAxis::pad_before);
   if (node.output()->dtype() != DataType::kFloat) {
     const FilterSizes sizes(node.input(kWeights)->dims(), groups);
-    const std::vector<View> inputs = {ImageInput(op, kX, IsImage),
-                                      op.Dense(FilterMatrices(op, kWeights, sizes))};
-    const View y = ImageOutput(op);
-    return AddDenseStep(op, fb::CreatePlainConv(op.tables(), sliding.Write(op.tables())), inputs,
-                        {y}, pads);
+    using Plain = contract::PlainConv;
+    return op.AddStep(fb::CreatePlainConv(op.tables(), sliding.Write(op.tables())),
+                      {{Plain::kX, ImageInput(op, kX, IsImage)},
+                       {Plain::kW, op.Dense(FilterMatrices(op, kWeights, sizes))},
+                       {Plain::kY, ImageOutput(op)},
+                       {Plain::kPads, pads}});
   }
   if (IsDepthwise(node)) return LowerDepthwise(op, sliding);
-  const std::vector<View> inputs = {ImageInput(op, kX, IsImage),
-                                    FilterPanels(op, kWeights, groups, !SuitsWinograd(node)),
-                                    OptionalInput(op, kBias),
-                                    ImageInput(op, kAddend, IsImageRows),
-                                    ImageInput(op, kAfter, IsImageRows),
-                                    OptionalInput(op, kInputGate)};
-  const View y = ImageOutput(op);
   const auto window = sliding.Write(op.tables());
   // Without the rewrites, nothing has looked at what reads the result.
   const bool direct = !op.options().optimize || NeedsDirectSums(node);
-  AddDenseStep(op, fb::CreateConv(op.tables(), window, EpilogueTable(op), direct), inputs, {y},
-               pads);
+  op.AddStep(fb::CreateConv(op.tables(), window, EpilogueTable(op), direct),
+             {{Step::kX, ImageInput(op, kX, IsImage)},
+              {Step::kW, FilterPanels(op, kWeights, groups, !SuitsWinograd(node))},
+              {Step::kBias, OptionalInput(op, kBias)},
+              {Step::kAddend, ImageInput(op, kAddend, IsImageRows)},
+              {Step::kAfter, ImageInput(op, kAfter, IsImageRows)},
+              {Step::kGate, OptionalInput(op, kInputGate)},
+              {Step::kY, ImageOutput(op)},
+              {Step::kPads, pads}});
 }
 
 void LowerPool(OpLowering& op) {
+  using Step = contract::Pool;
   const Sliding sliding(op.node());
   const bool average = op.node().type() == "AveragePool";
   const bool counts_padding = average && op.node().attr<int64_t>("count_include_pad") != 0;
-  Dims arguments = sliding.Each(&WindowAxis::pad_before);
+  Dims counted;
   for (const auto side : {&WindowAxis::pad_before, &WindowAxis::pad_after}) {
-    for (const Expr pad : sliding.Each(side)) arguments.push_back(counts_padding ? pad : 0);
+    for (const Expr pad : sliding.Each(side)) counted.push_back(counts_padding ? pad : 0);
   }
   const View x = ImageInput(op, 0, IsImage);
   const View y = ImageOutput(op);
-  AddDenseStep(op, fb::CreatePool(op.tables(), sliding.Write(op.tables()), average), {x}, {y},
-               arguments);
+  op.AddStep(fb::CreatePool(op.tables(), sliding.Write(op.tables()), average),
+             {{Step::kX, x},
+              {Step::kY, y},
+              {Step::kPads, sliding.Each(&WindowAxis::pad_before)},
+              {Step::kCountedPads, counted}});
 }
 
 const OpLowerings kLowerings({{"Conv", LowerConv},
