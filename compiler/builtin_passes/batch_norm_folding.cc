@@ -3,10 +3,13 @@
 #include <cmath>
 #include <optional>
 #include <string>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
 #include "compiler/builtin_passes/editing.h"
+#include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/evaluate.h"
 #include "compiler/lowering/rewrites/exact_sums.h"
 #include "compiler/passes/registry.h"
@@ -98,7 +101,44 @@ Tensor Scaled(const Tensor& filter, size_t axis, const std::vector<double>& fact
   return Fold(product).value()[0].WithFormat(filter.format());
 }
 
-void TryToFold(PassContext& context, Node& norm) {
+using Identities = std::unordered_set<const void*>;
+
+// What decides the filter that folding gives to the reader at `use`; empty if it gives none.
+std::vector<const void*> ScalingOf(const Use& use) {
+  const Node* norm = use.port == 1 && use.node->output_count() == 1
+                         ? OnlyReader(use.node->output(), "BatchNorm")
+                         : nullptr;
+  std::vector<const void*> scaling;
+  for (const size_t port : {1, 4}) {
+    const Value* input = norm != nullptr ? norm->input(port) : nullptr;
+    if (input != nullptr && input->constant() != nullptr)
+      scaling.push_back(input->constant()->identity());
+  }
+  return scaling;
+}
+
+// Each subgraph has a Const of its own for a filter. These are the large filters that the graphs
+// would scale differently.
+Identities FiltersInConflict(Graph& model) {
+  const std::vector<Graph*> graphs = WithSubgraphs(model);
+  if (graphs.size() == 1) return {};
+  std::unordered_map<const void*, std::vector<const void*>> scalings;
+  Identities conflicts;
+  for (const Graph* graph : graphs) {
+    for (const Node* node : graph->Nodes("Const")) {
+      const Tensor* filter = node->output()->constant();
+      if (filter->count() <= kSmallConstant) continue;
+      for (const Use& use : node->output()->uses()) {
+        const std::vector<const void*> scaling = ScalingOf(use);
+        if (scalings.try_emplace(filter->identity(), scaling).first->second != scaling)
+          conflicts.insert(filter->identity());
+      }
+    }
+  }
+  return conflicts;
+}
+
+void TryToFold(PassContext& context, Node& norm, const Identities& conflicts) {
   if (!IsPlainBatchNorm(norm) || norm.input(0)->uses().size() != 1) return;
   Node& conv = norm.input(0)->producer();
   const std::optional<size_t> axis = ChannelAxis(conv, norm);
@@ -106,7 +146,7 @@ void TryToFold(PassContext& context, Node& norm) {
   // A shared filter would be stored twice, and a 16-bit one could overflow.
   const Tensor* filter = conv.input(1)->constant();
   if (filter == nullptr || conv.input(1)->uses().size() != 1 || SizeOf(filter->dtype()) < 4) return;
-  if (HoldsSmallIntegers(*filter)) return;
+  if (conflicts.contains(filter->identity()) || HoldsSmallIntegers(*filter)) return;
   const int64_t channels = filter->shape()[*axis];
   std::vector<Node*> nodes = {&conv};
   const std::optional<ChannelMap> map = CombinedMap(nodes, channels);
@@ -131,10 +171,11 @@ void TryToFold(PassContext& context, Node& norm) {
 class BatchNormFolding final : public FusionBasePass {
  public:
   void Run(PassContext& context) override {
+    const Identities conflicts = FiltersInConflict(context.graph());
     ForEachGraph(context.graph(), [&](const Graph& graph) {
       if (graph.Nodes("BatchNorm").empty()) return;
       for (Node* node : graph.SortedOperations()) {
-        if (!node->removed()) TryToFold(context, *node);
+        if (!node->removed()) TryToFold(context, *node, conflicts);
       }
     });
   }

@@ -140,6 +140,7 @@ void PassExecutor::RunPass(const PassDef& pass, Graph& graph, OnError on_error) 
     dumper_.Dump(graph, "After_" + pass.name, GraphDumper::Level::kDetail);
   }
   outcome.report = std::move(context.report());
+  outcome.effect_times = outcome.report.fusions.size();
 }
 
 void PassExecutor::TakeSnapshot(const Graph& graph) {
@@ -151,7 +152,7 @@ void PassExecutor::CheckRequiredFusions() const {
     const auto required = required_fusions_.find(outcome.name);
     if (required == required_fusions_.end()) continue;
     const auto& [name, least] = *required;
-    const size_t made = outcome.report.fusions.size();
+    const size_t made = outcome.effect_times;
     if (made >= least) continue;
     const std::string hint = outcome.status == PassOutcome::Status::kOff
                                  ? "it is switched off"

@@ -65,7 +65,7 @@ void RewriteReporter::Found(const RewriteFindings& findings) {
       std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
   FuseReport& report = outcome.report;
   report.match_times = findings.applied.size() + findings.declined.size();
-  report.fusions.resize(findings.applied.size());  // There is no journal for them to point into.
+  outcome.effect_times = findings.applied.size();
   if (settings_.detailed) {
     for (const RewriteFindings::Applied& applied : findings.applied)
       outcome.pictures.push_back(PictureOf(applied));
@@ -86,7 +86,7 @@ void RewriteReporter::After(Graph& core) {
     report.omitted_misses = report.misses.size() - FuseReport::kMaxMisses;
     report.misses.resize(FuseReport::kMaxMisses);
   }
-  if (!report.fusions.empty())
+  if (outcome.effect_times > 0)
     settings_.dumper.Dump(core, "After_" + outcome.name, GraphDumper::Level::kDetail);
 }
 

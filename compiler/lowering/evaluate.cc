@@ -40,7 +40,7 @@ std::vector<Tensor> ComputeOutputs(std::span<const Node* const> recipe, const Co
   for (const Node* part : recipe) {
     const Tensor* constant = contents(*part->output());
     if (constant != nullptr && constant->count() > kSmallConstant) {
-      copier.Stand(part->output(), graph.AddInput(part->name(), part->output()->type()));
+      copier.Map(part->output(), graph.AddInput(part->name(), part->output()->type()));
       inputs.push_back(*constant);
     } else {
       outputs = copier.Copy(*part).outputs();

@@ -23,7 +23,8 @@ struct PassOutcome {
   double seconds = 0;
   size_t nodes_before = 0;
   size_t nodes_after = 0;
-  FuseReport report;
+  size_t effect_times = 0;
+  FuseReport report;  // That of a rewrite lists no fusions, since there is no journal.
   std::vector<FusionPicture> pictures;  // Only for --report.
 };
 

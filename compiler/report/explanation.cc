@@ -12,8 +12,8 @@ namespace {
 
 using rt2::Text;
 
-constexpr size_t kMostExplained = 25;
-constexpr size_t kMostWarned = 3;
+constexpr size_t kMaxExplained = 25;
+constexpr size_t kMaxWarned = 3;
 constexpr size_t kMaxNamedRepeats = 3;
 
 // The text less the names in its labels, as in "node '' (Relu)".
@@ -93,10 +93,10 @@ std::vector<std::string> Explain(const PassOutcome& pass) {
   const FuseReport& report = pass.report;
   std::vector<std::string> lines = {Text("Pass '{}' ({}): {}, {}.", pass.name, pass.stage,
                                          Counted(report.match_times, "match"),
-                                         Counted(report.fusions.size(), "fusion"))};
-  AddMisses(report.misses, kMostExplained, report.omitted_misses, lines);
+                                         Counted(pass.effect_times, "fusion"))};
+  AddMisses(report.misses, kMaxExplained, report.omitted_misses, lines);
   if (std::ranges::any_of(report.misses, IsUnread)) lines.emplace_back(kUnreadRemedy);
-  if (report.misses.empty() && report.fusions.empty()) {
+  if (report.misses.empty() && pass.effect_times == 0) {
     lines.emplace_back(
         "  Nothing came near. DUMP_GE_GRAPH=2 DUMP_GRAPH_FORMAT=readable writes the graph that it "
         "saw.");
@@ -111,7 +111,7 @@ std::vector<std::string> Warnings(const PassOutcome& pass) {
   std::vector<std::string> lines = {Text(
       "Warning: pass '{}' skipped {}{} that differed from its pattern.", pass.name,
       unread.size() == FuseReport::kMaxMisses ? "at least " : "", Counted(unread.size(), "match"))};
-  AddMisses(unread, kMostWarned, 0, lines);
+  AddMisses(unread, kMaxWarned, 0, lines);
   lines.emplace_back(kUnreadRemedy);
   return lines;
 }

@@ -70,7 +70,7 @@ Json ToJson(const PassOutcome& pass, const Json& cache) {
           {"nodes_before", pass.nodes_before},
           {"nodes_after", pass.nodes_after},
           {"match_times", pass.report.match_times},
-          {"effect_times", pass.report.fusions.size()},
+          {"effect_times", pass.effect_times},
           {"fusions", std::move(fusions)},
           {"refusals", std::move(refusals)},
           {"omitted_refusals", pass.report.omitted_misses}};
@@ -127,7 +127,7 @@ void WriteFusionResult(const CompileReport& report) {
     const auto [place, is_new] = places.emplace(pass.report.pass_name, counts.size());
     if (is_new) counts.emplace_back(pass.report.pass_name, nullptr);
     std::next(counts.begin(), place->second)->second = {
-        {"effect_times", std::to_string(pass.report.fusions.size())},
+        {"effect_times", std::to_string(pass.effect_times)},
         {"match_times", std::to_string(pass.report.match_times)}};
   }
   const Json result = {{"session_and_graph_id_0_0", {{"graph_fusion", std::move(counts)}}}};

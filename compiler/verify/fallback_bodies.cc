@@ -38,7 +38,7 @@ std::unique_ptr<Graph> Extract(const Edges& edges, std::span<Node* const> added)
     return std::ranges::all_of(values, [&](const Value* value) { return copied.contains(value); });
   };
   for (const Value* input : edges.inputs) {
-    copier.Stand(input, body->AddInput("", {}));
+    copier.Map(input, body->AddInput("", {}));
     copied.insert(input);
   }
   for (const Node* node : SortAmongThemselves(added)) {

@@ -255,6 +255,13 @@ case(
     f"""y = FusedMatMul(x, {W}, {BIAS}, skip, gate, activation=[5.0, 1.0, 0.0], gate=true,
                         dims=[3, 2])  return y""",
 )
+# The first product cannot take the sum, and need not say so, since the second does.
+case(
+    "FuseEpilogues",
+    ROWS,
+    f"p = BatchMatMulV2(x, {W})  q = BatchMatMulV2(p, {W})  y = Add(p, q)  return y",
+    f"p = BatchMatMulV2(x, {W})  y = FusedMatMul(p, {W}, _, p, dims=[3, 2])  return y",
+)
 case(
     "FuseEpilogues",
     "x: float32[1,2,4,4], z: float32[1,2,4,3], row: float32[3]",

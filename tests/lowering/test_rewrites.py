@@ -14,7 +14,11 @@ MANUAL = re.findall(
 )
 NAMES = [name for name, _ in MANUAL]
 REQUIRED = "MarkDirectSums"
-DUMPS = {"DUMP_GE_GRAPH": 1, "DUMP_GRAPH_FORMAT": "readable", "DUMP_GRAPH_LEVEL": "Lowered|After_"}
+DUMPS = {
+    "DUMP_GE_GRAPH": 1,
+    "DUMP_GRAPH_FORMAT": "readable",
+    "DUMP_GRAPH_LEVEL": "CoreGraph|After_",
+}
 
 
 def of_kind(kind):
@@ -36,11 +40,10 @@ def lower(text, *flags, off=(), **options):
 
 
 def lower_alone(case, body, *flags):
-    """Returns the rewrite's entry in the report, and the core graph."""
+    """Returns the rewrite's entry in the report, and the last core graph that was dumped."""
     off = set(NAMES) - {case.rewrite, *case.earlier}
     report = lower(graph(case.inputs, body), *flags, off=off, env=DUMPS)
-    (dump,) = Path().glob("ge_readable_*_Lowered.txt")
-    return report[case.rewrite], dump.read_text()
+    return report[case.rewrite], max(Path().glob("ge_readable_*.txt")).read_text()
 
 
 def structure(text):

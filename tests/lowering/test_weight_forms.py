@@ -62,3 +62,15 @@ def test_both_blocks_multiply_the_same_bytes():
     built = build(onnx_model(f"({INPUTS}) => (y) {{ {body} }}", weights), *RUNS)
     assert built.weight_bytes < 1.5 * codes.nbytes
     assert counts()["FuseQuantizedProducts"] == (1, 1)
+
+
+@pytest.mark.parametrize(("gain", "folds"), [("gain", 2), ("variance", 0)])
+def test_branches_fold_a_batch_norm_only_if_they_agree(gain, folds):
+    layer = "c = Conv(x, w)  n = BatchNormalization(c, {}, gain, gain, variance)  o = {}(n)"
+    body = branches(layer.format("gain", "Relu"), layer.format(gain, "Tanh"))
+    filters = WEIGHTS["a"].reshape(SIZE, SIZE, 1, 1)
+    weights = {"w": filters, "gain": random(SIZE), "variance": 1 + abs(random(SIZE))}
+    model = onnx_model(f"(float[1,{SIZE},2,2] x, bool flag) => (y) {{ {body} }}", weights)
+    runs = [{"x": random(1, SIZE, 2, 2), "flag": np.array(flag)} for flag in (True, False)]
+    assert build(model, *runs).weight_bytes < 1.25 * filters.nbytes
+    assert counts()["BatchNormFolding"][1] == folds

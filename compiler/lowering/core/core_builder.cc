@@ -17,7 +17,7 @@ namespace ge {
 namespace {
 
 // By how many elements a constant may be larger than those that it is computed from.
-constexpr int64_t kMostGrowth = 1 << 14;
+constexpr int64_t kMaxGrowth = 1 << 14;
 
 bool ReadsOnlyConstants(const Node& node) {
   return std::ranges::all_of(
@@ -171,7 +171,7 @@ std::vector<Value*> CoreBuilder::Folded(Node& node) {
   }
   // A broadcast is free as a view.
   const bool worth_storing = is_static && node.type() != "BroadcastTo" &&
-                             CountElements(node.outputs()) <= read + kMostGrowth;
+                             CountElements(node.outputs()) <= read + kMaxGrowth;
   return worth_storing && options().optimize ? Merged(node) : node.outputs();
 }
 

@@ -12,7 +12,7 @@ Node& GraphCopier::Copy(const Node& node) {
   for (const Value* output : node.outputs()) {
     Value* twin = copy.output(output->port());
     target_.SetType(*twin, output->type());
-    Stand(output, twin);
+    Map(output, twin);
   }
   return copy;
 }

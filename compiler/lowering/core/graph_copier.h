@@ -13,7 +13,7 @@ class GraphCopier {
 
   Node& Copy(const Node& node);
   // Readers of `original` will read `copy`.
-  void Stand(const Value* original, Value* copy) { copies_[original] = copy; }
+  void Map(const Value* original, Value* copy) { copies_[original] = copy; }
   Value* CopyFor(const Value* original) const;
 
  private:

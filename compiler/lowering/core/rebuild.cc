@@ -21,7 +21,7 @@ using rt2::Error;
 using Nodes = std::span<Node* const>;
 
 // Each If of unequal ranks may double all that follows it.
-constexpr int kMostRankSplits = 512;
+constexpr int kMaxRankSplits = 512;
 
 // What `nodes` read and do not compute.
 std::vector<const Value*> ReadFromOutside(Nodes nodes) {
@@ -44,16 +44,16 @@ std::unique_ptr<Graph> BranchWithTail(Nodes tail, size_t index,
   const Graph& branch = if_node.subgraph(index);
   auto graph = std::make_unique<Graph>(branch.name());
   GraphCopier copier(*graph);
-  for (const Value* value : captured) copier.Stand(value, graph->AddInput("", value->type()));
+  for (const Value* value : captured) copier.Map(value, graph->AddInput("", value->type()));
   for (const Node* node : branch.SortedNodes()) {
     if (node->type() == "Data") {
-      copier.Stand(node->output(), copier.CopyFor(if_node.input(1 + node->attr<int64_t>("index"))));
+      copier.Map(node->output(), copier.CopyFor(if_node.input(1 + node->attr<int64_t>("index"))));
     } else if (node != branch.net_output()) {
       copier.Copy(*node);
     }
   }
   for (const Value* output : if_node.outputs()) {
-    copier.Stand(output, copier.CopyFor(branch.outputs()[output->port()]));
+    copier.Map(output, copier.CopyFor(branch.outputs()[output->port()]));
   }
   for (const Node* node : tail.subspan(1)) copier.Copy(*node);
   graph->SetChecks(if_node.graph().checks());
@@ -158,7 +158,7 @@ class Inliner {
 
   std::vector<Value*> SplitByRank(Nodes tail) {
     const Node& if_node = *tail.front();
-    if (++builder_.context().rank_splits > kMostRankSplits) {
+    if (++builder_.context().rank_splits > kMaxRankSplits) {
       throw Error(Code::kLimitExceeded,
                   "{}: too many Ifs have branches of unequal rank, each of which doubles the rest "
                   "of the model; fix the sizes that decide them with --input_shape",

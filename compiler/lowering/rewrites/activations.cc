@@ -16,8 +16,8 @@ using rt2::Activation;
 using rt2::ActivationKind;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr size_t kMostNodes = 16;
-constexpr size_t kMostUses = 6;
+constexpr size_t kMaxNodes = 16;
+constexpr size_t kMaxUses = 6;
 
 using Polynomial = std::array<double, 4>;  // In x, lowest power first.
 constexpr Polynomial kZero = {};
@@ -149,7 +149,7 @@ class FunctionsOf {
  public:
   explicit FunctionsOf(const Value& x) : x_(x), formulas_{{&x, {.term = kIdentity}}} {
     AddReadersOf(x);
-    for (size_t next = 0; next < nodes_.size() && nodes_.size() < kMostNodes; ++next) {
+    for (size_t next = 0; next < nodes_.size() && nodes_.size() < kMaxNodes; ++next) {
       AddReadersOf(*nodes_[next]->output());
     }
   }
@@ -193,7 +193,7 @@ class FunctionsOf {
   }
 
   void AddReadersOf(const Value& value) {
-    if (value.uses().size() > kMostUses) return;
+    if (value.uses().size() > kMaxUses) return;
     std::vector<const Node*> readers;
     for (const Use& use : value.uses()) readers.push_back(use.node);
     std::ranges::sort(readers, {}, &Node::id);

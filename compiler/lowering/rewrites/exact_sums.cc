@@ -42,8 +42,8 @@ bool HasFilter(const Tensor& weights, bool (*passes)(std::span<const float>)) {
 }
 
 bool IsFilterOfSmallIntegers(std::span<const float> filter) {
-  constexpr int kMostBits = 12;  // One trained filter spans fewer bits than its layer.
-  return rt2::AreSmallIntegers(filter, kMostBits);
+  constexpr int kMaxBits = 12;  // One trained filter spans fewer bits than its layer.
+  return rt2::AreSmallIntegers(filter, kMaxBits);
 }
 
 // Winograd's guard measures all channels, which says little of the few that such a filter sums.

@@ -48,6 +48,18 @@ bool IsInAnEpilogue(const Value& value) {
   });
 }
 
+// Likewise, a later product will take the sum if this is its result, after any bias or reshape.
+bool ComesFromAProduct(const Value* term) {
+  constexpr int kReach = 4;
+  for (int step = 0; step < kReach && term->uses().size() == 1; ++step) {
+    const Node& node = term->producer();
+    if (node.Is("Conv") || node.Is("BatchMatMulV2")) return TakesOperands(node);
+    if (!node.Is("Reshape") && !node.Is("Add")) break;
+    term = node.input(IsConstant(*node.input(0)) ? 1 : 0);
+  }
+  return false;
+}
+
 // For a tail that has taken nothing but biases.
 Decline WhyNoMore(const ProductTail& tail) {
   const Value& result = *tail.result();
@@ -63,8 +75,9 @@ Decline WhyNoMore(const ProductTail& tail) {
   if (const Decline decline = WhyNoActivation(result)) return decline;
   const Node* add = AnyReader(&result, "Add");
   if (add == nullptr) return kNoCandidate;
-  if (result.uses().size() != 1) return AlsoRead(result, add);
   const Value* term = OtherInput(*add, &result);
+  if (term->dims() == result.dims() && ComesFromAProduct(term)) return kNoCandidate;
+  if (result.uses().size() != 1) return AlsoRead(result, add);
   if (term->dims() == result.dims())
     return {add, "{} is depthwise, and so can add no residual", {&tail.product()}};
   return {add,
