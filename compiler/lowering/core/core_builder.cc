@@ -59,6 +59,7 @@ NodeSpec WithInputs(const Node& node) {
 }
 
 CoreBuilder::CoreBuilder(Graph& graph, CoreContext& context) : Builder(graph), context_(context) {
+  constants_.reserve(graph.Nodes("Const").size());
   VisitEach(graph.Nodes(), [this](Node& node) {
     if (const std::optional<uint32_t> number = node.constant_number()) {
       constants_.emplace(*number, &node);

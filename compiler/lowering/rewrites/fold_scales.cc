@@ -162,6 +162,7 @@ void FollowFirstBlock(RewriteRun& run, const Node& product, const Matched<Scalin
 }  // namespace
 
 void FoldScales(RewriteRun& run) {
+  if (run.Nodes({"Mul", "RealDiv"}).empty() && run.weight_forms().scaled.empty()) return;
   std::vector<Scaling> of_large_weights;
   WantedForms wanted;
   const auto visit = [&](const Node& product) {

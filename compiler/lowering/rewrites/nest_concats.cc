@@ -56,6 +56,7 @@ Value* Nest(CoreBuilder& builder, const Nesting& match) {
 }  // namespace
 
 void NestConcats(RewriteRun& run) {
+  if (run.Nodes({"ConcatD"}).size() < 2) return;
   for (const Graph* graph : run.graphs()) {
     if (graph->Nodes("ConcatD").size() < 2) continue;
     std::map<std::tuple<NodeId, uint32_t, size_t>, Concat> latest;  // By first part and axis.

@@ -52,11 +52,8 @@ std::vector<Node*> RewriteRun::Nodes(std::initializer_list<std::string_view> typ
   std::vector<const OpDef*> defs;
   for (const std::string_view type : types) defs.push_back(OperatorFactory::Get(type).get());
   std::vector<Node*> nodes;
-  for (const Graph* graph : graphs_) {
-    for (NodeId id = 0; id < graph->id_limit(); ++id) {
-      if (std::ranges::find(defs, graph->DefOf(id)) != defs.end()) nodes.push_back(graph->Find(id));
-    }
-  }
+  for (const Graph* graph : graphs_)
+    block_.indices.try_emplace(graph, *graph).first->second.Find(defs, nodes);
   std::vector<Node*> variable;
   VisitEach(nodes, [&](Node& node) {
     if (!IsConstant(*node.output())) variable.push_back(&node);

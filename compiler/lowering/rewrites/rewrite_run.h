@@ -19,6 +19,7 @@
 #include "compiler/ir/prefetch.h"
 #include "compiler/lowering/core/core_builder.h"
 #include "compiler/lowering/rewrites/match.h"
+#include "compiler/lowering/rewrites/op_index.h"
 #include "compiler/lowering/rewrites/weight_forms.h"
 
 namespace ge {
@@ -43,6 +44,7 @@ struct RewrittenBlock {
   // Whether it is the general block of two, which takes the forms of its weights from the first.
   bool follows = false;
   WeightForms& weight_forms;
+  std::unordered_map<const Graph*, OpIndex> indices;
   std::unordered_map<const Graph*, CoreBuilder> builders;  // For the graphs that have changed.
 };
 
