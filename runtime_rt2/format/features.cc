@@ -178,11 +178,24 @@ class Survey {
   std::vector<Type> types_;
 };
 
+// The schema's lists are sorted by name. This allocates nothing, since every load calls it often.
+template <class Definition>
+const Definition* Find(const flatbuffers::Vector<flatbuffers::Offset<Definition>>& sorted,
+                       std::string_view name, size_t prefix_size = 0) {
+  for (uint32_t begin = 0, end = sorted.size(); begin < end;) {
+    const uint32_t middle = (begin + end) / 2;
+    const int order = sorted[middle]->name()->string_view().substr(prefix_size).compare(name);
+    if (order == 0) return sorted[middle];
+    order < 0 ? begin = middle + 1 : end = middle;
+  }
+  return nullptr;
+}
+
 bool IsKnown(std::string_view feature) {
   const size_t dot = feature.find('.');
-  if (dot == std::string_view::npos || feature.find('\0') != std::string_view::npos) return false;
+  if (dot == std::string_view::npos) return false;
   const std::string_view kind = feature.substr(0, dot);
-  const std::string member(feature.substr(dot + 1));
+  const std::string_view member = feature.substr(dot + 1);
   if (const auto* native = std::ranges::find(kNativeEnums, kind, &NativeEnum::kind);
       native != std::end(kNativeEnums)) {
     for (int value = 0; value <= UINT8_MAX && !member.empty(); ++value) {
@@ -190,10 +203,9 @@ bool IsKnown(std::string_view feature) {
     }
     return false;
   }
-  const std::string qualified = std::string(kNamespace).append(kind);
-  if (const reflection::Object* object = Schema().objects()->LookupByKey(qualified.c_str()))
-    return object->fields()->LookupByKey(member.c_str()) != nullptr;
-  const reflection::Enum* choices = Schema().enums()->LookupByKey(qualified.c_str());
+  if (const reflection::Object* object = Find(*Schema().objects(), kind, kNamespace.size()))
+    return Find(*object->fields(), member) != nullptr;
+  const reflection::Enum* choices = Find(*Schema().enums(), kind, kNamespace.size());
   return choices != nullptr &&
          std::any_of(choices->values()->begin(), choices->values()->end(),
                      [&](const auto* choice) { return choice->name()->string_view() == member; });

@@ -1,7 +1,8 @@
 """Adds the missing OM files of the present format to formatN/, with inputs and expected outputs.
 
-Those come from ONNX Runtime, or from NumPy where it cannot run the model. It also freezes the schema.
+Those come from ONNX Runtime, or from NumPy where it cannot run the model.
 Every later release must run these files, so one that exists is never written again.
+It also freezes the format's schema.
 Run from the tests folder: python -m runtime.make_fixtures
 With a FOLDER, it writes the files there instead and freezes nothing: as seeds for fuzzing, say.
 """
