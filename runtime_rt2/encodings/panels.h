@@ -86,7 +86,9 @@ void EncodePanels(const MatrixSource& source, const MatrixShape& shape, T zero, 
     for (int64_t row = 0; row < block.rows.size(); row += kInterleave, from += kLine, to += kLine) {
       Stored line[kLine];  // It cannot alias the source, so the loops become vector code.
       for (int64_t column = 0; column < kPanelWidth; ++column) {
+#ifndef __CUDACC__  // nvcc rejects it.
 #pragma GCC unroll 8
+#endif
         for (int64_t i = 0; i < kInterleave; ++i)
           line[column * kInterleave + i] = encode(from[i * kPanelWidth + column]);
       }
