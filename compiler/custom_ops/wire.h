@@ -1,5 +1,5 @@
 // What the compiler asks of Python about custom ops, and its answers. op_messages.h declares
-// both, and ge._op_host takes them on the other side.
+// both, and ge._queries takes them on the other side.
 //
 // A request holds no name of a node, symbol or folder, so that a cached answer serves every model.
 // Its open sizes are numbered, and the terms of an answer come back over the node's own sizes.

@@ -167,7 +167,7 @@ class PythonBridge final : public Bridge {
 
   std::string Query(std::string_view request) const override {
     return WithGil(
-        [&] { return Function("ge._op_host", "query")(py::bytes(request)).cast<std::string>(); });
+        [&] { return Function("ge._queries", "query")(py::bytes(request)).cast<std::string>(); });
   }
 
   int64_t BindOp(std::string_view description) const override {

@@ -17,12 +17,12 @@ _lock = threading.RLock()
 
 def _registries() -> list[ModuleType]:
     """Those that somebody has imported; the others can hold nothing."""
-    names = ("ge.passes._registry", "ge._op_host")
+    names = ("ge.passes._registry", "ge._op_registry")
     return [sys.modules[name] for name in names if name in sys.modules]
 
 
 def _op_registrations(path: str) -> bytes:
-    ops = sys.modules.get("ge._op_host")
+    ops = sys.modules.get("ge._op_registry")
     return ops.registrations(path) if ops else b""
 
 

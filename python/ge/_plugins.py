@@ -6,12 +6,11 @@ import itertools
 import os
 import sys
 from collections import Counter
-from contextvars import ContextVar
 
+from ge import _importing
 from ge._tracking.source import compile_from_source
 from ge.error import GeError
 
-_importing = ContextVar("importing", default="")
 _clock = itertools.count()
 _arrivals: dict[str, int] = {}  # When each module was first seen.
 _loaded: dict[str, tuple[str, int]] = {}  # Each plug-in's module, and when its import began.
@@ -19,11 +18,6 @@ _packages: Counter[str] = Counter()  # How many of them have each module,
 _folders: Counter[str] = Counter()  # and lie in each folder.
 _added_folders: set[str] = set()
 _paths_by_stem: dict[str, dict[str, int]] = {}
-
-
-def importing() -> str:
-    """The path of the plug-in that is being imported; empty if the program itself is running."""
-    return _importing.get()
 
 
 def module_name(path: str) -> str:
@@ -37,10 +31,6 @@ def module_name(path: str) -> str:
     return f"_ge_py_pass_{stem}_{namesakes.setdefault(path, len(namesakes)):08x}"
 
 
-def file_of(path: str) -> str:
-    return path if path.endswith(".py") else os.path.join(path, "__init__.py")
-
-
 def _note_arrivals() -> int:
     now = next(_clock)
     for name in _arrivals.keys() - sys.modules.keys():
@@ -51,7 +41,7 @@ def _note_arrivals() -> int:
 
 def import_plugin(path: str) -> None:
     compile_from_source()
-    name, file, folder = module_name(path), file_of(path), os.path.dirname(path)
+    name, file, folder = module_name(path), _importing.file_of(path), os.path.dirname(path)
     if not _folders[folder]:
         importlib.invalidate_caches()
     _loaded[path] = name, _note_arrivals()
@@ -80,14 +70,14 @@ def _execute(name: str, file: str, path: str) -> None:
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    token = _importing.set(path)
+    token = _importing.plugin.set(path)
     try:
         spec.loader.exec_module(module)
     except BaseException:
         sys.modules.pop(name, None)
         raise
     finally:
-        _importing.reset(token)
+        _importing.plugin.reset(token)
 
 
 def forget(path: str) -> None:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Mapping
 from types import MappingProxyType
 from typing import Any, TypeVar
 
-from ge import _op_host
+from ge._borrowed import Borrowed
+from ge import _op_registry
 from ge._op_messages import OnnxAnswer, OnnxNames, OnnxRequest, OnnxTarget, Part, PartKind
 from ge.custom_op import _attributes
 from ge.graph import Graph, Operator, Tensor
-from ge.runtime import _Lent
 
 __all__ = ["OnnxNode", "OnnxPlugin", "onnx_plugin"]
 
@@ -33,7 +33,7 @@ class _NamesNeeded(BaseException):
     """The compiler sends a node's names only to a callback that turns out to read them."""
 
 
-class OnnxNode(_Lent):
+class OnnxNode(Borrowed):
     def __init__(self, request: OnnxRequest) -> None:
         self._request = request
         self._needs_names = False
@@ -80,7 +80,7 @@ class OnnxNode(_Lent):
         return Operator(lambda: self.name, self.origin_type, attrs, writable=False)
 
 
-class OnnxPlugin(_op_host.Registration):
+class OnnxPlugin(_op_registry.Registration):
     """With no callback, the target gets the node's attributes as they are."""
 
     kind = PartKind.ONNX
@@ -163,15 +163,15 @@ class OnnxPlugin(_op_host.Registration):
 def onnx_plugin(*, source: str, domain: str, opsets: Collection[int], target: str) -> OnnxPlugin:
     """Claims the nodes of type `source` in `domain`, in models that import one of `opsets`."""
     plugin = OnnxPlugin(source, domain, opsets, target)
-    for other in _op_host.each(OnnxPlugin, plugin.op_type):
-        if set(other.opsets) & set(plugin.opsets) and not _op_host.is_repeat(other, plugin):
+    for other in _op_registry.each(OnnxPlugin, plugin.op_type):
+        if set(other.opsets) & set(plugin.opsets) and not _op_registry.is_repeat(other, plugin):
             raise ValueError(f"{other.where} already claims {plugin.op_type} for these opsets")
-    _op_host.add(plugin)
+    _op_registry.add(plugin)
     return plugin
 
 
 def _answer(request: OnnxRequest) -> OnnxAnswer:
-    claims = _op_host.each(OnnxPlugin, request["op"])
+    claims = _op_registry.each(OnnxPlugin, request["op"])
     plugin = next(plugin for plugin in claims if request["opset"] in plugin.opsets)
     node = OnnxNode(request)
     try:

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ge._borrowed import Borrowed
 from ge.graph.types import DataType, Format, Placement
 
 __all__ = ["Shape", "StorageFormat", "StorageShape", "Tensor", "TensorDesc"]
@@ -26,22 +27,6 @@ _ELEMENT_BYTES = {
     DataType.DT_UINT64: 8,
     DataType.DT_DOUBLE: 8,
 }
-
-
-class _Lent:
-    """An object that expires when the callback that it was lent to returns."""
-
-    _expired = False
-
-    def _expire(self) -> None:
-        self._expired = True
-
-    def _check_alive(self) -> None:
-        if self._expired:
-            raise RuntimeError(
-                f"this {type(self).__name__} expired when its callback returned; "
-                "copy what you need from it while the callback runs"
-            )
 
 
 def _size(value: int) -> int:
@@ -109,7 +94,7 @@ class StorageFormat:
 _ShapeLike = StorageShape | Shape | Sequence[int] | None
 
 
-class TensorDesc(_Lent):
+class TensorDesc(Borrowed):
     """A tensor's shape and type: what `infer_meta` takes and returns. No shape means a scalar."""
 
     def __init__(self, shape: _ShapeLike, data_type: DataType) -> None:
@@ -144,7 +129,7 @@ class TensorDesc(_Lent):
         return f"TensorDesc({self.shape.origin_shape.dims}, {self.data_type.name})"
 
 
-class Tensor(_Lent):
+class Tensor(Borrowed):
     """Dense host memory that the runtime owns, lent to one call of `execute`."""
 
     _desc: TensorDesc

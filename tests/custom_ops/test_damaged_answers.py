@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from ge import _op_host
+from ge import _queries
 from ge.error import GeError
 from support.custom_ops import EXAMPLES, build
 
@@ -47,12 +47,12 @@ ALWAYS = [["const", [1]]]
 )
 def test_a_damaged_answer_is_refused(monkeypatch, kind, answer, message):
     exec((EXAMPLES / "split.py").read_text(), {})
-    real = _op_host.query
+    real = _queries.query
 
     def query(request):
         damaged = json.loads(request)["kind"] == kind
         return json.dumps(answer).encode() if damaged else real(request)
 
-    monkeypatch.setattr(_op_host, "query", query)
+    monkeypatch.setattr(_queries, "query", query)
     with pytest.raises(GeError, match=message):
         build(GRAPH)

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-from ge import _op_host
+from ge import _op_registry, _queries
 from ge.error import GeError
 from ge.graph import Graph
 from ge.offline_compile import build_initialize, build_model
@@ -79,8 +79,8 @@ def custom_op_answers(example, graph):
 
     plugin = ROOT / f"docs/examples/custom_ops/{example}.py"
     exec(compile(plugin.read_text(), plugin, "exec"), {})
-    parts["registrations"] = _op_host.registrations("")
-    with mock.patch.object(_op_host, "query", recording(_op_host.query)):
+    parts["registrations"] = _op_registry.registrations("")
+    with mock.patch.object(_queries, "query", recording(_queries.query)):
         build_model(Graph.from_text(graph), {"export_compile_stat": "0"})
     return b"q" + b"\0".join(parts.values())
 

@@ -9,7 +9,7 @@ import os
 import sys
 from typing import Any
 
-from ge._bridge import Anchor
+from ge import _bridge
 from ge._tracking import ledger
 
 
@@ -32,9 +32,8 @@ def prepare() -> None:
     patching.rebind()
 
 
-def start(anchors: list[Anchor]) -> None:
+def start(anchors: list[_bridge.Anchor]) -> None:
     """Put the watchers in place, and note what Python read before they were."""
-    from ge import _bridge
     from ge._tracking import environment, files, generators, imports, patching, routes, untrackable
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, SourceFileLoader
 from typing import Any
 
-from ge import _bridge, _plugins
+from ge import _bridge, _importing
 from ge._bridge import Actor, ReadKind
 from ge._tracking import ledger, patching, routes, source
 from ge._tracking.origins import LIBRARIES, Origin, callers, origin_of, origin_of_frame
@@ -70,7 +70,7 @@ def _watch_source(original: Callable[[str], bytes]) -> Callable[[str], bytes]:
     def read_source(path: str) -> bytes:
         if not ledger.watching():
             return original(path)
-        is_found = path in _found_by_search or path == _plugins.file_of(_plugins.importing())
+        is_found = path in _found_by_search or path == _importing.file_of(_importing.plugin.get())
         known = routes.by_search(path) if is_found else []
         ledger.read(ReadKind.CONTENT, path, "", known)
         text = original(path)

@@ -7,17 +7,18 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import TypeVar
 
+from ge._borrowed import Borrowed
 from ge._op_messages import Operand
 from ge.custom_op._call import dims_of
 from ge.graph.types import DataType
-from ge.runtime import Tensor, _Lent
+from ge.runtime import Tensor
 
 
-class Context(_Lent):
+class Context(Borrowed):
     """It expires when its callback returns, and so do the tensors that it lent."""
 
     def __init__(self) -> None:
-        self._lent: list[_Lent] = [self]
+        self._lent: list[Borrowed] = [self]
 
     def _lend(self, desc: Operand) -> Tensor:
         tensor = Tensor._at(desc["addr"], dims_of(desc), DataType(desc["dtype"]))

@@ -11,17 +11,18 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from ge import _op_host
+from ge._borrowed import Borrowed
+from ge import _op_registry
 from ge._op_messages import CallAnswer, CallRequest, Function, Operand, OutputType, Port, PythonStep
 from ge.custom_op import _context, _infer_meta
 from ge.custom_op._call import Call, dims_of, flatten, map_ports
 from ge.custom_op._implementation import Body, Implementation, takes_context
 from ge.custom_op._prototype import DYNAMIC, Prototype, PythonOp
 from ge.graph.types import DataType
-from ge.runtime import StorageFormat, StorageShape, Tensor, TensorDesc, _Lent
+from ge.runtime import StorageFormat, StorageShape, Tensor, TensorDesc
 
 
-class RuntimeAttrs(_Lent):
+class RuntimeAttrs(Borrowed):
     """A node's attributes, by name or by their position in the prototype."""
 
     def __init__(self, values: dict[str, Any]) -> None:
@@ -153,15 +154,15 @@ _Function = Callable[[Call, list[Operand]], list[OutputType]]
 def _function_for(step: PythonStep, prototype: Prototype) -> _Function:
     op_type, function = prototype.op_type, Function(step["function"])
     if function is Function.INFER_META:
-        op = _op_host.get(PythonOp, op_type)
+        op = _op_registry.get(PythonOp, op_type)
         return lambda node, _: list(flatten(_infer_meta.call(op, node)))
     if function is Function.BODY:
         from ge.custom_op._body import eager
 
-        body = _op_host.get(Body, op_type)
+        body = _op_registry.get(Body, op_type)
         body.check(prototype)
         return lambda node, outputs: eager.run(body, node, outputs)
-    implementation = _op_host.get(Implementation, op_type)
+    implementation = _op_registry.get(Implementation, op_type)
     implementation.check(prototype)
     if "execute" not in implementation.methods:
         raise RuntimeError(f"the implementation of '{op_type}' has no execute for the host")
@@ -176,7 +177,7 @@ _handles = itertools.count()
 def bind(description: bytes) -> int:
     step: PythonStep = json.loads(description)
     prototype = Prototype.from_signature(step["prototype"])
-    op = _op_host.find(PythonOp, prototype.op_type)
+    op = _op_registry.find(PythonOp, prototype.op_type)
     if op is not None and op.prototype != prototype:
         raise RuntimeError(
             f"the prototype of '{op.op_type}' ({op.where}) is not the one that the model was built "

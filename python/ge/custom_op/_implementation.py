@@ -9,10 +9,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ge._op_host import Registration
+from ge._op_registry import Registration
 from ge._op_messages import Part, PartKind
-from ge.custom_op import _attributes, _prototype
+from ge.custom_op import _prototype
 from ge.custom_op._prototype import Port, Prototype
+from ge.graph import _attribute_types
 from ge.runtime import Tensor
 
 _METHODS = ("execute", "declare_launch_args", "compile")
@@ -129,7 +130,7 @@ def _check_annotations(method: Callable[..., Any], ports: list[Port], prototype:
             refuse(parameter.name, port.annotation("ge.runtime.Tensor"))
     for attr in prototype.attrs:
         hint = hints.get(attr["name"])
-        if hint is not None and _attributes.type_named_by(hint) != attr["type"]:
+        if hint is not None and _attribute_types.type_named_by(hint) != attr["type"]:
             refuse(attr["name"], attr["type"])
     if hints.get("return", type(None)) is not type(None):
         refuse("return", "None")

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ge._borrowed import Borrowed
 from ge._op_messages import PrepareAnswer, PrepareRequest
 from ge.custom_op import _context
 from ge.custom_op._call import Call, flatten, map_ports
 from ge.custom_op._implementation import Implementation
-from ge.runtime import Tensor, _Lent
+from ge.runtime import Tensor
 
 _STREAM_ID = 0
 
@@ -43,7 +44,7 @@ class AnnotatedKernelLaunchInfo:
         _require_int("stream_id", self.stream_id, 0, bits=32)
 
 
-class AnnotatedKernelArgs(_Lent):
+class AnnotatedKernelArgs(Borrowed):
     """One launch's arguments. They are only checked, since no device of RT2 can launch it."""
 
     def __init__(self, input_count: int, output_count: int) -> None:

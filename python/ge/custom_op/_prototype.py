@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from inspect import Parameter
 from typing import Any
 
-from ge._op_host import Registration
+from ge._op_registry import Registration
 from ge._op_messages import AttrDeclaration, Part, PartKind, Signature
 from ge.custom_op import _attributes
+from ge.graph import _attribute_types
 from ge.runtime import TensorDesc
 
 REQUIRED, OPTIONAL, DYNAMIC = "", "?", "*"
@@ -147,15 +148,15 @@ def _read_input(parameter: Parameter, annotation: Any) -> Port:
 
 def _read_attr(parameter: Parameter, annotation: Any) -> AttrDeclaration:
     name, default = parameter.name, parameter.default
-    type_name = _attributes.type_named_by(annotation)
+    type_name = _attribute_types.type_named_by(annotation)
     if type_name is None:
-        choices = ", ".join(_attributes.TYPES)
+        choices = ", ".join(_attribute_types.TYPES)
         raise TypeError(f"the attribute '{name}' must be annotated with one of {choices}")
     if default is Parameter.empty:
         return {"name": name, "type": type_name}
     if type_name == "Tensor":
         raise TypeError(f"the Tensor attribute '{name}' cannot have a default")
-    if not _attributes.has_type(default, type_name):
+    if not _attribute_types.has_type(default, type_name):
         raise TypeError(f"the default of '{name}' must be exactly {type_name}, not {default!r}")
     return {"name": name, "type": type_name, "default": _attributes.encode(default, type_name)}
 

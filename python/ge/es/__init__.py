@@ -3,8 +3,7 @@
 import importlib
 from types import ModuleType
 
-from ge.es.graph_builder import GraphBuilder, InputType, attr_scope, control_dependency_scope
-from ge.es.tensor_holder import TensorHolder
+from ge.es.graph_builder import GraphBuilder, InputType, TensorHolder, attr_scope, control_dependency_scope
 
 __all__ = [
     "GraphBuilder",

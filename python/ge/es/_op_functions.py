@@ -15,8 +15,7 @@ from ge import _bridge
 from ge._arguments import expect_index
 from ge.es import _schema
 from ge.es._schema import DYNAMIC, OPTIONAL, Schema, count_name, identifier
-from ge.es.graph_builder import GraphBuilder
-from ge.es.tensor_holder import ABSENT, TensorHolder, call
+from ge.es.graph_builder import ABSENT, GraphBuilder, TensorHolder, call
 from ge.graph import Graph
 
 

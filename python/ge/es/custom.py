@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ge import _plugins
+from ge import _importing
 from ge.es._op_functions import module_hooks
 
 _find, __dir__ = module_hooks(__name__, built_in=False)
@@ -10,8 +10,8 @@ _find, __dir__ = module_hooks(__name__, built_in=False)
 
 def __getattr__(name: str) -> Any:
     # The compiler registers the ops of all plug-ins together, once it has imported them all.
-    if _plugins.importing() and name == "__all__":
+    if _importing.plugin.get() and name == "__all__":
         raise ImportError("a plug-in must import the custom ops that it uses by name, not with *")
-    if _plugins.importing() and not name.startswith("_"):
+    if _importing.plugin.get() and not name.startswith("_"):
         return lambda *arguments, **keywords: _find(name)(*arguments, **keywords)
     return _find(name)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ge.runtime import _Lent
 
 
-class Operator(_Lent):
+class Operator(Borrowed):
     """Lent to a callback of `ge.onnx_plugin`. A source is read-only."""
 
     def __init__(
@@ -38,11 +37,9 @@ class Operator(_Lent):
         return self._attrs[name]
 
     def set_attr(self, name: str, value: Any) -> None:
-        from ge.custom_op import _attributes
-
         self._check_write(name)
         value = list(value) if isinstance(value, list | tuple) else value
-        _attributes.type_of(value)
+        _attribute_types.type_of(value)
         self._attrs[name] = value
 
     def register_input(self, name: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from ge import _bridge
 from ge._arguments import expect
-from ge.es.tensor_holder import TensorHolder, call
+from ge.es.graph_builder import TensorHolder, call
 from ge.graph import Graph, Node
 from ge.passes._lent import NodeIo
 

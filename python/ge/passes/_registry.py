@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ge import _plugins
+from ge import _importing
 from ge._arguments import expect, expect_name
 from ge._bridge import PassRegistration
 from ge._bridge import PassStage as PassStage
@@ -67,7 +67,7 @@ def _register(
 ) -> None:
     file = getattr(sys.modules.get(pass_class.__module__), "__file__", None)
     place = os.path.realpath(file) if file else pass_class.__module__
-    plugin = _plugins.importing()
+    plugin = _importing.plugin.get()
     if earlier := _passes.get(name):
         if (earlier.file, earlier.pass_class.__qualname__) != (place, pass_class.__qualname__):
             raise ValueError(

@@ -22,6 +22,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 UFUNCS: dict[str, Callable[..., Array]] = {}  # By name, so that SciPy need not be imported.
 UFUNC_METHODS: dict[tuple[str, str], Callable[..., Array]] = {}
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+INDEXING: dict[str, Callable[..., Array]] = {}
 # These come first where an argument is complex. Ufuncs are there by name too.
 ON_COMPLEX: dict[Any, Callable[..., Any]] = {}
 
@@ -214,16 +215,12 @@ class Array(NDArrayOperatorsMixin):
         raise AttributeError(f"'numpy.ndarray' object has no attribute '{name}'")
 
     def __getitem__(self, index: Any) -> Array:
-        from ge.custom_op._body import indexing
-
-        return indexing.read(self, index)
+        return INDEXING["read"](self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        from ge.custom_op._body import indexing
-
         if self.is_scalar:
             raise TypeError(f"'numpy.{self.dtype}' object does not support item assignment")
-        self.overwrite(indexing.written(self, index, value).step)
+        self.overwrite(INDEXING["written"](self, index, value).step)
 
     def __len__(self) -> int:
         if not self.ndim:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ge.custom_op._body import shaping
-from ge.custom_op._body.array import Array, as_array, axis_of, broadcast_dims, implements, is_traced
+from ge.custom_op._body.array import INDEXING, Array, as_array, axis_of, broadcast_dims, implements, is_traced
 from ge.custom_op._body.constructors import iota
 from ge.custom_op._body.elementwise import where
 from ge.custom_op._body.program import emit
@@ -188,6 +188,9 @@ def written(x: Array, index: Any, value: Any) -> Array:
     positions = read(shaping.with_dims(iota(terms.product(x.dims)), x.dims), tuple(items))
     flat = _scatter(shaping.ravel(x), shaping.ravel(positions), shaping.ravel(values), 0)
     return shaping.with_dims(flat, x.dims)
+
+
+INDEXING.update(read=read, written=written)
 
 
 @implements(np.take)

@@ -1,6 +1,6 @@
 """The custom ops and ONNX plug-ins of this process, by the plug-in that registered them.
 
-The compiler learns of them, and calls them, only through the messages of ge._op_messages.
+The compiler learns of them only through the messages of ge._op_messages.
 """
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from ge import _plugins, _user_code
-from ge._op_messages import Part, PartKind, Request, RequestKind
+from ge import _bridge, _importing, _user_code
+from ge._op_messages import Part, PartKind
 
 
 class Registration:
@@ -79,11 +79,11 @@ def owner_of(entry: Registration) -> str:
 
 def is_repeat(old: Registration, new: Registration) -> bool:
     """A file that a program imports may be on its plug-in path as well."""
-    return old.where == new.where and owner_of(old) != _plugins.importing()
+    return old.where == new.where and owner_of(old) != _importing.plugin.get()
 
 
 def add(entry: Registration, *, replaces: Callable[[Registration], bool] = lambda _: False) -> None:
-    owner = _plugins.importing()
+    owner = _importing.plugin.get()
     _commit(owner, [*(old for old in _by_owner.get(owner, []) if not replaces(old)), entry])
 
 
@@ -94,8 +94,6 @@ def remove(op_type: str) -> None:
 
 def _commit(owner: str, entries: list[Registration]) -> None:
     if not owner:  # The compiler registers a plug-in's ops itself, once all plug-ins are imported.
-        from ge import _bridge
-
         _bridge.publish_custom_ops(_encode(entries))
     _by_owner[owner] = entries
 
@@ -113,15 +111,3 @@ def registrations(plugin_path: str) -> bytes:
 def unload(plugin_path: str) -> None:
     if plugin_path and plugin_path in _by_owner:
         _dormant[plugin_path] = _by_owner.pop(plugin_path)
-
-
-def _read_request(encoded: bytes) -> Request:
-    fields = json.loads(encoded)
-    request: Request = fields | {"kind": RequestKind(fields["kind"])}
-    return request
-
-
-def query(request: bytes) -> bytes:
-    from ge.custom_op import _queries
-
-    return json.dumps(_queries.answer(_read_request(request))).encode()

@@ -1,8 +1,10 @@
-"""Answers the compiler's requests."""
+"""Answers the compiler's requests about custom ops. See compiler/custom_ops/wire.h."""
 
 from __future__ import annotations
 
-from ge import _op_host
+import json
+
+from ge import _op_registry
 from ge._op_messages import (
     CheckAnswer,
     OnnxAnswer,
@@ -17,7 +19,12 @@ from ge.custom_op._implementation import Body, Implementation
 from ge.custom_op._prototype import Prototype, PythonOp
 
 
-def answer(request: Request) -> CheckAnswer | OnnxAnswer | PrepareAnswer | TraceAnswer:
+def query(encoded: bytes) -> bytes:
+    fields = json.loads(encoded)
+    return json.dumps(_answer(fields | {"kind": RequestKind(fields["kind"])})).encode()
+
+
+def _answer(request: Request) -> CheckAnswer | OnnxAnswer | PrepareAnswer | TraceAnswer:
     if request["kind"] is RequestKind.CHECK:
         _register.check_implementations(Prototype.from_signature(request["prototype"]))
         return CheckAnswer()
@@ -26,13 +33,13 @@ def answer(request: Request) -> CheckAnswer | OnnxAnswer | PrepareAnswer | Trace
 
         return onnx_plugin._answer(request)
     if request["kind"] is RequestKind.PREPARE:
-        return _launch.prepare(_op_host.get(Implementation, request["op"]), request)
+        return _launch.prepare(_op_registry.get(Implementation, request["op"]), request)
     node = Call(request["node"])
     if request["kind"] is RequestKind.BODY:
         from ge.custom_op._body import trace  # Loads NumPy, which most of the others can spare.
 
-        return trace.trace(_op_host.get(Body, request["op"]), node, request["result_types"])
-    op = _op_host.get(PythonOp, request["op"])
+        return trace.trace(_op_registry.get(Body, request["op"]), node, request["result_types"])
+    op = _op_registry.get(PythonOp, request["op"])
     if request["kind"] is RequestKind.TABLE:
         return _infer_meta.tabulate(op, node, request["cases"])
     if request["kind"] is RequestKind.OUTLINE:
