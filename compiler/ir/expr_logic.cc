@@ -12,12 +12,19 @@ using Kind = Expr::Kind;
 
 constexpr Bounds kConditionBounds = {0, 1};
 
+// A quotient that is at most its dividend, as in x[:n // 2]. One by 1 is sealed.
+bool IsShareOfSize(Expr expr) {
+  return expr.kind() == Kind::kFloorDiv && expr.operands()[0].bounds().min >= 0 &&
+         expr.operands()[1].bounds().min >= 0 && expr.operands()[1] != 1;
+}
+
 bool SurelyAtMost(Expr a, Expr b, int depth = 2) {
   if (a == b || DifferenceRange(a, b).second <= 0) return true;
   if (depth == 0) return false;
   const auto below_b = [&](Expr operand) { return SurelyAtMost(operand, b, depth - 1); };
   const auto above_a = [&](Expr operand) { return SurelyAtMost(a, operand, depth - 1); };
-  return (a.kind() == Kind::kMin && std::ranges::any_of(a.operands(), below_b)) ||
+  return (IsShareOfSize(a) && below_b(a.operands()[0])) ||
+         (a.kind() == Kind::kMin && std::ranges::any_of(a.operands(), below_b)) ||
          (a.kind() == Kind::kMax && std::ranges::all_of(a.operands(), below_b)) ||
          (b.kind() == Kind::kMax && std::ranges::any_of(b.operands(), above_a)) ||
          (b.kind() == Kind::kMin && std::ranges::all_of(b.operands(), above_a));

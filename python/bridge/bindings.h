@@ -6,6 +6,7 @@
 namespace ge::bridge {
 
 void BindValues(pybind11::module_& module);
+void BindExprs(pybind11::module_& module);
 void BindGraph(pybind11::module_& module);
 void BindPasses(pybind11::module_& module);
 void BindCompile(pybind11::module_& module);

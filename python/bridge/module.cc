@@ -25,6 +25,7 @@ void TranslateError(std::exception_ptr failure) {
 PYBIND11_MODULE(_bridge, module) {
   py::register_local_exception_translator(&TranslateError);
   BindValues(module);
+  BindExprs(module);
   BindGraph(module);
   BindPasses(module);
   BindCompile(module);

@@ -117,8 +117,7 @@ def _compare_with_plain_calls(
     fitted = [sizes for path in explored for sizes in samples.fitted(points[-4:], path.zeros)]
     for sizes in dict.fromkeys(points + fitted):
         values = table.evaluate(sizes)
-        number = _outcomes.taken_path(encoded, values)
-        if number is None:
+        if values is None or (number := _outcomes.taken_path(encoded, values)) is None:
             continue
         traced, plain = explored[number], _plain_path(op, node, sizes)
         ending = encoded[number]["ending"]

@@ -31,6 +31,8 @@ class _Window:
 
 
 def _from_start(position: Term, size: Term, least: Term, most: Term) -> Term:
+    if isinstance(position, int):  # The ends of a slice may be of any magnitude.
+        position = min(max(position, -2 * terms.LARGEST_SIZE), 2 * terms.LARGEST_SIZE)
     low, high = paths.current().bounds(position)
     forward, backward = (
         terms.minimum(position, most),

@@ -45,6 +45,8 @@ class SamplePlan:
 
     def _cost(self, sizes: Sizes) -> float:
         values = self._table.evaluate(sizes)
+        if values is None:
+            return math.inf
         dims = {step: [values[row] for row in rows] for step, rows in self._rows.items()}
         return sum(_work(step, dims) for step in dims)
 

@@ -138,7 +138,7 @@ def _settle(body: Body, node: Call, path: Path, result_types: list[int]) -> None
         samples.points(node.open_sizes, table.constants()),
         path.zeros,
         traced.all_steps,
-        lambda sizes: bool(table.evaluate(sizes)[taken]),
+        lambda sizes: bool((values := table.evaluate(sizes)) and values[taken]),
     )
     narrowed = narrowing.narrowed(traced.program, result_types)
     try:

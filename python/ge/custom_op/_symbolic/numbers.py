@@ -6,6 +6,7 @@ value comes through a method here, and ends the trace.
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import math
 import operator
@@ -15,6 +16,7 @@ from fractions import Fraction
 from typing import Any, NoReturn
 
 from ge import _user_code
+from ge._bridge import ExprLimitError
 from ge.custom_op._symbolic import paths, ratio, terms
 from ge.custom_op._symbolic.paths import give_up
 from ge.custom_op._symbolic.ratio import Ratio
@@ -262,7 +264,8 @@ def _extreme(of_terms: Callable[[Term, Term], Term], builtin: _Binary) -> _Binar
     def choose(a: Any, b: Any) -> Any:
         kinds = {type(_from_numpy(a)), type(_from_numpy(b))}
         if SymInt in kinds and all(issubclass(kind, SymInt | int) for kind in kinds):
-            return _like(wrap(of_terms(unwrap(_from_numpy(a)), unwrap(_from_numpy(b)))), a, b)
+            with contextlib.suppress(ExprLimitError):  # A comparison may still decide it.
+                return _like(wrap(of_terms(unwrap(_from_numpy(a)), unwrap(_from_numpy(b)))), a, b)
         return builtin(a, b)
 
     return choose
@@ -309,10 +312,15 @@ def calculate(op: _Binary, a: Any, b: Any) -> Any:
 
 
 def _on_numbers(op: _Binary, a: Any, b: Any) -> Any:
+    result = None
     if isinstance(a, int) and isinstance(b, int) and op is not operator.truediv:
-        result = _on_ints(op, a, b)
+        try:
+            result = _on_ints(op, a, b)
+        except ExprLimitError as error:
+            give_up(str(error))
     else:
-        result = _compare_floats(op, a, b) if op in _COMPARISONS else _on_floats(op, a, b)
+        with contextlib.suppress(ExprLimitError):
+            result = _compare_floats(op, a, b) if op in _COMPARISONS else _on_floats(op, a, b)
     if result is not None:
         return result
     if op is operator.pow and isinstance(b, int) and isinstance(a, int):

@@ -13,8 +13,9 @@ from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from ge import _user_code
+from ge._bridge import Assumptions, Expr, ExprLimitError
 from ge.custom_op._symbolic import terms
-from ge.custom_op._symbolic.terms import Bounds, Node, Term
+from ge.custom_op._symbolic.terms import Bounds, Term
 
 MOST_PATHS = 512
 MOST_BRANCHES = 128  # On one path.
@@ -45,8 +46,7 @@ class Path:
         # Set while a body is traced, where a number that is no size may become a tensor.
         self.as_array: Callable[[Any], Any] | None = None
         self._script = script
-        self._ranges: dict[Term, Bounds] = {}
-        self._bounds: dict[Term, Bounds] = {}
+        self._assumptions = Assumptions()
         self._printed: list[Term] = []
         self._printed_at = ""
 
@@ -55,18 +55,10 @@ class Path:
 
     def bounds(self, term: Term) -> Bounds:
         """Tighter than the term's own, by what this path has assumed."""
-        if isinstance(term, int):
-            return term, term
-        if term not in self._bounds:
-            low, high = term.bounds
-            if term.op != "size":
-                low, high = terms.combine_bounds(term.op, [*map(self.bounds, term.operands)])
-            least, most = self._ranges.get(term, (low, high))
-            self._bounds[term] = max(low, least), min(high, most)
-        return self._bounds[term]
+        return (term, term) if isinstance(term, int) else self._assumptions.bounds(term)
 
     def is_less(self, a: Term, b: Term) -> bool:
-        constant, factors = terms.linear(terms.sub(a, b))
+        constant, factors = terms.linear(_difference(a, b))
         if not factors:
             return constant < 0
         subject, scale = _without_common_factor(factors)
@@ -75,7 +67,7 @@ class Path:
         return not self._is_below(subject, constant // -scale + 1)
 
     def is_equal(self, a: Term, b: Term) -> bool:
-        constant, factors = terms.linear(terms.sub(a, b))
+        constant, factors = terms.linear(_difference(a, b))
         if not factors:
             return constant == 0
         subject, scale = _without_common_factor(factors)
@@ -84,23 +76,19 @@ class Path:
         if remainder or not low <= value <= high or low == high:
             return not remainder and low == value == high
         if self._ask(terms.equal(subject, value)):
-            self._narrow(subject, value, value)
+            self._assumptions.assume(subject, value, value)
             self.zeros.append(terms.sub(subject, value))
             return True
-        self._narrow(subject, low + (low == value), high - (high == value))
+        self._assumptions.assume(subject, low + (low == value), high - (high == value))
         return False
 
-    def _is_below(self, subject: Term, limit: int) -> bool:
+    def _is_below(self, subject: Expr, limit: int) -> bool:
         low, high = self.bounds(subject)
         if high < limit or low >= limit:
             return high < limit
         below = self._ask(terms.less(subject, limit))
-        self._narrow(subject, *((low, limit - 1) if below else (limit, high)))
+        self._assumptions.assume(subject, *((low, limit - 1) if below else (limit, high)))
         return below
-
-    def _narrow(self, term: Term, low: int, high: int) -> None:
-        self._ranges[term] = low, high
-        self._bounds.clear()
 
     def _ask(self, condition: Term) -> bool:
         for asked, answer in self.answers:
@@ -143,6 +131,9 @@ class Path:
             self.result = function()
         except Untraceable:
             pass  # give_up has left the reason, which outlives even a bare `except`.
+        except ExprLimitError as error:
+            line = _user_code.raised_at(error, quoted=True)
+            self.obstacle = self.obstacle or f"{error}\n  {line}"
         except (RecursionError, MemoryError) as error:
             self.obstacle = self.obstacle or f"it ran into a {type(error).__name__}"
         except Exception as error:
@@ -158,11 +149,27 @@ class Path:
         return [[*self.answers[:fork], (self.answers[fork][0], False)] for fork in forks]
 
 
-def _without_common_factor(factors: dict[Node, int]) -> tuple[Term, int]:
+def _difference(a: Term, b: Term) -> Term:
+    """Of the same sign as `a - b`."""
+    return terms.sub(_next_to(b, a), _next_to(a, b))
+
+
+def _next_to(other: Term, term: Term) -> Term:
+    """Moves a constant up to the other term's bounds, so that `n < 10**30` does not overflow."""
+    if isinstance(other, int) or not isinstance(term, int):
+        return term
+    low, high = other.bounds()
+    return min(max(term, low - 1), high + 1) if max(-low, high) < 2**62 else term
+
+
+def _without_common_factor(factors: dict[Expr, int]) -> tuple[Expr, int]:
     """So that `2 * n - 6 < 0` and `n >= 3` are questions about the same term."""
-    first = min(factors, key=lambda node: node.order)
-    scale = math.gcd(*factors.values()) * (1 if factors[first] > 0 else -1)
-    return terms.from_linear(0, {node: factor // scale for node, factor in factors.items()}), scale
+    scale = math.gcd(*factors.values()) * (1 if next(iter(factors.values())) > 0 else -1)
+    subject: Term = 0
+    for part, factor in factors.items():
+        subject = terms.add(subject, terms.mul(factor // scale, part))
+    assert isinstance(subject, Expr)
+    return subject, scale
 
 
 _current: ContextVar[Path] = ContextVar("path")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import random
 from collections.abc import Iterable
 
+from ge._bridge import Expr
+from ge._op_messages import TermKind
 from ge.custom_op._symbolic import terms
 from ge.custom_op._symbolic.terms import Term
 
@@ -39,19 +41,18 @@ def points(size_count: int, constants: Iterable[int]) -> list[tuple[int, ...]]:
 
 def fitted(starts: Iterable[tuple[int, ...]], zeros: Iterable[Term]) -> list[tuple[int, ...]]:
     """Moves each point so that the terms become 0, as far as a size can be solved for in each."""
-    table = terms.Table()
-    moves: dict[int, tuple[int, int]] = {}  # For a size, the row that it zeroes and its factor.
+    moves: dict[int, tuple[Term, int]] = {}  # For a size, the term that it zeroes and its factor.
     # Those with the fewest sizes first, so that each of the others finds one that is still free.
     for zero in sorted(dict.fromkeys(zeros), key=lambda term: len(terms.linear(term)[1])):
-        for node, factor in terms.linear(zero)[1].items():
-            number = node.operands[0]
-            if node.op == "size" and isinstance(number, int) and number not in moves:
-                moves[number] = table.add(zero), factor
+        for part, factor in terms.linear(zero)[1].items():
+            if terms.kind(part) is TermKind.SIZE and part.number() not in moves:
+                moves[part.number()] = zero, factor
                 break
     moved = []
     for start in starts:
         sizes = list(start)
-        for number, (row, factor) in [*moves.items()] * 2:
-            sizes[number] = max(0, sizes[number] - table.evaluate(sizes)[row] // factor)
+        for number, (zero, factor) in [*moves.items()] * 2:
+            if values := Expr.evaluate([zero], sizes):
+                sizes[number] = min(max(0, sizes[number] - values[0] // factor), terms.LARGEST_SIZE)
         moved.append(tuple(sizes))
     return moved
