@@ -10,7 +10,14 @@
 namespace ge::bridge {
 namespace {
 
-py::object GraphClass(const char* name) { return py::module_::import("ge.graph").attr(name); }
+// They hold a reference that is never dropped, since Python may have ended by then.
+py::handle tensor_class;
+py::handle data_type_class;
+
+py::handle Registered(py::handle cls) {
+  if (!cls) throw py::import_error("import ge.graph before using ge._bridge");
+  return cls;
+}
 
 template <class T>
 py::object ToPython(const T& value) {
@@ -19,9 +26,9 @@ py::object ToPython(const T& value) {
   } else if constexpr (std::is_same_v<T, std::string>) {
     return ToStr(value);
   } else if constexpr (std::is_same_v<T, DataType>) {
-    return GraphClass("DataType")(static_cast<int>(value));
+    return Registered(data_type_class)(static_cast<int>(value));
   } else if constexpr (std::is_same_v<T, Tensor>) {
-    return GraphClass("Tensor").attr("_wrap")(value);
+    return Registered(tensor_class).attr("_wrap")(value);
   } else if constexpr (std::is_same_v<T, Expr>) {
     return py::int_(value.constant().value_or(-1));
   } else {
@@ -77,6 +84,11 @@ int64_t IntFromPython(py::handle value) {
 
 }  // namespace
 
+void SetValueClasses(py::type tensor, py::type data_type) {
+  tensor_class = tensor.release();
+  data_type_class = data_type.release();
+}
+
 py::str ToStr(std::string_view text) {
   PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), text.size(), "replace");
   if (decoded == nullptr) throw py::error_already_set();
@@ -88,7 +100,7 @@ DataType DataTypeFromNumber(int number) {
   if (std::in_range<uint8_t>(number) && (SizeOf(dtype) != 0 || dtype == DataType::kUndefined)) {
     return dtype;
   }
-  const std::string name = py::str(GraphClass("DataType")(number).attr("name"));
+  const std::string name = py::str(Registered(data_type_class)(number).attr("name"));
   throw py::value_error(name + " is not supported; use a float, integer or bool type");
 }
 
@@ -104,8 +116,8 @@ Attr AttrFromPython(py::handle value) {
   if (PyUnicode_Check(object)) return std::string(py::reinterpret_borrow<py::str>(value));
   if (PyList_Check(object) || PyTuple_Check(object)) return ListFromPython(value);
   if (py::isinstance<Tensor>(value)) return value.cast<Tensor>();
-  if (py::isinstance(value, GraphClass("Tensor"))) return value.attr("_native").cast<Tensor>();
-  if (py::isinstance(value, GraphClass("DataType"))) return DataTypeFromNumber(value.cast<int>());
+  if (py::isinstance(value, Registered(tensor_class))) return value.attr("_native").cast<Tensor>();
+  if (py::isinstance(value, Registered(data_type_class))) return DataTypeFromNumber(value.cast<int>());
   if (PyLong_Check(object)) return IntFromPython(value);
   if (py::hasattr(value, "tolist")) return AttrFromPython(value.attr("tolist")());  // NumPy's.
   throw py::type_error(

@@ -13,6 +13,9 @@ namespace ge::bridge {
 
 namespace py = pybind11;
 
+// ge.graph lies above the bridge, and hands over its Tensor and DataType when it is imported.
+void SetValueClasses(py::type tensor, py::type data_type);
+
 // A model's names need not be valid UTF-8.
 py::str ToStr(std::string_view text);
 // As os.fsdecode and os.fsencode do, so that any name of a file or variable survives.

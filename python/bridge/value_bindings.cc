@@ -95,6 +95,7 @@ void BindValues(py::module_& module) {
       .def("with_format", [](const Tensor& tensor, int format) {
         return tensor.WithFormat(static_cast<Format>(format));
       });
+  module.def("set_value_classes", &SetValueClasses);
   module.def("op_schema", &OpSchema);
   module.def("op_names", &OpNames);
   module.def("onnx_ops", &OnnxOps);

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import ge.graph  # noqa: F401  (Defaults come as its classes.)
 import onnx
 from ge import _bridge
 

@@ -138,3 +138,6 @@ class Tensor:
     def __repr__(self) -> str:
         values = self.data if math.prod(self.shape) <= _MOST_PRINTED else "..."
         return f"Tensor({values}, {self.data_type.name}, {self.format.name}, shape={self.shape})"
+
+
+_bridge.set_value_classes(Tensor, DataType)
