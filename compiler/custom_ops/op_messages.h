@@ -81,14 +81,14 @@ inline constexpr std::string_view kSpellings<RequestKind> =
 
 using Dim = std::variant<int64_t, std::string>;  // Open sizes are "s0", "s1" and so on.
 
-struct Operand {
+struct TensorRef {
   DataType dtype;
   std::vector<Dim> dims;
   uintptr_t addr;  // 0 at compile time.
   GE_FIELDS(dtype, dims, addr)
 };
 
-using Port = std::variant<std::nullptr_t, Operand, std::vector<Operand>>;
+using Port = std::variant<std::nullptr_t, TensorRef, std::vector<TensorRef>>;
 
 struct OpNode {
   std::vector<Port> inputs;
@@ -288,7 +288,7 @@ struct PythonStep {
 struct CallRequest {
   using Answer = struct CallAnswer;
   std::vector<Port> inputs;  // One for each tensor, so none is a list.
-  std::vector<Operand> outputs;
+  std::vector<TensorRef> outputs;
   GE_FIELDS(inputs, outputs)
 };
 

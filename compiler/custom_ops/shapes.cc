@@ -15,7 +15,7 @@ using rt2::Text;
 using Kind = Outcome::Kind;
 
 constexpr int64_t kUnknownRank = -2;
-constexpr int64_t kMostTableRows = 1024;
+constexpr int64_t kMaxTableRows = 1024;
 
 using Assignments = std::vector<Ints>;  // Each has a value for each of some symbols.
 
@@ -39,7 +39,7 @@ std::optional<std::vector<Ints>> PossibleSizes(const Node& node, const CustomOpO
   for (size_t i = 0; i < symbols.size(); ++i) {
     if (options.gears.contains(symbols[i].symbol_name())) continue;
     const auto [least, most] = symbols[i].bounds();
-    if (least < 0 || most - least >= kMostTableRows / std::ssize(rows)) return std::nullopt;
+    if (least < 0 || most - least >= kMaxTableRows / std::ssize(rows)) return std::nullopt;
     for (Ints row : std::exchange(rows, {})) {
       for (row[i] = least; row[i] <= most; ++row[i]) rows.push_back(row);
     }
@@ -91,7 +91,7 @@ std::string Obstacle(const Trace& trace) {
       "  - compute sizes with arithmetic, comparisons, min, max, math.ceil and math.prod;\n"
       "  - fix the sizes with --input_shape, or allow at most {} shapes with gears or ranges;\n"
       "  - pass --allow_python_runtime, and deploy the model with Python.",
-      part.where, obstacle, kMostTableRows);
+      part.where, obstacle, kMaxTableRows);
 }
 
 void CheckWellFormed(const OpCall& call, const PythonPart& part, const Outcome& outcome) {

@@ -81,7 +81,7 @@ Attrs DeclaredAttrs(const Node& node) {
 }
 
 // A size that is not among `sizes` is written as -1.
-message::Operand Describe(const Value& value, const Dims& sizes) {
+message::TensorRef Describe(const Value& value, const Dims& sizes) {
   std::vector<message::Dim> dims;
   for (const Expr dim : value.dims()) {
     const auto open = std::ranges::find(sizes, dim);
@@ -91,7 +91,7 @@ message::Operand Describe(const Value& value, const Dims& sizes) {
   return {.dtype = value.dtype(), .dims = std::move(dims), .addr = 0};
 }
 
-message::Operand Describe(const OmkitTensor& tensor) {
+message::TensorRef Describe(const OmkitTensor& tensor) {
   return {.dtype = static_cast<DataType>(tensor.dtype),
           .dims = {tensor.dims, tensor.dims + tensor.rank},
           .addr = reinterpret_cast<uintptr_t>(tensor.data)};
@@ -102,7 +102,7 @@ std::vector<message::Port> DescribePorts(const std::vector<PortDef>& ports,
                                          std::span<Value* const> values, const Dims& sizes) {
   std::vector<message::Port> described(ports.size());
   for (size_t i = 0; i < ports.size(); ++i) {
-    std::vector<message::Operand> parts;
+    std::vector<message::TensorRef> parts;
     for (size_t port = ranges[i].first; port < ranges[i].first + ranges[i].count; ++port) {
       if (port >= values.size() || values[port] == nullptr) continue;
       parts.push_back(Describe(*values[port], sizes));

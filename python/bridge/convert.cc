@@ -117,7 +117,8 @@ Attr AttrFromPython(py::handle value) {
   if (PyList_Check(object) || PyTuple_Check(object)) return ListFromPython(value);
   if (py::isinstance<Tensor>(value)) return value.cast<Tensor>();
   if (py::isinstance(value, Registered(tensor_class))) return value.attr("_native").cast<Tensor>();
-  if (py::isinstance(value, Registered(data_type_class))) return DataTypeFromNumber(value.cast<int>());
+  if (py::isinstance(value, Registered(data_type_class)))
+    return DataTypeFromNumber(value.cast<int>());
   if (PyLong_Check(object)) return IntFromPython(value);
   if (py::hasattr(value, "tolist")) return AttrFromPython(value.attr("tolist")());  // NumPy's.
   throw py::type_error(

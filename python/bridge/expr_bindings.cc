@@ -35,7 +35,9 @@ Expr FromPython(py::handle term) {
   return value;
 }
 
-Term ToPython(Expr expr) { return expr.is_constant() ? py::int_(*expr.constant()) : py::cast(expr); }
+Term ToPython(Expr expr) {
+  return expr.is_constant() ? py::int_(*expr.constant()) : py::cast(expr);
+}
 
 py::tuple ToPython(Bounds bounds) { return py::make_tuple(bounds.min, bounds.max); }
 
@@ -95,7 +97,8 @@ class Assumptions {
     Expr result = WithNarrowedOperands(expr);
     if (const auto assumed = ranges_.find(expr); assumed != ranges_.end()) {
       const Bounds own = result.bounds();
-      Bounds both = {std::max(own.min, assumed->second.min), std::min(own.max, assumed->second.max)};
+      Bounds both = {std::max(own.min, assumed->second.min),
+                     std::min(own.max, assumed->second.max)};
       if (both.min > both.max) both = assumed->second;  // No sizes meet the assumptions.
       result = Expr::Symbol(rt2::Text("assumed{}", expr.hash()), both);
     }
@@ -109,7 +112,8 @@ class Assumptions {
     try {
       return Combine(expr.kind(), operands);
     } catch (const rt2::Error&) {
-      return expr;  // It overflows wherever the assumptions hold, and is left for the run to refuse.
+      return expr;  // It overflows wherever the assumptions hold, and is left for the run to
+                    // refuse.
     }
   }
 
@@ -123,7 +127,8 @@ void BindExprs(py::module_& module) {
   // It is no Exception, so that the handlers of a traced function let it through.
   py::register_local_exception<ExprLimitError>(module, "ExprLimitError", PyExc_BaseException);
   py::class_<Expr>(module, "Expr")
-      .def("__eq__", [](Expr a, Expr b) { return a == b; }, py::is_operator())
+      .def(
+          "__eq__", [](Expr a, Expr b) { return a == b; }, py::is_operator())
       .def("__hash__", &Expr::hash)
       .def("kind", [](Expr expr) { return static_cast<int>(expr.kind()); })
       .def("operands", &Operands)

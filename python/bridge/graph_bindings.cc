@@ -23,7 +23,7 @@ using rt2::Code;
 using rt2::Error;
 using Handle = const GraphHandle&;
 
-constexpr int64_t kMostInputs = int64_t{1} << 20U;
+constexpr int64_t kMaxInputs = int64_t{1} << 20U;
 
 std::vector<NodeId> NodesInOrder(Handle handle) {
   const Graph& graph = handle.graph();
@@ -56,7 +56,7 @@ std::vector<Port> Readers(Handle handle, Port output) {
 
 void SetInput(Handle handle, NodeId id, int64_t port, std::optional<Port> source) {
   Node& node = handle.node(id);
-  if (port < 0 || port >= kMostInputs) {
+  if (port < 0 || port >= kMaxInputs) {
     throw Error(Code::kInvalidGraph, "{} has no input {}", node.Label(), port);
   }
   Value* value = source ? handle.output(*source) : nullptr;

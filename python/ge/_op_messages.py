@@ -62,13 +62,13 @@ class RequestKind(str, enum.Enum):
 Dim: TypeAlias = int | str
 
 
-class Operand(TypedDict):
+class TensorRef(TypedDict):
     dtype: int
     dims: list[Dim]
     addr: int
 
 
-Port: TypeAlias = Operand | list[Operand] | None
+Port: TypeAlias = TensorRef | list[TensorRef] | None
 
 
 class OpNode(TypedDict):
@@ -258,7 +258,7 @@ class PythonStep(TypedDict):
 
 class CallRequest(TypedDict):
     inputs: list[Port]
-    outputs: list[Operand]
+    outputs: list[TensorRef]
 
 
 class CallAnswer(TypedDict):

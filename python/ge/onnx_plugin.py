@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Mapping
 from types import MappingProxyType
 from typing import Any, TypeVar
 
-from ge._borrowed import Borrowed
 from ge import _op_registry
+from ge._borrowed import Borrowed
 from ge._op_messages import OnnxAnswer, OnnxNames, OnnxRequest, OnnxTarget, Part, PartKind
 from ge.custom_op import _attributes
 from ge.graph import Graph, Operator, Tensor

@@ -16,7 +16,7 @@ __all__ = ["Session"]
 _Types = tuple[tuple[int, DataType, tuple[int, ...]], ...]
 
 # Each holds a copy of the weights, and threads of its own.
-_MOST_COMPILED_SHAPES = 8
+_MAX_COMPILED_SHAPES = 8
 
 
 class _AddedGraph:
@@ -27,7 +27,7 @@ class _AddedGraph:
         handle = graph._handle.clone()
         self._descs = [Node(handle, node).get_output_desc(0) for node in handle.input_nodes()]
         # It does not refer to self, so that removing the graph frees its models at once.
-        self._runner_for = functools.lru_cache(_MOST_COMPILED_SHAPES)(
+        self._runner_for = functools.lru_cache(_MAX_COMPILED_SHAPES)(
             functools.partial(_compile, handle, graph._files(), self._descs, options)
         )
 

@@ -346,9 +346,9 @@ CASES = {
         edit("tables/a.txt", "2"),
         "a.txt' changed",
         """
-        from ge._tracking.ledger import blind
+        from ge._tracking.tracker import paused
         def unseen(path):
-            with blind():
+            with paused():
                 return open(path).read()
         """,
         DATA,

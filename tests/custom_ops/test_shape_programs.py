@@ -159,6 +159,8 @@ def function(body):
         "return -1 if n < 0 else n + (n in (3, 5)) + (m < float('inf')) + (n < 7.3)",
         "if n > m:\n    raise ValueError('%d is over %d' % (n, m))\nreturn m - n",
         "assert n % 4 == 0, f'{n} is no multiple of four'\nreturn n",
+        "return min(n, 10**30) + (m < 2**70) + (n == -(2**64)) + (m > 1e30)",
+        "return n**5 // 2**20 if n < 9 else m",  # It overflows at some of the samples.
         "try:\n    return m // n\nexcept ZeroDivisionError:\n    return 7",
     ],
 )
@@ -181,6 +183,8 @@ def test_python_idioms_trace(library, body):
         ("return len(n.to_bytes(8, 'big'))", ".to_bytes"),
         ("return n if n != 987654321 else len(range(m))", "needs the value"),
         ("try: return len(range(n))\nexcept BaseException: return 1", "needs the value"),
+        ("return (n + 2**64) % 7", "does not fit in 64 bits"),
+        ("try: return n * 2**40 * 2**40 % 7\nexcept BaseException: return 1", "overflows 64 bits"),
         ("while n > 3: n -= 3\nreturn n", "loops"),
         ("return sum(n % i == 0 for i in range(2, 30))", "branches"),
     ],

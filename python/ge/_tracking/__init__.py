@@ -10,13 +10,13 @@ import sys
 from typing import Any
 
 from ge import _bridge
-from ge._tracking import ledger
+from ge._tracking import tracker
 
 
 def depends_on(path: str | bytes | os.PathLike[str]) -> None:
     """Count a file, or all files in a folder, as read."""
     name = os.fsdecode(path)
-    if ledger.watching():
+    if tracker.watching():
         from ge._tracking import files
 
         files.read_tree(name)
@@ -40,7 +40,7 @@ def start(anchors: list[_bridge.Anchor]) -> None:
         if event == "open":
             files.on_open(*arguments)
         elif event in untrackable.AUDIT_EVENTS:
-            ledger.untracked(f"{untrackable.AUDIT_EVENTS[event]} ({event})")
+            tracker.untracked(f"{untrackable.AUDIT_EVENTS[event]} ({event})")
 
     _bridge.watch_native_calls()
     routes.start(anchors)

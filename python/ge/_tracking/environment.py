@@ -6,7 +6,7 @@ from typing import Any
 
 from ge import _bridge
 from ge._bridge import ReadKind
-from ge._tracking import ledger, patching
+from ge._tracking import patching, tracker
 
 # The interpreter reads these before any watcher exists. PYTHONPATH is tracked by what it holds.
 _READ_AT_START = (
@@ -17,16 +17,16 @@ _READ_AT_START = (
 
 def _read_variable(_environ: object, name: object) -> None:
     if isinstance(name, (str, bytes)):
-        ledger.read(ReadKind.ENVIRONMENT, os.fsdecode(name))
+        tracker.read(ReadKind.ENVIRONMENT, os.fsdecode(name))
 
 
 def _read_names(_environ: object) -> None:
-    if ledger.watching_plugin():
-        ledger.read(ReadKind.ENVIRONMENT_NAMES)
+    if tracker.watching_plugin():
+        tracker.read(ReadKind.ENVIRONMENT_NAMES)
 
 
 def _read_everything(environ: Any) -> None:
-    if ledger.watching_plugin():
+    if tracker.watching_plugin():
         dict(environ)
 
 
@@ -47,7 +47,7 @@ def _watch_zone_constants() -> None:
 
 def install() -> None:
     for name in _READ_AT_START:
-        ledger.read(ReadKind.ENVIRONMENT, name)
+        tracker.read(ReadKind.ENVIRONMENT, name)
     # Every other way in, os.getenv and os.environb among them, comes through these.
     mapping = type(os.environ)
     patching.before_method(mapping, "__getitem__", _read_variable)

@@ -8,8 +8,8 @@ from types import FrameType
 from typing import Any
 
 from ge._bridge import ReadKind
-from ge._tracking import ledger, patching, routes
-from ge._tracking.origins import Origin, asker, callers, origin_of, standard_module_of
+from ge._tracking import patching, routes, tracker
+from ge._tracking.origins import Origin, callers, calling_origin, origin_of, standard_module_of
 from ge._tracking.patching import Function
 
 WATCHED = (
@@ -43,13 +43,13 @@ def read(kind: ReadKind, path: str, detail: str = "") -> None:
     if is_quoted or (origin_of(path) is Origin.OWN and path.endswith(".py")):
         return
     known = routes.by_site(path)
-    if ledger.read(kind, path, detail, known) == "absent" and known and detail != "type":
+    if tracker.read(kind, path, detail, known) == "absent" and known and detail != "type":
         routes.note_failure()
 
 
 def read_tree(path: str, outer: tuple[tuple[int, int], ...] = ()) -> None:
     read(ReadKind.CONTENT, path)
-    with ledger.blind():
+    with tracker.paused():
         if not os.path.isdir(path):
             return
         status, names = os.stat(path), os.listdir(path)
@@ -60,16 +60,16 @@ def read_tree(path: str, outer: tuple[tuple[int, int], ...] = ()) -> None:
 
 
 def on_open(target: Any, _mode: object = None, flags: int = 0) -> None:
-    if not ledger.watching():
+    if not tracker.watching():
         return
     path = path_of(target)
     if flags & _WRITE_FLAGS:
         if path != os.devnull:
-            ledger.untracked(f"it wrote to '{path}'")
+            tracker.untracked(f"it wrote to '{path}'")
     elif not isinstance(target, int):
         read(ReadKind.CONTENT, path)
     elif target == 0 or _is_inherited(target):
-        ledger.untracked("it read standard input, or another stream that it did not open")
+        tracker.untracked("it read standard input, or another stream that it did not open")
 
 
 def _is_inherited(descriptor: int) -> bool:
@@ -82,9 +82,9 @@ def _is_inherited(descriptor: int) -> bool:
 
 def _is_plugins_question() -> bool:
     return (
-        ledger.watching_plugin()
+        tracker.watching_plugin()
         and standard_module_of(next(callers(), None)) not in _BOOKKEEPERS
-        and asker() is not Origin.OWN
+        and calling_origin() is not Origin.OWN
     )
 
 
@@ -110,7 +110,7 @@ def read_status(path: str, *, follow: bool) -> None:
             field = "type" if is_test else _attribute_taken(frame).removesuffix("_ns")
             break
     if field == "st_atime":
-        ledger.untracked(f"it used the st_atime of '{path}'")
+        tracker.untracked(f"it used the st_atime of '{path}'")
     read(ReadKind.STATUS if follow else ReadKind.LINK_STATUS, path, field)
 
 
@@ -135,13 +135,13 @@ def _note_readlink(path: Any, *, dir_fd: int | None = None) -> None:
 
 def _note_getcwd() -> None:
     if _is_plugins_question():
-        routes.note_working_folder(is_shown=asker() is not Origin.KNOWN)
+        routes.note_working_folder(is_shown=calling_origin() is not Origin.KNOWN)
 
 
 def _watch_open(original: Function) -> Function:
     def watcher(path: Any, flags: int, mode: int = 0o777, *, dir_fd: int | None = None) -> Any:
         on_open(path_of(path, dir_fd), None, flags)  # The audit event leaves out the folder.
-        with ledger.blind():
+        with tracker.paused():
             return original(path, flags, mode, dir_fd=dir_fd)
 
     return watcher
@@ -158,7 +158,7 @@ def _watch_realpath(original: Function) -> Function:
         if options.get("strict"):
             read(ReadKind.STATUS, path, "type")
         read(ReadKind.REAL_PATH, path)
-        with ledger.blind():
+        with tracker.paused():
             return original(filename, **options)
 
     return watcher
@@ -172,7 +172,7 @@ def install() -> None:
     patching.before(os, "readlink", _note_readlink)
     patching.before(os, "getcwd", _note_getcwd)
     patching.before(os, "getcwdb", _note_getcwd)
-    patching.before(os, "isatty", lambda fd: ledger.read(ReadKind.TERMINAL, str(fd)))
+    patching.before(os, "isatty", lambda fd: tracker.read(ReadKind.TERMINAL, str(fd)))
     for name in ("read", "pread", "readv", "preadv"):
         patching.before(os, name, lambda fd, *_: on_open(fd))
     patching.replace(os, "open", _watch_open)

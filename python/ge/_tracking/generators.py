@@ -4,7 +4,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from ge._tracking import ledger, patching
+from ge._tracking import patching, tracker
 from ge._tracking.untrackable import CHANCE
 
 
@@ -19,7 +19,7 @@ class _GlobalGenerator:
 
     def check(self) -> None:
         if not self._is_seeded and self._get_state() != self._state:
-            ledger.untracked(f"{CHANCE} ({self._name})")
+            tracker.untracked(f"{CHANCE} ({self._name})")
             self._state = self._get_state()
 
     def before_seeding(self, seed: object) -> None:
@@ -37,7 +37,7 @@ def _patch_python(random: ModuleType) -> None:
 
     def note_seed(self: object, a: object = None, version: int = 2) -> None:
         if a is None:
-            ledger.untracked(f"{CHANCE} (random.Random)")
+            tracker.untracked(f"{CHANCE} (random.Random)")
         if self is random._inst:
             generator.before_seeding(a)
 
@@ -56,9 +56,9 @@ def _patch_numpy(random: ModuleType) -> None:
     randbits: Callable[[int], int] = random.bit_generator.randbits
 
     def draw(bits: int) -> int:
-        with ledger.blind():
+        with tracker.paused():
             entropy = randbits(bits)
-        if ledger.watching_plugin():
+        if tracker.watching_plugin():
             _entropy.add(entropy)
         return entropy
 
@@ -77,7 +77,7 @@ def check() -> None:
     for generator in _generators:
         generator.check()
     if _entropy:
-        ledger.untracked(f"{CHANCE} (numpy.random)")
+        tracker.untracked(f"{CHANCE} (numpy.random)")
 
 
 def install() -> None:

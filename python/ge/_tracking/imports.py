@@ -9,7 +9,7 @@ from typing import Any
 
 from ge import _bridge, _importing
 from ge._bridge import Actor, ReadKind
-from ge._tracking import ledger, patching, routes, source
+from ge._tracking import patching, routes, source, tracker
 from ge._tracking.origins import LIBRARIES, Origin, callers, origin_of, origin_of_frame
 from ge._tracking.patching import Function
 
@@ -31,11 +31,11 @@ def _origin_of_spec(spec: ModuleSpec) -> Origin:
 
 def _read_providers(folder: str, name: str) -> list[str]:
     known = routes.by_search(folder)
-    with ledger.blind():
+    with tracker.paused():
         is_archive = os.path.isfile(folder)
     if is_archive:
-        ledger.read(ReadKind.CONTENT, folder, "", known)
-    return ledger.read(ReadKind.MODULES, folder, name, known).split("/")[:-1]
+        tracker.read(ReadKind.CONTENT, folder, "", known)
+    return tracker.read(ReadKind.MODULES, folder, name, known).split("/")[:-1]
 
 
 def _read_search(name: str, folders: Iterable[object]) -> None:
@@ -56,7 +56,7 @@ def _read_search(name: str, folders: Iterable[object]) -> None:
 
 def _watch_path_finder(original: Function) -> Any:
     def find_spec(name: str, path: Any = None, target: Any = None) -> Any:
-        if ledger.watching():
+        if tracker.watching():
             _read_search(name.rpartition(".")[2], list(sys.path if path is None else path))
         spec = original(name, path, target)
         if spec is not None:
@@ -68,11 +68,11 @@ def _watch_path_finder(original: Function) -> Any:
 
 def _watch_source(original: Callable[[str], bytes]) -> Callable[[str], bytes]:
     def read_source(path: str) -> bytes:
-        if not ledger.watching():
+        if not tracker.watching():
             return original(path)
         is_found = path in _found_by_search or path == _importing.file_of(_importing.plugin.get())
         known = routes.by_search(path) if is_found else []
-        ledger.read(ReadKind.CONTENT, path, "", known)
+        tracker.read(ReadKind.CONTENT, path, "", known)
         text = original(path)
         routes.note_module(path, known, text)
         return text
@@ -83,10 +83,10 @@ def _watch_source(original: Callable[[str], bytes]) -> Callable[[str], bytes]:
 def _watch_load(original: Function) -> Function:
     def load(spec: ModuleSpec) -> Any:
         is_library = _origin_of_spec(spec) in LIBRARIES
-        if not ledger.watching():
+        if not tracker.watching():
             module = original(spec)
         else:
-            with ledger.acting_as(Actor.LIBRARY if is_library else Actor.PLUGIN):
+            with tracker.acting_as(Actor.LIBRARY if is_library else Actor.PLUGIN):
                 if is_library:
                     _read_module_file(spec)
                 elif spec.has_location and not isinstance(spec.loader, SourceFileLoader):
@@ -107,7 +107,7 @@ def _watch_extension(original: Function) -> Function:
             for frame in callers()
         )
         if origin_of(loader.path) not in LIBRARIES and not is_optional:
-            ledger.untracked(f"it uses the native extension {spec.name}, whose reads are unseen")
+            tracker.untracked(f"it uses the native extension {spec.name}, whose reads are unseen")
         try:
             return original(loader, spec)
         finally:
@@ -118,18 +118,18 @@ def _watch_extension(original: Function) -> Function:
 
 def _read_module_file(spec: ModuleSpec) -> None:
     if spec.has_location and spec.origin and origin_of(spec.origin) is not Origin.OWN:
-        ledger.read(ReadKind.CONTENT, spec.origin)
+        tracker.read(ReadKind.CONTENT, spec.origin)
 
 
 def _read_start() -> None:
     """What Python loaded before we could look, and what it looked for."""
-    with ledger.blind(), open("/proc/self/maps", errors="surrogateescape") as maps:
+    with tracker.paused(), open("/proc/self/maps", errors="surrogateescape") as maps:
         mapped = {line.split(maxsplit=5)[-1].rstrip("\n") for line in maps if "/libpython3" in line}
     for path in mapped:  # The key has the program, which for a shared build says little.
-        ledger.read(ReadKind.CONTENT, path, "", routes.by_installation(path))
+        tracker.read(ReadKind.CONTENT, path, "", routes.by_installation(path))
     for folder in routes.site_folders():
-        for entry in ledger.read(ReadKind.LISTING, folder, ".pth").split("/")[:-1]:
-            ledger.read(ReadKind.CONTENT, os.path.join(folder, entry[:-1]))  # Less its type.
+        for entry in tracker.read(ReadKind.LISTING, folder, ".pth").split("/")[:-1]:
+            tracker.read(ReadKind.CONTENT, os.path.join(folder, entry[:-1]))  # Less its type.
     for name in ("sitecustomize", "usercustomize"):
         _read_search(name, list(sys.path))
     for name, module in list(sys.modules.items()):
@@ -142,8 +142,8 @@ def _read_start() -> None:
         if "." not in name:
             _read_search(name, list(sys.path))
         if _origin_of_spec(spec) not in LIBRARIES and not _IMPORT_HOOKS.match(name):
-            with ledger.acting_as(Actor.PLUGIN):
-                ledger.untracked(f"the module {name} ran unwatched, as Python started")
+            with tracker.acting_as(Actor.PLUGIN):
+                tracker.untracked(f"the module {name} ran unwatched, as Python started")
 
 
 def install() -> None:

@@ -6,12 +6,12 @@ import sys
 import time
 from types import FrameType, GeneratorType
 
-from ge._tracking import generators, ledger
+from ge._tracking import generators, tracker
 from ge._tracking.origins import LIBRARIES, origin_of, standard_module_of
 
 _POOLS = "concurrent.futures.thread"
 _POLL_SECONDS = 0.002
-_MOST_POLLS = 250
+_MAX_POLLS = 250
 
 
 def _is_idle(frame: FrameType) -> bool:
@@ -19,9 +19,9 @@ def _is_idle(frame: FrameType) -> bool:
     return bool(work and work.empty())
 
 
-def _threads_settle() -> bool:
+def _threads_finish() -> bool:
     """A pool's workers take a moment to run out of work, or to end."""
-    for _ in range(_MOST_POLLS if _POOLS in sys.modules else 1):
+    for _ in range(_MAX_POLLS if _POOLS in sys.modules else 1):
         threads = sys._current_frames()
         del threads[_thread.get_ident()]
         if all(map(_is_idle, threads.values())):
@@ -41,12 +41,12 @@ def _acts_at_exit(kind: type) -> bool:
 
 def report() -> None:
     generators.check()
-    if not _threads_settle():
-        ledger.untracked("it left a thread running")
+    if not _threads_finish():
+        tracker.untracked("it left a thread running")
     objects = gc.get_objects()
     for kind in filter(_acts_at_exit, set(map(type, objects))):
-        ledger.untracked(f"it left an object that acts when Python exits ({kind.__name__})")
+        tracker.untracked(f"it left an object that acts when Python exits ({kind.__name__})")
     for item in [item for item in objects if type(item) is GeneratorType and item.gi_frame]:
         # Its `finally` and `with` blocks end when it is destroyed.
         if origin_of(item.gi_code.co_filename) not in LIBRARIES and item.__name__ != "<genexpr>":
-            ledger.untracked(f"it left the generator {item.__name__} unfinished")
+            tracker.untracked(f"it left the generator {item.__name__} unfinished")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ge._bridge import ReadKind
-from ge._tracking import files, ledger, patching
+from ge._tracking import files, patching, tracker
 from ge._tracking.origins import callers, standard_module_of
 from ge._tracking.patching import Function
 
@@ -38,7 +38,7 @@ class _Scan:
 def _read_listing(path: Any) -> None:
     """With the types of its entries."""
     if (
-        ledger.watching()
+        tracker.watching()
         and standard_module_of(next(callers(), None)) not in files.IMPORT_MACHINERY
     ):
         files.read(ReadKind.LISTING, files.path_of("." if path is None else path))
@@ -55,7 +55,7 @@ def _watch_listdir(original: Function) -> Function:
 def _watch_scandir(original: Function) -> Function:
     def watcher(path: Any = None) -> Any:
         if isinstance(path, int):  # Its entries do not know their folder.
-            ledger.untracked("it listed a folder by its descriptor")
+            tracker.untracked("it listed a folder by its descriptor")
         _read_listing(path)
         return _Scan(sorted(original(path), key=lambda entry: entry.name))
 
@@ -63,7 +63,7 @@ def _watch_scandir(original: Function) -> Function:
 
 
 def _note_status(entry: os.DirEntry[Any], *, follow_symlinks: bool = True) -> None:
-    if ledger.watching_plugin():
+    if tracker.watching_plugin():
         files.read_status(os.fsdecode(entry.path), follow=follow_symlinks)
 
 

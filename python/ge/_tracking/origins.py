@@ -60,7 +60,7 @@ def callers() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
-def asker() -> Origin:
+def calling_origin() -> Origin:
     """On whose behalf the standard library is working."""
     origins = map(origin_of_frame, callers())
     return next((origin for origin in origins if origin is not Origin.STANDARD), Origin.USER)

@@ -12,10 +12,10 @@ import sys
 
 from ge import _bridge
 from ge._bridge import Anchor, AnchorKind
-from ge._tracking import ledger
-from ge._tracking.ledger import Route
+from ge._tracking import tracker
 from ge._tracking.locations import ERRORS, Uses
 from ge._tracking.origins import LIBRARIES, Origin, callers, is_within, origin_of, origin_of_frame
+from ge._tracking.tracker import Route
 
 # An installed package would take too long to parse.
 _SHOWS_OWN_PLACE = re.compile(rb"__(file|path|spec)__|resources")
@@ -62,7 +62,7 @@ def by_search(path: str) -> list[Route]:
         return []
     found: list[Route] = []
     for entry in (entry for entry in sys.path if isinstance(entry, str)):
-        with ledger.blind():
+        with tracker.paused():
             folder = os.path.abspath(entry)
         if not is_within(path, folder):
             continue

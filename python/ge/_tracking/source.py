@@ -12,14 +12,14 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import cache_from_source
 from types import CodeType
 
-from ge._tracking import ledger
+from ge._tracking import tracker
 from ge._tracking.origins import LIBRARIES, Origin, origin_of
 
 _usual_get_code = SourceFileLoader.get_code
 
 
 def _read_source(path: str) -> bytes:
-    with ledger.blind(), io.open_code(os.path.abspath(path)) as file:
+    with tracker.paused(), io.open_code(os.path.abspath(path)) as file:
         return file.read()
 
 
@@ -38,7 +38,7 @@ def _get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
     path = loader.get_filename(name)
     origin = origin_of(path)
     source = None if origin in LIBRARIES else read_source(path)
-    with ledger.blind():
+    with tracker.paused():
         # Compiling a large package would take seconds, and no edit can set back a ctime.
         if source is None or (origin is Origin.INSTALLED and not _bytecode_may_be_stale(path)):
             return _usual_get_code(loader, name)

@@ -8,12 +8,12 @@ from typing import Any
 
 from ge import _bridge
 from ge._bridge import ReadKind
-from ge._tracking import ledger, patching
+from ge._tracking import patching, tracker
 
 
 def _print(descriptor: int, data: Any) -> int:
     if descriptor not in (1, 2):
-        ledger.untracked(f"it wrote to the descriptor {descriptor}")
+        tracker.untracked(f"it wrote to the descriptor {descriptor}")
         return _write(descriptor, data)
     view = memoryview(data).cast("B")
     try:
@@ -29,7 +29,7 @@ class _Output(io.FileIO):
         return _print(self.fileno(), data)
 
     def isatty(self) -> bool:
-        ledger.read(ReadKind.TERMINAL, str(self.fileno()))
+        tracker.read(ReadKind.TERMINAL, str(self.fileno()))
         return super().isatty()
 
 

@@ -4,7 +4,7 @@ import functools
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
-from ge._tracking import files, ledger, patching
+from ge._tracking import files, patching, tracker
 from ge._tracking.origins import Origin, callers, origin_of_frame, standard_module_of
 
 CHANCE = "it used unseeded randomness"
@@ -14,8 +14,8 @@ _OUTSIDE = "it asked about the machine, or changed it"
 _EXIT = "it left work for when Python exits"
 
 AUDIT_EVENTS = {
-    event: deed
-    for deed, events in {
+    event: action
+    for action, events in {
         _PROCESS: "subprocess.Popen os.system os.exec os.fork os.forkpty os.posix_spawn",
         "it used the network": "socket.__new__ socket.getaddrinfo socket.gethostbyname "
         "socket.gethostbyaddr socket.getnameinfo socket.gethostname socket.getservbyname",
@@ -69,12 +69,12 @@ def _report(reason: str, most_arguments: int | None, *arguments: Any, **_: Any) 
     is_harmless = most_arguments is not None and any(
         argument is not None for argument in arguments[most_arguments:]
     )
-    if ledger.watching_plugin() and not is_harmless and not _is_excused():
-        ledger.untracked(reason)
+    if tracker.watching_plugin() and not is_harmless and not _is_excused():
+        tracker.untracked(reason)
 
 
-def _flag(name: str, deed: str, module: ModuleType) -> None:
-    reason = f"{deed} ({module.__name__.replace('posix', 'os')}.{name})"
+def _flag(name: str, action: str, module: ModuleType) -> None:
+    reason = f"{action} ({module.__name__.replace('posix', 'os')}.{name})"
     patching.before(module, name, functools.partial(_report, reason, _CALENDARS.get(name)))
 
 
@@ -85,8 +85,8 @@ def _flag_all(module: ModuleType) -> None:
             _flag(name, _DEEDS.get(f"{module.__name__}.{name}", usual), module)
 
 
-def _flag_method(owner: type, name: str, deed: str) -> None:
-    reason = f"{deed} ({owner.__name__}.{name})"
+def _flag_method(owner: type, name: str, action: str) -> None:
+    reason = f"{action} ({owner.__name__}.{name})"
     patching.before_method(owner, name, functools.partial(_report, reason, None))
 
 
@@ -99,13 +99,13 @@ def _patch_datetime(module: ModuleType) -> None:
 def install() -> None:
     for name in _DISTRUSTED:
         patching.when_imported(name, _flag_all)
-    for module, name, deed in (
+    for module, name, action in (
         ("platform", "uname", _OUTSIDE),  # It keeps the answer of os.uname.
         ("_ssl", "RAND_bytes", CHANCE),
         ("atexit", "register", _EXIT),
         ("threading", "_register_atexit", _EXIT),
     ):
-        patching.when_imported(module, functools.partial(_flag, name, deed))
+        patching.when_imported(module, functools.partial(_flag, name, action))
     patching.when_imported(
         "weakref", lambda module: _flag_method(module.finalize, "__init__", _EXIT)
     )

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from ge._borrowed import Borrowed
-from ge._op_messages import Operand
+from ge._op_messages import TensorRef
 from ge.custom_op._call import dims_of
 from ge.graph.types import DataType
 from ge.runtime import Tensor
@@ -20,7 +20,7 @@ class Context(Borrowed):
     def __init__(self) -> None:
         self._lent: list[Borrowed] = [self]
 
-    def _lend(self, desc: Operand) -> Tensor:
+    def _lend(self, desc: TensorRef) -> Tensor:
         tensor = Tensor._at(desc["addr"], dims_of(desc), DataType(desc["dtype"]))
         self._lent.append(tensor)
         return tensor

@@ -11,9 +11,17 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from ge._borrowed import Borrowed
 from ge import _op_registry
-from ge._op_messages import CallAnswer, CallRequest, Function, Operand, OutputType, Port, PythonStep
+from ge._borrowed import Borrowed
+from ge._op_messages import (
+    CallAnswer,
+    CallRequest,
+    Function,
+    OutputType,
+    Port,
+    PythonStep,
+    TensorRef,
+)
 from ge.custom_op import _context, _infer_meta
 from ge.custom_op._call import Call, dims_of, flatten, map_ports
 from ge.custom_op._implementation import Body, Implementation, takes_context
@@ -41,7 +49,7 @@ class RuntimeAttrs(Borrowed):
 
 
 class EagerOpExecutionContext(_context.Context):
-    def __init__(self, node: Call, prototype: Prototype, outputs: list[Operand]) -> None:
+    def __init__(self, node: Call, prototype: Prototype, outputs: list[TensorRef]) -> None:
         super().__init__()
         self._ports = map_ports(self._lend, node.inputs)
         self._inputs = [tensor for tensor in flatten(self._ports) if tensor is not None]
@@ -131,7 +139,7 @@ def get_execute_ctx() -> EagerOpExecutionContext:
 
 
 def _execute(
-    implementation: Implementation, prototype: Prototype, node: Call, outputs: list[Operand]
+    implementation: Implementation, prototype: Prototype, node: Call, outputs: list[TensorRef]
 ) -> list[OutputType]:
     context = EagerOpExecutionContext(node, prototype, outputs)
     method = implementation.methods["execute"]
@@ -148,7 +156,7 @@ def _execute(
         return context._finish()
 
 
-_Function = Callable[[Call, list[Operand]], list[OutputType]]
+_Function = Callable[[Call, list[TensorRef]], list[OutputType]]
 
 
 def _function_for(step: PythonStep, prototype: Prototype) -> _Function:

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ge._op_registry import Registration
 from ge._op_messages import Part, PartKind
+from ge._op_registry import Registration
 from ge.custom_op import _prototype
 from ge.custom_op._prototype import Port, Prototype
 from ge.graph import _attribute_types

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from inspect import Parameter
 from typing import Any
 
-from ge._op_registry import Registration
 from ge._op_messages import AttrDeclaration, Part, PartKind, Signature
+from ge._op_registry import Registration
 from ge.custom_op import _attributes
 from ge.graph import _attribute_types
 from ge.runtime import TensorDesc

@@ -24,7 +24,9 @@ def register_op(*, op_type: str, mutates_args: Any = ()) -> Callable[[_Decorated
                     f"({other.where}); choose another"
                 )
         check_implementations(op.prototype)
-        _op_registry.add(op, replaces=lambda old: isinstance(old, PythonOp) and old.op_type == op_type)
+        _op_registry.add(
+            op, replaces=lambda old: isinstance(old, PythonOp) and old.op_type == op_type
+        )
         return function
 
     return register

@@ -3,7 +3,13 @@
 import importlib
 from types import ModuleType
 
-from ge.es.graph_builder import GraphBuilder, InputType, TensorHolder, attr_scope, control_dependency_scope
+from ge.es.graph_builder import (
+    GraphBuilder,
+    InputType,
+    TensorHolder,
+    attr_scope,
+    control_dependency_scope,
+)
 
 __all__ = [
     "GraphBuilder",

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ge._borrowed import Borrowed
+from ge.graph import _attribute_types
 
 
 class Operator(Borrowed):

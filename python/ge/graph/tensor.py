@@ -17,7 +17,7 @@ from ge.graph.types import DataType, Format, Placement
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-_MOST_PRINTED = 1000
+_MAX_PRINTED = 1000
 
 
 def _from_file(
@@ -136,7 +136,7 @@ class Tensor:
         raise GeError("a Tensor cannot be copied; make another from its numpy()", "Tensor")
 
     def __repr__(self) -> str:
-        values = self.data if math.prod(self.shape) <= _MOST_PRINTED else "..."
+        values = self.data if math.prod(self.shape) <= _MAX_PRINTED else "..."
         return f"Tensor({values}, {self.data_type.name}, {self.format.name}, shape={self.shape})"
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ge import _bridge, _user_code
-from ge._op_messages import Operand, TraceAnswer
+from ge._op_messages import TensorRef, TraceAnswer
 from ge.custom_op._body import eager, formulas, program, rounding, sample_values
 from ge.custom_op._body.program import Program
 from ge.custom_op._body.sample_sizes import LONG_AXES, SamplePlan, Sizes
@@ -25,21 +25,21 @@ from ge.graph import _elements
 _Array = np.ndarray[Any, Any]
 
 _SMALL_SAMPLES = 2
-_MOST_ATTEMPTS = 60
-_MOST_FRUITLESS_RUNS = 10
-_FEWEST_TO_NARROW = 256  # Inputs of fewer elements leave out some of the harsh values.
-_MOST_CANCELLED = 0.01  # The share of results that may have lost their digits by chance.
+_MAX_ATTEMPTS = 60
+_MAX_STALLED_RUNS = 10
+_MIN_ELEMENTS_TO_NARROW = 256  # Inputs of fewer elements leave out some of the harsh values.
+_MAX_CANCELLED = 0.01  # The share of results that may have lost their digits by chance.
 _TOLERANCES = {2: 2e-3, 4: 1e-4, 8: 1e-9}  # By the bytes of a float.
 
 
-class Disagreement(Exception):
+class TraceMismatchError(Exception):
     """Says why a trace cannot be trusted."""
 
 
 class _Compiled:
-    def __init__(self, source: Program, inputs: list[Operand]) -> None:
+    def __init__(self, source: Program, inputs: list[TensorRef]) -> None:
         table = terms.Table()
-        ending = program.encode(formulas.spelled_out(source), table)
+        ending = program.encode(formulas.expanded(source), table)
         answer = json.dumps(
             TraceAnswer(terms=table.rows, paths=[{"when": table.add(1), "ending": ending}])
         )
@@ -51,7 +51,7 @@ class _Compiled:
         try:
             self._model = _bridge.BodyModel(types, answer, len(source.results))
         except GeError as error:
-            raise Disagreement(f"its trace cannot be compiled\n  {error}") from None
+            raise TraceMismatchError(f"its trace cannot be compiled\n  {error}") from None
 
     def run(self, inputs: Sequence[_Array]) -> list[_Array] | None:
         """None if the runtime refuses them."""
@@ -62,7 +62,7 @@ class _Compiled:
         return [*map(_elements.to_array, results)]
 
 
-def _stand_in(dims: list[int]) -> Operand:
+def _stand_in(dims: list[int]) -> TensorRef:
     return {"dtype": program.data_type(np.dtype(np.float64)), "dims": [*dims], "addr": 0}
 
 
@@ -122,16 +122,16 @@ class Check:
         self._failure: str | None = None  # Of the first plain call that raised.
 
     def choose(self, plan: SamplePlan) -> Program:
-        """The program to ship. Raises Disagreement."""
+        """The program to ship. Raises TraceMismatchError."""
         compared = []
-        for sizes in itertools.islice(plan.small(), _MOST_ATTEMPTS):
+        for sizes in itertools.islice(plan.small(), _MAX_ATTEMPTS):
             compared += [sizes] if self._compare(sizes, Values.MILD) else []
             if len(compared) == _SMALL_SAMPLES or (compared and plan.is_costly(sizes)):
                 break
         if not compared:
             if self._failure:
                 reason = "no plain call succeeded, so its trace cannot be checked"
-                raise Disagreement(f"{reason}\n  {self._failure}")
+                raise TraceMismatchError(f"{reason}\n  {self._failure}")
             return self._wide
         for sizes in plan.long(compared[0], LONG_AXES):
             self._compare(sizes, Values.MILD)
@@ -140,14 +140,18 @@ class Check:
         roomy = [*itertools.islice(plan.long(compared[0], LONG_AXES[-1:]), 1), compared[0]]
         for values in harsh[plan.is_costly(compared[0]) :]:  # The last has the values of both.
             any(self._compare(sizes, values) for sizes in roomy)
-        return self._narrowed if self._narrowed and self._bears_offsets(roomy[0]) else self._wide
+        return (
+            self._narrowed
+            if self._narrowed and self._keeps_small_differences(roomy[0])
+            else self._wide
+        )
 
-    def _bears_offsets(self, sizes: Sizes) -> bool:
+    def _keeps_small_differences(self, sizes: Sizes) -> bool:
         """Whether float32 keeps the digits of differences, as of times since some epoch."""
         sample = self._plain_call(sizes, Values.CLUSTERED)
-        if sample is None or max(x.size for x in sample[0]) < _FEWEST_TO_NARROW:
+        if sample is None or max(x.size for x in sample[0]) < _MIN_ELEMENTS_TO_NARROW:
             return False
-        return _agree(self._narrowed_model.run(sample[0]), sample[1], _MOST_CANCELLED)
+        return _agree(self._narrowed_model.run(sample[0]), sample[1], _MAX_CANCELLED)
 
     @functools.cached_property
     def _wide_model(self) -> _Compiled:
@@ -167,9 +171,9 @@ class Check:
         """The inputs and the results. Integers may be indices or powers, so smaller ones may do."""
         types = [program.numpy_type(desc["dtype"]) for desc in self._inputs]
         limits: list[int | None] = [9, 2, 0] if values is Values.MILD else [None, 9, 2, 0]
-        for most_int in limits if any(dtype.kind in "iu" for dtype in types) else [0]:
+        for max_int in limits if any(dtype.kind in "iu" for dtype in types) else [0]:
             inputs = [
-                sample_values.make(dtype, dims_of(desc, sizes), values, seed, most_int)
+                sample_values.make(dtype, dims_of(desc, sizes), values, seed, max_int)
                 for seed, (dtype, desc) in enumerate(zip(types, self._inputs, strict=True))
             ]
             copies = (x.copy() for x, desc in zip(inputs, self._descs, strict=True) if desc)
@@ -179,7 +183,7 @@ class Check:
                 raise
             except Exception as error:  # Such as for sizes that do not broadcast.
                 self._failure = self._failure or _user_code.describe(error)
-                if not isinstance(error, IndexError) and most_int is not None:
+                if not isinstance(error, IndexError) and max_int is not None:
                     break
             else:
                 return inputs, [*map(np.asarray, results)]
@@ -192,7 +196,7 @@ class Check:
             return False
         inputs, plain = sample
         harsh = values is not Values.MILD
-        spared = _MOST_CANCELLED if harsh else 0
+        spared = _MAX_CANCELLED if harsh else 0
         if self._narrowed is None or not _agree(self._narrowed_model.run(inputs), plain, spared):
             self._narrowed = None
             traced = self._wide_model.run(inputs)
@@ -201,7 +205,7 @@ class Check:
             else:
                 tolerable = _agree(traced, plain) or self._is_rounding(inputs, traced, plain, harsh)
             if not tolerable:
-                raise Disagreement(
+                raise TraceMismatchError(
                     f"for the shapes {self._node.shapes_text(sizes)} and {values.value} "
                     "a plain call gives another result"
                 )
@@ -215,7 +219,7 @@ class Check:
             return False
         settled = [_close(a, b) for a, b in zip(traced, plain, strict=True)]
         left: list[int] = []  # How many differences each run has left unexplained.
-        while left.count(left[-1] if left else 0) <= _MOST_FRUITLESS_RUNS:
+        while left.count(left[-1] if left else 0) <= _MAX_STALLED_RUNS:
             # Each pattern is followed by its opposite.
             drawn = 2 * sample_values.fractions(rounding.NOISE_LENGTH, len(left) // 2) - 1
             noise = (-1) ** len(left) * (drawn + np.sign(drawn)) / 2

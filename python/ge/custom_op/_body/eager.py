@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ge._op_messages import Operand, OutputType
+from ge._op_messages import OutputType, TensorRef
 from ge.custom_op._body.program import numpy_type
 from ge.custom_op._call import Call, dims_of, flatten, map_ports
 from ge.custom_op._implementation import Body
@@ -18,7 +18,7 @@ from ge.graph import Tensor
 from ge.graph.types import DataType
 
 
-def call(body: Body, node: Call, make_input: Callable[[Operand], Any]) -> list[Any]:
+def call(body: Body, node: Call, make_input: Callable[[TensorRef], Any]) -> list[Any]:
     """`make_input` is asked for the inputs in order. The results come back as one flat list."""
     attrs = {
         name: value.numpy() if isinstance(value, Tensor) else value
@@ -32,14 +32,14 @@ def call(body: Body, node: Call, make_input: Callable[[Operand], Any]) -> list[A
     return results
 
 
-def _memory(desc: Operand, dims: list[int]) -> np.ndarray[Any, Any]:
+def _memory(desc: TensorRef, dims: list[int]) -> np.ndarray[Any, Any]:
     dtype = np.dtype(np.uint16) if desc["dtype"] == DataType.DT_BF16 else numpy_type(desc["dtype"])
     size = math.prod(dims) * dtype.itemsize
     memory: Any = (ctypes.c_char * size).from_address(desc["addr"]) if size else bytearray()
     return np.frombuffer(memory, dtype).reshape(dims)
 
 
-def _read(desc: Operand) -> np.ndarray[Any, Any]:
+def _read(desc: TensorRef) -> np.ndarray[Any, Any]:
     """A copy, which the body may keep or change."""
     array = _memory(desc, dims_of(desc))
     if desc["dtype"] != DataType.DT_BF16:
@@ -52,7 +52,7 @@ def _to_bfloat16_bits(array: np.ndarray[Any, Any]) -> Any:
     return np.where(np.isnan(array), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
 
 
-def run(body: Body, node: Call, outputs: list[Operand]) -> list[OutputType]:
+def run(body: Body, node: Call, outputs: list[TensorRef]) -> list[OutputType]:
     """At run time, for a body that could not be traced."""
     results = [np.asarray(result) for result in call(body, node, _read)]
     if len(results) != len(outputs):

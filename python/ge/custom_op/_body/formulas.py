@@ -94,7 +94,7 @@ def _truncates(step: Step) -> bool:
     return step.op == "Cast" and step.inputs[0].dtype.kind == "f" and step.dtype.kind in "iu"
 
 
-def spelled_out(source: Program) -> Program:
+def expanded(source: Program) -> Program:
     """In built-in ops alone."""
 
     def spell(step: Step, inputs: list[Step]) -> Step:

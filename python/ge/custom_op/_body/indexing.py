@@ -9,7 +9,15 @@ from typing import Any
 import numpy as np
 
 from ge.custom_op._body import shaping
-from ge.custom_op._body.array import INDEXING, Array, as_array, axis_of, broadcast_dims, implements, is_traced
+from ge.custom_op._body.array import (
+    INDEXING,
+    Array,
+    as_array,
+    axis_of,
+    broadcast_dims,
+    implements,
+    is_traced,
+)
 from ge.custom_op._body.constructors import iota
 from ge.custom_op._body.elementwise import where
 from ge.custom_op._body.program import emit

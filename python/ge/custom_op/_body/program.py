@@ -19,7 +19,7 @@ from ge.custom_op._symbolic.paths import Path, give_up
 from ge.custom_op._symbolic.terms import Term
 from ge.graph.types import NUMPY_NAMES, DataType
 
-MOST_STEPS = 20_000
+MAX_STEPS = 20_000
 
 _DATA_TYPES = {name: data_type for data_type, name in NUMPY_NAMES.items()}
 
@@ -59,9 +59,9 @@ _recording: ContextVar[tuple[list[Step], float]] = ContextVar("recording")
 
 
 @contextlib.contextmanager
-def recording(most_steps: float = MOST_STEPS) -> Iterator[list[Step]]:
+def recording(max_steps: float = MAX_STEPS) -> Iterator[list[Step]]:
     steps: list[Step] = []
-    token = _recording.set((steps, most_steps))
+    token = _recording.set((steps, max_steps))
     try:
         yield steps
     finally:
@@ -79,9 +79,9 @@ def emit(
     **attrs: Any,
 ) -> Step:
     data_type(np.dtype(dtype))
-    steps, most_steps = _recording.get()
-    if len(steps) == most_steps:
-        give_up(f"it takes more than {most_steps} steps")
+    steps, max_steps = _recording.get()
+    if len(steps) == max_steps:
+        give_up(f"it takes more than {max_steps} steps")
     step = Step(op, tuple(inputs), attrs, tuple(sizes), np.dtype(dtype), tuple(dims), chosen_type)
     steps.append(step)
     return step

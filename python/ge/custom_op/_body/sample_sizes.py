@@ -13,7 +13,7 @@ Sizes = tuple[int, ...]
 
 # Past what 16-bit integers, float16 and bytes can count, and with many divisors.
 LONG_AXES = (69_120, 2_304, 288)
-_MOST_LONG_AXES = 4
+_MAX_LONG_AXES = 4
 _BUDGET = 2**21  # The work, in elements, that a sample may take unless the least one takes more.
 
 
@@ -70,7 +70,7 @@ class SamplePlan:
     def long(self, small: Sizes, lengths: Sequence[int]) -> Iterator[Sizes]:
         """For each open size, the small point with that size as large as it can be."""
         found = {small}
-        for axis in range(len(small))[-_MOST_LONG_AXES:]:
+        for axis in range(len(small))[-_MAX_LONG_AXES:]:
             starts = [(*small[:axis], length, *small[axis + 1 :]) for length in lengths]
             points = samples.fitted(starts, self._zeros)
             sizes = next((x for x in points if self._usable(x) and not self.is_costly(x)), small)

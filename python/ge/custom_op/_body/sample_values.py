@@ -51,14 +51,14 @@ def _choices(dtype: np.dtype[Any], values: Values) -> _Array:
 
 
 def make(
-    dtype: np.dtype[Any], dims: Sequence[int], values: Values, seed: int, most_int: int | None
+    dtype: np.dtype[Any], dims: Sequence[int], values: Values, seed: int, max_int: int | None
 ) -> _Array:
-    """With `most_int`, integers lie between 0 and that, so that they can serve as indices."""
+    """With `max_int`, integers lie between 0 and that, so that they can serve as indices."""
     drawn = fractions(min(math.prod(dims), _PATTERN_LENGTH), seed)
     if dtype.kind == "b":
         pattern = drawn < 0.5
-    elif dtype.kind != "f" and most_int is not None:
-        pattern = drawn * (most_int + 1)
+    elif dtype.kind != "f" and max_int is not None:
+        pattern = drawn * (max_int + 1)
     elif values is Values.MILD:
         # Mostly positive, so that logarithms and roots leave more than NaN to compare.
         pattern = 2 * drawn - 0.5

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ge import _user_code
-from ge._op_messages import GivesSteps, Operand, TraceAnswer
+from ge._op_messages import GivesSteps, TensorRef, TraceAnswer
 from ge.custom_op import _outcomes
 from ge.custom_op._body import (  # noqa: F401
     check,
@@ -104,7 +104,7 @@ def _trace_once(body: Body, node: Call) -> _Traced:
     sizes = [terms.size(i) for i in range(node.open_sizes)]
     ports = (port for port, desc in enumerate(node.operands) if desc)
 
-    def make_input(desc: Operand) -> Array:
+    def make_input(desc: TensorRef) -> Array:
         dtype, dims = program.numpy_type(desc["dtype"]), dims_of(desc, sizes)
         return Array(program.emit("Input", [], dtype, dims, [next(ports)], chosen_type=True))
 
@@ -126,7 +126,7 @@ def _explore(body: Body, node: Call, always_traced: Sequence[Any]) -> list[Path]
     return explored
 
 
-def _settle(body: Body, node: Call, path: Path, result_types: list[int]) -> None:
+def _check_path(body: Body, node: Call, path: Path, result_types: list[int]) -> None:
     """Leaves the path with the program to ship, or with an obstacle."""
     traced: _Traced = path.result
     table = terms.Table()
@@ -143,8 +143,8 @@ def _settle(body: Body, node: Call, path: Path, result_types: list[int]) -> None
     narrowed = narrowing.narrowed(traced.program, result_types)
     try:
         chosen = check.Check(body, node, traced.program, narrowed).choose(plan)
-        traced.program = formulas.spelled_out(chosen)
-    except check.Disagreement as disagreement:
+        traced.program = formulas.expanded(chosen)
+    except check.TraceMismatchError as disagreement:
         path.obstacle = str(disagreement)
 
 
@@ -161,7 +161,7 @@ def trace(body: Body, node: Call, result_types: list[int]) -> TraceAnswer:
         warnings.simplefilter("ignore")
         for path in explored:
             if path.result is not None and path.result.program.results and not path.obstacle:
-                _settle(body, node, path, result_types)
+                _check_path(body, node, path, result_types)
     table = terms.Table()
 
     def encode(traced: _Traced) -> GivesSteps:

@@ -22,7 +22,7 @@ from ge.custom_op._symbolic.paths import give_up
 from ge.custom_op._symbolic.ratio import Ratio
 from ge.custom_op._symbolic.terms import Term
 
-_MOST_CASES = 16  # An int with so few possible values forks for each, as in table[n % 4].
+_MAX_CASES = 16  # An int with so few possible values forks for each, as in table[n % 4].
 _LARGEST_EXPONENT = 16
 
 _Binary = Callable[[Any, Any], Any]
@@ -158,7 +158,7 @@ class SymInt(Symbolic):
     def __index__(self) -> int:
         path = paths.current()
         low, high = path.bounds(self.term)
-        if high - low < _MOST_CASES:
+        if high - low < _MAX_CASES:
             return next((value for value in range(low, high) if self == value), high)
         if _is_formatting_for_raise():
             return path.mark(self.term)

@@ -17,8 +17,8 @@ from ge._bridge import Assumptions, Expr, ExprLimitError
 from ge.custom_op._symbolic import terms
 from ge.custom_op._symbolic.terms import Bounds, Term
 
-MOST_PATHS = 512
-MOST_BRANCHES = 128  # On one path.
+MAX_PATHS = 512
+MAX_BRANCHES = 128  # On one path.
 
 # In text a term is a number that no message holds by chance, so that "%d" can print it too.
 _FIRST_MARK = 7_319_046_285_000_000_000
@@ -95,7 +95,7 @@ class Path:
             if asked == condition:
                 return answer
         position = len(self.answers)
-        if position == MOST_BRANCHES:
+        if position == MAX_BRANCHES:
             give_up("it loops for as long as an open size says")
         asked, answer = (
             self._script[position] if position < len(self._script) else (condition, True)
@@ -203,11 +203,11 @@ def explore(function: Callable[[], Any]) -> list[Path]:
     paths: list[Path] = []
     scripts: list[_Answers] = [[]]
     while scripts:
-        if len(paths) == MOST_PATHS:
+        if len(paths) == MAX_PATHS:
             whole = Path([])
             whole.obstacle = next(
                 (path.obstacle for path in paths if path.obstacle),
-                f"it has more than {MOST_PATHS} branches\n  {paths[-1].branch_lines[-1]}",
+                f"it has more than {MAX_PATHS} branches\n  {paths[-1].branch_lines[-1]}",
             )
             return [whole]
         path = Path(scripts.pop())

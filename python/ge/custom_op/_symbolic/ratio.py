@@ -14,7 +14,7 @@ from fractions import Fraction
 from ge.custom_op._symbolic import paths, terms
 from ge.custom_op._symbolic.terms import Term
 
-_MOST_ROUNDINGS = 8
+_MAX_ROUNDINGS = 8
 _FINEST = 2**40  # The largest denominator of an exact float.
 _TOP_BIT = 46  # Of the sizes that a decimal factor applies to.
 
@@ -88,7 +88,7 @@ def of_float(value: float) -> Ratio | None:
 
 
 def _rounded(numerator: Term, denominator: Term, roundings: int, halved: bool) -> Ratio | None:
-    if roundings > _MOST_ROUNDINGS:
+    if roundings > _MAX_ROUNDINGS:
         return None
     # Each rounding gets half the room of the one before, so that together they err by less than
     # 1 / (4 * denominator).

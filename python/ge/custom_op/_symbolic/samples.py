@@ -11,7 +11,7 @@ from ge.custom_op._symbolic import terms
 from ge.custom_op._symbolic.terms import Term
 
 _RANDOM_POINTS = 200
-_MOST_BOUNDARIES = 200
+_MAX_BOUNDARIES = 200
 _LARGEST_BITS = 24
 
 
@@ -19,7 +19,7 @@ def points(size_count: int, constants: Iterable[int]) -> list[tuple[int, ...]]:
     """Values for all the sizes: small ones, those around the trace's constants, and random ones."""
     near = {abs(constant) + offset for constant in constants for offset in (-1, 0, 1)}
     near = {value for value in near | set(range(9)) if 0 <= value <= 2**_LARGEST_BITS}
-    boundaries = sorted(near)[:_MOST_BOUNDARIES]
+    boundaries = sorted(near)[:_MAX_BOUNDARIES]
     generator = random.Random(0)
 
     def draw() -> int:

@@ -28,7 +28,7 @@ def acting_as(actor: Actor) -> Iterator[None]:
         _bridge.set_actor(outer)
 
 
-def blind() -> AbstractContextManager[None]:
+def paused() -> AbstractContextManager[None]:
     return acting_as(Actor.COMPILER)
 
 
