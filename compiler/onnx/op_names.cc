@@ -216,6 +216,8 @@ constexpr OpName kOpNames[] = {
     {"Upsample", "Resize", kImport},
 
     // Ops that only passes, expansions or the unusual cases of a rule make.
+    {"", "Expm1", kExport},
+    {"", "Log1p", kExport},
     {"", "ReadInts", kExport},
     {"", "ShapeValue", kExport},
     {"AveragePool", "AveragePool", kExport},

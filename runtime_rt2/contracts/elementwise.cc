@@ -40,9 +40,6 @@ void CheckInstruction(const fb::ScalarInstruction& instruction, const std::vecto
   }
   const DataType a = type_of(instruction.a());
   if (op == Op::Cast) return;
-  if (op == Op::Bitcast) {
-    return step.Require(SizeOf(a) == SizeOf(dtype), "each Bitcast between types of one size");
-  }
   if (op == Op::Select) {
     return step.Require(
         a == kBool && type_of(instruction.b()) == dtype && type_of(instruction.c()) == dtype,

@@ -21,7 +21,7 @@ constexpr bool IsComparison(fb::ScalarOp op) {
 
 constexpr bool IsBinary(fb::ScalarOp op) {
   using enum fb::ScalarOp;
-  return (op >= Add && op <= Max) || op == Atan2 || (op >= Equal && op <= ShiftRight && op != Not);
+  return (op >= Add && op <= Max) || (op >= Equal && op <= ShiftRight && op != Not);
 }
 
 constexpr bool TakesBool(fb::ScalarOp op) {
@@ -85,7 +85,23 @@ RT2_PORTABLE T ShiftedRight(T x, T count) {
 
 template <class T>
 RT2_PORTABLE T Logistic(T x) {
-  return x < 0 ? std::exp(x) / (1 + std::exp(x)) : 1 / (1 + std::exp(-x));
+  const T decay = std::exp(-std::fabs(x));
+  return (x < 0 ? decay : 1) / (1 + decay);
+}
+
+template <class T>
+RT2_PORTABLE T Gelu(T x) {
+  return T(0.5) * x * (1 + std::erf(x * T(std::numbers::sqrt2 / 2)));
+}
+
+// The usual alpha and beta of GeluTanh: sqrt(2 / pi), and 0.044715 times that.
+inline constexpr double kGeluTanhLinear = 0.7978845608028654;
+inline constexpr double kGeluTanhCubic = 0.044715 * kGeluTanhLinear;
+
+// x * (1 + tanh(alpha * x + beta * x^3)) / 2
+template <class T>
+RT2_PORTABLE T GeluTanh(T x, T alpha, T beta) {
+  return x / (1 + std::exp(-2 * x * (alpha + beta * x * x)));
 }
 
 // clang-format off
@@ -137,7 +153,6 @@ RT2_PORTABLE auto WithLibraryOp(fb::ScalarOp op, Use use, Otherwise otherwise) {
     case Op::Mod: return use(Taking<T, T>(), [](T a, T b) { return FlooredRemainder(a, b); });
     case Op::Fmod: return use(Taking<T, T>(), [](T a, T b) { return TruncatedRemainder(a, b); });
     case Op::Pow: return use(Taking<T, T>(), [](T a, T b) { return std::pow(a, b); });
-    case Op::Atan2: return use(Taking<T, T>(), [](T a, T b) { return std::atan2(a, b); });
     case Op::Tan: return use(Taking<T>(), [](T a) { return std::tan(a); });
     case Op::Asin: return use(Taking<T>(), [](T a) { return std::asin(a); });
     case Op::Acos: return use(Taking<T>(), [](T a) { return std::acos(a); });
@@ -161,7 +176,6 @@ RT2_PORTABLE auto WithFloatOp(fb::ScalarOp op, Use use) {
     case Op::Ceil: return use(Taking<T>(), [](T a) { return std::ceil(a); });
     case Op::Round: return use(Taking<T>(), [](T a) { return std::nearbyint(a); });
     case Op::Sqrt: return use(Taking<T>(), [](T a) { return std::sqrt(a); });
-    case Op::Reciprocal: return use(Taking<T>(), [](T a) { return 1 / a; });
     case Op::Exp: return use(Taking<T>(), [](T a) { return std::exp(a); });
     case Op::Expm1: return use(Taking<T>(), [](T a) { return std::expm1(a); });
     case Op::Log: return use(Taking<T>(), [](T a) { return std::log(a); });
@@ -171,9 +185,8 @@ RT2_PORTABLE auto WithFloatOp(fb::ScalarOp op, Use use) {
     case Op::Tanh: return use(Taking<T>(), [](T a) { return std::tanh(a); });
     case Op::Sin: return use(Taking<T>(), [](T a) { return std::sin(a); });
     case Op::Cos: return use(Taking<T>(), [](T a) { return std::cos(a); });
-    case Op::Gelu: return use(Taking<T>(), [](T a) { return a * std::erfc(-a / std::numbers::sqrt2_v<T>) / 2; });
-    case Op::GeluTanh: return use(Taking<T>(), [](T a) { return a * Logistic(std::sqrt(8 / std::numbers::pi_v<T>) * (a + T(0.044715) * a * a * a)); });
-    case Op::Silu: return use(Taking<T>(), [](T a) { return a * Logistic(a); });
+    case Op::Gelu: return use(Taking<T>(), [](T a) { return Gelu(a); });
+    case Op::GeluTanh: return use(Taking<T>(), [](T a) { return GeluTanh(a, T(kGeluTanhLinear), T(kGeluTanhCubic)); });
     case Op::Softplus: return use(Taking<T>(), [](T a) { return Larger(a, T{}) + std::log1p(std::exp(-std::fabs(a))); });
     default: return WithLibraryOp<T>(op, use, [&] { return WithNumberOp<T>(op, use); });
   }

@@ -76,6 +76,15 @@ HWY_INLINE V Exp2OfFraction(D d, V fraction) {
                     0.00132647261F);
 }
 
+// 1 + 2^x. What lies below 1 + 2^-126 does not matter here, and from 2^128 on it is infinite.
+template <class D, class V>
+HWY_INLINE V OnePlusExp2(D d, V x) {
+  x = AtMost(AtLeast(x, hn::Set(d, -126.0F)), hn::Set(d, 128.0F));
+  const V biased = hn::Add(x, hn::Set(d, kBiasedRounder));
+  const V fraction = hn::Sub(x, hn::Sub(biased, hn::Set(d, kBiasedRounder)));
+  return hn::MulAdd(Exp2OfFraction(d, fraction), PowerOfTwo(d, biased), hn::Set(d, 1.0F));
+}
+
 // Splits x into n ln 2 + r, sets `biased` to n + kBiasedRounder, and returns exp(r) - 1.
 template <class D, class V>
 HWY_INLINE V ReducedExpm1(D d, V x, V& biased) {
@@ -196,9 +205,10 @@ HWY_INLINE V Sigmoid(D d, V x) {
   return hn::Div(hn::IfThenElse(hn::Lt(x, hn::Zero(d)), decay, one), hn::Add(one, decay));
 }
 
+// x * sigmoid(alpha * x)
 template <class D, class V>
-HWY_INLINE V Silu(D d, V x) {
-  return hn::Mul(x, Sigmoid(d, x));
+HWY_INLINE V Silu(D d, V x, V alpha) {
+  return hn::Div(x, math::OnePlusExp2(d, hn::Mul(x, hn::Mul(alpha, hn::Set(d, -math::kLog2E)))));
 }
 
 template <class D, class V>
@@ -237,12 +247,12 @@ HWY_INLINE V Gelu(D d, V x) {
   return hn::Mul(x, hn::IfThenElse(hn::Lt(x, hn::Zero(d)), tail, hn::Sub(hn::Set(d, 1.0F), tail)));
 }
 
+// x * (1 + tanh(z)) / 2, which is x * sigmoid(2 z), for z = alpha * x + beta * x^3.
 template <class D, class V>
-HWY_INLINE V GeluTanh(D d, V x) {
-  // (1 + tanh(u)) / 2 is sigmoid(2 u), and 2 u is sqrt(8 / pi) (x + 0.044715 x^3).
-  constexpr float kScale = 1.59576912F;
-  const V slope = Polynomial(d, hn::Mul(x, x), kScale, kScale * 0.044715F);
-  return hn::Mul(x, Sigmoid(d, hn::Mul(x, slope)));
+HWY_INLINE V GeluTanh(D d, V x, V alpha, V beta) {
+  const V scale = hn::Set(d, -2 * math::kLog2E);
+  const V slope = hn::MulAdd(hn::Mul(x, x), hn::Mul(beta, scale), hn::Mul(alpha, scale));
+  return hn::Div(x, math::OnePlusExp2(d, hn::Mul(x, slope)));
 }
 
 template <class D, class V>

@@ -342,6 +342,30 @@ case(
 )
 
 case(
+    "FuseGelu",
+    ROWS,
+    f"""a = RealDiv(x, {number(2**0.5)})  e = Erf(a)  s = Add(e, {number(1)})
+        h = Mul(x, {number(0.5)})  y = Mul(s, h)  return y""",
+    "y = FusedGelu(x, dims=[3, 2])  return y",
+    but=[
+        ("{0.5}", "{0.51}", "node 'e' (Erf): it is part of a formula that is not GELU"),
+        ("return y", "return y, h", "node 'h' (Mul)"),
+        ("float32", "float64", "node 'e' (Erf): it computes in float64"),
+        ("Erf(a)", "Tanh(x)", None),
+        ("Add(e", "Sub(e", None),
+    ],
+)
+case(
+    "FuseGelu",
+    ROWS,
+    f"""q = Mul(x, x)  c = Mul(q, x)  k = Mul({number(0.044715)}, c)  u = Add(k, x)
+        a = Mul(u, {number(0.7978845608)})  t = Tanh(a)  s = Add({number(1)}, t)  p = Mul(x, s)
+        g = Mul(p, {number(0.5)})  r = Relu(x)  y = Add(g, r)  return y""",
+    "g = FusedGeluTanh(x, dims=[3, 2])  r = Relu(x)  y = Add(g, r)  return y",
+    but=[("0.044715", "0.0447", "node 't' (Tanh): its argument is not sqrt(2 / pi)")],
+)
+
+case(
     "NestConcats",
     "a: float32[1], b: float32[2], c: float32[3], d: float32[4]",
     """first = ConcatD(a, b, c, concat_dim=0, N=3)  later = ConcatD(a, b, c, d, concat_dim=0, N=4)

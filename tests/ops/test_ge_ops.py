@@ -16,6 +16,7 @@ from support.programs import atc
 X = random(2, 3, 4)
 Y = random(3, 4, seed=1)
 POSITIVE = np.abs(X) + 0.5
+NEAR_AND_FAR = np.array([-0.999, -0.3, -1e-6, 0, 1e-20, 3e-7, 0.5, 1, 30], np.float32)
 ROW = random(4, seed=2)
 SHIFT = random(4, seed=3)
 A, B, BIAS = random(3, 5), random(5, 4), random(4, seed=4)
@@ -112,6 +113,8 @@ ELEMENTWISE = [
     plain("ZerosLike", [X], np.zeros_like(X)),
     plain("Exp", [X], np.exp(X)),
     plain("Exp", [X], 2 ** (3 * X + 1), base=2.0, scale=3.0, shift=1.0),
+    plain("Log1p", [NEAR_AND_FAR], np.log1p(NEAR_AND_FAR)),
+    plain("Expm1", [NEAR_AND_FAR], np.expm1(NEAR_AND_FAR)),
     plain("LeakyRelu", [X], np.where(X < 0, 0.2 * X, X), negative_slope=0.2),
     plain("PRelu", [X, ROW], np.where(X < 0, ROW * X, X)),
     plain("Swish", [X], X * special.expit(2 * X), scale=2.0),

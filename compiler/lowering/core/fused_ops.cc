@@ -56,6 +56,8 @@ std::vector<OpDef> FusedOps() {
               {{"scale", AttrType::kFloat},
                {"fill", AttrType::kFloat},
                {"guard_nan", AttrType::kBool}}),
+      FusedOp("FusedGelu", "Gelu as one element-wise instruction.", {"x"}, {}),
+      FusedOp("FusedGeluTanh", "GeluTanh as one element-wise instruction.", {"x"}, {}),
       FusedOp("FusedRotary", "The rotary embedding that pairs the two halves of a row.",
               {"x", "cos", "sin"}, {}),
   };

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <ranges>
 #include <unordered_map>
 
 #include "compiler/lowering/core/matching.h"
@@ -165,6 +166,18 @@ class FunctionsOf {
     return {};
   }
 
+  Matched<ActivationMatch> ActivationThrough(const Node& curve) const {
+    for (const Node* last : nodes_ | std::views::reverse) {
+      const std::optional<Activation> activation = Recognize(formulas_.at(last->output()));
+      if (!activation) continue;
+      std::vector<const Node*> nodes = PartsOf(*last);
+      if (std::ranges::count(nodes, &curve) == 0) continue;
+      if (const Decline reader = OutsideReader(nodes, /*x_may_be_shared=*/true)) return reader;
+      return ActivationMatch{*activation, last->output(), std::move(nodes)};
+    }
+    return kNoCandidate;
+  }
+
   const Node* FirstCurve() const {
     const auto found = std::ranges::find_if(
         nodes_, [&](const Node* node) { return !formulas_.at(node->output()).polynomial(); });
@@ -181,9 +194,22 @@ class FunctionsOf {
   }
 
  private:
+  // The nodes that lead from x to `last`, producers first.
+  std::vector<const Node*> PartsOf(const Node& last) const {
+    std::vector<const Node*> parts;
+    for (const Node* node : nodes_ | std::views::reverse) {
+      const auto reads_it = [&](const Node* part) {
+        return std::ranges::count(part->inputs(), node->output()) > 0;
+      };
+      if (node == &last || std::ranges::any_of(parts, reads_it)) parts.push_back(node);
+    }
+    std::ranges::reverse(parts);
+    return parts;
+  }
+
   // What keeps `nodes` from becoming one, if anything does.
-  Decline OutsideReader(const std::vector<const Node*>& nodes) const {
-    for (size_t i = 0; i < nodes.size(); ++i) {
+  Decline OutsideReader(const std::vector<const Node*>& nodes, bool x_may_be_shared = false) const {
+    for (size_t i = x_may_be_shared ? 1 : 0; i < nodes.size(); ++i) {
       const Value& value = i == 0 ? x_ : *nodes[i - 1]->output();
       for (const Use& use : value.uses()) {
         if (std::ranges::count(nodes, use.node) == 0) return AlsoReadBy(value, *use.node);
@@ -254,6 +280,10 @@ std::optional<ActivationMatch> MatchLeakyRelu(const Value& x) {
 std::optional<ActivationMatch> MatchActivation(const Value& x) {
   if (std::optional<ActivationMatch> leaky = MatchLeakyRelu(x)) return leaky;
   return FunctionsOf(x).LongestActivation();
+}
+
+Matched<ActivationMatch> MatchActivationThrough(const Value& x, const Node& curve) {
+  return FunctionsOf(x).ActivationThrough(curve);
 }
 
 Decline WhyNoActivation(const Value& x) { return FunctionsOf(x).WhyNoActivation(); }

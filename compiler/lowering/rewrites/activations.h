@@ -19,7 +19,10 @@ struct ActivationMatch {
 // It goes by what they compute, so the order of factors and the place of constants do not matter.
 std::optional<ActivationMatch> MatchActivation(const Value& x);
 
-// Where that finds none: no candidate, unless `x` goes through a curve.
+// The same for the activation of `x` that `curve` is part of, whatever else reads `x`.
+Matched<ActivationMatch> MatchActivationThrough(const Value& x, const Node& curve);
+
+// Where MatchActivation finds none: no candidate, unless `x` goes through a curve.
 Decline WhyNoActivation(const Value& x);
 // A node that applies a curve, such as Relu, Tanh or Erf, to a polynomial of `x`. It may be null.
 const Node* FindCurve(const Value& x);

@@ -58,13 +58,6 @@ bool IsDiscontinuous(const Node& node) {
                   "ArgMinV2", "TopKV2", "NonZero", "Unique", "NonMaxSuppression"});
 }
 
-// Softplus and Mish compare exp(-|x|), but only to keep their accuracy.
-bool IsExpOfSoftplus(const Node& node) {
-  if (!node.Is("Exp")) return false;
-  const Node& exponent = node.input(0)->producer();
-  return exponent.Is("Neg") && exponent.input(0)->producer().Is("Abs");
-}
-
 // What the discontinuous nodes read, traced back through subgraphs too, as far as the nearest
 // products.
 class SensitiveValues {
@@ -106,8 +99,7 @@ class SensitiveValues {
     } else if (IsOneOf(node, {"FusedConv", "FusedMatMul", "QuantizedConv", "QuantizedMatMul"})) {
       Add(node.input(kAddend));
       Add(node.input(kAfter));
-    } else if (!IsOneOf(node, {"Conv", "BatchMatMulV2", "FusedConvWithMeans", "FusedAttention"}) &&
-               !IsExpOfSoftplus(node)) {
+    } else if (!IsOneOf(node, {"Conv", "BatchMatMulV2", "FusedConvWithMeans", "FusedAttention"})) {
       AddInputsOf(node);
     }
   }

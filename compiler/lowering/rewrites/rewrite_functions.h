@@ -11,6 +11,7 @@ void FuseEpilogues(RewriteRun& run);
 void FuseExpansions(RewriteRun& run);
 void FuseGains(RewriteRun& run);
 void FuseGates(RewriteRun& run);
+void FuseGelu(RewriteRun& run);
 void FuseMeans(RewriteRun& run);
 void FuseNorms(RewriteRun& run);
 void FuseQuantizedProducts(RewriteRun& run);

@@ -12,6 +12,7 @@ namespace {
 // The order matters in these ways:
 // - Quantised products, attention and norms take their scales and sums before an epilogue can.
 // - Requantisation, siblings and the parts of inverted residuals need the epilogues in place.
+// - A GELU stays in pieces until the epilogues have had their turn.
 // - Marks come last, since a node that is replaced loses them.
 constexpr auto kRewrites = std::to_array<Rewrite>({
     {"SimplifyQuantizers",
@@ -43,6 +44,7 @@ constexpr auto kRewrites = std::to_array<Rewrite>({
      FuseMeans},
     {"FuseGates", "Moves the gate of a squeeze-and-excite block into the 1x1 convolution after it",
      FuseGates},
+    {"FuseGelu", "Makes one instruction of a GELU that no product has taken", FuseGelu},
     {"NestConcats", "Lets a Concat that extends an earlier one share its memory", NestConcats},
     {"MarkDirectSums", "Keeps Winograd from convolutions whose results are compared or rounded",
      MarkDirectSums, /*required=*/true},

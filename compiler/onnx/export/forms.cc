@@ -91,6 +91,34 @@ bool Mod(const Call& c) {
   return IsFloat(c.node.input(0)->dtype()) && c.Int("fmod") == 0 ? Since<28>(c) : Same(c);
 }
 
+// ONNX has neither of these two. `rough` is the plain formula, which has lost the low digits of a
+// small x in `near_one`. So has `recovered`, and x / recovered puts them back.
+bool WithLostDigits(const Call& c, const std::string& near_one, const std::string& rough,
+                    const std::string& recovered) {
+  GraphExport& out = c.out;
+  const std::string x = c.input(0);
+  const std::string one = c.Scalar(c.node.input(0)->dtype(), 1);
+  const std::string is_small = out.Helper("Less", {out.Helper("Abs", {x}), one});
+  const std::string ratio = out.Helper("Where", {is_small, out.Helper("Div", {x, recovered}), one});
+  const Strings choice = {out.Helper("Equal", {near_one, one}), x,
+                          out.Helper("Mul", {rough, ratio})};
+  out.Emit(c.node, {"Where", choice});
+  return true;
+}
+
+bool Log1p(const Call& c) {
+  const std::string one = c.Scalar(c.node.input(0)->dtype(), 1);
+  const std::string sum = c.out.Helper("Add", {c.input(0), one});
+  const std::string rough = c.out.Helper("Log", {sum});
+  return WithLostDigits(c, sum, rough, c.out.Helper("Sub", {sum, one}));
+}
+
+bool Expm1(const Call& c) {
+  const std::string power = c.out.Helper("Exp", {c.input(0)});
+  const std::string rough = c.out.Helper("Sub", {power, c.Scalar(c.node.input(0)->dtype(), 1)});
+  return WithLostDigits(c, power, rough, c.out.Helper("Log", {power}));
+}
+
 bool BitShift(const Call& c) {
   return IsSignedInteger(c.node.input(0)->dtype()) ? Since<28>(c) : Same(c);
 }
@@ -450,6 +478,8 @@ constexpr std::pair<std::string_view, bool (*)(const Call&)> kWriters[] = {
     {"CumProd", Since<26>},
     {"Cast", Cast},
     {"LeakyRelu", LeakyRelu},
+    {"Log1p", Log1p},
+    {"Expm1", Expm1},
     {"ClipByValue", Clip},
     {"Shape", Shape},
     {"ShapeValue", ShapeValue},

@@ -48,13 +48,9 @@ Array HardSigmoid(Expansion& op, Array x) {
 
 Array HardSwish(Expansion& /*op*/, Array x) { return x * Clamp(x * (1.0 / 6) + 0.5, 0, 1); }
 
-Array Softplus(Expansion& /*op*/, Array x) {
-  return Maximum(x, 0) + Apply("Log1p", {Exp(-Abs(x))});
-}
-
 Array Softsign(Expansion& /*op*/, Array x) { return x / (Abs(x) + 1); }
 
-Array Mish(Expansion& op, Array x) { return x * Tanh(Softplus(op, x)); }
+Array Mish(Expansion& /*op*/, Array x) { return x * Tanh(Apply("Softplus", {x})); }
 
 Array Shrink(Expansion& op, Array input) {
   const Array x = input.AsFloats();
@@ -106,7 +102,6 @@ std::vector<OpDef> ActivationOps() {
       Unary("FastGelu", "y = x * sigmoid(1.702 * x)", FastGelu),
       Unary("Swish", "y = x * sigmoid(scale * x)", Swish, {{"scale", 1.0}}),
       Unary("HardSwish", "y = x * min(max(x / 6 + 0.5, 0), 1)", HardSwish),
-      Unary("Softplus", "y = log(1 + exp(x))", Softplus),
       Unary("Softsign", "y = x / (1 + |x|)", Softsign),
       Unary("Mish", "y = x * tanh(Softplus(x))", Mish),
       Unary("Shrink", "0 within `lambd` of 0, else x moved towards 0 by `bias`.", Shrink,

@@ -28,17 +28,6 @@ Array Reciprocal(Expansion& /*op*/, Array x) { return 1 / x; }
 
 Array Rsqrt(Expansion& /*op*/, Array x) { return 1 / Sqrt(x); }
 
-// The quotient undoes the rounding of 1 + x.
-Array Log1p(Expansion& /*op*/, Array x) {
-  const Array sum = x + 1;
-  return Where(Equals(sum, 1), x, Log(sum) * Where(x < 1, x / (sum - 1), 1));
-}
-
-Array Expm1(Expansion& /*op*/, Array x) {
-  const Array power = Exp(x);
-  return Where(Equals(power, 1), x, (power - 1) * Where(Abs(x) < 1, x / Log(power), 1));
-}
-
 Array MaskedFill(Expansion& /*op*/, Array x, Array mask, Array value) {
   return Where(mask.As(DataType::kBool), x.Like(value), x);
 }
@@ -108,14 +97,6 @@ std::vector<OpDef> ArithmeticOps() {
        .expand = Formula(BiasAdd)},
       {.name = "Reciprocal", .doc = "y = 1 / x", .inputs = {"x"}, .expand = Formula(Reciprocal)},
       {.name = "Rsqrt", .doc = "y = 1 / sqrt(x)", .inputs = {"x"}, .expand = Wide(Rsqrt)},
-      {.name = "Log1p",
-       .doc = "y = log(1 + x), accurate near 0.",
-       .inputs = {"x"},
-       .expand = Wide(Log1p)},
-      {.name = "Expm1",
-       .doc = "y = exp(x) - 1, accurate near 0.",
-       .inputs = {"x"},
-       .expand = Wide(Expm1)},
       {.name = "MaskedFill",
        .doc = "x, with `value` where the mask holds.",
        .inputs = {"x", "mask", "value"},

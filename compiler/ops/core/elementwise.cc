@@ -138,6 +138,9 @@ std::vector<Spec> UnarySpecs() {
   for (const auto& [name, doc] : std::initializer_list<std::pair<const char*, const char*>>{
            {"Sqrt", "Square root."},
            {"Log", "Natural logarithm."},
+           {"Log1p", "y = log(1 + x), accurate near 0."},
+           {"Expm1", "y = exp(x) - 1, accurate near 0."},
+           {"Softplus", "y = log(1 + exp(x))"},
            {"Erf", "Error function."},
            {"Sigmoid", "y = 1 / (1 + exp(-x))"},
            {"Sin", "Sine."},

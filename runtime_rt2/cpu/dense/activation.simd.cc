@@ -9,15 +9,6 @@ namespace {
 
 constexpr int kChains = 4;
 
-// 1 + 2^x. What lies below 1 + 2^-126 does not matter here, and from 2^128 on it is infinite.
-HWY_INLINE Floats OnePlusExp2(Floats x) {
-  x = Clamped(x, Splat(-126), Splat(128));
-  const Floats biased = x + Splat(math::kBiasedRounder);
-  const Floats fraction = x - (biased - Splat(math::kBiasedRounder));
-  return hn::MulAdd(math::Exp2OfFraction(kFloats, fraction), math::PowerOfTwo(kFloats, biased),
-                    Splat(1));
-}
-
 template <ActivationKind kKind>
 HWY_INLINE Floats Activated(Floats x, Floats alpha, Floats beta) {
   using enum ActivationKind;
@@ -25,13 +16,9 @@ HWY_INLINE Floats Activated(Floats x, Floats alpha, Floats beta) {
   if constexpr (kKind == kLeakyRelu) return hn::IfThenElse(hn::Lt(x, Splat(0)), x * alpha, x);
   if constexpr (kKind == kSigmoid) return Sigmoid(kFloats, x);
   if constexpr (kKind == kTanh) return Tanh(kFloats, x);
-  if constexpr (kKind == kSilu) return x / OnePlusExp2(x * (alpha * Splat(-math::kLog2E)));
+  if constexpr (kKind == kSilu) return Silu(kFloats, x, alpha);
   if constexpr (kKind == kGelu) return Gelu(kFloats, x);
-  if constexpr (kKind == kGeluTanh) {
-    // (1 + tanh(z)) / 2 is sigmoid(2 z).
-    const Floats scale = Splat(-2 * math::kLog2E);
-    return x / OnePlusExp2(x * hn::MulAdd(x * x, beta * scale, alpha * scale));
-  }
+  if constexpr (kKind == kGeluTanh) return GeluTanh(kFloats, x, alpha, beta);
   const Floats gate = Clamped(hn::MulAdd(x, alpha, beta), Splat(0), Splat(1));
   return kKind == kHardSwish ? x * gate : gate;
 }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "runtime_rt2/contracts/scalar_ops.h"
 #include "runtime_rt2/format/elementwise_generated.h"
 #include "runtime_rt2/simd/math-inl.h"
 #include "runtime_rt2/simd/simd.h"
@@ -76,8 +77,10 @@ HWY_INLINE V Round(D, V x) { return hn::Round(x); }
 HWY_INLINE V Sqrt(D, V x) { return hn::Sqrt(x); }
 HWY_INLINE V Square(D, V x) { return hn::Mul(x, x); }
 HWY_INLINE V Cube(D, V x) { return hn::Mul(hn::Mul(x, x), x); }
-HWY_INLINE V Reciprocal(D d, V x) { return hn::Div(hn::Set(d, 1.0F), x); }
 HWY_INLINE V Relu(D d, V x) { return AtLeast(x, hn::Zero(d)); }
+HWY_INLINE V UsualGeluTanh(D d, V x) {
+  return GeluTanh(d, x, hn::Set(d, float{kGeluTanhLinear}), hn::Set(d, float{kGeluTanhCubic}));
+}
 HWY_INLINE V Sign(D d, V x) {
   return hn::IfThenElse(hn::Gt(hn::Abs(x), hn::Zero(d)), hn::CopySignToAbs(hn::Set(d, 1.0F), x), x);
 }
@@ -123,7 +126,6 @@ ArrayOp FindFloatOp(Op op) {
     case Op::Ceil: return Unary<Ceil>;
     case Op::Round: return Unary<Round>;
     case Op::Sqrt: return Unary<Sqrt>;
-    case Op::Reciprocal: return Unary<Reciprocal>;
     case Op::Exp: return Unary<Exp<D, V>>;
     case Op::Expm1: return Unary<Expm1<D, V>>;
     case Op::Log: return Unary<Log<D, V>>;
@@ -134,8 +136,7 @@ ArrayOp FindFloatOp(Op op) {
     case Op::Sin: return Unary<Sin<D, V>>;
     case Op::Cos: return Unary<Cos<D, V>>;
     case Op::Gelu: return Unary<Gelu<D, V>>;
-    case Op::GeluTanh: return Unary<GeluTanh<D, V>>;
-    case Op::Silu: return Unary<Silu<D, V>>;
+    case Op::GeluTanh: return Unary<UsualGeluTanh>;
     case Op::Softplus: return Unary<Softplus<D, V>>;
     default: return nullptr;
   }

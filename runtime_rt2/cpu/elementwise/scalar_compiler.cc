@@ -94,9 +94,6 @@ class ScalarCompiler {
     }
     const Value a = values_[instruction.a()];
     if (op == Op::Cast) return Cast(a, dtype);
-    if (op == Op::Bitcast) {
-      return Convert(Stored(a), dtype, HeldAs(dtype));
-    }
     if (op == Op::Select) {
       const Value b = values_[instruction.b()], c = values_[instruction.c()];
       return Emit(FindArrayOp(op, HeldAs(dtype)), {a.array, b.array, c.array});

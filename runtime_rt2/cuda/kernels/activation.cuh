@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime_rt2/contracts/activation.h"
+#include "runtime_rt2/contracts/scalar_ops.h"
 #include "runtime_rt2/cuda/kernels/floats.cuh"
 
 namespace rt2::cuda {
@@ -21,11 +22,11 @@ __device__ inline void Activate(const Activation& activation, Octet& octet) {
     case kNone: return;
     case kClamp: return map([&](float x) { return Clamped(x, alpha, beta); });
     case kLeakyRelu: return map([&](float x) { return x < 0 ? alpha * x : x; });
-    case kSigmoid: return map([&](float x) { return 1 / (1 + expf(-x)); });
+    case kSigmoid: return map([&](float x) { return Logistic(x); });
     case kTanh: return map([&](float x) { return tanhf(x); });
     case kSilu: return map([&](float x) { return x / (1 + expf(-alpha * x)); });
-    case kGelu: return map([&](float x) { return 0.5F * x * (1 + erff(x * 0.70710678F)); });
-    case kGeluTanh: return map([&](float x) { return x / (1 + expf(-2 * x * (alpha + beta * x * x))); });
+    case kGelu: return map([&](float x) { return Gelu(x); });
+    case kGeluTanh: return map([&](float x) { return GeluTanh(x, alpha, beta); });
     case kHardSigmoid: return map([&](float x) { return Clamped(alpha * x + beta, 0, 1); });
     case kHardSwish: return map([&](float x) { return x * Clamped(alpha * x + beta, 0, 1); });
   }

@@ -82,13 +82,6 @@ __device__ void Execute(const Instruction& instruction, Apply apply) {
   if (op == Op::Not && dtype == DataType::kBool) {
     return apply.Set([&](int i) { return Value::Of(apply.a[i].as<int32_t>() ^ 1); });
   }
-  if (op == Op::Bitcast) {
-    return apply.Set([&](int i) {
-      alignas(8) std::byte bytes[8];
-      StoreValue(apply.a[i], bytes, a_type);
-      return LoadValue(bytes, dtype);
-    });
-  }
   if (op == Op::Constant || op == Op::Argument) {
     apply.Set([&](int) { return Value::Of(instruction.literal); });
   } else if (op != Op::Cast) {

@@ -40,7 +40,6 @@ constexpr Function kFunctions[] = {
     {Op::Cos, std::cos, 3},
     {Op::Round, std::nearbyint, 0},
     {Op::Sigmoid, Logistic, 3, FLT_MIN},
-    {Op::Silu, [](double x) { return x * Logistic(x); }, 4, 100 * FLT_MIN},
     {Op::Softplus, [](double x) { return x > 100 ? x : std::log1p(std::exp(x)); }, 4},
     {Op::Gelu, [](double x) { return x * std::erfc(-x / std::numbers::sqrt2) / 2; }, 2, 3e-7},
     {Op::GeluTanh,
