@@ -350,7 +350,7 @@ case(
     but=[
         ("{0.5}", "{0.51}", "node 'e' (Erf): it is part of a formula that is not GELU"),
         ("return y", "return y, h", "node 'h' (Mul)"),
-        ("float32", "float64", "node 'e' (Erf): it computes in float64"),
+        ("float32", "float64", None),
         ("Erf(a)", "Tanh(x)", None),
         ("Add(e", "Sub(e", None),
     ],

@@ -41,9 +41,7 @@ bool LooksLikeGelu(const Node& curve) {
 
 Matched<Gelu> MatchGelu(const Node& curve) {
   Value* x = VariableOperand(*curve.input(0));
-  if (x == nullptr) return kNoCandidate;
-  if (x->dtype() != DataType::kFloat)
-    return LooksLikeGelu(curve) ? NotFloat32(curve) : kNoCandidate;
+  if (x == nullptr || x->dtype() != DataType::kFloat) return kNoCandidate;
   for (int ops = 1; x != nullptr && ops <= kMaxArgumentOps; ++ops, x = VariableOperand(*x)) {
     const Matched<ActivationMatch> match = MatchActivationThrough(*x, curve);
     if (match.decline()) return match.decline();
