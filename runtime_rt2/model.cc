@@ -15,6 +15,7 @@
 #include "runtime_rt2/executor/idle_cache.h"
 #include "runtime_rt2/executor/loaded_plan.h"
 #include "runtime_rt2/executor/tensor_allocator.h"
+#include "runtime_rt2/format/metadata.h"
 #include "runtime_rt2/threads/runtime.h"
 
 namespace rt2 {
@@ -86,6 +87,7 @@ const std::vector<TensorInfo>& Model::outputs() const {
 }
 int Model::threads() const { return loaded_->plan->options().threads; }
 const std::string& Model::device() const { return loaded_->plan->options().device; }
+Metadata Model::metadata() const { return ReadMetadata(plan()); }
 const fb::Plan& Model::plan() const { return loaded_->plan->plan(); }
 uint32_t Model::format_version() const { return loaded_->plan->format_version(); }
 

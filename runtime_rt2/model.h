@@ -17,6 +17,7 @@
 #include <utility>
 #include <vector>
 
+#include "runtime_rt2/api/metadata.h"
 #include "runtime_rt2/api/model_options.h"
 #include "runtime_rt2/api/step_record.h"
 #include "runtime_rt2/api/tensor.h"
@@ -49,6 +50,8 @@ class Model {
   size_t InputIndex(std::string_view name) const;
   int threads() const;
   const std::string& device() const;
+  // A copy, made on each call.
+  Metadata metadata() const;
   // For tools that show or interpret the file; see format/plan.fbs.
   const fb::Plan& plan() const;
   uint32_t format_version() const;  // The file's. The plan is always of the newest format.

@@ -12,6 +12,7 @@
 #include "compiler/driver/describe.h"
 #include "compiler/driver/kept_nodes.h"
 #include "compiler/driver/pass_executor.h"
+#include "compiler/ir/metadata.h"
 #include "compiler/lowering/om_writer.h"
 #include "compiler/model_io/model_io.h"
 #include "compiler/onnx/export/export.h"
@@ -174,10 +175,13 @@ class Compilation {
   void Build(const rt2::OmStream::Sink& sink) {
     progress_.Show("reading the model");
     const std::unique_ptr<Graph> graph = Import();
+    // What a pass can see is part of its key in the cache, and a new version number should hit.
+    const rt2::Metadata metadata = ExchangeMetadata(*graph, {});
     host_.NoteModel(*graph);
     KeptNodes kept(options_.keep_dtype);
     kept.Find(*graph);
     executor_.Run(*graph);
+    ExchangeMetadata(*graph, metadata);
     kept.Follow(*graph, executor_.report());
     log_.Stage(Text("ran the passes, leaving {} nodes", graph->node_count()));
     executor_.CheckRequiredFusions();

@@ -10,6 +10,7 @@
 #include "runtime_rt2/format/container.h"
 #include "runtime_rt2/format/features.h"
 #include "runtime_rt2/format/loader.h"
+#include "runtime_rt2/format/metadata.h"
 #include "runtime_rt2/format/summary.h"
 #include "runtime_rt2/format/vectors.h"
 #include "runtime_rt2/threads/thread_pool.h"
@@ -94,6 +95,8 @@ Description Describe(std::span<const std::byte> file) {
   for (const rt2::fb::Property* property : OrEmpty(plan.properties())) {
     om["properties"][property->key()->str()] = property->value()->str();
   }
+  const auto metadata = rt2::ReadMetadata(plan).Entries();
+  om["metadata"] = Json::object_t(metadata.begin(), metadata.end());
   for (const rt2::fb::Block* block : *plan.blocks()) om["blocks"].push_back(StepsJson(*block));
   return {std::move(om), rt2::FormatSummary(sections.version, plan)};
 }
@@ -145,6 +148,8 @@ std::string OmFacts(const std::string& path) {
   }
   if (!om["gears"].empty()) facts.push_back("gears: " + om["gears"].dump());
   facts.insert(facts.end(), format_summary.begin(), format_summary.end());
+  for (const auto& [name, value] : om["metadata"].items())
+    facts.push_back(rt2::MetadataLine(name, value.get_ref<const std::string&>()));
   return rt2::Join(facts, "\n", [](const std::string& fact) { return rt2::Printable(fact); });
 }
 

@@ -19,7 +19,7 @@ from ge._rt2 import DeviceArray, Error
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-__all__ = ["DeviceArray", "Error", "Model", "Session", "TensorInfo"]
+__all__ = ["DeviceArray", "Error", "Metadata", "Model", "Session", "TensorInfo"]
 
 
 class TensorInfo(NamedTuple):
@@ -33,6 +33,22 @@ class TensorInfo(NamedTuple):
     """The least and the greatest size of each axis; None is no bound."""
     dim_names: tuple[str, ...]
     """What the open sizes are called; "" for a size that has no name."""
+
+
+class Metadata(NamedTuple):
+    """What the ONNX file said about its model. Bytes that are not UTF-8 are surrogate escapes."""
+
+    producer_name: str
+    producer_version: str
+    domain: str
+    description: str
+    """The model's doc_string."""
+    graph_name: str
+    graph_description: str
+    version: int
+    """Its model_version."""
+    custom: dict[str, str]
+    """Its metadata_props."""
 
 
 class _Runner:
@@ -96,6 +112,10 @@ class Model(_Runner):
         self.outputs = [_tensor_info(*described) for described in self._native.outputs()]
         self.threads = self._native.threads()
         self.device = self._native.device()
+
+    @property
+    def metadata(self) -> Metadata:
+        return Metadata(**self._native.metadata())
 
     def session(self) -> Session:
         """Opens a session. `run` on the model itself borrows an idle one for each call."""

@@ -38,6 +38,15 @@ py::tuple Describe(const std::vector<TensorInfo>& infos) {
   return {std::move(described)};
 }
 
+py::dict Describe(const Metadata& metadata) {
+  py::dict fields, custom;
+  for (const auto& [name, text] : kMetadataTexts) fields[py::str(name)] = NameToStr(metadata.*text);
+  for (const auto& [key, value] : metadata.custom) custom[NameToStr(key)] = NameToStr(value);
+  fields["version"] = metadata.version;
+  fields["custom"] = custom;
+  return fields;
+}
+
 // A call does as little as it can for arrays that are ready to use, and leaves the rest to Python.
 class NativeModel {
  public:
@@ -200,6 +209,7 @@ void Bind(py::module_& module) {
       }))
       .def("inputs", [](const NativeModel& self) { return Describe(self.model().inputs()); })
       .def("outputs", [](const NativeModel& self) { return Describe(self.model().outputs()); })
+      .def("metadata", [](const NativeModel& self) { return Describe(self.model().metadata()); })
       .def("threads", [](const NativeModel& self) { return self.model().threads(); })
       .def("device", [](const NativeModel& self) { return self.model().device(); })
       .def(

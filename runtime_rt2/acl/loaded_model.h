@@ -1,11 +1,14 @@
 // A model as ACL presents it.
 #pragma once
 
+#include <acl/omkit.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "runtime_rt2/acl/dataset.h"
@@ -49,6 +52,9 @@ std::shared_ptr<Description> Describe(const Model& model);
 struct LoadedModel {
   Model model;
   std::shared_ptr<Description> description;
+  // Filled when they are first asked for, under HandleMutex. The entries point into the texts.
+  mutable std::vector<std::pair<std::string, std::string>> metadata_texts;
+  mutable std::vector<omkitMetadataEntry> metadata_entries;
 };
 
 // The caller holds HandleMutex. Runs keep a model alive past aclmdlUnload.

@@ -90,6 +90,20 @@ aclError aclmdlGetDesc(aclmdlDesc* modelDesc, uint32_t modelId) {
       [&] { Handles<ModelDesc>::Get(modelDesc).description = ModelOf(modelId)->description; });
 }
 
+aclError omkitMdlGetMetadata(uint32_t modelId, const omkitMetadataEntry** entries, size_t* count) {
+  return Locked([&] {
+    const LoadedModel& loaded = *ModelOf(modelId);
+    if (loaded.metadata_entries.empty()) {
+      loaded.metadata_texts = loaded.model.metadata().Entries();
+      loaded.metadata_entries.reserve(loaded.metadata_texts.size());
+      for (const auto& [name, value] : loaded.metadata_texts)
+        loaded.metadata_entries.push_back({name.c_str(), name.size(), value.c_str(), value.size()});
+    }
+    *NotNull(entries, "entries") = loaded.metadata_entries.data();
+    *NotNull(count, "count") = loaded.metadata_entries.size();
+  });
+}
+
 size_t aclmdlGetNumInputs(aclmdlDesc* modelDesc) {
   return LockedOr<size_t>(0, [&] { return DescriptionOf(modelDesc).inputs.size(); });
 }

@@ -39,6 +39,7 @@ void PrintSignature(const Model& model) {
     PrintLine(Text("output {}: {}", output.name, output.TypeText()));
   for (const std::string& line : FormatSummary(model.format_version(), model.plan()))
     PrintLine(line);
+  for (const auto& [name, value] : model.metadata().Entries()) PrintLine(MetadataLine(name, value));
 }
 
 // Both a name and a path may hold "=", so the model's own names are tried first.

@@ -51,7 +51,9 @@ def acl_client(prefix):
 
 def compile_affine(dims, *flags):
     text = f"(float[{dims}] x) => (y) {{ t = Mul(x, two) [shift] y = Add(t, one) }}"
-    compile_model(onnx_model(text, {"two": np.float32(2), "one": np.float32(1)}), *flags)
+    model = onnx_model(text, {"two": np.float32(2), "one": np.float32(1)})
+    model.metadata_props.add(key="labels", value="cat\0dog")
+    compile_model(model, *flags)
 
 
 SCENARIOS = {
@@ -59,6 +61,7 @@ SCENARIOS = {
     "asynchronous": ["2,3"],
     "mistakes": ["2,3"],
     "forking": ["2,3"],
+    "metadata": ["2,3"],
     "open_shapes": ["N,3"],
     "ranged_shapes": ["N,3", "--input_shape=x:1~10,3"],
     "batch_gears": ["N,3", "--input_shape=x:-1,3", "--dynamic_batch_size=1,8,4"],

@@ -4,7 +4,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "compiler/ir/metadata.h"
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/format/metadata.h"
 
 namespace ge {
 namespace {
@@ -133,6 +135,7 @@ PlanInterface DescribeModel(const Graph& source, const Graph& core, const Loweri
     interface.properties.push_back(
         fb::CreatePropertyDirect(plan.tables(), key.c_str(), value.c_str()));
   }
+  interface.metadata = rt2::WriteMetadata(MetadataOf(source), plan.tables());
   return interface;
 }
 

@@ -242,7 +242,8 @@ flatbuffers::DetachedBuffer PlanBuilder::Finish(const PlanInterface& interface) 
   const auto weights = WriteWeightTable();
   tables_.Finish(fb::CreatePlanDirect(tables_, &integers_.initial_values(), &memory_.buffers(),
                                       &interface.inputs, &interface.outputs, interface.gears,
-                                      &blocks, &checks_, &interface.properties, &weights));
+                                      &blocks, &checks_, &interface.properties, &weights,
+                                      interface.metadata));
   return tables_.Release();
 }
 

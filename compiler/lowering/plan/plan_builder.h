@@ -42,6 +42,7 @@ struct PlanInterface {
   std::vector<flatbuffers::Offset<fb::Output>> outputs;
   flatbuffers::Offset<fb::Gears> gears;
   std::vector<flatbuffers::Offset<fb::Property>> properties;
+  flatbuffers::Offset<fb::Metadata> metadata;
 };
 
 class PlanBuilder {

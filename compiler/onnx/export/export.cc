@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/ir/metadata.h"
 #include "compiler/onnx/export/graph_export.h"
 #include "compiler/onnx/export/writers.h"
 
@@ -47,12 +48,13 @@ void Write(const Graph& graph, ModelWriter& model, GraphWriter& writer) {
 }  // namespace onnx
 
 void ExportOnnx(const Graph& graph, const std::string& path) {
+  const rt2::Metadata metadata = MetadataOf(graph);
   // How an op is spelled depends on the opset, so a need for a later one starts the work again.
   for (int64_t opset = onnx::kPreferredOpset;;) {
     onnx::ModelWriter model(opset);
-    onnx::GraphWriter writer(graph.name());
+    onnx::GraphWriter writer(graph.name(), metadata.graph_description);
     onnx::Write(graph, model, writer);
-    if (model.needed_opset() == opset) return model.Save(writer, path);
+    if (model.needed_opset() == opset) return model.Save(writer, metadata, path);
     opset = model.needed_opset();
   }
 }

@@ -150,19 +150,33 @@ class DataFile {
 // Readers refuse a version newer than their own, so it is no higher than the opset needs.
 int64_t IrVersionFor(int64_t opset) { return opset <= 18 ? 8 : opset <= 20 ? 9 : 13; }
 
-std::string ModelHead(int64_t opset) {
+std::string ModelHead(int64_t opset, const rt2::Metadata& metadata) {
   std::string head;
   pbf_writer out(head);
   out.add_int64(field::model::kIrVersion, IrVersionFor(opset));
-  out.add_string(field::model::kProducerName, "omkit");
+  const auto add_text = [&](uint32_t at, const std::string& text) {
+    if (!text.empty()) out.add_string(at, text);
+  };
+  add_text(field::model::kProducerName,
+           metadata.producer_name.empty() ? "omkit" : metadata.producer_name);
+  add_text(field::model::kProducerVersion, metadata.producer_version);
+  add_text(field::model::kDomain, metadata.domain);
+  if (metadata.version != 0) out.add_int64(field::model::kVersion, metadata.version);
+  add_text(field::model::kDocString, metadata.description);
+  for (const auto& [key, value] : metadata.custom) {
+    pbf_writer entry(out, field::model::kMetadata);
+    entry.add_string(field::entry::kKey, key);
+    entry.add_string(field::entry::kValue, value);
+  }
   pbf_writer(out, field::model::kOpset).add_int64(field::opset::kVersion, opset);
   return head;
 }
 
 }  // namespace
 
-GraphWriter::GraphWriter(std::string_view name) {
+GraphWriter::GraphWriter(std::string_view name, const std::string& description) {
   pbf_writer(bytes_).add_string(field::graph::kName, name.empty() ? "graph" : std::string(name));
+  if (!description.empty()) pbf_writer(bytes_).add_string(field::graph::kDocString, description);
 }
 
 void GraphWriter::AddInput(std::string_view name, const TensorType& type) {
@@ -209,7 +223,8 @@ std::string ModelWriter::Constant(const Tensor& tensor, std::string_view wanted_
   return initializers_[at->second].first;
 }
 
-void ModelWriter::Save(const GraphWriter& graph, const std::string& path) const {
+void ModelWriter::Save(const GraphWriter& graph, const rt2::Metadata& metadata,
+                       const std::string& path) const {
   uint64_t total = graph.bytes().size();
   for (const auto& [name, tensor] : initializers_) total += tensor.byte_size();
   std::optional<DataFile> data;
@@ -228,7 +243,7 @@ void ModelWriter::Save(const GraphWriter& graph, const std::string& path) const 
     graph_size += pieces.back().first.size() + raw.size();
   }
   rt2::AtomicFile file(path);
-  file.Write(ModelHead(opset_) + FieldHead(field::model::kGraph, graph_size));
+  file.Write(ModelHead(opset_, metadata) + FieldHead(field::model::kGraph, graph_size));
   file.Write(graph.bytes());
   for (const auto& [head, raw] : pieces) {
     file.Write(head);

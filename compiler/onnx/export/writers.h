@@ -13,6 +13,7 @@
 
 #include "compiler/ir/attribute.h"
 #include "compiler/ir/tensor_type.h"
+#include "runtime_rt2/api/metadata.h"
 
 namespace ge::onnx {
 
@@ -29,7 +30,7 @@ struct NodeRecord {
 
 class GraphWriter {
  public:
-  explicit GraphWriter(std::string_view name);
+  explicit GraphWriter(std::string_view name, const std::string& description = "");
 
   void AddInput(std::string_view name, const TensorType& type);
   void AddOutput(std::string_view name, const TensorType& type);
@@ -63,7 +64,7 @@ class ModelWriter {
   // Tensors that share their bytes share a name.
   std::string Constant(const Tensor& tensor, std::string_view wanted_name = "");
 
-  void Save(const GraphWriter& graph, const std::string& path) const;
+  void Save(const GraphWriter& graph, const rt2::Metadata& metadata, const std::string& path) const;
 
  private:
   int64_t opset_;

@@ -6,6 +6,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "compiler/ir/metadata.h"
 #include "compiler/ir/name_map.h"
 #include "compiler/ir/prefetch.h"
 #include "compiler/onnx/import/schedule.h"
@@ -188,6 +189,7 @@ std::unique_ptr<Graph> Import(const ModelProto& model, TensorLoader loader,
 
   auto graph =
       std::make_unique<Graph>(model.graph.name.empty() ? "graph" : std::string(model.graph.name));
+  ExchangeMetadata(*graph, model.metadata);
   const Frame frame = {.opsets = model.opsets};
   Scope scope(context, *graph, frame);
   scope.AddInitializers(model.graph);

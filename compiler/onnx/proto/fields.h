@@ -6,7 +6,18 @@
 namespace ge::onnx::field {
 
 namespace model {
-enum : uint32_t { kIrVersion = 1, kProducerName = 2, kGraph = 7, kOpset = 8, kFunction = 25 };
+enum : uint32_t {
+  kIrVersion = 1,
+  kProducerName = 2,
+  kProducerVersion = 3,
+  kDomain = 4,
+  kVersion = 5,
+  kDocString = 6,
+  kGraph = 7,
+  kOpset = 8,
+  kMetadata = 14,
+  kFunction = 25,
+};
 }
 namespace opset {
 enum : uint32_t { kDomain = 1, kVersion = 2 };
@@ -16,6 +27,7 @@ enum : uint32_t {
   kNode = 1,
   kName = 2,
   kInitializer = 5,
+  kDocString = 10,
   kInput = 11,
   kOutput = 12,
   kSparseInitializer = 15,

@@ -177,6 +177,7 @@ GraphProto ReadGraph(std::string_view bytes, int depth) {
     const uint32_t at = message.field();
     if (at == kNode) graph.nodes.push_back(ReadNode(message.Bytes(), depth));
     if (at == kName) graph.name = message.Bytes();
+    if (at == kDocString) graph.doc_string = message.Bytes();
     if (at == kInitializer) graph.initializers.push_back(ReadTensor(message.Bytes()));
     if (at == kSparseInitializer) graph.initializers.push_back(ReadSparseTensor(message.Bytes()));
     if (at == kInput) graph.inputs.push_back(ReadValueInfo(message.Bytes()));
@@ -210,6 +211,21 @@ FunctionProto ReadFunction(std::string_view bytes) {
   return function;
 }
 
+void ReadMetadataField(Message& message, rt2::Metadata& metadata) {
+  using namespace field::model;
+  const uint32_t at = message.field();
+  if (at == kProducerName) metadata.producer_name = message.Bytes();
+  if (at == kProducerVersion) metadata.producer_version = message.Bytes();
+  if (at == kDomain) metadata.domain = message.Bytes();
+  if (at == kVersion) metadata.version = message.Int();
+  if (at == kDocString) metadata.description = message.Bytes();
+  if (at == kMetadata) {
+    const std::string_view entry = message.Bytes();
+    metadata.custom[std::string(FindBytes(entry, field::entry::kKey))] =
+        FindBytes(entry, field::entry::kValue);
+  }
+}
+
 // Nothing if the message lacks what every model has.
 std::optional<ModelProto> ReadModelFields(std::string_view bytes) {
   using namespace field::model;
@@ -217,6 +233,7 @@ std::optional<ModelProto> ReadModelFields(std::string_view bytes) {
   bool has_graph = false;
   for (Message message(bytes); message.Next();) {
     const uint32_t at = message.field();
+    ReadMetadataField(message, model.metadata);
     if (at == kOpset) ReadOpset(message.Bytes(), model.opsets);
     if (at == kFunction) model.functions.push_back(ReadFunction(message.Bytes()));
     if (at == kGraph) {
@@ -225,6 +242,8 @@ std::optional<ModelProto> ReadModelFields(std::string_view bytes) {
     }
   }
   if (!has_graph || model.opsets.empty()) return std::nullopt;
+  model.metadata.graph_name = model.graph.name;
+  model.metadata.graph_description = model.graph.doc_string;
   return model;
 }
 

@@ -1,5 +1,5 @@
-// What we need of an ONNX file, as plain structures. All text is a view of the file's bytes, and
-// tensors stay encoded until something asks for them.
+// What we need of an ONNX file, as plain structures. All text but the metadata is a view of the
+// file's bytes, and tensors stay encoded until something asks for them.
 #pragma once
 
 #include <cstdint>
@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "compiler/ir/attribute.h"
+#include "runtime_rt2/api/metadata.h"
 
 namespace ge::onnx {
 
@@ -64,6 +65,7 @@ struct ValueInfoProto {
 
 struct GraphProto {
   std::string_view name;
+  std::string_view doc_string;
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
   std::vector<ValueInfoProto> inputs;
@@ -85,6 +87,7 @@ struct ModelProto {
   Opsets opsets;
   GraphProto graph;
   std::vector<FunctionProto> functions;
+  rt2::Metadata metadata;
 };
 
 // `label` is what messages call the file. Throws Error(kCorruptModel), saying what the bytes are

@@ -3,6 +3,7 @@
  * Every model computes y = 2 x + 1 in float32. The program exits with 1 at the first surprise. */
 #define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier) */
 #include <acl/acl.h>
+#include <acl/omkit.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -293,6 +294,17 @@ static void Forking(void) {
   exit(0);
 }
 
+static void Metadata(void) {
+  const omkitMetadataEntry* entries = NULL;
+  size_t count = 0;
+  OK(omkitMdlGetMetadata(model, &entries, &count));
+  EXPECT(count == 2 && strcmp(entries[0].name, "graph_name") == 0);
+  EXPECT(strcmp(entries[1].name, "custom.labels") == 0 && entries[1].nameLength == 13);
+  EXPECT(entries[1].valueLength == 7 && memcmp(entries[1].value, "cat\0dog", 8) == 0);
+  FAILS(omkitMdlGetMetadata(model, NULL, &count), ACL_ERROR_INVALID_PARAM, "entries");
+  FAILS(omkitMdlGetMetadata(0, &entries, &count), ACL_ERROR_GE_EXEC_MODEL_ID_INVALID, "no model");
+}
+
 static const struct {
   const char* name;
   void (*run)(void);
@@ -300,6 +312,7 @@ static const struct {
     {"synchronous", Synchronous},    {"asynchronous", Asynchronous}, {"batch_gears", BatchGears},
     {"image_gears", ImageGears},     {"dims_gears", DimsGears},      {"open_shapes", OpenShapes},
     {"ranged_shapes", RangedShapes}, {"mistakes", Mistakes},         {"forking", Forking},
+    {"metadata", Metadata},
 };
 
 int main(int argc, char** argv) {
