@@ -153,6 +153,35 @@ def test_keys_that_a_causal_mask_hides_count_only_as_they_must(check, masking, o
 
 
 @pytest.mark.parametrize(
+    "weights",
+    [
+        "t = Where(keep, s, never) p = Softmax(t)",
+        "m = Where(keep, zero, lowest) t = Add(s, m) p = Softmax(t)",
+        "t = Where(keep, s, never) w = Softmax(t) n = IsNaN(w) p = Where(n, zero, w)",
+    ],
+)
+@pytest.mark.parametrize(
+    "oddity",
+    [None, ("k", 700, np.nan), ("k", 5, 1e3), ("v", 1099, np.inf), ("q", 60, np.nan)],
+    ids=str,
+)
+def test_attention_over_several_spans_of_keys(check, weights, oddity):
+    """Blocks of queries see only the first keys, only the last, some of all, and none."""
+    text = f"""(float[1,2,150,20] q, float[1,2,1100,20] k, float[1,2,1100,20] v,
+                bool[150,1100] keep) => (y) {{
+        kt = Transpose<perm=[0,1,3,2]>(k) s = MatMul(q, kt) {weights} y = MatMul(p, v)
+    }}"""
+    feeds = {"q": random(1, 2, 150, 20), "k": random(1, 2, 1100, 20) / 2}
+    feeds["v"] = random(1, 2, 1100, 20, seed=1)
+    keep = feeds["keep"] = random(150, 1100) > -1
+    keep[:38, 100:] = keep[38:76, 500:] = keep[76:114, :800] = keep[140] = False
+    if oddity:
+        name, row, value = oddity
+        feeds[name][..., row, 0] = value
+    assert "Attention" in check(text, constants(), feeds)
+
+
+@pytest.mark.parametrize(
     "body",
     [
         "s = MatMul(q, kt) t = Add(s, bias) u = Mul(t, half) p = Softmax(u)",

@@ -64,6 +64,21 @@ def test_answers_do_not_depend_on_who_else_runs():
             assert np.array_equal(y, alone)
 
 
+def test_scratch_memory_limits_the_workers_and_not_the_run():
+    dense()
+    feeds = {"x": random(300, 512)}
+
+    def fits(threads, limit):
+        try:
+            Model("model.om", threads, "cpu", memory_limit=limit).run(feeds)
+        except Error:
+            return False
+        return True
+
+    least = next(limit for limit in range(1 << 19, 1 << 23, 1 << 16) if fits(1, limit))
+    assert fits(8, least)
+
+
 def test_twelve_models_and_the_compiler_add_no_more_threads_than_cpus(monkeypatch):
     monkeypatch.delenv("RT2_THREADS", raising=False)
     dense()

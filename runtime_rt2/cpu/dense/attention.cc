@@ -1,7 +1,9 @@
-// Attention for a block of queries at a time, so that the scores never leave the caches.
+// Attention for a block of queries at a time, so that the scores never leave the caches. Many
+// keys are taken a span at a time, with an online softmax, so that scratch memory has a bound.
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <memory>
 #include <optional>
 
@@ -22,6 +24,9 @@ constexpr size_t kQueries = Step::kQ, kKeys = Step::kK, kValues = Step::kV, kBia
 // The scores of a block stay in the L2 cache, and a panel of its values in L1.
 constexpr int64_t kBlockQueries = 48;
 constexpr int64_t kBlockKeys = 256;
+// A span's packed keys and values stay in L2 while this many blocks of queries use them.
+constexpr int64_t kSpanKeys = 512;
+constexpr int64_t kBlocksPerPacking = 64;
 
 // Keys that a mask hides are left out, if their weights are sure to be 0 and to multiply no NaN:
 // all operands are moderate, so that no score comes near bridging the gap between these levels.
@@ -37,10 +42,14 @@ bool IsModerate(const float* x, int64_t count) {
 }
 
 struct Head {
-  int64_t batch = -1;
-  int64_t index = -1;
+  int64_t batch;
+  int64_t index;
+};
 
-  bool operator==(const Head&) const = default;
+struct QueryBlock {
+  Head head;
+  Range queries;
+  RunningSoftmax* running;  // For each query. Null if the keys are one span.
 };
 
 template <class T>
@@ -53,10 +62,12 @@ RowsOf<T> RowsFor(const Operand& operand, T* data, Head head, int64_t first_row)
 
 // A mask may be transposed, or turn out to have one column for all keys.
 template <class T>
-const T* ContiguousRow(const Operand& mask, const T* row, float* spare) {
-  if (row == nullptr || mask.strides[3] == 1) return row;
+const T* ContiguousRow(const Operand& mask, const T* row, Range keys, float* spare) {
+  if (row == nullptr) return nullptr;
+  row += keys.begin * mask.strides[3];
+  if (mask.strides[3] == 1) return row;
   T* copy = reinterpret_cast<T*>(spare);
-  for (int64_t key = 0; key < mask.dims[3]; ++key) copy[key] = row[key * mask.strides[3]];
+  for (int64_t key = 0; key < keys.size(); ++key) copy[key] = row[key * mask.strides[3]];
   return copy;
 }
 
@@ -69,36 +80,32 @@ class Attention final : public Kernel {
     inputs_ = shapes.inputs;
     y_ = shapes[Step::kY];
     blocks_ = DivideUp(y_.dims[2], kBlockQueries);
-    score_stride_ = RoundUp(keys(), kPanelWidth) | kPanelWidth;  // An odd number of cache lines.
+    spans_ = std::max<int64_t>(1, DivideUp(keys(), kSpanKeys));
+    const int64_t span = Span(0).size();
+    score_stride_ = RoundUp(span, kPanelWidth) | kPanelWidth;  // An odd number of cache lines.
     ScratchPlan scratch;
-    key_panels_ = scratch.Add(ScratchSize({RoundUp(keys(), kPanelWidth), key_size()}));
-    value_panels_ = scratch.Add(ScratchSize({keys(), RoundUp(value_size(), kPanelWidth)}));
+    key_panels_ = scratch.Add(ScratchSize({RoundUp(span, kPanelWidth), key_size()}));
+    value_panels_ = scratch.Add(ScratchSize({span, RoundUp(value_size(), kPanelWidth)}));
     scores_ = scratch.Add(std::min(y_.dims[2], kBlockQueries) * score_stride_);
     mask_rows_ = scratch.Add(2 * score_stride_);
+    if (spans_ > 1)
+      running_ =
+          scratch.Add(kBlocksPerPacking * kBlockQueries * sizeof(RunningSoftmax) / sizeof(float));
     return scratch.bytes();
   }
 
   void Run(const StepData& data) override {
     if (y_.ElementCount() == 0) return;
-    const int64_t heads = y_.dims[1];
-    const int64_t tasks = y_.dims[0] * heads * blocks_;
+    const int64_t tasks = y_.dims[0] * y_.dims[1] * blocks_;
+    const int64_t sharing =
+        HeadsPerGroup() * blocks_;  // So many tasks in a row read the same keys.
     const auto grain = static_cast<int64_t>(kTaskWork * tasks / (flops() + 1)) + 1;
     data.pool.ParallelRanges(tasks, grain, [&](int64_t begin, int64_t end, int worker) {
-      Head packed;
-      std::optional<bool> moderate;  // Of the packed keys and values, once that matters.
-      for (int64_t task = begin; task < end; ++task) {
-        ThrowIfInterrupted();
-        const Head head = {task / blocks_ / heads, task / blocks_ % heads};
-        const Head shared = SharedBy(head);
-        if (shared != packed) {
-          Pack(data, shared, worker);
-          packed = shared;
-          moderate.reset();
-        }
-        const Range queries = PartOf(y_.dims[2], blocks_, task % blocks_);
-        const int64_t visible = VisibleKeys(data, head, queries);
-        if (visible < keys() && !moderate) moderate = PackedAreModerate(data, worker);
-        Attend(data, head, queries, moderate.value_or(false) ? visible : keys(), worker);
+      while (begin < end) {
+        const int64_t next =
+            std::min({end, RoundUp(begin + 1, sharing), begin + kBlocksPerPacking});
+        RunTasks(data, {begin, next}, worker);
+        begin = next;
       }
     });
   }
@@ -113,23 +120,54 @@ class Attention final : public Kernel {
   int64_t keys() const { return inputs_[kKeys].dims[2]; }
   int64_t key_size() const { return inputs_[kKeys].dims[3]; }
   int64_t value_size() const { return y_.dims[3]; }
-  Head SharedBy(Head head) const {
-    return {head.batch, head.index / (y_.dims[1] / inputs_[kKeys].dims[1])};
+  int64_t HeadsPerGroup() const { return y_.dims[1] / inputs_[kKeys].dims[1]; }
+  Head HeadOf(int64_t task) const {
+    return {task / blocks_ / y_.dims[1], task / blocks_ % y_.dims[1]};
+  }
+  Head SharedBy(Head head) const { return {head.batch, head.index / HeadsPerGroup()}; }
+  Range Span(int64_t index) const { return PartOf(keys(), spans_, index, kPanelWidth); }
+
+  // The tasks share their keys. What each yields does not depend on which others are among them.
+  void RunTasks(const StepData& data, Range tasks, int worker) const {
+    auto* running =
+        spans_ > 1 ? reinterpret_cast<RunningSoftmax*>(running_.For(data, worker)) : nullptr;
+    if (running != nullptr) std::fill_n(running, tasks.size() * kBlockQueries, RunningSoftmax());
+    std::array<int64_t, kBlocksPerPacking> visible;
+    bool earlier_are_moderate = true;
+    for (int64_t index = 0; index < spans_; ++index) {
+      const Range span = Span(index);
+      Pack(data, SharedBy(HeadOf(tasks.begin)), span, worker);
+      std::optional<bool> moderate;  // Of the keys and values so far, once that matters.
+      for (int64_t i = 0; i < tasks.size(); ++i) {
+        ThrowIfInterrupted();
+        const int64_t task = tasks.begin + i;
+        const QueryBlock block = {HeadOf(task), PartOf(y_.dims[2], blocks_, task % blocks_),
+                                  running != nullptr ? running + i * kBlockQueries : nullptr};
+        if (index == 0) visible[i] = VisibleKeys(data, block.head, block.queries);
+        if (visible[i] < keys() && !moderate)
+          moderate = earlier_are_moderate && PackedAreModerate(data, span, worker);
+        const int64_t end = moderate.value_or(false) ? std::min(visible[i], span.end) : span.end;
+        if (index == 0 || end > span.begin) Attend(data, block, span, end, worker);
+      }
+      earlier_are_moderate = moderate.value_or(true);
+    }
   }
 
-  void Pack(const StepData& data, Head head, int worker) const {
-    const ConstRows k = RowsFor(inputs_[kKeys], data.input<float>(kKeys), head, 0);
-    const ConstRows v = RowsFor(inputs_[kValues], data.input<float>(kValues), head, 0);
-    PackPanels({k.data, inputs_[kKeys].strides[3], k.stride}, key_size(), keys(),
+  void Pack(const StepData& data, Head head, Range span, int worker) const {
+    const ConstRows k = RowsFor(inputs_[kKeys], data.input<float>(kKeys), head, span.begin);
+    const ConstRows v = RowsFor(inputs_[kValues], data.input<float>(kValues), head, span.begin);
+    PackPanels({k.data, inputs_[kKeys].strides[3], k.stride}, key_size(), span.size(),
                key_panels_.For(data, worker));
-    PackPanels({v.data, v.stride, inputs_[kValues].strides[3]}, keys(), value_size(),
+    PackPanels({v.data, v.stride, inputs_[kValues].strides[3]}, span.size(), value_size(),
                value_panels_.For(data, worker));
   }
 
-  bool PackedAreModerate(const StepData& data, int worker) const {
+  bool PackedAreModerate(const StepData& data, Range span, int worker) const {
     return std::abs(softmax_.scale) * static_cast<float>(key_size()) < kModerate &&
-           IsModerate(key_panels_.For(data, worker), RoundUp(keys(), kPanelWidth) * key_size()) &&
-           IsModerate(value_panels_.For(data, worker), keys() * RoundUp(value_size(), kPanelWidth));
+           IsModerate(key_panels_.For(data, worker),
+                      RoundUp(span.size(), kPanelWidth) * key_size()) &&
+           IsModerate(value_panels_.For(data, worker),
+                      span.size() * RoundUp(value_size(), kPanelWidth));
   }
 
   // Whether the masks surely hide kKeysAtOnce keys from there on. It is only a shortcut.
@@ -172,34 +210,48 @@ class Attention final : public Kernel {
     return visible;
   }
 
-  void Attend(const StepData& data, Head head, Range queries, int64_t visible, int worker) const {
+  // Adds the keys of the packed span, up to `end`, to the block's results.
+  void Attend(const StepData& data, const QueryBlock& block, Range span, int64_t end,
+              int worker) const {
+    const auto [head, queries, running] = block;
+    const Range used = {span.begin, end};
     const auto multiply = RT2_DISPATCH(kProductKernels).multiply;
-    const auto softmax = RT2_DISPATCH(kRowKernels).softmax;
+    const RowKernels& row_kernels = RT2_DISPATCH(kRowKernels);
     const Rows scores = {scores_.For(data, worker), score_stride_};
     multiply({.a = RowsFor(inputs_[kQueries], data.input<float>(kQueries), head, queries.begin),
               .b = {key_panels_.For(data, worker), key_size() * kPanelWidth},
               .y = scores,
               .rows = queries.size(),
               .depth = key_size(),
-              .columns = RoundUp(visible, kPanelWidth)});
+              .columns = RoundUp(used.size(), kPanelWidth)});
     const auto bias = RowsFor(inputs_[kBias], data.input<float>(kBias), head, queries.begin);
     const auto keep = RowsFor(inputs_[kKeep], data.input<uint8_t>(kKeep), head, queries.begin);
     float* spare = mask_rows_.For(data, worker);
+    const Rows y = RowsFor(y_, data.output<float>(0), head, queries.begin);
+    const bool adds = span.begin > 0, is_last = span.end == keys();
     SoftmaxRow row = softmax_;
-    row.size = visible;
+    row.size = used.size();
     for (int64_t query = 0; query < queries.size(); ++query) {
       row.x = row.y = scores.row(query);
-      row.bias = ContiguousRow(inputs_[kBias], bias.row(query), spare);
-      row.keep = ContiguousRow(inputs_[kKeep], keep.row(query), spare + score_stride_);
-      softmax(row);
-      if (head.index + 1 < y_.dims[1])
+      row.bias = ContiguousRow(inputs_[kBias], bias.row(query), used, spare);
+      row.keep = ContiguousRow(inputs_[kKeep], keep.row(query), used, spare + score_stride_);
+      if (running != nullptr) row.running = running + query;
+      row_kernels.softmax(row);
+      if (adds) {
+        // A row of nothing but -infinity has no softmax, and only its last part can tell.
+        const bool undefined = is_last && row.running->sum == 0 && !row.guard_nan;
+        row_kernels.scale(undefined ? std::numeric_limits<float>::quiet_NaN() : row.running->carry,
+                          value_size(), y.row(query));
+      }
+      if (running == nullptr && head.index + 1 < y_.dims[1])
         PrefetchToken(data, {head.batch, head.index + 1}, queries.begin + query);
     }
-    Mix(scores, queries.size(), visible, {value_panels_.For(data, worker), keys() * kPanelWidth},
-        RowsFor(y_, data.output<float>(Step::kY), head, queries.begin));
+    Mix(scores, queries.size(), used.size(),
+        {value_panels_.For(data, worker), span.size() * kPanelWidth}, y, adds);
   }
 
-  void Mix(ConstRows weights, int64_t queries, int64_t visible, Panels values, Rows y) const {
+  void Mix(ConstRows weights, int64_t queries, int64_t visible, Panels values, Rows y,
+           bool adds) const {
     const int64_t parts = std::max<int64_t>(1, DivideUp(visible, kBlockKeys));
     for (int64_t index = 0; index < parts; ++index) {
       const Range part = PartOf(visible, parts, index);
@@ -210,7 +262,7 @@ class Attention final : public Kernel {
                      .rows = queries,
                      .depth = part.size(),
                      .columns = value_size(),
-                     .finish = {.addend = index == 0 ? Rows{} : y},
+                     .finish = {.addend = adds || index > 0 ? y : Rows{}},
                      .upcoming = values.At(part.end, 0)});
     }
   }
@@ -229,11 +281,13 @@ class Attention final : public Kernel {
   std::span<const Operand> inputs_;
   Operand y_;
   int64_t blocks_ = 0;
+  int64_t spans_ = 0;
   int64_t score_stride_ = 0;
   ScratchPlan::Part key_panels_;
   ScratchPlan::Part value_panels_;
   ScratchPlan::Part scores_;
   ScratchPlan::Part mask_rows_;
+  ScratchPlan::Part running_;
 };
 
 }  // namespace

@@ -41,6 +41,12 @@ void Combine(ConstRows x, ConstRows other, int64_t rows, int64_t columns, Rows y
   }
 }
 
+void Scale(float factor, int64_t size, float* y) {
+  ForEachVector(size, [&](int64_t i, int64_t count) RT2_INLINE_LAMBDA {
+    StoreSome(LoadSome(y + i, count) * Splat(factor), y + i, count);
+  });
+}
+
 HWY_INLINE auto LoadKeep(const uint8_t* keep, int64_t count) {
   const hn::RebindToSigned<FloatTag> ints;
   const hn::Rebind<uint8_t, FloatTag> bytes;
@@ -58,6 +64,23 @@ HWY_INLINE Floats Score(const SoftmaxRow& row, int64_t i, int64_t count) {
   return row.bias == nullptr ? score : score + LoadSome(row.bias + i, count);
 }
 
+// Returns what to subtract from the part's scores, and restates the sum so far in those terms.
+HWY_INLINE Floats RaiseLargest(RunningSoftmax& running, Floats largest) {
+  const float before = running.largest;
+  running.largest = std::max(before, hn::GetLane(largest));
+  const Floats origin = Splat(running.largest == -kInfinity ? 0 : running.largest);
+  running.sum *= hn::GetLane(ExpOfNonPositive(kFloats, Splat(before) - origin));
+  return origin;
+}
+
+// Returns what to divide the part's powers by.
+HWY_INLINE float AddToSum(RunningSoftmax& running, float sum) {
+  const float earlier = running.sum;
+  running.sum += sum;
+  running.carry = running.sum > 0 ? earlier / running.sum : 0;
+  return running.sum == 0 ? 1 : running.sum;
+}
+
 void Softmax(const SoftmaxRow& arguments) {
   const SoftmaxRow row = arguments;  // A copy, which the stores below cannot alias.
   // The short last vector stays in a register, with -infinity in the lanes past the row.
@@ -72,6 +95,7 @@ void Softmax(const SoftmaxRow& arguments) {
     StoreFloats(score, row.y + i);
   }
   largest = hn::MaxOfLanes(kFloats, largest);
+  if (row.running != nullptr) largest = RaiseLargest(*row.running, largest);
 
   last = rest > 0 ? ExpOfNonPositive(kFloats, last - largest) : Splat(0);
   Floats sums = last;
@@ -81,7 +105,7 @@ void Softmax(const SoftmaxRow& arguments) {
     StoreFloats(power, row.y + i);
   }
   // One NaN among the weights means that the sum, and so every weight, is NaN.
-  const float sum = SumOf(sums);
+  const float sum = row.running != nullptr ? AddToSum(*row.running, SumOf(sums)) : SumOf(sums);
   if (row.guard_nan && std::isnan(sum)) {
     std::fill_n(row.y, row.size, 0.0F);
     return;
@@ -154,6 +178,7 @@ void Rotate(const float* x, const float* cos, const float* sin, int64_t size, fl
 const RowKernels kRowKernels = {.copy = Copy,
                                 .multiply = Combine<true>,
                                 .add = Combine<false>,
+                                .scale = Scale,
                                 .softmax = Softmax,
                                 .normalize = Normalize,
                                 .rotate = Rotate};

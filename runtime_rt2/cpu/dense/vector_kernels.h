@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <numbers>
 
 #include "runtime_rt2/contracts/activation.h"
@@ -60,6 +61,13 @@ struct ProductKernels {
   void (*narrow)(ConstRows x, int64_t rows, int64_t columns, Rows pairs);
 };
 
+// What an online softmax carries from one part of a row to the next.
+struct RunningSoftmax {
+  float largest = -std::numeric_limits<float>::infinity();
+  float sum = 0;    // Of exp(score - largest). It is 0 while every score is -infinity.
+  float carry = 0;  // What the latest part has multiplied the earlier parts' weights by.
+};
+
 // y = softmax((keep ? scale * x : fill) + bias). y may be x.
 struct SoftmaxRow {
   const float* x = nullptr;
@@ -70,6 +78,8 @@ struct SoftmaxRow {
   const uint8_t* keep = nullptr;
   float fill = 0;
   bool guard_nan = false;
+  // If given, x is the next part of a longer row, and y is weighed against all parts so far.
+  RunningSoftmax* running = nullptr;
 };
 
 struct Normalization {
@@ -84,6 +94,7 @@ struct RowKernels {
   // y = x * factors, or y = x + terms. y may be x.
   void (*multiply)(ConstRows x, ConstRows factors, int64_t rows, int64_t columns, Rows y);
   void (*add)(ConstRows x, ConstRows terms, int64_t rows, int64_t columns, Rows y);
+  void (*scale)(float factor, int64_t size, float* y);
   void (*softmax)(const SoftmaxRow& row);
   void (*normalize)(const Normalization& how, const float* x, int64_t size, float* y);
   void (*rotate)(const float* x, const float* cos, const float* sin, int64_t size, float* y);
