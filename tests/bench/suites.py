@@ -10,6 +10,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import bfloat16
+import callers
 import chain
 import engines
 import environment
@@ -246,6 +247,12 @@ SUITES = {
     "chain": Suite("Time to compile a chain with a Python rule", ("100000",), long_chain),
     "call": Suite(
         "One call, on a model of one op", ("Python", "C++", OWN_OUTPUT, "ACL"), one_call, "µs"
+    ),
+    "callers": Suite(
+        "Throughput of two callers",
+        ("resnet50", "mobilenet_v2", "minilm", "bert_base", "click"),
+        callers.measure,
+        table=callers.table,
     ),
     "kernels": Suite("Latency of single ops", tuple(single_ops.CASES), single_op, "µs"),
     "floor": Suite(

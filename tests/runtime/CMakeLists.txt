@@ -7,6 +7,9 @@ target_link_libraries(rt2_exit_beside_runs PRIVATE rt2 Threads::Threads)
 add_executable(rt2_call_cost programs/call_cost.cc)
 target_link_libraries(rt2_call_cost PRIVATE rt2 ascendcl)
 
+add_executable(rt2_throughput programs/throughput.cc)
+target_link_libraries(rt2_throughput PRIVATE rt2 rt2_npy omkit::z Threads::Threads)
+
 # The tests build these against an installed runtime. Here they get the warnings and the linter.
 add_library(acl_clients OBJECT programs/acl_client.c ${PROJECT_SOURCE_DIR}/docs/examples/deployment/infer.c)
 target_link_libraries(acl_clients PRIVATE ascendcl)

@@ -77,7 +77,13 @@ def test_long_and_broken_texts():
 
 
 def test_a_change_to_it_hits_the_cache_and_reaches_the_file():
-    make_project({"passes/tune.py": pass_source("value = graph.get_attr('_metadata.version')")})
+    hook = """
+        try:
+            value = graph.get_attr("_metadata.version")
+        except RuntimeError:
+            value = None
+    """
+    make_project({"passes/tune.py": pass_source(hook)})
     build()
     model = onnx.load("model.onnx")
     model.model_version = 2

@@ -1,4 +1,5 @@
-// Eight threads run one model at changing shapes, while two more load, run and unload it.
+// Eight threads run one model at changing shapes, half of them through sessions, while two more
+// load, run and unload it. They pause now and then, so that the workers move between them.
 // Usage: rt2_stress MODEL.om SECONDS. The model's only input is float32, with an open first axis.
 #include <malloc.h>
 
@@ -24,8 +25,9 @@ struct Case {
   std::vector<float> input;
   std::vector<rt2::Tensor> expected;
 
-  std::vector<rt2::Tensor> RunOn(const rt2::Model& model) const {
-    return model.Run({{rt2::DataType::kFloat, dims, input.data()}});
+  template <class Runner>
+  std::vector<rt2::Tensor> RunOn(Runner& runner) const {
+    return runner.Run({{rt2::DataType::kFloat, dims, input.data()}});
   }
 };
 
@@ -69,18 +71,24 @@ int main(int argc, char** argv) try {
   const std::string path = argv[1];
   const std::chrono::duration<double> half(std::stod(argv[2]) / 2);
   const std::vector<Case> cases = MakeCases(path);
-  const rt2::Model shared(path, {.threads = 3});
+  const rt2::Model shared(path, {.threads = 8});
   std::atomic<int64_t> runs = 0, loads = 0, wrong = 0;
 
-  const auto check = [&](const rt2::Model& model, std::mt19937& random) {
+  const auto check = [&](auto&& runner, std::mt19937& random) {
     const Case& next = cases[random() % cases.size()];
-    if (!std::ranges::equal(next.RunOn(model), next.expected, Agree)) ++wrong;
+    if (!std::ranges::equal(next.RunOn(runner), next.expected, Agree)) ++wrong;
+    if (random() % 8 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(random() % 200));
   };
   std::vector<std::jthread> threads;
   for (unsigned seed = 0; seed < 10; ++seed) {
     threads.emplace_back([&, seed](const std::stop_token& stop) {
+      rt2::Session session = shared.OpenSession();
       for (std::mt19937 random(seed); !stop.stop_requested(); ++(seed < 8 ? runs : loads)) {
-        seed < 8 ? check(shared, random) : check(rt2::Model(path, {.threads = 2}), random);
+        if (seed >= 8) {
+          check(rt2::Model(path, {.threads = 2}), random);
+        } else {
+          seed % 2 == 0 ? check(shared, random) : check(session, random);
+        }
       }
     });
   }
