@@ -77,7 +77,7 @@ int main(int argc, char** argv) try {
   const auto check = [&](auto&& runner, std::mt19937& random) {
     const Case& next = cases[random() % cases.size()];
     if (!std::ranges::equal(next.RunOn(runner), next.expected, Agree)) ++wrong;
-    if (random() % 8 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(random() % 200));
+    if (random() % 8 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(random() % 40));
   };
   std::vector<std::jthread> threads;
   for (unsigned seed = 0; seed < 10; ++seed) {
