@@ -28,11 +28,11 @@ def run_on(target):
     return True
 
 
-def suits_short_floats(model, feeds):
-    """Not if inputs are beyond float16, or if it divides by a product, which may be near 0."""
+def suits_short_floats(model, tensors):
+    """Not if a tensor is beyond float16, or if it divides by a product, which may be near 0."""
     products = {node.output[0] for node in model.graph.node if node.op_type == "MatMul"}
     divisors = {node.input[1] for node in model.graph.node if node.op_type == "Div"}
-    floats = [x[np.isfinite(x)] for x in feeds.values() if x.dtype.kind == "f"]
+    floats = [x[np.isfinite(x)] for x in map(np.asarray, tensors) if x.dtype.kind == "f"]
     return not products & divisors and all((abs(x) <= 65504).all() for x in floats)
 
 
@@ -42,7 +42,9 @@ def check_on_device(model, feeds, expected, tolerance, flags):
         assert_within_rounding(outputs, expected, "mixed_bfloat16")
         return
     assert_outputs(run_thrice(compile_model(model, *flags), feeds), expected, tolerance, tolerance)
-    for mode in SHORT_FLOAT_MODES if suits_short_floats(model, feeds) else []:
+    for mode in (
+        SHORT_FLOAT_MODES if suits_short_floats(model, [*feeds.values(), *expected]) else []
+    ):
         shorter = compile_model(model, *flags, f"--precision_mode_v2={mode}")
         assert_within_rounding(run_thrice(shorter, feeds), expected, mode)
 

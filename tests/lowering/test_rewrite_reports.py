@@ -92,11 +92,11 @@ def test_the_report_draws_fusions_and_is_the_same_from_the_cache():
 def test_only_its_own_name_switches_a_rewrite_off():
     feeds = {"h0": random(2, 5, 8), "mask": random(2, 1, 1, 5)}
     build(bert(), flags=["--optimization_switch=ALL:off", REQUIRE])
-    assert "Attention" in traced_kernels(feeds)
+    assert "Attention" in traced_kernels(feeds, "--device=cpu")
     Path("switch.cfg").write_text('{"Switch": {"GraphFusion": {"FuseAttention": "off"}}}')
     flags = ["--fusion_switch_file=switch.cfg", "--explain=FuseAttention", "--verify"]
     assert "Pass 'FuseAttention' is switched off." in build(bert(), flags=flags)
-    assert "Attention" not in traced_kernels(feeds)
+    assert "Attention" not in traced_kernels(feeds, "--device=cpu")
     assert "it is switched off" in build(bert(), flags=[*flags, REQUIRE], status=255)
 
 
