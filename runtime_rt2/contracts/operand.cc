@@ -52,6 +52,19 @@ int64_t CheckedElementCount(std::span<const int64_t> dims) {
   return empty ? 0 : count;
 }
 
+int64_t BatchOffset(const Operand& operand, int64_t batch) {
+  int64_t offset = 0;
+  for (size_t axis = operand.rank() - 2; axis-- > 0;) {
+    offset += batch % operand.dims[axis] * operand.strides[axis];
+    batch /= operand.dims[axis];
+  }
+  return offset;
+}
+
+int64_t BatchCount(const Operand& operand) {
+  return Operand{.dims = operand.dims.first(operand.rank() - 2)}.ElementCount();
+}
+
 RowLayout RowLayoutOf(const Operand& operand) {
   if (!operand.present()) return {};
   RowLayout layout = {.rows = 1, .columns = operand.dims.back(), .stride = operand.dims.back()};

@@ -34,6 +34,11 @@ bool SameDims(const Operand& a, const Operand& b);
 // Throws unless the sizes are not negative and keep to the limit on elements.
 int64_t CheckedElementCount(std::span<const int64_t> dims);
 
+// Where the matrix of that number begins in an operand [batch..., rows, columns], and how many it
+// has.
+int64_t BatchOffset(const Operand& operand, int64_t batch);
+int64_t BatchCount(const Operand& operand);
+
 struct RowLayout {
   int64_t rows = 0;
   int64_t columns = 0;

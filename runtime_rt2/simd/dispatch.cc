@@ -5,21 +5,11 @@
 #include <string>
 
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/simd/x86_features.h"
 
 namespace rt2 {
 namespace {
 
 constexpr std::array<std::string_view, 3> kTargetNames = {"baseline", "avx2", "avx512"};
-
-#ifdef __x86_64__
-bool CpuRuns(SimdTarget target) {
-  const X86Features& cpu = ThisCpu();
-  return std::array{cpu.sse4, cpu.avx2, cpu.avx512}[static_cast<size_t>(target)];
-}
-#else
-bool CpuRuns(SimdTarget target) { return target == SimdTarget::kBaseline; }
-#endif
 
 SimdTarget HighestAllowed() {
   const std::string cap = Environment("RT2_MAX_SIMD");
@@ -44,9 +34,8 @@ SimdTarget ChooseTarget() {
       SimdTarget::kBaseline,
 #endif
   };
-  const SimdTarget highest = HighestAllowed();
   for (const SimdTarget target : compiled) {
-    if (target <= highest && CpuRuns(target)) return target;
+    if (CpuAllows(FeatureOf(target))) return target;
   }
   throw Error(Code::kUnsupported,
               "this runtime has kernels for {}, and the CPU or RT2_MAX_SIMD allows none of them",
@@ -54,6 +43,14 @@ SimdTarget ChooseTarget() {
 }
 
 }  // namespace
+
+bool CpuAllows(CpuFeatures features) {
+  static const SimdTarget highest = HighestAllowed();
+  for (const SimdTarget target : {SimdTarget::kAvx2, SimdTarget::kAvx512}) {
+    if (target > highest && Includes(features, FeatureOf(target))) return false;
+  }
+  return Includes(DetectedCpuFeatures(), features);
+}
 
 SimdTarget ActiveSimdTarget() {
   static const SimdTarget target = ChooseTarget();

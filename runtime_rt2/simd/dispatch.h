@@ -11,13 +11,24 @@
 #include <cstdint>
 #include <string_view>
 
+#include "runtime_rt2/simd/cpu_features.h"
+
 namespace rt2 {
 
 // The baseline is SSE4.2 on x86-64, and NEON on AArch64.
 enum class SimdTarget : uint8_t { kBaseline, kAvx2, kAvx512 };
 
-// The best target that is compiled in, that this CPU runs, and that the environment variable
-// RT2_MAX_SIMD (baseline, avx2 or avx512) allows. It never changes within a process.
+constexpr CpuFeatures FeatureOf(SimdTarget target) {
+  constexpr CpuFeatures kFeatures[] = {CpuFeatures::kBaseline, CpuFeatures::kAvx2,
+                                       CpuFeatures::kAvx512};
+  return kFeatures[static_cast<int>(target)];
+}
+
+// Whether this CPU has them all, and none is a target above the environment variable RT2_MAX_SIMD
+// (baseline, avx2 or avx512). It never changes within a process.
+bool CpuAllows(CpuFeatures features);
+
+// The best target that is compiled in and allowed.
 SimdTarget ActiveSimdTarget();
 std::string_view Name(SimdTarget target);
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 
 #include "compiler/lowering/core/fused_ops.h"
-#include "runtime_rt2/cpu/dense/quantized/integer_kernels.h"
+#include "runtime_rt2/contracts/rounding.h"
 
 namespace ge {
 

@@ -7,7 +7,7 @@
 
 #include "compiler/lowering/core/constants.h"
 #include "compiler/lowering/core/fused_ops.h"
-#include "runtime_rt2/cpu/dense/small_integers.h"
+#include "runtime_rt2/cpu/gemm/small_integers.h"
 #include "runtime_rt2/encodings/panels.h"
 
 namespace ge {

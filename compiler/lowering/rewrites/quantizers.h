@@ -9,7 +9,7 @@
 #include "compiler/ir/graph.h"
 #include "compiler/lowering/rewrites/match.h"
 #include "compiler/ops/builder.h"
-#include "runtime_rt2/cpu/dense/quantized/integer_kernels.h"
+#include "runtime_rt2/contracts/rounding.h"
 
 namespace ge {
 

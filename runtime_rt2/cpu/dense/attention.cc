@@ -10,7 +10,9 @@
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/dense/dense_kernels.h"
-#include "runtime_rt2/cpu/dense/operands.h"
+#include "runtime_rt2/cpu/dense/vector_kernels.h"
+#include "runtime_rt2/cpu/gemm/gemm.h"
+#include "runtime_rt2/cpu/gemm/packing.h"
 #include "runtime_rt2/cpu/general/fold.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
@@ -84,13 +86,11 @@ class Attention final : public Kernel {
     const int64_t span = Span(0).size();
     score_stride_ = RoundUp(span, kPanelWidth) | kPanelWidth;  // An odd number of cache lines.
     ScratchPlan scratch;
-    key_panels_ = scratch.Add(ScratchSize({RoundUp(span, kPanelWidth), key_size()}));
-    value_panels_ = scratch.Add(ScratchSize({span, RoundUp(value_size(), kPanelWidth)}));
-    scores_ = scratch.Add(std::min(y_.dims[2], kBlockQueries) * score_stride_);
-    mask_rows_ = scratch.Add(2 * score_stride_);
-    if (spans_ > 1)
-      running_ =
-          scratch.Add(kBlocksPerPacking * kBlockQueries * sizeof(RunningSoftmax) / sizeof(float));
+    key_panels_ = scratch.Add<float>(ScratchSize({RoundUp(span, kPanelWidth), key_size()}));
+    value_panels_ = scratch.Add<float>(ScratchSize({span, RoundUp(value_size(), kPanelWidth)}));
+    scores_ = scratch.Add<float>(std::min(y_.dims[2], kBlockQueries) * score_stride_);
+    mask_rows_ = scratch.Add<float>(2 * score_stride_);
+    if (spans_ > 1) running_ = scratch.Add<RunningSoftmax>(kBlocksPerPacking * kBlockQueries);
     return scratch.bytes();
   }
 
@@ -129,8 +129,7 @@ class Attention final : public Kernel {
 
   // The tasks share their keys. What each yields does not depend on which others are among them.
   void RunTasks(const StepData& data, Range tasks, int worker) const {
-    auto* running =
-        spans_ > 1 ? reinterpret_cast<RunningSoftmax*>(running_.For(data, worker)) : nullptr;
+    auto* running = spans_ > 1 ? running_.For(data, worker) : nullptr;
     if (running != nullptr) std::fill_n(running, tasks.size() * kBlockQueries, RunningSoftmax());
     std::array<int64_t, kBlocksPerPacking> visible;
     bool earlier_are_moderate = true;
@@ -156,10 +155,10 @@ class Attention final : public Kernel {
   void Pack(const StepData& data, Head head, Range span, int worker) const {
     const ConstRows k = RowsFor(inputs_[kKeys], data.input<float>(kKeys), head, span.begin);
     const ConstRows v = RowsFor(inputs_[kValues], data.input<float>(kValues), head, span.begin);
-    PackPanels({k.data, inputs_[kKeys].strides[3], k.stride}, key_size(), span.size(),
-               key_panels_.For(data, worker));
-    PackPanels({v.data, v.stride, inputs_[kValues].strides[3]}, span.size(), value_size(),
-               value_panels_.For(data, worker));
+    PackPanels(StridedMatrix::Of(k.data, inputs_[kKeys].strides[3], k.stride), key_size(),
+               span.size(), Rows{key_panels_.For(data, worker), key_size() * kPanelWidth});
+    PackPanels(StridedMatrix::Of(v.data, v.stride, inputs_[kValues].strides[3]), span.size(),
+               value_size(), Rows{value_panels_.For(data, worker), span.size() * kPanelWidth});
   }
 
   bool PackedAreModerate(const StepData& data, Range span, int worker) const {
@@ -215,15 +214,15 @@ class Attention final : public Kernel {
               int worker) const {
     const auto [head, queries, running] = block;
     const Range used = {span.begin, end};
-    const auto multiply = RT2_DISPATCH(kProductKernels).multiply;
     const RowKernels& row_kernels = RT2_DISPATCH(kRowKernels);
     const Rows scores = {scores_.For(data, worker), score_stride_};
-    multiply({.a = RowsFor(inputs_[kQueries], data.input<float>(kQueries), head, queries.begin),
-              .b = {key_panels_.For(data, worker), key_size() * kPanelWidth},
-              .y = scores,
-              .rows = queries.size(),
-              .depth = key_size(),
-              .columns = RoundUp(used.size(), kPanelWidth)});
+    kernel_.multiply(
+        {.a = RowsFor(inputs_[kQueries], data.input<float>(kQueries), head, queries.begin),
+         .b = Panels{key_panels_.For(data, worker), key_size() * kPanelWidth},
+         .c = scores,
+         .rows = queries.size(),
+         .depth = key_size(),
+         .columns = RoundUp(used.size(), kPanelWidth)});
     const auto bias = RowsFor(inputs_[kBias], data.input<float>(kBias), head, queries.begin);
     const auto keep = RowsFor(inputs_[kKeep], data.input<uint8_t>(kKeep), head, queries.begin);
     float* spare = mask_rows_.For(data, worker);
@@ -255,15 +254,14 @@ class Attention final : public Kernel {
     const int64_t parts = std::max<int64_t>(1, DivideUp(visible, kBlockKeys));
     for (int64_t index = 0; index < parts; ++index) {
       const Range part = PartOf(visible, parts, index);
-      RT2_DISPATCH(kProductKernels)
-          .multiply({.a = weights.At(0, part.begin),
-                     .b = values.At(part.begin, 0),
-                     .y = y,
-                     .rows = queries,
-                     .depth = part.size(),
-                     .columns = value_size(),
-                     .finish = {.addend = adds || index > 0 ? y : Rows{}},
-                     .upcoming = values.At(part.end, 0)});
+      kernel_.multiply({.a = weights.At(0, part.begin),
+                        .b = values.At(part.begin, 0),
+                        .c = y,
+                        .rows = queries,
+                        .depth = part.size(),
+                        .columns = value_size(),
+                        .fused = {.addend = adds || index > 0 ? y : Rows{}},
+                        .upcoming = values.At(part.end, 0)});
     }
   }
 
@@ -277,17 +275,18 @@ class Attention final : public Kernel {
     }
   }
 
+  const MicroKernel& kernel_ = SelectMicroKernel(DataType::kFloat, Encoding::kPanels);
   SoftmaxRow softmax_;
   std::span<const Operand> inputs_;
   Operand y_;
   int64_t blocks_ = 0;
   int64_t spans_ = 0;
   int64_t score_stride_ = 0;
-  ScratchPlan::Part key_panels_;
-  ScratchPlan::Part value_panels_;
-  ScratchPlan::Part scores_;
-  ScratchPlan::Part mask_rows_;
-  ScratchPlan::Part running_;
+  ScratchPart<float> key_panels_;
+  ScratchPart<float> value_panels_;
+  ScratchPart<float> scores_;
+  ScratchPart<float> mask_rows_;
+  ScratchPart<RunningSoftmax> running_;
 };
 
 }  // namespace

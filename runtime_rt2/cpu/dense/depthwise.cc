@@ -6,15 +6,17 @@
 #include <utility>
 #include <vector>
 
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/dense/dense_kernels.h"
-#include "runtime_rt2/cpu/dense/operands.h"
+#include "runtime_rt2/cpu/dense/vector_kernels.h"
+#include "runtime_rt2/cpu/gemm/gemm.h"
+#include "runtime_rt2/cpu/gemm/packing.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
 namespace {
 
-enum Input : size_t { kImage, kFilter, kBias, kExpansion, kExpansionBias, kInputs };
-enum Output : size_t { kResult, kRowMeans, kOutputs };
+using Step = contract::DepthwiseConv;
 
 // A band's input is read once for each panel, so it should stay in the L2 cache.
 constexpr int64_t kBandFloats = 48 * 1024;
@@ -42,7 +44,9 @@ class DepthwiseConv final : public Kernel {
       : window_(window), activation_(activation), expansion_activation_(expansion_activation) {}
 
   size_t Prepare(const StepShapes& shapes) override {
-    CheckOperands(shapes);
+    window_.Prepare(shapes);
+    y_ = RowLayoutOf(shapes[Step::kY]);
+    expands_ = shapes[Step::kExpansion].present();
     tasks_ = 0;
     if (y_.rows == 0 || y_.columns == 0) return 0;
     const int64_t row_floats = ScratchSize({height().stride, width().inputs, window_.channels}) +
@@ -80,28 +84,6 @@ class DepthwiseConv final : public Kernel {
   const WindowAxis& height() const { return window_.height(); }
   const WindowAxis& width() const { return window_.width(); }
 
-  void CheckOperands(const StepShapes& shapes) {
-    RequireInputs(shapes, kInputs, 2, kOutputs);
-    window_.Prepare(shapes);
-    Require(window_.flat(), "an image of depth 1");
-    y_ = RequireRows(shapes.outputs[kResult]);
-    RequireEncoded(shapes.inputs[kFilter], Encoding::kPanels, DataType::kFloat,
-                   {window_.taps(), y_.columns});
-    RequireOptionalVector(shapes.inputs[kBias], y_.columns);
-    RequireOptionalVector(shapes.inputs[kExpansionBias], y_.columns);
-    expands_ = shapes.inputs[kExpansion].present();
-    if (expands_) {
-      RequireEncoded(shapes.inputs[kExpansion], Encoding::kPanels, DataType::kFloat,
-                     {window_.channels, y_.columns});
-    } else {
-      Require(window_.channels == y_.columns, "as many channels in the output as in the input");
-    }
-    if (shapes.outputs[kRowMeans].present()) {
-      RequireDense(shapes.outputs[kRowMeans], DataType::kFloat,
-                   {window_.images, 1, height().outputs, 1, y_.columns});
-    }
-  }
-
   size_t PlanScratch(int threads) {
     const int64_t reach =
         width().InputAt(width().outputs + kDepthwiseOverrun - 1, width().kernel - 1) + 1;
@@ -109,12 +91,12 @@ class DepthwiseConv final : public Kernel {
     const int64_t span = (height().kernel - 1) * height().dilation + 1;
     ring_lines_ = std::min(span, height().inputs);
     ScratchPlan scratch;
-    lines_ = scratch.Add(ScratchSize({ring_lines_, line_size_}));
-    results_ = scratch.Add(width().outputs * kPanelWidth);
+    lines_ = scratch.Add<float>(ScratchSize({ring_lines_, line_size_}));
+    results_ = scratch.Add<float>(width().outputs * kPanelWidth);
     if (expands_bands_) {
       const int64_t rows =
           std::min(height().inputs, DivideUp(height().outputs, bands_) * height().stride + span);
-      expanded_ = scratch.Add(rows * width().inputs * kPanelWidth);
+      expanded_ = scratch.Add<float>(rows * width().inputs * kPanelWidth);
     }
     // A cache line apart, since each thread writes its own all the time.
     table_stride_ = RoundUp(ring_lines_, 8) + 32;
@@ -124,20 +106,23 @@ class DepthwiseConv final : public Kernel {
   }
 
   void Expand(const StepData& data, ConstRows x, int64_t pixels, Range channels, float* to) const {
-    const Destination expanded = Destination::For(
-        {to, kPanelWidth}, data.input<float>(kExpansionBias), expansion_activation_);
+    const auto* bias = data.input<float>(Step::kExpansionBias);
+    const Epilogue epilogue = {.y = Rows{to, kPanelWidth},
+                               .bias = bias == nullptr ? nullptr : bias + channels.begin,
+                               .activation = expansion_activation_};
+    const EpilogueStrip strip(epilogue, {0, channels.size()});
     const Panels weights =
-        Panels{data.input<float>(kExpansion), window_.channels * kPanelWidth}.At(0, channels.begin);
-    RT2_DISPATCH(kProductKernels)
-        .multiply({.a = x,
-                   .b = weights,
-                   .y = expanded.y,
-                   .rows = pixels,
-                   .depth = window_.channels,
-                   .columns = channels.size(),
-                   .finish = expanded.finish.At(0, channels.begin),
-                   .upcoming = weights.At(0, kPanelWidth)});
-    expanded.Complete(pixels, channels.size());
+        Panels{data.input<float>(Step::kExpansion), window_.channels * kPanelWidth}.At(
+            0, channels.begin);
+    expansion_kernel_.multiply({.a = x,
+                                .b = weights,
+                                .c = epilogue.y,
+                                .rows = pixels,
+                                .depth = window_.channels,
+                                .columns = channels.size(),
+                                .fused = strip.Fused(0),
+                                .upcoming = weights.At(0, kPanelWidth)});
+    strip.Finish(epilogue.y, {0, pixels});
   }
 
   Band BandFor(const StepData& data, int64_t task, int worker) const {
@@ -149,7 +134,7 @@ class DepthwiseConv final : public Kernel {
                  .row_stride = height().input_stride,
                  .expand = expands_ && !expands_bands_};
     band.first_row = std::clamp<int64_t>(height().InputAt(band.rows.begin, 0), 0, height().inputs);
-    band.source = ConstRows{data.input<float>(kImage), width().input_stride}.At(
+    band.source = ConstRows{data.input<float>(Step::kX), width().input_stride}.At(
         0, band.image * window_.image_stride + band.first_row * band.row_stride +
                (expands_ ? 0 : band.channels.begin));
     if (!expands_bands_) return band;
@@ -172,7 +157,7 @@ class DepthwiseConv final : public Kernel {
     if (band.expand) {
       Expand(data, x, width().inputs, band.channels, to);
     } else {
-      RT2_DISPATCH(kRowKernels).copy(x, width().inputs, band.channels.size(), {to, kPanelWidth});
+      CopyRows(x, width().inputs, band.channels.size() * sizeof(float), Rows{to, kPanelWidth});
     }
     return line;
   }
@@ -180,38 +165,39 @@ class DepthwiseConv final : public Kernel {
   void Convolve(const StepData& data, const Band& band) {
     const Range channels = band.channels;
     float bias[kPanelWidth] = {};
-    if (const float* all = data.input<float>(kBias))
+    if (const float* all = data.input<float>(Step::kBias))
       std::copy(all + channels.begin, all + channels.end, bias);
-    const Destination staged =
-        Destination::For({results_.For(data, band.worker), kPanelWidth}, bias, activation_);
-    const bool direct = channels.size() == kPanelWidth && staged.activation == nullptr;
+    const Rows staged = {results_.For(data, band.worker), kPanelWidth};
+    const Epilogue epilogue = {.y = staged, .bias = bias, .activation = activation_};
+    const EpilogueStrip strip(epilogue, {0, kPanelWidth});
+    const bool direct = channels.size() == kPanelWidth && !EpilogueStrip::NeedsSecondPass(epilogue);
     const float** input_rows = &input_rows_[band.worker * table_stride_];
     DepthwiseRow row = {.input_rows = input_rows,
                         .filter_width = width().kernel,
                         .stride = width().stride,
                         .dilation = width().dilation,
                         .width = width().outputs,
-                        .finish = staged.finish};
+                        .fused = strip.Fused(0)};
     std::fill_n(&held_rows_[band.worker * table_stride_], ring_lines_, -1);
     for (int64_t output = band.rows.begin; output < band.rows.end; ++output) {
       const int64_t index = band.image * height().outputs + output;
       const Rows y =
-          Rows{data.output<float>(kResult), y_.stride}.At(index * row.width, channels.begin);
+          Rows{data.output<float>(Step::kY), y_.stride}.At(index * row.width, channels.begin);
       for (int64_t pixel = 0; pixel < row.width; ++pixel) PrefetchToWrite(y.row(pixel));
       const Range taps = height().TapsInside(output);
       for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
         input_rows[tap - taps.begin] = LineFor(data, band, height().InputAt(output, tap));
       }
-      row.filter = data.input<float>(kFilter) + channels.begin * window_.taps() +
+      row.filter = data.input<float>(Step::kW) + channels.begin * window_.taps() +
                    taps.begin * width().kernel * kPanelWidth;
       row.filter_height = taps.size();
-      row.y = direct ? y : staged.y;
+      row.y = direct ? y : staged;
       RT2_DISPATCH(kWindowKernels).depthwise(row);
       if (!direct) {
-        staged.Complete(row.width, kPanelWidth);
-        RT2_DISPATCH(kRowKernels).copy(staged.y, row.width, channels.size(), y);
+        strip.Finish(staged, {0, row.width});
+        CopyRows(staged, row.width, channels.size() * sizeof(float), y);
       }
-      if (float* means = data.output<float>(kRowMeans)) {
+      if (float* means = data.output<float>(Step::kRowMeans)) {
         const PoolBox<float> box = {row.y.data,
                                     {1, 1, row.width},
                                     {0, 0, row.y.stride},
@@ -222,6 +208,7 @@ class DepthwiseConv final : public Kernel {
     }
   }
 
+  const MicroKernel& expansion_kernel_ = SelectMicroKernel(DataType::kFloat, Encoding::kPanels);
   Window window_;
   Activation activation_;
   Activation expansion_activation_;
@@ -232,9 +219,9 @@ class DepthwiseConv final : public Kernel {
   int64_t tasks_ = 0;
   int64_t line_size_ = 0;
   int64_t ring_lines_ = 0;
-  ScratchPlan::Part lines_;
-  ScratchPlan::Part results_;
-  ScratchPlan::Part expanded_;
+  ScratchPart<float> lines_;
+  ScratchPart<float> results_;
+  ScratchPart<float> expanded_;
   int64_t table_stride_ = 0;
   std::vector<const float*> input_rows_;
   std::vector<int64_t> held_rows_;  // The input row in each line of the ring.

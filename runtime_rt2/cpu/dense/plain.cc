@@ -5,7 +5,7 @@
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/dense/dense_kernels.h"
-#include "runtime_rt2/cpu/dense/operands.h"
+#include "runtime_rt2/cpu/gemm/gemm.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {

@@ -7,8 +7,8 @@
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/dense/dense_kernels.h"
-#include "runtime_rt2/cpu/dense/operands.h"
-#include "runtime_rt2/cpu/dense/quantized/integer_kernels.h"
+#include "runtime_rt2/cpu/dense/vector_kernels.h"
+#include "runtime_rt2/cpu/gemm/gemm.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
@@ -25,7 +25,7 @@ void PoolCells(const PoolBox<float>& box, bool average, float* y) {
 }
 
 void PoolCells(const PoolBox<uint8_t>& box, bool /*average*/, uint8_t* y) {
-  RT2_DISPATCH(kByteRowKernels).max_pool(box, y);
+  RT2_DISPATCH(kByteKernels).max_pool(box, y);
 }
 
 void PoolCells(const PoolBox<double>& box, bool average, double* y) {

@@ -4,7 +4,7 @@
 
 #include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/dense/dense_kernels.h"
-#include "runtime_rt2/cpu/dense/operands.h"
+#include "runtime_rt2/cpu/dense/vector_kernels.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {

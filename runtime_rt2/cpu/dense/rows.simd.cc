@@ -1,45 +1,18 @@
-// Work along rows: copies, softmax, norms and the rotary embedding.
+// Work along rows: softmax, norms and the rotary embedding.
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <limits>
 
-#include "runtime_rt2/cpu/dense/floats-inl.h"
+#include "runtime_rt2/cpu/dense/vector_kernels.h"
 #include "runtime_rt2/simd/math-inl.h"
+#include "runtime_rt2/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rt2::RT2_TARGET {
 namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-// The last vector of a row overlaps the one before it.
-template <size_t kWidth>
-void CopyInVectorsOf(ConstRows x, int64_t rows, int64_t columns, Rows y) {
-  const hn::CappedTag<float, kWidth> d;
-  const int64_t last = columns - static_cast<int64_t>(kWidth);
-  for (; rows > 0; --rows, x.data += x.stride, y.data += y.stride) {
-    for (int64_t i = 0; i < last; i += kWidth) hn::StoreU(hn::LoadU(d, x.data + i), d, y.data + i);
-    hn::StoreU(hn::LoadU(d, x.data + last), d, y.data + last);
-  }
-}
-
-void Copy(ConstRows x, int64_t rows, int64_t columns, Rows y) {
-  if (columns >= kLanes) return CopyInVectorsOf<kLanes>(x, rows, columns, y);
-  if (columns >= 4) return CopyInVectorsOf<4>(x, rows, columns, y);
-  if (columns >= 1) CopyInVectorsOf<1>(x, rows, columns, y);
-}
-
-template <bool kMultiply>
-void Combine(ConstRows x, ConstRows other, int64_t rows, int64_t columns, Rows y) {
-  for (int64_t r = 0; r < rows; ++r) {
-    ForEachVector(columns, [&](int64_t i, int64_t count) RT2_INLINE_LAMBDA {
-      const Floats a = LoadSome(x.row(r) + i, count);
-      const Floats b = LoadSome(other.row(r) + i, count);
-      StoreSome(kMultiply ? a * b : a + b, y.row(r) + i, count);
-    });
-  }
-}
 
 void Scale(float factor, int64_t size, float* y) {
   ForEachVector(size, [&](int64_t i, int64_t count) RT2_INLINE_LAMBDA {
@@ -175,13 +148,8 @@ void Rotate(const float* x, const float* cos, const float* sin, int64_t size, fl
 
 }  // namespace
 
-const RowKernels kRowKernels = {.copy = Copy,
-                                .multiply = Combine<true>,
-                                .add = Combine<false>,
-                                .scale = Scale,
-                                .softmax = Softmax,
-                                .normalize = Normalize,
-                                .rotate = Rotate};
+const RowKernels kRowKernels = {
+    .scale = Scale, .softmax = Softmax, .normalize = Normalize, .rotate = Rotate};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

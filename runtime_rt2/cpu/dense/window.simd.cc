@@ -3,7 +3,8 @@
 #include <cstdint>
 #include <limits>
 
-#include "runtime_rt2/cpu/dense/floats-inl.h"
+#include "runtime_rt2/cpu/dense/vector_kernels.h"
+#include "runtime_rt2/cpu/gemm/epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rt2::RT2_TARGET {
@@ -39,8 +40,9 @@ HWY_INLINE void AddFilterRow(const DepthwiseRow& row, const float* x, const floa
 
 template <int kPixels, int kWidth, int kStride>
 HWY_INLINE void ConvolvePixels(const DepthwiseRow& row, int64_t first, int64_t channel) {
-  const Floats bias = LoadFloats(row.finish.bias + channel);
-  Floats sums[kPixels];
+  const Floats bias = LoadBias<float>(row.fused, channel);
+  Floats tile[1][kPixels];
+  auto& sums = tile[0];
   RT2_UNROLL
   for (int p = 0; p < kPixels; ++p) sums[p] = bias;
   const float* filter = row.filter + channel;
@@ -48,11 +50,7 @@ HWY_INLINE void ConvolvePixels(const DepthwiseRow& row, int64_t first, int64_t c
     AddFilterRow<kPixels, kWidth, kStride>(
         row, row.input_rows[i] + first * row.stride * kPanelWidth + channel, filter, sums);
   }
-  if (const Activation* clamp = row.finish.clamp) {
-    RT2_UNROLL
-    for (int p = 0; p < kPixels; ++p)
-      sums[p] = Clamped(sums[p], Splat(clamp->alpha), Splat(clamp->beta));
-  }
+  ApplyFused<float>({.clamp = row.fused.clamp}, tile);
   const Rows y = {row.y.row(first) + channel, row.y.stride};
   const int64_t count = row.width - first;
   RT2_UNROLL

@@ -11,7 +11,7 @@
 #ifdef __x86_64__
 #define RT2_HIGHWAY_TARGET HWY_SSE4
 #endif
-#include "runtime_rt2/cpu/dense/bfloat16-inl.h"
+#include "runtime_rt2/cpu/gemm/kernels/bfloat16-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rt2::tested {

@@ -1,0 +1,158 @@
+// MatMul and Conv in every number format, and the packing of weights that are not constant.
+#include <algorithm>
+#include <memory>
+#include <optional>
+
+#include "runtime_rt2/contracts/steps.h"
+#include "runtime_rt2/cpu/dense/dense_kernels.h"
+#include "runtime_rt2/cpu/dense/step_epilogue.h"
+#include "runtime_rt2/cpu/gemm/gemm.h"
+#include "runtime_rt2/cpu/gemm/packing.h"
+#include "runtime_rt2/cpu/gemm/winograd.h"
+#include "runtime_rt2/threads/thread_pool.h"
+
+namespace rt2 {
+namespace {
+
+class ProductKernel : public Kernel {
+ public:
+  double flops() const override {
+    // Each int32 is a pair of int16.
+    return (format().activations == DataType::kInt32 ? 4 : 2) * problem_.multiply_adds();
+  }
+
+ protected:
+  using Step = contract::Product;
+
+  explicit ProductKernel(const Epilogue& epilogue) : data_{.epilogue = epilogue} {}
+
+  const NumberFormat& format() const { return problem_.kernel->format; }
+  bool quantized() const { return data_.epilogue.dequantization.has_value(); }
+
+  // `problem` has its sizes and its activations.
+  size_t PrepareGemm(const StepShapes& shapes, const GemmProblem& problem) {
+    problem_ = problem;
+    problem_.b = GemmWeights(shapes[Step::kW]);
+    problem_.kernel =
+        &SelectMicroKernel(shapes[Step::kX].dtype, problem_.b.encoding(), problem_.rows);
+    PrepareEpilogue(shapes, data_.epilogue);
+    return gemm_.Prepare(problem_, shapes.threads);
+  }
+
+  void Bind(const StepData& step) {
+    data_.a = step.input<std::byte>(Step::kX);
+    data_.b = step.input<std::byte>(Step::kW);
+    BindEpilogue(step, data_.epilogue);
+  }
+
+  GemmProblem problem_;
+  GemmData data_;
+  Gemm gemm_;
+};
+
+class MatMul final : public ProductKernel {
+ public:
+  explicit MatMul(const Epilogue& epilogue) : ProductKernel(epilogue) {}
+
+  size_t Prepare(const StepShapes& shapes) override {
+    const Operand& x = shapes[Step::kX];
+    const Operand& y = shapes[Step::kY];
+    if (quantized()) {
+      return PrepareGemm(shapes, {.rows = RowLayoutOf(y).rows,
+                                  .depth = x.dims.back(),
+                                  .columns = y.dims.back(),
+                                  .a = GemmActivations::OfRows(x)});
+    }
+    return PrepareGemm(shapes, {.batches = BatchCount(y),
+                                .rows = y.dims[y.rank() - 2],
+                                .depth = x.dims.back(),
+                                .columns = y.dims.back(),
+                                .a = GemmActivations::OfMatrices(x)});
+  }
+
+  void Run(const StepData& step) override {
+    Bind(step);
+    gemm_.Run(data_, step);
+  }
+
+  std::string_view name() const override { return format().matmul_name; }
+};
+
+class Conv final : public ProductKernel {
+ public:
+  Conv(const Window& window, const Epilogue& epilogue, bool direct)
+      : ProductKernel(epilogue), window_(window), direct_(direct) {}
+
+  size_t Prepare(const StepShapes& shapes) override {
+    window_.Prepare(shapes);
+    const int64_t groups = shapes[Step::kW].dims[0];
+    const size_t scratch_bytes = PrepareGemm(
+        shapes, {.batches = groups,
+                 .rows = window_.output_pixels(),
+                 .depth = window_.taps() * (window_.channels / groups),
+                 .columns = shapes[Step::kY].dims.back() / groups,
+                 .a = GemmActivations::OfImage(shapes[Step::kX].dtype, window_, groups)});
+    winograd_.reset();
+    took_winograd_ = false;
+    if (direct_ || !Winograd::Pays(problem_)) return scratch_bytes;
+    return std::max(scratch_bytes, winograd_.emplace().Prepare(problem_, shapes.threads));
+  }
+
+  void Run(const StepData& step) override {
+    Bind(step);
+    if (!quantized()) data_.a_gate = {step.input<float>(contract::Conv::kGate), window_.channels};
+    took_winograd_ = winograd_ && winograd_->Run(data_, step);
+    if (!took_winograd_) gemm_.Run(data_, step);
+  }
+
+  std::string_view name() const override {
+    return took_winograd_ ? winograd_->name() : format().conv_name;
+  }
+
+ private:
+  Window window_;
+  bool direct_;
+  std::optional<Winograd> winograd_;
+  bool took_winograd_ = false;  // In the last run.
+};
+
+class PanelPacker final : public Kernel {
+  using Step = contract::PackPanels;
+
+ public:
+  size_t Prepare(const StepShapes& shapes) override {
+    x_ = shapes[Step::kX];
+    return 0;
+  }
+
+  void Run(const StepData& data) override {
+    if (x_.ElementCount() == 0) return;
+    const int64_t depth = x_.dims[1];
+    const int64_t panels = PanelCount(x_.dims[2]);
+    const Rows to = {data.output<float>(Step::kY), depth * kPanelWidth};
+    data.pool.ParallelFor(x_.dims[0] * panels, [&](int64_t task, int /*worker*/) {
+      const int64_t column = task % panels * kPanelWidth;
+      PackPanels(MatrixOf(x_, data.input<std::byte>(Step::kX), task / panels).At(0, column), depth,
+                 std::min(kPanelWidth, x_.dims[2] - column), to.At(task, 0));
+    });
+  }
+
+  std::string_view name() const override { return "PackPanels"; }
+
+ private:
+  Operand x_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> MakeMatMul(const Epilogue& epilogue) {
+  return std::make_unique<MatMul>(epilogue);
+}
+
+std::unique_ptr<Kernel> MakeConv(const Window& window, const Epilogue& epilogue, bool direct) {
+  return std::make_unique<Conv>(window, epilogue, direct);
+}
+
+std::unique_ptr<Kernel> MakePackPanels() { return std::make_unique<PanelPacker>(); }
+
+}  // namespace rt2

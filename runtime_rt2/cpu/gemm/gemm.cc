@@ -1,0 +1,208 @@
+#include "runtime_rt2/cpu/gemm/gemm.h"
+
+#include <algorithm>
+
+#include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/threads/thread_pool.h"
+
+namespace rt2 {
+namespace {
+
+// Weights that are packed on the way must fit the L2 cache beside the activations.
+constexpr int64_t kPackedColumns = 256;
+// So many results are still in the L2 cache for the epilogue's second pass.
+constexpr int64_t kCachedResults = 16 * 1024;
+// More rows than this, a power of two apart, evict one another from the L1 cache.
+constexpr int64_t kCacheWays = 8;
+// More than one, so that a thread that is held up does not hold up the step.
+constexpr int64_t kTasksPerThread = 2;
+
+}  // namespace
+
+size_t Gemm::Prepare(const GemmProblem& problem, int threads) {
+  problem_ = problem;
+  row_blocks_ = 0;
+  parallel_ = false;
+  if (problem.batches == 0 || problem.rows == 0 || problem.columns == 0) return 0;
+  SplitForCaches();
+  SplitForThreads(threads);
+  held_.resize(parallel_ ? threads : 1);
+
+  const bool whole_words = problem.depth * SizeOf(kernel().format.activations) % 4 == 0;
+  activations_may_stay_ = whole_words && kernel().blocking.tile_rows <= kCacheWays;
+  const bool reuse_pays = depth_blocks_ == 1 && !(activations_may_stay_ && problem.a.lie_in_rows());
+  // A thread takes neighbouring tasks, so otherwise the threads share out the larger operand.
+  columns_first_ = reuse_pays || problem.rows > problem.columns;
+  return PlanScratch();
+}
+
+void Gemm::SplitForCaches() {
+  const Blocking& blocking = kernel().blocking;
+  // One tile of rows reads each weight once, and does best to read the panels from end to end.
+  const bool streams = problem_.rows <= blocking.tile_rows && !problem_.b.NeedsSpace(kernel());
+  // Accumulators in scratch memory last for one strip, which must therefore take the whole depth.
+  depth_blocks_ = quantized()
+                      ? 1
+                      : std::max<int64_t>(
+                            1, DivideUp(problem_.depth, blocking.block_depth * (streams ? 16 : 1)));
+  // A deeper block has fewer rows, but enough to share each load of the weights.
+  const int64_t rows = blocking.block_rows * blocking.block_depth /
+                       std::max(DepthBlock(0).size(), blocking.block_depth);
+  row_blocks_ =
+      DivideUp(problem_.rows, std::max({rows, blocking.tile_rows, blocking.block_rows / 3}));
+  column_blocks_ = 1;
+}
+
+void Gemm::SplitForThreads(int threads) {
+  // However few the rows, loading a weight takes as long as a few products with it.
+  const double work = problem_.multiply_adds() * std::max(4.0 / problem_.rows, 1.0);
+  const double affordable = work * kernel().format.cost / kTaskWork;
+  parallel_ = threads > 1 && affordable >= 2;
+  if (!parallel_) return;
+  const auto wanted = static_cast<int64_t>(std::min<double>(affordable, kTasksPerThread * threads));
+  const int64_t most_row_blocks = DivideUp(problem_.rows, kernel().blocking.tile_rows);
+  const int64_t most_column_blocks = DivideUp(problem_.columns, column_unit());
+  while (true) {
+    const int64_t tasks = problem_.batches * row_blocks_ * column_blocks_;
+    const bool even = tasks % threads == 0 || tasks < threads || tasks >= 8 * threads;
+    if (tasks >= wanted && even) return;
+    // Cutting the longer side repeats the least reading.
+    const bool rows_are_longer = problem_.rows / row_blocks_ > problem_.columns / column_blocks_;
+    if (column_blocks_ < most_column_blocks &&
+        !(rows_are_longer && row_blocks_ < most_row_blocks)) {
+      ++column_blocks_;
+    } else if (row_blocks_ < most_row_blocks) {
+      ++row_blocks_;
+    } else {
+      return;
+    }
+  }
+}
+
+// The wider blocks are spread among the others, so that each thread gets as many of them.
+Range Gemm::ColumnBlock(int64_t index) const {
+  const int64_t units = DivideUp(problem_.columns, column_unit());
+  const auto start = [&](int64_t block) { return units * block / column_blocks_ * column_unit(); };
+  return {start(index), std::min(start(index + 1), problem_.columns)};
+}
+
+size_t Gemm::PlanScratch() {
+  const int64_t rows = DivideUp(problem_.rows, row_blocks_);
+  const int64_t depth = DepthBlock(0).size();
+  activation_stride_ = SpacedStride(depth * SizeOf(kernel().format.activations));
+  const int64_t activation_bytes = ScratchSize({rows, activation_stride_});
+  ScratchPlan scratch;
+  activations_ = scratch.Add<std::byte>(activation_bytes);
+  if (kernel().convert_activations != nullptr)
+    converted_activations_ = scratch.Add<std::byte>(activation_bytes);
+  if (problem_.b.NeedsSpace(kernel())) {
+    const int64_t columns = problem_.b.in_panels() ? column_unit() : kPackedColumns;
+    weights_ = scratch.Add<std::byte>(ScratchSize({depth, columns, sizeof(float)}));
+  }
+  if (quantized()) {
+    activation_sums_ = scratch.Add<int32_t>(rows);
+    accumulators_ = scratch.Add<std::byte>(rows * kQuantizedStripStride);
+  }
+  return scratch.bytes();
+}
+
+void Gemm::Run(const GemmData& data, const StepData& step) {
+  for (Held& held : held_) held.block = -1;
+  const int64_t tasks = problem_.batches * row_blocks_ * column_blocks_;
+  const auto run = [&](int64_t task, int worker) { RunTask(data, step, task, worker); };
+  if (parallel_) return step.pool.ParallelFor(tasks, run);
+  for (int64_t task = 0; task < tasks; ++task) run(task, 0);
+}
+
+void Gemm::RunTask(const GemmData& data, const StepData& step, int64_t index, int worker) {
+  const int64_t batch = index / (row_blocks_ * column_blocks_);
+  const int64_t block = index % (row_blocks_ * column_blocks_);
+  const int64_t row_block = columns_first_ ? block / column_blocks_ : block % row_blocks_;
+  const int64_t column_block = columns_first_ ? block % column_blocks_ : block / row_blocks_;
+  const Task task = {data,
+                     step.ScratchOf(worker),
+                     worker,
+                     batch,
+                     row_block,
+                     PartOf(problem_.rows, row_blocks_, row_block),
+                     ColumnBlock(column_block)};
+  for (int64_t depth_block = 0; depth_block < depth_blocks_; ++depth_block) {
+    const Range depth = DepthBlock(depth_block);
+    const ConstAnyRows a = FetchActivations(task, depth);
+    const int64_t strip = StripColumns(task, depth.end == problem_.depth);
+    for (int64_t column = task.columns.begin; column < task.columns.end; column += strip) {
+      ThrowIfInterrupted();
+      MultiplyStrip(task, a, depth, {column, std::min(column + strip, task.columns.end)});
+    }
+  }
+}
+
+ConstAnyRows Gemm::FetchActivations(const Task& task, Range depth) {
+  Held& held = held_[task.worker];
+  const int64_t block = task.batch * row_blocks_ + task.row_block;
+  if (depth_blocks_ == 1 && held.block == block) return held.a;
+  const int64_t rows = task.rows.size();
+  const AnyRows space = {activations_.In(task.scratch), activation_stride_};
+  ConstAnyRows a = space;
+  if (depth.size() > 0)
+    a = problem_.a.Block(task.data, task.batch, task.rows, depth, activations_may_stay_, space);
+  if (quantized() && task.data.epilogue.dequantization->w_zero != nullptr) {
+    RT2_DISPATCH(kEpilogueKernels)
+        .sum_activations(a, rows, depth.size(), kernel().activation_offset,
+                         activation_sums_.In(task.scratch));
+  }
+  if (kernel().convert_activations != nullptr) {
+    const AnyRows converted = {converted_activations_.In(task.scratch), activation_stride_};
+    kernel().convert_activations(a, rows, depth.size(), converted);
+    a = converted;
+  }
+  held = {block, a};
+  return a;
+}
+
+int64_t Gemm::StripColumns(const Task& task, bool finishes) const {
+  if (quantized() || kernel().widen_weights != nullptr) return column_unit();
+  const int64_t most = problem_.b.in_panels() ? task.columns.size() : kPackedColumns;
+  if (!finishes || !EpilogueStrip::NeedsSecondPass(task.data.epilogue)) return most;
+  constexpr int64_t kUnit = 4 * kPanelWidth;
+  return std::min(most, RoundUp(DivideUp(kCachedResults, task.rows.size()), kUnit));
+}
+
+// After its last block, the thread's next task is likely to be the next columns.
+AnyPanels Gemm::WeightsAfter(const Task& task, Range depth, Range columns) const {
+  const auto at = [&](int64_t row, int64_t column) {
+    return problem_.b.PanelsAt(task.data.b, task.batch, row, column);
+  };
+  if (columns.end < task.columns.end) return at(depth.begin, columns.end);
+  return depth.end < problem_.depth ? at(depth.end, task.columns.begin) : at(0, columns.end);
+}
+
+void Gemm::MultiplyStrip(const Task& task, ConstAnyRows a, Range depth, Range columns) const {
+  const Range rows = problem_.OutputRows(task.batch, task.rows);
+  const EpilogueStrip epilogue(task.data.epilogue, problem_.OutputColumns(task.batch, columns),
+                               kernel().activation_offset);
+  GemmBlock block = {
+      .a = a,
+      .b = {a.data, 0},  // With no depth nothing is read, but a micro-kernel steps from there.
+      .c = quantized() ? AnyRows(accumulators_.In(task.scratch), kQuantizedStripStride)
+                       : epilogue.Output(rows.begin),
+      .rows = rows.size(),
+      .depth = depth.size(),
+      .columns = columns.size(),
+      .fused = epilogue.Fused(rows.begin)};
+  if (depth.size() > 0) {
+    problem_.b.Fetch(kernel(), task.data.b, task.batch, depth.begin, columns.begin,
+                     weights_.In(task.scratch), block);
+    if (problem_.b.in_panels()) block.upcoming = WeightsAfter(task, depth, columns);
+  }
+  const bool finishes = depth.end == problem_.depth;
+  if (depth.begin > 0) block.fused = {.addend = block.c, .clamp = block.fused.clamp};
+  if (!finishes) block.fused.clamp.reset();
+  kernel().multiply(block);
+  if (!finishes) return;
+  if (quantized() && task.data.epilogue.dequantization->w_zero != nullptr)
+    epilogue.SubtractZeroPoints(block.c, block.rows, activation_sums_.In(task.scratch));
+  epilogue.Finish(block.c, rows);
+}
+
+}  // namespace rt2

@@ -1,0 +1,104 @@
+// The micro-kernels of one vector target. Of the rows for a number format, the best comes first,
+// and the last needs neither a further CPU feature nor a number of rows.
+#include <span>
+
+#include "runtime_rt2/cpu/gemm/kernels/kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rt2::RT2_TARGET {
+namespace {
+
+using enum CpuFeatures;
+using enum DataType;
+
+constexpr CpuFeatures kTarget = HWY_TARGET == HWY_AVX3   ? kAvx512
+                                : HWY_TARGET == HWY_AVX2 ? kAvx2
+                                                         : kBaseline;
+
+constexpr NumberFormat kFloat32Format = {kFloat, Encoding::kPanels, kFloat, "MatMul", "Conv"};
+constexpr NumberFormat kBfloat16Format = {kFloat, Encoding::kBfloat16Panels, kFloat,
+                                          "MatMulBfloat16", "ConvBfloat16"};
+constexpr NumberFormat kInt16Format = {kInt32, Encoding::kPanels, kInt32, "MatMulInt16",
+                                       "ConvInt16"};
+constexpr NumberFormat kInt8Format = {
+    kUint8, Encoding::kInt8Panels, kInt32, "QuantizedMatMul", "QuantizedConv", 0.5};
+
+// A panel this deep stays in the L1 cache while the rows pass by.
+constexpr Blocking kRegisterTiles = {kTileRows, kTileColumns, 216, 384};
+// The accumulators of a strip stay in the L1 cache.
+constexpr Blocking kInt8RegisterTiles = {kTileRows, kTileColumns, 126, 1536};
+// Each few lines of weights cost a branch and their loads, which many rows must share.
+constexpr Blocking kInt8Passes = {56, kPanelWidth, 130, 1536};
+
+constexpr MicroKernel kRows[] = {
+    {.name = "float32",
+     .format = kFloat32Format,
+     .features = kTarget,
+     .blocking = kRegisterTiles,
+     .multiply = MultiplyFloat32,
+     .winograd = &kFloat32Winograd},
+
+#if RT2_BFLOAT16_DOTS
+    {.name = "bfloat16 dots",
+     .format = kBfloat16Format,
+     .features = kTarget | (HWY_ARCH_X86 ? kAvx512Bf16 : kNeonBf16),
+     .blocking = kRegisterTiles,
+     .multiply = MultiplyBfloat16Dots,
+     .convert_activations = NarrowToBfloat16},
+#endif
+// CPUs with AVX2 have ports to spare for widening in registers.
+#if HWY_TARGET != HWY_AVX2
+    {.name = "bfloat16 widened once",
+     .format = kBfloat16Format,
+     .features = kTarget,
+     .fewest_rows = 48,
+     .blocking = kRegisterTiles,
+     .multiply = MultiplyFloat32,
+     .widen_weights = WidenBfloat16},
+#endif
+    {.name = "bfloat16 widened in registers",
+     .format = kBfloat16Format,
+     .features = kTarget,
+     .blocking = kRegisterTiles,
+     .multiply = MultiplyBfloat16Weights},
+
+    {.name = "int16",
+     .format = kInt16Format,
+     .features = kTarget,
+     .blocking = kRegisterTiles,
+     .multiply = MultiplyInt16},
+
+#if RT2_INT8_DOTS
+    {.name = "int8 dots",
+     .format = kInt8Format,
+     .features = kTarget | (kTarget == kAvx512 ? kAvx512Vnni
+                            : HWY_ARCH_X86     ? kAvxVnni
+                                               : kNeonDot),
+     .blocking = kInt8RegisterTiles,
+     .multiply = MultiplyInt8Dots,
+     .activation_offset = kInt8DotOffset},
+#endif
+#if HWY_ARCH_X86
+    // Fewer rows gain less from a hint than its mispredicted branch costs.
+    {.name = "int8 by overflow hints",
+     .format = kInt8Format,
+     .features = kTarget,
+     .fewest_rows = 4,
+     .blocking = kInt8Passes,
+     .multiply = MultiplyInt8Hinted,
+     .winograd = &kInt8Winograd},
+#endif
+    {.name = "int8 widened",
+     .format = kInt8Format,
+     .features = kTarget,
+     .blocking = kInt8Passes,
+     .multiply = MultiplyInt8Widened,
+     .winograd = &kInt8Winograd},
+};
+
+}  // namespace
+
+constinit const std::span<const MicroKernel> kMicroKernels = kRows;
+
+}  // namespace rt2::RT2_TARGET
+HWY_AFTER_NAMESPACE();

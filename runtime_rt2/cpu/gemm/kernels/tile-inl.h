@@ -1,0 +1,240 @@
+// The register tile, from which most micro-kernels are made. It takes one 32-bit word of each row
+// of activations at a time, which is a step. A format describes the arithmetic:
+//
+//   using Accumulator = ...;                  // float or int32_t. Operands are vectors of it too.
+//   static constexpr int64_t kStepDepth;      // The depth that a step covers,
+//   static constexpr int64_t kStepBytes;      // and the bytes of one panel.
+//   // The columns from `lane` on, some steps after `panel`, which is at a multiple of four steps.
+//   static Vector LoadWeights(const std::byte* panel, int64_t step, int64_t lane);
+//   static void MultiplyAdd(Vector& sum, Vector activation, Vector weights);
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#include "runtime_rt2/cpu/gemm/epilogue-inl.h"
+#include "runtime_rt2/cpu/gemm/kernels/kernels.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rt2::RT2_TARGET {
+
+inline constexpr int64_t kStepSize = 4;
+inline constexpr int64_t kStepsPerPrefetch = 4;
+// A GEMV needs more vectors to hide the latency, and more streams to keep memory busy.
+inline constexpr int kGemvVectors = 8;
+
+// The base of formats whose weights have a word for each step and column, as the activations do.
+template <class T, int64_t kDepth>
+struct WordWeights {
+  using Accumulator = T;
+  static constexpr int64_t kStepDepth = kDepth;
+  static constexpr int64_t kStepBytes = kPanelWidth * kStepSize;
+
+  static HWY_INLINE VectorOf<T> LoadWeights(const std::byte* panel, int64_t step, int64_t lane) {
+    return LoadAs<T>(panel + step * kStepBytes + lane * kStepSize);
+  }
+};
+
+// Also the base of formats that widen narrower weights, with their own kStepBytes and LoadWeights.
+struct Float32Weights : WordWeights<float, 1> {
+  static HWY_INLINE void MultiplyAdd(Floats& sum, Floats a, Floats b) { AddProduct(sum, a, b); }
+};
+
+template <class Format>
+using Sums = VectorOf<typename Format::Accumulator>;
+
+// One vector from panels that lie side by side.
+template <class Format>
+HWY_INLINE Sums<Format> LoadPanelVector(AnyPanels b, int64_t step, int vector) {
+  return Format::LoadWeights(b.data + vector / kPanelVectors * b.stride, step,
+                             vector % kPanelVectors * kLanes);
+}
+
+// The first word of each row of `a`, times a row of weights.
+template <class Format, int kRows, int kVectors>
+HWY_INLINE void AddOuterProduct(ConstAnyRows a, const Sums<Format> (&weights)[kVectors],
+                                Sums<Format> (&sums)[kRows][kVectors]) {
+  RT2_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    const auto activation = BroadcastAs<typename Format::Accumulator>(a.row(r));
+    RT2_UNROLL
+    for (int v = 0; v < kVectors; ++v) Format::MultiplyAdd(sums[r][v], activation, weights[v]);
+  }
+}
+
+// Tiles of equal height, one below the other.
+struct TileStack {
+  ConstAnyRows a;
+  AnyPanels b;
+  AnyRows c;
+  int64_t steps;
+  FusedEpilogue fused;
+  AnyPanels prefetch;
+  int64_t prefetch_step;  // So small that all tiles of a stack together cover the next stack.
+};
+
+// `a` is at the step already, and `b` is not.
+template <class Format, int kRows, int kVectors>
+HWY_INLINE void MultiplyStep(ConstAnyRows a, AnyPanels b, int64_t step,
+                             Sums<Format> (&sums)[kRows][kVectors]) {
+  Sums<Format> weights[kVectors];
+  RT2_UNROLL
+  for (int v = 0; v < kVectors; ++v) weights[v] = LoadPanelVector<Format>(b, step, v);
+  // Where steps share their bytes, loading them again is cheaper than the spill of keeping them.
+  if constexpr (Format::kStepBytes < kCacheLine) asm("" ::: "memory");
+  AddOuterProduct<Format>(a, weights, sums);
+}
+
+// Computes `count` tiles, and moves `stack` down past them.
+template <class Format, int kRows, int kVectors>
+void MultiplyTiles(TileStack& stack, int64_t count) {
+  using T = Format::Accumulator;
+  constexpr int64_t kPanels = DivideUp(kVectors, kPanelVectors);
+  for (; count > 0; --count) {
+    Sums<Format> sums[kRows][kVectors];
+    RT2_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Sums<Format> bias = LoadBias<T>(stack.fused, v * kLanes);
+      RT2_UNROLL
+      for (int r = 0; r < kRows; ++r) sums[r][v] = bias;
+    }
+    // Floats are summed in the output, whose lines may be in another core from an earlier use.
+    if constexpr (std::is_same_v<T, float>) {
+      RT2_UNROLL
+      for (int i = 0; i < kRows * kPanels; ++i)
+        PrefetchToWrite(stack.c.row(kRows + i / kPanels) + i % kPanels * kCacheLine);
+    }
+    ConstAnyRows a = stack.a;
+    AnyPanels b = stack.b;
+    const std::byte* prefetch = stack.prefetch.data;
+    for (int64_t left = stack.steps / kStepsPerPrefetch; left > 0; --left) {
+      RT2_UNROLL
+      for (int64_t panel = 0; panel < kPanels; ++panel)
+        __builtin_prefetch(prefetch + panel * stack.prefetch.stride, 0, 2);
+      prefetch += stack.prefetch_step;
+      // Given an offset for each step and row instead, GCC keeps them all, on the stack.
+      RT2_UNROLL
+      for (int64_t step = 0; step < kStepsPerPrefetch; ++step, a.data += kStepSize)
+        MultiplyStep<Format>(a, b, step, sums);
+      b.data += kStepsPerPrefetch * Format::kStepBytes;
+    }
+    for (int64_t step = 0, left = stack.steps % kStepsPerPrefetch; step < left;
+         ++step, a.data += kStepSize)
+      MultiplyStep<Format>(a, b, step, sums);
+    StoreTile<T>(stack.fused, sums, stack.c);
+    stack.prefetch.data = prefetch;
+    stack.a.data += kRows * stack.a.stride;
+    stack.c.data += kRows * stack.c.stride;
+    stack.fused.addend = stack.fused.addend.At(kRows, 0);
+  }
+}
+
+template <class Format, int... kIndex>
+constexpr auto ListTiles(std::integer_sequence<int, kIndex...> /*indices*/) {
+  return std::array{MultiplyTiles<Format, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+}
+
+template <class Format>
+void MultiplyTiles(int64_t rows, int64_t vectors, TileStack& stack, int64_t count) {
+  static constexpr auto kTiles =
+      ListTiles<Format>(std::make_integer_sequence<int, kTileRows * kTileVectors>());
+  kTiles[(rows - 1) * kTileVectors + vectors - 1](stack, count);
+}
+
+template <class Format>
+TileStack StackAt(const GemmBlock& block, int64_t column, int64_t columns) {
+  AnyPanels b = block.b.At(0, column);
+  AnyPanels next = b.At(0, RoundUp(columns, kPanelWidth));
+  if (column + columns >= block.columns) next = block.upcoming.data == nullptr ? b : block.upcoming;
+  return {block.a,
+          b,
+          block.c.At(0, column * kAccumulatorSize),
+          DivideUp(block.depth, Format::kStepDepth),
+          block.fused.At(0, column),
+          next,
+          kCacheLine};
+}
+
+// The last columns, from the start of a panel, if they do not fill whole vectors. Panels are
+// padded, but nothing else is.
+template <class Format>
+void MultiplyLastColumns(const GemmBlock& block, int64_t first) {
+  using T = Format::Accumulator;
+  const int64_t columns = block.columns - first;
+  const FusedEpilogue fused = block.fused.At(0, first);
+  T bias[kPanelWidth];
+  ForEachVector(columns, [&](int64_t column, int64_t count) RT2_INLINE_LAMBDA {
+    StoreSome(LoadBias<T>(fused, column, count), bias + column, kLanes);
+  });
+  T sums[kTileRows][kPanelWidth];
+  TileStack stack = StackAt<Format>(block, first, columns);
+  stack.fused = {.bias = BytesOf(bias)};
+  const AnyRows c = stack.c;
+  for (int64_t row = 0; row < block.rows; row += kTileRows) {
+    const int64_t rows = std::min<int64_t>(kTileRows, block.rows - row);
+    stack.c = RowsOf<T>{sums[0], kPanelWidth};
+    MultiplyTiles<Format>(rows, DivideUp(columns, kLanes), stack, 1);
+    for (int64_t r = 0; r < rows; ++r) {
+      ForEachVector(columns, [&](int64_t column, int64_t count) RT2_INLINE_LAMBDA {
+        StoreVector<T>(fused, LoadSome(sums[r] + column, kLanes), c, row + r, column, count);
+      });
+    }
+  }
+}
+
+// A micro-kernel for a block of any size.
+template <class Format>
+void MultiplyInTiles(const GemmBlock& block) {
+  if (block.rows == 0) return;
+  int64_t column = 0;
+  constexpr int64_t kGemvColumns = kGemvVectors * kLanes;
+  for (; block.rows == 1 && column + kGemvColumns <= block.columns; column += kGemvColumns) {
+    TileStack stack = StackAt<Format>(block, column, kGemvColumns);
+    MultiplyTiles<Format, 1, kGemvVectors>(stack, 1);
+  }
+  // Tiles of two neighbouring heights, because a very low one would wait on its own sums.
+  const int64_t tiles = DivideUp(block.rows, kTileRows);
+  const int64_t height = DivideUp(block.rows, tiles);
+  const int64_t lower_tiles = height * tiles - block.rows;
+  const int64_t prefetch_step =
+      std::min(kCacheLine, DivideUp(kStepsPerPrefetch * Format::kStepBytes, tiles));
+  const int64_t end =
+      block.columns - (block.columns % kLanes == 0 ? 0 : block.columns % kPanelWidth);
+  while (column < end) {
+    const int64_t vectors = std::min<int64_t>(kTileVectors, (end - column) / kLanes);
+    TileStack stack = StackAt<Format>(block, column, vectors * kLanes);
+    stack.prefetch_step = prefetch_step;
+    MultiplyTiles<Format>(height, vectors, stack, tiles - lower_tiles);
+    if (lower_tiles > 0) MultiplyTiles<Format>(height - 1, vectors, stack, lower_tiles);
+    column += vectors * kLanes;
+  }
+  if (column < block.columns) MultiplyLastColumns<Format>(block, column);
+}
+
+// MicroKernel::widen_weights, for a format that is derived from Float32Weights.
+template <class Format>
+void WidenPanels(const GemmBlock& block, Rows to) {
+  const int64_t depth = block.depth;
+  for (int64_t panel = 0; panel < PanelCount(block.columns); ++panel) {
+    AnyPanels b = block.b.At(0, panel * kPanelWidth);
+    float* row = to.row(panel);
+    const auto widen = [&](int64_t step) RT2_INLINE_LAMBDA {
+      RT2_UNROLL
+      for (int v = 0; v < kPanelVectors; ++v, row += kLanes)
+        StoreFloats(LoadPanelVector<Format>(b, step, v), row);
+    };
+    for (int64_t left = depth / kStepsPerPrefetch; left > 0; --left) {
+      RT2_UNROLL
+      for (int64_t step = 0; step < kStepsPerPrefetch; ++step) widen(step);
+      b.data += kStepsPerPrefetch * Format::kStepBytes;
+    }
+    for (int64_t step = 0; step < depth % kStepsPerPrefetch; ++step) widen(step);
+  }
+}
+
+}  // namespace rt2::RT2_TARGET
+HWY_AFTER_NAMESPACE();

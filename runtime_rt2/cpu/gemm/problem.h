@@ -1,0 +1,117 @@
+// What a GEMM multiplies, and how a block of each operand reaches a micro-kernel.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "runtime_rt2/contracts/operand.h"
+#include "runtime_rt2/contracts/window.h"
+#include "runtime_rt2/cpu/gemm/epilogue.h"
+#include "runtime_rt2/cpu/gemm/im2col.h"
+#include "runtime_rt2/cpu/gemm/micro_kernel.h"
+
+namespace rt2 {
+
+// What changes from run to run.
+struct GemmData {
+  const std::byte* a = nullptr;
+  const std::byte* b = nullptr;
+  // Absent, or a row for each image, by which its pixels are multiplied first.
+  ConstRows a_gate;
+  Epilogue epilogue;
+};
+
+// The layout of the left operand.
+class GemmActivations {
+ public:
+  GemmActivations() = default;
+  // [batch..., rows, depth], of any strides.
+  static GemmActivations OfMatrices(const Operand& a);
+  // One matrix, whose rows are those of the operand.
+  static GemmActivations OfRows(const Operand& a);
+  // The patches under the window, with a matrix for each group of channels.
+  static GemmActivations OfImage(DataType dtype, const Window& window, int64_t groups);
+
+  // Absent unless they are an image's. Its channels are those of one group.
+  const std::optional<Window>& window() const { return window_; }
+  ImageGroup Group(const GemmData& data, int64_t group) const;
+
+  // Whether the matrices exist in memory, with contiguous rows.
+  bool lie_in_rows() const { return !needs_im2col_ && strides_.has_contiguous_rows(); }
+  // The block where it lies, if it does and `may_stay`. Otherwise it is built in `space`.
+  ConstAnyRows Block(const GemmData& data, int64_t batch, Range rows, Range depth, bool may_stay,
+                     AnyRows space) const;
+
+ private:
+  void ApplyGate(ConstRows gate, ConstRows block, Range rows, Range depth, Rows to) const;
+
+  StridedMatrix strides_;  // With no address.
+  Operand matrices_;       // If there may be several.
+  std::optional<Window> window_;
+  bool needs_im2col_ = false;
+};
+
+// The layout of the right operand: encoded panels, or plain [batch..., depth, columns].
+class GemmWeights {
+ public:
+  GemmWeights() = default;
+  explicit GemmWeights(const Operand& b);
+
+  bool in_panels() const { return operand_.encoding != Encoding::kPlain; }
+  // That of the panels, once there are any.
+  Encoding encoding() const { return in_panels() ? operand_.encoding : Encoding::kPanels; }
+  int64_t bytes() const { return bytes_; }
+
+  // These are for weights in panels. `row` is a multiple of kDepthUnit.
+  static constexpr int64_t kDepthUnit = 16;
+  int64_t OffsetOfRow(int64_t row) const { return row / kDepthUnit * unit_bytes_; }
+  AnyPanels PanelsAt(const std::byte* data, int64_t batch, int64_t row, int64_t column) const {
+    return AnyPanels(data + batch * batch_panels_ * panel_bytes_, panel_bytes_)
+        .At(OffsetOfRow(row), column);
+  }
+
+  // Whether Fetch needs space: four bytes for each weight of the block's panels.
+  bool NeedsSpace(const MicroKernel& kernel) const {
+    return !in_panels() || kernel.widen_weights != nullptr;
+  }
+  // Gives `block` the weights from that row and column on, as `kernel` reads them.
+  void Fetch(const MicroKernel& kernel, const std::byte* data, int64_t batch, int64_t row,
+             int64_t column, std::byte* space, GemmBlock& block) const;
+
+ private:
+  Operand operand_;
+  int64_t bytes_ = 0;
+  int64_t batch_panels_ = 0;  // 0 if all batches share one matrix.
+  int64_t panel_bytes_ = 0;
+  int64_t unit_bytes_ = 0;
+  int64_t trailer_offset_ = 0;
+  int64_t trailer_bytes_ = 0;  // For each panel.
+};
+
+// The results of the batches lie one below the other, but those of an image's groups side by side.
+struct GemmProblem {
+  const MicroKernel* kernel = nullptr;
+  int64_t batches = 1;
+  int64_t rows = 0;
+  int64_t depth = 0;
+  int64_t columns = 0;
+  GemmActivations a;
+  GemmWeights b;
+
+  double multiply_adds() const { return 1.0 * batches * rows * depth * columns; }
+  // Where some rows or columns of a batch lie in the output.
+  Range OutputRows(int64_t batch, Range own) const {
+    return Shifted(own, a.window() ? 0 : batch * rows);
+  }
+  Range OutputColumns(int64_t batch, Range own) const {
+    return Shifted(own, a.window() ? batch * columns : 0);
+  }
+
+  static Range Shifted(Range range, int64_t by) { return {range.begin + by, range.end + by}; }
+};
+
+// The matrix of that number in an operand [batch..., rows, columns].
+StridedMatrix MatrixOf(const Operand& operand, const std::byte* data, int64_t batch);
+
+}  // namespace rt2

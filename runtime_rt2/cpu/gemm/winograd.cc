@@ -1,0 +1,301 @@
+#include "runtime_rt2/cpu/gemm/winograd.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <utility>
+
+#include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/threads/thread_pool.h"
+
+namespace rt2 {
+namespace {
+
+constexpr int64_t kFilterTaps = 9;
+// Threads that would get fewer share a block, and each transforms its input for itself. That is
+// quicker than passing the points, which are larger than the input, from core to core.
+constexpr int64_t kFewestBlockTiles = 24;
+// A load that follows a store 4 KB away waits for it, so buffers start about 1 KB apart in a page.
+constexpr int64_t kBufferGap = 1024;
+
+int64_t TilesAlong(const WindowAxis& axis) { return DivideUp(axis.outputs, kWinogradTile); }
+
+int64_t TileCount(const Window& window) {
+  return window.images * TilesAlong(window.height()) * TilesAlong(window.width());
+}
+
+bool Applies(const GemmProblem& problem) {
+  const WinogradKernels* transforms = problem.kernel->winograd;
+  if (transforms == nullptr || !problem.a.window()) return false;
+  const Window& window = *problem.a.window();
+  const auto plain_three = [](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 && axis.inputs > 0;
+  };
+  return window.flat() && plain_three(window.height()) && plain_three(window.width()) &&
+         window.channels % transforms->input_unit == 0 &&
+         problem.columns % transforms->output_unit == 0 &&
+         TileCount(window) >= kFewestWinogradTiles;
+}
+
+// The addresses of a patch's pixels, a chunk of channels at a time.
+class Patch {
+ public:
+  Patch(const Window& window, const ImageGroup& image) : window_(window), image_(image) {
+    padding_.fill(image.padding);
+  }
+
+  void MoveTo(const WinogradTile& tile) {
+    const WindowAxis& height = window_.height();
+    const WindowAxis& width = window_.width();
+    for (int i = 0, point = 0; i < kWinogradPatch; ++i) {
+      const int64_t row = height.InputAt(tile.top, i);
+      for (int j = 0; j < kWinogradPatch; ++j, ++point) {
+        const int64_t column = width.InputAt(tile.left, j);
+        const bool inside = height.Holds(row) && width.Holds(column);
+        const int64_t offset = tile.image * window_.image_stride + row * height.input_stride +
+                               column * width.input_stride;
+        pixels_[point] = inside ? image_.data + offset * image_.element_size : padding_.data();
+        steps_[point] = inside ? kWinogradChunk * image_.element_size : 0;
+      }
+    }
+  }
+  void NextChunk() {
+    for (int point = 0; point < kWinogradPoints; ++point) pixels_[point] += steps_[point];
+  }
+  const std::byte* const* pixels() const { return pixels_.data(); }
+
+ private:
+  const Window& window_;
+  ImageGroup image_;
+  alignas(kCacheLine) std::array<std::byte, kWinogradChunk * sizeof(float)> padding_ = {};
+  std::array<const std::byte*, kWinogradPoints> pixels_ = {};
+  std::array<int64_t, kWinogradPoints> steps_ = {};
+};
+
+}  // namespace
+
+bool Winograd::Pays(const GemmProblem& problem) {
+  if (!Applies(problem)) return false;
+  const WinogradKernels& transforms = *problem.kernel->winograd;
+  const WinogradCosts& costs = transforms.costs;
+  const int64_t channels = problem.a.window()->channels;
+  const int64_t tiles = TileCount(*problem.a.window());
+  const double pairs = 1.0 * channels * problem.columns;
+  const double cost = pairs * kWinogradPoints * tiles * costs.product +
+                      pairs * DivideUp(tiles, transforms.block_tiles) * costs.filter +
+                      costs.tile * tiles * (channels + problem.columns);
+  return pairs > 0 && cost < (pairs + costs.im2col * channels) * kFilterTaps * problem.rows;
+}
+
+size_t Winograd::Prepare(const GemmProblem& problem, int threads) {
+  problem_ = problem;
+  products_ = &SelectMicroKernel(transforms().points, Encoding::kPanels);
+  tiles_ = TileCount(window());
+  strip_ = quantized() ? kQuantizedStrip : product_columns();
+  SplitForThreads(threads);
+  held_blocks_.resize(threads);
+  return PlanScratch();
+}
+
+void Winograd::SplitForThreads(int threads) {
+  blocks_ = DivideUp(tiles_, transforms().block_tiles);
+  if (problem_.batches == 1)
+    blocks_ = std::clamp(tiles_ / kFewestBlockTiles, blocks_, RoundUp(blocks_, threads));
+  // Where that leaves a thread idle, smaller blocks are the lesser evil.
+  const int64_t block_tasks = problem_.batches * DivideUp(problem_.columns, strip_);
+  blocks_ = std::max(blocks_, std::min(threads / block_tasks, tiles_ / (2 * kFewestWinogradTiles)));
+}
+
+size_t Winograd::PlanScratch() {
+  const int64_t channels = window().channels;
+  const int64_t tiles = DivideUp(tiles_, blocks_);
+  tile_bytes_ = std::min(channels, kWinogradChunk) / transforms().channels_per_element *
+                SizeOf(transforms().points);
+  input_stride_ = SpacedStride(tiles * tile_bytes_);
+  filter_stride_ = SpacedStride(tile_bytes_ * product_columns() + kBufferGap);
+  output_stride_ = SpacedStride(tiles * product_columns() * kAccumulatorSize);
+  ScratchPlan scratch;
+  input_points_ = scratch.Add<std::byte>(
+      ScratchSize({DivideUp(channels, kWinogradChunk), kWinogradPoints, input_stride_}));
+  filter_points_ = scratch.Add<std::byte>(transforms().filter_buffers * filter_stride_);
+  output_points_ = scratch.Add<std::byte>(kWinogradPoints * output_stride_);
+  direct_rows_ = scratch.Add<TileRows>(tiles);
+  if (transforms().measure != nullptr)
+    patches_ = scratch.Add<std::byte>(ScratchSize({kWinogradTile, problem_.depth, sizeof(float)}));
+  if (quantized())
+    accumulators_ =
+        scratch.Add<std::byte>(tiles * kWinogradTile * kWinogradTile * kQuantizedStripStride);
+  return scratch.bytes();
+}
+
+WinogradTile Winograd::TileAt(int64_t index) const {
+  const int64_t across = TilesAlong(window().width());
+  const int64_t down = TilesAlong(window().height());
+  return {index / across / down, index / across % down * kWinogradTile,
+          index % across * kWinogradTile};
+}
+
+Winograd::Target Winograd::TargetOf(const Task& task, const EpilogueStrip& epilogue,
+                                    int64_t index) const {
+  const WinogradTile tile = TileAt(index);
+  const int64_t width = window().width().outputs;
+  const int64_t pixel = (tile.image * window().height().outputs + tile.top) * width + tile.left;
+  if (!quantized()) return {tile, pixel, epilogue.Output(pixel), width};
+  const AnyRows all = {accumulators_.In(task.scratch), kQuantizedStripStride};
+  return {tile, pixel, all.At((index - task.tiles.begin) * kWinogradTile, 0),
+          task.tiles.size() * kWinogradTile};
+}
+
+// A row for each point.
+AnyRows Winograd::InputPoints(const Task& task, int64_t chunk) const {
+  return AnyRows(input_points_.In(task.scratch), input_stride_).At(chunk * kWinogradPoints, 0);
+}
+
+void Winograd::TransformInput(const Task& task) const {
+  const ImageGroup image = problem_.a.Group(task.data, task.group);
+  Patch patch(window(), image);
+  WinogradGuard guard(window(), image, transforms());
+  TileRows* direct_rows = direct_rows_.In(task.scratch);
+  const AnyRows points = InputPoints(task, 0);
+  for (int64_t index = 0; index < task.tiles.size(); ++index) {
+    const WinogradTile tile = TileAt(task.tiles.begin + index);
+    direct_rows[index] = guard.DirectRows(tile);
+    patch.MoveTo(tile);
+    for (int64_t channel = 0; channel < image.channels; channel += kWinogradChunk) {
+      if (channel > 0) patch.NextChunk();
+      transforms().transform_input(
+          patch.pixels(), std::min(kWinogradChunk, image.channels - channel),
+          points.At(channel / kWinogradChunk * kWinogradPoints, index * tile_bytes_));
+    }
+  }
+}
+
+// The 36 products, for as many columns as the micro-kernel's tile takes.
+void Winograd::Multiply(const Task& task, Range columns) const {
+  const int64_t channels = window().channels;
+  const AnyPanels panels = problem_.b.PanelsAt(task.data.b, task.group, 0, columns.begin);
+  const AnyRows outputs = {output_points_.In(task.scratch), output_stride_};
+  const int64_t chunk_bytes = problem_.b.OffsetOfRow(std::min(channels, kWinogradChunk));
+  WinogradFilter filter = {
+      panels, problem_.b.OffsetOfRow(channels), {filter_points_.In(task.scratch), filter_stride_}};
+  GemmBlock product = {.columns = RoundUp(columns.size(), kPanelWidth)};
+  for (int64_t channel = 0; channel < channels; channel += kWinogradChunk) {
+    const ConstAnyRows inputs = InputPoints(task, channel / kWinogradChunk);
+    const AnyPanels next = channel + kWinogradChunk < channels ? filter.first_tap.At(chunk_bytes, 0)
+                                                               : panels.At(0, product.columns);
+    product.depth =
+        std::min(kWinogradChunk, channels - channel) / transforms().channels_per_element;
+    for (int first = 0; first < kWinogradPoints; first += kWinogradPatch) {
+      for (const int column : kWinogradColumnOrder) {
+        const int point = first + column;
+        product.a = {inputs.row(point), tile_bytes_};
+        product.c = {outputs.row(point), product_columns() * kAccumulatorSize};
+        product.fused.addend = channel > 0 ? product.c : AnyRows();
+        // Four products fetch one tap of the next chunk.
+        product.upcoming = next.At(point / 4 * filter.tap_stride + point % 4 * chunk_bytes / 4, 0);
+        const int64_t done = transforms().transform_filter(filter, point, product);
+        product.rows = task.tiles.size() - done;
+        product.a = product.a.At(done, 0);
+        product.c = product.c.At(done, 0);
+        product.fused.addend = product.fused.addend.At(done, 0);
+        if (product.rows > 0) products_->multiply(product);
+      }
+    }
+    filter.first_tap = next;
+  }
+}
+
+void Winograd::SumDirectly(const Task& task, Range columns, const WinogradOutput& tile,
+                           int64_t first_pixel, TileRows lines) const {
+  const ImageGroup image = problem_.a.Group(task.data, task.group);
+  const AnyRows patches = {patches_.In(task.scratch), problem_.depth * image.element_size};
+  for (int64_t line = 0; line < tile.height; ++line) {
+    if (!lines[line]) continue;
+    const int64_t pixel = first_pixel + line * window().width().outputs;
+    Im2col(window(), image, {pixel, pixel + tile.width}, {0, problem_.depth}, patches);
+    problem_.kernel->multiply({.a = patches,
+                               .b = problem_.b.PanelsAt(task.data.b, task.group, 0, columns.begin),
+                               .c = tile.c.At(line * tile.line_pixels, 0),
+                               .rows = tile.width,
+                               .depth = problem_.depth,
+                               .columns = tile.columns,
+                               .fused = tile.fused.At(line * tile.line_pixels, 0)});
+  }
+}
+
+bool Winograd::TransformOutput(const Task& task, const EpilogueStrip& epilogue,
+                               Range columns) const {
+  const ConstAnyRows points = {output_points_.In(task.scratch), output_stride_};
+  const TileRows* direct_rows = direct_rows_.In(task.scratch);
+  const FusedEpilogue fused = epilogue.Fused(0);
+  const int64_t within = columns.begin - task.columns.begin;
+  bool finite = true;
+  for (int64_t index = 0; index < task.tiles.size(); ++index) {
+    const Target target = TargetOf(task, epilogue, task.tiles.begin + index);
+    const WinogradOutput tile = {
+        .points = points.At(0, index * product_columns() * kAccumulatorSize),
+        .columns = columns.size(),
+        .height = std::min<int64_t>(kWinogradTile, window().height().outputs - target.tile.top),
+        .width = std::min<int64_t>(kWinogradTile, window().width().outputs - target.tile.left),
+        .line_pixels = target.line_pixels,
+        .fused = fused.At(target.first_pixel, within),
+        .c = target.c.At(0, within * kAccumulatorSize)};
+    const TileRows direct = direct_rows[index];
+    if (!direct.all()) finite = transforms().transform_output(tile) && finite;
+    if (direct.any()) SumDirectly(task, columns, tile, target.first_pixel, direct);
+  }
+  return finite;
+}
+
+// A line of neighbouring tiles is a range of pixels in the output.
+void Winograd::Finish(const Task& task, const EpilogueStrip& epilogue) const {
+  const WindowAxis& width = window().width();
+  for (int64_t index = task.tiles.begin; index < task.tiles.end;) {
+    const Target target = TargetOf(task, epilogue, index);
+    const int64_t pixels =
+        std::min((task.tiles.end - index) * kWinogradTile, width.outputs - target.tile.left);
+    const int64_t lines =
+        std::min<int64_t>(kWinogradTile, window().height().outputs - target.tile.top);
+    for (int64_t line = 0; line < lines; ++line) {
+      const int64_t first = target.first_pixel + line * width.outputs;
+      epilogue.Finish(target.c.At(line * target.line_pixels, 0), {first, first + pixels});
+    }
+    index += DivideUp(pixels, kWinogradTile);
+  }
+}
+
+bool Winograd::RunStrip(const Task& task) const {
+  const EpilogueStrip epilogue(task.data.epilogue,
+                               problem_.OutputColumns(task.group, task.columns));
+  bool finite = true;
+  for (int64_t column = task.columns.begin; column < task.columns.end;
+       column += product_columns()) {
+    const Range columns = {column, std::min(column + product_columns(), task.columns.end)};
+    Multiply(task, columns);
+    finite = TransformOutput(task, epilogue, columns) && finite;
+  }
+  if (EpilogueStrip::NeedsSecondPass(task.data.epilogue)) Finish(task, epilogue);
+  return finite;
+}
+
+bool Winograd::Run(const GemmData& data, const StepData& step) {
+  const int64_t groups = problem_.batches;
+  if (!transforms().suits({data.b, static_cast<size_t>(problem_.b.bytes())},
+                          groups * problem_.columns, data.epilogue))
+    return false;
+  std::ranges::fill(held_blocks_, -1);
+  std::atomic<bool> finite = true;
+  const int64_t strips = DivideUp(problem_.columns, strip_);
+  step.pool.ParallelFor(blocks_ * groups * strips, [&](int64_t index, int worker) {
+    ThrowIfInterrupted();
+    const int64_t block = index / strips;
+    const Task task = {data, step.ScratchOf(worker), block % groups,
+                       PartOf(tiles_, blocks_, block / groups),
+                       PartOf(problem_.columns, strips, index % strips, strip_)};
+    if (std::exchange(held_blocks_[worker], block) != block) TransformInput(task);
+    if (!RunStrip(task)) finite = false;
+  });
+  return finite;
+}
+
+}  // namespace rt2
