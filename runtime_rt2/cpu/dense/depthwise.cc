@@ -31,6 +31,7 @@ struct Band {
   Range rows;
   Range channels;
   int worker;
+  std::byte* scratch;
   ConstRows source;  // The pixels of the first row that it reads,
   int64_t first_row;
   int64_t row_stride;
@@ -131,6 +132,7 @@ class DepthwiseConv final : public Kernel {
                  .rows = PartOf(height().outputs, bands_, task / panels % bands_),
                  .channels = PartOf(y_.columns, panels, task % panels, kPanelWidth),
                  .worker = worker,
+                 .scratch = data.ScratchOf(worker),
                  .row_stride = height().input_stride,
                  .expand = expands_ && !expands_bands_};
     band.first_row = std::clamp<int64_t>(height().InputAt(band.rows.begin, 0), 0, height().inputs);
@@ -140,7 +142,7 @@ class DepthwiseConv final : public Kernel {
     if (!expands_bands_) return band;
     const int64_t end_row = std::clamp(height().InputAt(band.rows.end - 1, height().kernel - 1) + 1,
                                        band.first_row, height().inputs);
-    float* expanded = expanded_.For(data, worker);
+    float* expanded = expanded_.In(band.scratch);
     Expand(data, band.source, (end_row - band.first_row) * width().inputs, band.channels, expanded);
     band.source = {expanded, kPanelWidth};
     band.row_stride = width().inputs * kPanelWidth;
@@ -150,7 +152,7 @@ class DepthwiseConv final : public Kernel {
   // The line of the ring that holds an input row.
   const float* LineFor(const StepData& data, const Band& band, int64_t row) {
     const int64_t slot = row % ring_lines_;
-    float* line = lines_.For(data, band.worker) + slot * line_size_;
+    float* line = lines_.In(band.scratch) + slot * line_size_;
     if (std::exchange(held_rows_[band.worker * table_stride_ + slot], row) == row) return line;
     const ConstRows x = band.source.At(0, (row - band.first_row) * band.row_stride);
     float* to = line + width().pad * kPanelWidth;
@@ -167,7 +169,7 @@ class DepthwiseConv final : public Kernel {
     float bias[kPanelWidth] = {};
     if (const float* all = data.input<float>(Step::kBias))
       std::copy(all + channels.begin, all + channels.end, bias);
-    const Rows staged = {results_.For(data, band.worker), kPanelWidth};
+    const Rows staged = {results_.In(band.scratch), kPanelWidth};
     const Epilogue epilogue = {.y = staged, .bias = bias, .activation = activation_};
     const EpilogueStrip strip(epilogue, {0, kPanelWidth});
     const bool direct = channels.size() == kPanelWidth && !EpilogueStrip::NeedsSecondPass(epilogue);

@@ -67,9 +67,9 @@ void EpilogueStrip::SubtractZeroPoints(AnyRows accumulators, int64_t rows,
 
 void EpilogueStrip::Finish(ConstAnyRows accumulators, Range rows) const {
   if (!NeedsSecondPass(epilogue_)) return;
-  const EpilogueKernels& kernels = RT2_DISPATCH(kEpilogueKernels);
   const AnyRows y = Output(rows.begin);
   if (epilogue_.dequantization) {
+    const EpilogueKernels& kernels = RT2_DISPATCH(kEpilogueKernels);
     const QuantizedBlock block = {accumulators, rows.size(), columns_.size()};
     if (epilogue_.dtype == DataType::kInt32)
       return CopyRows(accumulators, block.rows, block.columns * kAccumulatorSize, y);
@@ -85,6 +85,7 @@ void EpilogueStrip::Finish(ConstAnyRows accumulators, Range rows) const {
     RT2_DISPATCH(kActivationKernels)
         .activate(epilogue_.activation, rows.size(), columns_.size(), floats);
   if (epilogue_.after) {
+    const EpilogueKernels& kernels = RT2_DISPATCH(kEpilogueKernels);
     (epilogue_.gate ? kernels.multiply : kernels.add)(
         floats, epilogue_.after.At(rows.begin, columns_.begin), rows.size(), columns_.size(),
         floats);

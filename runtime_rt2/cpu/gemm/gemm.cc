@@ -174,7 +174,9 @@ AnyPanels Gemm::WeightsAfter(const Task& task, Range depth, Range columns) const
     return problem_.b.PanelsAt(task.data.b, task.batch, row, column);
   };
   if (columns.end < task.columns.end) return at(depth.begin, columns.end);
-  return depth.end < problem_.depth ? at(depth.end, task.columns.begin) : at(0, columns.end);
+  if (depth.end < problem_.depth) return at(depth.end, task.columns.begin);
+  // Past the weights there may be no page, which makes each prefetch a walk of the page table.
+  return columns.end < problem_.columns ? at(0, columns.end) : AnyPanels();
 }
 
 void Gemm::MultiplyStrip(const Task& task, ConstAnyRows a, Range depth, Range columns) const {
