@@ -4,7 +4,6 @@
 
 #include "runtime_rt2/cpu/gemm/kernels/kernels.h"
 
-HWY_BEFORE_NAMESPACE();
 namespace rt2::RT2_TARGET {
 namespace {
 
@@ -18,8 +17,7 @@ constexpr CpuFeatures kTarget = HWY_TARGET == HWY_AVX3   ? kAvx512
 constexpr NumberFormat kFloat32Format = {kFloat, Encoding::kPanels, kFloat, "MatMul", "Conv"};
 constexpr NumberFormat kBfloat16Format = {kFloat, Encoding::kBfloat16Panels, kFloat,
                                           "MatMulBfloat16", "ConvBfloat16"};
-constexpr NumberFormat kInt16Format = {kInt32, Encoding::kPanels, kInt32, "MatMulInt16",
-                                       "ConvInt16"};
+constexpr NumberFormat kInt16Format = {kInt32, Encoding::kPanels, kInt32, "MatMulInt16", {}};
 constexpr NumberFormat kInt8Format = {
     kUint8, Encoding::kInt8Panels, kInt32, "QuantizedMatMul", "QuantizedConv", 0.5};
 
@@ -101,4 +99,3 @@ constexpr MicroKernel kRows[] = {
 constinit const std::span<const MicroKernel> kMicroKernels = kRows;
 
 }  // namespace rt2::RT2_TARGET
-HWY_AFTER_NAMESPACE();
