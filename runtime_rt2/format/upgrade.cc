@@ -2,8 +2,7 @@
 //
 // - It has no weight table. One buffer is the whole section, and a view's base finds its weight.
 // - It has no encodings. A packed operand has the type and dims of what is stored, and only its
-// place
-//   in a step says that it is packed; for a MatMul, the field `packed` does.
+//   place in a step says that it is packed; for a MatMul, the field `packed` does.
 // - A quantised product has its overflow hints as an eleventh input. They lie after its panels.
 //
 // The present schema only adds to that one. So the new plan begins as a copy of the old one, and
@@ -419,6 +418,11 @@ class Upgrade {
     std::vector<int64_t> known = padded;
     for (size_t i = 0; i < dims.size(); ++i) {
       if (registers_.IsConstant(dims[i])) known[i] = registers_.Size(dims[i]);
+    }
+    // A depthwise step, which states no groups, may share its panels with a Conv of one group.
+    if (padded.size() == 3 && padded[0] == 1) {
+      padded.erase(padded.begin());
+      known.erase(known.begin());
     }
     // The int8 panels follow their column sums, in what was one weight.
     const int64_t skipped =
