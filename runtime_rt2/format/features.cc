@@ -191,6 +191,14 @@ const Definition* Find(const flatbuffers::Vector<flatbuffers::Offset<Definition>
   return nullptr;
 }
 
+// In a new process, each step of each search would otherwise wait for memory.
+void PrefetchSchema() {
+  constexpr size_t kCacheLine = 64;
+  const volatile uint8_t* bytes = fb::PlanBinarySchema::data();  // A hint would map no page.
+  for (size_t at = 0; at < fb::PlanBinarySchema::size(); at += kCacheLine)
+    static_cast<void>(bytes[at]);
+}
+
 bool IsKnown(std::string_view feature) {
   const size_t dot = feature.find('.');
   if (dot == std::string_view::npos) return false;
@@ -224,6 +232,7 @@ std::string FeatureList(const fb::Plan& plan) {
 void RequireFeatures(std::string_view list) {
   constexpr size_t kMostShown = 8;
   constexpr size_t kLongestName = 80;
+  if (!list.empty()) PrefetchSchema();
   std::vector<std::string_view> lacking;
   while (!list.empty() && lacking.size() <= kMostShown) {
     const std::string_view feature = list.substr(0, list.find('\n'));
