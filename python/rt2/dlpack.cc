@@ -6,6 +6,7 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/device/device.h"
+#include "runtime_rt2/executor/open_device.h"
 
 namespace py = pybind11;
 

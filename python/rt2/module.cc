@@ -13,6 +13,7 @@
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/device/device.h"
+#include "runtime_rt2/executor/open_device.h"
 #include "runtime_rt2/model.h"
 
 namespace py = pybind11;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime_rt2/acl/handles.h"
+#include "runtime_rt2/executor/open_device.h"
 
 namespace rt2::acl {
 namespace {

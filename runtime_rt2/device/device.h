@@ -10,7 +10,6 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
 
 #include "runtime_rt2/device/kernel.h"
 
@@ -85,11 +84,5 @@ class Device {
 
 // Its kernels are also the fallback of other devices: see host_step.h.
 Device& CpuDevice();
-
-// "" stands for the environment variable RT2_DEVICE, or else "cpu".
-std::string DeviceNameOrDefault(std::string_view name);
-// Any device but the CPU comes from the library librt2_<name>.so, which lies beside librt2: see
-// library.h.
-Device& OpenDevice(std::string_view name);
 
 }  // namespace rt2

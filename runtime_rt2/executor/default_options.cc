@@ -6,7 +6,7 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/host.h"
-#include "runtime_rt2/device/device.h"
+#include "runtime_rt2/executor/open_device.h"
 #include "runtime_rt2/threads/runtime.h"
 
 namespace rt2 {

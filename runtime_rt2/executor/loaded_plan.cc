@@ -5,6 +5,7 @@
 
 #include "runtime_rt2/base/leased_mapping.h"
 #include "runtime_rt2/executor/default_options.h"
+#include "runtime_rt2/executor/open_device.h"
 #include "runtime_rt2/format/loader.h"
 #include "runtime_rt2/threads/thread_pool.h"
 

@@ -10,6 +10,7 @@
 #include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/base/text.h"
 #include "runtime_rt2/device/device.h"
+#include "runtime_rt2/executor/open_device.h"
 #include "runtime_rt2/simd/dispatch.h"
 
 namespace rt2 {
