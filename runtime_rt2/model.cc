@@ -16,6 +16,7 @@
 #include "runtime_rt2/executor/loaded_plan.h"
 #include "runtime_rt2/executor/tensor_allocator.h"
 #include "runtime_rt2/format/metadata.h"
+#include "runtime_rt2/threads/affinity.h"
 #include "runtime_rt2/threads/runtime.h"
 
 namespace rt2 {
@@ -26,7 +27,7 @@ constexpr std::chrono::seconds kIdleSessionLifetime{5};
 // Enough for a caller on each CPU, and for a small machine's pool of request threads.
 size_t MaxIdleSessions() {
   constexpr int kAlwaysKept = 8;
-  static const size_t kCount = std::max(AffinityCpus(), kAlwaysKept);
+  static const size_t kCount = std::max(ProcessCpus(), kAlwaysKept);
   return kCount;
 }
 

@@ -8,6 +8,10 @@ namespace rt2 {
 // to part them.
 void LeaveCpu(int cpu, int threads);
 
+// How many CPUs this thread or the main thread may use. What is decided once for the whole process
+// must not depend on whether the thread that happens to ask is pinned.
+int ProcessCpus();
+
 // Adds the main thread's CPUs to this thread's, if it may use fewer than `threads`. A worker serves
 // the whole process, and so must not stay confined like the thread that happened to start it.
 void WidenAffinity(int threads);

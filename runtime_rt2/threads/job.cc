@@ -49,6 +49,11 @@ std::exception_ptr JobSlot::Close() {
   return std::exchange(failure_, nullptr);
 }
 
+bool JobSlot::WantsHelp() const {
+  const uint32_t phase = phase_;
+  return IsOpen(phase) && phase != drained_phase_.load(std::memory_order_relaxed);
+}
+
 void JobSlot::Help(uint32_t phase, int worker) {
   constexpr auto kRelaxed = std::memory_order_relaxed;
   const int taken = caller_cpu_.load(kRelaxed);
@@ -60,7 +65,10 @@ void JobSlot::Help(uint32_t phase, int worker) {
   for (int line = 0; line < 8; ++line) __builtin_prefetch(closure + 64 * line);
   const JobWatch watch(failed_);
   ++inside_.value;
-  if (phase_ == phase) Work(worker, [] {});
+  if (phase_ == phase) {
+    Work(worker, [] {});
+    drained_phase_.store(phase, kRelaxed);
+  }
   if (--inside_.value == 0) inside_.Wake();
 }
 

@@ -36,6 +36,8 @@ class JobSlot {
   uint32_t phase() const { return phase_; }
   static bool IsOpen(uint32_t phase) { return phase % 2 == 1; }
   int threads() const { return threads_.load(std::memory_order_relaxed); }
+  // Whether a job is open, and no worker has found all its tasks claimed.
+  bool WantsHelp() const;
 
   // Takes part in the job of that phase, if it is still open. `worker` is less than threads(), as
   // read after the phase. On return no task is left to claim.
@@ -57,6 +59,7 @@ class JobSlot {
   std::atomic<Share*> shares_{nullptr};
 
   alignas(64) Futex inside_;
+  std::atomic<uint32_t> drained_phase_{0};  // The last in which a worker ran out of tasks.
 
   alignas(64) std::vector<Share> share_storage_;
   std::exception_ptr failure_;

@@ -9,7 +9,7 @@
 #include <thread>
 #include <utility>
 
-#include "runtime_rt2/base/host.h"
+#include "runtime_rt2/base/cgroup.h"
 #include "runtime_rt2/threads/affinity.h"
 #include "runtime_rt2/threads/job.h"
 #include "runtime_rt2/threads/waiting.h"
@@ -180,7 +180,8 @@ void Runtime::Rebalance(Clock::time_point now) {
       demands_.push_back(team->job.threads() - 1);
   }
   // It takes reading several files, which a lone caller's first result is spared.
-  if (cpus_ == 0 && (running > 1 || members_ >= budget)) cpus_ = AvailableCpus();
+  if (cpus_ == 0 && (running > 1 || members_ >= budget))
+    cpus_ = static_cast<int>(std::max<int64_t>(CpusWithinQuota(ProcessCpus()), 1));
   budget = std::max(budget, cpus_);
   const int spare = std::max(budget - callers, 0);
   StoreIfChanged(budget_, budget);
@@ -281,7 +282,7 @@ bool Runtime::Reassign(Worker& worker, bool idle) {
   Leave(worker);
   // A job that opens too late to be seen here sees the vacancy.
   for (const std::unique_ptr<Team>& team : teams_) {
-    if (!JobSlot::IsOpen(team->job.phase()) || !CanRecruit(*team)) continue;
+    if (!team->job.WantsHelp() || !CanRecruit(*team)) continue;
     Join(worker, *team);
     return true;
   }

@@ -10,17 +10,20 @@
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <functional>
 #include <iterator>
 #include <latch>
 #include <mutex>
 #include <set>
 #include <stdexcept>
+#include <string>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "runtime_rt2/base/host.h"
+#include "runtime_rt2/threads/affinity.h"
 #include "runtime_rt2/threads/runtime.h"
 #include "runtime_rt2/threads/worker_scratch.h"
 
@@ -179,6 +182,29 @@ TEST(ThreadPool, PassesOnWhatAWorkerThrows) {
   });
 }
 
+bool IsAsleep(pid_t thread) {
+  std::string stat;
+  std::getline(std::ifstream("/proc/self/task/" + std::to_string(thread) + "/stat"), stat);
+  return stat.at(stat.rfind(')') + 2) == 'S';
+}
+
+TEST(ThreadPool, AWorkerSleepsWhileTheCallerFinishesALongTask) {
+  InNewProcess([] {
+    std::atomic<bool> caller_came = false;
+    std::atomic<pid_t> helper = 0;
+    ThreadPool(2).ParallelFor(2, [&](int64_t, int worker) {
+      if (worker != 0) {
+        while (!caller_came) std::this_thread::yield();
+        helper = gettid();
+        return;
+      }
+      caller_came = true;
+      while (helper == 0 || !IsAsleep(helper))
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    });
+  });
+}
+
 void KeepToOneCpu() {
   cpu_set_t one;
   CPU_ZERO(&one);
@@ -196,6 +222,14 @@ TEST(ThreadPool, APinnedCallerDoesNotPinTheWorkers) {
              [&](int worker) { EXPECT_EQ(AffinityCpus(), worker == 0 ? 1 : cpus); });
     }).join();
   });
+}
+
+TEST(ThreadPool, APinnedThreadCountsTheCpusOfTheProcess) {
+  const int cpus = AffinityCpus();
+  std::jthread([&] {
+    KeepToOneCpu();
+    EXPECT_EQ(ProcessCpus(), cpus);
+  }).join();
 }
 
 TEST(ThreadPool, DefaultSizeFollowsAffinity) {
