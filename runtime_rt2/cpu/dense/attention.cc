@@ -73,6 +73,16 @@ const T* ContiguousRow(const Operand& mask, const T* row, Range keys, float* spa
   return copy;
 }
 
+// A span's part of a row is too short for the hardware to fetch ahead. GCC drops a call that only
+// prefetches, unless it is inlined.
+template <class T>
+[[gnu::always_inline]] inline void PrefetchMask(const Operand& mask, const T* row, Range keys) {
+  constexpr int64_t kPerLine = 64 / sizeof(T);
+  if (row == nullptr || mask.strides[3] != 1) return;
+  for (int64_t key = keys.begin; key < keys.end; key += kPerLine)
+    __builtin_prefetch(row + key, 0, 2);
+}
+
 class Attention final : public Kernel {
  public:
   Attention(float scale, float fill, bool guard_nan)
@@ -234,7 +244,11 @@ class Attention final : public Kernel {
       row.x = row.y = scores.row(query);
       row.bias = ContiguousRow(inputs_[kBias], bias.row(query), used, spare);
       row.keep = ContiguousRow(inputs_[kKeep], keep.row(query), used, spare + score_stride_);
-      if (running != nullptr) row.running = running + query;
+      if (running != nullptr) {
+        row.running = running + query;
+        PrefetchMask(inputs_[kBias], bias.row(query + 1), used);
+        PrefetchMask(inputs_[kKeep], keep.row(query + 1), used);
+      }
       row_kernels.softmax(row);
       if (adds) {
         // A row of nothing but -infinity has no softmax, and only its last part can tell.
