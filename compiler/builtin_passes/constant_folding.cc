@@ -24,10 +24,16 @@ double ByteCount(const Value& value) {
   return bytes;
 }
 
-// Lowering needs the integers, to multiply them as such.
-bool DequantizesWeights(const Node& node) {
-  return node.type() == "DequantizeLinear" && node.input(0)->rank() >= 2 &&
-         SizeOf(node.input(0)->dtype()) == 1;
+// Lowering needs the narrow numbers, to store them and to multiply them as they are.
+bool WidensWeights(const Node& node) {
+  if (!node.Is("DequantizeLinear") && !node.Is("Cast")) return false;
+  const Value& x = *node.input(0);
+  if (x.rank() < 2) return false;
+  if (node.Is("DequantizeLinear")) return SizeOf(x.dtype()) == 1;
+  const DataType to = node.output()->dtype();
+  return IsFloat(to) && SizeOf(to) > SizeOf(x.dtype()) && x.dtype() != DataType::kBool &&
+         (IsFloat(x.dtype()) || SizeOf(x.dtype()) == 1) &&
+         Product(x.dims()).bounds().max > kSmallConstant;
 }
 
 // Inference follows small integers, such as the sizes of a tensor that is no constant.
@@ -105,7 +111,7 @@ class Sweep {
     const auto is_known = [&](const Value* input) {
       return input == nullptr || ContentsOf(*input) != nullptr;
     };
-    if (!std::ranges::all_of(node.inputs(), is_known) || DequantizesWeights(node)) {
+    if (!std::ranges::all_of(node.inputs(), is_known) || WidensWeights(node)) {
       return std::nullopt;
     }
     if (node.type() == "Identity") return std::vector{*ContentsOf(*node.input(0))};

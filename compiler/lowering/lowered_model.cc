@@ -7,6 +7,7 @@
 #include "compiler/lowering/emit/graph_emitter.h"
 #include "compiler/lowering/plan/model_interface.h"
 #include "compiler/lowering/plan/usual_case.h"
+#include "compiler/lowering/precision/precision.h"
 #include "compiler/lowering/rewrites/rewrites.h"
 #include "runtime_rt2/base/error.h"
 
@@ -117,9 +118,10 @@ LoweredModel LowerModel(const Graph& source, const LoweringOptions& options,
   CoreContext context = {.options = options, .evaluator = evaluator};
   Blocks blocks = BuildBlocks(source, context);
   if (options.optimize) RewriteBlocks(blocks.graphs, context, observer);
+  ChoosePrecision(blocks.graphs, context);
   if (observer != nullptr) observer->AfterAll(blocks.graphs);
 
-  PlanBuilder plan(options.narrow_storage && options.precision != Precision::kOrigin);
+  PlanBuilder plan;
   const PlanInterface interface = DescribeModel(source, *blocks.graphs.back(), options, plan);
   const size_t steps = EmitBlocks(blocks, options, plan);
   std::vector<std::byte> bytes = BytesOf(plan.Finish(interface));  // This plans the memory.

@@ -9,6 +9,7 @@
 #include "runtime_rt2/contracts/checker.h"
 #include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/encodings/int8_panels.h"
+#include "runtime_rt2/encodings/scaled_panels.h"
 
 namespace rt2::contract {
 namespace {
@@ -78,6 +79,12 @@ void CheckPanels(const Port& port, DataType dtype, Checker::Sizes dims, const Ch
   step.RequireDims(port, dims);
   step.Require(port, !step[port].present() || step[port].encoding != Encoding::kPlain,
                "to be panels");
+}
+
+// In an encoding that is float32 panels once it is widened.
+void CheckFloat32Panels(const Port& port, Checker::Sizes dims, const Checker& step) {
+  CheckPanels(port, kFloat, dims, step);
+  if (ScaledFormatOf(step[port].encoding) == nullptr) step.RequireEncoding(port, Encoding::kPanels);
 }
 
 void CheckPlainType(const Checker& step) {
@@ -154,12 +161,27 @@ void CheckRequantization(const fb::Requantization& table, const Checker& step) {
 void MatMul::Check(const Table& op, const Checker& step) {
   step.Require(kY, step[kY].dtype == kFloat || step[kY].dtype == kInt32, "to be float32 or int32");
   CheckLeftFactor(step);
-  if (step[kW].encoding == Encoding::kPlain) {
+  if (op.transposed()) {
+    step.RequireType(kY, kFloat);
+    CheckFloat32Panels(kW, {step[kY].dims.back(), step[kX].dims.back()}, step);
+  } else if (step[kW].encoding == Encoding::kPlain) {
     CheckRightFactor(step);
   } else {
     CheckPanels(kW, step[kY].dtype, {step[kX].dims.back(), step[kY].dims.back()}, step);
   }
   CheckEpilogue(op.epilogue(), step);
+}
+
+void Lookup::Check(const Table& op, const Checker& step) {
+  const Operand& w = step[kW];
+  const Operand& indices = step[kIndices];
+  step.Require(kW, w.encoding != Encoding::kPlain && CodecOf(w.encoding).holds(w.dtype),
+               "to be panels");
+  step.Require(kIndices, !indices.present() || indices.dtype == kInt32 || indices.dtype == kInt64,
+               "to be int32 or int64");
+  const size_t axis = op.columns() ? 1 : 0;
+  step.RequireType(kY, StoredType(w.encoding, w.dtype));
+  step.RequireDims(kY, {indices.present() ? indices.dims[0] : w.dims[axis], w.dims[1 - axis]});
 }
 
 void PackPanels::Check(const Table& /*op*/, const Checker& step) {
@@ -191,10 +213,8 @@ void DepthwiseConv::Check(const Table& op, const Checker& step) {
                "images and a window of depth 1");
   const int64_t channels = y.dims.back();
   if (!step[kExpansion].present()) CheckSameChannels(step);
-  CheckPanels(kW, kFloat, {taps, channels}, step);
-  CheckPanels(kExpansion, kFloat, {step[kX].dims.back(), channels}, step);
-  step.RequireEncoding(kW, Encoding::kPanels);
-  step.RequireEncoding(kExpansion, Encoding::kPanels);
+  CheckFloat32Panels(kW, {taps, channels}, step);
+  CheckFloat32Panels(kExpansion, {step[kX].dims.back(), channels}, step);
   step.RequireDense(kBias, {channels});
   step.RequireDense(kExpansionBias, {channels});
   step.RequireDense(kRowMeans, {y.dims[0], 1, y.dims[2], 1, channels});

@@ -226,11 +226,21 @@ struct Product : Transform {
       kAfter{4, "after?", kFloat};
 };
 
-// x is [batch..., m, k] and y [batch..., m, n]. w is panels [k, n], or plain
-// [batch..., k, n]. They are float32, or int32 with no epilogue.
+// x is [batch..., m, k] and y [batch..., m, n]. w is panels [k, n] ([n, k] if `transposed`), or
+// plain [batch..., k, n]. They are float32, or int32 with no epilogue.
 struct MatMul : Product {
   using Table = fb::MatMul;
   static constexpr auto kPorts = Ports(kX, kW, kBias, kAddend, kAfter, kY);
+  static void Check(const Table& op, const Checker& step);
+};
+
+// w is panels [k, n], and y has their stored type. The indices are int32 or int64.
+struct Lookup {
+  using Table = fb::Lookup;
+  static constexpr Input kW = Input{0, "w", Port::kAnyType, 2}.Encodable();
+  static constexpr Input kIndices{1, "indices?", Port::kAnyType, 1};
+  static constexpr Output kY{0, "y", Port::kAnyType, 2};
+  static constexpr auto kPorts = Ports(kW, kIndices, kY);
   static void Check(const Table& op, const Checker& step);
 };
 
@@ -320,7 +330,7 @@ struct List {};
 using AllSteps = List<Copy, Iota, RandomBits, Reduce, Cumulate, Gather, Scatter, NonZero, TopK,
                       Unique, NonMaxSuppression, Elementwise, Custom, Softmax, Normalize,
                       DynamicQuantize, Rotary, Attention, MatMul, PackPanels, Conv, DepthwiseConv,
-                      Pool, PlainMatMul, PlainConv, QuantizedMatMul, QuantizedConv>;
+                      Pool, PlainMatMul, PlainConv, QuantizedMatMul, QuantizedConv, Lookup>;
 
 // Whether a plan holds the table inside an fb::Dense.
 template <class Table>

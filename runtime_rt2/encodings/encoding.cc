@@ -4,7 +4,9 @@
 
 namespace rt2 {
 
-extern const Codec kPlainCodec, kPanelsCodec, kBfloat16PanelsCodec, kInt8PanelsCodec;
+extern const Codec kPlainCodec, kPanelsCodec, kBfloat16PanelsCodec, kInt8PanelsCodec,
+    kScaledFloat16Codec, kScaledBfloat16Codec, kScaledInt8Codec, kScaledInt8ToFloat16Codec,
+    kScaledInt8ToBfloat16Codec;
 
 std::span<const Codec* const> Codecs() {
   static constexpr const Codec* kCodecs[] = {
@@ -12,6 +14,11 @@ std::span<const Codec* const> Codecs() {
       &kPanelsCodec,
       &kBfloat16PanelsCodec,
       &kInt8PanelsCodec,
+      &kScaledFloat16Codec,
+      &kScaledBfloat16Codec,
+      &kScaledInt8Codec,
+      &kScaledInt8ToFloat16Codec,
+      &kScaledInt8ToBfloat16Codec,
   };
   return kCodecs;
 }

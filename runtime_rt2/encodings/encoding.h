@@ -20,6 +20,11 @@ enum class Encoding : uint8_t {
   kPanels,
   kBfloat16Panels,
   kInt8Panels,
+  kScaledFloat16,
+  kScaledBfloat16,
+  kScaledInt8,
+  kScaledInt8ToFloat16,
+  kScaledInt8ToBfloat16,
 };
 
 // A tensor [..., depth, columns] as `count` matrices, each the right factor of a product.
@@ -49,6 +54,11 @@ struct MatrixSource {
   // The rows of a convolution's filter come in so many equal parts, which begin tap_stride apart.
   int64_t taps = 1;
   int64_t tap_stride = 0;
+  // For scaled_panels.h, with an entry for each column of each matrix. Null stands for zeros or
+  // ones.
+  const std::byte* zeros = nullptr;  // Of the data's type.
+  const float* scales = nullptr;
+  const float* gains = nullptr;
 };
 
 // A panel is [rounded depth / interleave, 16, interleave]: see panels.h.
@@ -77,6 +87,12 @@ inline constexpr size_t kWeightAlignment = 64;
 // In the order of the enum.
 std::span<const Codec* const> Codecs();
 inline const Codec& CodecOf(Encoding encoding) { return *Codecs()[static_cast<size_t>(encoding)]; }
+
+// The type of the elements in the panels.
+inline DataType StoredType(Encoding encoding, DataType dtype) {
+  const DataType stored = CodecOf(encoding).layout.stored;
+  return stored != DataType::kUndefined ? stored : dtype;
+}
 
 // For dims that keep to format/limits.h.
 int64_t EncodedBytes(Encoding encoding, DataType dtype, std::span<const int64_t> dims);

@@ -22,13 +22,38 @@ void Pack(const MatrixSource& source, const MatrixShape& shape, std::byte* to) {
   });
 }
 
-void Unpack(const std::byte* from, DataType /*dtype*/, const MatrixShape& shape,
+void Unpack(const std::byte* from, DataType dtype, const MatrixShape& shape,
             const MatrixBlock& block, const Tile& to) {
-  DecodePanels<kLayout>(reinterpret_cast<const uint32_t*>(from), shape, block, to,
-                        [](uint32_t bits, int64_t /*column*/) { return bits; });
+  UnpackStored(Encoding::kPanels, from, dtype, shape, block, to);
 }
 
 }  // namespace
+
+void UnpackStored(Encoding encoding, const std::byte* from, DataType dtype,
+                  const MatrixShape& shape, const MatrixBlock& block, const Tile& to) {
+  const PanelLayout& layout = CodecOf(encoding).layout;
+  const auto size = static_cast<int64_t>(SizeOf(StoredType(encoding, dtype)));
+  const int64_t interleave = layout.interleave;
+  for (int64_t column = block.columns.begin; column < block.columns.end;) {
+    const int64_t end = std::min(block.columns.end, RoundUp(column + 1, kPanelWidth));
+    // Within a panel, the rows that have the same place in their lines lie evenly apart.
+    for (int64_t skip = 0; skip < std::min(interleave, block.rows.size()); ++skip) {
+      const int64_t first =
+          StoredIndex(layout, shape, block.matrix, block.rows.begin + skip, column);
+      const Tile source =
+          Tile::Reading(from + first * size, interleave * kPanelWidth * size, interleave * size);
+      const Tile target = {to.at(skip, column - block.columns.begin), interleave * to.row_step,
+                           to.column_step};
+      const int64_t rows = DivideUp(block.rows.size() - skip, interleave);
+      if (end - column == 1) {
+        CopyTile(source.Transposed(), target.Transposed(), 1, rows, size);
+      } else {
+        CopyTile(source, target, rows, end - column, size);
+      }
+    }
+    column = end;
+  }
+}
 
 extern const Codec kPanelsCodec = {"panels", Holds, kLayout, Bytes, Pack, Unpack};
 

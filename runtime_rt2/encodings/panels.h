@@ -24,9 +24,8 @@ constexpr int64_t PanelElements(const PanelLayout& layout, int64_t depth) {
   return RoundUp(depth, layout.depth_multiple) * kPanelWidth;
 }
 inline int64_t PanelBytes(Encoding encoding, DataType dtype, int64_t depth) {
-  const PanelLayout& layout = CodecOf(encoding).layout;
-  const DataType stored = layout.stored != DataType::kUndefined ? layout.stored : dtype;
-  return PanelElements(layout, depth) * static_cast<int64_t>(SizeOf(stored));
+  return PanelElements(CodecOf(encoding).layout, depth) *
+         static_cast<int64_t>(SizeOf(StoredType(encoding, dtype)));
 }
 
 // Of all panels of all matrices.
@@ -42,6 +41,11 @@ constexpr int64_t StoredIndex(const PanelLayout& layout, const MatrixShape& shap
          (row / layout.interleave * kPanelWidth + column % kPanelWidth) * layout.interleave +
          row % layout.interleave;
 }
+
+// Like Codec::unpack, but it leaves the elements in their StoredType, with no zero or scale
+// applied.
+void UnpackStored(Encoding encoding, const std::byte* from, DataType dtype,
+                  const MatrixShape& shape, const MatrixBlock& block, const Tile& to);
 
 // Cuts the panels into blocks that begin at multiples of 32 rows, and calls visit(block) for each,
 // in an order that reads the source front to back.

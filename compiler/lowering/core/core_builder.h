@@ -12,6 +12,7 @@
 #include <tsl/robin_map.h>
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -77,5 +78,7 @@ NodeSpec WithInputs(const Node& node);
 // An attribute (strings) by which a fused node names, for the profile, the nodes that it stands
 // for.
 inline constexpr std::string_view kFusedNodes = "_fused_nodes";
+// Those names, or else the node's own.
+std::span<const std::string> SourceNames(const Node& node);
 
 }  // namespace ge

@@ -113,9 +113,7 @@ Value* AddFused(CoreBuilder& builder, NodeSpec spec, const Dims& dims,
   std::vector<std::string> names;
   std::unordered_set<std::string> seen;
   for (const Node* source : sources) {
-    const bool fused = source->FindAttr(kFusedNodes) != nullptr;
-    for (const std::string& name : fused ? source->attr<std::vector<std::string>>(kFusedNodes)
-                                         : std::vector{source->name()}) {
+    for (const std::string& name : SourceNames(*source)) {
       if (seen.insert(name).second) names.push_back(name);
     }
   }

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <set>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -26,16 +24,10 @@ struct Gears {
   std::vector<Slot> slots;
 };
 
-// The 16-bit type that may stand in for float32. The values are those of fb::Precision.
+// The 16-bit type that may stand in for float32.
 enum class Precision : uint8_t { kOrigin, kFloat16, kBFloat16 };
 
 struct LoweringOptions {
-  // What is allowed to a step that computes these nodes.
-  Precision PrecisionOf(std::span<const std::string> nodes) const {
-    const auto is_kept = [&](const std::string& node) { return kept_nodes.contains(node); };
-    return std::ranges::any_of(nodes, is_kept) ? Precision::kOrigin : precision;
-  }
-
   // False gives each op a step of its own, and folds only the small constants that shapes may need.
   bool optimize = true;
   std::set<std::string> rewrites_off;  // By their names in rewrites/rewrites.cc.

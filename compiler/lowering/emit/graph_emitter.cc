@@ -9,6 +9,7 @@
 #include "compiler/lowering/emit/elementwise.h"
 #include "compiler/lowering/emit/op_lowering.h"
 #include "compiler/lowering/emit/schedule.h"
+#include "compiler/lowering/precision/decisions.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -53,6 +54,8 @@ std::vector<View>& GraphEmitter::KnownViews(const Value& value) {
 
 void GraphEmitter::AddView(const Value& value, View view) {
   owned_.NoteView(value, view);
+  if (const std::optional<DataType> storage = StorageOf(value); storage && view.present())
+    plan_.memory().AskStorage(view.buffer, PrecisionOf(storage));
   KnownViews(value).push_back(std::move(view));
 }
 
@@ -81,12 +84,26 @@ void GraphEmitter::Lower(const Chain& chain) {
   OpLowering op(*this, node, chain);
   if (IsElementwise(node)) {
     LowerChain(op, chain);
+    KeepFloat32(chain);
   } else if (const OpLoweringDef* def = OpLowerings::Find(node)) {
     ReadElements(node);
     def->lower(op);
   } else {
     throw Error(Code::kUnsupported, "{}: the runtime has no step for its op", node.Label());
   }
+}
+
+// The values inside a chain have no memory, so a node that must stay float32 needs its ends to.
+void GraphEmitter::KeepFloat32(const Chain& chain) {
+  if (std::ranges::none_of(chain,
+                           [](const Node* node) { return NumberFormatOf(*node).has_value(); }))
+    return;
+  const auto keep = [&](const Value* value) {
+    if (value != nullptr && !KnownViews(*value).empty())
+      plan_.memory().AskStorage(KnownViews(*value).front().buffer, fb::Precision::Origin);
+  };
+  for (const Node* node : chain) std::ranges::for_each(node->inputs(), keep);
+  keep(chain.back()->output());
 }
 
 const std::vector<View>& GraphEmitter::ViewsOf(const Value& value) {

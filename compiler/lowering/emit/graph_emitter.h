@@ -49,6 +49,7 @@ class GraphEmitter {
 
  private:
   void Lower(const Chain& chain);
+  void KeepFloat32(const Chain& chain);
   std::vector<View>& KnownViews(const Value& value);
   void ReadElements(const Node& node);
   void AddChecksOnceKnown(std::span<const size_t> indices);

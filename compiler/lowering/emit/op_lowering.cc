@@ -5,6 +5,7 @@
 
 #include "compiler/lowering/core/core_builder.h"
 #include "compiler/lowering/emit/graph_emitter.h"
+#include "compiler/lowering/precision/decisions.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -17,6 +18,11 @@ std::unordered_map<std::string_view, OpLoweringDef>& Definitions() {
 
 }  // namespace
 
+fb::Precision PrecisionOf(std::optional<DataType> format) {
+  if (format == DataType::kFloat16) return fb::Precision::Float16;
+  return format == DataType::kBfloat16 ? fb::Precision::BFloat16 : fb::Precision::Origin;
+}
+
 OpLowerings::OpLowerings(std::initializer_list<OpLoweringDef> defs) noexcept {
   for (const OpLoweringDef& def : defs) Definitions().emplace(def.type, def);
 }
@@ -27,10 +33,6 @@ const OpLoweringDef* OpLowerings::Find(const Node& node) {
 }
 
 const LoweringOptions& OpLowering::options() const { return emitter_.options(); }
-
-Precision OpLowering::precision() const {
-  return options().kept_nodes.empty() ? options().precision : options().PrecisionOf(NodeNames());
-}
 
 flatbuffers::FlatBufferBuilder& OpLowering::tables() { return emitter_.plan().tables(); }
 
@@ -54,6 +56,7 @@ View OpLowering::DenseInput(size_t port, const AxisOrder& order, const ViewTest&
 View OpLowering::Dense(const View& view, const AxisOrder& order) {
   if (view.IsDense(order)) return view;
   View copy = Temporary(view.dtype, view.dims, order);
+  emitter_.plan().memory().StoreAlike(view.buffer, copy.buffer);
   Copy({view}, {copy});
   return copy;
 }
@@ -94,7 +97,7 @@ void OpLowering::AddStep(fb::Op type, flatbuffers::Offset<void> op, StepOperands
                      node_.Label(), error.what());
   }
   emitter_.plan().AddStep({type, op, operands.inputs(), operands.outputs(), operands.arguments(),
-                           NodeNames(), static_cast<fb::Precision>(precision())});
+                           NodeNames(), PrecisionOf(NumberFormatOf(node_))});
 }
 
 void OpLowering::Copy(const std::vector<View>& from, const std::vector<View>& to) {
@@ -117,9 +120,7 @@ std::vector<std::string> OpLowering::NodeNames() const {
   std::vector<std::string> names;
   std::unordered_set<std::string_view> seen;
   const auto add = [&](const Node& node) {
-    const auto* fused = std::get_if<std::vector<std::string>>(node.FindAttr(kFusedNodes));
-    for (const std::string& name :
-         fused != nullptr ? std::span<const std::string>(*fused) : std::span(&node.name(), 1)) {
+    for (const std::string& name : SourceNames(node)) {
       if (seen.insert(name).second) names.push_back(name);
     }
   };

@@ -12,6 +12,7 @@
 #include <cstddef>
 #include <functional>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -41,7 +42,6 @@ class OpLowering {
 
   const Node& node() const { return node_; }
   const LoweringOptions& options() const;
-  Precision precision() const;  // What is allowed to the steps of this node.
 
   // As the value lies, with any strides. An absent input gives an absent view. A constant takes
   // room in the file only if a step reads its view.
@@ -88,6 +88,9 @@ class OpLowering {
   const Node& node_;
   std::span<const Node* const> chain_;
 };
+
+// A number format or storage of the precision stage, as a plan states it.
+fb::Precision PrecisionOf(std::optional<DataType> format);
 
 struct OpLoweringDef {
   std::string_view type;

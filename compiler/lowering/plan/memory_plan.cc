@@ -87,17 +87,18 @@ void MemoryPlan::LeaveLoop(size_t last_segment) {
   loops_.pop_back();
 }
 
-void MemoryPlan::SetStorage(const std::function<rt2::fb::Precision(BufferId)>& storage_of) {
-  for (const BufferId id : touched_) {
-    if (buffers_[id].kind == Kind::kTemporary) buffers_[id].location.storage = storage_of(id);
-  }
+void MemoryPlan::AskStorage(BufferId id, rt2::fb::Precision storage) {
+  std::optional<rt2::fb::Precision>& asked = buffers_[id].storage;
+  asked = asked.value_or(storage) == storage ? storage : rt2::fb::Precision::Origin;
 }
 
 void MemoryPlan::Assign(std::span<Instructions* const> programs, const Reserver& reserve) {
   std::vector<std::vector<BufferId>> local(programs.size());
   std::vector<BufferId> lasting;
   for (const BufferId id : touched_) {
-    const Buffer& buffer = buffers_[id];
+    Buffer& buffer = buffers_[id];
+    if (buffer.kind == Kind::kTemporary && buffer.storage)
+      buffer.location.storage = *buffer.storage;
     const bool is_local =
         buffer.kind == Kind::kTemporary && buffer.first->segment == buffer.last.segment;
     (is_local ? local[buffer.last.segment] : lasting).push_back(id);

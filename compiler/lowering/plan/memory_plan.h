@@ -53,8 +53,12 @@ class MemoryPlan {
   void EnterLoop(size_t first_segment) { loops_.push_back({first_segment, {}}); }
   void LeaveLoop(size_t last_segment);
 
-  // Before Assign. It applies to temporaries alone.
-  void SetStorage(const std::function<rt2::fb::Precision(BufferId)>& storage_of);
+  // A temporary has 16-bit storage if that was asked for it, and no other was.
+  void AskStorage(BufferId id, rt2::fb::Precision storage);
+  // Asks for a copy what has been asked for its source.
+  void StoreAlike(BufferId source, BufferId copy) {
+    buffers_[copy].storage = buffers_[source].storage;
+  }
 
   // Each segment's program gains the arithmetic for its arena, and `reserve` is called for the
   // buffers that it must size. Afterwards `buffers` and `Locate` are valid.
@@ -76,6 +80,7 @@ class MemoryPlan {
     std::optional<Moment> first;
     Moment last;
     std::vector<BufferId> may_overwrite;
+    std::optional<rt2::fb::Precision> storage;  // What has been asked for.
   };
 
   struct OpenLoop {

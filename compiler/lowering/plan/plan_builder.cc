@@ -17,7 +17,7 @@ const std::vector<T>* UnlessEmpty(const std::vector<T>& list) {
 
 }  // namespace
 
-PlanBuilder::PlanBuilder(bool narrows) : narrows_(narrows), segments_(1), blocks_({{0}}) {}
+PlanBuilder::PlanBuilder() : segments_(1), blocks_({{0}}) {}
 
 Register PlanBuilder::Apply(fb::IntegerOp op, Register a, Register b) {
   return integers_.Apply(op, a, b, current().program);
@@ -47,14 +47,9 @@ View PlanBuilder::Result(uint32_t output, DataType dtype, const Dims& dims) {
 void PlanBuilder::AddStep(const StepSpec& step) {
   ++step_count_;
   if (step.type == fb::Op::Elementwise && step.outputs.size() == 1) AllowInPlace(step);
-  const flatbuffers::Offset<fb::Dense> dense(step.op.o);
-  const fb::DenseOp kind = step.type == fb::Op::Dense
-                               ? GetTemporaryPointer(tables_, dense)->op_type()
-                               : fb::DenseOp::NONE;
-  if (narrows_) narrowing_.Note(step, kind);
   current().steps.push_back({step.type, step.op, Use(step.inputs), Use(step.outputs),
                              ComputeAll(step.arguments), tables_.CreateVectorOfStrings(step.nodes),
-                             PrecisionOf(step, kind)});
+                             step.precision});
 }
 
 // An element-wise step may write over a buffer if it reads each element just where it writes it.
@@ -75,7 +70,6 @@ std::vector<Register> PlanBuilder::StartSegment(
   for (const View& element : elements) {
     results.push_back(integers_.NewRegister());
     next.reads.emplace_back(Describe(element), results.back());
-    narrowing_.KeepWide(element.buffer);
     // It must have its size before the reads, even if no step wrote it.
     Touch(element.buffer);
   }
@@ -227,7 +221,6 @@ std::vector<flatbuffers::Offset<fb::Weight>> PlanBuilder::WriteWeightTable() {
 flatbuffers::DetachedBuffer PlanBuilder::Finish(const PlanInterface& interface) {
   std::vector<Instructions*> programs;
   for (Segment& segment : segments_) programs.push_back(&segment.program);
-  if (narrows_) memory_.SetStorage([&](BufferId id) { return narrowing_.StorageOf(id); });
   memory_.Assign(programs, [&](size_t segment, uint32_t buffer, Register bytes) {
     segments_[segment].reserves.emplace_back(buffer, bytes, false);
   });

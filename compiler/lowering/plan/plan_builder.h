@@ -18,7 +18,6 @@
 
 #include "compiler/lowering/plan/integer_program.h"
 #include "compiler/lowering/plan/memory_plan.h"
-#include "compiler/lowering/plan/narrowing.h"
 #include "compiler/lowering/plan/view.h"
 #include "runtime_rt2/format/plan_generated.h"
 
@@ -49,8 +48,7 @@ class PlanBuilder {
  public:
   using Body = std::function<void()>;
 
-  // With `narrows`, temporaries may be stored in the 16 bits that their steps allow.
-  explicit PlanBuilder(bool narrows);
+  PlanBuilder();
 
   flatbuffers::FlatBufferBuilder& tables() { return tables_; }
   IntegerProgram& integers() { return integers_; }
@@ -133,8 +131,6 @@ class PlanBuilder {
   flatbuffers::FlatBufferBuilder tables_;
   IntegerProgram integers_;
   MemoryPlan memory_{integers_};
-  bool narrows_;
-  Narrowing narrowing_;
   std::deque<Segment> segments_;             // Of all blocks. The last is the current one.
   std::vector<std::vector<size_t>> blocks_;  // Their segments.
   uint32_t block_ = 0;

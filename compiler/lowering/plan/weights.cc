@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "runtime_rt2/base/file.h"
-#include "runtime_rt2/base/text.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace ge {
@@ -91,27 +90,6 @@ void WriteBatch(const Batch& batch, const WeightSection::Writer& write) {
 }
 
 }  // namespace
-
-rt2::MatrixSource MatricesIn(const Tensor& tensor, rt2::MatrixSource strides) {
-  strides.data = tensor.bytes().data();
-  strides.dtype = tensor.dtype();
-  return strides;
-}
-
-WeightSpec WeightSpec::Packed(const Value& source, const rt2::MatrixSource& strides,
-                              rt2::Encoding encoding, DataType dtype, Ints shape) {
-  const auto pack = [strides, encoding, matrices = rt2::MatrixShape::Of(shape)](
-                        std::span<const Tensor> sources, std::span<std::byte> packed) {
-    rt2::CodecOf(encoding).pack(MatricesIn(sources[0], strides), matrices, packed.data());
-  };
-  return {.sources = {&source},
-          .layout = rt2::Text("{} {} {} {} {}", strides.matrix_stride, strides.row_stride,
-                              strides.column_stride, strides.taps, strides.tap_stride),
-          .dtype = dtype,
-          .shape = std::move(shape),
-          .pack = pack,
-          .encoding = encoding};
-}
 
 std::string WeightSpec::Key() const {
   std::string key = std::string(Name(dtype)).append(rt2::CodecOf(encoding).name);

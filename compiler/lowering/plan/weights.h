@@ -29,16 +29,9 @@ struct WeightSpec {
   std::function<void(std::span<const Tensor> sources, std::span<std::byte> packed)> pack;
   rt2::Encoding encoding = rt2::Encoding::kPlain;  // Of what `pack` writes.
 
-  // Matrices [..., k, n] that lie in `source` as `strides` says, whose data and dtype are ignored.
-  static WeightSpec Packed(const Value& source, const rt2::MatrixSource& strides,
-                           rt2::Encoding encoding, DataType dtype, Ints shape);
-
   std::string Key() const;  // Equal for equal weights.
   uint64_t ByteCount() const { return rt2::EncodedBytes(encoding, dtype, shape); }
 };
-
-// `strides` with the data and dtype of the tensor.
-rt2::MatrixSource MatricesIn(const Tensor& tensor, rt2::MatrixSource strides);
 
 // Memory that is aligned as weights are in a file.
 class WeightMemory {

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/lowering/core/coded_weights.h"
 #include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/core/quantized_ops.h"
 #include "compiler/lowering/rewrites/exact_sums.h"
@@ -92,9 +93,23 @@ class ScaleMatcher {
                      "scaled",
                      {&tail_.product()}};
     }
+    if (tensor.count() > 1 && HasScalesAlongDepth()) {
+      return Decline{node,
+                     "the weights of {} have scales along another axis, so they would have to be "
+                     "stored as float32",
+                     {&tail_.product()}};
+    }
     tail_.nodes.push_back(node);
     tail_.weights.form += (divides ? '/' : '*') + ConstantKey(*scale);
     return Scale{divides, tensor.Reshaped({tensor.count()})};
+  }
+
+  bool HasScalesAlongDepth() const {
+    const Node& product = tail_.product();
+    const Value& weights = *product.input(kWeights);
+    const size_t columns = IsConv(product) ? 0 : weights.rank() - 1;
+    return HasNarrowSource(weights) &&
+           CodingOf(weights, evaluator_).axis.value_or(columns) != columns;
   }
 
   bool HasExactSums() {

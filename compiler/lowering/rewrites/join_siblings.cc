@@ -3,10 +3,11 @@
 #include <map>
 #include <set>
 #include <string>
-#include <unordered_map>
+#include <tuple>
 #include <utility>
 #include <vector>
 
+#include "compiler/lowering/core/coded_weights.h"
 #include "compiler/lowering/core/fused_ops.h"
 #include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/rewrites/rewrite_functions.h"
@@ -34,15 +35,19 @@ bool HasOnlyABias(const Node* product) {
   return !HasOperands(*product) && ActivationOf(*product).kind == rt2::ActivationKind::kNone;
 }
 
-// The products with a constant matrix, by the rows that they read.
+// The products with a constant matrix, by the rows that they read and by the type that the matrix
+// is stored in. To join two types would widen one.
 std::vector<Products> GroupByRows(const RewriteRun& run) {
   std::vector<Products> groups;
-  std::unordered_map<const Value*, size_t> places;
+  std::map<std::tuple<const Value*, DataType, DataType>, size_t> places;
   VisitEach(run.Nodes({"BatchMatMulV2", "FusedMatMul"}), [&](const Node& product) {
     const Value& weights = WeightsOf(&product);
     if (weights.dtype() != DataType::kFloat || !IsConstant(weights) || weights.rank() != 2) return;
     if (product.input(kX)->uses().size() == 1 && !run.follows()) return;
-    const auto [place, is_new] = places.try_emplace(product.input(kX), groups.size());
+    const Coding coding = HasNarrowSource(weights) ? CodingOf(weights, run.evaluator()) : Coding();
+    if (coding.axis == 0) return;  // Joined, they could not share their scales.
+    const auto [place, is_new] =
+        places.try_emplace({product.input(kX), coding.codes, coding.rounding}, groups.size());
     (is_new ? groups.emplace_back() : groups[place->second]).push_back(&product);
   });
   return groups;

@@ -18,16 +18,6 @@ Dims RowDims(const Dims& dims);
 View OptionalInput(OpLowering& op, size_t port, const AxisOrder& order = {},
                    const ViewTest& also = {});
 
-// A constant filter [groups * outputs, inputs, taps...] as [groups, taps * inputs, outputs].
-struct StridedMatrices {
-  Ints shape;
-  rt2::MatrixSource strides;
-};
-StridedMatrices MatricesOfFilter(const Value& filter, int64_t groups);
-
-// Of float32 matrices of that depth: bfloat16 if the step allows it.
-rt2::Encoding AllowedEncoding(const OpLowering& op, int64_t depth);
-
 fb::Activation ActivationStruct(const Node& node, std::string_view key = kActivation);
 flatbuffers::Offset<fb::Epilogue> EpilogueTable(OpLowering& op);
 

@@ -2,24 +2,13 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/steps/dense_steps.h"
+#include "compiler/lowering/steps/encoded_weights.h"
 
 namespace ge {
 namespace {
 
 Expr BatchCount(const Dims& dims) { return Product(std::span(dims).first(dims.size() - 2)); }
-
-// A constant that is one matrix. Weights stored as [out, in] are packed from where they lie.
-View PackedWeights(OpLowering& op, const Value& weights) {
-  const int64_t depth = *weights.dims()[weights.rank() - 2].constant();
-  const int64_t columns = *weights.dims().back().constant();
-  const bool swapped = SwapsLastAxes(MadeBy(&weights, "Transpose"));
-  return op.Weight(WeightSpec::Packed(
-      swapped ? *weights.producer().input(0) : weights,
-      {.row_stride = swapped ? 1 : columns, .column_stride = swapped ? depth : 1},
-      AllowedEncoding(op, depth), DataType::kFloat, {depth, columns}));
-}
 
 // The view with the batch axes of `result`.
 View WithBatchOf(const View& view, Dims result) {
@@ -39,14 +28,14 @@ void LowerMatMul(OpLowering& op) {
   }
   // With one matrix on the right, the whole batch is one tall product.
   const bool tall = BatchCount(weights.dims()) == 1;
-  const bool packed = tall && IsConstant(weights);
+  const std::optional<WeightFormat> packed = WeightFormatOf(weights);
   const auto shaped = [&](const View& view) {
     return tall && view.present() ? op.Reshaped(view, RowDims(view.dims)) : view;
   };
   const View x = tall ? shaped(op.Input(kX)) : WithBatchOf(op.Input(kX), dims);
-  const View right = packed ? PackedWeights(op, weights)
+  const View right = packed ? op.Weight(EncodedSpec(weights))
                             : shaped(WithBatchOf(op.Input(kWeights), tall ? weights.dims() : dims));
-  op.AddStep(fb::CreateMatMul(op.tables(), EpilogueTable(op)),
+  op.AddStep(fb::CreateMatMul(op.tables(), EpilogueTable(op), packed && packed->transposed),
              {{Step::kX, x},
               {Step::kW, right},
               {Step::kBias, OptionalInput(op, kBias)},

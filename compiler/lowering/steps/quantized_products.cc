@@ -4,41 +4,24 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/core/quantized_ops.h"
 #include "compiler/lowering/steps/dense_steps.h"
+#include "compiler/lowering/steps/encoded_weights.h"
 #include "compiler/lowering/steps/images.h"
 #include "runtime_rt2/encodings/int8_panels.h"
 
 namespace ge {
 namespace {
 
-// The op's weights are [columns, depth], or a filter. Most products get them through a Transpose,
-// and those are read where they lie.
-struct QuantizedWeights {
-  QuantizedWeights(const Node& product, int64_t groups)
-      : source(product.input(kWeights)), matrices(MatricesOfFilter(*source, groups)) {
-    if (source->rank() != 2 || !SwapsLastAxes(MadeBy(source, "Transpose"))) return;
-    source = source->producer().input(0);
-    matrices.strides = {.row_stride = matrices.shape.back(), .column_stride = 1};
-  }
-
-  const Value* source;  // Of int8, or of uint8 that stands for 128 less.
-  StridedMatrices matrices;
-};
-
-View Panels(OpLowering& op, const QuantizedWeights& weights) {
-  return op.Weight(WeightSpec::Packed(*weights.source, weights.matrices.strides,
-                                      rt2::Encoding::kInt8Panels, DataType::kInt8,
-                                      weights.matrices.shape));
+// The codes are int8, or uint8 that stands for 128 less.
+const Value* CodesOf(const Node& product) {
+  return product.input(kWeights)->producer().input(kCodes);
 }
 
-// Plain [taps, channels].
-View DepthwiseFilter(OpLowering& op, const QuantizedWeights& weights) {
-  const auto [count, taps, channels] = rt2::MatrixShape::Of(weights.matrices.shape);
-  WeightSpec spec = WeightSpec::Packed(*weights.source, weights.matrices.strides,
-                                       rt2::Encoding::kPlain, DataType::kInt8, {taps, channels});
-  if (weights.source->dtype() == DataType::kUint8) {
+View Weights(OpLowering& op) {
+  WeightSpec spec = EncodedSpec(*op.node().input(kWeights));
+  // A depthwise filter is plain, and only the panels shift by themselves.
+  if (spec.encoding == rt2::Encoding::kPlain && CodesOf(op.node())->dtype() == DataType::kUint8) {
     spec.pack = [pack = spec.pack](std::span<const Tensor> sources, std::span<std::byte> packed) {
       pack(sources, packed);
       for (std::byte& element : packed) element ^= std::byte{0x80};
@@ -47,9 +30,10 @@ View DepthwiseFilter(OpLowering& op, const QuantizedWeights& weights) {
   return op.Weight(spec);
 }
 
-View ColumnSums(OpLowering& op, const QuantizedWeights& weights) {
-  const rt2::MatrixShape shape = rt2::MatrixShape::Of(weights.matrices.shape);
-  rt2::MatrixSource strides = weights.matrices.strides;
+View ColumnSums(OpLowering& op) {
+  const WeightFormat format = WeightFormatOf(*op.node().input(kWeights)).value();
+  const rt2::MatrixShape shape = rt2::MatrixShape::Of(format.shape);
+  rt2::MatrixSource strides = format.strides;
   // A sum may take a filter's rows in the order in which they lie.
   if (std::exchange(strides.taps, 1) > 1) strides.row_stride = 1;
   const auto pack = [=](std::span<const Tensor> sources, std::span<std::byte> packed) {
@@ -60,7 +44,7 @@ View ColumnSums(OpLowering& op, const QuantizedWeights& weights) {
                            numbers(sources[2]), reinterpret_cast<int32_t*>(packed.data()));
   };
   const Node& node = op.node();
-  return op.Weight({.sources = {weights.source, node.input(kWeightZeros), node.input(kOffsets)},
+  return op.Weight({.sources = {CodesOf(node), node.input(kWeightZeros), node.input(kOffsets)},
                     .layout = strides.row_stride == 1 ? "sums of rows" : "sums of columns",
                     .dtype = DataType::kInt32,
                     .shape = {rt2::kColumnSumCount, shape.count * shape.columns},
@@ -82,29 +66,26 @@ flatbuffers::Offset<fb::Requantization> RequantizationTable(OpLowering& op) {
 
 // `shaped` gives the view of an input that is as large as x or as the result.
 template <class Shaped>
-StepOperands StepInputs(OpLowering& op, const View& weights, const View& column_sums,
-                        Shaped shaped) {
+StepOperands StepInputs(OpLowering& op, Shaped shaped) {
   using Step = contract::QuantizedProduct;
   return {{Step::kX, shaped(kX)},
-          {Step::kW, weights},
+          {Step::kW, Weights(op)},
           {Step::kBias, OptionalInput(op, kBias)},
           {Step::kAddend, shaped(kAddend)},
           {Step::kAfter, shaped(kAfter)},
           {Step::kXZero, op.Input(kXZero)},
           {Step::kXScale, op.Input(kXScale)},
-          {Step::kColumnSums, column_sums},
+          {Step::kColumnSums, ColumnSums(op)},
           {Step::kWZero, OptionalInput(op, kWeightZeros)},
           {Step::kScales, OptionalInput(op, kScales)}};
 }
 
 void LowerQuantizedMatMul(OpLowering& op) {
-  const QuantizedWeights weights(op.node(), 1);
   const auto rows = [&](const View& view) {
     return view.present() ? op.Reshaped(view, RowDims(view.dims)) : view;
   };
   StepOperands operands =
-      StepInputs(op, Panels(op, weights).At(0, 0), ColumnSums(op, weights),
-                 [&](size_t port) { return rows(OptionalInput(op, port, {}, IsRows)); });
+      StepInputs(op, [&](size_t port) { return rows(OptionalInput(op, port, {}, IsRows)); });
   operands.Add({contract::QuantizedMatMul::kY, rows(op.Output(0, {}, IsRows))});
   op.AddStep(fb::CreateQuantizedMatMul(op.tables(), RequantizationTable(op)), std::move(operands));
 }
@@ -112,11 +93,8 @@ void LowerQuantizedMatMul(OpLowering& op) {
 void LowerQuantizedConv(OpLowering& op) {
   const Sliding sliding(op.node());
   const bool depthwise = IsDepthwise(op.node());
-  const QuantizedWeights weights(op.node(), depthwise ? 1 : op.node().attr<int64_t>("group"));
-  const View filter = depthwise ? DepthwiseFilter(op, weights) : Panels(op, weights);
-  StepOperands operands = StepInputs(op, filter, ColumnSums(op, weights), [&](size_t port) {
-    return ImageInput(op, port, port == kX ? IsImage : IsImageRows);
-  });
+  StepOperands operands = StepInputs(
+      op, [&](size_t port) { return ImageInput(op, port, port == kX ? IsImage : IsImageRows); });
   operands.Add({contract::QuantizedConv::kY, ImageOutput(op)});
   operands.Add({contract::QuantizedConv::kPads, sliding.Each(&WindowAxis::pad_before)});
   const auto window = sliding.Write(op.tables());

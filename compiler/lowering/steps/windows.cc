@@ -1,10 +1,12 @@
 // Lowers convolution and pooling. Their results lie channels last, and so a whole network does.
-#include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "compiler/lowering/emit/graph_emitter.h"
 #include "compiler/lowering/rewrites/exact_sums.h"
 #include "compiler/lowering/steps/dense_steps.h"
+#include "compiler/lowering/steps/encoded_weights.h"
 #include "compiler/lowering/steps/images.h"
 #include "compiler/ops/core/window.h"
 #include "runtime_rt2/encodings/panels.h"
@@ -34,47 +36,32 @@ View FilterMatrices(OpLowering& op, size_t port, const FilterSizes& sizes) {
                      {sizes.groups, sizes.taps * sizes.inputs, sizes.outputs});
 }
 
-View FilterPanels(OpLowering& op, size_t port, int64_t groups, bool may_narrow = false) {
+// A depthwise convolution's filters are one matrix each, and have no groups.
+View FilterPanels(OpLowering& op, size_t port, std::optional<int64_t> groups = {}) {
   const Value& filter = *op.node().input(port);
-  const FilterSizes sizes(filter.dims(), groups);
-  if (!IsConstant(filter)) {
-    const View matrices = FilterMatrices(op, port, sizes);
-    Dims padded = matrices.dims;
-    padded.back() = CeilDiv(sizes.outputs, rt2::kPanelWidth) * rt2::kPanelWidth;
-    View panels = View::Encoded(op.Temporary(DataType::kFloat, padded).buffer, DataType::kFloat,
-                                matrices.dims, rt2::Encoding::kPanels);
-    op.AddStep(fb::CreatePackPanels(op.tables()),
-               {{contract::PackPanels::kX, matrices}, {contract::PackPanels::kY, panels}});
-    return panels;
-  }
-  const auto [shape, strides] = MatricesOfFilter(filter, groups);
-  const rt2::Encoding encoding =
-      may_narrow ? AllowedEncoding(op, shape[1]) : rt2::Encoding::kPanels;
-  return op.Weight(WeightSpec::Packed(filter, strides, encoding, DataType::kFloat, shape));
-}
-
-// Winograd's algorithm saves more than bfloat16 would, and needs float32.
-bool SuitsWinograd(const Node& conv) {
-  const Dims& filter = conv.input(kWeights)->dims();
-  const auto fills_panels = [](Expr channels) { return FloorMod(channels, rt2::kPanelWidth) == 0; };
-  return filter.size() == 4 && conv.attr<int64_t>("group") == 1 && fills_panels(filter[0]) &&
-         fills_panels(filter[1]) &&
-         std::ranges::all_of(WindowGeometry(conv), [](const WindowAxis& axis) {
-           return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-         });
+  if (WeightFormatOf(filter)) return op.Weight(EncodedSpec(filter));
+  const FilterSizes sizes(filter.dims(), groups.value_or(1));
+  const View matrices = FilterMatrices(op, port, sizes);
+  Dims padded = matrices.dims;
+  padded.back() = CeilDiv(sizes.outputs, rt2::kPanelWidth) * rt2::kPanelWidth;
+  const View panels = View::Encoded(op.Temporary(DataType::kFloat, padded).buffer, DataType::kFloat,
+                                    matrices.dims, rt2::Encoding::kPanels);
+  op.emitter().plan().memory().StoreAlike(matrices.buffer, panels.buffer);
+  op.AddStep(fb::CreatePackPanels(op.tables()),
+             {{contract::PackPanels::kX, matrices}, {contract::PackPanels::kY, panels}});
+  return groups ? panels : panels.At(0, 0);
 }
 
 void LowerDepthwise(OpLowering& op, const Sliding& sliding) {
   using Step = contract::DepthwiseConv;
   const bool expands = op.node().input(kExpansion) != nullptr;
-  StepOperands operands = {
-      {Step::kX, ImageInput(op, kX, IsImage)},
-      {Step::kW, FilterPanels(op, kWeights, 1).At(0, 0)},
-      {Step::kBias, OptionalInput(op, kBias)},
-      {Step::kExpansion, expands ? FilterPanels(op, kExpansion, 1).At(0, 0) : View()},
-      {Step::kExpansionBias, OptionalInput(op, kExpansionBias)},
-      {Step::kY, ImageOutput(op)},
-      {Step::kPads, sliding.Each(&WindowAxis::pad_before)}};
+  StepOperands operands = {{Step::kX, ImageInput(op, kX, IsImage)},
+                           {Step::kW, FilterPanels(op, kWeights)},
+                           {Step::kBias, OptionalInput(op, kBias)},
+                           {Step::kExpansion, expands ? FilterPanels(op, kExpansion) : View()},
+                           {Step::kExpansionBias, OptionalInput(op, kExpansionBias)},
+                           {Step::kY, ImageOutput(op)},
+                           {Step::kPads, sliding.Each(&WindowAxis::pad_before)}};
   if (op.node().output_count() > 1) {
     operands.Add(
         {Step::kRowMeans, AsImage(op.Output(1, ChannelsLast(op.node().output()->rank())))});
@@ -107,7 +94,7 @@ void LowerConv(OpLowering& op) {
   const bool direct = !op.options().optimize || NeedsDirectSums(node);
   op.AddStep(fb::CreateConv(op.tables(), window, EpilogueTable(op), direct),
              {{Step::kX, ImageInput(op, kX, IsImage)},
-              {Step::kW, FilterPanels(op, kWeights, groups, !SuitsWinograd(node))},
+              {Step::kW, FilterPanels(op, kWeights, groups)},
               {Step::kBias, OptionalInput(op, kBias)},
               {Step::kAddend, ImageInput(op, kAddend, IsImageRows)},
               {Step::kAfter, ImageInput(op, kAfter, IsImageRows)},

@@ -7,7 +7,9 @@
 namespace rt2 {
 
 std::unique_ptr<Kernel> MakeDenseKernel(const fb::Dense& step) {
-  if (const auto* op = step.op_as_MatMul()) return MakeMatMul(ReadEpilogue(op->epilogue()));
+  if (const auto* op = step.op_as_MatMul())
+    return MakeMatMul(ReadEpilogue(op->epilogue()), op->transposed());
+  if (const auto* op = step.op_as_Lookup()) return MakeLookup(op->columns());
   if (step.op_as_PackPanels() != nullptr) return MakePackPanels();
   if (const auto* op = step.op_as_Conv())
     return MakeConv(ReadWindow(op->window()), ReadEpilogue(op->epilogue()), op->direct());

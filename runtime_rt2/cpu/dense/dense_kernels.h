@@ -10,7 +10,8 @@
 namespace rt2 {
 
 // A product is quantised if its epilogue dequantises.
-std::unique_ptr<Kernel> MakeMatMul(const Epilogue& epilogue);
+std::unique_ptr<Kernel> MakeMatMul(const Epilogue& epilogue, bool transposed = false);
+std::unique_ptr<Kernel> MakeLookup(bool columns);
 std::unique_ptr<Kernel> MakePackPanels();
 std::unique_ptr<Kernel> MakeConv(const Window& window, const Epilogue& epilogue, bool direct);
 std::unique_ptr<Kernel> MakeDepthwiseConv(const Window& window, const Activation& activation,

@@ -35,7 +35,9 @@ struct Band {
   ConstRows source;  // The pixels of the first row that it reads,
   int64_t first_row;
   int64_t row_stride;
-  bool expand;  // and whether they are yet to be expanded.
+  bool expand;          // and whether they are yet to be expanded.
+  const float* filter;  // In float32, as the expansion is.
+  AnyPanels expansion;
 };
 
 class DepthwiseConv final : public Kernel {
@@ -48,6 +50,8 @@ class DepthwiseConv final : public Kernel {
     window_.Prepare(shapes);
     y_ = RowLayoutOf(shapes[Step::kY]);
     expands_ = shapes[Step::kExpansion].present();
+    filter_ = GemmWeights(shapes[Step::kW]);
+    expansion_ = GemmWeights(shapes[Step::kExpansion]);
     tasks_ = 0;
     if (y_.rows == 0 || y_.columns == 0) return 0;
     const int64_t row_floats = ScratchSize({height().stride, width().inputs, window_.channels}) +
@@ -94,6 +98,12 @@ class DepthwiseConv final : public Kernel {
     ScratchPlan scratch;
     lines_ = scratch.Add<float>(ScratchSize({ring_lines_, line_size_}));
     results_ = scratch.Add<float>(width().outputs * kPanelWidth);
+    const auto widened_panel = [&](const GemmWeights& weights, int64_t depth) {
+      return scratch.Add<std::byte>(
+          weights.widens() ? ScratchSize({depth, kPanelWidth, sizeof(float)}) : 0);
+    };
+    widened_filter_ = widened_panel(filter_, window_.taps());
+    widened_expansion_ = widened_panel(expansion_, window_.channels);
     if (expands_bands_) {
       const int64_t rows =
           std::min(height().inputs, DivideUp(height().outputs, bands_) * height().stride + span);
@@ -106,23 +116,24 @@ class DepthwiseConv final : public Kernel {
     return scratch.bytes();
   }
 
-  void Expand(const StepData& data, ConstRows x, int64_t pixels, Range channels, float* to) const {
+  void Expand(const StepData& data, ConstRows x, int64_t pixels, const Band& band,
+              float* to) const {
+    const Range channels = band.channels;
     const auto* bias = data.input<float>(Step::kExpansionBias);
     const Epilogue epilogue = {.y = Rows{to, kPanelWidth},
                                .bias = bias == nullptr ? nullptr : bias + channels.begin,
                                .activation = expansion_activation_};
     const EpilogueStrip strip(epilogue, {0, channels.size()});
-    const Panels weights =
-        Panels{data.input<float>(Step::kExpansion), window_.channels * kPanelWidth}.At(
-            0, channels.begin);
-    expansion_kernel_.multiply({.a = x,
-                                .b = weights,
-                                .c = epilogue.y,
-                                .rows = pixels,
-                                .depth = window_.channels,
-                                .columns = channels.size(),
-                                .fused = strip.Fused(0),
-                                .upcoming = weights.At(0, kPanelWidth)});
+    expansion_kernel_.multiply(
+        {.a = x,
+         .b = band.expansion,
+         .c = epilogue.y,
+         .rows = pixels,
+         .depth = window_.channels,
+         .columns = channels.size(),
+         .fused = strip.Fused(0),
+         .upcoming = expansion_.PanelsAt(data.input<std::byte>(Step::kExpansion), 0, 0,
+                                         channels.begin + kPanelWidth)});
     strip.Finish(epilogue.y, {0, pixels});
   }
 
@@ -139,11 +150,21 @@ class DepthwiseConv final : public Kernel {
     band.source = ConstRows{data.input<float>(Step::kX), width().input_stride}.At(
         0, band.image * window_.image_stride + band.first_row * band.row_stride +
                (expands_ ? 0 : band.channels.begin));
+    band.filter = reinterpret_cast<const float*>(
+        filter_
+            .InFloat32(data.input<std::byte>(Step::kW), {0, {0, window_.taps()}, band.channels},
+                       widened_filter_.In(band.scratch))
+            .data);
+    if (expands_) {
+      band.expansion = expansion_.InFloat32(data.input<std::byte>(Step::kExpansion),
+                                            {0, {0, window_.channels}, band.channels},
+                                            widened_expansion_.In(band.scratch));
+    }
     if (!expands_bands_) return band;
     const int64_t end_row = std::clamp(height().InputAt(band.rows.end - 1, height().kernel - 1) + 1,
                                        band.first_row, height().inputs);
     float* expanded = expanded_.In(band.scratch);
-    Expand(data, band.source, (end_row - band.first_row) * width().inputs, band.channels, expanded);
+    Expand(data, band.source, (end_row - band.first_row) * width().inputs, band, expanded);
     band.source = {expanded, kPanelWidth};
     band.row_stride = width().inputs * kPanelWidth;
     return band;
@@ -157,7 +178,7 @@ class DepthwiseConv final : public Kernel {
     const ConstRows x = band.source.At(0, (row - band.first_row) * band.row_stride);
     float* to = line + width().pad * kPanelWidth;
     if (band.expand) {
-      Expand(data, x, width().inputs, band.channels, to);
+      Expand(data, x, width().inputs, band, to);
     } else {
       CopyRows(x, width().inputs, band.channels.size() * sizeof(float), Rows{to, kPanelWidth});
     }
@@ -190,8 +211,7 @@ class DepthwiseConv final : public Kernel {
       for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
         input_rows[tap - taps.begin] = LineFor(data, band, height().InputAt(output, tap));
       }
-      row.filter = data.input<float>(Step::kW) + channels.begin * window_.taps() +
-                   taps.begin * width().kernel * kPanelWidth;
+      row.filter = band.filter + taps.begin * width().kernel * kPanelWidth;
       row.filter_height = taps.size();
       row.y = direct ? y : staged;
       RT2_DISPATCH(kWindowKernels).depthwise(row);
@@ -214,6 +234,8 @@ class DepthwiseConv final : public Kernel {
   Window window_;
   Activation activation_;
   Activation expansion_activation_;
+  GemmWeights filter_;
+  GemmWeights expansion_;
   bool expands_ = false;
   bool expands_bands_ = false;
   RowLayout y_;
@@ -224,6 +246,8 @@ class DepthwiseConv final : public Kernel {
   ScratchPart<float> lines_;
   ScratchPart<float> results_;
   ScratchPart<float> expanded_;
+  ScratchPart<std::byte> widened_filter_;
+  ScratchPart<std::byte> widened_expansion_;
   int64_t table_stride_ = 0;
   std::vector<const float*> input_rows_;
   std::vector<int64_t> held_rows_;  // The input row in each line of the ring.

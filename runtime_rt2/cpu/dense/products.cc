@@ -30,9 +30,10 @@ class ProductKernel : public Kernel {
   bool quantized() const { return data_.epilogue.dequantization.has_value(); }
 
   // `problem` has its sizes and its activations.
-  size_t PrepareGemm(const StepShapes& shapes, const GemmProblem& problem) {
+  size_t PrepareGemm(const StepShapes& shapes, const GemmProblem& problem,
+                     bool transposed = false) {
     problem_ = problem;
-    problem_.b = GemmWeights(shapes[Step::kW]);
+    problem_.b = GemmWeights(shapes[Step::kW], transposed);
     problem_.kernel =
         &SelectMicroKernel(shapes[Step::kX].dtype, problem_.b.encoding(), problem_.rows);
     PrepareEpilogue(shapes, data_.epilogue);
@@ -52,7 +53,8 @@ class ProductKernel : public Kernel {
 
 class MatMul final : public ProductKernel {
  public:
-  explicit MatMul(const Epilogue& epilogue) : ProductKernel(epilogue) {}
+  MatMul(const Epilogue& epilogue, bool transposed)
+      : ProductKernel(epilogue), transposed_(transposed) {}
 
   size_t Prepare(const StepShapes& shapes) override {
     const Operand& x = shapes[Step::kX];
@@ -63,11 +65,13 @@ class MatMul final : public ProductKernel {
                                   .columns = y.dims.back(),
                                   .a = GemmActivations::OfRows(x)});
     }
-    return PrepareGemm(shapes, {.batches = BatchCount(y),
-                                .rows = y.dims[y.rank() - 2],
-                                .depth = x.dims.back(),
-                                .columns = y.dims.back(),
-                                .a = GemmActivations::OfMatrices(x)});
+    return PrepareGemm(shapes,
+                       {.batches = BatchCount(y),
+                        .rows = y.dims[y.rank() - 2],
+                        .depth = x.dims.back(),
+                        .columns = y.dims.back(),
+                        .a = GemmActivations::OfMatrices(x)},
+                       transposed_);
   }
 
   void Run(const StepData& step) override {
@@ -76,6 +80,9 @@ class MatMul final : public ProductKernel {
   }
 
   std::string_view name() const override { return format().matmul_name; }
+
+ private:
+  bool transposed_;
 };
 
 class Conv final : public ProductKernel {
@@ -145,8 +152,8 @@ class PanelPacker final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeMatMul(const Epilogue& epilogue) {
-  return std::make_unique<MatMul>(epilogue);
+std::unique_ptr<Kernel> MakeMatMul(const Epilogue& epilogue, bool transposed) {
+  return std::make_unique<MatMul>(epilogue, transposed);
 }
 
 std::unique_ptr<Kernel> MakeConv(const Window& window, const Epilogue& epilogue, bool direct) {

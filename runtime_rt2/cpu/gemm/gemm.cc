@@ -192,19 +192,20 @@ void Gemm::MultiplyStrip(const Task& task, ConstAnyRows a, Range depth, Range co
       .depth = depth.size(),
       .columns = columns.size(),
       .fused = epilogue.Fused(rows.begin)};
+  const bool finishes = depth.end == problem_.depth;
+  if (depth.begin > 0) block.fused = {.addend = block.c, .clamp = block.fused.clamp};
+  if (!finishes) block.fused.clamp.reset();
+  const AnyRows c = block.c;
   if (depth.size() > 0) {
     problem_.b.Fetch(kernel(), task.data.b, task.batch, depth.begin, columns.begin,
                      weights_.In(task.scratch), block);
     if (problem_.b.in_panels()) block.upcoming = WeightsAfter(task, depth, columns);
   }
-  const bool finishes = depth.end == problem_.depth;
-  if (depth.begin > 0) block.fused = {.addend = block.c, .clamp = block.fused.clamp};
-  if (!finishes) block.fused.clamp.reset();
   kernel().multiply(block);
   if (!finishes) return;
   if (quantized() && task.data.epilogue.dequantization->w_zero != nullptr)
-    epilogue.SubtractZeroPoints(block.c, block.rows, activation_sums_.In(task.scratch));
-  epilogue.Finish(block.c, rows);
+    epilogue.SubtractZeroPoints(c, rows.size(), activation_sums_.In(task.scratch));
+  epilogue.Finish(c, rows);
 }
 
 }  // namespace rt2

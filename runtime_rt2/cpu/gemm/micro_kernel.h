@@ -74,7 +74,8 @@ struct MicroKernel {
   // has room for whole cache lines.
   void (*convert_activations)(ConstAnyRows a, int64_t rows, int64_t depth, AnyRows to) = nullptr;
   // Turns block.b into the float32 panels that `multiply` reads, with a row of `to` for each.
-  void (*widen_weights)(const GemmBlock& block, Rows to) = nullptr;
+  // To hide that work it may also multiply the first rows, and it returns how many.
+  int64_t (*widen_weights)(const GemmBlock& block, Rows to) = nullptr;
   // Transforms with which a 3x3 convolution may be quicker.
   const WinogradKernels* winograd = nullptr;
 };

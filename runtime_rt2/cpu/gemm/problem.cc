@@ -120,8 +120,10 @@ void GemmActivations::ApplyGate(ConstRows gate, ConstRows block, Range rows, Ran
   }
 }
 
-GemmWeights::GemmWeights(const Operand& b) : operand_(b) {
-  if (!in_panels()) return;
+GemmWeights::GemmWeights(const Operand& b, bool transposed) : operand_(b), transposed_(transposed) {
+  if (b.encoding == Encoding::kPlain) return;
+  if (b.dtype == DataType::kFloat && b.encoding != Encoding::kPanels)
+    widen_ = SelectMicroKernel(b.dtype, b.encoding, INT64_MAX).widen_weights;
   const MatrixShape shape = MatrixShape::Of(b.dims);
   const int64_t panels = shape.count * PanelCount(shape.columns);
   bytes_ = EncodedBytes(b.encoding, b.dtype, b.dims);
@@ -132,16 +134,56 @@ GemmWeights::GemmWeights(const Operand& b) : operand_(b) {
   trailer_bytes_ = panels > 0 ? (bytes_ - trailer_offset_) / panels : 0;
 }
 
+void GemmWeights::Locate(const std::byte* data, int64_t batch, int64_t row, int64_t column,
+                         GemmBlock& block) const {
+  block.b = PanelsAt(data, batch, row, column);
+  block.b_trailer =
+      AnyPanels(data + trailer_offset_ + batch * batch_panels_ * trailer_bytes_, trailer_bytes_)
+          .At(0, column);
+}
+
+AnyPanels GemmWeights::InFloat32(const std::byte* data, const MatrixBlock& block,
+                                 std::byte* space) const {
+  if (!widens()) return PanelsAt(data, block.matrix, block.rows.begin, block.columns.begin);
+  GemmBlock narrow = {.depth = block.rows.size(), .columns = block.columns.size()};
+  Locate(data, block.matrix, block.rows.begin, block.columns.begin, narrow);
+  const AnyRows wide = {space, narrow.depth * kPanelWidth * int64_t{sizeof(float)}};
+  widen_(narrow, wide.As<float>());
+  return {wide.data, wide.stride};
+}
+
+// A stored panel has 16 steps of this product's depth, for each of its columns.
+void GemmWeights::PackTransposed(const std::byte* data, Range depth, Range columns,
+                                 AnyRows to) const {
+  constexpr int64_t kColumnsAtOnce = 16 * kPanelWidth;
+  alignas(kCacheLine) float widened[kColumnsAtOnce * kPanelWidth];
+  for (int64_t step = depth.begin; step < depth.end; step += kPanelWidth) {
+    const Range steps = {step, std::min(depth.end, step + kPanelWidth)};
+    for (int64_t column = columns.begin; column < columns.end; column += kColumnsAtOnce) {
+      const Range part = {column, std::min(columns.end, column + kColumnsAtOnce)};
+      const AnyPanels stored =
+          InFloat32(data, {0, part, steps}, reinterpret_cast<std::byte*>(widened));
+      PackPanels(StridedMatrix::Of(reinterpret_cast<const float*>(stored.data), 1, kPanelWidth),
+                 steps.size(), part.size(),
+                 to.At((column - columns.begin) / kPanelWidth,
+                       (step - depth.begin) * kPanelWidth * sizeof(float)));
+    }
+  }
+}
+
 void GemmWeights::Fetch(const MicroKernel& kernel, const std::byte* data, int64_t batch,
                         int64_t row, int64_t column, std::byte* space, GemmBlock& block) const {
   const AnyRows packed = {space, block.depth * kPanelWidth * int64_t{sizeof(float)}};
   if (in_panels()) {
-    block.b = PanelsAt(data, batch, row, column);
-    block.b_trailer =
-        AnyPanels(data + trailer_offset_ + batch * batch_panels_ * trailer_bytes_, trailer_bytes_)
-            .At(0, column);
+    Locate(data, batch, row, column, block);
     if (kernel.widen_weights == nullptr) return;
-    kernel.widen_weights(block, packed.As<float>());
+    const int64_t done = kernel.widen_weights(block, packed.As<float>());
+    block.rows -= done;
+    block.a = block.a.At(done, 0);
+    block.c = block.c.At(done, 0);
+    block.fused = block.fused.At(done, 0);
+  } else if (transposed_) {
+    PackTransposed(data, {row, row + block.depth}, {column, column + block.columns}, packed);
   } else {
     PackPanels(MatrixOf(operand_, data, batch).At(row, column), block.depth, block.columns, packed);
   }

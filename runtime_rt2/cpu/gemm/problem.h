@@ -56,9 +56,11 @@ class GemmActivations {
 class GemmWeights {
  public:
   GemmWeights() = default;
-  explicit GemmWeights(const Operand& b);
+  // With `transposed`, b is panels [columns, depth].
+  explicit GemmWeights(const Operand& b, bool transposed = false);
 
-  bool in_panels() const { return operand_.encoding != Encoding::kPlain; }
+  // Whether they lie in the panels of this product. Otherwise each block is packed.
+  bool in_panels() const { return operand_.encoding != Encoding::kPlain && !transposed_; }
   // That of the panels, once there are any.
   Encoding encoding() const { return in_panels() ? operand_.encoding : Encoding::kPanels; }
   int64_t bytes() const { return bytes_; }
@@ -75,12 +77,23 @@ class GemmWeights {
   bool NeedsSpace(const MicroKernel& kernel) const {
     return !in_panels() || kernel.widen_weights != nullptr;
   }
-  // Gives `block` the weights from that row and column on, as `kernel` reads them.
+  // Gives `block` the weights from that row and column on, as `kernel` reads them. Rows that are
+  // multiplied on the way are taken off the block.
   void Fetch(const MicroKernel& kernel, const std::byte* data, int64_t batch, int64_t row,
              int64_t column, std::byte* space, GemmBlock& block) const;
 
+  // For readers that take only float32 panels. A block of narrower ones is widened into `space`.
+  bool widens() const { return widen_ != nullptr; }
+  AnyPanels InFloat32(const std::byte* data, const MatrixBlock& block, std::byte* space) const;
+
  private:
+  void Locate(const std::byte* data, int64_t batch, int64_t row, int64_t column,
+              GemmBlock& block) const;
+  void PackTransposed(const std::byte* data, Range depth, Range columns, AnyRows to) const;
+
   Operand operand_;
+  bool transposed_ = false;
+  decltype(MicroKernel::widen_weights) widen_ = nullptr;
   int64_t bytes_ = 0;
   int64_t batch_panels_ = 0;  // 0 if all batches share one matrix.
   int64_t panel_bytes_ = 0;

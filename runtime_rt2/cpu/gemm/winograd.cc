@@ -90,6 +90,9 @@ bool Winograd::Pays(const GemmProblem& problem) {
 size_t Winograd::Prepare(const GemmProblem& problem, int threads) {
   problem_ = problem;
   products_ = &SelectMicroKernel(transforms().points, Encoding::kPanels);
+  // It reads the whole depth, which is too much to widen for so few rows.
+  direct_ = problem.b.widens() ? &SelectMicroKernel(DataType::kFloat, problem.b.encoding())
+                               : problem.kernel;
   tiles_ = TileCount(window());
   strip_ = quantized() ? kQuantizedStrip : product_columns();
   SplitForThreads(threads);
@@ -117,6 +120,7 @@ size_t Winograd::PlanScratch() {
   ScratchPlan scratch;
   input_points_ = scratch.Add<std::byte>(
       ScratchSize({DivideUp(channels, kWinogradChunk), kWinogradPoints, input_stride_}));
+  if (problem_.b.widens()) widened_filter_ = scratch.Add<std::byte>(kFilterTaps * filter_stride_);
   filter_points_ = scratch.Add<std::byte>(transforms().filter_buffers * filter_stride_);
   output_points_ = scratch.Add<std::byte>(kWinogradPoints * output_stride_);
   direct_rows_ = scratch.Add<TileRows>(tiles);
@@ -170,21 +174,38 @@ void Winograd::TransformInput(const Task& task) const {
   }
 }
 
+WinogradFilter Winograd::FilterChunk(const Task& task, Range channels, Range columns) const {
+  const GemmWeights& weights = problem_.b;
+  const AnyRows buffers = {filter_points_.In(task.scratch), filter_stride_};
+  if (!weights.widens()) {
+    return {weights.PanelsAt(task.data.b, task.group, channels.begin, columns.begin),
+            weights.OffsetOfRow(window().channels), buffers};
+  }
+  const auto widen = [&](int64_t tap) {
+    const Range rows = GemmProblem::Shifted(channels, tap * window().channels);
+    return weights.InFloat32(task.data.b, {task.group, rows, columns},
+                             widened_filter_.In(task.scratch) + tap * filter_stride_);
+  };
+  const AnyPanels first_tap = widen(0);
+  for (int64_t tap = 1; tap < kFilterTaps; ++tap) widen(tap);
+  return {first_tap, filter_stride_, buffers};
+}
+
 // The 36 products, for as many columns as the micro-kernel's tile takes.
 void Winograd::Multiply(const Task& task, Range columns) const {
   const int64_t channels = window().channels;
   const AnyPanels panels = problem_.b.PanelsAt(task.data.b, task.group, 0, columns.begin);
   const AnyRows outputs = {output_points_.In(task.scratch), output_stride_};
   const int64_t chunk_bytes = problem_.b.OffsetOfRow(std::min(channels, kWinogradChunk));
-  WinogradFilter filter = {
-      panels, problem_.b.OffsetOfRow(channels), {filter_points_.In(task.scratch), filter_stride_}};
+  const int64_t tap_bytes = problem_.b.OffsetOfRow(channels);
   GemmBlock product = {.columns = RoundUp(columns.size(), kPanelWidth)};
   for (int64_t channel = 0; channel < channels; channel += kWinogradChunk) {
     const ConstAnyRows inputs = InputPoints(task, channel / kWinogradChunk);
-    const AnyPanels next = channel + kWinogradChunk < channels ? filter.first_tap.At(chunk_bytes, 0)
-                                                               : panels.At(0, product.columns);
-    product.depth =
-        std::min(kWinogradChunk, channels - channel) / transforms().channels_per_element;
+    const Range chunk = {channel, std::min(channels, channel + kWinogradChunk)};
+    const WinogradFilter filter = FilterChunk(task, chunk, columns);
+    const AnyPanels next = chunk.end < channels ? panels.At(problem_.b.OffsetOfRow(chunk.end), 0)
+                                                : panels.At(0, product.columns);
+    product.depth = chunk.size() / transforms().channels_per_element;
     for (int first = 0; first < kWinogradPoints; first += kWinogradPatch) {
       for (const int column : kWinogradColumnOrder) {
         const int point = first + column;
@@ -192,7 +213,7 @@ void Winograd::Multiply(const Task& task, Range columns) const {
         product.c = {outputs.row(point), product_columns() * kAccumulatorSize};
         product.fused.addend = channel > 0 ? product.c : AnyRows();
         // Four products fetch one tap of the next chunk.
-        product.upcoming = next.At(point / 4 * filter.tap_stride + point % 4 * chunk_bytes / 4, 0);
+        product.upcoming = next.At(point / 4 * tap_bytes + point % 4 * chunk_bytes / 4, 0);
         const int64_t done = transforms().transform_filter(filter, point, product);
         product.rows = task.tiles.size() - done;
         product.a = product.a.At(done, 0);
@@ -201,7 +222,6 @@ void Winograd::Multiply(const Task& task, Range columns) const {
         if (product.rows > 0) products_->multiply(product);
       }
     }
-    filter.first_tap = next;
   }
 }
 
@@ -213,13 +233,14 @@ void Winograd::SumDirectly(const Task& task, Range columns, const WinogradOutput
     if (!lines[line]) continue;
     const int64_t pixel = first_pixel + line * window().width().outputs;
     Im2col(window(), image, {pixel, pixel + tile.width}, {0, problem_.depth}, patches);
-    problem_.kernel->multiply({.a = patches,
-                               .b = problem_.b.PanelsAt(task.data.b, task.group, 0, columns.begin),
-                               .c = tile.c.At(line * tile.line_pixels, 0),
-                               .rows = tile.width,
-                               .depth = problem_.depth,
-                               .columns = tile.columns,
-                               .fused = tile.fused.At(line * tile.line_pixels, 0)});
+    GemmBlock block = {.a = patches,
+                       .c = tile.c.At(line * tile.line_pixels, 0),
+                       .rows = tile.width,
+                       .depth = problem_.depth,
+                       .columns = tile.columns,
+                       .fused = tile.fused.At(line * tile.line_pixels, 0)};
+    problem_.b.Fetch(*direct_, task.data.b, task.group, 0, columns.begin, nullptr, block);
+    direct_->multiply(block);
   }
 }
 
@@ -280,8 +301,9 @@ bool Winograd::RunStrip(const Task& task) const {
 
 bool Winograd::Run(const GemmData& data, const StepData& step) {
   const int64_t groups = problem_.batches;
-  if (!transforms().suits({data.b, static_cast<size_t>(problem_.b.bytes())},
-                          groups * problem_.columns, data.epilogue))
+  // Narrow weights are constants, of which the compiler has judged the same.
+  if (!problem_.b.widens() && !transforms().suits({data.b, static_cast<size_t>(problem_.b.bytes())},
+                                                  groups * problem_.columns, data.epilogue))
     return false;
   std::ranges::fill(held_blocks_, -1);
   std::atomic<bool> finite = true;

@@ -62,6 +62,7 @@ class Winograd {
   Target TargetOf(const Task& task, const EpilogueStrip& epilogue, int64_t index) const;
   AnyRows InputPoints(const Task& task, int64_t chunk) const;
   void TransformInput(const Task& task) const;
+  WinogradFilter FilterChunk(const Task& task, Range channels, Range columns) const;
   void Multiply(const Task& task, Range columns) const;
   bool TransformOutput(const Task& task, const EpilogueStrip& epilogue, Range columns) const;
   void SumDirectly(const Task& task, Range columns, const WinogradOutput& tile, int64_t first_pixel,
@@ -71,6 +72,7 @@ class Winograd {
 
   GemmProblem problem_;
   const MicroKernel* products_ = nullptr;  // At the points.
+  const MicroKernel* direct_ = nullptr;    // For the outputs that are summed directly.
   int64_t tiles_ = 0;
   int64_t blocks_ = 0;
   int64_t strip_ = 0;  // Output channels.
@@ -80,7 +82,8 @@ class Winograd {
   int64_t filter_stride_ = 0;
   int64_t output_stride_ = 0;
   std::vector<int64_t> held_blocks_;  // The one whose points are in each worker's scratch memory.
-  ScratchPart<std::byte> input_points_;  // [chunk][point][tile][channel]
+  ScratchPart<std::byte> input_points_;    // [chunk][point][tile][channel]
+  ScratchPart<std::byte> widened_filter_;  // [tap][panel][channel], for one chunk.
   ScratchPart<std::byte> filter_points_;
   ScratchPart<std::byte> output_points_;  // [point][tile][column]
   ScratchPart<TileRows> direct_rows_;     // For each tile.

@@ -47,6 +47,15 @@ void Unpack(Context& context, const TensorRef& packed, TensorRef matrices) {
                    [&](const TensorRef& to, const TensorRef& from) { context.Copy(from, to); });
 }
 
+// From matrices [groups, k, n] to panels [groups, panels, k, 16].
+void Pack(Context& context, const TensorRef& matrices, const TensorRef& panels) {
+  if (matrices.dims[2] % kPanelWidth != 0) {
+    Clear(context, TensorRef::Dense(panels.data, panels.dtype, {panels.count()}));
+  }
+  ForEachPanelPart(matrices.Permuted({0, 2, 1}), panels.Permuted({0, 1, 3, 2}),
+                   [&](const TensorRef& from, const TensorRef& to) { context.Copy(from, to); });
+}
+
 bool IsRelu(const Activation& activation) {
   return activation.kind == ActivationKind::kClamp && activation.alpha == 0 &&
          activation.beta == std::numeric_limits<float>::infinity();
@@ -90,6 +99,17 @@ TensorRef StoredPanels(const TensorRef& packed) {
        layout.interleave});
   stored.in_file = packed.in_file;
   return stored;
+}
+
+TensorRef FloatPanels(Context& context, const TensorRef& packed) {
+  if (packed.encoding == Encoding::kPanels)
+    return *context.OnGpu(StoredPanels(packed)).Merged(0, 2);
+  const TensorRef form = TensorRef::Dense(
+      nullptr, DataType::kFloat, {PanelCount(packed.dims[1]), packed.dims[0], kPanelWidth});
+  return context.weights().Derived(packed, form, context.stream(),
+                                   [&](const TensorRef& matrix, const TensorRef& panels) {
+                                     Pack(context, matrix.Split(0, 1), panels.Split(0, 1));
+                                   });
 }
 
 TensorRef Unpacked(Context& context, const TensorRef& panels, DataType dtype) {
@@ -174,7 +194,8 @@ void QueueMatMul(const Call& call) {
   if (call[Step::kW].encoding != Encoding::kPlain) {
     if (!factors.a.Merged(0, 2)) factors.a = context.Densely(factors.a, factors.dtype);
     factors.a = factors.a.AsRows().Split(0, 1);
-    factors.b = Unpacked(context, call[Step::kW], factors.dtype).Permuted({0, 2, 1});
+    factors.b = Unpacked(context, call[Step::kW], factors.dtype);
+    if (!op.transposed()) factors.b = factors.b.Permuted({0, 2, 1});
   } else {
     factors.b = AsBatch(context, call[Step::kW], factors.dtype);
   }
@@ -183,13 +204,7 @@ void QueueMatMul(const Call& call) {
 
 void QueuePackPanels(const Call& call) {
   using Step = contract::PackPanels;
-  const TensorRef panels = *StoredPanels(call[Step::kY]).Merged(3, 5);
-  if (call[Step::kX].dims[2] % kPanelWidth != 0) {
-    Clear(call.context, TensorRef::Dense(panels.data, panels.dtype, {panels.count()}));
-  }
-  ForEachPanelPart(
-      call[Step::kX].Permuted({0, 2, 1}), panels.Permuted({0, 1, 3, 2}),
-      [&](const TensorRef& from, const TensorRef& to) { call.context.Copy(from, to); });
+  Pack(call.context, call[Step::kX], *StoredPanels(call[Step::kY]).Merged(3, 5));
 }
 
 }  // namespace rt2::cuda

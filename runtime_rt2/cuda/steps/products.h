@@ -14,6 +14,9 @@ BoundEpilogue EpilogueOf(const Call& call, const fb::Epilogue* options);
 // The panels of an operand as they are stored: [groups, panels, lines, 16, interleave].
 TensorRef StoredPanels(const TensorRef& packed);
 
+// One matrix as panels [panels, k, 16] of floats, on the GPU. A scaled weight is decoded once.
+TensorRef FloatPanels(Context& context, const TensorRef& packed);
+
 // The matrices [groups, n, k] of panels, with rows that are aligned by zeros. A weight is unpacked
 // once.
 TensorRef Unpacked(Context& context, const TensorRef& panels, DataType dtype);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime_rt2/encodings/panels.h"
 #include "runtime_rt2/format/vectors.h"
 #include "runtime_rt2/format/weight_table.h"
 
@@ -21,10 +22,15 @@ TensorRef At(std::byte* data, TensorRef array) {
   return array;
 }
 
-// A copy can convert floats, and undo any order of them. It cannot apply scales.
+// A copy can convert floats, and undo any order of them. It cannot apply scales, which follow
+// the panels.
 bool IsReadOnGpu(const TensorRef& weight) {
-  const DataType stored = CodecOf(weight.encoding).layout.stored;
-  return stored == DataType::kUndefined || IsFloat(stored);
+  if (weight.encoding == Encoding::kPlain) return true;
+  const DataType stored = StoredType(weight.encoding, weight.dtype);
+  const int64_t elements =
+      StoredElements(CodecOf(weight.encoding).layout, MatrixShape::Of(weight.dims));
+  return IsFloat(stored) && EncodedBytes(weight.encoding, weight.dtype, weight.dims) ==
+                                elements * static_cast<int64_t>(SizeOf(stored));
 }
 
 // As a plain array in `memory`, on the host.

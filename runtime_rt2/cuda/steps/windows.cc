@@ -111,7 +111,7 @@ void QueueDepthwiseConv(const Call& call) {
                      .activation = ReadActivation(op.expansion_activation())},
                     x.AsRows());
   }
-  LaunchDepthwise(window, x, *context.OnGpu(StoredPanels(call[Step::kW])).Merged(0, 2),
+  LaunchDepthwise(window, x, FloatPanels(context, call[Step::kW]),
                   {.bias = context.OnGpu(call[Step::kBias]).AsRows(),
                    .activation = ReadActivation(op.activation())},
                   y.AsRows(), context.stream());

@@ -191,6 +191,12 @@ std::vector<Step> ProductSteps() {
   return {
       {matmul, {left, Strided(kFloat, {2, 8, 20}), bias, rows, rows, rows}},
       {matmul, {left, Panels({8, 20}), bias, rows, rows, rows}},
+      {[](Builder& b) { return fb::CreateMatMul(b, 0, /*transposed=*/true); },
+       {left, Panels({20, 8}), bias, rows, rows, rows}},
+      {[](Builder& b) { return fb::CreateLookup(b); },
+       {{kFloat, {8, 20}, kAnyStrides | kAnyLeadingSize, Encoding::kScaledInt8},
+        Strided(kInt32, {5}),
+        Strided(kInt8, {5, 20})}},
       {fb::CreatePackPanels, {left, Panels({2, 5, 8})}},
       {[](Builder& b) { return fb::CreateConv(b, Window(b, 1)); },
        {x, Panels({1, 8, 20}), bias, y, y, Floats({2, 8}), y},

@@ -7,9 +7,12 @@
 #include <cstring>
 #include <random>
 #include <set>
+#include <span>
 #include <vector>
 
+#include "runtime_rt2/base/half.h"
 #include "runtime_rt2/encodings/int8_panels.h"
+#include "runtime_rt2/encodings/scaled_panels.h"
 
 namespace rt2 {
 namespace {
@@ -23,6 +26,8 @@ int Element(int64_t matrix, int64_t row, int64_t column) {
 
 void Store(DataType dtype, int value, std::byte* to) {
   const auto as_float = static_cast<float>(value);
+  if (dtype == DataType::kFloat16) value = FloatToFloat16(as_float);
+  if (dtype == DataType::kBfloat16) value = FloatToBfloat16(as_float);
   std::memcpy(to, dtype == DataType::kFloat ? static_cast<const void*>(&as_float) : &value,
               SizeOf(dtype));
 }
@@ -30,6 +35,9 @@ void Store(DataType dtype, int value, std::byte* to) {
 template <class Value>
 Bytes Packed(const Codec& codec, DataType dtype, const MatrixShape& shape, MatrixSource source,
              const Value& value) {
+  for (const ScaledFormat& format : kScaledFormats) {
+    if (&CodecOf(format.encoding) == &codec) source.dtype = format.codes;
+  }
   Bytes elements(shape.count * shape.depth * shape.columns * SizeOf(source.dtype));
   const int64_t tap_rows = shape.depth / source.taps;
   for (int64_t matrix = 0; matrix < shape.count; ++matrix) {
@@ -112,6 +120,39 @@ TEST(Encodings, KeepTheirNumbersAndLayouts) {
   expect(kBfloat16Panels, 2, "bfloat16_panels", DataType::kFloat, 768, 192 + 32 + 2 * 2 + 1,
          uint16_t{0x3F80});
   expect(kInt8Panels, 3, "int8_panels", DataType::kInt8, 1024 + 16, 512 + 2 * 4 + 3, int8_t{1});
+  constexpr size_t kIndex = 160 + 3 * 16 + 2;
+  expect(kScaledFloat16, 4, "scaled_float16", DataType::kFloat, 640 + 4 * 64, kIndex,
+         uint16_t{0x3C00});
+  expect(kScaledBfloat16, 5, "scaled_bfloat16", DataType::kFloat, 640 + 4 * 64, kIndex,
+         uint16_t{0x3F80});
+  expect(kScaledInt8, 6, "scaled_int8", DataType::kFloat, 320 + 4 * 80, kIndex, int8_t{1});
+  expect(kScaledInt8ToFloat16, 7, "scaled_int8_to_float16", DataType::kFloat, 320 + 4 * 144, kIndex,
+         int8_t{1});
+  expect(kScaledInt8ToBfloat16, 8, "scaled_int8_to_bfloat16", DataType::kFloat, 320 + 4 * 144,
+         kIndex, int8_t{1});
+}
+
+TEST(ScaledPanels, KeepTheirTrailers) {
+  const uint8_t code = 200;
+  const std::byte zero{100};
+  const float scale = 0.1F, gain = 3;
+  const Codec& codec = CodecOf(Encoding::kScaledInt8ToFloat16);
+  std::vector<float> packed(codec.bytes(DataType::kFloat, {}) / sizeof(float));
+  const auto bytes = std::as_writable_bytes(std::span(packed));
+  codec.pack({.data = reinterpret_cast<const std::byte*>(&code),
+              .dtype = DataType::kUint8,
+              .zeros = &zero,
+              .scales = &scale,
+              .gains = &gain},
+             {}, bytes.data());
+  EXPECT_EQ(static_cast<int8_t>(bytes[0]), 200 - 128);
+  EXPECT_EQ(packed[16 / 4], scale);
+  EXPECT_EQ(static_cast<int8_t>(bytes[16 + 64]), 100 - 128);
+  EXPECT_EQ(packed[(16 + 80) / 4], gain);
+  float value = 0;
+  codec.unpack(bytes.data(), DataType::kFloat, {}, {0, {0, 1}, {0, 1}},
+               {reinterpret_cast<std::byte*>(&value), 0, 0});
+  EXPECT_EQ(value, 30);
 }
 
 TEST(Int8Panels, TakeUint8AsItsValueLess128) {

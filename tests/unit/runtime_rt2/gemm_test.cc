@@ -17,8 +17,10 @@
 #include <vector>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/half.h"
 #include "runtime_rt2/cpu/gemm/winograd.h"
 #include "runtime_rt2/encodings/int8_panels.h"
+#include "runtime_rt2/encodings/scaled_panels.h"
 #include "runtime_rt2/simd/tile.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
@@ -131,6 +133,30 @@ class Trial {
     return {weights_.data(), weight_type_, sizes_.depth * sizes_.columns, sizes_.columns, 1};
   }
 
+  // The weights come out at most 1, like the others.
+  void PackRandomCodes(const ScaledFormat& format) {
+    const MatrixShape shape = WeightShape();
+    const int64_t columns = shape.count * shape.columns;
+    std::vector<uint16_t> codes(columns * shape.depth);
+    for (uint16_t& code : codes) {
+      code = format.codes == kInt8      ? random_()
+             : format.codes == kFloat16 ? FloatToFloat16(ShortFloat() / 3)
+                                        : FloatToBfloat16(ShortFloat() / 3);
+    }
+    std::vector<std::byte> zeros(columns);
+    for (std::byte& zero : zeros) zero = static_cast<std::byte>(random_());
+    std::vector<float> scales = ShortFloats(columns);
+    for (float& scale : scales) scale /= format.codes == kInt8 ? 4001 : 7;
+    const std::vector<float> gains = ShortFloats(columns);
+    MatrixSource source = WeightSource();
+    source.data = BytesOf(codes.data());
+    source.dtype = format.codes;
+    source.zeros = zeros.data();
+    source.scales = scales.data();
+    source.gains = gains.data();
+    CodecOf(format.encoding).pack(source, shape, encoded_.data());
+  }
+
   // `weights_` ends up with the values that the encoding keeps.
   void MakeWeights() {
     const MatrixShape shape = WeightShape();
@@ -147,7 +173,11 @@ class Trial {
     }
     const Codec& codec = CodecOf(kernel_.format.weights);
     encoded_ = Buffer(codec.bytes(weight_type_, shape));
-    codec.pack(WeightSource(), shape, encoded_.data());
+    if (const ScaledFormat* format = ScaledFormatOf(kernel_.format.weights)) {
+      PackRandomCodes(*format);
+    } else {
+      codec.pack(WeightSource(), shape, encoded_.data());
+    }
     for (int64_t matrix = 0; matrix < shape.count; ++matrix) {
       codec.unpack(encoded_.data(), weight_type_, shape,
                    {matrix, {0, shape.depth}, {0, shape.columns}},

@@ -49,7 +49,9 @@ HWY_INLINE void StoreNarrowed(Floats x, uint16_t* to) {
 }  // namespace
 
 void MultiplyBfloat16Weights(const GemmBlock& block) { MultiplyInTiles<Bfloat16Weights>(block); }
-void WidenBfloat16(const GemmBlock& block, Rows to) { WidenPanels<Bfloat16Weights>(block, to); }
+int64_t WidenBfloat16(const GemmBlock& block, Rows to) {
+  return WidenPanels<Bfloat16Weights>(block, to);
+}
 
 #if RT2_BFLOAT16_DOTS
 void MultiplyBfloat16Dots(const GemmBlock& block) { MultiplyInTiles<Bfloat16Dots>(block); }

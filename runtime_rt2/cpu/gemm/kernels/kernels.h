@@ -27,9 +27,16 @@ void MultiplyFloat32(const GemmBlock& block);
 extern const WinogradKernels kFloat32Winograd;
 
 void MultiplyBfloat16Weights(const GemmBlock& block);
-void WidenBfloat16(const GemmBlock& block, Rows to);
+int64_t WidenBfloat16(const GemmBlock& block, Rows to);
 void MultiplyBfloat16Dots(const GemmBlock& block);
 void NarrowToBfloat16(ConstAnyRows a, int64_t rows, int64_t depth, AnyRows to);
+
+// For each of kScaledFormats.
+template <Encoding kEncoding>
+struct ScaledKernels {
+  static void Multiply(const GemmBlock& block);
+  static int64_t Widen(const GemmBlock& block, Rows to);
+};
 
 void MultiplyInt16(const GemmBlock& block);
 

@@ -28,6 +28,23 @@ constexpr Blocking kInt8RegisterTiles = {kTileRows, kTileColumns, 126, 1536};
 // Each few lines of weights cost a branch and their loads, which many rows must share.
 constexpr Blocking kInt8Passes = {56, kPanelWidth, 130, 1536};
 
+// The two rows of a scaled encoding. With one tile of rows, each weight is decoded once anyway.
+template <Encoding kEncoding>
+constexpr MicroKernel kWidenedOnce = {.name = "scaled widened once",
+                                      .format = {kFloat, kEncoding, kFloat, "MatMul", "Conv"},
+                                      .features = kTarget,
+                                      .fewest_rows = kTileRows + 1,
+                                      .blocking = kRegisterTiles,
+                                      .multiply = MultiplyFloat32,
+                                      .widen_weights = ScaledKernels<kEncoding>::Widen,
+                                      .winograd = &kFloat32Winograd};
+template <Encoding kEncoding>
+constexpr MicroKernel kWidenedInRegisters = {.name = "scaled widened in registers",
+                                             .format = kWidenedOnce<kEncoding>.format,
+                                             .features = kTarget,
+                                             .blocking = kRegisterTiles,
+                                             .multiply = ScaledKernels<kEncoding>::Multiply};
+
 constexpr MicroKernel kRows[] = {
     {.name = "float32",
      .format = kFloat32Format,
@@ -59,6 +76,17 @@ constexpr MicroKernel kRows[] = {
      .features = kTarget,
      .blocking = kRegisterTiles,
      .multiply = MultiplyBfloat16Weights},
+
+    kWidenedOnce<Encoding::kScaledFloat16>,
+    kWidenedInRegisters<Encoding::kScaledFloat16>,
+    kWidenedOnce<Encoding::kScaledBfloat16>,
+    kWidenedInRegisters<Encoding::kScaledBfloat16>,
+    kWidenedOnce<Encoding::kScaledInt8>,
+    kWidenedInRegisters<Encoding::kScaledInt8>,
+    kWidenedOnce<Encoding::kScaledInt8ToFloat16>,
+    kWidenedInRegisters<Encoding::kScaledInt8ToFloat16>,
+    kWidenedOnce<Encoding::kScaledInt8ToBfloat16>,
+    kWidenedInRegisters<Encoding::kScaledInt8ToBfloat16>,
 
     {.name = "int16",
      .format = kInt16Format,

@@ -7,6 +7,9 @@
 //   // The columns from `lane` on, some steps after `panel`, which is at a multiple of four steps.
 //   static Vector LoadWeights(const std::byte* panel, int64_t step, int64_t lane);
 //   static void MultiplyAdd(Vector& sum, Vector activation, Vector weights);
+//
+// One whose weights need numbers from the panels' trailers also has its own Columns, LoadColumns
+// and Decode.
 #pragma once
 
 #include <algorithm>
@@ -37,6 +40,15 @@ struct WordWeights {
   static HWY_INLINE VectorOf<T> LoadWeights(const std::byte* panel, int64_t step, int64_t lane) {
     return LoadAs<T>(panel + step * kStepBytes + lane * kStepSize);
   }
+
+  // What the weights of one vector of columns share, and what it makes of those that are loaded.
+  struct Columns {};
+  static HWY_INLINE Columns LoadColumns(const std::byte* /*trailer*/, int64_t /*lane*/) {
+    return {};
+  }
+  static HWY_INLINE VectorOf<T> Decode(VectorOf<T> weights, const Columns& /*columns*/) {
+    return weights;
+  }
 };
 
 // Also the base of formats that widen narrower weights, with their own kStepBytes and LoadWeights.
@@ -52,6 +64,13 @@ template <class Format>
 HWY_INLINE Sums<Format> LoadPanelVector(AnyPanels b, int64_t step, int vector) {
   return Format::LoadWeights(b.data + vector / kPanelVectors * b.stride, step,
                              vector % kPanelVectors * kLanes);
+}
+
+template <class Format, int kVectors>
+HWY_INLINE void LoadPanelColumns(AnyPanels trailer, typename Format::Columns (&columns)[kVectors]) {
+  RT2_UNROLL
+  for (int v = 0; v < kVectors; ++v)
+    columns[v] = Format::LoadColumns(trailer.At(0, v * kLanes).data, v % kPanelVectors * kLanes);
 }
 
 // The first word of each row of `a`, times a row of weights.
@@ -70,6 +89,7 @@ HWY_INLINE void AddOuterProduct(ConstAnyRows a, const Sums<Format> (&weights)[kV
 struct TileStack {
   ConstAnyRows a;
   AnyPanels b;
+  AnyPanels b_trailer;
   AnyRows c;
   int64_t steps;
   FusedEpilogue fused;
@@ -80,10 +100,12 @@ struct TileStack {
 // `a` is at the step already, and `b` is not.
 template <class Format, int kRows, int kVectors>
 HWY_INLINE void MultiplyStep(ConstAnyRows a, AnyPanels b, int64_t step,
+                             const typename Format::Columns (&columns)[kVectors],
                              Sums<Format> (&sums)[kRows][kVectors]) {
   Sums<Format> weights[kVectors];
   RT2_UNROLL
-  for (int v = 0; v < kVectors; ++v) weights[v] = LoadPanelVector<Format>(b, step, v);
+  for (int v = 0; v < kVectors; ++v)
+    weights[v] = Format::Decode(LoadPanelVector<Format>(b, step, v), columns[v]);
   // Where steps share their bytes, loading them again is cheaper than the spill of keeping them.
   if constexpr (Format::kStepBytes < kCacheLine) asm("" ::: "memory");
   AddOuterProduct<Format>(a, weights, sums);
@@ -94,6 +116,8 @@ template <class Format, int kRows, int kVectors>
 void MultiplyTiles(TileStack& stack, int64_t count) {
   using T = Format::Accumulator;
   constexpr int64_t kPanels = DivideUp(kVectors, kPanelVectors);
+  typename Format::Columns columns[kVectors] = {};
+  if (stack.steps > 0) LoadPanelColumns<Format>(stack.b_trailer, columns);
   for (; count > 0; --count) {
     Sums<Format> sums[kRows][kVectors];
     RT2_UNROLL
@@ -119,12 +143,12 @@ void MultiplyTiles(TileStack& stack, int64_t count) {
       // Given an offset for each step and row instead, GCC keeps them all, on the stack.
       RT2_UNROLL
       for (int64_t step = 0; step < kStepsPerPrefetch; ++step, a.data += kStepSize)
-        MultiplyStep<Format>(a, b, step, sums);
+        MultiplyStep<Format>(a, b, step, columns, sums);
       b.data += kStepsPerPrefetch * Format::kStepBytes;
     }
     for (int64_t step = 0, left = stack.steps % kStepsPerPrefetch; step < left;
          ++step, a.data += kStepSize)
-      MultiplyStep<Format>(a, b, step, sums);
+      MultiplyStep<Format>(a, b, step, columns, sums);
     StoreTile<T>(stack.fused, sums, stack.c);
     stack.prefetch.data = prefetch;
     stack.a.data += kRows * stack.a.stride;
@@ -152,6 +176,7 @@ TileStack StackAt(const GemmBlock& block, int64_t column, int64_t columns) {
   if (column + columns >= block.columns) next = block.upcoming.data == nullptr ? b : block.upcoming;
   return {block.a,
           b,
+          block.b_trailer.At(0, column),
           block.c.At(0, column * kAccumulatorSize),
           DivideUp(block.depth, Format::kStepDepth),
           block.fused.At(0, column),
@@ -215,17 +240,57 @@ void MultiplyInTiles(const GemmBlock& block) {
   if (column < block.columns) MultiplyLastColumns<Format>(block, column);
 }
 
+// The first tile of a whole strip, which also stores the weights that it widens.
+template <class Format>
+void WidenAndMultiply(const GemmBlock& block, Rows to) {
+  typename Format::Columns columns[kTileVectors];
+  LoadPanelColumns<Format>(block.b_trailer, columns);
+  Floats sums[kTileRows][kTileVectors];
+  RT2_UNROLL
+  for (int i = 0; i < kTileRows * kTileVectors; ++i)
+    sums[i / kTileVectors][i % kTileVectors] =
+        LoadBias<float>(block.fused, i % kTileVectors * kLanes);
+  ConstAnyRows a = block.a;
+  AnyPanels b = block.b;
+  const auto multiply = [&](int64_t step) RT2_INLINE_LAMBDA {
+    Floats weights[kTileVectors];
+    RT2_UNROLL
+    for (int v = 0; v < kTileVectors; ++v) {
+      weights[v] = Format::Decode(LoadPanelVector<Format>(b, step, v), columns[v]);
+      StoreFloats(weights[v], to.row(v / kPanelVectors) + v % kPanelVectors * kLanes);
+    }
+    AddOuterProduct<Format>(a, weights, sums);
+    a.data += kStepSize;
+    to.data += kPanelWidth;
+  };
+  for (int64_t left = block.depth / kStepsPerPrefetch; left > 0; --left) {
+    RT2_UNROLL
+    for (int64_t step = 0; step < kStepsPerPrefetch; ++step) multiply(step);
+    b.data += kStepsPerPrefetch * Format::kStepBytes;
+  }
+  for (int64_t step = 0, left = block.depth % kStepsPerPrefetch; step < left; ++step)
+    multiply(step);
+  StoreTile<float>(block.fused, sums, block.c);
+}
+
 // MicroKernel::widen_weights, for a format that is derived from Float32Weights.
 template <class Format>
-void WidenPanels(const GemmBlock& block, Rows to) {
+int64_t WidenPanels(const GemmBlock& block, Rows to) {
+  // Fewer rows would leave a second tile so low that it waits on its own sums.
+  if (block.rows >= kTileRows + kTileRows / 2 && block.columns == kTileColumns) {
+    WidenAndMultiply<Format>(block, to);
+    return kTileRows;
+  }
   const int64_t depth = block.depth;
   for (int64_t panel = 0; panel < PanelCount(block.columns); ++panel) {
     AnyPanels b = block.b.At(0, panel * kPanelWidth);
+    typename Format::Columns columns[kPanelVectors];
+    LoadPanelColumns<Format>(block.b_trailer.At(0, panel * kPanelWidth), columns);
     float* row = to.row(panel);
     const auto widen = [&](int64_t step) RT2_INLINE_LAMBDA {
       RT2_UNROLL
       for (int v = 0; v < kPanelVectors; ++v, row += kLanes)
-        StoreFloats(LoadPanelVector<Format>(b, step, v), row);
+        StoreFloats(Format::Decode(LoadPanelVector<Format>(b, step, v), columns[v]), row);
     };
     for (int64_t left = depth / kStepsPerPrefetch; left > 0; --left) {
       RT2_UNROLL
@@ -234,6 +299,7 @@ void WidenPanels(const GemmBlock& block, Rows to) {
     }
     for (int64_t step = 0; step < depth % kStepsPerPrefetch; ++step) widen(step);
   }
+  return 0;
 }
 
 }  // namespace rt2::RT2_TARGET

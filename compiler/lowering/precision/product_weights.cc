@@ -1,0 +1,149 @@
+#include "compiler/lowering/precision/product_weights.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "compiler/ir/prefetch.h"
+#include "compiler/lowering/core/fused_ops.h"
+#include "compiler/lowering/core/quantized_ops.h"
+#include "compiler/lowering/precision/other_readers.h"
+#include "compiler/ops/core/window.h"
+#include "runtime_rt2/encodings/scaled_panels.h"
+
+namespace ge {
+namespace {
+
+using rt2::Encoding;
+
+// The encoding that keeps such codes as they are, if there is one, and else float32 panels.
+Encoding EncodingOf(const Coding& coding) {
+  const DataType codes = coding.codes == DataType::kUint8 ? DataType::kInt8 : coding.codes;
+  for (const rt2::ScaledFormat& format : rt2::kScaledFormats) {
+    if (format.codes == codes && format.rounding == coding.rounding) return format.encoding;
+  }
+  return Encoding::kPanels;
+}
+
+// Winograd's algorithm saves more than bfloat16 would, and needs float32.
+bool SuitsWinograd(const Node& conv) {
+  const Dims& filter = conv.input(kWeights)->dims();
+  const auto fills_panels = [](Expr channels) { return FloorMod(channels, rt2::kPanelWidth) == 0; };
+  return filter.size() == 4 && conv.attr<int64_t>("group") == 1 && fills_panels(filter[0]) &&
+         fills_panels(filter[1]) &&
+         std::ranges::all_of(WindowGeometry(conv), [](const WindowAxis& axis) {
+           return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+         });
+}
+
+class ProductWeights {
+ public:
+  ProductWeights(LazyBuilder& builder, PackedMatrices& packed, Node& product)
+      : builder_(builder), packed_(packed), product_(product) {}
+
+  void EncodeMatMul() {
+    Value* weights = product_.input(kWeights);
+    const size_t depth_axis = weights->rank() - 2;
+    if (Product(std::span(weights->dims()).first(depth_axis)) != 1) return;
+    const int64_t depth = *weights->dims()[depth_axis].constant();
+    Choice choice = Choose(weights, depth >= 2);
+    // Channels are packed as columns, even where this product then has to transpose them.
+    if (choice.coding.axis == depth_axis && !IsWorthDecoding(*weights)) choice = Widened(weights);
+    const Matrix matrix(builder_, choice.codes, depth);
+    const bool flipped = choice.coding.axis == depth_axis;
+    Pack(matrix, {choice.encoding, choice.coding, matrix.transposed != flipped},
+         !choice.coding.axis && choice.encoding != Encoding::kBfloat16Panels &&
+             IsWorthDecoding(*weights));
+  }
+
+  void EncodeConv() {
+    if (!IsDepthwise(product_)) {
+      const bool is_deep = Product(std::span(product_.input(kWeights)->dims()).subspan(1)) != 1;
+      return EncodeFilterAt(kWeights, product_.attr<int64_t>("group"),
+                            is_deep && !SuitsWinograd(product_));
+    }
+    for (const size_t port : {kWeights, kExpansion}) EncodeFilterAt(port, std::nullopt, false);
+  }
+
+  // The weights are [columns, depth], or a filter.
+  void EncodeQuantized() {
+    Value* weights = product_.input(kWeights);
+    if (product_.Is("QuantizedMatMul")) {
+      Matrix matrix(builder_, weights, *weights->dims()[0].constant());
+      matrix.transposed = !matrix.transposed;
+      return Pack(matrix, {Encoding::kInt8Panels, {}, matrix.transposed}, false);
+    }
+    const bool depthwise = IsDepthwise(product_);
+    Replace(kWeights,
+            EncodeFilter(builder_, weights, weights,
+                         depthwise ? std::nullopt : std::optional(product_.attr<int64_t>("group")),
+                         depthwise ? Encoding::kPlain : Encoding::kInt8Panels, {}));
+  }
+
+ private:
+  struct Choice {
+    Encoding encoding;
+    Value* codes;
+    Coding coding;
+  };
+
+  static Choice Widened(Value* weights) { return {Encoding::kPanels, weights, {}}; }
+
+  Choice Choose(Value* weights, bool gains_by_bfloat16) {
+    if (gains_by_bfloat16 && NumberFormatOf(product_) == DataType::kBfloat16)
+      return {Encoding::kBfloat16Panels, weights, {}};
+    if (!HasNarrowSource(*weights)) return Widened(weights);
+    const Coding coding = CodingOf(*weights, builder_.context().evaluator);
+    if (EncodingOf(coding) == Encoding::kPanels) return Widened(weights);
+    return {EncodingOf(coding), CodesOf(*builder_, weights), coding};
+  }
+
+  // With `either_way`, a copy that is already packed serves even if it is the transpose.
+  void Pack(const Matrix& matrix, const Packing& wanted, bool either_way) {
+    std::vector<Packing>& packings = packed_.Of(matrix);
+    auto packing = std::ranges::find_if(packings, [&](const Packing& other) {
+      return other.encoding == wanted.encoding && other.coding.channels == wanted.coding.channels &&
+             (either_way || other.transposed == wanted.transposed);
+    });
+    if (packing == packings.end()) packing = packings.insert(packing, wanted);
+    Replace(kWeights, EncodeMatrix(builder_, product_.input(kWeights), matrix, *packing));
+  }
+
+  void EncodeFilterAt(size_t port, std::optional<int64_t> groups, bool gains_by_bfloat16) {
+    Value* filter = product_.input(port);
+    if (filter == nullptr || !IsConstant(*filter)) return;
+    Choice choice = Choose(filter, gains_by_bfloat16);
+    if (choice.coding.axis.value_or(0) != 0) {
+      if (MayDecodeInEachRun(*filter)) return;
+      choice = Widened(filter);
+    }
+    Replace(port,
+            EncodeFilter(builder_, filter, choice.codes, groups, choice.encoding, choice.coding));
+  }
+
+  void Replace(size_t port, Value* encoded) { builder_.graph().SetInput(product_, port, encoded); }
+
+  LazyBuilder& builder_;
+  PackedMatrices& packed_;
+  Node& product_;
+};
+
+}  // namespace
+
+void EncodeProductWeights(LazyBuilder& builder, PackedMatrices& packed) {
+  for (const char* type : {"FusedMatMul", "BatchMatMulV2", "FusedConv", "FusedConvWithMeans",
+                           "Conv", "QuantizedMatMul", "QuantizedConv"}) {
+    VisitEach(builder.graph().Nodes(type), [&](Node& product) {
+      ProductWeights weights(builder, packed, product);
+      if (IsQuantized(product)) return weights.EncodeQuantized();
+      if (product.output()->dtype() != DataType::kFloat || IsConstant(*product.output())) return;
+      if (product.FindAttr("group") != nullptr) return weights.EncodeConv();
+      if (IsConstant(*product.input(kWeights))) weights.EncodeMatMul();
+    });
+  }
+}
+
+}  // namespace ge

@@ -1,0 +1,52 @@
+"""The decisions of the precision stage, as the dump of the core graph shows them."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from support.models import onnx_model, random, save
+from support.programs import atc, write
+
+DUMPS = {"DUMP_GE_GRAPH": 2, "DUMP_GRAPH_FORMAT": "readable", "DUMP_GRAPH_LEVEL": "Lowered"}
+LAYERS = """(float[4,64] x) => (y) {
+    [first] p = MatMul(x, a) [sine] s = Sin(p) [second] q = MatMul(s, b) t = Softmax(q)
+    wide = Cast<to=1>(c) [third] y = MatMul(t, wide)
+}"""
+
+
+def decisions(*flags):
+    """For each op, what each of its nodes says."""
+    weights = {"a": random(64, 48), "b": random(48, 40), "c": random(40, 32).astype(np.float16)}
+    atc(f"--model={save(onnx_model(LAYERS, weights))}", "--output=model", *flags, env=DUMPS)
+    [dump] = Path().glob("ge_readable_*.txt")
+    found = {}
+    for op, rest in re.findall(r"= (\w+)\((.*)", dump.read_text()):
+        said = re.findall(r'(?:_number_format|_storage|encoding)="?(\w+)', rest)
+        found.setdefault(op, []).append(" ".join(said))
+    return found
+
+
+def test_by_default_each_weight_keeps_its_type():
+    found = decisions()
+    assert found["EncodedWeight"] == ["panels", "panels", "scaled_float16"]
+    assert found["BatchMatMulV2"] == ["", "", ""]
+
+
+def test_a_mode_narrows_all_but_the_input_of_a_softmax():
+    found = decisions("--precision_mode_v2=mixed_bfloat16")
+    assert found["EncodedWeight"] == ["bfloat16_panels"] * 3
+    assert found["BatchMatMulV2"] == ["bfloat16 bfloat16", "bfloat16 float32", "bfloat16 bfloat16"]
+    assert found["Sin"] == found["SoftmaxV2"] == ["bfloat16"]
+
+
+def test_a_kept_product_keeps_its_weights_and_its_operands():
+    kept = write("kept.txt", "third\n")
+    found = decisions("--precision_mode_v2=mixed_bfloat16", f"--keep_dtype={kept}")
+    assert found["EncodedWeight"] == ["bfloat16_panels", "bfloat16_panels", "scaled_float16"]
+    assert found["BatchMatMulV2"][2] == "float32 float32"
+    assert found["SoftmaxV2"] == ["float32"]
+
+
+def test_a_mode_with_float32_results_stores_nothing_in_16_bits():
+    found = decisions("--precision_mode_v2=cube_fp16in_fp32out")
+    assert (found["BatchMatMulV2"], found["Sin"]) == (["float16"] * 3, [""])
