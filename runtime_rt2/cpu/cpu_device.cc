@@ -2,17 +2,27 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <type_traits>
 
 #include "runtime_rt2/api/model_options.h"
 #include "runtime_rt2/base/host.h"
-#include "runtime_rt2/cpu/dense/dense.h"
+#include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/custom/custom_steps.h"
 #include "runtime_rt2/device/device.h"
-#include "runtime_rt2/format/plan_generated.h"
 
 namespace rt2 {
 namespace {
+
+// Null if the step is of another kind.
+template <class Table>
+const Table* TableOf(const fb::Step& step) {
+  if constexpr (contract::kIsDense<Table>) {
+    return step.op_as_Dense() != nullptr ? step.op_as_Dense()->op_as<Table>() : nullptr;
+  } else {
+    return step.op_as<Table>();
+  }
+}
 
 class CpuStream final : public Stream {
  public:
@@ -23,28 +33,28 @@ class CpuStream final : public Stream {
   void Copy(void* to, const void* from, size_t bytes) override { std::memcpy(to, from, bytes); }
 
   std::unique_ptr<Kernel> MakeKernel(const fb::Step& step) override {
-    // clang-format off
-    switch (step.op_type()) {
-      case fb::Op::Elementwise: return rt2::MakeKernel(*step.op_as_Elementwise());
-      case fb::Op::Copy: return rt2::MakeKernel(*step.op_as_Copy());
-      case fb::Op::RandomBits: return rt2::MakeKernel(*step.op_as_RandomBits());
-      case fb::Op::Iota: return rt2::MakeKernel(*step.op_as_Iota());
-      case fb::Op::Reduce: return rt2::MakeKernel(*step.op_as_Reduce());
-      case fb::Op::Cumulate: return rt2::MakeKernel(*step.op_as_Cumulate());
-      case fb::Op::Gather: return rt2::MakeKernel(*step.op_as_Gather());
-      case fb::Op::Scatter: return rt2::MakeKernel(*step.op_as_Scatter());
-      case fb::Op::NonZero: return rt2::MakeKernel(*step.op_as_NonZero());
-      case fb::Op::TopK: return rt2::MakeKernel(*step.op_as_TopK());
-      case fb::Op::Unique: return rt2::MakeKernel(*step.op_as_Unique());
-      case fb::Op::NonMaxSuppression: return rt2::MakeKernel(*step.op_as_NonMaxSuppression());
-      case fb::Op::Dense: return MakeDenseKernel(*step.op_as_Dense());
-      case fb::Op::Custom: return custom_steps_.MakeKernel(*step.op_as_Custom());
-      default: RejectPlan("a known kind of step");
-    }
-    // clang-format on
+    return MakeAny(step, contract::AllSteps());
   }
 
  private:
+  // The step has passed its contract, so it is one of these.
+  template <class... Steps>
+  std::unique_ptr<Kernel> MakeAny(const fb::Step& step, contract::List<Steps...> /*steps*/) const {
+    std::unique_ptr<Kernel> kernel;
+    static_cast<void>(((kernel = MakeIfAny(TableOf<typename Steps::Table>(step))) || ...));
+    return kernel;
+  }
+
+  template <class Table>
+  std::unique_ptr<Kernel> MakeIfAny(const Table* op) const {
+    if (op == nullptr) return nullptr;
+    if constexpr (std::is_same_v<Table, fb::Custom>) {
+      return custom_steps_.MakeKernel(*op);
+    } else {
+      return rt2::MakeKernel(*op);
+    }
+  }
+
   const CustomSteps& custom_steps_;
 };
 

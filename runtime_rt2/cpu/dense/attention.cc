@@ -9,11 +9,11 @@
 
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/contracts/steps.h"
-#include "runtime_rt2/cpu/dense/dense_kernels.h"
 #include "runtime_rt2/cpu/dense/vector_kernels.h"
 #include "runtime_rt2/cpu/gemm/gemm.h"
 #include "runtime_rt2/cpu/gemm/packing.h"
 #include "runtime_rt2/cpu/general/fold.h"
+#include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
@@ -305,8 +305,9 @@ class Attention final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeAttention(float scale, float fill, bool guard_nan) {
-  return std::make_unique<Attention>(scale, fill, guard_nan);
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::Attention& op) {
+  return std::make_unique<Attention>(op.scale(), op.fill(), op.guard_nan());
 }
 
 }  // namespace rt2

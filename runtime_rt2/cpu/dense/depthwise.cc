@@ -6,11 +6,14 @@
 #include <utility>
 #include <vector>
 
+#include "runtime_rt2/contracts/activation.h"
 #include "runtime_rt2/contracts/steps.h"
-#include "runtime_rt2/cpu/dense/dense_kernels.h"
+#include "runtime_rt2/contracts/window.h"
 #include "runtime_rt2/cpu/dense/vector_kernels.h"
+#include "runtime_rt2/cpu/gemm/epilogue.h"
 #include "runtime_rt2/cpu/gemm/gemm.h"
 #include "runtime_rt2/cpu/gemm/packing.h"
+#include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
@@ -255,9 +258,10 @@ class DepthwiseConv final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeDepthwiseConv(const Window& window, const Activation& activation,
-                                          const Activation& expansion_activation) {
-  return std::make_unique<DepthwiseConv>(window, activation, expansion_activation);
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::DepthwiseConv& op) {
+  return std::make_unique<DepthwiseConv>(ReadWindow(op.window()), ReadActivation(op.activation()),
+                                         ReadActivation(op.expansion_activation()));
 }
 
 }  // namespace rt2

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "runtime_rt2/contracts/steps.h"
-#include "runtime_rt2/cpu/dense/dense_kernels.h"
 #include "runtime_rt2/cpu/dense/vector_kernels.h"
+#include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
@@ -76,6 +76,9 @@ class DynamicQuantize final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeDynamicQuantize() { return std::make_unique<DynamicQuantize>(); }
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::DynamicQuantize& /*op*/) {
+  return std::make_unique<DynamicQuantize>();
+}
 
 }  // namespace rt2

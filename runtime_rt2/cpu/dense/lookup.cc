@@ -5,7 +5,7 @@
 
 #include "runtime_rt2/contracts/index_error.h"
 #include "runtime_rt2/contracts/steps.h"
-#include "runtime_rt2/cpu/dense/dense_kernels.h"
+#include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/encodings/panels.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
@@ -76,6 +76,9 @@ class Lookup final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeLookup(bool columns) { return std::make_unique<Lookup>(columns); }
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::Lookup& op) {
+  return std::make_unique<Lookup>(op.columns());
+}
 
 }  // namespace rt2

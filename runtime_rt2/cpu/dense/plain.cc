@@ -4,8 +4,9 @@
 
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/contracts/steps.h"
-#include "runtime_rt2/cpu/dense/dense_kernels.h"
+#include "runtime_rt2/contracts/window.h"
 #include "runtime_rt2/cpu/gemm/gemm.h"
+#include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
@@ -134,10 +135,14 @@ class PlainConv final : public PlainKernel<PlainConv> {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakePlainMatMul() { return std::make_unique<PlainMatMul>(); }
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::PlainMatMul& /*op*/) {
+  return std::make_unique<PlainMatMul>();
+}
 
-std::unique_ptr<Kernel> MakePlainConv(const Window& window) {
-  return std::make_unique<PlainConv>(window);
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::PlainConv& op) {
+  return std::make_unique<PlainConv>(ReadWindow(op.window()));
 }
 
 }  // namespace rt2

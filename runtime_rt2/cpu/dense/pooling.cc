@@ -6,9 +6,10 @@
 
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/contracts/steps.h"
-#include "runtime_rt2/cpu/dense/dense_kernels.h"
+#include "runtime_rt2/contracts/window.h"
 #include "runtime_rt2/cpu/dense/vector_kernels.h"
 #include "runtime_rt2/cpu/gemm/gemm.h"
+#include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
@@ -122,8 +123,9 @@ class Pool final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakePool(const Window& window, bool average) {
-  return std::make_unique<Pool>(window, average);
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::Pool& op) {
+  return std::make_unique<Pool>(ReadWindow(op.window()), op.average());
 }
 
 }  // namespace rt2

@@ -4,11 +4,13 @@
 #include <optional>
 
 #include "runtime_rt2/contracts/steps.h"
-#include "runtime_rt2/cpu/dense/dense_kernels.h"
+#include "runtime_rt2/contracts/window.h"
+#include "runtime_rt2/cpu/dense/quantized_depthwise.h"
 #include "runtime_rt2/cpu/dense/step_epilogue.h"
 #include "runtime_rt2/cpu/gemm/gemm.h"
 #include "runtime_rt2/cpu/gemm/packing.h"
 #include "runtime_rt2/cpu/gemm/winograd.h"
+#include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
@@ -152,14 +154,33 @@ class PanelPacker final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeMatMul(const Epilogue& epilogue, bool transposed) {
-  return std::make_unique<MatMul>(epilogue, transposed);
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::MatMul& op) {
+  return std::make_unique<MatMul>(ReadEpilogue(op.epilogue()), op.transposed());
 }
 
-std::unique_ptr<Kernel> MakeConv(const Window& window, const Epilogue& epilogue, bool direct) {
-  return std::make_unique<Conv>(window, epilogue, direct);
+// A product is quantised if its epilogue dequantises.
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::QuantizedMatMul& op) {
+  return std::make_unique<MatMul>(ReadEpilogue(*op.requantization()), /*transposed=*/false);
 }
 
-std::unique_ptr<Kernel> MakePackPanels() { return std::make_unique<PanelPacker>(); }
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::Conv& op) {
+  return std::make_unique<Conv>(ReadWindow(op.window()), ReadEpilogue(op.epilogue()), op.direct());
+}
+
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::QuantizedConv& op) {
+  const Window window = ReadWindow(op.window());
+  const Epilogue epilogue = ReadEpilogue(*op.requantization());
+  if (op.depthwise()) return MakeQuantizedDepthwiseConv(window, epilogue);
+  return std::make_unique<Conv>(window, epilogue, /*direct=*/false);
+}
+
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::PackPanels& /*op*/) {
+  return std::make_unique<PanelPacker>();
+}
 
 }  // namespace rt2

@@ -1,11 +1,12 @@
 // Quantised depthwise convolution. It is no GEMM, since each output reads one channel, but it
 // shares im2col and the epilogue with them.
+#include "runtime_rt2/cpu/dense/quantized_depthwise.h"
+
 #include <algorithm>
 #include <memory>
 
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/contracts/steps.h"
-#include "runtime_rt2/cpu/dense/dense_kernels.h"
 #include "runtime_rt2/cpu/dense/step_epilogue.h"
 #include "runtime_rt2/cpu/dense/vector_kernels.h"
 #include "runtime_rt2/cpu/gemm/gemm.h"

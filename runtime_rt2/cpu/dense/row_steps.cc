@@ -3,8 +3,8 @@
 #include <memory>
 
 #include "runtime_rt2/contracts/steps.h"
-#include "runtime_rt2/cpu/dense/dense_kernels.h"
 #include "runtime_rt2/cpu/dense/vector_kernels.h"
+#include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
@@ -122,12 +122,19 @@ class Rotary final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeSoftmax() { return std::make_unique<Softmax>(); }
-
-std::unique_ptr<Kernel> MakeNormalize(float epsilon, bool center) {
-  return std::make_unique<Normalize>(epsilon, center);
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::Softmax& /*op*/) {
+  return std::make_unique<Softmax>();
 }
 
-std::unique_ptr<Kernel> MakeRotary() { return std::make_unique<Rotary>(); }
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::Normalize& op) {
+  return std::make_unique<Normalize>(op.epsilon(), op.center());
+}
+
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::Rotary& /*op*/) {
+  return std::make_unique<Rotary>();
+}
 
 }  // namespace rt2

@@ -57,6 +57,7 @@ class ElementwiseKernel final : public Kernel {
 
 }  // namespace
 
+template <>
 std::unique_ptr<Kernel> MakeKernel(const fb::Elementwise& op) {
   return std::make_unique<ElementwiseKernel>(op);
 }

@@ -67,7 +67,14 @@ class IotaKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeKernel(const fb::Copy&) { return std::make_unique<CopyKernel>(); }
-std::unique_ptr<Kernel> MakeKernel(const fb::Iota&) { return std::make_unique<IotaKernel>(); }
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::Copy&) {
+  return std::make_unique<CopyKernel>();
+}
+
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::Iota&) {
+  return std::make_unique<IotaKernel>();
+}
 
 }  // namespace rt2

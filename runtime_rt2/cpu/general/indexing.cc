@@ -236,12 +236,19 @@ class NonZeroKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeKernel(const fb::Gather&) { return std::make_unique<GatherKernel>(); }
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::Gather&) {
+  return std::make_unique<GatherKernel>();
+}
 
+template <>
 std::unique_ptr<Kernel> MakeKernel(const fb::Scatter& op) {
   return std::make_unique<ScatterKernel>(op);
 }
 
-std::unique_ptr<Kernel> MakeKernel(const fb::NonZero&) { return std::make_unique<NonZeroKernel>(); }
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::NonZero&) {
+  return std::make_unique<NonZeroKernel>();
+}
 
 }  // namespace rt2

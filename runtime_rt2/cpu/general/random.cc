@@ -24,6 +24,7 @@ class RandomBitsKernel final : public Kernel {
 
 }  // namespace
 
+template <>
 std::unique_ptr<Kernel> MakeKernel(const fb::RandomBits&) {
   return std::make_unique<RandomBitsKernel>();
 }

@@ -271,10 +271,12 @@ class CumulateKernel final : public GroupKernel {
 
 }  // namespace
 
+template <>
 std::unique_ptr<Kernel> MakeKernel(const fb::Reduce& op) {
   return std::make_unique<ReduceKernel>(op);
 }
 
+template <>
 std::unique_ptr<Kernel> MakeKernel(const fb::Cumulate& op) {
   return std::make_unique<CumulateKernel>(op);
 }

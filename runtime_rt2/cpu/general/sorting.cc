@@ -218,8 +218,12 @@ class UniqueKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> MakeKernel(const fb::TopK& op) { return std::make_unique<TopKKernel>(op); }
+template <>
+std::unique_ptr<Kernel> MakeKernel(const fb::TopK& op) {
+  return std::make_unique<TopKKernel>(op);
+}
 
+template <>
 std::unique_ptr<Kernel> MakeKernel(const fb::Unique& op) {
   return std::make_unique<UniqueKernel>(op);
 }

@@ -112,6 +112,7 @@ class SuppressionKernel final : public Kernel {
 
 }  // namespace
 
+template <>
 std::unique_ptr<Kernel> MakeKernel(const fb::NonMaxSuppression& op) {
   return std::make_unique<SuppressionKernel>(op);
 }

@@ -9,11 +9,17 @@
 #include <vector>
 
 #include "runtime_rt2/base/host.h"
-#include "runtime_rt2/cpu/dense/dense_kernels.h"
+#include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
 namespace {
+
+std::unique_ptr<Kernel> MakeAttention() {
+  flatbuffers::FlatBufferBuilder tables;
+  const auto op = fb::CreateAttention(tables, /*scale=*/0.01F);
+  return MakeKernel(*GetTemporaryPointer(tables, op));
+}
 
 // Four heads of 200 queries, which share their keys and values.
 class AttentionStep {
@@ -50,7 +56,7 @@ class AttentionStep {
   const std::vector<int64_t> strides_ = {0, kQueries* kSize, kSize, 1};
   const std::vector<int64_t> key_dims_;
   const std::vector<Operand> inputs_;
-  const std::unique_ptr<Kernel> kernel_ = MakeAttention(0.01F, 0, false);
+  const std::unique_ptr<Kernel> kernel_ = MakeAttention();
   ThreadPool pool_;
   size_t scratch_bytes_;
 };
