@@ -87,17 +87,17 @@ class CudaStream final : public Stream {
   void Widen(float* to, const std::byte* from, DataType stored, size_t count) override {
     const OnFirstGpu gpu;
     context_.BeginStep();
-    const TensorRef narrow =
-        TensorRef::Dense(const_cast<std::byte*>(from), stored, {static_cast<int64_t>(count)});
+    const BoundView narrow =
+        BoundView::Dense(const_cast<std::byte*>(from), stored, {static_cast<int64_t>(count)});
     Copy(to, context_.Densely(narrow, DataType::kFloat).data, count * sizeof(float));
   }
 
   void Narrow(std::byte* to, const float* from, DataType stored, size_t count) override {
     const OnFirstGpu gpu;
     context_.BeginStep();
-    const TensorRef wide = context_.Scratch(DataType::kFloat, {static_cast<int64_t>(count)});
+    const BoundView wide = context_.Scratch(DataType::kFloat, {static_cast<int64_t>(count)});
     Copy(wide.data, from, count * sizeof(float));
-    context_.Copy(wide, TensorRef::Dense(to, stored, wide.dims));
+    context_.Copy(wide, BoundView::Dense(to, stored, wide.dims));
   }
 
  private:

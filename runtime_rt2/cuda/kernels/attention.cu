@@ -294,8 +294,8 @@ bool FusesAttention(int64_t key_size, int64_t value_size) {
   return std::max(key_size, value_size) <= kLargestHead && value_size % 2 == 0;
 }
 
-void LaunchAttention(const Masking& masking, const TensorRef& q, const TensorRef& k,
-                     const TensorRef& v, const TensorRef& y, cudaStream_t stream) {
+void LaunchAttention(const Masking& masking, const BoundView& q, const BoundView& k,
+                     const BoundView& v, const BoundView& y, cudaStream_t stream) {
   const AttentionJob job = {.q = Heads(q),
                             .k = Heads(k),
                             .v = Heads(v),

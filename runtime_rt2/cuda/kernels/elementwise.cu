@@ -190,7 +190,7 @@ int AssignSlots(Program& program) {
 }  // namespace
 
 void LaunchElementwise(const fb::Elementwise& source, const StepShapes& shapes,
-                       std::span<const TensorRef> inputs, std::span<const TensorRef> outputs,
+                       std::span<const BoundView> inputs, std::span<const BoundView> outputs,
                        cudaStream_t stream) {
   Program program = {static_cast<int>(inputs.size()), static_cast<int>(outputs.size())};
   std::copy(source.results()->begin(), source.results()->end(), program.results);
@@ -203,9 +203,9 @@ void LaunchElementwise(const fb::Elementwise& source, const StepShapes& shapes,
   }
   const int lane_bytes = AssignSlots(program) * kThreads * sizeof(Value);
 
-  std::vector<const TensorRef*> arrays;
-  for (const TensorRef& output : outputs) arrays.push_back(&output);
-  for (const TensorRef& input : inputs) arrays.push_back(&input);
+  std::vector<const BoundView*> arrays;
+  for (const BoundView& output : outputs) arrays.push_back(&output);
+  for (const BoundView& input : inputs) arrays.push_back(&input);
   program.grid = LaneGrid(MakeGrid(arrays, program.arrays),
                           std::clamp(kMostShared / 2 / lane_bytes, 1, LaneGrid::kMostLanes));
   const size_t shared_bytes = lane_bytes * program.grid.lanes;

@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include "runtime_rt2/cuda/base/tensor_ref.h"
+#include "runtime_rt2/cuda/base/bound_view.h"
 #include "runtime_rt2/encodings/bfloat16.h"
 
 namespace rt2::cuda {
@@ -67,7 +67,7 @@ struct FloatRows {
   DataType dtype = DataType::kUndefined;
 
   FloatRows() = default;
-  explicit FloatRows(const TensorRef& rows)
+  explicit FloatRows(const BoundView& rows)
       : data(rows.data), stride(rows ? rows.strides[0] : 0), dtype(rows.dtype) {}
 
   __device__ explicit operator bool() const { return data != nullptr; }

@@ -92,10 +92,10 @@ __device__ void ForLanes(int lanes, Load load, Use use) {
 
 // Neighbouring threads follow the memory of the first array, whose dims count. Fills one of
 // `strided` for each array.
-inline Grid MakeGrid(const std::vector<const TensorRef*>& arrays, Strided* strided,
+inline Grid MakeGrid(const std::vector<const BoundView*>& arrays, Strided* strided,
                      uint32_t axes = LoopAxes::kAllAxes) {
   std::vector<Operand> operands;
-  for (const TensorRef* array : arrays) operands.push_back(array->operand());
+  for (const BoundView* array : arrays) operands.push_back(array->operand());
   LoopAxes nest;
   nest.Arrange(operands, LoopAxes::Order::kFastest, axes);
   Require(nest.rank() <= kGridRank && nest.positions() <= kMostPositions,

@@ -10,7 +10,7 @@
 
 #include "runtime_rt2/contracts/activation.h"
 #include "runtime_rt2/contracts/window.h"
-#include "runtime_rt2/cuda/base/tensor_ref.h"
+#include "runtime_rt2/cuda/base/bound_view.h"
 
 namespace rt2::fb {
 struct Elementwise;
@@ -38,12 +38,12 @@ struct FaultReport {
   Fault* fault = nullptr;
 };
 
-void LaunchCopy(const TensorRef& from, const TensorRef& to, cudaStream_t stream);
-void LaunchIota(const TensorRef& y, cudaStream_t stream);
-void LaunchGather(const TensorRef& data, std::span<const TensorRef> indices, const TensorRef& y,
+void LaunchCopy(const BoundView& from, const BoundView& to, cudaStream_t stream);
+void LaunchIota(const BoundView& y, cudaStream_t stream);
+void LaunchGather(const BoundView& data, std::span<const BoundView> indices, const BoundView& y,
                   const fb::Step& step, const FaultReport& report, cudaStream_t stream);
 void LaunchElementwise(const fb::Elementwise& source, const StepShapes& shapes,
-                       std::span<const TensorRef> inputs, std::span<const TensorRef> outputs,
+                       std::span<const BoundView> inputs, std::span<const BoundView> outputs,
                        cudaStream_t stream);
 
 struct Reduction {
@@ -52,9 +52,9 @@ struct Reduction {
   bool last_index = false;
 };
 inline constexpr int64_t kReduceScratchBytes = 64 << 10;
-void LaunchReduce(const Reduction& reduction, const TensorRef& x, const TensorRef& y,
+void LaunchReduce(const Reduction& reduction, const BoundView& x, const BoundView& y,
                   std::byte* scratch, cudaStream_t stream);
-void LaunchCumulate(fb::ReduceOp op, size_t axis, const TensorRef& x, const TensorRef& y,
+void LaunchCumulate(fb::ReduceOp op, size_t axis, const BoundView& x, const BoundView& y,
                     cudaStream_t stream);
 
 // From here on, x and y are [rows, columns] unless they are images or heads, and a vector is one
@@ -62,10 +62,10 @@ void LaunchCumulate(fb::ReduceOp op, size_t axis, const TensorRef& x, const Tens
 
 // As in format/dense.fbs.
 struct BoundEpilogue {
-  TensorRef bias;
-  TensorRef addend;
+  BoundView bias;
+  BoundView addend;
   Activation activation;
-  TensorRef after;
+  BoundView after;
   bool gate = false;
   int64_t rows_per_after = 1;  // So many neighbouring rows share one of `after`.
 
@@ -73,16 +73,16 @@ struct BoundEpilogue {
     return !bias && !addend && activation.kind == ActivationKind::kNone && !after;
   }
 };
-void LaunchFinish(const BoundEpilogue& epilogue, const TensorRef& x, const TensorRef& y,
+void LaunchFinish(const BoundEpilogue& epilogue, const BoundView& x, const BoundView& y,
                   cudaStream_t stream);
 
 struct Normalization {
-  TensorRef scale;
-  TensorRef shift;
+  BoundView scale;
+  BoundView shift;
   float epsilon = 0;
   bool center = false;
 };
-void LaunchNormalize(const Normalization& how, const TensorRef& x, const TensorRef& y,
+void LaunchNormalize(const Normalization& how, const BoundView& x, const BoundView& y,
                      cudaStream_t stream);
 
 // What attention does to its scores. The masks are [batch, heads, queries, keys].
@@ -90,29 +90,29 @@ struct Masking {
   float scale = 1;
   float fill = 0;
   bool guard_nan = false;
-  TensorRef bias;
-  TensorRef keep;
+  BoundView bias;
+  BoundView keep;
   int64_t first_row = 0;  // Of the masks, for a softmax over only some of their rows.
 };
-void LaunchSoftmax(const Masking& masking, const TensorRef& x, const TensorRef& y,
+void LaunchSoftmax(const Masking& masking, const BoundView& x, const BoundView& y,
                    cudaStream_t stream);
 
-void LaunchRotary(const TensorRef& x, const TensorRef& cos, const TensorRef& sin,
-                  const TensorRef& y, cudaStream_t stream);
+void LaunchRotary(const BoundView& x, const BoundView& cos, const BoundView& sin,
+                  const BoundView& y, cudaStream_t stream);
 
 // q, k, v and y have one 16-bit type, and aligned rows. The bias is float32.
 bool FusesAttention(int64_t key_size, int64_t value_size);
-void LaunchAttention(const Masking& masking, const TensorRef& q, const TensorRef& k,
-                     const TensorRef& v, const TensorRef& y, cudaStream_t stream);
+void LaunchAttention(const Masking& masking, const BoundView& q, const BoundView& k,
+                     const BoundView& v, const BoundView& y, cudaStream_t stream);
 
 // Fills dense patches [pixels, groups, depth] from `first_pixel` on. Past taps * inputs they are 0.
-void LaunchPatches(const Window& window, const TensorRef& x, int64_t first_pixel,
-                   const TensorRef& patches, cudaStream_t stream);
+void LaunchPatches(const Window& window, const BoundView& x, int64_t first_pixel,
+                   const BoundView& patches, cudaStream_t stream);
 // `counted` is the padding that an average counts: before the three axes, and then after them.
 void LaunchPool(const Window& window, bool average, std::span<const int64_t> counted,
-                const TensorRef& x, const TensorRef& y, cudaStream_t stream);
+                const BoundView& x, const BoundView& y, cudaStream_t stream);
 // The filter is the panels of [taps, channels]. The epilogue has no addend and no `after`.
-void LaunchDepthwise(const Window& window, const TensorRef& x, const TensorRef& filter,
-                     const BoundEpilogue& epilogue, const TensorRef& y, cudaStream_t stream);
+void LaunchDepthwise(const Window& window, const BoundView& x, const BoundView& filter,
+                     const BoundEpilogue& epilogue, const BoundView& y, cudaStream_t stream);
 
 }  // namespace rt2::cuda

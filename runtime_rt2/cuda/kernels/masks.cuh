@@ -14,7 +14,7 @@ struct Heads {
   int64_t strides[4] = {};
 
   Heads() = default;
-  explicit Heads(const TensorRef& array) : data(array.data), dtype(array.dtype) {
+  explicit Heads(const BoundView& array) : data(array.data), dtype(array.dtype) {
     std::ranges::copy(array.strides, strides);
   }
 

@@ -11,7 +11,7 @@ struct Mover {
   DataType from_type;
   DataType to_type;
 
-  static Mover For(const TensorRef& from, const TensorRef& to) {
+  static Mover For(const BoundView& from, const BoundView& to) {
     return {from.dtype == to.dtype ? static_cast<int>(to.element_size()) : 0, from.dtype, to.dtype};
   }
 
@@ -113,22 +113,22 @@ __global__ void Gather(const __grid_constant__ GatherJob job) {
 
 }  // namespace
 
-void LaunchCopy(const TensorRef& from, const TensorRef& to, cudaStream_t stream) {
+void LaunchCopy(const BoundView& from, const BoundView& to, cudaStream_t stream) {
   if (to.count() == 0) return;
   CopyJob job = {Mover::For(from, to)};
   job.grid = LaneGrid(MakeGrid({&to, &from}, job.arrays));
   Launch<Copy>(ThreadForEach(job.grid.count), job, stream);
 }
 
-void LaunchIota(const TensorRef& y, cudaStream_t stream) {
+void LaunchIota(const BoundView& y, cudaStream_t stream) {
   const IotaJob job = {reinterpret_cast<int64_t*>(y.data), y.strides[0], y.dims[0]};
   Launch<Iota>(ThreadForEach(job.count), job, stream);
 }
 
-void LaunchGather(const TensorRef& data, std::span<const TensorRef> indices, const TensorRef& y,
+void LaunchGather(const BoundView& data, std::span<const BoundView> indices, const BoundView& y,
                   const fb::Step& step, const FaultReport& report, cudaStream_t stream) {
   GatherJob job = {Mover::For(data, y), &step, report, static_cast<int>(indices.size())};
-  std::vector<const TensorRef*> arrays = {&y, &data};
+  std::vector<const BoundView*> arrays = {&y, &data};
   for (size_t i = 0; i < indices.size(); ++i) {
     const size_t axis = y.rank() + i;
     job.axes[i] = {data.dims[axis], data.strides[axis] * data.element_size()};

@@ -150,7 +150,7 @@ __global__ void Cumulate(const __grid_constant__ CumulateJob job) {
 
 }  // namespace
 
-void LaunchReduce(const Reduction& reduction, const TensorRef& x, const TensorRef& y,
+void LaunchReduce(const Reduction& reduction, const BoundView& x, const BoundView& y,
                   std::byte* scratch, cudaStream_t stream) {
   constexpr int64_t kTermsWorthABlock = 16 * kBlock;
   constexpr int64_t kMostPartials = kReduceScratchBytes / sizeof(Total<double>);
@@ -176,7 +176,7 @@ void LaunchReduce(const Reduction& reduction, const TensorRef& x, const TensorRe
   });
 }
 
-void LaunchCumulate(ReduceOp op, size_t axis, const TensorRef& x, const TensorRef& y,
+void LaunchCumulate(ReduceOp op, size_t axis, const BoundView& x, const BoundView& y,
                     cudaStream_t stream) {
   CumulateJob job = {op == ReduceOp::Prod};
   job.lines = MakeGrid({&x, &y}, job.arrays, ~(1U << axis));

@@ -35,7 +35,7 @@ __global__ void Finish(const __grid_constant__ FinishJob job) {
 }
 
 // A block takes a row. It makes several passes over it, of which the first fills the L1 cache.
-Blocks BlockForEachRow(const TensorRef& rows) {
+Blocks BlockForEachRow(const BoundView& rows) {
   constexpr int64_t kMostThreads = 512;
   return {rows.dims[0],
           static_cast<int>(std::min(RoundUp(DivideUp(rows.dims[1], kOctet), kWarp), kMostThreads))};
@@ -176,7 +176,7 @@ __global__ void Rotary(const __grid_constant__ RotaryJob job) {
 
 }  // namespace
 
-void LaunchFinish(const BoundEpilogue& epilogue, const TensorRef& x, const TensorRef& y,
+void LaunchFinish(const BoundEpilogue& epilogue, const BoundView& x, const BoundView& y,
                   cudaStream_t stream) {
   const FinishJob job = {.x = FloatRows(x),
                          .y = FloatRows(y),
@@ -192,7 +192,7 @@ void LaunchFinish(const BoundEpilogue& epilogue, const TensorRef& x, const Tenso
   Launch<Finish>(ThreadForEach(y.dims[0] * job.octets.value()), job, stream);
 }
 
-void LaunchNormalize(const Normalization& how, const TensorRef& x, const TensorRef& y,
+void LaunchNormalize(const Normalization& how, const BoundView& x, const BoundView& y,
                      cudaStream_t stream) {
   const NormalizeJob job = {FloatRows(x),
                             FloatRows(y),
@@ -204,19 +204,19 @@ void LaunchNormalize(const Normalization& how, const TensorRef& x, const TensorR
   Launch<Normalize>(BlockForEachRow(y), job, stream);
 }
 
-void LaunchSoftmax(const Masking& masking, const TensorRef& x, const TensorRef& y,
+void LaunchSoftmax(const Masking& masking, const BoundView& x, const BoundView& y,
                    cudaStream_t stream) {
   SoftmaxJob job = {FloatRows(x), FloatRows(y), static_cast<int>(y.dims[1]), Masks(masking),
                     static_cast<uint32_t>(masking.first_row)};
-  if (const TensorRef& mask = masking.bias ? masking.bias : masking.keep) {
+  if (const BoundView& mask = masking.bias ? masking.bias : masking.keep) {
     job.queries = Divisor(mask.dims[2]);
     job.heads = Divisor(mask.dims[1]);
   }
   Launch<Softmax>(BlockForEachRow(y), job, stream);
 }
 
-void LaunchRotary(const TensorRef& x, const TensorRef& cos, const TensorRef& sin,
-                  const TensorRef& y, cudaStream_t stream) {
+void LaunchRotary(const BoundView& x, const BoundView& cos, const BoundView& sin,
+                  const BoundView& y, cudaStream_t stream) {
   const RotaryJob job = {Heads(x),
                          Heads(cos),
                          Heads(sin),

@@ -27,7 +27,7 @@ struct Image {
   int64_t image_step;
   FloatRows cells;  // One row, in which a cell begins at its offset.
 
-  Image(const Window& window, const TensorRef& x) : image_step(x.strides[0]), cells(x) {
+  Image(const Window& window, const BoundView& x) : image_step(x.strides[0]), cells(x) {
     for (size_t i = 0; i < window.axes.size(); ++i) {
       const WindowAxis& axis = window.axes[i];
       axes[i] = {Divisor(axis.outputs), Divisor(axis.kernel), axis.stride, axis.dilation, axis.pad,
@@ -137,7 +137,7 @@ struct SlideJob {
   FloatRows filter, bias;
   Activation activation;
 
-  SlideJob(const Window& window, const TensorRef& x, const TensorRef& rows)
+  SlideJob(const Window& window, const BoundView& x, const BoundView& rows)
       : image(window, x),
         y(rows),
         octets(DivideUp(rows.dims[1], kOctet)),
@@ -198,8 +198,8 @@ __global__ void SlideWindow(const __grid_constant__ SlideJob job) {
 
 }  // namespace
 
-void LaunchPatches(const Window& window, const TensorRef& x, int64_t first_pixel,
-                   const TensorRef& patches, cudaStream_t stream) {
+void LaunchPatches(const Window& window, const BoundView& x, int64_t first_pixel,
+                   const BoundView& patches, cudaStream_t stream) {
   const int64_t groups = patches.dims[1];
   const int64_t inputs = window.channels / groups;
   const bool adjoin = window.width().dilation == 1 && x.strides[3] == inputs;
@@ -219,7 +219,7 @@ void LaunchPatches(const Window& window, const TensorRef& x, int64_t first_pixel
 }
 
 void LaunchPool(const Window& window, bool average, std::span<const int64_t> counted,
-                const TensorRef& x, const TensorRef& y, cudaStream_t stream) {
+                const BoundView& x, const BoundView& y, cudaStream_t stream) {
   SlideJob job(window, x, y);
   if (!average) return Launch<SlideWindow<Slide::kMax>>(job.blocks(), job, stream);
   for (size_t i = 0; i < window.axes.size(); ++i) {
@@ -228,8 +228,8 @@ void LaunchPool(const Window& window, bool average, std::span<const int64_t> cou
   Launch<SlideWindow<Slide::kAverage>>(job.blocks(), job, stream);
 }
 
-void LaunchDepthwise(const Window& window, const TensorRef& x, const TensorRef& filter,
-                     const BoundEpilogue& epilogue, const TensorRef& y, cudaStream_t stream) {
+void LaunchDepthwise(const Window& window, const BoundView& x, const BoundView& filter,
+                     const BoundEpilogue& epilogue, const BoundView& y, cudaStream_t stream) {
   SlideJob job(window, x, y);
   job.filter = FloatRows(filter);
   job.bias = FloatRows(epilogue.bias);

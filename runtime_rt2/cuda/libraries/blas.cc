@@ -32,7 +32,7 @@ cudaDataType_t LibraryType(DataType dtype) {
 }
 
 // The distance between the matrix's lines if they run along `axis`, which is 1 or 2.
-std::optional<int64_t> LineStride(const TensorRef& matrices, size_t axis) {
+std::optional<int64_t> LineStride(const BoundView& matrices, size_t axis) {
   const size_t across = 3 - axis;
   const int64_t length = matrices.dims[axis];
   if (length > 1 && matrices.strides[axis] != 1) return {};
@@ -42,7 +42,7 @@ std::optional<int64_t> LineStride(const TensorRef& matrices, size_t axis) {
 }
 
 struct Matrix {
-  explicit Matrix(const TensorRef& matrices)
+  explicit Matrix(const BoundView& matrices)
       : transposed(!LineStride(matrices, 2)),
         alignment(matrices.alignment()),
         count(matrices.count()) {
@@ -117,14 +117,14 @@ Blas::Blas() {
   handle_.reset(handle);
 }
 
-bool Blas::Reads(const TensorRef& matrices) {
+bool Blas::Reads(const BoundView& matrices) {
   const bool batch_is_fine = matrices.dims[0] == 1 || matrices.strides[0] >= 0;
   return batch_is_fine && (LineStride(matrices, 2) || LineStride(matrices, 1));
 }
 
-bool Blas::Multiply(Workspace& workspace, const TensorRef& a, const TensorRef& b,
-                    const TensorRef& y, const Fused& fused) {
-  const TensorRef& addend = fused.addend ? fused.addend : y;
+bool Blas::Multiply(Workspace& workspace, const BoundView& a, const BoundView& b,
+                    const BoundView& y, const Fused& fused) {
+  const BoundView& addend = fused.addend ? fused.addend : y;
   Problem problem = {{Matrix(b), Matrix(a), Matrix(addend), Matrix(y)}};
   auto& [left, right, added, result] = problem.matrices;
   Check(cublasLtMatmulDescInit(&problem.product, CUBLAS_COMPUTE_32F, CUDA_R_32F));

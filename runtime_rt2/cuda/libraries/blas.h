@@ -6,8 +6,8 @@
 #include <map>
 #include <optional>
 
+#include "runtime_rt2/cuda/base/bound_view.h"
 #include "runtime_rt2/cuda/base/calls.h"
-#include "runtime_rt2/cuda/base/tensor_ref.h"
 #include "runtime_rt2/cuda/base/workspace.h"
 #include "runtime_rt2/cuda/libraries/fused.h"
 
@@ -18,10 +18,10 @@ class Blas {
   Blas();
 
   // Whether [batch, rows, columns] lies so that it can be a factor.
-  static bool Reads(const TensorRef& matrices);
+  static bool Reads(const BoundView& matrices);
 
   // y [batch, m, n] = a [batch, m, k] times b [batch, k, n]. False if there is no such kernel.
-  bool Multiply(Workspace& workspace, const TensorRef& a, const TensorRef& b, const TensorRef& y,
+  bool Multiply(Workspace& workspace, const BoundView& a, const BoundView& b, const BoundView& y,
                 const Fused& fused);
 
  private:

@@ -87,7 +87,7 @@ class Graph {
  public:
   Graph(Dnn::Plan& plan, DataType dtype) : plan_(plan), dtype_(LibraryType(dtype)) {}
 
-  Raw Build(cudnnHandle_t handle, const Window& window, const TensorRef& filter,
+  Raw Build(cudnnHandle_t handle, const Window& window, const BoundView& filter,
             const Fused& fused) {
     const WindowAxis& height = window.height();
     const WindowAxis& width = window.width();
@@ -238,7 +238,7 @@ void ChooseEngine(cudnnHandle_t handle, Raw graph, DataType dtype, Dnn::Plan& pl
   }
 }
 
-Sizes KeyOf(const Window& window, const TensorRef& filter, const Fused& fused) {
+Sizes KeyOf(const Window& window, const BoundView& filter, const Fused& fused) {
   Sizes key = {static_cast<int64_t>(filter.dtype),
                filter.dims[0],
                filter.dims[1],
@@ -261,7 +261,7 @@ Dnn::Dnn() {
   handle_.reset(handle);
 }
 
-bool Dnn::Takes(const Window& window, const TensorRef& filter) {
+bool Dnn::Takes(const Window& window, const BoundView& filter) {
   const auto is_padded_evenly = [](const WindowAxis& axis) {
     const int64_t slack = axis.inputs + 2 * axis.pad - (axis.kernel - 1) * axis.dilation - 1;
     return slack >= 0 && slack / axis.stride + 1 == axis.outputs;
@@ -271,8 +271,8 @@ bool Dnn::Takes(const Window& window, const TensorRef& filter) {
          window.channels / filter.dims[0] % vector == 0 && filter.dims[1] % vector == 0;
 }
 
-bool Dnn::Convolve(Workspace& workspace, const Window& window, const TensorRef& x,
-                   const TensorRef& filter, const TensorRef& y, const Fused& fused) {
+bool Dnn::Convolve(Workspace& workspace, const Window& window, const BoundView& x,
+                   const BoundView& filter, const BoundView& y, const Fused& fused) {
   if (plans_.size() >= kMostPlans) plans_.clear();
   const auto [entry, is_new] = plans_.try_emplace(KeyOf(window, filter, fused));
   Plan& plan = entry->second;

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "runtime_rt2/contracts/window.h"
+#include "runtime_rt2/cuda/base/bound_view.h"
 #include "runtime_rt2/cuda/base/calls.h"
-#include "runtime_rt2/cuda/base/tensor_ref.h"
 #include "runtime_rt2/cuda/base/workspace.h"
 #include "runtime_rt2/cuda/libraries/fused.h"
 
@@ -21,12 +21,12 @@ class Dnn {
   Dnn();
 
   // Whether it is worth asking: the tensor cores need whole vectors of channels.
-  static bool Takes(const Window& window, const TensorRef& filter);
+  static bool Takes(const Window& window, const BoundView& filter);
 
   // The image x, the filter [groups, outputs, taps * inputs] and the rows y are dense, and of one
   // type. False if there is no such engine.
-  bool Convolve(Workspace& workspace, const Window& window, const TensorRef& x,
-                const TensorRef& filter, const TensorRef& y, const Fused& fused);
+  bool Convolve(Workspace& workspace, const Window& window, const BoundView& x,
+                const BoundView& filter, const BoundView& y, const Fused& fused);
 
   struct Plan {
     std::vector<Descriptor> parts;

@@ -12,36 +12,36 @@ using Step = contract::Attention;
 constexpr int64_t kScoreBytes = 256 << 20;
 
 void AttendFused(Context& context, const Masking& masking, const Call& call, DataType dtype) {
-  const TensorRef& y = call[Step::kY];
+  const BoundView& y = call[Step::kY];
   const bool direct = y.dtype == dtype && y.HasAlignedRows();
-  const TensorRef target = direct ? y : context.ScratchWithAlignedRows(dtype, y.dims);
-  const TensorRef q = context.WithAlignedRows(call[Step::kQ], dtype);
-  const TensorRef k = context.WithAlignedRows(call[Step::kK], dtype);
-  const TensorRef v = context.WithAlignedRows(call[Step::kV], dtype);
+  const BoundView target = direct ? y : context.ScratchWithAlignedRows(dtype, y.dims);
+  const BoundView q = context.WithAlignedRows(call[Step::kQ], dtype);
+  const BoundView k = context.WithAlignedRows(call[Step::kK], dtype);
+  const BoundView v = context.WithAlignedRows(call[Step::kV], dtype);
   LaunchAttention(masking, q, k, v, target, context.stream());
   if (!direct) context.Copy(target, y);
 }
 
 void AttendByProducts(Context& context, Masking masking, const Call& call, DataType dtype) {
-  const TensorRef& y = call[Step::kY];
-  const TensorRef k = AsBatch(context, call[Step::kK], dtype).Permuted({0, 2, 1});
-  const TensorRef v = AsBatch(context, call[Step::kV], dtype);
+  const BoundView& y = call[Step::kY];
+  const BoundView k = AsBatch(context, call[Step::kK], dtype).Permuted({0, 2, 1});
+  const BoundView v = AsBatch(context, call[Step::kV], dtype);
   const int64_t groups = k.dims[0];
   const int64_t keys = k.dims[2];
   // The heads that share their keys are one tall matrix.
-  const TensorRef q = context.Densely(call[Step::kQ], dtype).AsRows().Split(0, groups);
+  const BoundView q = context.Densely(call[Step::kQ], dtype).AsRows().Split(0, groups);
   const int64_t rows = q.dims[1];
-  const TensorRef mixed = context.Scratch(DataType::kFloat, y.dims);
+  const BoundView mixed = context.Scratch(DataType::kFloat, y.dims);
   const int64_t most = std::clamp<int64_t>(kScoreBytes / sizeof(float) / rows / keys, 1, groups);
-  const TensorRef all_scores =
+  const BoundView all_scores =
       context.ScratchWithAlignedRows(DataType::kFloat, {most * rows, keys});
-  const TensorRef all_weights = dtype == DataType::kFloat
+  const BoundView all_weights = dtype == DataType::kFloat
                                     ? all_scores
                                     : context.ScratchWithAlignedRows(dtype, all_scores.dims);
   for (int64_t first = 0; first < groups; first += most) {
     const int64_t count = std::min(most, groups - first);
-    const TensorRef scores = all_scores.Sliced(0, 0, count * rows);
-    const TensorRef weights = all_weights.Sliced(0, 0, count * rows);
+    const BoundView scores = all_scores.Sliced(0, 0, count * rows);
+    const BoundView weights = all_weights.Sliced(0, 0, count * rows);
     Multiply(context, {q.Sliced(0, first, count), k.Sliced(0, first, count), dtype}, {}, scores);
     masking.first_row = first * rows;
     LaunchSoftmax(masking, scores, weights, context.stream());

@@ -37,50 +37,50 @@ void Context::Wait() {
     throw Blaming(*fault_->step, IndexError(fault_->index, fault_->size));
 }
 
-TensorRef Context::Scratch(DataType dtype, Sizes dims) {
+BoundView Context::Scratch(DataType dtype, Sizes dims) {
   const int64_t bytes = CheckedElementCount(dims) * static_cast<int64_t>(SizeOf(dtype));
-  return TensorRef::Dense(ScratchBytes(bytes), dtype, std::move(dims));
+  return BoundView::Dense(ScratchBytes(bytes), dtype, std::move(dims));
 }
 
-TensorRef LayoutWithAlignedRows(DataType dtype, Sizes dims) {
+BoundView LayoutWithAlignedRows(DataType dtype, Sizes dims) {
   const int64_t columns = dims.back();
   dims.back() = RoundUp(columns, kVectorBytes / static_cast<int64_t>(SizeOf(dtype)));
-  TensorRef array = TensorRef::Dense(nullptr, dtype, std::move(dims));
+  BoundView array = BoundView::Dense(nullptr, dtype, std::move(dims));
   array.dims.back() = columns;
   return array;
 }
 
-TensorRef Context::ScratchWithAlignedRows(DataType dtype, Sizes dims) {
-  TensorRef array = LayoutWithAlignedRows(dtype, std::move(dims));
+BoundView Context::ScratchWithAlignedRows(DataType dtype, Sizes dims) {
+  BoundView array = LayoutWithAlignedRows(dtype, std::move(dims));
   array.data = Scratch(dtype, {array.dims[0], array.strides[0]}).data;
   return array;
 }
 
-TensorRef Context::OnGpu(const TensorRef& array) {
+BoundView Context::OnGpu(const BoundView& array) {
   return array.in_file && array.count() > 0 ? weights_.Plain(array, stream()) : array;
 }
 
-TensorRef Context::WithAlignedRows(const TensorRef& array, DataType dtype) {
-  TensorRef here = OnGpu(array);
+BoundView Context::WithAlignedRows(const BoundView& array, DataType dtype) {
+  BoundView here = OnGpu(array);
   if (!here || (here.dtype == dtype && here.HasAlignedRows())) return here;
   return Copy(here, ScratchWithAlignedRows(dtype, here.dims));
 }
 
-TensorRef Context::Densely(const TensorRef& array, DataType dtype) {
-  TensorRef here = OnGpu(array);
+BoundView Context::Densely(const BoundView& array, DataType dtype) {
+  BoundView here = OnGpu(array);
   const bool aligned = reinterpret_cast<uintptr_t>(here.data) % kVectorBytes == 0;
   if (!here || (here.dtype == dtype && aligned && here.operand().IsDense())) return here;
   return Copy(here, Scratch(dtype, here.dims));
 }
 
-TensorRef Context::VectorOf(const TensorRef& vector, DataType dtype) {
+BoundView Context::VectorOf(const BoundView& vector, DataType dtype) {
   if (!vector.in_file || vector.dtype == dtype) return Densely(vector, dtype);
   return weights_.Derived(
-      vector, TensorRef::Dense(nullptr, dtype, vector.dims), stream(),
-      [&](const TensorRef& source, const TensorRef& target) { Copy(source, target); });
+      vector, BoundView::Dense(nullptr, dtype, vector.dims), stream(),
+      [&](const BoundView& source, const BoundView& target) { Copy(source, target); });
 }
 
-TensorRef Context::Copy(const TensorRef& from, TensorRef to) {
+BoundView Context::Copy(const BoundView& from, BoundView to) {
   LaunchCopy(OnGpu(from), to, stream());
   return to;
 }

@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <memory>
 
+#include "runtime_rt2/cuda/base/bound_view.h"
 #include "runtime_rt2/cuda/base/calls.h"
-#include "runtime_rt2/cuda/base/tensor_ref.h"
 #include "runtime_rt2/cuda/base/workspace.h"
 #include "runtime_rt2/cuda/kernels/kernels.h"
 #include "runtime_rt2/cuda/steps/weights.h"
@@ -33,18 +33,18 @@ class Context : public Workspace {
   // Waits for the stream, and throws if a kernel has reported a fault.
   void Wait();
 
-  TensorRef Scratch(DataType dtype, Sizes dims);
-  TensorRef ScratchWithAlignedRows(DataType dtype, Sizes dims);
+  BoundView Scratch(DataType dtype, Sizes dims);
+  BoundView ScratchWithAlignedRows(DataType dtype, Sizes dims);
 
   // These return their argument if it will do, absent arrays included.
-  TensorRef OnGpu(const TensorRef& array);
-  TensorRef WithAlignedRows(const TensorRef& array, DataType dtype);
-  TensorRef Densely(const TensorRef& array, DataType dtype);
+  BoundView OnGpu(const BoundView& array);
+  BoundView WithAlignedRows(const BoundView& array, DataType dtype);
+  BoundView Densely(const BoundView& array, DataType dtype);
   // A weight's converted copy is made once.
-  TensorRef VectorOf(const TensorRef& vector, DataType dtype);
+  BoundView VectorOf(const BoundView& vector, DataType dtype);
 
   // Returns `to`. Floats are converted.
-  TensorRef Copy(const TensorRef& from, TensorRef to);
+  BoundView Copy(const BoundView& from, BoundView to);
 
  private:
   Weights& weights_;
@@ -57,6 +57,6 @@ class Context : public Workspace {
 };
 
 // With no address, and each row padded to a multiple of kVectorBytes.
-TensorRef LayoutWithAlignedRows(DataType dtype, Sizes dims);
+BoundView LayoutWithAlignedRows(DataType dtype, Sizes dims);
 
 }  // namespace rt2::cuda

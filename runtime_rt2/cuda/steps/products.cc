@@ -14,7 +14,7 @@ namespace {
 // Calls visit(matrices, panels) for the whole panels and for the last, narrower one, with views of
 // the same dims. `matrices` is [groups, n, k...], and `panels` is [groups, panels, 16, k...].
 template <class Visit>
-void ForEachPanelPart(const TensorRef& matrices, const TensorRef& panels, const Visit& visit) {
+void ForEachPanelPart(const BoundView& matrices, const BoundView& panels, const Visit& visit) {
   const int64_t whole = matrices.dims[1] / kPanelWidth;
   const int64_t rest = matrices.dims[1] % kPanelWidth;
   if (whole > 0) {
@@ -27,33 +27,33 @@ void ForEachPanelPart(const TensorRef& matrices, const TensorRef& panels, const 
 }
 
 // With the padding between its rows.
-void Clear(Context& context, const TensorRef& array) {
+void Clear(Context& context, const BoundView& array) {
   const int64_t bytes = array.dims[0] * array.strides[0] * array.element_size();
   Check(cudaMemsetAsync(array.data, 0, bytes, context.stream()));
 }
 
 // The last line of a panel may end in the padding of a row.
-void Unpack(Context& context, const TensorRef& packed, TensorRef matrices) {
+void Unpack(Context& context, const BoundView& packed, BoundView matrices) {
   if (packed.encoding == Encoding::kPlain) {
     const Sizes dims = {matrices.dims[0], matrices.dims[2], matrices.dims[1]};
-    context.Copy(TensorRef::Dense(packed.data, packed.dtype, dims).Permuted({0, 2, 1}), matrices);
+    context.Copy(BoundView::Dense(packed.data, packed.dtype, dims).Permuted({0, 2, 1}), matrices);
     return;
   }
-  const TensorRef panels = StoredPanels(packed);
+  const BoundView panels = StoredPanels(packed);
   const int64_t interleave = panels.dims.back();
   const int64_t lines = DivideUp(matrices.dims[2], interleave);
   matrices.dims[2] = lines * interleave;
   ForEachPanelPart(matrices.Split(2, lines), panels.Sliced(2, 0, lines).Permuted({0, 1, 3, 2, 4}),
-                   [&](const TensorRef& to, const TensorRef& from) { context.Copy(from, to); });
+                   [&](const BoundView& to, const BoundView& from) { context.Copy(from, to); });
 }
 
 // From matrices [groups, k, n] to panels [groups, panels, k, 16].
-void Pack(Context& context, const TensorRef& matrices, const TensorRef& panels) {
+void Pack(Context& context, const BoundView& matrices, const BoundView& panels) {
   if (matrices.dims[2] % kPanelWidth != 0) {
-    Clear(context, TensorRef::Dense(panels.data, panels.dtype, {panels.count()}));
+    Clear(context, BoundView::Dense(panels.data, panels.dtype, {panels.count()}));
   }
   ForEachPanelPart(matrices.Permuted({0, 2, 1}), panels.Permuted({0, 1, 3, 2}),
-                   [&](const TensorRef& from, const TensorRef& to) { context.Copy(from, to); });
+                   [&](const BoundView& from, const BoundView& to) { context.Copy(from, to); });
 }
 
 bool IsRelu(const Activation& activation) {
@@ -61,18 +61,18 @@ bool IsRelu(const Activation& activation) {
          activation.beta == std::numeric_limits<float>::infinity();
 }
 
-bool Suits(const SumTarget& library, const TensorRef& rows) {
+bool Suits(const SumTarget& library, const BoundView& rows) {
   const bool dense = rows.operand().IsDense();
   if (library.takes_gaps) return dense || rows.strides[0] >= rows.dims[1];
   return dense && rows.alignment() >= kVectorBytes;
 }
 
-TensorRef AsFactor(Context& context, const TensorRef& matrices, DataType dtype) {
-  TensorRef here = context.OnGpu(matrices);
+BoundView AsFactor(Context& context, const BoundView& matrices, DataType dtype) {
+  BoundView here = context.OnGpu(matrices);
   if (here.dtype == dtype && Blas::Reads(here)) return here;
   // A matrix that the whole batch shares is converted once.
-  const TensorRef distinct = here.strides[0] == 0 ? here.Sliced(0, 0, 1) : here;
-  TensorRef copy = context.Copy(distinct, context.ScratchWithAlignedRows(dtype, distinct.dims));
+  const BoundView distinct = here.strides[0] == 0 ? here.Sliced(0, 0, 1) : here;
+  BoundView copy = context.Copy(distinct, context.ScratchWithAlignedRows(dtype, distinct.dims));
   if (here.strides[0] == 0) copy.strides[0] = 0;
   copy.dims[0] = here.dims[0];
   return copy;
@@ -89,10 +89,10 @@ BoundEpilogue EpilogueOf(const Call& call, const fb::Epilogue* options) {
           .gate = options != nullptr && options->gate()};
 }
 
-TensorRef StoredPanels(const TensorRef& packed) {
+BoundView StoredPanels(const BoundView& packed) {
   const PanelLayout& layout = CodecOf(packed.encoding).layout;
   const MatrixShape shape = MatrixShape::Of(packed.dims);
-  TensorRef stored = TensorRef::Dense(
+  BoundView stored = BoundView::Dense(
       packed.data, layout.stored != DataType::kUndefined ? layout.stored : packed.dtype,
       {shape.count, PanelCount(shape.columns),
        RoundUp(shape.depth, layout.depth_multiple) / layout.interleave, kPanelWidth,
@@ -101,21 +101,21 @@ TensorRef StoredPanels(const TensorRef& packed) {
   return stored;
 }
 
-TensorRef FloatPanels(Context& context, const TensorRef& packed) {
+BoundView FloatPanels(Context& context, const BoundView& packed) {
   if (packed.encoding == Encoding::kPanels)
     return *context.OnGpu(StoredPanels(packed)).Merged(0, 2);
-  const TensorRef form = TensorRef::Dense(
+  const BoundView form = BoundView::Dense(
       nullptr, DataType::kFloat, {PanelCount(packed.dims[1]), packed.dims[0], kPanelWidth});
   return context.weights().Derived(packed, form, context.stream(),
-                                   [&](const TensorRef& matrix, const TensorRef& panels) {
+                                   [&](const BoundView& matrix, const BoundView& panels) {
                                      Pack(context, matrix.Split(0, 1), panels.Split(0, 1));
                                    });
 }
 
-TensorRef Unpacked(Context& context, const TensorRef& panels, DataType dtype) {
+BoundView Unpacked(Context& context, const BoundView& panels, DataType dtype) {
   const MatrixShape shape = MatrixShape::Of(panels.dims);
   const Sizes dims = {shape.count, shape.columns, shape.depth};
-  const auto unpack = [&](const TensorRef& source, const TensorRef& target) {
+  const auto unpack = [&](const BoundView& source, const BoundView& target) {
     if (target.strides[1] != shape.depth) Clear(context, target);
     Unpack(context, source, target);
   };
@@ -123,16 +123,16 @@ TensorRef Unpacked(Context& context, const TensorRef& panels, DataType dtype) {
     return context.weights().Derived(panels, LayoutWithAlignedRows(dtype, dims), context.stream(),
                                      unpack);
   }
-  TensorRef matrices = context.ScratchWithAlignedRows(dtype, dims);
+  BoundView matrices = context.ScratchWithAlignedRows(dtype, dims);
   unpack(panels, matrices);
   return matrices;
 }
 
 bool SumAndFinish(Context& context, const SumTarget& library, const BoundEpilogue& epilogue,
-                  const TensorRef& y, const Sum& sum) {
+                  const BoundView& y, const Sum& sum) {
   const DataType widest = library.takes_float ? DataType::kFloat : library.factor_type;
   const bool direct = (y.dtype == library.factor_type || y.dtype == widest) && Suits(library, y);
-  const TensorRef target = direct ? y : context.Scratch(widest, y.dims);
+  const BoundView target = direct ? y : context.Scratch(widest, y.dims);
 
   Fused fused = {.bias = context.VectorOf(epilogue.bias, target.dtype)};
   BoundEpilogue rest = epilogue;
@@ -153,14 +153,14 @@ bool SumAndFinish(Context& context, const SumTarget& library, const BoundEpilogu
 }
 
 void Multiply(Context& context, const Factors& factors, const BoundEpilogue& epilogue,
-              const TensorRef& y) {
-  const TensorRef a = AsFactor(context, factors.a, factors.dtype);
-  const TensorRef b = AsFactor(context, factors.b, factors.dtype);
+              const BoundView& y) {
+  const BoundView a = AsFactor(context, factors.a, factors.dtype);
+  const BoundView b = AsFactor(context, factors.b, factors.dtype);
   const int64_t batch = a.dims[0];
-  const auto as_batch = [&](const TensorRef& rows) {
+  const auto as_batch = [&](const BoundView& rows) {
     return factors.side_by_side ? rows.Split(1, batch).Permuted({1, 0, 2}) : rows.Split(0, batch);
   };
-  const auto sum = [&](const TensorRef& target, const Fused& fused) {
+  const auto sum = [&](const BoundView& target, const Fused& fused) {
     if (batch > 1 && fused.bias && factors.side_by_side) return false;
     // The kernels for other operands are known to turn NaN into 0.
     const bool aligned = std::min({a.alignment(), b.alignment(), target.alignment(),
@@ -177,9 +177,9 @@ void Multiply(Context& context, const Factors& factors, const BoundEpilogue& epi
   }
 }
 
-TensorRef AsBatch(Context& context, const TensorRef& matrices, DataType dtype) {
+BoundView AsBatch(Context& context, const BoundView& matrices, DataType dtype) {
   const size_t batch_rank = matrices.rank() - 2;
-  if (std::optional<TensorRef> batch = matrices.Merged(0, batch_rank)) return *std::move(batch);
+  if (std::optional<BoundView> batch = matrices.Merged(0, batch_rank)) return *std::move(batch);
   return *context.Copy(matrices, context.ScratchWithAlignedRows(dtype, matrices.dims))
               .Merged(0, batch_rank);
 }
@@ -188,7 +188,7 @@ void QueueMatMul(const Call& call) {
   using Step = contract::MatMul;
   const fb::MatMul& op = *call.dense().op_as_MatMul();
   Context& context = call.context;
-  const TensorRef y = call[Step::kY].AsRows();
+  const BoundView y = call[Step::kY].AsRows();
   Factors factors = {.dtype = TypeOf(call.step.precision())};
   factors.a = AsBatch(context, call[Step::kX], factors.dtype);
   if (call[Step::kW].encoding != Encoding::kPlain) {

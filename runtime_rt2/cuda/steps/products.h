@@ -12,14 +12,14 @@ namespace rt2::cuda {
 BoundEpilogue EpilogueOf(const Call& call, const fb::Epilogue* options);
 
 // The panels of an operand as they are stored: [groups, panels, lines, 16, interleave].
-TensorRef StoredPanels(const TensorRef& packed);
+BoundView StoredPanels(const BoundView& packed);
 
 // One matrix as panels [panels, k, 16] of floats, on the GPU. A scaled weight is decoded once.
-TensorRef FloatPanels(Context& context, const TensorRef& packed);
+BoundView FloatPanels(Context& context, const BoundView& packed);
 
 // The matrices [groups, n, k] of panels, with rows that are aligned by zeros. A weight is unpacked
 // once.
-TensorRef Unpacked(Context& context, const TensorRef& panels, DataType dtype);
+BoundView Unpacked(Context& context, const BoundView& panels, DataType dtype);
 
 // Has a library compute the rows `y`, with as much of the epilogue as it can take, and then does
 // the rest. sum(target, fused) returns false if it has no kernel for the job, and so does this.
@@ -28,22 +28,22 @@ struct SumTarget {
   bool takes_float;  // Besides the factors' type.
   bool takes_gaps;   // Between rows.
 };
-using Sum = std::function<bool(const TensorRef& target, const Fused& fused)>;
+using Sum = std::function<bool(const BoundView& target, const Fused& fused)>;
 bool SumAndFinish(Context& context, const SumTarget& library, const BoundEpilogue& epilogue,
-                  const TensorRef& y, const Sum& sum);
+                  const BoundView& y, const Sum& sum);
 
 // The rows y = a [batch, m, k] times b [batch, k, n]. The products of a batch follow one another
 // down the rows of y, or if `side_by_side` along them.
 struct Factors {
-  TensorRef a;
-  TensorRef b;
+  BoundView a;
+  BoundView b;
   DataType dtype;
   bool side_by_side = false;
 };
 void Multiply(Context& context, const Factors& factors, const BoundEpilogue& epilogue,
-              const TensorRef& y);
+              const BoundView& y);
 
 // With all axes but the last two as one. It is copied if its strides do not allow that.
-TensorRef AsBatch(Context& context, const TensorRef& matrices, DataType dtype);
+BoundView AsBatch(Context& context, const BoundView& matrices, DataType dtype);
 
 }  // namespace rt2::cuda

@@ -6,10 +6,10 @@
 namespace rt2::cuda {
 namespace {
 
-std::vector<TensorRef> InputsOnGpu(const Call& call) {
-  std::vector<TensorRef> inputs;
+std::vector<BoundView> InputsOnGpu(const Call& call) {
+  std::vector<BoundView> inputs;
   inputs.reserve(call.inputs.size());
-  for (const TensorRef& input : call.inputs) inputs.push_back(call.context.OnGpu(input));
+  for (const BoundView& input : call.inputs) inputs.push_back(call.context.OnGpu(input));
   return inputs;
 }
 
@@ -24,7 +24,7 @@ void QueueIota(const Call& call) { LaunchIota(call[contract::Iota::kY], call.con
 
 void QueueGather(const Call& call) {
   using Step = contract::Gather;
-  const std::vector<TensorRef> inputs = InputsOnGpu(call);
+  const std::vector<BoundView> inputs = InputsOnGpu(call);
   LaunchGather(inputs[Step::kData], std::span(inputs).subspan(Step::kIndices), call[Step::kY],
                call.step, call.context.fault_report(), call.context.stream());
 }
@@ -57,7 +57,7 @@ void QueueSoftmax(const Call& call) {
 void QueueNormalize(const Call& call) {
   using Step = contract::Normalize;
   const fb::Normalize& op = *call.dense().op_as_Normalize();
-  const std::vector<TensorRef> inputs = InputsOnGpu(call);
+  const std::vector<BoundView> inputs = InputsOnGpu(call);
   LaunchNormalize(
       {inputs[Step::kScale].AsRows(), inputs[Step::kShift].AsRows(), op.epsilon(), op.center()},
       inputs[Step::kX].AsRows(), call[Step::kY].AsRows(), call.context.stream());
@@ -65,7 +65,7 @@ void QueueNormalize(const Call& call) {
 
 void QueueRotary(const Call& call) {
   using Step = contract::Rotary;
-  const std::vector<TensorRef> inputs = InputsOnGpu(call);
+  const std::vector<BoundView> inputs = InputsOnGpu(call);
   LaunchRotary(inputs[Step::kX], inputs[Step::kCos], inputs[Step::kSin], call[Step::kY],
                call.context.stream());
 }

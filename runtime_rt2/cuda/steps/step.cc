@@ -113,7 +113,7 @@ class Step final : public Kernel {
   }
 
  private:
-  TensorRef Bind(const fb::View& view, const Operand& operand, const std::byte* data) const {
+  BoundView Bind(const fb::View& view, const Operand& operand, const std::byte* data) const {
     if (!operand.present()) return {};
     return {const_cast<std::byte*>(data),
             stream_.StoredType(view),

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "runtime_rt2/contracts/steps.h"
-#include "runtime_rt2/cuda/base/tensor_ref.h"
+#include "runtime_rt2/cuda/base/bound_view.h"
 #include "runtime_rt2/cuda/steps/context.h"
 #include "runtime_rt2/device/device.h"
 
@@ -17,11 +17,11 @@ struct Call {
   Context& context;
   const fb::Step& step;
   const StepShapes& shapes;
-  std::vector<TensorRef> inputs;
-  std::vector<TensorRef> outputs;
+  std::vector<BoundView> inputs;
+  std::vector<BoundView> outputs;
 
-  const TensorRef& operator[](const contract::Input& port) const { return inputs[port]; }
-  const TensorRef& operator[](const contract::Output& port) const { return outputs[port]; }
+  const BoundView& operator[](const contract::Input& port) const { return inputs[port]; }
+  const BoundView& operator[](const contract::Output& port) const { return outputs[port]; }
   const fb::Dense& dense() const { return *step.op_as_Dense(); }
 };
 

@@ -16,7 +16,7 @@ GpuMemory Upload(const std::byte* begin, const std::byte* end, cudaStream_t stre
   return memory;
 }
 
-TensorRef At(std::byte* data, TensorRef array) {
+BoundView At(std::byte* data, BoundView array) {
   array.data = data;
   array.in_file = false;
   return array;
@@ -24,7 +24,7 @@ TensorRef At(std::byte* data, TensorRef array) {
 
 // A copy can convert floats, and undo any order of them. It cannot apply scales, which follow
 // the panels.
-bool IsReadOnGpu(const TensorRef& weight) {
+bool IsReadOnGpu(const BoundView& weight) {
   if (weight.encoding == Encoding::kPlain) return true;
   const DataType stored = StoredType(weight.encoding, weight.dtype);
   const int64_t elements =
@@ -34,10 +34,10 @@ bool IsReadOnGpu(const TensorRef& weight) {
 }
 
 // As a plain array in `memory`, on the host.
-TensorRef Decoded(const TensorRef& weight, std::vector<std::byte>& memory) {
+BoundView Decoded(const BoundView& weight, std::vector<std::byte>& memory) {
   memory.resize(weight.count() * weight.element_size());
   UnpackTensor(weight.encoding, weight.dtype, weight.dims, weight.data, memory.data());
-  return TensorRef::Dense(memory.data(), weight.dtype, weight.dims);
+  return BoundView::Dense(memory.data(), weight.dtype, weight.dims);
 }
 
 }  // namespace
@@ -48,7 +48,7 @@ Weights::Weights(const fb::Plan& plan, std::span<const std::byte> section) {
   }
 }
 
-TensorRef Weights::Plain(const TensorRef& weight, cudaStream_t stream) {
+BoundView Weights::Plain(const BoundView& weight, cudaStream_t stream) {
   const std::span<const std::byte> row =
       *(std::ranges::upper_bound(rows_, static_cast<const std::byte*>(weight.data), {},
                                  [](std::span<const std::byte> each) { return each.data(); }) -
@@ -65,7 +65,7 @@ TensorRef Weights::Plain(const TensorRef& weight, cudaStream_t stream) {
   return At(kept.get() + (weight.data - begin), weight);
 }
 
-TensorRef Weights::Derived(const TensorRef& weight, TensorRef form, cudaStream_t stream,
+BoundView Weights::Derived(const BoundView& weight, BoundView form, cudaStream_t stream,
                            const Fill& fill) {
   const std::lock_guard lock(mutex_);
   GpuMemory& kept = derived_[{weight.data,
@@ -73,8 +73,8 @@ TensorRef Weights::Derived(const TensorRef& weight, TensorRef form, cudaStream_t
                               {form.dtype, form.dims, form.strides}}];
   if (!kept) {
     std::vector<std::byte> decoded;
-    const TensorRef sent = IsReadOnGpu(weight) ? weight : Decoded(weight, decoded);
-    const TensorRef::Extent extent = sent.extent();
+    const BoundView sent = IsReadOnGpu(weight) ? weight : Decoded(weight, decoded);
+    const BoundView::Extent extent = sent.extent();
     const GpuMemory source = Upload(extent.begin, extent.end, stream);
     GpuMemory memory = AllocateGpuMemory(form.dims[0] * form.strides[0] * form.element_size());
     fill(At(source.get() + (sent.data - extent.begin), sent), At(memory.get(), form));

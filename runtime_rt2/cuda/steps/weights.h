@@ -12,8 +12,8 @@
 #include <tuple>
 #include <vector>
 
+#include "runtime_rt2/cuda/base/bound_view.h"
 #include "runtime_rt2/cuda/base/calls.h"
-#include "runtime_rt2/cuda/base/tensor_ref.h"
 
 namespace rt2::fb {
 struct Plan;
@@ -26,13 +26,13 @@ class Weights {
  public:
   Weights(const fb::Plan& plan, std::span<const std::byte> section);
 
-  TensorRef Plain(const TensorRef& weight, cudaStream_t stream);
+  BoundView Plain(const BoundView& weight, cudaStream_t stream);
 
   // fill(source, target) makes `form` of the weight, at an address of its own. Two different fills
   // never take the same weight to the same form. `source` is plain if the GPU cannot read the
   // weight's encoding.
-  using Fill = std::function<void(const TensorRef& source, const TensorRef& target)>;
-  TensorRef Derived(const TensorRef& weight, TensorRef form, cudaStream_t stream, const Fill& fill);
+  using Fill = std::function<void(const BoundView& source, const BoundView& target)>;
+  BoundView Derived(const BoundView& weight, BoundView form, cudaStream_t stream, const Fill& fill);
 
  private:
   using Layout = std::tuple<DataType, Sizes, Sizes>;

@@ -23,37 +23,37 @@ bool IsPointwise(const Window& window) {
   });
 }
 
-TensorRef PixelsOf(Context& context, const TensorRef& image, DataType dtype) {
+BoundView PixelsOf(Context& context, const BoundView& image, DataType dtype) {
   return (image.Merged(0, 4) ? image : context.Densely(image, dtype)).AsRows();
 }
 
-TensorRef Gated(Context& context, const TensorRef& image, const TensorRef& gate, DataType dtype) {
-  const TensorRef pixels = PixelsOf(context, image, dtype);
-  TensorRef gated = context.Scratch(dtype, image.dims);
+BoundView Gated(Context& context, const BoundView& image, const BoundView& gate, DataType dtype) {
+  const BoundView pixels = PixelsOf(context, image, dtype);
+  BoundView gated = context.Scratch(dtype, image.dims);
   LaunchFinish({.after = gate, .gate = true, .rows_per_after = pixels.dims[0] / image.dims[0]},
                pixels, gated.AsRows(), context.stream());
   return gated;
 }
 
 // `filter` is [groups, outputs, taps * inputs], and `patches` is [pixels, groups, taps * inputs].
-void MultiplyPatches(Context& context, const TensorRef& patches, const TensorRef& filter,
-                     const BoundEpilogue& epilogue, const TensorRef& y) {
+void MultiplyPatches(Context& context, const BoundView& patches, const BoundView& filter,
+                     const BoundEpilogue& epilogue, const BoundView& y) {
   Multiply(context, {patches.Permuted({1, 0, 2}), filter.Permuted({0, 2, 1}), filter.dtype, true},
            epilogue, y);
 }
 
-void ConvolveByPatches(Context& context, const Window& window, const TensorRef& x, TensorRef filter,
-                       const BoundEpilogue& epilogue, const TensorRef& y) {
+void ConvolveByPatches(Context& context, const Window& window, const BoundView& x, BoundView filter,
+                       const BoundEpilogue& epilogue, const BoundView& y) {
   filter.dims[2] = filter.strides[1];  // With its zeros, it suits the fastest kernels.
   const int64_t groups = filter.dims[0];
   const int64_t pixels = y.dims[0];
   const int64_t pixel_bytes = groups * filter.strides[1] * filter.element_size();
   const int64_t most = std::clamp<int64_t>(kPatchBytes / pixel_bytes, 1, pixels);
-  const TensorRef room =
+  const BoundView room =
       context.ScratchWithAlignedRows(filter.dtype, {most, groups, filter.dims[2]});
   for (int64_t first = 0; first < pixels; first += most) {
     const int64_t count = std::min(most, pixels - first);
-    const TensorRef patches = room.Sliced(0, 0, count);
+    const BoundView patches = room.Sliced(0, 0, count);
     LaunchPatches(window, x, first, patches, context.stream());
     BoundEpilogue part = epilogue;
     part.addend = epilogue.addend.Sliced(0, first, count);
@@ -62,12 +62,12 @@ void ConvolveByPatches(Context& context, const Window& window, const TensorRef& 
   }
 }
 
-bool ConvolveByLibrary(Context& context, const Window& window, const TensorRef& x,
-                       const TensorRef& filter, const BoundEpilogue& epilogue, const TensorRef& y) {
+bool ConvolveByLibrary(Context& context, const Window& window, const BoundView& x,
+                       const BoundView& filter, const BoundEpilogue& epilogue, const BoundView& y) {
   if (!Dnn::Takes(window, filter)) return false;
-  const TensorRef image = context.Densely(x, filter.dtype);
+  const BoundView image = context.Densely(x, filter.dtype);
   return SumAndFinish(context, {filter.dtype, false, false}, epilogue, y,
-                      [&](const TensorRef& target, const Fused& fused) {
+                      [&](const BoundView& target, const Fused& fused) {
                         return context.dnn().Convolve(context, window, image, filter, target,
                                                       fused);
                       });
@@ -82,10 +82,10 @@ void QueueConv(const Call& call) {
   const DataType dtype = TypeOf(call.step.precision());
   const Window window = WindowOf(call, op.window());
   const BoundEpilogue epilogue = EpilogueOf(call, op.epilogue());
-  const TensorRef y = call[Step::kY].AsRows();
+  const BoundView y = call[Step::kY].AsRows();
   const int64_t groups = call[Step::kW].dims[0];
-  const TensorRef filter = Unpacked(context, call[Step::kW], dtype);
-  TensorRef x = context.OnGpu(call[Step::kX]);
+  const BoundView filter = Unpacked(context, call[Step::kW], dtype);
+  BoundView x = context.OnGpu(call[Step::kX]);
   if (call[Step::kGate]) x = Gated(context, x, context.OnGpu(call[Step::kGate]), dtype);
   if (IsPointwise(window)) {
     MultiplyPatches(context, PixelsOf(context, x, dtype).Split(1, groups), filter, epilogue, y);
@@ -99,12 +99,12 @@ void QueueDepthwiseConv(const Call& call) {
   const fb::DepthwiseConv& op = *call.dense().op_as_DepthwiseConv();
   Context& context = call.context;
   const Window window = WindowOf(call, op.window());
-  const TensorRef& y = call[Step::kY];
+  const BoundView& y = call[Step::kY];
   const int64_t channels = y.dims.back();
-  TensorRef x = context.OnGpu(call[Step::kX]);
+  BoundView x = context.OnGpu(call[Step::kX]);
   if (call[Step::kExpansion]) {
     const DataType dtype = TypeOf(call.step.precision());
-    const TensorRef pixels = PixelsOf(context, x, dtype);
+    const BoundView pixels = PixelsOf(context, x, dtype);
     x = context.Scratch(dtype, {x.dims[0], x.dims[1], x.dims[2], x.dims[3], channels});
     MultiplyPatches(context, pixels.Split(1, 1), Unpacked(context, call[Step::kExpansion], dtype),
                     {.bias = call[Step::kExpansionBias],
@@ -115,7 +115,7 @@ void QueueDepthwiseConv(const Call& call) {
                   {.bias = context.OnGpu(call[Step::kBias]).AsRows(),
                    .activation = ReadActivation(op.activation())},
                   y.AsRows(), context.stream());
-  if (const TensorRef& row_means = call[Step::kRowMeans]) {
+  if (const BoundView& row_means = call[Step::kRowMeans]) {
     constexpr uint32_t kWidthAxis = 1U << 3U;
     LaunchReduce({fb::ReduceOp::Mean, kWidthAxis}, y, row_means,
                  context.ScratchBytes(kReduceScratchBytes), context.stream());

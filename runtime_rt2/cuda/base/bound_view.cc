@@ -1,22 +1,22 @@
-#include "runtime_rt2/cuda/base/tensor_ref.h"
+#include "runtime_rt2/cuda/base/bound_view.h"
 
 #include <bit>
 #include <utility>
 
 namespace rt2::cuda {
 
-TensorRef TensorRef::Dense(std::byte* data, DataType dtype, Sizes dims) {
+BoundView BoundView::Dense(std::byte* data, DataType dtype, Sizes dims) {
   Sizes strides(dims.size(), 1);
   for (size_t axis = dims.size(); axis-- > 1;) strides[axis - 1] = strides[axis] * dims[axis];
   return {data, dtype, std::move(dims), std::move(strides)};
 }
 
-TensorRef::Extent TensorRef::extent() const {
+BoundView::Extent BoundView::extent() const {
   const Range bytes = operand().Extent();
   return {data + bytes.begin, data + bytes.end};
 }
 
-uint32_t TensorRef::alignment() const {
+uint32_t BoundView::alignment() const {
   uint64_t bits = reinterpret_cast<uintptr_t>(data) | 256U;
   for (size_t axis = 0; axis < rank(); ++axis) {
     if (dims[axis] > 1 && strides[axis] != 1) {
@@ -26,24 +26,24 @@ uint32_t TensorRef::alignment() const {
   return 1U << static_cast<unsigned>(std::countr_zero(bits));
 }
 
-bool TensorRef::HasAlignedRows() const {
+bool BoundView::HasAlignedRows() const {
   for (size_t axis = 0; axis + 1 < rank(); ++axis) {
     if (dims[axis] > 1 && strides[axis] == 1) return false;
   }
   return strides.back() == 1 && alignment() >= kVectorBytes;
 }
 
-TensorRef TensorRef::Sliced(size_t axis, int64_t start, int64_t size) const {
+BoundView BoundView::Sliced(size_t axis, int64_t start, int64_t size) const {
   if (!*this) return {};
-  TensorRef part = *this;
+  BoundView part = *this;
   part.data += start * strides[axis] * element_size();
   part.dims[axis] = size;
   return part;
 }
 
-TensorRef TensorRef::Permuted(const std::vector<size_t>& order) const {
+BoundView BoundView::Permuted(const std::vector<size_t>& order) const {
   if (!*this) return {};
-  TensorRef permuted = *this;
+  BoundView permuted = *this;
   for (size_t axis = 0; axis < order.size(); ++axis) {
     permuted.dims[axis] = dims[order[axis]];
     permuted.strides[axis] = strides[order[axis]];
@@ -51,9 +51,9 @@ TensorRef TensorRef::Permuted(const std::vector<size_t>& order) const {
   return permuted;
 }
 
-TensorRef TensorRef::Split(size_t axis, int64_t outer) const {
+BoundView BoundView::Split(size_t axis, int64_t outer) const {
   if (!*this) return {};
-  TensorRef split = *this;
+  BoundView split = *this;
   split.dims[axis] /= outer;
   const auto place = static_cast<ptrdiff_t>(axis);
   split.strides.insert(split.strides.begin() + place, strides[axis] * split.dims[axis]);
@@ -61,8 +61,8 @@ TensorRef TensorRef::Split(size_t axis, int64_t outer) const {
   return split;
 }
 
-std::optional<TensorRef> TensorRef::Merged(size_t first, size_t last) const {
-  if (!*this) return TensorRef();
+std::optional<BoundView> BoundView::Merged(size_t first, size_t last) const {
+  if (!*this) return BoundView();
   int64_t size = 1;
   int64_t stride = 0;
   for (size_t axis = last; axis-- > first;) {
@@ -71,7 +71,7 @@ std::optional<TensorRef> TensorRef::Merged(size_t first, size_t last) const {
     if (strides[axis] != stride * size) return {};
     size *= dims[axis];
   }
-  TensorRef merged = *this;
+  BoundView merged = *this;
   const auto replace = [&](Sizes& values, int64_t value) {
     values.insert(values.erase(values.begin() + static_cast<ptrdiff_t>(first),
                                values.begin() + static_cast<ptrdiff_t>(last)),

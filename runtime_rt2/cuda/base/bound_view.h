@@ -15,7 +15,7 @@ using Sizes = std::vector<int64_t>;
 // The widest load. Tensor cores need rows that begin at multiples of it.
 inline constexpr int64_t kVectorBytes = 16;
 
-struct TensorRef {
+struct BoundView {
   std::byte* data = nullptr;
   DataType dtype = DataType::kUndefined;  // As stored.
   Sizes dims;
@@ -23,7 +23,7 @@ struct TensorRef {
   bool in_file = false;  // A weight, whose address is on the host: see Context::OnGpu.
   Encoding encoding = Encoding::kPlain;  // If it is not, see Operand::encoding.
 
-  static TensorRef Dense(std::byte* data, DataType dtype, Sizes dims);
+  static BoundView Dense(std::byte* data, DataType dtype, Sizes dims);
 
   explicit operator bool() const { return dtype != DataType::kUndefined; }
   Operand operand() const { return {dtype, dims, strides, encoding}; }
@@ -42,13 +42,13 @@ struct TensorRef {
   bool HasAlignedRows() const;
 
   // These pass an absent array on.
-  TensorRef Sliced(size_t axis, int64_t start, int64_t size) const;
-  TensorRef Permuted(const std::vector<size_t>& order) const;  // Axis i is the old axis order[i].
-  TensorRef Split(size_t axis, int64_t outer) const;           // Into `outer` and the rest.
+  BoundView Sliced(size_t axis, int64_t start, int64_t size) const;
+  BoundView Permuted(const std::vector<size_t>& order) const;  // Axis i is the old axis order[i].
+  BoundView Split(size_t axis, int64_t outer) const;           // Into `outer` and the rest.
   // With the axes [first, last) as one, if their strides allow it.
-  std::optional<TensorRef> Merged(size_t first, size_t last) const;
+  std::optional<BoundView> Merged(size_t first, size_t last) const;
   // For an operand that the format calls rows.
-  TensorRef AsRows() const { return *Merged(0, rank() - 1); }
+  BoundView AsRows() const { return *Merged(0, rank() - 1); }
 };
 
 }  // namespace rt2::cuda
