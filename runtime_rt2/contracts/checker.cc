@@ -1,6 +1,5 @@
 #include "runtime_rt2/contracts/checker.h"
 
-#include <algorithm>
 #include <string>
 
 #include "runtime_rt2/base/error.h"
@@ -12,48 +11,25 @@ std::string_view Name(Port::Kind kind) {
   return kind == Port::Kind::kInput ? "input" : "output";
 }
 
-void Checker::RequireType(const Port& port, DataType dtype) const {
-  const Operand& operand = (*this)[port];
-  if (operand.present() && operand.dtype != dtype) Reject(port, Text("to be {}", rt2::Name(dtype)));
+void Checker::RejectType(const Port& port, DataType dtype) const {
+  Reject(port, Text("to be {}", rt2::Name(dtype)));
 }
 
-void Checker::RequireEncoding(const Port& port, Encoding encoding) const {
-  const Operand& operand = (*this)[port];
-  if (operand.present() && operand.encoding != encoding) {
-    Reject(port, Text("to have the encoding {}", CodecOf(encoding).name));
-  }
+void Checker::RejectEncoding(const Port& port, Encoding encoding) const {
+  Reject(port, Text("to have the encoding {}", CodecOf(encoding).name));
 }
 
-void Checker::RequireRank(const Port& port, size_t rank) const {
-  const Operand& operand = (*this)[port];
-  if (operand.present() && operand.rank() != rank) Reject(port, Text("to have rank {}", rank));
+void Checker::RejectRank(const Port& port, size_t rank) const {
+  Reject(port, Text("to have rank {}", rank));
 }
 
-void Checker::RequireDims(const Port& port, std::span<const int64_t> dims) const {
-  const Operand& operand = (*this)[port];
-  if (operand.present() && !std::ranges::equal(operand.dims, dims)) {
-    Reject(port, Text("to have the dims [{}]", Join(dims)));
-  }
+void Checker::RejectDims(const Port& port, std::span<const int64_t> dims) const {
+  Reject(port, Text("to have the dims [{}]", Join(dims)));
 }
 
-void Checker::RequireDense(const Port& port, Sizes dims) const {
-  RequireDims(port, dims);
-  Require(port, (*this)[port].IsDense(), "to be row-major with no gaps");
-}
-
-void Checker::RequireContiguousLastAxis(const Port& port) const {
+void Checker::RequireEvenRows(const Port& port) const {
   const Operand& operand = (*this)[port];
-  if (!operand.present()) return;
-  Require(port,
-          operand.rank() >= 1 && (operand.strides.back() == 1 || operand.dims.back() == 1 ||
-                                  operand.ElementCount() == 0),
-          "to have a contiguous last axis");
-}
-
-void Checker::RequireRows(const Port& port) const {
-  const Operand& operand = (*this)[port];
-  RequireContiguousLastAxis(port);
-  if (operand.rank() <= 2 || operand.ElementCount() == 0) return;
+  if (operand.ElementCount() == 0) return;
   int64_t rows = 1;
   int64_t stride = 0;
   for (size_t axis = operand.rank() - 1; axis-- > 0;) {

@@ -37,21 +37,56 @@ class Checker {
     if (!holds) Reject(rule);
   }
 
-  void RequireType(const Port& port, DataType dtype) const;
-  void RequireEncoding(const Port& port, Encoding encoding) const;
-  void RequireRank(const Port& port, size_t rank) const;
-  void RequireDims(const Port& port, std::span<const int64_t> dims) const;
+  // These are inline, since a run whose sizes change comes here for every operand.
+  void RequireType(const Port& port, DataType dtype) const {
+    const Operand& operand = (*this)[port];
+    if (operand.dtype != dtype && operand.present()) RejectType(port, dtype);
+  }
+  void RequireEncoding(const Port& port, Encoding encoding) const {
+    const Operand& operand = (*this)[port];
+    if (operand.encoding != encoding && operand.present()) RejectEncoding(port, encoding);
+  }
+  void RequireRank(const Port& port, size_t rank) const {
+    const Operand& operand = (*this)[port];
+    if (operand.rank() != rank && operand.present()) RejectRank(port, rank);
+  }
+  void RequireDims(const Port& port, std::span<const int64_t> dims) const {
+    const Operand& operand = (*this)[port];
+    bool same = operand.rank() == dims.size();
+    for (size_t axis = 0; same && axis < dims.size(); ++axis)
+      same = operand.dims[axis] == dims[axis];
+    if (!same && operand.present()) RejectDims(port, dims);
+  }
   void RequireDims(const Port& port, Sizes dims) const { RequireDims(port, std::span(dims)); }
   // Those dims, row-major with no gaps.
-  void RequireDense(const Port& port, Sizes dims) const;
-  void RequireContiguousLastAxis(const Port& port) const;
+  void RequireDense(const Port& port, Sizes dims) const {
+    if (!(*this)[port].present()) return;
+    RequireDims(port, dims);
+    Require(port, (*this)[port].IsDense(), "to be row-major with no gaps");
+  }
+  void RequireContiguousLastAxis(const Port& port) const {
+    const Operand& operand = (*this)[port];
+    if (!operand.present()) return;
+    Require(port,
+            operand.rank() >= 1 && (operand.strides.back() == 1 || operand.dims.back() == 1 ||
+                                    operand.ElementCount() == 0),
+            "to have a contiguous last axis");
+  }
   // A contiguous last axis, and others that flatten to one stride.
-  void RequireRows(const Port& port) const;
+  void RequireRows(const Port& port) const {
+    RequireContiguousLastAxis(port);
+    if ((*this)[port].rank() > 2) RequireEvenRows(port);
+  }
 
  private:
   std::span<const Operand> ListOf(const Port& port) const {
     return port.kind == Port::Kind::kInput ? shapes_.inputs : shapes_.outputs;
   }
+  void RequireEvenRows(const Port& port) const;
+  [[noreturn]] void RejectType(const Port& port, DataType dtype) const;
+  [[noreturn]] void RejectEncoding(const Port& port, Encoding encoding) const;
+  [[noreturn]] void RejectRank(const Port& port, size_t rank) const;
+  [[noreturn]] void RejectDims(const Port& port, std::span<const int64_t> dims) const;
   [[noreturn]] void Reject(const Port& port, std::string_view rule) const;
   [[noreturn]] void Reject(std::string_view rule) const;
 

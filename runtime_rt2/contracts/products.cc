@@ -28,6 +28,7 @@ bool HasActivation(const fb::Epilogue* epilogue) {
 }
 
 void CheckRowsLikeY(const Input& port, const Checker& step) {
+  if (!step[port].present()) return;
   step.RequireType(port, step[kY].dtype);
   step.RequireDims(port, step[kY].dims);
   step.RequireRows(port);
