@@ -18,6 +18,12 @@ void LoopNest::Reset(std::span<const Operand> operands, Order order, int64_t cos
 void LoopNest::ChoosePatches(bool square, int64_t cost) {
   patches_ = 0;
   if (positions() == 0) return;
+  // For a small step, the divisions below would take as long as its work.
+  if (!square && planes() == 1 && std::max(positions(), cost) <= kParallelGrain &&
+      positions() * cost <= kParallelGrain) {
+    patches_ = 1;
+    return;
+  }
   const int64_t area = std::max<int64_t>(kParallelGrain / cost, 1);
   const int64_t widest = square ? std::max(kSquareSide, area / rows()) : area;
   // Patches of a row are equally wide, so that threads get equal shares.
