@@ -149,7 +149,7 @@ StepFunction FindStep(const fb::Step& step, const StepShapes& shapes) {
   const fb::MatMul* op = MatMulOf(step);
   if (op == nullptr) return nullptr;
   const Operand& x = shapes[contract::MatMul::kX];
-  const bool fits = x.dtype == DataType::kFloat && work > 0 &&
+  const bool fits = !op->transposed() && x.dtype == DataType::kFloat && work > 0 &&
                     work * static_cast<double>(x.dims.back()) <= kMaxWork &&
                     ActivationOf(*op).kind <= ActivationKind::kClamp;
   return fits ? RunMatMul : nullptr;
