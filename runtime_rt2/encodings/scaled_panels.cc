@@ -21,7 +21,7 @@ uint16_t Narrowed(float value, DataType dtype) {
 template <Encoding kEncoding>
 class Scaled {
  public:
-  static constexpr Codec Named(std::string_view name) {
+  static constexpr Codec Named(std::string_view name) noexcept {
     return {name, Holds, kLayout, Bytes, Pack, Unpack};
   }
 
