@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
-from statistics import geometric_mean, median
+from statistics import median
 
 import report
 from workers import Worker
@@ -40,12 +40,12 @@ def measure(bench, model, reference):
 
 
 def table(rows):
-    ratios = [row.seconds[PEER] / row.seconds[OURS] for row in rows]
+    ratios = {row.model: row.seconds[PEER] / row.seconds[OURS] for row in rows}
     header = ["Model", "omkit, ms", "OpenVINO, ms", "OpenVINO / omkit"]
     lines = [[*header, "omkit's error", "OpenVINO's error"], ["---", *["---:"] * 5]]
-    for row, ratio in zip(rows, ratios, strict=True):
+    for row in rows:
         times = [report.figure(seconds * 1e3) for seconds in row.seconds.values()]
         errors = [f"{error:.0e}" for error in row.errors.values()]
-        lines.append([row.model, *times, f"{ratio:.2f}", *errors])
-    lines.append([report.MEAN, "", "", f"**{geometric_mean(ratios):.2f}**", "", ""])
+        lines.append([row.model, *times, f"{ratios[row.model]:.2f}", *errors])
+    lines.append([report.MEAN, "", "", f"**{report.mean_ratio(ratios):.2f}**", "", ""])
     return report.markdown(lines) + ("" if rows[0].native else NO_INSTRUCTIONS)

@@ -6,6 +6,13 @@ from statistics import geometric_mean
 
 SCALES = {"ms": 1e3, "µs": 1e6, "MB": 1e-6}
 MEAN = "geometric mean"
+TOYS = ("click", "click_batch8")  # A run takes microseconds, so they time the call, not the model.
+
+
+def mean_ratio(ratios):
+    """Toy models count only if nothing else was measured."""
+    real = [value for model, value in ratios.items() if model not in TOYS]
+    return geometric_mean(real or ratios.values())
 
 
 def ratio(row):
@@ -75,7 +82,7 @@ def publish(name, suite, rows, folder):
         text, chart = suite.table(rows), ""
     else:
         ratios = {row.model: ratio(row) for row in rows}
-        ratios[MEAN] = geometric_mean(ratios.values())
+        ratios[MEAN] = mean_ratio(ratios)
         text, chart = table(rows, suite.unit, ratios[MEAN]), text_chart(ratios)
         (folder / f"{name}.svg").write_text(svg_chart(suite.title, ratios), encoding="utf-8")
     (folder / f"{name}.md").write_text(text, encoding="utf-8")
