@@ -326,6 +326,31 @@ def packed_operands():
     return Fixture(onnx_model(text, weights), feeds)
 
 
+def narrow_weights():
+    """float16 and 8-bit weights of float32 products, and a table that is also looked up."""
+    text = """(int64[N] ids, float[N,16,6,6] image) => (y, z) {
+        codes = Gather(table, ids)
+        embedded = DequantizeLinear(codes, step, zero)
+        wide = Cast<to=1>(half)
+        hidden = MatMul(embedded, wide)
+        turned = Transpose(table)
+        head = DequantizeLinear(turned, step, zero)
+        y = MatMul(hidden, head)
+        filter_d = DequantizeLinear<axis=0>(filter, scales)
+        z = Conv<pads=[1,1,1,1]>(image, filter_d)
+    }"""
+    weights = {
+        "table": integers(np.uint8, 0, 255, 70, 48),
+        "step": np.float32(0.004),
+        "zero": np.uint8(131),
+        "half": (random(48, 48) / 7).astype(np.float16),
+        "filter": integers(np.int8, -128, 127, 32, 16, 3, 3),
+        "scales": abs(random(32)) / 1000,
+    }
+    feeds = {"ids": np.array([3, 69, -2]), "image": random(3, 16, 6, 6)}
+    return Fixture(onnx_model(text, weights), feeds)
+
+
 def graph():
     """With open sizes, subgraphs, attributes of several types, and small and large constants."""
     text = """(float[N,3,H,W] x, int64 trips, bool flip) => (y, sums) {
@@ -389,6 +414,7 @@ def main(elsewhere=None):
     folder.mkdir(parents=True, exist_ok=True)
     makers = [convolution, attention, control_flow, indexing, element_types, winograd_and_blocks]
     makers += [static_int8, dynamic_int8, bfloat16, gears, aipp, traced_op, packed_operands]
+    makers += [narrow_weights]
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         for make in makers:
