@@ -54,6 +54,16 @@ def test_each_weight_is_stored_once(body, joins, scales):
     assert (counts()["JoinSiblings"][1], counts()["FoldScales"][1]) == (joins, scales)
 
 
+@pytest.mark.parametrize(("size", "gain"), [(1e-30, 1e11), (1e33, 2e-12)])
+def test_scales_that_are_extreme_together_do_not_all_reach_the_weights(size, gain):
+    scales = "  ".join(f"p{i + 1} = Mul(p{i}, gain)" for i in range(4))
+    text = f"(float[2,{SIZE}] x) => (p4) {{ p0 = MatMul(x, a)  {scales} }}"
+    model = onnx_model(text, {"a": WEIGHTS["a"], "gain": np.float32(gain)})
+    x = random(2, SIZE)
+    (y,) = build(model).model.run({"x": x * np.float32(size)})
+    np.testing.assert_allclose(y / (size * gain**4), x @ WEIGHTS["a"], atol=1e-4)
+
+
 def test_both_blocks_multiply_the_same_bytes():
     body = f"""q = QuantizeLinear(x, scale, zero)  f = DequantizeLinear(q, scale, zero)
         {WIDE.format("f")}  w = DequantizeLinear(codes, scale)  y = MatMul(wide, w)"""

@@ -81,7 +81,12 @@ class ScaleMatcher {
     }
     const Tensor tensor = evaluator_.compute(*scale);
     const std::vector<double> factors = tensor.ToFloats();
-    if (!std::ranges::all_of(factors, IsModerate)) {
+    totals_.resize(*tail_.channels().constant(), 1);
+    for (size_t i = 0; i < totals_.size(); ++i) {
+      const double factor = factors[i % factors.size()];
+      totals_[i] *= divides ? 1 / factor : factor;
+    }
+    if (!std::ranges::all_of(factors, IsModerate) || !std::ranges::all_of(totals_, IsModerate)) {
       return Decline{node,
                      "its scale is not between 1e-12 and 1e12 in size, so the weights could "
                      "overflow or vanish"};
@@ -121,6 +126,7 @@ class ScaleMatcher {
 
   Scaling tail_;
   const ConstantEvaluator& evaluator_;
+  std::vector<double> totals_;      // Of the scales so far, for each channel.
   std::optional<bool> exact_sums_;  // Once it matters.
 };
 
