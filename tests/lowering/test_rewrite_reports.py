@@ -57,6 +57,17 @@ def test_a_look_alike_names_the_node_and_the_reason_and_writes_no_om():
     assert not list(Path().glob("*.om*"))
 
 
+@pytest.mark.parametrize("zero", [np.uint8(3), np.int8(-125)])
+def test_quantised_attention_gets_a_reason(zero):
+    body = """s = MatMul(q, k)  [softmax] p = Softmax(s)  [round] b = QuantizeLinear(p, step, zero)
+        f = DequantizeLinear(b, step, zero)  y = MatMul(f, v)"""
+    model = f"(float[3,4] q, float[4,5] k, float[5,6] v) => (y) {{ {body} }}"
+    weights = {"step": np.float32(1 / 255), "zero": zero}
+    output = build(model, weights=weights, flags=["--explain=FuseAttention"])
+    assert "skipped at node 'round' (" in output
+    assert "it quantises the result of node 'softmax'" in output
+
+
 def test_a_reason_that_repeats_is_told_once():
     output = build(bert(capped=range(1, 6)), flags=["--explain=FuseAttention"])
     assert output.count("it stands between") == 1

@@ -13,6 +13,7 @@
 
 #include "compiler/lowering/core/fused_ops.h"
 #include "compiler/lowering/core/matching.h"
+#include "compiler/lowering/rewrites/quantizers.h"
 #include "compiler/lowering/rewrites/rewrite_functions.h"
 
 namespace ge {
@@ -22,6 +23,7 @@ constexpr size_t kRank = 4;
 // How many nodes before the softmax, and after it, a product is looked for.
 constexpr int kReachBefore = 8;
 constexpr int kReachAfter = 4;
+constexpr int kReachAfterQuantizer = 6;  // Two nodes for int8, three to dequantise, the product.
 constexpr size_t kMaxEdgesFollowed = 3;  // From each node on the way.
 
 // What is known of the scores at some point between the product and the softmax.
@@ -113,6 +115,16 @@ const Node* TowardsProduct(const Value& value, int reach) {
   return nullptr;
 }
 
+// A quantised network rounds the weights, with more nodes than are otherwise within reach.
+Decline WhyNoProduct(const Value& weights) {
+  const Matched<Quantizer> quantizer = MatchQuantizerOf(weights);
+  if (!quantizer || TowardsProduct(*quantizer->result, kReachAfterQuantizer) == nullptr)
+    return kNoCandidate;
+  return {quantizer->nodes.back(),
+          "it quantises the result of {}, and attention is fused only if that stays float32",
+          {&weights.producer()}};
+}
+
 // The Where(IsNan(weights), 0, weights) that is all that reads them.
 const Node* NanGuardOf(const Value& weights) {
   if (weights.uses().size() != 2) return nullptr;
@@ -162,7 +174,7 @@ Matched<Attention> MatchAttention(const Node& softmax) {
   const Node* guard = NanGuardOf(*softmax.output());
   const Value& weights = *(guard != nullptr ? *guard : softmax).output();
   const Node* mix = TowardsProduct(weights, kReachAfter);
-  if (mix == nullptr) return kNoCandidate;
+  if (mix == nullptr) return WhyNoProduct(weights);
   Matched<Scores> scores = MatchScores(softmax.input(0), softmax, kReachBefore);
   if (!scores) return scores.decline();
   if (!mix->Is("BatchMatMulV2")) {
