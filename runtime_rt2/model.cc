@@ -25,9 +25,9 @@ namespace {
 constexpr std::chrono::seconds kIdleSessionLifetime{5};
 
 // Enough for a caller on each CPU, and for a small machine's pool of request threads.
-size_t MaxIdleSessions() {
-  constexpr int kAlwaysKept = 8;
-  static const size_t kCount = std::max(ProcessCpus(), kAlwaysKept);
+size_t IdleSessionSlots() {
+  constexpr int kFewest = 4;
+  static const size_t kCount = std::max(ProcessCpus(), kFewest);
   return kCount;
 }
 
@@ -50,7 +50,7 @@ std::shared_ptr<const LoadedPlan> LoadFile(const std::string& path, const ModelO
 
 struct Model::Loaded {
   std::shared_ptr<const LoadedPlan> plan;
-  IdleCache<Executor> idle{MaxIdleSessions(), kIdleSessionLifetime};
+  IdleCache<Executor> idle{IdleSessionSlots(), kIdleSessionLifetime};
 };
 
 Model::Model(const std::string& path, const ModelOptions& options)

@@ -18,12 +18,14 @@ int64_t ByteCount(DataType dtype, std::span<const int64_t> dims) {
   return CheckedElementCount(dims) * static_cast<int64_t>(SizeOf(dtype));
 }
 
-void CheckAddress(const void* address, int64_t bytes, DataType dtype, std::string_view name) {
-  if (bytes == 0) return;
-  if (address == nullptr || (reinterpret_cast<uintptr_t>(address) & (SizeOf(dtype) - 1)) != 0) {
-    throw Error(Code::kInvalidArgument, "the data of '{}' is null, or not aligned for {}", name,
-                Name(dtype));
-  }
+bool CanHold(const void* address, int64_t bytes, DataType dtype) {
+  return bytes == 0 ||
+         (address != nullptr && (reinterpret_cast<uintptr_t>(address) & (SizeOf(dtype) - 1)) == 0);
+}
+
+Error BadAddress(const flatbuffers::String* name, DataType dtype) {
+  return Error(Code::kInvalidArgument, "the data of '{}' is null, or not aligned for {}",
+               name->string_view(), Name(dtype));
 }
 
 }  // namespace
@@ -38,45 +40,50 @@ Executor::Executor(const VerifiedPlan& plan, std::span<const std::byte> weights,
       iteration_limit_(options.iteration_limit),
       memory_(plan_, weights, *stream_, !device.has_host_memory(), options.memory_limit),
       registers_(plan_.registers()->begin(), plan_.registers()->end()),
-      steps_(plan_.blocks()->size()) {}
+      steps_(plan_.blocks()->size()),
+      output_allocated_(OrEmpty(plan_.outputs()).size()) {
+  for (uint32_t input = 0; input < OrEmpty(plan_.inputs()).size(); ++input) {
+    const auto& dims = OrEmpty(plan_.inputs()->Get(input)->dims());
+    for (uint32_t axis = 0; axis < dims.size(); ++axis) {
+      if (dims[axis]->min() != dims[axis]->max())
+        open_sizes_.push_back({input, axis, dims[axis]->result()});
+    }
+  }
+}
 
 void Executor::Run(std::span<const TensorView> inputs, OutputAllocator& outputs, Profile* profile) {
   outputs_ = &outputs;
   profile_ = profile;
   iterations_ = 0;
-  output_allocated_.assign(OrEmpty(plan_.outputs()).size(), 0);
   memory_.BeginRun();
   BindSizes(inputs);
   BindInputs(inputs);
   RunBlock(0);
-  Require(std::ranges::count(output_allocated_, 0) == 0, "one Result for each output");
+  for (uint8_t& allocated : output_allocated_)
+    Require(std::exchange(allocated, 0) == 1, "one Result for each output");
   memory_.EndRun();
 }
 
 void Executor::BindSizes(std::span<const TensorView> inputs) {
   for (const uint32_t index : verified_.variables)
     registers_[index] = plan_.registers()->Get(index);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const int64_t* size = inputs[i].dims.data();
-    for (const fb::InputDim* dim : OrEmpty(plan_.inputs()->Get(i)->dims())) {
-      if (dim->min() != dim->max()) registers_[dim->result()] = *size;
-      ++size;
-    }
-  }
+  for (const OpenSize& size : open_sizes_)
+    registers_[size.result] = inputs[size.input].dims[size.axis];
 }
 
 void Executor::BindInputs(std::span<const TensorView> inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorView& input = inputs[i];
     const int64_t bytes = ByteCount(input.dtype, input.dims);
-    CheckAddress(input.data, bytes, input.dtype, plan_.inputs()->Get(i)->name()->string_view());
+    if (!CanHold(input.data, bytes, input.dtype))
+      throw BadAddress(plan_.inputs()->Get(i)->name(), input.dtype);
     memory_.BindInput(i, input.data, bytes);
   }
 }
 
 void Executor::RunBlock(uint32_t block) {
   const auto& segments = OrEmpty(plan_.blocks()->Get(block)->segments());
-  steps_[block].resize(segments.size());
+  if (steps_[block].empty()) steps_[block].resize(segments.size());
   for (uint32_t i = 0; i < segments.size(); ++i) {
     const fb::Segment& segment = *segments[i];
     RunSegment(segment, steps_[block][i]);
@@ -144,7 +151,7 @@ void Executor::AllocateOutput(const fb::Result& result) {
   const int64_t bytes = ByteCount(dtype, dims);
   memory_.Charge(bytes);
   void* address = outputs_->Allocate(result.output(), dims, bytes);
-  CheckAddress(address, bytes, dtype, output.name()->string_view());
+  if (!CanHold(address, bytes, dtype)) throw BadAddress(output.name(), dtype);
   memory_.BindOutput(result.output(), address, bytes);
 }
 

@@ -26,11 +26,16 @@ class Executor {
   Executor(const VerifiedPlan& plan, std::span<const std::byte> weights, const Device& device,
            std::unique_ptr<Stream> stream, int threads, const ModelOptions& options);
 
-  // The inputs have passed Signature::CheckInputs.
+  // The inputs have passed Signature::CheckInputs. An executor that has thrown is of no more use.
   void Run(std::span<const TensorView> inputs, OutputAllocator& outputs, Profile* profile);
   OutputDims FindOutputDims(std::span<const TensorView> inputs);
 
  private:
+  struct OpenSize {
+    uint32_t input, axis;
+    uint32_t result;  // A register.
+  };
+
   void BindSizes(std::span<const TensorView> inputs);
   void BindInputs(std::span<const TensorView> inputs);
   void RunBlock(uint32_t block);
@@ -51,6 +56,7 @@ class Executor {
   std::vector<int64_t> registers_;
   // [block][segment]. Each is made when it first runs.
   std::vector<std::vector<std::unique_ptr<StepList>>> steps_;
+  std::vector<OpenSize> open_sizes_;
   std::vector<int64_t> result_dims_;
 
   // Of the current run.

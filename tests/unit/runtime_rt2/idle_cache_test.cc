@@ -29,12 +29,12 @@ TEST(IdleCache, CallersThatTakeTurnsShareOneObject) {
   EXPECT_EQ(token.use_count() - 1, 1);
 }
 
-TEST(IdleCache, KeepsNoMoreThanItsCapacity) {
+TEST(IdleCache, KeepsNoMoreThanTwoForEachSlot) {
   const Token token = std::make_shared<int>();
   {
     Cache cache(4, std::chrono::hours(1));
     BorrowAtOnce(cache, token, 100);
-    EXPECT_EQ(token.use_count() - 1, 4);
+    EXPECT_EQ(token.use_count() - 1, 8);
   }
   EXPECT_EQ(token.use_count() - 1, 0);
 }
