@@ -10,6 +10,7 @@ omkit_set_search_path(ge_compiler lib package $ORIGIN)
 install(TARGETS atc DESTINATION bin COMPONENT package)
 omkit_set_search_path(atc bin package $ORIGIN/../lib)
 install(DIRECTORY ../compiler DESTINATION include COMPONENT package FILES_MATCHING PATTERN *.h)
+install(FILES ../cache/options.h DESTINATION include/cache COMPONENT package)  # For ge_api.h.
 install(DIRECTORY ../runtime_rt2/base DESTINATION include/runtime_rt2 COMPONENT package
   FILES_MATCHING PATTERN *.h)
 

@@ -29,9 +29,24 @@ def test_built_files_search_only_fixed_folders():
         assert all(entry.startswith(("/", "$ORIGIN")) for entry in entries), name
 
 
-def test_installed_files_search_only_beside_themselves():
+def install():
     for component in ["runtime", "package"]:
         run("cmake", "--install", BUILD, "--component", component, "--prefix", "installed")
+
+
+def test_the_documented_headers_include_only_what_is_installed():
+    install()
+    for header in [
+        "compiler/api/ge_api.h",
+        "compiler/ir/text_form.h",
+        "compiler/passes/registry.h",
+        "runtime_rt2/model.h",
+    ]:
+        run("c++", "-std=c++20", "-M", "-Iinstalled/include", f"installed/include/{header}")
+
+
+def test_installed_files_search_only_beside_themselves():
+    install()
     paths = search_paths(Path("installed"))
     assert paths["atc"] == paths["omrun"] == ["$ORIGIN/../lib"]
     for name, entries in paths.items():
