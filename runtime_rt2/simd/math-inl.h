@@ -166,7 +166,8 @@ HWY_INLINE V ExpOfNonPositive(D d, V x) {
 
 template <class D, class V>
 HWY_INLINE V Expm1(D d, V x) {
-  const V bounded = math::BoundedExpm1(d, AtLeast(x, hn::Set(d, -80.0F)));
+  // The sum in BoundedExpm1 turns -0 into 0.
+  const V bounded = hn::CopySign(math::BoundedExpm1(d, AtLeast(x, hn::Set(d, -80.0F))), x);
   const auto large = hn::Gt(x, hn::Set(d, 80.0F));
   return hn::AllFalse(d, large) ? bounded : hn::IfThenElse(large, Exp(d, x), bounded);
 }

@@ -55,6 +55,7 @@ double ErrorOf(const Function& function, float x, float actual) {
   const auto rounded = static_cast<float>(exact);
   if (std::isnan(exact) || std::isnan(actual))
     return std::isnan(exact) == std::isnan(actual) ? 0 : INFINITY;
+  if (x == 0 && exact == 0 && std::signbit(actual) != std::signbit(exact)) return INFINITY;
   if (actual == rounded) return 0;
   if (std::isinf(rounded)) return INFINITY;
   const double ulp = std::ldexp(1.0, std::ilogb(std::max(std::fabs(rounded), FLT_MIN)) - 23);
