@@ -18,7 +18,8 @@ template <class T>
 T Get(const Graph& graph, std::string_view field) {
   const auto found = graph.attrs().find(KeyFor(field));
   if (found == graph.attrs().end()) return {};
-  if (const T* value = std::get_if<T>(&found->second)) return *value;
+  if (std::optional<Attr> value = Coerce(found->second, TypeOf(T())))
+    return std::get<T>(std::move(*value));
   throw rt2::Error(rt2::Code::kInvalidGraph,
                    "the graph's attribute '{}' must be of type {}, not {}", found->first,
                    Name(TypeOf(T())), Name(TypeOf(found->second)));
@@ -38,7 +39,13 @@ rt2::Metadata MetadataOf(const Graph& graph) {
     metadata.*text = Get<std::string>(graph, name);
   metadata.version = Get<int64_t>(graph, "version");
   auto pairs = Get<Strings>(graph, "custom");  // Keys and values in turn.
-  for (size_t i = 0; i + 1 < pairs.size(); i += 2)
+  if (pairs.size() % 2 != 0) {
+    throw rt2::Error(rt2::Code::kInvalidGraph,
+                     "the graph's attribute '{}' must hold keys and values in turn, but its last "
+                     "key has no value",
+                     KeyFor("custom"));
+  }
+  for (size_t i = 0; i < pairs.size(); i += 2)
     metadata.custom[std::move(pairs[i])] = std::move(pairs[i + 1]);
   return metadata;
 }

@@ -93,12 +93,27 @@ def test_a_change_to_it_hits_the_cache_and_reaches_the_file():
     assert Model("model.om").metadata[-2:] == (2, {"trained": "today"})
 
 
-def test_an_attribute_of_the_wrong_type_is_refused():
+def compile_with_attribute(name, value, status):
     graph = Graph.from_onnx(save(described_model()))
-    graph.set_attr("_metadata.version", "two")
+    graph.set_attr(name, value)
     graph.save_to_air("model.air")
-    message = atc("--framework=1", "--model=model.air", "--output=model", status=255)
-    assert "'_metadata.version' must be of type" in message
+    return atc("--framework=1", "--model=model.air", "--output=model", status=status)
+
+
+def test_an_empty_list_clears_the_custom_entries():
+    compile_with_attribute("_metadata.custom", [], status=0)
+    assert Model("model.om").metadata == EXPECTED._replace(custom={})
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "reason"),
+    [
+        ("_metadata.version", "two", "must be of type"),
+        ("_metadata.custom", ["labels", "cat", "trained"], "must hold keys and values in turn"),
+    ],
+)
+def test_a_malformed_attribute_is_refused(name, value, reason):
+    assert f"'{name}' {reason}" in compile_with_attribute(name, value, status=255)
 
 
 @pytest.mark.parametrize("name", ["gears", "attention"])
