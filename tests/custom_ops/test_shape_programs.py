@@ -184,6 +184,7 @@ def test_python_idioms_trace(library, body):
         ("return n if n != 987654321 else len(range(m))", "needs the value"),
         ("try: return len(range(n))\nexcept BaseException: return 1", "needs the value"),
         ("return (n + 2**64) % 7", "does not fit in 64 bits"),
+        ("return 1 if n * m > 2**63 - 1 else 2", "does not fit in 64 bits"),
         ("try: return n * 2**40 * 2**40 % 7\nexcept BaseException: return 1", "overflows 64 bits"),
         ("while n > 3: n -= 3\nreturn n", "loops"),
         ("return sum(n % i == 0 for i in range(2, 30))", "branches"),

@@ -84,7 +84,7 @@ class Path:
 
     def _is_below(self, subject: Expr, limit: int) -> bool:
         low, high = self.bounds(subject)
-        if high < limit or low >= limit:
+        if high < min(limit, terms.UNBOUNDED) or low >= limit:
             return high < limit
         below = self._ask(terms.less(subject, limit))
         self._assumptions.assume(subject, *((low, limit - 1) if below else (limit, high)))

@@ -16,6 +16,7 @@ from ge._bridge import Expr
 from ge._op_messages import TermKind, TermRow
 
 LARGEST_SIZE = _bridge.LARGEST_SIZE
+UNBOUNDED = 2**63 - 1  # The upper bound of a term that may overflow.
 
 Term: TypeAlias = int | Expr
 Bounds: TypeAlias = tuple[int, int]  # Inclusive. The extremes of int64 stand for no bound.
