@@ -161,6 +161,15 @@ def test_embeddings_and_slices_of_a_table(check, form, axis):
     check_stored(check, text, weights, {"ids": ids}, {"start": np.array([0])}, tolerance=0)
 
 
+@pytest.mark.parametrize("scaling", ["w = Div(c, a)", "d = Mul(c, b) w = Mul(d, a)"])
+def test_a_table_has_the_very_numbers_that_the_model_computes(check, scaling):
+    """41 times the reciprocal of 41 is less than 1."""
+    text = f"(int64[N] ids) => (y) {{ c = Cast<to=1>(codes) {scaling} y = Gather(w, ids) }}"
+    codes = np.arange(80 * 256).astype(np.uint8).reshape(80, 256)
+    stored = {"codes": codes, "a": np.float32(41), "b": np.float32(1 / 41)}
+    check(text, stored, {"ids": np.array([3, -1])}, tolerance=0)
+
+
 def test_many_small_weights():
     weights = [FORMS["float16"](f"w{i}", (40 + i, 41 + i)) for i in range(7, 23)]
     nodes = " ".join(f"{w.nodes} x{i + 1} = MatMul(x{i}, w{i})" for i, w in enumerate(weights, 7))

@@ -91,11 +91,10 @@ class Matcher {
     if (!IsFloat(input.dtype()) || input.dtype() == DataType::kDouble) return {};
     Match match = Of(input);
     if (to == DataType::kFloat || (match.scalings == 0 && match.coding.codes == to)) return match;
-    // Two scales that were merged might round the other way.
     if (IsFloat(match.coding.codes) || match.coding.rounding != DataType::kFloat ||
-        match.scalings > 1)
+        !match.coding.exact)
       return {};
-    if (match.scalings == 1) match.coding.rounding = to;
+    if (match.scalings > 0) match.coding.rounding = to;
     return match;
   }
 
@@ -126,13 +125,14 @@ class Matcher {
     return match;
   }
 
-  static bool Apply(const Node& node, double number, const Coding& coding, Channel& channel) {
+  static bool Apply(const Node& node, double number, Coding& coding, Channel& channel) {
     if (node.Is("Sub")) {
       return std::exchange(channel.zero, static_cast<float>(number)) == 0 &&
              AsByte(number, coding.codes);
     }
     float& factor = coding.rounding == DataType::kFloat ? channel.scale : channel.gain;
     const bool is_exact = node.Is("Mul") && (factor == 1 || factor == 0);
+    coding.exact = coding.exact && is_exact;
     factor = static_cast<float>(node.Is("Mul") ? factor * number : factor / number);
     return is_exact || std::isnormal(factor);
   }
@@ -187,6 +187,7 @@ class Matcher {
       if (part.coding.codes != coding.codes || part.coding.rounding != coding.rounding) return {};
       coding.channels.insert(coding.channels.end(), part.coding.channels.begin(),
                              part.coding.channels.end());
+      coding.exact = coding.exact && part.coding.exact;
       whole->scalings = std::max(whole->scalings, part.scalings);
     }
     return Rearranged(*std::move(whole), node, std::move(parts));

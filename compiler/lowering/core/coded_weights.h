@@ -24,6 +24,8 @@ struct Coding {
   DataType rounding = DataType::kFloat;  // A 16-bit float where bytes are dequantised to one.
   std::optional<size_t> axis;            // That of the channels. Without one, there is one channel.
   std::vector<Channel> channels = {{}};
+  // False once a scale stands for a division or for several scales, which may round the other way.
+  bool exact = true;
 
   // One field of each channel. Empty if they all have its default.
   std::vector<double> Each(float Channel::* field) const;

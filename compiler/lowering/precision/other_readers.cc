@@ -17,6 +17,7 @@
 #include "compiler/lowering/core/byte_tensors.h"
 #include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/core/quantized_ops.h"
+#include "compiler/lowering/precision/number_formats.h"
 
 namespace ge {
 namespace {
@@ -106,8 +107,12 @@ class Reader {
     codes_ = weight_;
     coding_ = {.codes = weight_->dtype()};
     if (weight_->constant() == nullptr) {
-      coding_ = CodingOf(*weight_, builder_.context().evaluator);
-      codes_ = CodesOf(*builder_, weight_);
+      Coding coding = CodingOf(*weight_, builder_.context().evaluator);
+      // A product's sums round anyway. Any other reader may compare or floor what it reads.
+      if (coding.exact || FactorCount(node_) > 0) {
+        coding_ = std::move(coding);
+        codes_ = CodesOf(*builder_, weight_);
+      }
     }
     const Node* transpose = MadeBy(codes_, "Transpose");
     is_second_copy_ = transpose != nullptr && IsWorthDecoding(*codes_) &&
