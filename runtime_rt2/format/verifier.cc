@@ -157,6 +157,9 @@ class PlanChecker {
     CheckEncoding(view.encoding(), view.dtype(), OrEmpty(view.dims()).size());
     Require(weight != nullptr ? weight->dtype() == view.dtype() : kind == fb::BufferKind::Work,
             "packed views of a weight's own type, or of work memory");
+    // A device may decode the other encodings on the host, where its work memory does not lie.
+    Require(weight != nullptr || EncodingOf(view) == Encoding::kPanels,
+            "no encoding but panels in work memory");
     if (weight != nullptr) packed_weights_.push_back(&view);
   }
 

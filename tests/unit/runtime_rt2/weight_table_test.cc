@@ -26,6 +26,7 @@ struct Product {
   DataType dtype = kFloat;
   TestPlan::Sizes dims = {2, 4};
   Encoding encoding = kPanels;
+  fb::BufferKind kind = fb::BufferKind::Weights;
   uint32_t row = 1;
   Encoding view_encoding = kPanels;
   TestPlan::Sizes view_dims = {2, 4};
@@ -36,7 +37,7 @@ struct Product {
     plan.Weight(0, kFloat, {3}, kPlain);
     plan.Weight(offset, dtype, dims, encoding);
     const TestPlan::View absent = plan.ViewOf(0, kUndefined, {}, {});
-    const uint32_t w = plan.Buffer(fb::BufferKind::Weights, row);
+    const uint32_t w = plan.Buffer(kind, row);
     plan.Step(
         fb::CreateDense(plan.builder, fb::DenseOp::MatMul, fb::CreateMatMul(plan.builder).Union()),
         {plan.ViewOf(plan.Input(kFloat, {1, 2}), kFloat, {1, 2}, {2, 1}),
@@ -86,6 +87,11 @@ TEST(WeightTable, ViewsMustAgreeWithTheirRow) {
   // Within the section, but past the end of its own row.
   EXPECT_THAT(Refusal({.row = 0, .view_encoding = kPlain, .strides = {4, 1}}),
               HasSubstr("views within their buffers"));
+}
+
+TEST(WeightTable, OnlyItsRowsAreScaled) {
+  EXPECT_THAT(Refusal({.kind = fb::BufferKind::Work, .row = 0, .view_encoding = kScaledInt8}),
+              HasSubstr("no encoding but panels in work memory"));
 }
 
 TEST(Features, AreWhatThePlanUses) {
