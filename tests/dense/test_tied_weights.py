@@ -49,6 +49,17 @@ def test_a_lookup_of_the_bytes_themselves(check, dtype, between, kernel):
     assert_as_small_as_its_source()
 
 
+def test_a_table_that_is_scaled_and_divided(check):
+    text = """(int64[B,N] ids) => (e, y) {
+        c = Cast<to=1>(codes) m = Mul(c, greatest) w = Div(m, limit)
+        e = Gather(w, ids) t = Transpose(w) y = MatMul(e, t)
+    }"""
+    codes = np.random.default_rng(0).integers(-127, 128, (301, 250), np.int8)
+    stored = {"codes": codes, "greatest": random(301, 1) / 8, "limit": np.float32(127)}
+    assert "Lookup" in check(text, stored, {"ids": IDS})
+    assert_as_small_as_its_source()
+
+
 def test_a_table_in_a_float16_model(check):
     text = "(int64[B,N] ids) => (e, y) { e = Gather(w, ids) t = Transpose(w) y = MatMul(e, t) }"
     w = random(301, 150).astype("f2")

@@ -92,7 +92,7 @@ class Matcher {
     Match match = Of(input);
     if (to == DataType::kFloat || (match.scalings == 0 && match.coding.codes == to)) return match;
     if (IsFloat(match.coding.codes) || match.coding.rounding != DataType::kFloat ||
-        !match.coding.exact)
+        !match.coding.exact || !match.coding.Each(&Channel::divisor).empty())
       return {};
     if (match.scalings > 0) match.coding.rounding = to;
     return match;
@@ -130,11 +130,17 @@ class Matcher {
       return std::exchange(channel.zero, static_cast<float>(number)) == 0 &&
              AsByte(number, coding.codes);
     }
-    float& factor = coding.rounding == DataType::kFloat ? channel.scale : channel.gain;
-    const bool is_exact = node.Is("Mul") && (factor == 1 || factor == 0);
+    const bool is_rounded = coding.rounding != DataType::kFloat;
+    if (node.Is("RealDiv") && !is_rounded && channel.divisor == 1) {
+      channel.divisor = static_cast<float>(number);
+      return std::isnormal(channel.divisor) &&
+             (channel.scale == 0 || std::isnormal(channel.scale / channel.divisor));
+    }
+    float& factor = is_rounded ? channel.gain : channel.scale;
+    const bool is_exact = node.Is("Mul") && channel.divisor == 1 && (factor == 1 || factor == 0);
     coding.exact = coding.exact && is_exact;
     factor = static_cast<float>(node.Is("Mul") ? factor * number : factor / number);
-    return is_exact || std::isnormal(factor);
+    return is_exact || (std::isnormal(factor) && std::isnormal(factor / channel.divisor));
   }
 
   // From the node's input to its result.

@@ -10,12 +10,13 @@
 
 namespace ge {
 
-// value = round((code - zero) * scale) * gain, in float32.
+// value = round((code - zero) * scale / divisor) * gain, in float32.
 struct Coding {
   struct Channel {
     float zero = 0;  // A value of the codes' type, which is then an integer type.
     float scale = 1;
-    float gain = 1;  // Only after a rounding. Otherwise it is part of the scale.
+    float divisor = 1;  // Never before a rounding. A product's encoding merges it with the scale.
+    float gain = 1;     // Only after a rounding. Otherwise it is part of the scale.
 
     bool operator==(const Channel&) const = default;
   };
@@ -24,7 +25,7 @@ struct Coding {
   DataType rounding = DataType::kFloat;  // A 16-bit float where bytes are dequantised to one.
   std::optional<size_t> axis;            // That of the channels. Without one, there is one channel.
   std::vector<Channel> channels = {{}};
-  // False once a scale stands for a division or for several scales, which may round the other way.
+  // False once one number stands for several, which may round the other way.
   bool exact = true;
 
   // One field of each channel. Empty if they all have its default.

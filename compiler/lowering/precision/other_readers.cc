@@ -184,6 +184,7 @@ class Reader {
     };
     apply("Sub", &Channel::zero);
     apply("Mul", &Channel::scale);
+    apply("RealDiv", &Channel::divisor);
     if (coding_.rounding != DataType::kFloat) x = builder_->Cast(x, coding_.rounding);
     apply("Mul", &Channel::gain);
     return builder_->Cast(x, weight_->dtype());

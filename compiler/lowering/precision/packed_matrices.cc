@@ -22,9 +22,10 @@ Value* ColumnVector(LazyBuilder& builder, DataType dtype, std::vector<double> nu
   return builder->Const(Tensor::FromFloats(dtype, {columns}, numbers));
 }
 
-Value* Encode(LazyBuilder& builder, Value* weight, Value* codes, const Coding& coding,
+Value* Encode(LazyBuilder& builder, Value* weight, Value* codes, Coding coding,
               WeightFormat format) {
   using Channel = Coding::Channel;
+  for (Channel& channel : coding.channels) channel.scale /= channel.divisor;
   const rt2::MatrixShape shape = rt2::MatrixShape::Of(format.shape);
   const int64_t columns = shape.count * shape.columns;
   format.dtype = rt2::CodecOf(format.encoding).holds(DataType::kInt8) && HoldsBytes(*codes)
