@@ -21,7 +21,8 @@ flatbuffers::Offset<fb::Metadata> WriteMetadata(const Metadata& metadata,
   if (metadata == Metadata()) return {};
   uint64_t bytes = 0;
   const auto write = [&](const std::string& text) {
-    if ((bytes += text.size() + kBytesAroundText) > kMaxMetadataBytes) {
+    bytes += text.size() + kBytesAroundText;
+    if (bytes > kMaxMetadataBytes) {
       throw Error(Code::kLimitExceeded,
                   "the model's metadata takes over {} bytes; shorten its metadata_props and doc "
                   "strings",

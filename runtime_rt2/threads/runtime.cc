@@ -45,7 +45,7 @@ thread_local bool is_worker = false;
 });
 
 // Its value is the flag by which a thread holds its team.
-const std::optional<pthread_key_t> kThreadEnd = []() -> std::optional<pthread_key_t> {
+const std::optional<pthread_key_t> kThreadEnd = []() noexcept -> std::optional<pthread_key_t> {
   const auto release = [](void* has_thread) {
     this_threads_team = nullptr;
     *static_cast<std::atomic<bool>*>(has_thread) = false;
