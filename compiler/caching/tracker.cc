@@ -49,7 +49,7 @@ struct State {
 };
 
 // Never destroyed, since a plug-in's threads may outlive the build.
-State& state = *new State;
+State& state = *new State;  // NOLINT(bugprone-throwing-static-initialization)
 std::atomic<bool> tracking = false;
 thread_local Actor thread_actor = Actor::kPlugin;
 

@@ -128,7 +128,7 @@ Attr AttrFromPython(py::handle value) {
 
 py::str PathToStr(std::string_view path) {
   return py::reinterpret_steal<py::str>(
-      PyUnicode_DecodeFSDefaultAndSize(path.data(), std::ssize(path)));
+      PyUnicode_DecodeFSDefaultAndSize(path.data(), static_cast<Py_ssize_t>(path.size())));
 }
 
 std::string PathFromStr(py::handle path) {

@@ -6,6 +6,8 @@
 namespace rt2 {
 namespace {
 
+bool Holds(DataType dtype) { return SizeOf(dtype) != 0; }
+
 int64_t Bytes(DataType dtype, const MatrixShape& shape) {
   return shape.count * shape.depth * shape.columns * static_cast<int64_t>(SizeOf(dtype));
 }
@@ -27,10 +29,7 @@ void Unpack(const std::byte* from, DataType dtype, const MatrixShape& shape,
 
 }  // namespace
 
-extern const Codec kPlainCodec = {.name = "plain",
-                                  .holds = [](DataType dtype) { return SizeOf(dtype) != 0; },
-                                  .bytes = Bytes,
-                                  .pack = Pack,
-                                  .unpack = Unpack};
+extern const Codec kPlainCodec = {
+    .name = "plain", .holds = Holds, .bytes = Bytes, .pack = Pack, .unpack = Unpack};
 
 }  // namespace rt2

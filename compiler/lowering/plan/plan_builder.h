@@ -48,7 +48,8 @@ class PlanBuilder {
  public:
   using Body = std::function<void()>;
 
-  PlanBuilder();
+  // Room is reserved for the plan of about so many nodes, since growing copies all of it.
+  explicit PlanBuilder(size_t nodes);
 
   flatbuffers::FlatBufferBuilder& tables() { return tables_; }
   IntegerProgram& integers() { return integers_; }

@@ -169,7 +169,7 @@ int WorstSum(const int8_t* panel, const std::vector<int>& lines) {
   for (int lane = 0; lane < kInt8LineBytes / 2; ++lane) {
     int sums[2] = {};
     for (const int line : lines) {
-      for (const int weight : std::span(panel + line * kInt8LineBytes + 2 * lane, 2))
+      for (const int8_t weight : std::span(panel + line * kInt8LineBytes + 2 * lane, 2))
         sums[weight < 0 ? 1 : 0] += std::abs(weight) * UINT8_MAX;
     }
     worst = std::max({worst, sums[0], sums[1]});
