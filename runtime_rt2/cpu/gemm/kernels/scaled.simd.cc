@@ -58,6 +58,11 @@ struct ScaledWeights : Float32Weights {
   static constexpr int64_t kStepBytes = kPanelWidth * (kFormat.has_zeros() ? 1 : 2);
 
   struct Columns {
+    // On AArch64, GCC would compile an implicit constructor without the target's attributes.
+    HWY_INLINE Columns() {}  // NOLINT(modernize-use-equals-default)
+    HWY_INLINE Columns(Floats scales, Floats zeros, Floats gains)
+        : scales(scales), zeros(zeros), gains(gains) {}
+
     Floats scales;
     Floats zeros;
     Floats gains;
