@@ -76,6 +76,9 @@ def test_aarch64(om):
         "qemu-aarch64",
         "-L",
         "/usr/aarch64-linux-gnu",
+        # The loader there hangs in pthread_create with the libc of Debian's arm64 packages.
+        "-E",
+        "LD_LIBRARY_PATH=/usr/aarch64-linux-gnu/lib",
         os.environ["OMKIT_AARCH64_OMRUN"],
         *flags(om),
     )
