@@ -121,7 +121,7 @@ LoweredModel LowerModel(const Graph& source, const LoweringOptions& options,
   ChoosePrecision(blocks.graphs, context);
   if (observer != nullptr) observer->AfterAll(blocks.graphs);
 
-  PlanBuilder plan(blocks.graphs.size() * blocks.graphs.back()->node_count());
+  PlanBuilder plan;
   const PlanInterface interface = DescribeModel(source, *blocks.graphs.back(), options, plan);
   const size_t steps = EmitBlocks(blocks, options, plan);
   std::vector<std::byte> bytes = BytesOf(plan.Finish(interface));  // This plans the memory.

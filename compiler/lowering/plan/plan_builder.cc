@@ -10,8 +10,6 @@
 namespace ge {
 namespace {
 
-constexpr size_t kBytesPerNode = 256;
-
 template <class T>
 const std::vector<T>* UnlessEmpty(const std::vector<T>& list) {
   return list.empty() ? nullptr : &list;
@@ -19,10 +17,7 @@ const std::vector<T>* UnlessEmpty(const std::vector<T>& list) {
 
 }  // namespace
 
-PlanBuilder::PlanBuilder(size_t nodes)
-    : tables_(std::min<size_t>(nodes * kBytesPerNode, rt2::kMaxPlanBytes)),
-      segments_(1),
-      blocks_({{0}}) {}
+PlanBuilder::PlanBuilder() : segments_(1), blocks_({{0}}) {}
 
 Register PlanBuilder::Apply(fb::IntegerOp op, Register a, Register b) {
   return integers_.Apply(op, a, b, current().program);

@@ -48,8 +48,7 @@ class PlanBuilder {
  public:
   using Body = std::function<void()>;
 
-  // Room is reserved for the plan of about so many nodes, since growing copies all of it.
-  explicit PlanBuilder(size_t nodes);
+  PlanBuilder();
 
   flatbuffers::FlatBufferBuilder& tables() { return tables_; }
   IntegerProgram& integers() { return integers_; }
