@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cache/options.h"
+#include "compiler/budget/options.h"
 #include "compiler/console/console.h"
 #include "compiler/lowering/core/options.h"
 #include "compiler/model_io/io_options.h"
@@ -23,6 +24,7 @@ struct CompileOptions {
   IoOptions io;
   PassOptions passes;
   cache::Flags cache;
+  BudgetOptions budget;
   std::string py_pass_path;
   std::string py_op_path;
   std::vector<std::string> pass_libraries;

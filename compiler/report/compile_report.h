@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -35,10 +36,30 @@ inline size_t CountNodes(Graph& graph) {
   return count;
 }
 
+// What --max_error chose, and what it measured.
+struct BudgetOutcome {
+  struct Layer {
+    std::string name;
+    std::string op;
+    std::string format;
+    double share_of_error = 0;  // Estimated, from 0 to 1.
+    double share_of_cost = 0;   // By the cost model, likewise.
+    std::string note;           // Why it could be no narrower, where that is not the budget.
+  };
+
+  double max_error = 0;
+  double error = 0;  // On the held-out samples.
+  size_t choosing_samples = 0;
+  size_t held_out_samples = 0;
+  std::string summary;
+  std::vector<Layer> layers;
+};
+
 struct CompileReport {
   std::string model;
   std::vector<PassOutcome> passes;
   std::vector<CacheOutcome> cache;
+  std::optional<BudgetOutcome> budget;
   std::string verification;
   std::string failure;
 };
