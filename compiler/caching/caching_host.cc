@@ -1,6 +1,7 @@
 #include "compiler/caching/caching_host.h"
 
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "compiler/caching/cached_host.h"
@@ -14,18 +15,17 @@ namespace {
 
 class Host final : public CachingHost {
  public:
-  Host(const std::vector<Plugin>& plugins, const cache::Flags& flags) {
-    const cache::Options options = cache::ParseOptions(flags);
+  Host(const std::vector<Plugin>& plugins, const cache::Flags& flags)
+      : options_(cache::ParseOptions(flags)) {
     if (plugins.empty()) return;
     const bool is_ours = GePythonRuntimeManager::InterpreterIsPristine();
-    if (options.mode == cache::Mode::kOff) {
+    if (options_.mode == cache::Mode::kOff) {
       if (is_ours) GePythonRuntimeManager::Python().PrepareInterpreter();
     } else if (!is_ours) {
       bypass_ = {{"all plug-ins", false, CacheOutcome::Result::kUncacheable,
                   "the compiler runs inside a Python program, whose state is unknown; use atc"}};
     } else {
-      cache_.emplace(options, [this](const std::string& text) { warnings_.push_back(text); });
-      build_.emplace(CachedBuild{*cache_, BuildKey(plugins, cache_->checker()), answers_});
+      build_.emplace(CachedBuild{*cache(), BuildKey(plugins, cache()->checker()), answers_});
       cached_ = NewReplayingHost(*build_);
     }
   }
@@ -33,6 +33,7 @@ class Host final : public CachingHost {
   void StartAgain(const CacheMiss& miss) {
     registrations_.reset();
     answers_.clear();
+    for (const CacheOutcome& outcome : others_) noted_before_.insert(outcome.subject);
     build_->model = {};
     cached_ = NewRecordingHost(*build_, *live_, miss);
   }
@@ -67,9 +68,21 @@ class Host final : public CachingHost {
     return answers_.at(digest);
   }
 
+  cache::Cache* cache() override {
+    if (options_.mode == cache::Mode::kOff) return nullptr;
+    if (!cache_)
+      cache_.emplace(options_, [this](const std::string& text) { warnings_.push_back(text); });
+    return &*cache_;
+  }
+
+  void Note(CacheOutcome outcome) override {
+    if (!noted_before_.contains(outcome.subject)) others_.push_back(std::move(outcome));
+  }
+
   std::vector<CacheOutcome> Finish() override {
-    if (cached_ == nullptr) return bypass_;
-    const std::vector<CacheOutcome> outcomes = cached_->Finish();
+    if (!cache_) return bypass_;
+    std::vector<CacheOutcome> outcomes = cached_ != nullptr ? cached_->Finish() : bypass_;
+    outcomes.insert(outcomes.end(), others_.begin(), others_.end());
     cache_->Flush(CountersOf(outcomes));
     for (const std::string& text : warnings_) PrintLine("Warning: " + text + ".");
     PrintLine(SummaryLine(outcomes));
@@ -79,11 +92,14 @@ class Host final : public CachingHost {
  private:
   PluginHost& host() { return cached_ != nullptr ? *cached_ : *live_; }
 
+  cache::Options options_;
   std::unique_ptr<PluginHost> live_ = NewLiveHost();
   std::optional<std::vector<Registrations>> registrations_;
   StringMap answers_;
   std::vector<std::string> warnings_;  // A second start must not drop them.
   std::vector<CacheOutcome> bypass_;
+  std::vector<CacheOutcome> others_;
+  std::set<std::string> noted_before_;  // What the first start stored is no hit of the second.
   std::optional<cache::Cache> cache_;
   std::optional<CachedBuild> build_;
   std::unique_ptr<CachedHost> cached_;

@@ -11,6 +11,10 @@
 #include "compiler/plugins/plugin_host.h"
 #include "compiler/report/cache_outcome.h"
 
+namespace cache {
+class Cache;
+}
+
 namespace ge {
 
 // It may serve several models in turn. Equal queries reach Python once, even with the cache off.
@@ -20,6 +24,10 @@ class CachingHost : public PluginHost {
   virtual void NoteCustomOps(const std::string& signature) = 0;
   // Before the first pass: the imported graph, under which this model's entries are filed.
   virtual void NoteModel(const Graph& graph) = 0;
+
+  // For work that is cached apart from the plug-ins'. Null if the cache is off.
+  virtual cache::Cache* cache() = 0;
+  virtual void Note(CacheOutcome outcome) = 0;
 
   // After the last: stores what was learned, and prints the line that sums it up.
   virtual std::vector<CacheOutcome> Finish() = 0;

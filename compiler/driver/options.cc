@@ -88,11 +88,19 @@ void AddIoOptions(const Group& group) {
             &IoOptions::insert_op_conf);
 }
 
-void SetPassOption(Options& options, const std::string& value) {
-  const size_t equals = value.find('=');
+void StorePair(auto& values, const std::string& pair) {
+  const size_t equals = pair.find('=');
   if (equals == std::string::npos || equals == 0)
     throw Error(Code::kInvalidArgument, "it must be KEY=VALUE");
-  options.passes.values[value.substr(0, equals)] = value.substr(equals + 1);
+  values[pair.substr(0, equals)] = pair.substr(equals + 1);
+}
+
+void SetPassOption(Options& options, const std::string& value) {
+  StorePair(options.passes.values, value);
+}
+
+void SetTargetOption(Options& options, const std::string& value) {
+  StorePair(options.target.values, value);
 }
 
 void SetCompileStat(Options& options, const std::string& value) {
@@ -165,7 +173,7 @@ void AddCacheOptions(const Group& group) {
             &Flags::cache_sign_key);
   group.Add("cache_trust_key", "", "Accept only entries signed for these public keys, as A:B",
             kCache, &Flags::cache_trust_key);
-  group.Add("share_weights", "", "Let weights that a pass computed leave this machine", kCache,
+  group.Add("share_weights", "", "Let NPU parts and computed weights leave this machine", kCache,
             &Flags::share_weights);
 }
 
@@ -185,8 +193,13 @@ Setter PrecisionFrom(std::vector<std::string> choices, size_t exact) {
 }
 
 void AddTargetOptions(const Group& group) {
-  group.Add("soc_version", "ge.socVersion", "Shown to passes; the model runs on a CPU or GPU",
+  group.Add("target", "", "Compile for an NPU: qnn, ascend, or a vendor's NAME or FILE.py",
+            &Options::target, &TargetOptions::name);
+  group.Add("soc_version", "ge.socVersion", "The target's chip, such as SM8650; passes see it too",
             &Options::soc_version);
+  group.Add("target_option", "", "KEY=VALUE, for the target", SetTargetOption, Takes::kValues);
+  group.Add("require_npu", "", "Fail the build if anything is left on the CPU", &Options::target,
+            &TargetOptions::require_npu);
   group.Add("precision_mode_v2", "ge.exec.precision_mode_v2",
             "origin (default), or a mode that allows less",
             PrecisionFrom({"origin", "fp16", "cube_fp16in_fp32out", "mixed_float16",
@@ -244,6 +257,9 @@ std::span<const OptionDef> OptionDefs() {
 }
 
 void SetOption(CompileOptions& options, std::string_view key, const std::string& value) {
+  if (constexpr std::string_view kPrefix = "target_option."; key.starts_with(kPrefix))
+    return SetOption(options, "target_option",
+                     rt2::Text("{}={}", key.substr(kPrefix.size()), value));
   const std::span<const OptionDef> defs = OptionDefs();
   const auto def = std::ranges::find_if(defs, [&](const OptionDef& candidate) {
     return key == candidate.name || (!key.empty() && key == candidate.ge_key);

@@ -16,6 +16,7 @@
 #include "compiler/lowering/core/options.h"
 #include "compiler/model_io/io_options.h"
 #include "compiler/passes/pass_options.h"
+#include "compiler/targets/options.h"
 #include "runtime_rt2/base/file_roles.h"
 
 namespace ge {
@@ -24,6 +25,7 @@ struct CompileOptions {
   IoOptions io;
   PassOptions passes;
   cache::Flags cache;
+  TargetOptions target;
   BudgetOptions budget;
   std::string py_pass_path;
   std::string py_op_path;
@@ -53,7 +55,8 @@ struct OptionDef {
 
 std::span<const OptionDef> OptionDefs();
 
-// `key` is a flag's name or GE's key. Any other key with a dot in it is one that passes can read.
+// `key` is a flag's name, GE's key, or target_option.KEY, as a map cannot repeat a flag. Any other
+// key with a dot in it is one that passes can read.
 // Throws Error(kInvalidArgument) naming the option.
 void SetOption(CompileOptions& options, std::string_view key, const std::string& value);
 void SetOptions(CompileOptions& options, const std::map<std::string, std::string>& values);
