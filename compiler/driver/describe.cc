@@ -11,6 +11,7 @@
 #include "runtime_rt2/format/features.h"
 #include "runtime_rt2/format/loader.h"
 #include "runtime_rt2/format/metadata.h"
+#include "runtime_rt2/format/parts.h"
 #include "runtime_rt2/format/summary.h"
 #include "runtime_rt2/format/vectors.h"
 #include "runtime_rt2/threads/thread_pool.h"
@@ -95,6 +96,8 @@ Description Describe(std::span<const std::byte> file) {
   for (const rt2::fb::Property* property : OrEmpty(plan.properties())) {
     om["properties"][property->key()->str()] = property->value()->str();
   }
+  for (const auto& [name, device, chip, bytes] : rt2::PartsOf(plan))
+    om["parts"].push_back({{"name", name}, {"device", device}, {"chip", chip}, {"bytes", bytes}});
   const auto metadata = rt2::ReadMetadata(plan).Entries();
   om["metadata"] = Json::object_t(metadata.begin(), metadata.end());
   for (const rt2::fb::Block* block : *plan.blocks()) om["blocks"].push_back(StepsJson(*block));

@@ -94,9 +94,10 @@ class Model(_Runner):
         """Loads the file at a path, or a file's contents given as bytes.
 
         `threads` is the most that one run uses, and defaults to all CPUs that the process may use.
-        `device` is "cpu" or "cuda", and defaults to RT2_DEVICE or else the CPU. `memory_limit`
-        (bytes) and `iteration_limit` (of all loops together) apply to each run. The last two
-        arguments consent to running the native and the Python custom ops of the file.
+        `device` is "cpu", "cuda" or the NPU that the file was compiled for, such as "qnn". It
+        defaults to RT2_DEVICE or else the CPU. `memory_limit` (bytes) and `iteration_limit` (of all
+        loops together) apply to each run. The last two arguments consent to running the native and
+        the Python custom ops of the file.
         """
         options = _rt2.Options(
             threads=threads or 0,

@@ -10,7 +10,9 @@ struct ModelOptions {
   // 0: the value of the environment variable RT2_THREADS, or else as many as the affinity mask and
   // the container's quota allow. No more are used than those CPUs, or 8 if that is more.
   int threads = 0;
-  // "cpu" or "cuda". "": the value of the environment variable RT2_DEVICE, or else "cpu".
+  // "cpu", "cuda", or the NPU that the model was compiled for, such as "qnn". Naming an NPU is
+  // consent to run the code that the file holds for it.
+  // "": the value of the environment variable RT2_DEVICE, or else "cpu".
   std::string device;
   // The bytes that one run may take for its outputs and intermediate tensors. 0: the value of the
   // environment variable RT2_MEMORY_LIMIT, or else the memory of the machine or container.

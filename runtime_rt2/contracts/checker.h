@@ -64,6 +64,11 @@ class Checker {
     RequireDims(port, dims);
     Require(port, (*this)[port].IsDense(), "to be row-major with no gaps");
   }
+  // Each operand of the port is row-major with no gaps.
+  void RequireAllDense(const Port& port) const {
+    for (size_t i = 0; i < CountOf(port); ++i)
+      Require(port.At(i), (*this)[port.At(i)].IsDense(), "to be row-major with no gaps");
+  }
   void RequireContiguousLastAxis(const Port& port) const {
     const Operand& operand = (*this)[port];
     if (!operand.present()) return;

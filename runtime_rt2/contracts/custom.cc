@@ -39,11 +39,7 @@ void Custom::CheckTypes(const Table& op, const Checker& step) {
 }
 
 void Custom::Check(const Table& op, const Checker& step) {
-  for (const Port& port : kPorts) {
-    for (size_t i = 0; i < step.CountOf(port); ++i) {
-      step.Require(port.At(i), step[port.At(i)].IsDense(), "to be row-major with no gaps");
-    }
-  }
+  for (const Port& port : kPorts) step.RequireAllDense(port);
   const size_t written = WrittenResults(op);
   for (size_t i = 0; i < written; ++i) {
     const int32_t alias = op.results()->Get(i)->alias();

@@ -130,7 +130,7 @@ struct NonMaxSuppression {
   static void Check(const Table& op, const Checker& step);
 };
 
-// Programs: elementwise.cc and custom.cc.
+// Programs: elementwise.cc, custom.cc and part.cc.
 
 // All operands have the same dims. An output may be the very same view as an input, but may not
 // overlap one in any other way.
@@ -157,6 +157,16 @@ struct Custom {
   static void Check(const Table& op, const Checker& step);
 
   static size_t LibraryCount(const Table& op) { return op.python() == nullptr ? 1 : 0; }
+};
+
+// The code is a whole row of the weight table. All are dense, and the kernel compares x and y
+// with what the driver finds in the code.
+struct Part {
+  using Table = fb::Part;
+  static constexpr Input kCode{0, "code", kUint8, 1}, kX{1, "x*"};
+  static constexpr Output kY{0, "y*"};
+  static constexpr auto kPorts = Ports(kCode, kX, kY);
+  static void Check(const Table& op, const Checker& step);
 };
 
 // Steps along rows: rows.cc.
@@ -328,7 +338,7 @@ struct QuantizedConv : QuantizedProduct, Sliding {
 template <class... Steps>
 struct List {};
 using AllSteps = List<Copy, Iota, RandomBits, Reduce, Cumulate, Gather, Scatter, NonZero, TopK,
-                      Unique, NonMaxSuppression, Elementwise, Custom, Softmax, Normalize,
+                      Unique, NonMaxSuppression, Elementwise, Custom, Part, Softmax, Normalize,
                       DynamicQuantize, Rotary, Attention, MatMul, PackPanels, Conv, DepthwiseConv,
                       Pool, PlainMatMul, PlainConv, QuantizedMatMul, QuantizedConv, Lookup>;
 

@@ -10,6 +10,7 @@
 #include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/custom/custom_steps.h"
 #include "runtime_rt2/device/device.h"
+#include "runtime_rt2/npu/part_steps.h"
 
 namespace rt2 {
 namespace {
@@ -26,7 +27,8 @@ const Table* TableOf(const fb::Step& step) {
 
 class CpuStream final : public Stream {
  public:
-  explicit CpuStream(const CustomSteps& custom_steps) : custom_steps_(custom_steps) {}
+  CpuStream(const CustomSteps& custom_steps, const PartSteps& part_steps)
+      : custom_steps_(custom_steps), part_steps_(part_steps) {}
 
   std::byte* Allocate(size_t bytes) override { return AllocateWorkMemory(bytes); }
   void Free(std::byte* memory) noexcept override { std::free(memory); }
@@ -50,24 +52,28 @@ class CpuStream final : public Stream {
     if (op == nullptr) return nullptr;
     if constexpr (std::is_same_v<Table, fb::Custom>) {
       return custom_steps_.MakeKernel(*op);
+    } else if constexpr (std::is_same_v<Table, fb::Part>) {
+      return part_steps_.MakeKernel(*op);
     } else {
       return rt2::MakeKernel(*op);
     }
   }
 
   const CustomSteps& custom_steps_;
+  const PartSteps& part_steps_;
 };
 
 class CpuModel final : public DeviceModel {
  public:
   CpuModel(const fb::Plan& plan, std::span<const std::byte> weights, const ModelOptions& options)
-      : custom_steps_(plan, weights, options) {}
+      : part_steps_(plan, weights, options.device), custom_steps_(plan, weights, options) {}
 
   std::unique_ptr<Stream> OpenStream() override {
-    return std::make_unique<CpuStream>(custom_steps_);
+    return std::make_unique<CpuStream>(custom_steps_, part_steps_);
   }
 
  private:
+  PartSteps part_steps_;
   CustomSteps custom_steps_;
 };
 

@@ -14,23 +14,12 @@
 #include "runtime_rt2/custom/op_library.h"
 #include "runtime_rt2/custom/python_provider.h"
 #include "runtime_rt2/format/plan_generated.h"
+#include "runtime_rt2/format/plan_steps.h"
 #include "runtime_rt2/format/vectors.h"
 #include "runtime_rt2/format/weight_table.h"
 
 namespace rt2 {
 namespace {
-
-std::vector<const fb::Step*> FindCustomSteps(const fb::Plan& plan) {
-  std::vector<const fb::Step*> steps;
-  for (const fb::Block* block : *plan.blocks()) {
-    for (const fb::Segment* segment : OrEmpty(block->segments())) {
-      for (const fb::Step* step : OrEmpty(segment->steps())) {
-        if (step->op_as_Custom() != nullptr) steps.push_back(step);
-      }
-    }
-  }
-  return steps;
-}
 
 void RequireConsent(const std::vector<const fb::Step*>& steps, const ModelOptions& options) {
   std::set<std::string> native;
@@ -110,7 +99,7 @@ std::shared_ptr<const OmkitOp> OpenNativeOp(std::string_view type, std::span<con
 
 CustomSteps::CustomSteps(const fb::Plan& plan, std::span<const std::byte> weights,
                          const ModelOptions& options) {
-  const std::vector<const fb::Step*> steps = FindCustomSteps(plan);
+  const std::vector<const fb::Step*> steps = FindSteps(plan, fb::Op::Custom);
   RequireConsent(steps, options);
   Libraries libraries;
   for (const fb::Step* step : steps) {

@@ -9,6 +9,7 @@
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/process.h"
 #include "runtime_rt2/device/library.h"
+#include "runtime_rt2/npu/driver_path.h"
 
 namespace rt2 {
 namespace {
@@ -58,7 +59,8 @@ Device& OpenDevice(std::string_view name) {
   const bool plain = std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c); });
   if (!plain || access(path.c_str(), F_OK) != 0) {
     if (name != "cuda") {
-      throw Error(Code::kInvalidArgument, "unknown device '{}'; use 'cpu' or 'cuda'", name);
+      DriverPath(name);
+      return CpuDevice();
     }
     throw Error(Code::kUnsupported,
                 "this runtime has no CUDA device; build it where nvcc and cuDNN are installed, or "

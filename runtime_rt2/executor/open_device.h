@@ -10,8 +10,12 @@ namespace rt2 {
 
 // "" stands for the environment variable RT2_DEVICE, or else "cpu".
 std::string DeviceNameOrDefault(std::string_view name);
-// Any device but the CPU comes from the library librt2_<name>.so, which lies beside librt2: see
-// device/library.h.
+// The name of an NPU's driver gives the CPU, whose Part steps call that driver. Any other device
+// comes from the library librt2_<name>.so, which lies beside librt2: see device/library.h.
 Device& OpenDevice(std::string_view name);
+
+inline bool IsNpu(std::string_view name) {
+  return name != "cpu" && &OpenDevice(name) == &CpuDevice();
+}
 
 }  // namespace rt2

@@ -4,6 +4,7 @@
 
 #include "runtime_rt2/base/text.h"
 #include "runtime_rt2/format/features.h"
+#include "runtime_rt2/format/parts.h"
 #include "runtime_rt2/format/vectors.h"
 #include "runtime_rt2/format/weight_table.h"
 
@@ -23,6 +24,10 @@ std::vector<std::string> FormatSummary(uint32_t version, const fb::Plan& plan) {
   std::vector<std::string> lines = {Text("format: {}", version)};
   for (const auto& [encoding, weights, bytes] : WeightsByEncoding(plan))
     lines.push_back(Text("weights as {}: {}, in {} bytes", CodecOf(encoding).name, weights, bytes));
+  for (const auto& [name, device, chip, bytes] : PartsOf(plan)) {
+    lines.push_back(Text("part {}: {} bytes for the device {}{}", name, bytes, device,
+                         chip.empty() ? "" : Text(" ({})", chip)));
+  }
   std::map<std::string, std::vector<std::string>> members;
   for (const Feature& feature : FeaturesOf(plan)) {
     if (!feature.is_field) members[feature.kind].push_back(feature.member);

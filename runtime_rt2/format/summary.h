@@ -22,7 +22,8 @@ struct EncodingTotal {
 // For each encoding that the plan's weights use.
 std::vector<EncodingTotal> WeightsByEncoding(const fb::Plan& plan);
 
-// Lines for people: the version, the weights by encoding, and the features other than fields.
+// Lines for people: the version, the weights by encoding, the NPU's parts, and the features other
+// than fields.
 std::vector<std::string> FormatSummary(uint32_t version, const fb::Plan& plan);
 
 }  // namespace rt2

@@ -8,7 +8,7 @@ omkit_set_search_path(rt2 lib runtime $ORIGIN)
 omkit_set_search_path(ascendcl lib runtime $ORIGIN)
 
 install(DIRECTORY acl/include/acl DESTINATION include COMPONENT runtime)
-install(FILES custom/omkit_op.h DESTINATION include COMPONENT runtime)
+install(FILES custom/omkit_driver.h custom/omkit_op.h DESTINATION include COMPONENT runtime)
 install(FILES model.h session.h DESTINATION include/runtime_rt2 COMPONENT runtime)
 install(DIRECTORY api DESTINATION include/runtime_rt2 COMPONENT runtime FILES_MATCHING PATTERN *.h)
 install(FILES base/data_type.h DESTINATION include/runtime_rt2/base COMPONENT runtime)

@@ -16,9 +16,11 @@ void AddFlags(CLI::App& app, CommandLine& line) {
   app.add_option("--input", line.input_arrays, "NAME=FILE.npy: one input; may be repeated")
       ->allow_extra_args(false);
   app.add_option("--outputs", line.output_path, "The .npz file to write the outputs to");
-  app.add_flag("--info", line.info, "List the model's inputs and outputs, and do not run it");
+  app.add_flag("--info", line.info,
+               "List the model's inputs, outputs and parts, and do not run it");
   app.add_option("--threads", options.threads, "Default: all CPUs that this process may use");
-  app.add_option("--device", options.device, "cpu or cuda. Default: RT2_DEVICE, or else cpu");
+  app.add_option("--device", options.device,
+                 "cpu, cuda, or an NPU such as qnn or ascend. Default: RT2_DEVICE, or else cpu");
   app.add_option("--memory_limit", options.memory_limit,
                  "The most that a run may take, such as 512MB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))

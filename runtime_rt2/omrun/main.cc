@@ -15,10 +15,12 @@
 #include "runtime_rt2/base/leased_mapping.h"
 #include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/base/standard_streams.h"
-#include "runtime_rt2/format/summary.h"
+#include "runtime_rt2/executor/open_device.h"
+#include "runtime_rt2/format/parts.h"
 #include "runtime_rt2/model.h"
 #include "runtime_rt2/npy/npy.h"
 #include "runtime_rt2/omrun/command_line.h"
+#include "runtime_rt2/omrun/info.h"
 #include "runtime_rt2/omrun/report.h"
 
 namespace rt2 {
@@ -31,16 +33,6 @@ double SecondsSince(Clock::time_point start) {
 }
 
 void PrintLine(const std::string& line) { std::puts(Printable(line).c_str()); }
-
-void PrintSignature(const Model& model) {
-  for (const TensorInfo& input : model.inputs())
-    PrintLine(Text("input  {}: {}", input.name, input.TypeText()));
-  for (const TensorInfo& output : model.outputs())
-    PrintLine(Text("output {}: {}", output.name, output.TypeText()));
-  for (const std::string& line : FormatSummary(model.format_version(), model.plan()))
-    PrintLine(line);
-  for (const auto& [name, value] : model.metadata().Entries()) PrintLine(MetadataLine(name, value));
-}
 
 // Both a name and a path may hold "=", so the model's own names are tried first.
 NamedTensor ReadNamedArray(const Model& model, const std::string& argument, FileRoles& files) {
@@ -124,12 +116,27 @@ void Trace(Session& session, std::span<const TensorView> inputs, const std::stri
   WriteFileAtomically(path, ChromeTrace(records));
 }
 
+// It runs none of the file's code, unless a device is named: the model must then load there too.
+void ShowInfo(const CommandLine& line) {
+  if (!line.options.device.empty()) const Model model(line.model_path, line.options);
+  for (const std::string& text : InfoLines(line.model_path)) PrintLine(text);
+}
+
+void NoteIdleNpu(const Model& model) {
+  if (!IsNpu(model.device()) || !PartsOf(model.plan()).empty()) return;
+  std::fprintf(stderr,
+               "omrun: note: the model has no part for '%s', so all of it runs on the CPU; "
+               "compile it with --target\n",
+               model.device().c_str());
+}
+
 void Run(const CommandLine& line) {
   FileRoles files = FilesOf(line);
+  if (line.info) return ShowInfo(line);
   const auto load_start = Clock::now();
   const Model model(line.model_path, line.options);
   const double load_seconds = SecondsSince(load_start);
-  if (line.info) return PrintSignature(model);
+  NoteIdleNpu(model);
 
   const std::vector<Tensor> tensors = ReadInputs(model, line, files);
   std::vector<TensorView> inputs;

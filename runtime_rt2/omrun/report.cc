@@ -11,6 +11,8 @@
 #include "runtime_rt2/base/text.h"
 #include "runtime_rt2/device/device.h"
 #include "runtime_rt2/executor/open_device.h"
+#include "runtime_rt2/format/parts.h"
+#include "runtime_rt2/npu/driver.h"
 #include "runtime_rt2/simd/dispatch.h"
 
 namespace rt2 {
@@ -43,7 +45,15 @@ std::string Figures(const Total& total, double all_seconds) {
   const std::string speed =
       total.flops > 0 ? Text("{:.1f}", total.flops / total.seconds / 1e9) : "";
   return Text("{:>10.2f} {:>5.1f}% {:>8} {:>6.0f}  {:<18}", total.seconds * 1e6,
-              100 * total.seconds / all_seconds, speed, total.calls, total.first->kernel);
+              100 * total.seconds / all_seconds, speed, total.calls,
+              Printable(total.first->kernel));
+}
+
+std::string HardwareOf(const Model& model) {
+  const std::string& device = model.device();
+  if (!PartsOf(model.plan()).empty()) return Driver::Open(device).hardware();
+  if (device != "cpu" && !IsNpu(device)) return OpenDevice(device).hardware_name();
+  return Text("{} threads, {}", model.threads(), Name(ActiveSimdTarget()));
 }
 
 }  // namespace
@@ -67,11 +77,8 @@ std::string BenchmarkSummary(std::vector<double> seconds, const Model& model) {
   const auto percentile = [&](size_t percent) {
     return seconds[seconds.size() * percent / 100] * 1e3;
   };
-  const std::string where = model.device() == "cpu"
-                                ? Text("{} threads, {}", model.threads(), Name(ActiveSimdTarget()))
-                                : OpenDevice(model.device()).hardware_name();
   return Text("median {:.4g} ms, fastest {:.4g} ms, 90th percentile {:.4g} ms ({} runs, {})",
-              percentile(50), percentile(0), percentile(90), seconds.size(), where);
+              percentile(50), percentile(0), percentile(90), seconds.size(), HardwareOf(model));
 }
 
 std::string ProfileTable(std::span<const StepRecord> records, int runs) {

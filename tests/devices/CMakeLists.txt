@@ -8,3 +8,6 @@ foreach(kind unversioned otherversion unlinked)
   string(TOUPPER ${kind} macro)
   target_compile_definitions(rt2_${kind} PRIVATE ${macro})
 endforeach()
+
+add_library(omkit_driver_testnpu MODULE testnpu_driver.cc)
+target_link_libraries(omkit_driver_testnpu PRIVATE rt2)

@@ -9,7 +9,7 @@
 namespace rt2 {
 
 // Each kernel's file specialises this for its step's table. The runtime does not link without one
-// for each step in contracts/steps.h but Custom.
+// for each step in contracts/steps.h but Custom and Part.
 template <class Table>
 std::unique_ptr<Kernel> MakeKernel(const Table& op);
 

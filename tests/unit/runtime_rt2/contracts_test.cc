@@ -30,6 +30,7 @@ enum Freedom : uint8_t {
   kAnyLeadingSize = 2U,
   kAnyLastSize = 4U,
   kAnyType = 8U,
+  kAnyRank = 16U,
 };
 
 struct Shape {
@@ -109,6 +110,7 @@ std::vector<Step> GeneralSteps() {
   const Shape indices = Strided(kInt32, {4, 6});
   const Shape data = Strided(kFloat, {4, 6, 9}, kAnyLastSize);
   const Shape vector = Strided(kInt64, {4});
+  const Shape any_dense = {kFloat, {4, 6}, kAnyLeadingSize | kAnyLastSize | kAnyType | kAnyRank};
   const auto add = [](Builder& b) {
     const std::vector<fb::ScalarInstruction> program = {{fb::ScalarOp::Add, 0, 0, 1, 0, 0}};
     const std::vector<uint16_t> results = {2};
@@ -142,6 +144,8 @@ std::vector<Step> GeneralSteps() {
        2},
       {add, {x, x, x}},
       {overwrite, {Floats({4, 6}), Floats({4, 6}), {kInt64, {2}}}, 2},
+      {[](Builder& b) { return fb::CreatePartDirect(b, "npu", "part"); },
+       {{kUint8, {9}, kAnyLeadingSize | kAnyLastSize}, any_dense, any_dense}},
   };
 }
 
@@ -256,7 +260,7 @@ TEST(Contracts, RefuseAnOperandOfAnotherTypeSizeOrLayout) {
       };
       expect_refused(kAnyType, [](Shape& shape) { shape.dtype = kInt16; });
       if (original.dtype == kUndefined) continue;
-      expect_refused(kNone, [](Shape& shape) { shape.dims.insert(shape.dims.begin(), 7); });
+      expect_refused(kAnyRank, [](Shape& shape) { shape.dims.insert(shape.dims.begin(), 7); });
       if (original.dims.empty()) continue;
       expect_refused(kAnyLastSize, [](Shape& shape) { shape.dims.back() += 2; });
       expect_refused(kAnyLeadingSize, [](Shape& shape) { shape.dims.front() += 3; });
