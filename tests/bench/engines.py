@@ -12,21 +12,30 @@ import time
 from pathlib import Path
 
 
-class Omkit:
-    flags = ()
+def import_openvino():
+    # Importing the model converter would report usage to its makers.
+    sys.modules["openvino.tools.ovc"] = None
+    import openvino
 
+    return openvino
+
+
+class Omkit:
     def __init__(self):
         from ge.rt2 import Model
 
         self.model_type = Model
 
     @staticmethod
-    def compile_command(source, folder):
+    def compile_command(source, folder, flags=()):
+        """The cache is off unless a flag names one."""
         atc = Path(sys.executable).parent / "atc"
-        return [atc, f"--model={source}", f"--output={folder}/model", "--cache_mode=off"]
+        cached = any(flag.startswith("--cache_dir") for flag in flags)
+        command = [atc, f"--model={source}", f"--output={folder}/model", *flags]
+        return command if cached else [*command, "--cache_mode=off"]
 
-    def compile(self, source, folder, threads):
-        command = [*self.compile_command(source, folder), *self.flags]
+    def compile(self, source, folder, threads, *flags):
+        command = self.compile_command(source, folder, flags)
         subprocess.run(command, check=True, cwd=folder, stdout=subprocess.DEVNULL)
 
     def load(self, source, folder, threads):
@@ -67,11 +76,7 @@ class OpenVino:
     precision = "f32"
 
     def __init__(self):
-        # Importing the model converter would report usage to its makers.
-        sys.modules["openvino.tools.ovc"] = None
-        import openvino
-
-        self.core = openvino.Core()
+        self.core = import_openvino().Core()
         self.core.get_versions("CPU")  # Loads the plug-in, which is part of the library.
 
     def load(self, source, folder, threads):
@@ -87,18 +92,16 @@ class OpenVino:
     compile = load  # The first load fills the cache.
 
 
-class OmkitBfloat16(Omkit):
-    flags = ("--precision_mode_v2=mixed_bfloat16",)
-
-
 class OpenVinoBfloat16(OpenVino):
+    """Its default: bfloat16 on a CPU that has the instructions, and otherwise float32."""
+
     def __init__(self):
         super().__init__()
         if "BF16" in self.core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
             self.precision = "bf16"
 
 
-VARIANTS = {"omkit bf16": OmkitBfloat16, "OpenVINO bf16": OpenVinoBfloat16}
+VARIANTS = {"OpenVINO bf16": OpenVinoBfloat16}
 ENGINES = {"omkit": Omkit, "ONNX Runtime": OnnxRuntime, "OpenVINO": OpenVino}
 
 
@@ -111,12 +114,15 @@ class Session:
         self.numpy = numpy
         self.engine = engine
 
-    def compile(self, source, folder, threads):
-        self.engine.compile(source, folder, threads)
+    def compile(self, source, folder, threads, flags=()):
+        self.engine.compile(source, folder, threads, *flags)
+
+    def use_inputs(self, paths):
+        self.inputs = [dict(self.numpy.load(path)) for path in paths]
 
     def load(self, source, folder, threads, inputs):
         """Returns the seconds from the start of loading to the first result."""
-        self.inputs = [dict(self.numpy.load(path)) for path in inputs]
+        self.use_inputs(inputs)
         start = time.perf_counter()
         self.run = self.engine.load(source, folder, threads)
         self.run(self.inputs[0])
@@ -136,9 +142,6 @@ class Session:
                 self.run(feeds)
             passes.append((time.perf_counter() - start) / len(self.inputs))
         return passes[1:]
-
-    def precision(self):
-        return self.engine.precision
 
     def peak_bytes(self):
         status = Path("/proc/self/status").read_text()

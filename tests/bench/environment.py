@@ -12,17 +12,21 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 HOME = ROOT / "build" / "bench"
 PEERS = HOME / "peers"
-EXPORTER_PACKAGES = ("torchvision", "transformers", "onnx", "onnxscript")
+EXPORTER_PACKAGES = ("torchvision", "transformers", "timm", "scikit-image", "onnx", "onnxscript")
 
 
 def install_peers():
     """Makes the peers importable in the processes that we start."""
-    if all(map(importlib.util.find_spec, ("onnxruntime", "onnxscript", "openvino"))):
+    if all(map(importlib.util.find_spec, ("onnxruntime", "onnxscript", "openvino", "nncf"))):
         return
-    if not PEERS.exists():
+    wanted = (HERE / "requirements.txt").read_text()
+    installed = PEERS / "requirements.txt"
+    if not installed.exists() or installed.read_text() != wanted:
+        shutil.rmtree(PEERS, ignore_errors=True)
         print(f"Installing the peers in {PEERS}", flush=True)
         install = ["-m", "pip", "install", "--quiet", f"--target={PEERS}"]
         subprocess.run([sys.executable, *install, "-r", HERE / "requirements.txt"], check=True)
+        installed.write_text(wanted)
     os.environ["PYTHONPATH"] = str(PEERS)
 
 
@@ -39,7 +43,8 @@ def exporter_python():
         return Path(given)
     prefix = HOME / "exporter"
     python = prefix / "bin" / "python"
-    if (prefix / "complete").exists():
+    complete, wanted = prefix / "complete", " ".join(EXPORTER_PACKAGES)
+    if complete.exists() and complete.read_text() == wanted:
         return python
     print(f"Installing PyTorch in {prefix}", flush=True)
     shutil.rmtree(prefix, ignore_errors=True)
@@ -52,7 +57,7 @@ def exporter_python():
         subprocess.run(
             [python, "-m", "pip", "install", "--quiet", "torch", *EXPORTER_PACKAGES], check=True
         )
-    (prefix / "complete").touch()
+    complete.write_text(wanted)
     return python
 
 
@@ -82,17 +87,36 @@ def onnxruntime_flags():
     return [f"-I{headers}", library, f"-Wl,-rpath,{HOME}"]
 
 
-def model_path(folder, name):
-    """Exports the model unless it is there. Its sample inputs are written last."""
-    path = folder.resolve() / f"{name}.onnx"
+def made(path, make_command):
+    """Makes the model unless it is there. Its sample inputs are written last."""
     if not path.with_suffix(".npz").exists():
-        if name.endswith("_int8"):
-            source = model_path(folder, name.removesuffix("_int8"))
-            command = [sys.executable, HERE / "quantize.py", source]
-        else:
-            command = [exporter_python(), HERE / "export_models.py", folder, name]
-        print(f"Exporting {name}", flush=True)
+        command = make_command()
+        print(f"Making {path.name}", flush=True)
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode != 0:
-            sys.exit(f"{done.stderr}\nCould not export {name}.")
+            sys.exit(f"{done.stderr}\nCould not make {path.name}.")
     return path
+
+
+def exported_path(script, folder, name):
+    path = folder.resolve() / f"{name}.onnx"
+    return made(path, lambda: [exporter_python(), HERE / script, folder, name])
+
+
+def model_path(folder, name):
+    """A model with seeded weights."""
+    return exported_path("export_models.py", folder, name)
+
+
+def published_path(folder, name):
+    """A model with published weights."""
+    return exported_path("published_models.py", folder / "published", name)
+
+
+def quantized_name(source, how):
+    return source.with_name(f"{source.stem}_{how}.{'xml' if how == 'nncf' else 'onnx'}")
+
+
+def quantized_path(source, how="int8"):
+    command = [sys.executable, HERE / "quantize.py", source, how]
+    return made(quantized_name(source, how), lambda: command)

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 import torchvision
 import transformers
+from yolo import Yolo
 
 
 @dataclass
@@ -86,16 +87,18 @@ class DecodeStep(torch.nn.Module):
         return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
 
 
-def image_case(model: torch.nn.Module, dynamo: bool = False) -> Case:
+def image_case(
+    model: torch.nn.Module, dynamo: bool = False, shape: tuple[int, ...] = (3, 224, 224)
+) -> Case:
     """Calibrates BatchNorm, so activations neither vanish nor explode with depth."""
     for layer in model.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
+        if isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
             layer.momentum = None
             torch.nn.init.uniform_(layer.weight, 0.5, 1.0)
             torch.nn.init.normal_(layer.bias, std=0.2)
     with torch.no_grad():
-        model.train()(torch.randn(4, 3, 224, 224))
-    return Case(model, {"image": torch.randn(1, 3, 224, 224)}, dynamo=dynamo)
+        model.train()(torch.randn(4, *shape))
+    return Case(model, {"image": torch.randn(1, *shape)}, dynamo=dynamo)
 
 
 def text_case(model: torch.nn.Module, length: int, dynamo: bool = False) -> Case:
@@ -153,6 +156,24 @@ def vit() -> Case:
     return Case(model, {"image": torch.randn(1, 3, 224, 224)})
 
 
+def vision(kind: type, config: transformers.PretrainedConfig, size: int) -> Case:
+    return image_case(FirstOutput(kind(config), ["pixel_values"]), shape=(3, size, size))
+
+
+def t5_encoder() -> Case:
+    config = transformers.T5Config(vocab_size=8192)
+    return text_case(transformers.T5EncoderModel(config), 96, dynamo=True)
+
+
+def deberta() -> Case:
+    config = transformers.DebertaV2Config(
+        vocab_size=8192, hidden_size=384, intermediate_size=1536, num_hidden_layers=6,
+        num_attention_heads=6, relative_attention=True, position_buckets=256,
+        pos_att_type=["p2c", "c2p"], share_att_key=True, position_biased_input=False,
+    )  # fmt: skip
+    return text_case(transformers.DebertaV2Model(config), 96)
+
+
 def click() -> Case:
     inputs = {"dense": torch.randn(1, 13), "ids": torch.randint(0, 1000, (1, 26))}
     return Case(ClickModel(), inputs, {name: {0: "batch"} for name in inputs})
@@ -179,6 +200,23 @@ CASES: dict[str, Callable[[], Case]] = {
     "whisper_encoder": whisper,
     "wav2vec2": wav2vec2,
     "llama_decode": llama_decode,
+    "yolov8n": lambda: image_case(Yolo(640), shape=(3, 640, 640)),
+    "inception_v3": lambda: image_case(
+        torchvision.models.inception_v3(aux_logits=False, init_weights=False), shape=(3, 299, 299)
+    ),
+    "shufflenet_v2": lambda: image_case(torchvision.models.shufflenet_v2_x1_0()),
+    "mobilenet_v3": lambda: image_case(torchvision.models.mobilenet_v3_large()),
+    "efficientnet_v2_s": lambda: image_case(torchvision.models.efficientnet_v2_s()),
+    "mc3_18": lambda: image_case(torchvision.models.video.mc3_18(), shape=(3, 4, 112, 112)),
+    "segformer_b0": lambda: vision(
+        transformers.SegformerForSemanticSegmentation, transformers.SegformerConfig(), 256
+    ),
+    "mobilevit": lambda: vision(transformers.MobileViTModel, transformers.MobileViTConfig(), 256),
+    "poolformer": lambda: vision(
+        transformers.PoolFormerModel, transformers.PoolFormerConfig(), 224
+    ),
+    "t5_encoder": t5_encoder,
+    "deberta": deberta,
 }
 
 

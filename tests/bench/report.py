@@ -6,7 +6,7 @@ from statistics import geometric_mean
 
 SCALES = {"ms": 1e3, "µs": 1e6, "MB": 1e-6}
 MEAN = "geometric mean"
-TOYS = ("click", "click_batch8")  # A run takes microseconds, so they time the call, not the model.
+TOYS = ("click",)  # A run takes microseconds, so it times the call, not the model.
 
 
 def mean_ratio(ratios):
@@ -76,25 +76,40 @@ def svg_chart(title, ratios):
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *parts, "</svg>\n"])
 
 
+def summary_row(name, suite, ratios):
+    real = {model: value for model, value in ratios.items() if model not in (MEAN, *TOYS)} or ratios
+    lowest = min(real, key=real.get)
+    cells = [f"`{name}`", suite.title, f"{ratios[MEAN]:.2f}", f"{real[lowest]:.2f}, {lowest}"]
+    return markdown([cells])
+
+
 def publish(name, suite, rows, folder):
+    """Writes the table. A comparison with the peers also gets a chart and a row of the summary."""
     folder.mkdir(parents=True, exist_ok=True)
-    if suite.table:
-        text, chart = suite.table(rows), ""
-    else:
-        ratios = {row.model: ratio(row) for row in rows}
+    ratios, chart = {row.model: ratio(row) for row in rows if hasattr(row, "results")}, ""
+    if ratios:
         ratios[MEAN] = mean_ratio(ratios)
-        text, chart = table(rows, suite.unit, ratios[MEAN]), text_chart(ratios)
-        (folder / f"{name}.svg").write_text(svg_chart(suite.title, ratios), encoding="utf-8")
+        chart = text_chart(ratios)
+        picture = svg_chart(suite.title.replace("`", ""), ratios)
+        (folder / f"{name}.svg").write_text(picture, encoding="utf-8")
+        (folder / f"{name}.row").write_text(summary_row(name, suite, ratios), encoding="utf-8")
+    text = suite.table(rows) if suite.table else table(rows, suite.unit, ratios[MEAN])
     (folder / f"{name}.md").write_text(text, encoding="utf-8")
     print(f"\n{suite.title}\n\n{text}\n{chart}\n\nWritten to {folder / name}.md\n", flush=True)
 
 
 def update_docs(name, folder, docs):
-    """Puts what `publish` wrote between the page's two comments that name the suite."""
+    """Renews whichever the page has of the suite's table, chart and row of the summary."""
     page = docs / "performance.md"
+    text = page.read_text(encoding="utf-8")
     marker = f"<!-- {name} -->\n"
-    before, _, after = page.read_text(encoding="utf-8").split(marker)
-    text = (folder / f"{name}.md").read_text(encoding="utf-8")
-    page.write_text(marker.join([before, f"\n{text}\n", after]), encoding="utf-8")
-    if f"({name}.svg)" in before + after:
+    if marker in text:
+        before, _, after = text.split(marker)
+        new_table = (folder / f"{name}.md").read_text(encoding="utf-8")
+        text = marker.join([before, f"\n{new_table}\n", after])
+    for line in text.splitlines(keepends=True):
+        if line.startswith(f"| `{name}` |"):
+            text = text.replace(line, (folder / f"{name}.row").read_text(encoding="utf-8"))
+    if f"({name}.svg)" in text:
         shutil.copy(folder / f"{name}.svg", docs)
+    page.write_text(text, encoding="utf-8")

@@ -16,7 +16,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="MODEL", help="default: all of each suite")
     parser.add_argument(
-        "--suite", action="append", choices=[*SUITES, "all"], help="default: latency"
+        "--suite", action="append", choices=[*SUITES, "all"], help="default: budget"
     )
     parser.add_argument(
         "--models",
@@ -38,14 +38,14 @@ def main():
     options = parse_arguments()
     environment.install_peers()
     environment.compile_package()
-    chosen = options.suite or ["latency"]
+    chosen = options.suite or ["budget"]
     for name in SUITES if "all" in chosen else chosen:
         suite = SUITES[name]
         rows = []
         models = options.names or suite.models
         for model in models:
             with tempfile.TemporaryDirectory(prefix="omkit-bench-") as folder:
-                rows.append(suite.measure(Bench(options, Path(folder)), model))
+                rows.append(suite.measure(Bench(options, Path(folder), suite.threads), model))
             print(f"{name}: measured {model}", flush=True)
         report.publish(name, suite, rows, options.out)
         if options.docs:

@@ -9,7 +9,7 @@ from functools import partial
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import bfloat16
+import budget
 import callers
 import chain
 import engines
@@ -18,9 +18,18 @@ import floor
 import numpy as np
 import onnx
 import single_ops
-from workers import Worker, output_of, run_to_end
+from ways import as_exported, batch_of_eight, changing_length, decoding, sample_inputs
+from workers import (
+    REFERENCE,
+    Setting,
+    Worker,
+    greatest_error,
+    output_of,
+    outputs,
+    run_to_end,
+    start,
+)
 
-REFERENCE = "ONNX Runtime"
 TOLERANCE = 1e-4  # Of the range of the reference's output.
 # A value that rounds the other way is a whole step off, and changes all that follows it.
 INT8_TOLERANCE = 5e-2
@@ -34,6 +43,17 @@ OTHER_MODELS = (
     "squeezenet", "densenet121", "convnext_tiny", "regnet_y_800mf", "swin_tiny", "distilgpt2",
     "lstm", "gru", "whisper_encoder", "wav2vec2",
 )  # fmt: skip
+# Whoever profiles one of these to tune for it moves it to OTHER_MODELS, and adds a new one.
+UNTUNED_MODELS = (
+    "inception_v3", "shufflenet_v2", "mobilenet_v3", "efficientnet_v2_s", "mc3_18", "segformer_b0",
+    "mobilevit", "poolformer", "t5_encoder", "deberta",
+)  # fmt: skip
+INT8_MODELS = (*IMAGE_MODELS, *TEXT_MODELS, "yolov8n")
+PUBLISHED_TEXT_MODELS = ("minilm", "bert_base", "smollm2")
+PUBLISHED_MODELS = (
+    "resnet18", "resnet50", "mobilenet_v2", "efficientnet_b0", "dinov2_small",
+    *PUBLISHED_TEXT_MODELS,
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -43,57 +63,43 @@ class Row:
     error: float | None = None
 
 
-def sample_inputs(source):
-    return dict(np.load(source.with_suffix(".npz")))
-
-
 class Bench:
     """Measures one model, in a folder of its own."""
 
-    def __init__(self, options, folder):
+    def __init__(self, options, folder, threads=None):
         self.options = options
         self.folder = folder
+        self.threads = threads or options.threads
 
     def source(self, model):
         return environment.model_path(self.options.models, model)
 
-    def prepare(self, source, inputs, threads):
-        """Has each engine write its own optimised form. Returns the arguments for loading it."""
-        for engine in engines.ENGINES:
-            with Worker(engine) as worker:
-                worker.call("compile", source, self.folder, threads)
+    def save_inputs(self, inputs):
         paths = [self.folder / f"inputs{index}.npz" for index in range(len(inputs))]
         for path, feeds in zip(paths, inputs, strict=True):
             np.savez(path, **feeds)
-        return source, self.folder, threads, paths
+        return paths
 
-    def error(self, model, worker, reference):
-        """Returns the worker's greatest error, as a share of the output's range."""
-        outputs = []
-        for source in (worker, reference):
-            source.call("save_outputs", self.folder / "outputs.npz")
-            outputs.append(list(dict(np.load(self.folder / "outputs.npz")).values()))
-        errors = []
-        for ours, theirs in zip(*outputs, strict=True):
-            if ours.shape != theirs.shape:
-                sys.exit(f"{model}: an output has the shape {ours.shape}, not {theirs.shape}")
-            difference = np.abs(ours.astype(float) - theirs).max()
-            errors.append(difference / (np.ptp(theirs) or np.abs(theirs).max()))
-        return float(np.max(errors))
+    def prepare(self, source, inputs):
+        """Has each engine write its own optimised form. Returns the arguments for loading it."""
+        for engine in engines.ENGINES:
+            with Worker(engine) as worker:
+                worker.call("compile", source, self.folder, self.threads)
+        return source, self.folder, self.threads, self.save_inputs(inputs)
 
-    def check_outputs(self, model, workers):
-        error = self.error(model, workers["omkit"], workers[REFERENCE])
-        if not error <= (INT8_TOLERANCE if model.endswith("_int8") else TOLERANCE):
-            sys.exit(f"{model}: outputs differ from {REFERENCE}'s by {error:.1e} of their range")
-        return error
-
-    def race(self, model, source, inputs, threads=None):
-        loading = self.prepare(source, inputs, threads or self.options.threads)
+    def race(self, model, source, inputs, tolerance=TOLERANCE):
+        paths = self.save_inputs(inputs)
         with ExitStack() as stack:
-            workers = {engine: stack.enter_context(Worker(engine)) for engine in engines.ENGINES}
-            for worker in workers.values():
-                worker.call("load", *loading)
-            error = self.check_outputs(model, workers)
+            workers = {
+                engine: stack.enter_context(start(self, source, Setting(engine), paths))
+                for engine in engines.ENGINES
+            }
+            both = (outputs(self, workers[one], paths) for one in ("omkit", REFERENCE))
+            error = greatest_error(*both)
+            if not error <= tolerance:
+                sys.exit(
+                    f"{model}: outputs differ from {REFERENCE}'s by {error:.1e} of their range"
+                )
             turns = self.alternate(
                 workers, lambda engine: median(workers[engine].call("time", self.options.seconds))
             )
@@ -115,37 +121,17 @@ class Bench:
         return {name: median(turn[name] for turn in turns) for name in names}
 
 
-def latency(bench, model, threads=None):
-    source = bench.source(model)
-    return bench.race(model, source, [sample_inputs(source)], threads)
+def latency(bench, model, way=as_exported):
+    return bench.race(model, *way(model, bench.source))
 
 
-def batch_of_eight(bench, model):
-    if model in IMAGE_MODELS:  # Their batch is fixed when they are exported.
-        return latency(bench, f"{model}_batch8")
-    source = bench.source(model)
-    inputs = {name: np.concatenate([one] * 8) for name, one in sample_inputs(source).items()}
-    return bench.race(f"{model}_batch8", source, [inputs])
+def int8_latency(bench, model, way=as_exported):
+    source, inputs = way(model, lambda name: environment.quantized_path(bench.source(name)))
+    return bench.race(model, source, inputs, INT8_TOLERANCE)
 
 
-def changing_length(bench, model):
-    source = bench.source(model)
-    sample = sample_inputs(source)
-    full = sample["input_ids"].shape[1]
-    lengths = np.random.default_rng(0).choice(np.arange(full // 4, full), 8, replace=False)
-    return bench.race(
-        model, source, [{name: x[:, :n] for name, x in sample.items()} for n in lengths]
-    )
-
-
-def decoding(bench, model):
-    source = bench.source(model)
-    sample = sample_inputs(source)
-    steps = [
-        {name: x[:, :, :past] if name.startswith("past") else x for name, x in sample.items()}
-        for past in range(33, 65)
-    ]
-    return bench.race(model, source, steps)
+def within_budget(bench, model, way=as_exported, max_error=1e-3):
+    return budget.within_budget(bench, model, max_error, way)
 
 
 def single_op(bench, case):
@@ -184,7 +170,7 @@ def distance_from_floor(bench, model):
 
 def fresh_process(bench, model, memory):
     source = bench.source(model)
-    loading = bench.prepare(source, [sample_inputs(source)], bench.options.threads)
+    loading = bench.prepare(source, [sample_inputs(source)])
 
     def measure(engine):
         with Worker(engine) as worker:
@@ -217,23 +203,55 @@ class Suite:
     models: tuple[str, ...]
     measure: Callable
     unit: str = "ms"
-    table: Callable | None = None  # For a suite whose rows are no comparison with the peers.
+    table: Callable | None = None  # In place of the usual one.
+    threads: int | None = None
+
+
+def in_every_way(prefix, title, models, text_models, measure, **rest):
+    """The suite PREFIX, and three more: on one thread, at batch 8 and with changing lengths."""
+    return {
+        prefix: Suite(title, models, measure, **rest),
+        f"{prefix}-one-thread": Suite(f"{title}, one thread", models, measure, threads=1, **rest),
+        f"{prefix}-batch": Suite(
+            f"{title}, batch 8", models, partial(measure, way=batch_of_eight), **rest
+        ),
+        f"{prefix}-lengths": Suite(
+            f"{title}, a new length on every call",
+            text_models,
+            partial(measure, way=changing_length),
+            **rest,
+        ),
+    }
+
+
+def against_bfloat16(mode):
+    measure = partial(budget.in_mode, mode=mode, way=as_exported)
+    title = f"`{mode}` against OpenVINO's bfloat16"
+    return Suite(title, (*IMAGE_MODELS, *TEXT_MODELS), measure, table=budget.table)
 
 
 SUITES = {
-    "latency": Suite("Latency in float32", REFERENCE_MODELS, latency),
-    "one-thread": Suite("Latency on one thread", REFERENCE_MODELS, partial(latency, threads=1)),
-    "batch": Suite("Latency at batch 8", REFERENCE_MODELS, batch_of_eight),
-    "lengths": Suite("Latency with another length on every call", TEXT_MODELS, changing_length),
-    "int8": Suite("Latency of quantised models", ("minilm_int8", "resnet50_int8"), latency),
-    "bf16": Suite(
-        "Latency in bfloat16",
-        (*REFERENCE_MODELS, "llama_decode"),
-        partial(bfloat16.measure, reference=REFERENCE),
-        table=bfloat16.table,
+    **in_every_way(
+        "budget",
+        "`--max_error=1e-3`",
+        PUBLISHED_MODELS,
+        PUBLISHED_TEXT_MODELS,
+        within_budget,
+        table=budget.table,
     ),
-    "others": Suite("Latency of other architectures", OTHER_MODELS, latency),
-    "decode": Suite("Decoding, for each token", ("llama_decode",), decoding),
+    "wide-budget": Suite(
+        "`--max_error=5e-2`",
+        PUBLISHED_MODELS,
+        partial(within_budget, max_error=5e-2),
+        table=budget.table,
+    ),
+    "float16": against_bfloat16("mixed_float16"),
+    "bfloat16": against_bfloat16("mixed_bfloat16"),
+    **in_every_way("int8", "Quantised models", INT8_MODELS, TEXT_MODELS, int8_latency),
+    **in_every_way("float32", "float32", REFERENCE_MODELS, TEXT_MODELS, latency),
+    "others": Suite("float32, ten more architectures", OTHER_MODELS, latency),
+    "untuned": Suite("float32, ten architectures never profiled", UNTUNED_MODELS, latency),
+    "decode": Suite("float32, one token", ("llama_decode",), partial(latency, way=decoding)),
     "first-result": Suite(
         "Load and first result", REFERENCE_MODELS, partial(fresh_process, memory=False)
     ),

@@ -4,8 +4,24 @@ import json
 import signal
 import subprocess
 import sys
+from dataclasses import dataclass
+from tempfile import mkdtemp
 
 import engines
+import environment
+import numpy as np
+
+REFERENCE = "ONNX Runtime"
+
+
+@dataclass(frozen=True)
+class Setting:
+    engine: str
+    quantizer: str = ""  # One of quantize.py's.
+    flags: tuple[str, ...] = ()
+
+    def __str__(self):
+        return f"{self.engine}, {self.quantizer} int8" if self.quantizer else self.engine
 
 
 class Worker:
@@ -35,6 +51,34 @@ class Worker:
             sys.exit(f"{self.engine} failed to {method}: {arguments}")
         self.process.send_signal(signal.SIGSTOP)
         return json.loads(answer)
+
+
+def start(bench, source, setting, inputs):
+    """Returns a worker that has loaded the model."""
+    if setting.quantizer:
+        source = environment.quantized_path(source, setting.quantizer)
+    loading = source, mkdtemp(dir=bench.folder), bench.threads
+    worker = Worker(setting.engine)
+    worker.call("compile", *loading, setting.flags)
+    worker.call("load", *loading, inputs)
+    return worker
+
+
+def outputs(bench, worker, inputs):
+    worker.call("use_inputs", inputs)
+    worker.call("save_outputs", bench.folder / "outputs.npz")
+    return list(dict(np.load(bench.folder / "outputs.npz")).values())
+
+
+def greatest_error(actual, expected):
+    """Over two lists of outputs, as a share of each expected one's range. NaN stays NaN."""
+    errors = []
+    for ours, theirs in zip(actual, expected, strict=True):
+        if ours.shape != theirs.shape:
+            sys.exit(f"An output has the shape {ours.shape}, not {theirs.shape}")
+        ours, theirs = ours.astype(float), theirs.astype(float)
+        errors.append(np.abs(ours - theirs).max() / (np.ptp(theirs) or np.abs(theirs).max()))
+    return float(np.max(errors))
 
 
 # A process inherits its parent's size as its least peak, so a small one starts what is measured.
