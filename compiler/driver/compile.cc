@@ -45,7 +45,7 @@ void PrintNotes(const CompileOptions& options) {
   if (!options.precision_mode.empty() && options.precision != Precision::kBFloat16) {
     PrintLine(Text("Note: precision mode {} allows less precision{}.", options.precision_mode,
                    options.precision == Precision::kFloat16
-                       ? ". The CUDA device uses float16, but a CPU keeps the model's own"
+                       ? ": a CPU multiplies scaled 16-bit integers, and the CUDA device float16"
                        : ", but every device keeps the model's own"));
   }
 }

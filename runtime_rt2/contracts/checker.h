@@ -82,6 +82,14 @@ class Checker {
     RequireContiguousLastAxis(port);
     if ((*this)[port].rank() > 2) RequireEvenRows(port);
   }
+  // Rounded rows then fit where the floats would lie.
+  void RequireRoundable(const Port& port) const {
+    const Operand& operand = (*this)[port];
+    if (!operand.rounded) return;
+    RequireType(port, DataType::kFloat);
+    Require(port, operand.rank() >= 1 && operand.dims.back() >= 2 && operand.IsDense(),
+            "to be dense, with two columns or more, if it is rounded");
+  }
 
  private:
   std::span<const Operand> ListOf(const Port& port) const {

@@ -105,6 +105,7 @@ void Contract::CheckTypes(const StepShapes& shapes) const {
       const Port one = port.At(i);
       step.Require(one, port.optional || step[one].present(), "to be present");
       if (!port.encodable) step.RequireEncoding(one, Encoding::kPlain);
+      step.Require(one, port.roundable || !step[one].rounded, "not to be rounded");
       if (port.dtype != Port::kAnyType) step.RequireType(one, port.dtype);
       if (port.rank != Port::kAnyRank) step.RequireRank(one, port.rank);
     }

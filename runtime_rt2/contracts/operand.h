@@ -19,6 +19,8 @@ struct Operand {
   // If it is not plain, dtype and dims are the logical ones and the strides are 0. The executor has
   // checked that EncodedBytes of it lie inside the buffer, at a multiple of kWeightAlignment.
   Encoding encoding = Encoding::kPlain;
+  // Whether the floats are kept as rounded rows (encodings/int16_blocks.h), which take less room.
+  bool rounded = false;
 
   bool present() const { return dtype != DataType::kUndefined; }
   size_t rank() const { return dims.size(); }

@@ -42,6 +42,7 @@ struct Port {
   bool optional;
   bool variadic;
   bool encodable = false;  // If not, the operand is plain.
+  bool roundable = false;  // If not, it is never kept as rounded rows.
   int rank;
   size_t index;
   size_t count;  // The least that it takes.
@@ -58,6 +59,12 @@ struct TensorPort : Port {
   constexpr TensorPort Encodable() const {
     TensorPort port = *this;
     port.encodable = true;
+    return port;
+  }
+  // The step's Check then calls RequireRoundable.
+  constexpr TensorPort Roundable() const {
+    TensorPort port = *this;
+    port.roundable = true;
     return port;
   }
 };

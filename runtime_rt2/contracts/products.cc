@@ -8,6 +8,7 @@
 #include "runtime_rt2/contracts/activation.h"
 #include "runtime_rt2/contracts/checker.h"
 #include "runtime_rt2/contracts/steps.h"
+#include "runtime_rt2/encodings/int16_blocks.h"
 #include "runtime_rt2/encodings/int8_panels.h"
 #include "runtime_rt2/encodings/scaled_panels.h"
 
@@ -86,6 +87,14 @@ void CheckPanels(const Port& port, DataType dtype, Checker::Sizes dims, const Ch
 void CheckFloat32Panels(const Port& port, Checker::Sizes dims, const Checker& step) {
   CheckPanels(port, kFloat, dims, step);
   if (ScaledFormatOf(step[port].encoding) == nullptr) step.RequireEncoding(port, Encoding::kPanels);
+}
+
+void CheckRoundedOperands(bool transposed, const Checker& step) {
+  step.RequireRoundable(kX);
+  step.RequireRoundable(kY);
+  if (!step[kX].rounded && !step[kY].rounded) return;
+  step.Require(kW, IsForInt16Products(step[kW].encoding) && !transposed,
+               "to be for 16-bit products, if 'x' or 'y' is rounded");
 }
 
 void CheckPlainType(const Checker& step) {
@@ -171,6 +180,7 @@ void MatMul::Check(const Table& op, const Checker& step) {
     CheckPanels(kW, step[kY].dtype, {step[kX].dims.back(), step[kY].dims.back()}, step);
   }
   CheckEpilogue(op.epilogue(), step);
+  CheckRoundedOperands(op.transposed(), step);
 }
 
 void Lookup::Check(const Table& op, const Checker& step) {
@@ -181,7 +191,7 @@ void Lookup::Check(const Table& op, const Checker& step) {
   step.Require(kIndices, !indices.present() || indices.dtype == kInt32 || indices.dtype == kInt64,
                "to be int32 or int64");
   const size_t axis = op.columns() ? 1 : 0;
-  step.RequireType(kY, StoredType(w.encoding, w.dtype));
+  step.RequireType(kY, LookupType(w.encoding, w.dtype));
   step.RequireDims(kY, {indices.present() ? indices.dims[0] : w.dims[axis], w.dims[1 - axis]});
 }
 
@@ -200,6 +210,12 @@ void Conv::Check(const Table& op, const Checker& step) {
   step.RequireDense(kGate, {step[kX].dims[0], step[kX].dims.back()});
   step.Require(kGate, !step[kGate].present() || (taps == 1 && groups == 1),
                "to come only before a 1x1 convolution of one group");
+  CheckRoundedOperands(/*transposed=*/false, step);
+  const bool whole_blocks = depth / taps % kBlockDepth == 0 || (taps == 1 && groups == 1);
+  step.Require(kX, !step[kX].rounded || (whole_blocks && !step[kGate].present()),
+               "to have no gate, and whole blocks in each tap and group, if it is rounded");
+  step.Require(kY, !step[kY].rounded || groups == 1 || columns % kBlockDepth == 0,
+               "to have whole blocks in each group, if it is rounded");
 }
 
 void DepthwiseConv::Check(const Table& op, const Checker& step) {

@@ -19,6 +19,7 @@ void Softmax::Check(const Table& /*op*/, const Checker& step) { CheckRowForRow(s
 
 void Normalize::Check(const Table& /*op*/, const Checker& step) {
   CheckRowForRow(step, kX, kY);
+  step.RequireRoundable(kY);
   step.RequireDense(kScale, {step[kX].dims.back()});
   step.RequireDense(kShift, {step[kX].dims.back()});
 }

@@ -187,6 +187,7 @@ struct Softmax : RowTransform {
 struct Normalize : RowTransform {
   using Table = fb::Normalize;
   static constexpr Input kScale{1, "scale?", kFloat, 1}, kShift{2, "shift?", kFloat, 1};
+  static constexpr Output kY = RowTransform::kY.Roundable();
   static constexpr auto kPorts = Ports(kX, kScale, kShift, kY);
   static void Check(const Table& op, const Checker& step);
 };
@@ -236,15 +237,21 @@ struct Product : Transform {
       kAfter{4, "after?", kFloat};
 };
 
+// x and y may be rounded if w is for 16-bit products, and is not transposed.
+struct RoundableProduct : Product {
+  static constexpr Input kX = Product::kX.Roundable();
+  static constexpr Output kY = Product::kY.Roundable();
+};
+
 // x is [batch..., m, k] and y [batch..., m, n]. w is panels [k, n] ([n, k] if `transposed`), or
 // plain [batch..., k, n]. They are float32, or int32 with no epilogue.
-struct MatMul : Product {
+struct MatMul : RoundableProduct {
   using Table = fb::MatMul;
   static constexpr auto kPorts = Ports(kX, kW, kBias, kAddend, kAfter, kY);
   static void Check(const Table& op, const Checker& step);
 };
 
-// w is panels [k, n], and y has their stored type. The indices are int32 or int64.
+// w is panels [k, n], and y has their LookupType. The indices are int32 or int64.
 struct Lookup {
   using Table = fb::Lookup;
   static constexpr Input kW = Input{0, "w", Port::kAnyType, 2}.Encodable();
@@ -263,8 +270,9 @@ struct PackPanels {
   static void Check(const Table& op, const Checker& step);
 };
 
-// w is panels [groups, taps * inputs, outputs]. The gate is dense [batch, inputs].
-struct Conv : Product, Sliding {
+// w is panels [groups, taps * inputs, outputs]. The gate is dense [batch, inputs]. Taps and groups
+// cut no block of a rounded x or y, and a gated x is not rounded.
+struct Conv : RoundableProduct, Sliding {
   using Table = fb::Conv;
   static constexpr Input kGate{5, "gate?", kFloat, 2};
   static constexpr auto kPorts = Ports(kX, kW, kBias, kAddend, kAfter, kGate, kY, kPads);

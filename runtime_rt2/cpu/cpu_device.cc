@@ -7,6 +7,7 @@
 #include "runtime_rt2/api/model_options.h"
 #include "runtime_rt2/base/host.h"
 #include "runtime_rt2/contracts/steps.h"
+#include "runtime_rt2/cpu/gemm/micro_kernel.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/custom/custom_steps.h"
 #include "runtime_rt2/device/device.h"
@@ -36,6 +37,9 @@ class CpuStream final : public Stream {
 
   std::unique_ptr<Kernel> MakeKernel(const fb::Step& step) override {
     return MakeAny(step, contract::AllSteps());
+  }
+  bool KeepsRoundedRows() const override {
+    return SelectMicroKernel(DataType::kFloat, Encoding::kInt16Panels).rounds();
   }
 
  private:

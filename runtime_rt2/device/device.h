@@ -46,6 +46,8 @@ class Stream {
   // If it does, these copy such elements to and from float32 in the host's memory, for HostStep.
   virtual void Widen(float* to, const std::byte* from, DataType stored, size_t count);
   virtual void Narrow(std::byte* to, const float* from, DataType stored, size_t count);
+  // Whether it takes up the permission to keep views as rounded rows: see Operand::rounded.
+  virtual bool KeepsRoundedRows() const { return false; }
 };
 
 // Float32 for Origin.

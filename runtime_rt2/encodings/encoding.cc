@@ -6,7 +6,7 @@ namespace rt2 {
 
 extern const Codec kPlainCodec, kPanelsCodec, kBfloat16PanelsCodec, kInt8PanelsCodec,
     kScaledFloat16Codec, kScaledBfloat16Codec, kScaledInt8Codec, kScaledInt8ToFloat16Codec,
-    kScaledInt8ToBfloat16Codec;
+    kScaledInt8ToBfloat16Codec, kInt16PanelsCodec, kScaledInt8PairsCodec;
 
 std::span<const Codec* const> Codecs() {
   static constexpr const Codec* kCodecs[] = {
@@ -19,6 +19,8 @@ std::span<const Codec* const> Codecs() {
       &kScaledInt8Codec,
       &kScaledInt8ToFloat16Codec,
       &kScaledInt8ToBfloat16Codec,
+      &kInt16PanelsCodec,
+      &kScaledInt8PairsCodec,
   };
   return kCodecs;
 }

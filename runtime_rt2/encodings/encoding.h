@@ -25,6 +25,8 @@ enum class Encoding : uint8_t {
   kScaledInt8,
   kScaledInt8ToFloat16,
   kScaledInt8ToBfloat16,
+  kInt16Panels,
+  kScaledInt8Pairs,
 };
 
 // A tensor [..., depth, columns] as `count` matrices, each the right factor of a product.
@@ -92,6 +94,12 @@ inline const Codec& CodecOf(Encoding encoding) { return *Codecs()[static_cast<si
 inline DataType StoredType(Encoding encoding, DataType dtype) {
   const DataType stored = CodecOf(encoding).layout.stored;
   return stored != DataType::kUndefined ? stored : dtype;
+}
+
+// That of the elements which a Lookup step gives. Scales that were chosen by `pack` are known only
+// to the file, so the step applies them.
+inline DataType LookupType(Encoding encoding, DataType dtype) {
+  return encoding == Encoding::kInt16Panels ? dtype : StoredType(encoding, dtype);
 }
 
 // For dims that keep to format/limits.h.

@@ -1,9 +1,11 @@
 #include "runtime_rt2/encodings/scaled_panels.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstring>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 #include "runtime_rt2/base/half.h"
 
@@ -11,6 +13,7 @@ namespace rt2 {
 namespace {
 
 float Widened(uint16_t bits, DataType dtype) {
+  if (dtype == DataType::kInt16) return static_cast<int16_t>(bits);
   return dtype == DataType::kFloat16 ? Float16ToFloat(bits) : Bfloat16ToFloat(bits);
 }
 
@@ -22,12 +25,13 @@ template <Encoding kEncoding>
 class Scaled {
  public:
   static constexpr Codec Named(std::string_view name) noexcept {
-    return {name, Holds, kLayout, Bytes, Pack, Unpack};
+    return {name, Holds, kLayout, Bytes, kFormat.codes == DataType::kInt16 ? Round : Pack, Unpack};
   }
 
  private:
   static constexpr ScaledFormat kFormat = *ScaledFormatOf(kEncoding);
-  static constexpr PanelLayout kLayout = {kFormat.codes};
+  static constexpr PanelLayout kLayout = {kFormat.codes, kFormat.interleave(),
+                                          kFormat.interleave()};
   using Code = std::conditional_t<kFormat.has_zeros(), uint8_t, uint16_t>;
 
   static bool Holds(DataType dtype) { return dtype == DataType::kFloat; }
@@ -39,6 +43,28 @@ class Scaled {
 
   static int64_t Bytes(DataType /*dtype*/, const MatrixShape& shape) {
     return TrailerOffset(shape, shape.count, 0);
+  }
+
+  // The source is float32.
+  static void Round(const MatrixSource& source, const MatrixShape& shape, std::byte* to) {
+    // A source that lies in rows is best read several cache lines at a time.
+    const int64_t width = (source.column_stride == 1 ? 4 : 1) * kPanelWidth;
+    const auto round_panel = RT2_DISPATCH(kInt16PanelKernels).round_panel;
+    std::vector<float> floats(shape.depth * width);
+    for (int64_t matrix = 0; matrix < shape.count; ++matrix) {
+      for (int64_t first = 0; first < shape.columns; first += width) {
+        const Range columns = {first, std::min(shape.columns, first + width)};
+        if (columns.size() < width) std::ranges::fill(floats, 0);
+        ReadBlock(source, shape, {matrix, {0, shape.depth}, columns},
+                  reinterpret_cast<std::byte*>(floats.data()), width);
+        for (int64_t column = first; column < columns.end && shape.depth > 0;
+             column += kPanelWidth) {
+          round_panel(&floats[column - first], width, shape.depth,
+                      to + StoredIndex(kLayout, shape, matrix, 0, column) * sizeof(Code),
+                      reinterpret_cast<float*>(to + TrailerOffset(shape, matrix, column)));
+        }
+      }
+    }
   }
 
   static void Pack(const MatrixSource& source, const MatrixShape& shape, std::byte* to) {
@@ -94,5 +120,8 @@ extern const Codec kScaledInt8ToFloat16Codec =
     Scaled<Encoding::kScaledInt8ToFloat16>::Named("scaled_int8_to_float16");
 extern const Codec kScaledInt8ToBfloat16Codec =
     Scaled<Encoding::kScaledInt8ToBfloat16>::Named("scaled_int8_to_bfloat16");
+extern const Codec kInt16PanelsCodec = Scaled<Encoding::kInt16Panels>::Named("int16_panels");
+extern const Codec kScaledInt8PairsCodec =
+    Scaled<Encoding::kScaledInt8Pairs>::Named("scaled_int8_pairs");
 
 }  // namespace rt2

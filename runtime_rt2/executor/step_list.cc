@@ -73,6 +73,7 @@ void StepList::AddOperand(const fb::View& view, const RunMemory& memory) {
   operands_.push_back({static_cast<DataType>(view.dtype())});
   if (!operands_.back().present()) return positions_.push_back({RunMemory::kNowhere});
   operands_.back().encoding = EncodingOf(view);
+  operands_.back().rounded = view.rounded() && stream_.KeepsRoundedRows();
   const auto& dims = OrEmpty(view.dims());
   positions_.push_back({memory.SlotOf(view.buffer()), stream_.StoredType(view), dims.size(),
                         view.base(), view.offset()});

@@ -150,6 +150,7 @@ class PlanChecker {
     CheckRead(view.offset());
     CheckReads(view.dims());
     CheckReads(view.strides());
+    Require(!view.rounded() || kind == fb::BufferKind::Work, "rounded rows only in work memory");
     const fb::Weight* weight = WeightOf(plan_, view);
     Require(weight == nullptr || weight->encoding() == view.encoding(),
             "views in the encoding of their weight");

@@ -8,6 +8,7 @@
 
 #include "compiler/lowering/core/axes.h"
 #include "compiler/lowering/core/byte_tensors.h"
+#include "compiler/lowering/core/matching.h"
 
 namespace ge {
 namespace {
@@ -16,8 +17,6 @@ using Channel = Coding::Channel;
 
 // Bounds the walk through a recipe, whose nodes may have several readers.
 constexpr int kMostNodes = 256;
-
-int64_t CountOf(std::span<const Expr> dims) { return *Product(dims).constant(); }
 
 // The distance between neighbours along an axis, in row-major order.
 int64_t StrideOf(const Value& value, size_t axis) {

@@ -83,6 +83,11 @@ bool IsFused(const Node& node) { return node.def().internal && node.FindAttr("di
 
 bool IsConv(const Node& product) { return product.type().ends_with("Conv"); }
 
+bool IsFloatConv(const Node& node) {
+  return (node.Is("Conv") || node.Is("FusedConv") || node.Is("FusedConvWithMeans")) &&
+         node.output()->dtype() == DataType::kFloat;
+}
+
 bool HasOperands(const Node& product) {
   return product.input(kAddend) != nullptr || product.input(kAfter) != nullptr;
 }

@@ -36,6 +36,8 @@ rt2::Activation ActivationOf(const Node& node, std::string_view key = kActivatio
 bool IsFused(const Node& node);
 // Whether a product is a Conv, FusedConv or QuantizedConv.
 bool IsConv(const Node& product);
+// Whether any node is a convolution of float32, fused or not.
+bool IsFloatConv(const Node& node);
 // Whether the epilogue reads whole tensors.
 bool HasOperands(const Node& product);
 // Whether a Conv or FusedConv has one filter for each channel, and at most two spatial axes.

@@ -27,6 +27,8 @@ Value* OtherInput(const Node& node, const Value* value) {
   return node.input(node.input(0) == value ? 1 : 0);
 }
 
+int64_t CountOf(std::span<const Expr> dims) { return *Product(dims).constant(); }
+
 std::optional<double> ScalarOf(const Value* value) {
   const Tensor* tensor = value != nullptr ? value->constant() : nullptr;
   if (tensor == nullptr || tensor->count() != 1 || tensor->dtype() != DataType::kFloat) return {};

@@ -1,7 +1,9 @@
 // Questions that the rewrites ask of a core graph. A null value or node gives no match.
 #pragma once
 
+#include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 
 #include "compiler/ir/graph.h"
@@ -16,6 +18,8 @@ const Node* AnyReader(const Value* value, std::string_view type);
 // The other input of a node with two.
 Value* OtherInput(const Node& node, const Value* value);
 
+// The number of elements, for dims that are constant.
+int64_t CountOf(std::span<const Expr> dims);
 // The number in a float32 constant of one element.
 std::optional<double> ScalarOf(const Value* value);
 // The number by which `node` multiplies or divides `value`, if it is finite and not 0.

@@ -35,6 +35,8 @@ struct LoweringOptions {
   Precision precision = Precision::kOrigin;
   bool narrow_storage = true;  // Whether `precision` applies to results too, or only to factors.
   std::set<std::string> kept_nodes;  // They keep the model's precision.
+  // Products and attention that may multiply 16-bit integers under any `precision`, unless kept.
+  std::set<std::string> int16_nodes;
   std::vector<std::pair<std::string, std::string>>
       properties;  // Stored in the file, and only shown.
 };

@@ -70,7 +70,8 @@ void StepOperands::Check(const rt2::Contract& step, bool sizes_too) const {
   operands.reserve(inputs_.size() + outputs_.size());
   for (const auto* views : {&inputs_, &outputs_}) {
     for (const View& view : *views) {
-      operands.push_back({view.dtype, evaluate(view.dims), evaluate(view.strides), view.encoding});
+      operands.push_back(
+          {view.dtype, evaluate(view.dims), evaluate(view.strides), view.encoding, view.roundable});
       sizes_too = sizes_too && view.rank() <= rt2::kMaxRank;
     }
   }

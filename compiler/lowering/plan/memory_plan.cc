@@ -92,6 +92,11 @@ void MemoryPlan::AskStorage(BufferId id, rt2::fb::Precision storage) {
   asked = asked.value_or(storage) == storage ? storage : rt2::fb::Precision::Origin;
 }
 
+void MemoryPlan::AskRoundedRows(BufferId id, int64_t columns) {
+  std::optional<int64_t>& asked = buffers_[id].rounded_columns;
+  asked = asked.value_or(columns) == columns ? columns : 0;
+}
+
 void MemoryPlan::Assign(std::span<Instructions* const> programs, const Reserver& reserve) {
   std::vector<std::vector<BufferId>> local(programs.size());
   std::vector<BufferId> lasting;
@@ -99,6 +104,7 @@ void MemoryPlan::Assign(std::span<Instructions* const> programs, const Reserver&
     Buffer& buffer = buffers_[id];
     if (buffer.kind == Kind::kTemporary && buffer.storage)
       buffer.location.storage = *buffer.storage;
+    buffer.location.rounded = buffer.kind == Kind::kTemporary && buffer.rounded_columns > 0;
     const bool is_local =
         buffer.kind == Kind::kTemporary && buffer.first->segment == buffer.last.segment;
     (is_local ? local[buffer.last.segment] : lasting).push_back(id);
@@ -140,7 +146,8 @@ Register MemoryPlan::LayOutArena(std::span<const BufferId> ids, uint32_t arena,
   }
   for (size_t i = 0; i < ids.size(); ++i) {
     Location& location = buffers_[ids[i]].location;
-    location = {arena, bases[slots[i]], location.storage};
+    location.buffer = arena;
+    location.base = bases[slots[i]];
   }
   return bases.back();
 }

@@ -31,6 +31,7 @@ struct Location {
   uint32_t buffer = 0;  // Of the plan.
   Register base = 0;
   rt2::fb::Precision storage = rt2::fb::Precision::Origin;
+  bool rounded = false;
 };
 
 class MemoryPlan {
@@ -59,6 +60,9 @@ class MemoryPlan {
   void StoreAlike(BufferId source, BufferId copy) {
     buffers_[copy].storage = buffers_[source].storage;
   }
+  // A temporary may be kept as rounded rows if all its views give one length for them. A view that
+  // needs floats gives 0.
+  void AskRoundedRows(BufferId id, int64_t columns);
 
   // Each segment's program gains the arithmetic for its arena, and `reserve` is called for the
   // buffers that it must size. Afterwards `buffers` and `Locate` are valid.
@@ -81,6 +85,7 @@ class MemoryPlan {
     Moment last;
     std::vector<BufferId> may_overwrite;
     std::optional<rt2::fb::Precision> storage;  // What has been asked for.
+    std::optional<int64_t> rounded_columns;
   };
 
   struct OpenLoop {

@@ -134,6 +134,7 @@ PlanBuilder::Registers PlanBuilder::ComputeAll(std::span<const Expr> exprs) {
 
 PlanBuilder::UnplacedView PlanBuilder::Describe(const View& view) {
   if (!view.present()) return {};
+  memory_.AskRoundedRows(view.buffer, view.roundable ? *view.dims.back().constant() : 0);
   return {view.buffer,
           view.dtype,
           Compute(view.offset),
@@ -166,12 +167,12 @@ flatbuffers::Offset<fb::View> PlanBuilder::Write(const UnplacedView& operand) {
       operand.dtype != DataType::kUndefined ? memory_.Locate(operand.buffer) : Location();
   const auto dtype = static_cast<uint8_t>(operand.dtype);
   const auto encoding = static_cast<uint8_t>(operand.encoding);
-  const auto [entry, is_new] =
-      views_.try_emplace({at.buffer, dtype, at.base, operand.offset, operand.dims.o,
-                          operand.strides.o, static_cast<uint32_t>(at.storage), encoding});
+  const auto [entry, is_new] = views_.try_emplace(
+      {at.buffer, dtype, at.base, operand.offset, operand.dims.o, operand.strides.o,
+       static_cast<uint32_t>(at.storage), encoding, at.rounded});
   if (is_new) {
     entry.value() = fb::CreateView(tables_, at.buffer, dtype, at.base, operand.offset, operand.dims,
-                                   operand.strides, at.storage, encoding);
+                                   operand.strides, at.storage, encoding, at.rounded);
   }
   return entry->second;
 }

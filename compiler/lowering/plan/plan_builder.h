@@ -140,7 +140,7 @@ class PlanBuilder {
   std::vector<flatbuffers::Offset<fb::Check>> checks_;
   // Most lists and views occur many times, and are written once.
   std::map<std::vector<Register>, Registers> lists_;
-  using ViewKey = std::array<uint32_t, 8>;
+  using ViewKey = std::array<uint32_t, 9>;
   struct ViewHash {
     size_t operator()(const ViewKey& key) const;
   };

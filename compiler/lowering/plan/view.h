@@ -24,6 +24,8 @@ struct View {
   Dims strides;
   // If it is not plain, the view is a whole tensor with strides of 0, which only a product reads.
   rt2::Encoding encoding = rt2::Encoding::kPlain;
+  // Whether the step that it is given to could take it as rounded rows: see MayBeRounded.
+  bool roundable = false;
 
   static View Dense(BufferId buffer, DataType dtype, Dims dims, const AxisOrder& order = {});
   static View Encoded(BufferId buffer, DataType dtype, Dims dims, rt2::Encoding encoding);

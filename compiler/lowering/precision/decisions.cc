@@ -28,7 +28,7 @@ void InferEncodedWeight(Inference& op) { op.SetOutput(0, op.dtype(0), op.dims(0)
 void InferLookup(Inference& op) {
   const WeightFormat format = WeightFormatOf(*op.input(0)).value();
   const auto axis = op.attr<int64_t>("axis");
-  op.SetOutput(0, rt2::StoredType(format.encoding, format.dtype),
+  op.SetOutput(0, rt2::LookupType(format.encoding, format.dtype),
                Dims{op.has(1) ? op.dims(1)[0] : format.shape[axis], format.shape[1 - axis]});
 }
 

@@ -14,7 +14,8 @@
 namespace ge {
 
 // The type to which a node's factors may be rounded. Products, convolutions and attention have one,
-// and so has any node that must stay in float32.
+// and so has any node that must stay in float32. kInt16 allows only the 16-bit products of
+// encodings/int16_blocks.h, and kFloat16 allows them too.
 std::optional<DataType> NumberFormatOf(const Node& node);
 void SetNumberFormat(Node& node, DataType format);
 

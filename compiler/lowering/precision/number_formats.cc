@@ -1,6 +1,7 @@
 #include "compiler/lowering/precision/number_formats.h"
 
 #include <algorithm>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,11 +13,10 @@ namespace {
 
 bool IsMatMul(const Node& node) { return node.Is("BatchMatMulV2") || node.Is("FusedMatMul"); }
 
-bool IsKept(const Node& node, const LoweringOptions& options) {
-  return !options.kept_nodes.empty() &&
-         std::ranges::any_of(SourceNames(node), [&](const std::string& name) {
-           return options.kept_nodes.contains(name);
-         });
+bool HasSourceIn(const Node& node, const std::set<std::string>& names) {
+  return !names.empty() && std::ranges::any_of(SourceNames(node), [&](const std::string& name) {
+    return names.contains(name);
+  });
 }
 
 // Rounding it would gain nothing, and it is how positions become the angles of a rotary embedding.
@@ -28,20 +28,27 @@ bool IsOuterProduct(const Node& node) {
 
 size_t FactorCount(const Node& node) {
   if (node.Is("FusedAttention")) return 3;
-  const bool is_conv = node.Is("Conv") || node.Is("FusedConv") || node.Is("FusedConvWithMeans");
-  if ((!is_conv && !IsMatMul(node)) || node.output()->dtype() != DataType::kFloat) return 0;
-  return is_conv && IsDepthwise(node) ? 1 : 2;
+  if (IsFloatConv(node)) return IsDepthwise(node) ? 1 : 2;
+  return IsMatMul(node) && node.output()->dtype() == DataType::kFloat ? 2 : 0;
+}
+
+bool AllowsInt16(const Node& node) {
+  const std::optional<DataType> format = NumberFormatOf(node);
+  return format == DataType::kFloat16 || format == DataType::kInt16;
 }
 
 void ChooseNumberFormats(Graph& graph, const LoweringOptions& options) {
-  if (options.precision == Precision::kOrigin) return;
+  const bool narrows_all = options.precision != Precision::kOrigin;
+  if (!narrows_all && options.int16_nodes.empty()) return;
   const DataType allowed =
       options.precision == Precision::kFloat16 ? DataType::kFloat16 : DataType::kBfloat16;
   for (Node* node : graph.SortedOperations()) {
     if (node->output_count() == 0 || node->Is("Data") || IsConstant(*node->output())) continue;
-    if (IsKept(*node, options) || IsOuterProduct(*node)) {
+    if (HasSourceIn(*node, options.kept_nodes) || IsOuterProduct(*node)) {
       SetNumberFormat(*node, DataType::kFloat);
-    } else if (FactorCount(*node) > 0) {
+    } else if (FactorCount(*node) > 0 && HasSourceIn(*node, options.int16_nodes)) {
+      SetNumberFormat(*node, DataType::kInt16);
+    } else if (FactorCount(*node) > 0 && narrows_all) {
       SetNumberFormat(*node, allowed);
     }
   }

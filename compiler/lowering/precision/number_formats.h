@@ -11,6 +11,9 @@ namespace ge {
 // a float32 product, convolution or attention.
 size_t FactorCount(const Node& node);
 
+// Whether its number format allows 16-bit products.
+bool AllowsInt16(const Node& node);
+
 // Gives each layer its number format. All that the stage does afterwards follows from these, so
 // this is the one place that chooses a layer's precision.
 void ChooseNumberFormats(Graph& graph, const LoweringOptions& options);

@@ -58,8 +58,7 @@ std::vector<Use> PlainReads(const Graph& graph) {
     for (const Use& use : value.uses()) {
       const Node& reader = *use.node;
       if (!reader.constant_number()) {
-        if (*Product(value.dims()).constant() > kSmallConstant && TakesAnyTensor(reader))
-          reads.push_back(use);
+        if (CountOf(value.dims()) > kSmallConstant && TakesAnyTensor(reader)) reads.push_back(use);
       } else if (!reader.Is("EncodedWeight") && seen.insert(&reader).second) {
         open.insert(open.end(), reader.outputs().begin(), reader.outputs().end());
       }
@@ -106,6 +105,11 @@ class Reader {
   void FindCodes() {
     codes_ = weight_;
     coding_ = {.codes = weight_->dtype()};
+    // An embedding that is tied to a 16-bit product is rounded with it, unless it is kept.
+    if (gathered_axis_ && NumberFormatOf(node_) != DataType::kFloat) {
+      FindPacking([](rt2::Encoding encoding) { return encoding == rt2::Encoding::kInt16Panels; });
+      if (packing_) return;
+    }
     if (weight_->constant() == nullptr) {
       Coding coding = CodingOf(*weight_, builder_.context().evaluator);
       // A product's sums round anyway. Any other reader may compare or floor what it reads.
@@ -117,6 +121,14 @@ class Reader {
     const Node* transpose = MadeBy(codes_, "Transpose");
     is_second_copy_ = transpose != nullptr && IsWorthDecoding(*codes_) &&
                       plain_.contains(ConstantKey(*transpose->input(0)));
+    // Otherwise, weights that a precision mode has rounded serve only the products that it applies
+    // to.
+    FindPacking([](rt2::Encoding encoding) {
+      return encoding != rt2::Encoding::kBfloat16Panels && encoding != rt2::Encoding::kInt16Panels;
+    });
+  }
+
+  void FindPacking(bool (*serves)(rt2::Encoding)) {
     if (codes_->rank() < 2 || !IsWorthDecoding(*codes_)) return;
     const Dims& dims = codes_->dims();
     const bool by_first_axis = gathered_axis_ == 0;
@@ -124,8 +136,7 @@ class Reader {
     const Expr rows = by_first_axis ? dims[0] : Product(std::span(dims).first(dims.size() - 1));
     matrix_.emplace(builder_, codes_, *rows.constant());
     for (const Packing& packing : packed_.Of(*matrix_)) {
-      // Weights that a precision mode has rounded serve only the products that it applies to.
-      if (!packing_ && packing.encoding != rt2::Encoding::kBfloat16Panels) packing_ = packing;
+      if (!packing_ && serves(packing.encoding)) packing_ = packing;
     }
   }
 

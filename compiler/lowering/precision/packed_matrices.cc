@@ -11,8 +11,6 @@
 namespace ge {
 namespace {
 
-int64_t CountOf(const Value& constant) { return *Product(constant.dims()).constant(); }
-
 // Null if every column has the default.
 Value* ColumnVector(LazyBuilder& builder, DataType dtype, std::vector<double> numbers,
                     int64_t columns) {
@@ -42,12 +40,12 @@ Value* Encode(LazyBuilder& builder, Value* weight, Value* codes, Coding coding,
 
 bool IsWorthDecoding(const Value& constant) {
   constexpr int64_t kFewestElements = 1 << 14;
-  return CountOf(constant) >= kFewestElements;
+  return CountOf(constant.dims()) >= kFewestElements;
 }
 
 Matrix::Matrix(LazyBuilder& builder, Value* constant, int64_t rows)
     : base(constant), base_rows(rows), base_columns(*constant->dims().back().constant()) {
-  if (rows > 0) base_columns = CountOf(*constant) / rows;
+  if (rows > 0) base_columns = CountOf(constant->dims()) / rows;
   while (true) {
     const Node& view = base->producer();
     if (SwapsLastAxes(MadeBy(base, "Transpose")) && base->dims().back() == base_columns &&

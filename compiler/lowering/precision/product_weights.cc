@@ -5,12 +5,15 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "compiler/ir/prefetch.h"
 #include "compiler/lowering/core/fused_ops.h"
 #include "compiler/lowering/core/quantized_ops.h"
+#include "compiler/lowering/precision/number_formats.h"
 #include "compiler/lowering/precision/other_readers.h"
+#include "compiler/lowering/rewrites/exact_sums.h"
 #include "compiler/ops/core/window.h"
 #include "runtime_rt2/encodings/scaled_panels.h"
 
@@ -19,24 +22,18 @@ namespace {
 
 using rt2::Encoding;
 
+// Below this depth, rounding a row and scaling its sums cost what 16-bit products save.
+constexpr int64_t kLeastInt16Depth = 32;
+
 // The encoding that keeps such codes as they are, if there is one, and else float32 panels.
 Encoding EncodingOf(const Coding& coding) {
   const DataType codes = coding.codes == DataType::kUint8 ? DataType::kInt8 : coding.codes;
   for (const rt2::ScaledFormat& format : rt2::kScaledFormats) {
-    if (format.codes == codes && format.rounding == coding.rounding) return format.encoding;
+    if (format.codes == codes && format.rounding == coding.rounding &&
+        !rt2::IsForInt16Products(format.encoding))
+      return format.encoding;
   }
   return Encoding::kPanels;
-}
-
-// Winograd's algorithm saves more than bfloat16 would, and needs float32.
-bool SuitsWinograd(const Node& conv) {
-  const Dims& filter = conv.input(kWeights)->dims();
-  const auto fills_panels = [](Expr channels) { return FloorMod(channels, rt2::kPanelWidth) == 0; };
-  return filter.size() == 4 && conv.attr<int64_t>("group") == 1 && fills_panels(filter[0]) &&
-         fills_panels(filter[1]) &&
-         std::ranges::all_of(WindowGeometry(conv), [](const WindowAxis& axis) {
-           return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-         });
 }
 
 class ProductWeights {
@@ -49,7 +46,7 @@ class ProductWeights {
     const size_t depth_axis = weights->rank() - 2;
     if (Product(std::span(weights->dims()).first(depth_axis)) != 1) return;
     const int64_t depth = *weights->dims()[depth_axis].constant();
-    Choice choice = Choose(weights, depth >= 2);
+    Choice choice = Choose(weights, depth);
     // Channels are packed as columns, even where this product then has to transpose them.
     if (choice.coding.axis == depth_axis && !IsWorthDecoding(*weights)) choice = Widened(weights);
     const Matrix matrix(builder_, choice.codes, depth);
@@ -61,11 +58,11 @@ class ProductWeights {
 
   void EncodeConv() {
     if (!IsDepthwise(product_)) {
-      const bool is_deep = Product(std::span(product_.input(kWeights)->dims()).subspan(1)) != 1;
+      const Expr depth = Product(std::span(product_.input(kWeights)->dims()).subspan(1));
       return EncodeFilterAt(kWeights, product_.attr<int64_t>("group"),
-                            is_deep && !SuitsWinograd(product_));
+                            depth.constant().value_or(0));
     }
-    for (const size_t port : {kWeights, kExpansion}) EncodeFilterAt(port, std::nullopt, false);
+    for (const size_t port : {kWeights, kExpansion}) EncodeFilterAt(port, std::nullopt, 0);
   }
 
   // The weights are [columns, depth], or a filter.
@@ -92,13 +89,32 @@ class ProductWeights {
 
   static Choice Widened(Value* weights) { return {Encoding::kPanels, weights, {}}; }
 
-  Choice Choose(Value* weights, bool gains_by_bfloat16) {
-    if (gains_by_bfloat16 && NumberFormatOf(product_) == DataType::kBfloat16)
-      return {Encoding::kBfloat16Panels, weights, {}};
+  // As narrow as their source.
+  Choice Unrounded(Value* weights) {
     if (!HasNarrowSource(*weights)) return Widened(weights);
     const Coding coding = CodingOf(*weights, builder_.context().evaluator);
     if (EncodingOf(coding) == Encoding::kPanels) return Widened(weights);
     return {EncodingOf(coding), CodesOf(*builder_, weights), coding};
+  }
+
+  // `depth` is that of the product, or 0 if it has no narrow form.
+  Choice Choose(Value* weights, int64_t depth) {
+    // Winograd's algorithm saves more than bfloat16 would, and needs more exact points.
+    const bool bfloat16 = NumberFormatOf(product_) == DataType::kBfloat16;
+    const bool winograd = bfloat16 && IsFloatConv(product_) && MayTakeWinograd(product_);
+    if (bfloat16 && !winograd && depth >= 2) return {Encoding::kBfloat16Panels, weights, {}};
+    Choice choice = Unrounded(weights);
+    if (!(winograd || AllowsInt16(product_)) || depth < kLeastInt16Depth ||
+        IsMadeOfSmallIntegers(*weights))
+      return choice;
+    if (SizeOf(choice.coding.codes) > 1 || choice.encoding == Encoding::kPanels)
+      return {Encoding::kInt16Panels, weights, {}};
+    // Bytes stay bytes. A rounding between their scale and gain loses more than 16-bit products do.
+    choice.encoding = Encoding::kScaledInt8Pairs;
+    choice.coding.rounding = DataType::kFloat;
+    for (Coding::Channel& channel : choice.coding.channels)
+      channel.scale *= std::exchange(channel.gain, 1);
+    return choice;
   }
 
   // With `either_way`, a copy that is already packed serves even if it is the transpose.
@@ -112,10 +128,10 @@ class ProductWeights {
     Replace(kWeights, EncodeMatrix(builder_, product_.input(kWeights), matrix, *packing));
   }
 
-  void EncodeFilterAt(size_t port, std::optional<int64_t> groups, bool gains_by_bfloat16) {
+  void EncodeFilterAt(size_t port, std::optional<int64_t> groups, int64_t depth) {
     Value* filter = product_.input(port);
     if (filter == nullptr || !IsConstant(*filter)) return;
-    Choice choice = Choose(filter, gains_by_bfloat16);
+    Choice choice = Choose(filter, depth);
     if (choice.coding.axis.value_or(0) != 0) {
       if (MayDecodeInEachRun(*filter)) return;
       choice = Widened(filter);
@@ -132,6 +148,16 @@ class ProductWeights {
 };
 
 }  // namespace
+
+bool MayTakeWinograd(const Node& conv) {
+  const Dims& filter = conv.input(kWeights)->dims();
+  const auto fills_panels = [](Expr channels) { return FloorMod(channels, rt2::kPanelWidth) == 0; };
+  return filter.size() == 4 && fills_panels(FloorDiv(filter[0], conv.attr<int64_t>("group"))) &&
+         fills_panels(filter[1]) &&
+         std::ranges::all_of(WindowGeometry(conv), [](const WindowAxis& axis) {
+           return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+         });
+}
 
 void EncodeProductWeights(LazyBuilder& builder, PackedMatrices& packed) {
   for (const char* type : {"FusedMatMul", "BatchMatMulV2", "FusedConv", "FusedConvWithMeans",

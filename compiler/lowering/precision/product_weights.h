@@ -5,6 +5,9 @@
 
 namespace ge {
 
+// Whether a convolution is such that a CPU may choose Winograd's algorithm for it.
+bool MayTakeWinograd(const Node& conv);
+
 // Gives the constant weights of each product and convolution an encoding, from the node's number
 // format and from the type in which the model stores them. Those that no encoding holds in that
 // type are left as they are.

@@ -3,6 +3,9 @@
 #include <cstdint>
 #include <span>
 
+#include "compiler/lowering/precision/decisions.h"
+#include "runtime_rt2/encodings/int16_blocks.h"
+
 namespace ge {
 
 bool HasContiguousRows(const View& view) {
@@ -15,6 +18,17 @@ bool IsRows(const View& view) {
 
 Dims RowDims(const Dims& dims) {
   return {Product(std::span(dims).first(dims.size() - 1)), dims.back()};
+}
+
+View MayBeRounded(View view, bool step_allows) {
+  view.roundable =
+      step_allows && view.dims.back().constant() >= 2 && view.offset == 0 && view.IsDense();
+  return view;
+}
+
+bool RoundsRows(const Node& product) {
+  const std::optional<WeightFormat> format = WeightFormatOf(*product.input(kWeights));
+  return format && rt2::IsForInt16Products(format->encoding) && !format->transposed;
 }
 
 View OptionalInput(OpLowering& op, size_t port, const AxisOrder& order, const ViewTest& also) {

@@ -14,6 +14,12 @@ bool IsRows(const View& view);
 // [all other axes, last axis]
 Dims RowDims(const Dims& dims);
 
+// Tells the plan that the step could take the view as rounded rows, if it lies as those do. They
+// are kept so where all steps that touch the tensor agree, and so all its readers round it anyway.
+View MayBeRounded(View view, bool step_allows = true);
+// Whether a product multiplies rounded rows.
+bool RoundsRows(const Node& product);
+
 // Absent for an absent input.
 View OptionalInput(OpLowering& op, size_t port, const AxisOrder& order = {},
                    const ViewTest& also = {});

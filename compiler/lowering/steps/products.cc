@@ -35,13 +35,14 @@ void LowerMatMul(OpLowering& op) {
   const View x = tall ? shaped(op.Input(kX)) : WithBatchOf(op.Input(kX), dims);
   const View right = packed ? op.Weight(EncodedSpec(weights))
                             : shaped(WithBatchOf(op.Input(kWeights), tall ? weights.dims() : dims));
+  const bool rounds = RoundsRows(op.node());
   op.AddStep(fb::CreateMatMul(op.tables(), EpilogueTable(op), packed && packed->transposed),
-             {{Step::kX, x},
+             {{Step::kX, MayBeRounded(x, rounds)},
               {Step::kW, right},
               {Step::kBias, OptionalInput(op, kBias)},
               {Step::kAddend, shaped(OptionalInput(op, kAddend, {}, IsRows))},
               {Step::kAfter, shaped(OptionalInput(op, kAfter, {}, IsRows))},
-              {Step::kY, shaped(op.Output(0, {}, IsRows))}});
+              {Step::kY, MayBeRounded(shaped(op.Output(0, {}, IsRows)), rounds)}});
 }
 
 // int16 that is contiguous along `axis`, as words that hold two neighbours each.
@@ -109,7 +110,7 @@ void LowerNormalize(OpLowering& op) {
              {{Step::kX, op.DenseInput(0, {}, IsRows)},
               {Step::kScale, OptionalInput(op, 1)},
               {Step::kShift, OptionalInput(op, 2)},
-              {Step::kY, op.Output(0, {}, IsRows)}});
+              {Step::kY, MayBeRounded(op.Output(0, {}, IsRows))}});
 }
 
 // Heads lie side by side, as the projections before and after them want.

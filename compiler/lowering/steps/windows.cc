@@ -4,11 +4,13 @@
 #include <vector>
 
 #include "compiler/lowering/emit/graph_emitter.h"
+#include "compiler/lowering/precision/product_weights.h"
 #include "compiler/lowering/rewrites/exact_sums.h"
 #include "compiler/lowering/steps/dense_steps.h"
 #include "compiler/lowering/steps/encoded_weights.h"
 #include "compiler/lowering/steps/images.h"
 #include "compiler/ops/core/window.h"
+#include "runtime_rt2/encodings/int16_blocks.h"
 #include "runtime_rt2/encodings/panels.h"
 
 namespace ge {
@@ -73,6 +75,21 @@ void LowerDepthwise(OpLowering& op, const Sliding& sliding) {
              std::move(operands));
 }
 
+struct RoundableImages {
+  bool x = false;
+  bool y = false;
+};
+
+RoundableImages RoundableImagesOf(const Node& conv, bool direct) {
+  // Winograd's algorithm transforms floats, and rounds its points.
+  if (!RoundsRows(conv) || (!direct && MayTakeWinograd(conv))) return {};
+  const FilterSizes sizes(conv.input(kWeights)->dims(), conv.attr<int64_t>("group"));
+  const auto is_whole = [](Expr channels) { return FloorMod(channels, rt2::kBlockDepth) == 0; };
+  return {.x = conv.input(kInputGate) == nullptr &&
+               (is_whole(sizes.inputs) || (sizes.taps == 1 && sizes.groups == 1)),
+          .y = is_whole(sizes.outputs) || sizes.groups == 1};
+}
+
 void LowerConv(OpLowering& op) {
   using Step = contract::Conv;
   const Node& node = op.node();
@@ -92,14 +109,15 @@ void LowerConv(OpLowering& op) {
   const auto window = sliding.Write(op.tables());
   // Without the rewrites, nothing has looked at what reads the result.
   const bool direct = !op.options().optimize || NeedsDirectSums(node);
+  const RoundableImages rounded = RoundableImagesOf(node, direct);
   op.AddStep(fb::CreateConv(op.tables(), window, EpilogueTable(op), direct),
-             {{Step::kX, ImageInput(op, kX, IsImage)},
+             {{Step::kX, MayBeRounded(ImageInput(op, kX, IsImage), rounded.x)},
               {Step::kW, FilterPanels(op, kWeights, groups)},
               {Step::kBias, OptionalInput(op, kBias)},
               {Step::kAddend, ImageInput(op, kAddend, IsImageRows)},
               {Step::kAfter, ImageInput(op, kAfter, IsImageRows)},
               {Step::kGate, OptionalInput(op, kInputGate)},
-              {Step::kY, ImageOutput(op)},
+              {Step::kY, MayBeRounded(ImageOutput(op), rounded.y)},
               {Step::kPads, pads}});
 }
 

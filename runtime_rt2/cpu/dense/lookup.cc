@@ -62,9 +62,15 @@ class Lookup final : public Kernel {
     const auto size = static_cast<int64_t>(SizeOf(y_.dtype));
     const Tile all = {data.output<std::byte>(Step::kY), y_.strides[0] * size, y_.strides[1] * size};
     const Tile rows = all.From(positions.begin, 0);
-    UnpackStored(w_.encoding, data.input<std::byte>(Step::kW), w_.dtype, MatrixShape::Of(w_.dims),
-                 {0, columns_ ? whole : chosen, columns_ ? chosen : whole},
-                 columns_ ? rows.Transposed() : rows);
+    const auto* w = data.input<std::byte>(Step::kW);
+    const MatrixShape shape = MatrixShape::Of(w_.dims);
+    const MatrixBlock block = {0, columns_ ? whole : chosen, columns_ ? chosen : whole};
+    const Tile to = columns_ ? rows.Transposed() : rows;
+    if (y_.dtype == StoredType(w_.encoding, w_.dtype)) {
+      UnpackStored(w_.encoding, w, w_.dtype, shape, block, to);
+    } else {
+      CodecOf(w_.encoding).unpack(w, w_.dtype, shape, block, to);
+    }
     return count;
   }
 

@@ -39,6 +39,7 @@ class ProductKernel : public Kernel {
     problem_.kernel =
         &SelectMicroKernel(shapes[Step::kX].dtype, problem_.b.encoding(), problem_.rows);
     PrepareEpilogue(shapes, data_.epilogue);
+    problem_.rounds_output = data_.epilogue.rounded;
     return gemm_.Prepare(problem_, shapes.threads);
   }
 
@@ -94,13 +95,15 @@ class Conv final : public ProductKernel {
 
   size_t Prepare(const StepShapes& shapes) override {
     window_.Prepare(shapes);
+    const Operand& x = shapes[Step::kX];
     const int64_t groups = shapes[Step::kW].dims[0];
-    const size_t scratch_bytes = PrepareGemm(
-        shapes, {.batches = groups,
-                 .rows = window_.output_pixels(),
-                 .depth = window_.taps() * (window_.channels / groups),
-                 .columns = shapes[Step::kY].dims.back() / groups,
-                 .a = GemmActivations::OfImage(shapes[Step::kX].dtype, window_, groups)});
+    const size_t scratch_bytes =
+        PrepareGemm(shapes, {.batches = groups,
+                             .rows = window_.output_pixels(),
+                             .depth = window_.taps() * (window_.channels / groups),
+                             .columns = shapes[Step::kY].dims.back() / groups,
+                             .a = x.rounded ? GemmActivations::OfRoundedImage(window_, groups)
+                                            : GemmActivations::OfImage(x.dtype, window_, groups)});
     winograd_.reset();
     took_winograd_ = false;
     if (direct_ || !Winograd::Pays(problem_)) return scratch_bytes;

@@ -1,19 +1,23 @@
 // The steps that treat each row by itself: softmax, norms and the rotary embedding.
+#include <algorithm>
 #include <array>
 #include <memory>
 
 #include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/dense/vector_kernels.h"
+#include "runtime_rt2/cpu/gemm/rounding.h"
+#include "runtime_rt2/cpu/gemm/scratch_plan.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
 namespace {
 
+constexpr int64_t kElementsPerTask = 4096;
+
 // Calls body(row) for each row, on several threads if that pays.
 template <class Body>
 void ForEachRow(const StepData& data, int64_t rows, int64_t columns, const Body& body) {
-  constexpr int64_t kElementsPerTask = 4096;
   if (columns == 0) return;
   data.pool.ParallelRanges(rows, DivideUp(kElementsPerTask, columns),
                            [&](int64_t begin, int64_t end, int /*worker*/) {
@@ -39,6 +43,24 @@ class RowStep : public Kernel {
     ForEachRow(data, x_.rows, x_.columns, [&](int64_t row) {
       body(data.input<float>(Step::kX) + row * x_.stride,
            data.output<float>(Step::kY) + row * y_.stride);
+    });
+  }
+
+  // The same where y is rounded. That many rows of floats pass through scratch memory at once.
+  int64_t RowsRoundedTogether() const { return DivideUp(kElementsPerTask, x_.columns); }
+  template <class Body>
+  void RunAndRoundRows(const StepData& data, const Body& body) const {
+    const auto round_rows = RT2_DISPATCH(kRoundingKernels).round_rows;
+    const ConstRows x = {data.input<float>(Step::kX), x_.stride};
+    const AnyRows y = {data.output<std::byte>(Step::kY), RoundedBytes(x_.columns)};
+    const int64_t height = RowsRoundedTogether();
+    data.pool.ParallelRanges(x_.rows, height, [&](int64_t begin, int64_t end, int worker) {
+      const Rows floats = {reinterpret_cast<float*>(data.ScratchOf(worker)), x_.columns};
+      for (int64_t first = begin; first < end; first += height) {
+        const int64_t rows = std::min(height, end - first);
+        for (int64_t row = 0; row < rows; ++row) body(x.row(first + row), floats.row(row));
+        round_rows(floats, rows, x_.columns, y.At(first, 0));
+      }
     });
   }
 
@@ -70,14 +92,16 @@ class Normalize final : public RowStep {
 
   size_t Prepare(const StepShapes& shapes) override {
     PrepareRows(shapes);
-    return 0;
+    rounds_ = shapes[Step::kY].rounded;
+    return rounds_ ? ScratchSize({RowsRoundedTogether(), columns(), sizeof(float)}) : 0;
   }
 
   void Run(const StepData& data) override {
     const auto normalize = RT2_DISPATCH(kRowKernels).normalize;
     const Normalization how = {data.input<float>(Step::kScale), data.input<float>(Step::kShift),
                                epsilon_, center_};
-    RunRows(data, [&](const float* x, float* y) { normalize(how, x, columns(), y); });
+    const auto body = [&](const float* x, float* y) { normalize(how, x, columns(), y); };
+    rounds_ ? RunAndRoundRows(data, body) : RunRows(data, body);
   }
 
   std::string_view name() const override { return center_ ? "LayerNorm" : "RmsNorm"; }
@@ -85,6 +109,7 @@ class Normalize final : public RowStep {
  private:
   float epsilon_;
   bool center_;
+  bool rounds_ = false;
 };
 
 class Rotary final : public Kernel {

@@ -1,6 +1,7 @@
 #include "runtime_rt2/cpu/dense/step_epilogue.h"
 
 #include "runtime_rt2/contracts/steps.h"
+#include "runtime_rt2/encodings/int16_blocks.h"
 
 namespace rt2 {
 namespace {
@@ -34,7 +35,8 @@ void PrepareEpilogue(const StepShapes& shapes, Epilogue& epilogue) {
   const RowLayout y = RowLayoutOf(shapes[Step::kY]);
   epilogue.dtype = shapes[Step::kY].dtype;
   const auto size = static_cast<int64_t>(SizeOf(epilogue.dtype));
-  epilogue.y.stride = y.stride * size;
+  epilogue.rounded = shapes[Step::kY].rounded;
+  epilogue.y.stride = epilogue.rounded ? RoundedBytes(y.columns) : y.stride * size;
   epilogue.addend.stride = RowLayoutOf(shapes[Step::kAddend]).stride * size;
   epilogue.after.stride = RowLayoutOf(shapes[Step::kAfter]).stride;
   if (epilogue.dequantization) epilogue.dequantization->column_sums.stride = y.columns;

@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "runtime_rt2/cpu/gemm/packing.h"
+#include "runtime_rt2/cpu/gemm/rounding.h"
 #include "runtime_rt2/encodings/int8_panels.h"
 
 namespace rt2 {
 namespace {
+
+static_assert(kQuantizedStrip == kBlockDepth, "a strip must round whole blocks");
 
 // Any other takes too many registers.
 bool IsFused(const Activation& activation) {
@@ -19,12 +22,15 @@ bool IsFused(const Activation& activation) {
 EpilogueStrip::EpilogueStrip(const Epilogue& epilogue, Range columns, int32_t activation_offset)
     : epilogue_(epilogue),
       columns_(columns),
-      first_byte_(columns.begin * (epilogue.dtype == DataType::kUint8 ? 1 : kAccumulatorSize)) {
+      first_byte_(epilogue.rounded
+                      ? RoundedBytes(columns.begin)
+                      : columns.begin *
+                            (epilogue.dtype == DataType::kUint8 ? 1 : kAccumulatorSize)) {
   if (epilogue.dequantization) GatherColumnTerms(*epilogue.dequantization, activation_offset);
 }
 
 bool EpilogueStrip::NeedsSecondPass(const Epilogue& epilogue) {
-  return epilogue.dequantization || !IsFused(epilogue.activation) || epilogue.after;
+  return epilogue.narrows() || !IsFused(epilogue.activation) || epilogue.after;
 }
 
 void EpilogueStrip::GatherColumnTerms(const Dequantization& dequantization,
@@ -65,7 +71,7 @@ void EpilogueStrip::SubtractZeroPoints(AnyRows accumulators, int64_t rows,
       .subtract_outer_product(activation_sums, w_zero_.data(), rows, columns_.size(), accumulators);
 }
 
-void EpilogueStrip::Finish(ConstAnyRows accumulators, Range rows) const {
+void EpilogueStrip::Finish(AnyRows accumulators, Range rows) const {
   if (!NeedsSecondPass(epilogue_)) return;
   const AnyRows y = Output(rows.begin);
   if (epilogue_.dequantization) {
@@ -80,7 +86,7 @@ void EpilogueStrip::Finish(ConstAnyRows accumulators, Range rows) const {
     }
     kernels.dequantize(block, scaling_, FusedFloats(rows.begin), y);
   }
-  const Rows floats = y.As<float>();
+  const Rows floats = (epilogue_.rounded ? accumulators : y).As<float>();
   if (!IsFused(epilogue_.activation))
     RT2_DISPATCH(kActivationKernels)
         .activate(epilogue_.activation, rows.size(), columns_.size(), floats);
@@ -90,6 +96,8 @@ void EpilogueStrip::Finish(ConstAnyRows accumulators, Range rows) const {
         floats, epilogue_.after.At(rows.begin, columns_.begin), rows.size(), columns_.size(),
         floats);
   }
+  if (epilogue_.rounded)
+    RT2_DISPATCH(kRoundingKernels).round_rows(floats, rows.size(), columns_.size(), y);
 }
 
 }  // namespace rt2

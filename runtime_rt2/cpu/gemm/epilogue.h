@@ -1,6 +1,7 @@
 // What turns the accumulators of a product into its output, for every number format:
 //
 //   dequantise -> bias -> addend -> activation -> `after` (a term or a gate)      to float32
+//   the same, and then RoundingKernels                                            to rounded rows
 //   dequantise -> bias -> round -> addend -> round                                to uint8
 //
 // Epilogue and Requantization in format/dense.fbs define the arithmetic.
@@ -48,6 +49,10 @@ struct Epilogue {
   bool gate = false;
   Rounding rounding;
   Residual residual;
+  bool rounded = false;  // Whether y is kept as rounded rows.
+
+  // If so, the accumulators lie in scratch memory, a strip at a time, and not in y.
+  bool narrows() const { return dequantization || rounded; }
 };
 
 struct Bounds {
@@ -74,7 +79,7 @@ struct ColumnScaling {
   std::array<float, kQuantizedStrip> bias;
 };
 
-// An epilogue for some neighbouring columns: at most kQuantizedStrip, if it dequantises. The caller
+// An epilogue for some neighbouring columns: at most kQuantizedStrip, if it narrows. The caller
 // hands Fused() to the micro-kernel, and calls Finish() while the accumulators are in a cache.
 class EpilogueStrip {
  public:
@@ -84,15 +89,15 @@ class EpilogueStrip {
   // Whether Finish() has anything to do.
   static bool NeedsSecondPass(const Epilogue& epilogue);
 
-  // The output from that row on. Unless the epilogue dequantises, the accumulators lie there.
+  // The output from that row on. Unless the epilogue narrows, the accumulators lie there.
   AnyRows Output(int64_t row) const { return epilogue_.y.At(row, first_byte_); }
   FusedEpilogue Fused(int64_t row) const;
   // Subtracts the weights' zero points, given what `sum_activations` wrote.
   void SubtractZeroPoints(AnyRows accumulators, int64_t rows, const int32_t* activation_sums) const;
   // Those zero points, padded with zeros, for a kernel that subtracts them by itself.
   const int32_t* zero_points() const { return w_zero_.data(); }
-  // `accumulators` begin at the first of `rows`.
-  void Finish(ConstAnyRows accumulators, Range rows) const;
+  // `accumulators` begin at the first of `rows`, and may be overwritten.
+  void Finish(AnyRows accumulators, Range rows) const;
 
  private:
   void GatherColumnTerms(const Dequantization& dequantization, int32_t activation_offset);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/encodings/int16_blocks.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
@@ -16,6 +17,9 @@ constexpr int64_t kCachedResults = 16 * 1024;
 constexpr int64_t kCacheWays = 8;
 // More than one, so that a thread that is held up does not hold up the step.
 constexpr int64_t kTasksPerThread = 2;
+// The floats that are gathered at once, on their way to being rounded.
+constexpr int64_t kStagedDepth = 3 * kBlockDepth;
+constexpr int64_t kStagedBytes = 28 * 1024;
 
 }  // namespace
 
@@ -30,7 +34,8 @@ size_t Gemm::Prepare(const GemmProblem& problem, int threads) {
 
   const bool whole_words = problem.depth * SizeOf(kernel().format.activations) % 4 == 0;
   activations_may_stay_ = whole_words && kernel().blocking.tile_rows <= kCacheWays;
-  const bool reuse_pays = depth_blocks_ == 1 && !(activations_may_stay_ && problem.a.lie_in_rows());
+  const bool reuse_pays =
+      depth_blocks_ == 1 && (converts() || !(activations_may_stay_ && problem.a.lie_in_rows()));
   // A thread takes neighbouring tasks, so otherwise the threads share out the larger operand.
   columns_first_ = reuse_pays || problem.rows > problem.columns;
   return PlanScratch();
@@ -41,7 +46,8 @@ void Gemm::SplitForCaches() {
   // One tile of rows reads each weight once, and does best to read the panels from end to end.
   const bool streams = problem_.rows <= blocking.tile_rows && !problem_.b.NeedsSpace(kernel());
   // Accumulators in scratch memory last for one strip, which must therefore take the whole depth.
-  depth_blocks_ = quantized()
+  // A kernel that rounds keeps its sums on the stack anyway, and gains nothing by blocks.
+  depth_blocks_ = narrows() || kernel().rounds()
                       ? 1
                       : std::max<int64_t>(
                             1, DivideUp(problem_.depth, blocking.block_depth * (streams ? 16 : 1)));
@@ -90,19 +96,22 @@ size_t Gemm::PlanScratch() {
   const int64_t rows = DivideUp(problem_.rows, row_blocks_);
   const int64_t depth = DepthBlock(0).size();
   activation_stride_ = SpacedStride(depth * SizeOf(kernel().format.activations));
-  const int64_t activation_bytes = ScratchSize({rows, activation_stride_});
+  converted_stride_ = kernel().rounds() ? SpacedStride(RoundedBytes(depth)) : activation_stride_;
   ScratchPlan scratch;
-  activations_ = scratch.Add<std::byte>(activation_bytes);
-  if (kernel().convert_activations != nullptr)
-    converted_activations_ = scratch.Add<std::byte>(activation_bytes);
+  if (kernel().rounds() && converts()) {
+    activations_ = scratch.Add<std::byte>(kStagedBytes);
+  } else {
+    if (problem_.a.rounded()) activation_stride_ = converted_stride_;
+    activations_ = scratch.Add<std::byte>(ScratchSize({rows, activation_stride_}));
+  }
+  if (converts())
+    converted_activations_ = scratch.Add<std::byte>(ScratchSize({rows, converted_stride_}));
   if (problem_.b.NeedsSpace(kernel())) {
     const int64_t columns = problem_.b.in_panels() ? column_unit() : kPackedColumns;
     weights_ = scratch.Add<std::byte>(ScratchSize({depth, columns, sizeof(float)}));
   }
-  if (quantized()) {
-    activation_sums_ = scratch.Add<int32_t>(rows);
-    accumulators_ = scratch.Add<std::byte>(rows * kQuantizedStripStride);
-  }
+  if (quantized()) activation_sums_ = scratch.Add<int32_t>(rows);
+  if (narrows()) accumulators_ = scratch.Add<std::byte>(rows * kQuantizedStripStride);
   return scratch.bytes();
 }
 
@@ -141,6 +150,10 @@ ConstAnyRows Gemm::FetchActivations(const Task& task, Range depth) {
   Held& held = held_[task.worker];
   const int64_t block = task.batch * row_blocks_ + task.row_block;
   if (depth_blocks_ == 1 && held.block == block) return held.a;
+  if (kernel().rounds() && converts()) {
+    held = {block, RoundActivations(task, depth)};
+    return held.a;
+  }
   const int64_t rows = task.rows.size();
   const AnyRows space = {activations_.In(task.scratch), activation_stride_};
   ConstAnyRows a = space;
@@ -151,8 +164,8 @@ ConstAnyRows Gemm::FetchActivations(const Task& task, Range depth) {
         .sum_activations(a, rows, depth.size(), kernel().activation_offset,
                          activation_sums_.In(task.scratch));
   }
-  if (kernel().convert_activations != nullptr) {
-    const AnyRows converted = {converted_activations_.In(task.scratch), activation_stride_};
+  if (converts()) {
+    const AnyRows converted = {converted_activations_.In(task.scratch), converted_stride_};
     kernel().convert_activations(a, rows, depth.size(), converted);
     a = converted;
   }
@@ -160,8 +173,28 @@ ConstAnyRows Gemm::FetchActivations(const Task& task, Range depth) {
   return a;
 }
 
+// Floats that must first be gathered pass through the L1 cache, a piece at a time.
+ConstAnyRows Gemm::RoundActivations(const Task& task, Range depth) const {
+  const AnyRows rounded = {converted_activations_.In(task.scratch), converted_stride_};
+  const bool stay = problem_.a.lie_in_rows() && !task.data.a_gate;
+  for (int64_t first = 0; first < depth.end;) {
+    const Range piece = {first, stay ? depth.end : std::min(depth.end, first + kStagedDepth)};
+    const AnyRows space = {activations_.In(task.scratch),
+                           SpacedStride(piece.size() * sizeof(float))};
+    const int64_t height = stay ? task.rows.size() : kStagedBytes / space.stride;
+    for (int64_t row = task.rows.begin; row < task.rows.end; row += height) {
+      const Range rows = {row, std::min(task.rows.end, row + height)};
+      kernel().convert_activations(
+          problem_.a.Block(task.data, task.batch, rows, piece, /*may_stay=*/true, space),
+          rows.size(), piece.size(), rounded.At(row - task.rows.begin, RoundedBytes(first)));
+    }
+    first = piece.end;
+  }
+  return rounded;
+}
+
 int64_t Gemm::StripColumns(const Task& task, bool finishes) const {
-  if (quantized() || kernel().widen_weights != nullptr) return column_unit();
+  if (narrows() || kernel().widen_weights != nullptr) return column_unit();
   const int64_t most = problem_.b.in_panels() ? task.columns.size() : kPackedColumns;
   if (!finishes || !EpilogueStrip::NeedsSecondPass(task.data.epilogue)) return most;
   constexpr int64_t kUnit = 4 * kPanelWidth;
@@ -186,8 +219,8 @@ void Gemm::MultiplyStrip(const Task& task, ConstAnyRows a, Range depth, Range co
   GemmBlock block = {
       .a = a,
       .b = {a.data, 0},  // With no depth nothing is read, but a micro-kernel steps from there.
-      .c = quantized() ? AnyRows(accumulators_.In(task.scratch), kQuantizedStripStride)
-                       : epilogue.Output(rows.begin),
+      .c = narrows() ? AnyRows(accumulators_.In(task.scratch), kQuantizedStripStride)
+                     : epilogue.Output(rows.begin),
       .rows = rows.size(),
       .depth = depth.size(),
       .columns = columns.size(),

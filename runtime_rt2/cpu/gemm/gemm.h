@@ -40,8 +40,11 @@ class Gemm {
 
   const MicroKernel& kernel() const { return *problem_.kernel; }
   bool quantized() const { return kernel().format.quantized(); }
+  // Whether the accumulators lie in scratch memory.
+  bool narrows() const { return quantized() || problem_.rounds_output; }
+  bool converts() const { return kernel().convert_activations != nullptr && !problem_.a.rounded(); }
   int64_t column_unit() const {
-    return quantized() ? kQuantizedStrip : kernel().blocking.tile_columns;
+    return narrows() ? kQuantizedStrip : kernel().blocking.tile_columns;
   }
   Range DepthBlock(int64_t index) const {
     return PartOf(problem_.depth, depth_blocks_, index, GemmWeights::kDepthUnit);
@@ -54,6 +57,7 @@ class Gemm {
 
   void RunTask(const GemmData& data, const StepData& step, int64_t index, int worker);
   ConstAnyRows FetchActivations(const Task& task, Range depth);
+  ConstAnyRows RoundActivations(const Task& task, Range depth) const;
   int64_t StripColumns(const Task& task, bool finishes) const;
   AnyPanels WeightsAfter(const Task& task, Range depth, Range columns) const;
   void MultiplyStrip(const Task& task, ConstAnyRows a, Range depth, Range columns) const;
@@ -66,6 +70,7 @@ class Gemm {
   int64_t depth_blocks_ = 0;
   int64_t column_blocks_ = 0;
   int64_t activation_stride_ = 0;
+  int64_t converted_stride_ = 0;
   std::vector<Held> held_;  // By worker.
   ScratchPart<std::byte> activations_;
   ScratchPart<std::byte> converted_activations_;

@@ -37,4 +37,13 @@ const MicroKernel& SelectMicroKernel(DataType activations, Encoding weights, int
               Name(activations), CodecOf(weights).name, Name(ActiveSimdTarget()));
 }
 
+decltype(MicroKernel::widen_weights) SelectWidening(Encoding weights) {
+  for (const MicroKernel* kernel : MicroKernels()) {
+    if (kernel->format.weights == weights && kernel->widen_weights != nullptr &&
+        CpuAllows(kernel->features))
+      return kernel->widen_weights;
+  }
+  return nullptr;
+}
+
 }  // namespace rt2

@@ -45,6 +45,8 @@ struct NumberFormat {
   std::string_view conv_name;
   // The time of a multiply-add, where that of float32 is 1. It decides when threads pay.
   double cost = 1;
+  // Whether the activations are multiplied as rounded rows: see encodings/int16_blocks.h.
+  bool rounds_rows = false;
 
   // Such accumulators are not yet of the output's kind, so they lie in scratch memory.
   bool quantized() const { return activations == DataType::kUint8; }
@@ -78,6 +80,8 @@ struct MicroKernel {
   int64_t (*widen_weights)(const GemmBlock& block, Rows to) = nullptr;
   // Transforms with which a 3x3 convolution may be quicker.
   const WinogradKernels* winograd = nullptr;
+
+  bool rounds() const { return format.rounds_rows; }
 };
 
 // The rows of all vector targets that are compiled in, best first.
@@ -86,6 +90,8 @@ std::span<const MicroKernel* const> MicroKernels();
 // The first row for such operands that this CPU allows. Throws Error(kUnsupported) if there is
 // none.
 const MicroKernel& SelectMicroKernel(DataType activations, Encoding weights, int64_t rows = 0);
+// The `widen_weights` of the first such row that has one, or null.
+decltype(MicroKernel::widen_weights) SelectWidening(Encoding weights);
 
 RT2_DECLARE_PER_TARGET(std::span<const MicroKernel>, kMicroKernels)
 

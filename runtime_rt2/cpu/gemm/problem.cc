@@ -1,11 +1,17 @@
 #include "runtime_rt2/cpu/gemm/problem.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "runtime_rt2/cpu/gemm/packing.h"
+#include "runtime_rt2/encodings/scaled_panels.h"
 
 namespace rt2 {
 namespace {
+
+// Rounded rows are moved as words.
+constexpr DataType kWord = DataType::kInt32;
+int64_t RoundedWords(int64_t depth) { return RoundedBytes(depth) / int64_t{sizeof(int32_t)}; }
 
 // The distance between pixels, if each output pixel reads just the input pixel of its number.
 std::optional<int64_t> PointwiseStride(const Window& window) {
@@ -54,6 +60,13 @@ StridedMatrix MatrixOf(const Operand& operand, const std::byte* data, int64_t ba
 }
 
 GemmActivations GemmActivations::OfMatrices(const Operand& a) {
+  if (a.rounded) {
+    GemmActivations activations;
+    activations.strides_ = StridesOf(kWord, RoundedWords(a.dims.back()), 1);
+    activations.rounded_rows_ = a.dims[a.rank() - 2];
+    activations.rounded_ = true;
+    return activations;
+  }
   GemmActivations activations;
   activations.strides_ = StridesOf(a);
   activations.matrices_ = a;
@@ -77,6 +90,16 @@ GemmActivations GemmActivations::OfImage(DataType dtype, const Window& window, i
   return activations;
 }
 
+GemmActivations GemmActivations::OfRoundedImage(Window window, int64_t groups) {
+  const int64_t channels = std::exchange(window.channels, RoundedWords(window.channels));
+  window.image_stride = window.image_stride / channels * window.channels;
+  for (WindowAxis& axis : window.axes)
+    axis.input_stride = axis.input_stride / channels * window.channels;
+  GemmActivations activations = OfImage(kWord, window, groups);
+  activations.rounded_ = true;
+  return activations;
+}
+
 ImageGroup GemmActivations::Group(const GemmData& data, int64_t group) const {
   const auto& dequantization = data.epilogue.dequantization;
   const int64_t size = strides_.element_size;
@@ -89,13 +112,14 @@ ImageGroup GemmActivations::Group(const GemmData& data, int64_t group) const {
 ConstAnyRows GemmActivations::Block(const GemmData& data, int64_t batch, Range rows, Range depth,
                                     bool may_stay, AnyRows space) const {
   ConstAnyRows block = space;
+  if (rounded_) depth = {RoundedWords(depth.begin), RoundedWords(depth.end)};
   if (needs_im2col_) {
     Im2col(*window_, Group(data, batch), rows, depth, space);
   } else {
     StridedMatrix matrix = strides_;
     matrix.data = window_ ? Group(data, batch).data : data.a;
     if (matrices_.present()) matrix.data += BatchOffset(matrices_, batch) * matrix.element_size;
-    matrix = matrix.At(rows.begin, depth.begin);
+    matrix = matrix.At(batch * rounded_rows_ + rows.begin, depth.begin);
     if (may_stay && matrix.has_contiguous_rows()) {
       block = {matrix.data, matrix.row_stride};
     } else {
@@ -122,8 +146,7 @@ void GemmActivations::ApplyGate(ConstRows gate, ConstRows block, Range rows, Ran
 
 GemmWeights::GemmWeights(const Operand& b, bool transposed) : operand_(b), transposed_(transposed) {
   if (b.encoding == Encoding::kPlain) return;
-  if (b.dtype == DataType::kFloat && b.encoding != Encoding::kPanels)
-    widen_ = SelectMicroKernel(b.dtype, b.encoding, INT64_MAX).widen_weights;
+  if (ScaledFormatOf(b.encoding) != nullptr) widen_ = SelectWidening(b.encoding);
   const MatrixShape shape = MatrixShape::Of(b.dims);
   const int64_t panels = shape.count * PanelCount(shape.columns);
   bytes_ = EncodedBytes(b.encoding, b.dtype, b.dims);

@@ -32,7 +32,11 @@ class GemmActivations {
   static GemmActivations OfRows(const Operand& a);
   // The patches under the window, with a matrix for each group of channels.
   static GemmActivations OfImage(DataType dtype, const Window& window, int64_t groups);
+  // The same, of an image that is kept as rounded rows. window() then counts their words.
+  static GemmActivations OfRoundedImage(Window window, int64_t groups);
 
+  // Whether they are rounded rows already. Blocks then begin at multiples of kBlockDepth.
+  bool rounded() const { return rounded_; }
   // Absent unless they are an image's. Its channels are those of one group.
   const std::optional<Window>& window() const { return window_; }
   ImageGroup Group(const GemmData& data, int64_t group) const;
@@ -50,6 +54,8 @@ class GemmActivations {
   Operand matrices_;       // If there may be several.
   std::optional<Window> window_;
   bool needs_im2col_ = false;
+  bool rounded_ = false;
+  int64_t rounded_rows_ = 0;  // Of each matrix, unless they are an image's.
 };
 
 // The layout of the right operand: encoded panels, or plain [batch..., depth, columns].
@@ -111,6 +117,7 @@ struct GemmProblem {
   int64_t columns = 0;
   GemmActivations a;
   GemmWeights b;
+  bool rounds_output = false;  // As the epilogue says.
 
   double multiply_adds() const { return 1.0 * batches * rows * depth * columns; }
   // Where some rows or columns of a batch lie in the output.

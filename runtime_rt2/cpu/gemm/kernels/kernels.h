@@ -11,6 +11,8 @@
 // compiler uses them nowhere else.
 #define RT2_BFLOAT16_DOTS (HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64)
 #define RT2_INT8_DOTS (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2 || HWY_ARCH_ARM_A64)
+// NEON multiplies int16 no faster than float32.
+#define RT2_INT16_PRODUCTS HWY_ARCH_X86
 
 HWY_BEFORE_NAMESPACE();
 namespace rt2::RT2_TARGET {
@@ -39,6 +41,11 @@ struct ScaledKernels {
 };
 
 void MultiplyInt16(const GemmBlock& block);
+
+// With kDots it takes the instruction set of the int8 dots.
+template <Encoding kEncoding, bool kDots>
+void MultiplyInt16Blocks(const GemmBlock& block);
+void RoundRows(ConstAnyRows from, int64_t rows, int64_t depth, AnyRows to);
 
 // AArch64 wants both operands signed.
 inline constexpr int32_t kInt8DotOffset = HWY_ARCH_X86 ? 0 : 128;

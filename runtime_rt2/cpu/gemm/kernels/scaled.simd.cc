@@ -2,7 +2,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime_rt2/cpu/gemm/kernels/tile-inl.h"
+#include "runtime_rt2/cpu/gemm/kernels/int16-inl.h"
 #include "runtime_rt2/encodings/scaled_panels.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -80,6 +80,8 @@ struct ScaledWeights : Float32Weights {
   }
 
   static HWY_INLINE Floats LoadWeights(const std::byte* panel, int64_t step, int64_t lane) {
+    if constexpr (kFormat.interleave() == 2)
+      return HalfOfPairs(WeightPairs<kEncoding>::LoadWeights(panel, step / 2, lane), step % 2);
     const std::byte* codes = panel + step * kStepBytes;
     if constexpr (kFormat.has_zeros()) return LoadInt8(codes + lane);
     const uint16_t* bits = reinterpret_cast<const uint16_t*>(codes) + lane;
@@ -112,6 +114,13 @@ template struct ScaledKernels<Encoding::kScaledBfloat16>;
 template struct ScaledKernels<Encoding::kScaledInt8>;
 template struct ScaledKernels<Encoding::kScaledInt8ToFloat16>;
 template struct ScaledKernels<Encoding::kScaledInt8ToBfloat16>;
+#if RT2_INT16_PRODUCTS
+template int64_t ScaledKernels<Encoding::kInt16Panels>::Widen(const GemmBlock&, Rows);
+template int64_t ScaledKernels<Encoding::kScaledInt8Pairs>::Widen(const GemmBlock&, Rows);
+#else
+template struct ScaledKernels<Encoding::kInt16Panels>;
+template struct ScaledKernels<Encoding::kScaledInt8Pairs>;
+#endif
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

@@ -13,6 +13,7 @@ using enum DataType;
 constexpr CpuFeatures kTarget = HWY_TARGET == HWY_AVX3   ? kAvx512
                                 : HWY_TARGET == HWY_AVX2 ? kAvx2
                                                          : kBaseline;
+constexpr CpuFeatures kDots = kTarget == kAvx512 ? kAvx512Vnni : HWY_ARCH_X86 ? kAvxVnni : kNeonDot;
 
 constexpr NumberFormat kFloat32Format = {kFloat, Encoding::kPanels, kFloat, "MatMul", "Conv"};
 constexpr NumberFormat kBfloat16Format = {kFloat, Encoding::kBfloat16Panels, kFloat,
@@ -23,6 +24,8 @@ constexpr NumberFormat kInt8Format = {
 
 // A panel this deep stays in the L1 cache while the rows pass by.
 constexpr Blocking kRegisterTiles = {kTileRows, kTileColumns, 216, 384};
+// So many rounded rows take a third of an L2 cache.
+constexpr Blocking kInt16RegisterTiles = {kTileRows, kTileColumns, 216, 768};
 // The accumulators of a strip stay in the L1 cache.
 constexpr Blocking kInt8RegisterTiles = {kTileRows, kTileColumns, 126, 1536};
 // Each few lines of weights cost a branch and their loads, which many rows must share.
@@ -44,6 +47,15 @@ constexpr MicroKernel kWidenedInRegisters = {.name = "scaled widened in register
                                              .features = kTarget,
                                              .blocking = kRegisterTiles,
                                              .multiply = ScaledKernels<kEncoding>::Multiply};
+
+template <Encoding kEncoding, bool kByDots>
+constexpr MicroKernel kInt16Blocks = {
+    .name = kByDots ? "int16 blocks by dots" : "int16 blocks",
+    .format = {kFloat, kEncoding, kFloat, "MatMul16Bit", "Conv16Bit", 0.5, /*rounds_rows=*/true},
+    .features = kByDots ? kTarget | kDots : kTarget,
+    .blocking = kInt16RegisterTiles,
+    .multiply = MultiplyInt16Blocks<kEncoding, kByDots>,
+    .convert_activations = RoundRows};
 
 constexpr MicroKernel kRows[] = {
     {.name = "float32",
@@ -88,6 +100,22 @@ constexpr MicroKernel kRows[] = {
     kWidenedOnce<Encoding::kScaledInt8ToBfloat16>,
     kWidenedInRegisters<Encoding::kScaledInt8ToBfloat16>,
 
+#if RT2_INT16_PRODUCTS && RT2_INT8_DOTS
+    kInt16Blocks<Encoding::kInt16Panels, true>,
+    kInt16Blocks<Encoding::kScaledInt8Pairs, true>,
+#endif
+#if RT2_INT16_PRODUCTS
+    kInt16Blocks<Encoding::kInt16Panels, false>,
+    kInt16Blocks<Encoding::kScaledInt8Pairs, false>,
+#endif
+    // After those, these serve only the readers that take float32 panels.
+    kWidenedOnce<Encoding::kInt16Panels>,
+    kWidenedOnce<Encoding::kScaledInt8Pairs>,
+#if !RT2_INT16_PRODUCTS
+    kWidenedInRegisters<Encoding::kInt16Panels>,
+    kWidenedInRegisters<Encoding::kScaledInt8Pairs>,
+#endif
+
     {.name = "int16",
      .format = kInt16Format,
      .features = kTarget,
@@ -97,9 +125,7 @@ constexpr MicroKernel kRows[] = {
 #if RT2_INT8_DOTS
     {.name = "int8 dots",
      .format = kInt8Format,
-     .features = kTarget | (kTarget == kAvx512 ? kAvx512Vnni
-                            : HWY_ARCH_X86     ? kAvxVnni
-                                               : kNeonDot),
+     .features = kTarget | kDots,
      .blocking = kInt8RegisterTiles,
      .multiply = MultiplyInt8Dots,
      .activation_offset = kInt8DotOffset},

@@ -9,7 +9,7 @@
 //   static void MultiplyAdd(Vector& sum, Vector activation, Vector weights);
 //
 // One whose weights need numbers from the panels' trailers also has its own Columns, LoadColumns
-// and Decode.
+// and Decode. One that does more than add up its steps has its own MultiplyTiles.
 #pragma once
 
 #include <algorithm>
@@ -85,6 +85,14 @@ HWY_INLINE void AddOuterProduct(ConstAnyRows a, const Sums<Format> (&weights)[kV
   }
 }
 
+// How far a tile has come along the depth.
+struct TileCursor {
+  ConstAnyRows a;
+  AnyPanels b;
+  AnyPanels prefetch;
+  int64_t prefetch_step;
+};
+
 // Tiles of equal height, one below the other.
 struct TileStack {
   ConstAnyRows a;
@@ -95,6 +103,14 @@ struct TileStack {
   FusedEpilogue fused;
   AnyPanels prefetch;
   int64_t prefetch_step;  // So small that all tiles of a stack together cover the next stack.
+
+  TileCursor Top() const { return {a, b, prefetch, prefetch_step}; }
+  void MoveDown(int64_t rows, const TileCursor& end) {
+    prefetch.data = end.prefetch.data;
+    a.data += rows * a.stride;
+    c.data += rows * c.stride;
+    fused.addend = fused.addend.At(rows, 0);
+  }
 };
 
 // `a` is at the step already, and `b` is not.
@@ -111,11 +127,40 @@ HWY_INLINE void MultiplyStep(ConstAnyRows a, AnyPanels b, int64_t step,
   AddOuterProduct<Format>(a, weights, sums);
 }
 
+// Moves `at` past them. Only the last steps of the depth may be no multiple of kStepsPerPrefetch.
+template <class Format, int kRows, int kVectors>
+HWY_INLINE void MultiplySteps(TileCursor& at, int64_t steps,
+                              const typename Format::Columns (&columns)[kVectors],
+                              Sums<Format> (&sums)[kRows][kVectors]) {
+  for (int64_t left = steps / kStepsPerPrefetch; left > 0; --left) {
+    RT2_UNROLL
+    for (int64_t panel = 0; panel < DivideUp(kVectors, kPanelVectors); ++panel)
+      __builtin_prefetch(at.prefetch.data + panel * at.prefetch.stride, 0, 2);
+    at.prefetch.data += at.prefetch_step;
+    // Given an offset for each step and row instead, GCC keeps them all, on the stack.
+    RT2_UNROLL
+    for (int64_t step = 0; step < kStepsPerPrefetch; ++step, at.a.data += kStepSize)
+      MultiplyStep<Format>(at.a, at.b, step, columns, sums);
+    at.b.data += kStepsPerPrefetch * Format::kStepBytes;
+  }
+  for (int64_t step = 0, left = steps % kStepsPerPrefetch; step < left;
+       ++step, at.a.data += kStepSize)
+    MultiplyStep<Format>(at.a, at.b, step, columns, sums);
+}
+
+// Floats are summed in the output, whose lines may be in another core from an earlier use.
+template <int kRows, int kVectors>
+HWY_INLINE void PrefetchNextOutput(AnyRows c) {
+  constexpr int kPanels = DivideUp(kVectors, kPanelVectors);
+  RT2_UNROLL
+  for (int i = 0; i < kRows * kPanels; ++i)
+    PrefetchToWrite(c.row(kRows + i / kPanels) + i % kPanels * kCacheLine);
+}
+
 // Computes `count` tiles, and moves `stack` down past them.
 template <class Format, int kRows, int kVectors>
 void MultiplyTiles(TileStack& stack, int64_t count) {
   using T = Format::Accumulator;
-  constexpr int64_t kPanels = DivideUp(kVectors, kPanelVectors);
   typename Format::Columns columns[kVectors] = {};
   if (stack.steps > 0) LoadPanelColumns<Format>(stack.b_trailer, columns);
   for (; count > 0; --count) {
@@ -126,40 +171,28 @@ void MultiplyTiles(TileStack& stack, int64_t count) {
       RT2_UNROLL
       for (int r = 0; r < kRows; ++r) sums[r][v] = bias;
     }
-    // Floats are summed in the output, whose lines may be in another core from an earlier use.
-    if constexpr (std::is_same_v<T, float>) {
-      RT2_UNROLL
-      for (int i = 0; i < kRows * kPanels; ++i)
-        PrefetchToWrite(stack.c.row(kRows + i / kPanels) + i % kPanels * kCacheLine);
-    }
-    ConstAnyRows a = stack.a;
-    AnyPanels b = stack.b;
-    const std::byte* prefetch = stack.prefetch.data;
-    for (int64_t left = stack.steps / kStepsPerPrefetch; left > 0; --left) {
-      RT2_UNROLL
-      for (int64_t panel = 0; panel < kPanels; ++panel)
-        __builtin_prefetch(prefetch + panel * stack.prefetch.stride, 0, 2);
-      prefetch += stack.prefetch_step;
-      // Given an offset for each step and row instead, GCC keeps them all, on the stack.
-      RT2_UNROLL
-      for (int64_t step = 0; step < kStepsPerPrefetch; ++step, a.data += kStepSize)
-        MultiplyStep<Format>(a, b, step, columns, sums);
-      b.data += kStepsPerPrefetch * Format::kStepBytes;
-    }
-    for (int64_t step = 0, left = stack.steps % kStepsPerPrefetch; step < left;
-         ++step, a.data += kStepSize)
-      MultiplyStep<Format>(a, b, step, columns, sums);
+    if constexpr (std::is_same_v<T, float>) PrefetchNextOutput<kRows, kVectors>(stack.c);
+    TileCursor at = stack.Top();
+    MultiplySteps<Format>(at, stack.steps, columns, sums);
     StoreTile<T>(stack.fused, sums, stack.c);
-    stack.prefetch.data = prefetch;
-    stack.a.data += kRows * stack.a.stride;
-    stack.c.data += kRows * stack.c.stride;
-    stack.fused.addend = stack.fused.addend.At(kRows, 0);
+    stack.MoveDown(kRows, at);
+  }
+}
+
+using TileFunction = void (*)(TileStack& stack, int64_t count);
+
+template <class Format, int kRows, int kVectors>
+constexpr TileFunction TilesOf() {
+  if constexpr (requires { Format::template MultiplyTiles<kRows, kVectors>; }) {
+    return Format::template MultiplyTiles<kRows, kVectors>;
+  } else {
+    return MultiplyTiles<Format, kRows, kVectors>;
   }
 }
 
 template <class Format, int... kIndex>
 constexpr auto ListTiles(std::integer_sequence<int, kIndex...> /*indices*/) {
-  return std::array{MultiplyTiles<Format, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+  return std::array{TilesOf<Format, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>()...};
 }
 
 template <class Format>
@@ -219,7 +252,7 @@ void MultiplyInTiles(const GemmBlock& block) {
   constexpr int64_t kGemvColumns = kGemvVectors * kLanes;
   for (; block.rows == 1 && column + kGemvColumns <= block.columns; column += kGemvColumns) {
     TileStack stack = StackAt<Format>(block, column, kGemvColumns);
-    MultiplyTiles<Format, 1, kGemvVectors>(stack, 1);
+    TilesOf<Format, 1, kGemvVectors>()(stack, 1);
   }
   // Tiles of two neighbouring heights, because a very low one would wait on its own sums.
   const int64_t tiles = DivideUp(block.rows, kTileRows);
