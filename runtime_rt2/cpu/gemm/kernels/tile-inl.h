@@ -132,9 +132,10 @@ template <class Format, int kRows, int kVectors>
 HWY_INLINE void MultiplySteps(TileCursor& at, int64_t steps,
                               const typename Format::Columns (&columns)[kVectors],
                               Sums<Format> (&sums)[kRows][kVectors]) {
+  constexpr int64_t kPanels = DivideUp(kVectors, kPanelVectors);
   for (int64_t left = steps / kStepsPerPrefetch; left > 0; --left) {
     RT2_UNROLL
-    for (int64_t panel = 0; panel < DivideUp(kVectors, kPanelVectors); ++panel)
+    for (int64_t panel = 0; panel < kPanels; ++panel)
       __builtin_prefetch(at.prefetch.data + panel * at.prefetch.stride, 0, 2);
     at.prefetch.data += at.prefetch_step;
     // Given an offset for each step and row instead, GCC keeps them all, on the stack.
