@@ -13,6 +13,8 @@
 #include "python/bridge/convert.h"
 #include "python/bridge/graph_handle.h"
 #include "python/gil/without_gil.h"
+#include "runtime_rt2/format/loader.h"
+#include "runtime_rt2/format/parts.h"
 #include "runtime_rt2/model.h"
 
 namespace ge::bridge {
@@ -39,13 +41,21 @@ CompiledOm Compile(const GraphHandle& handle, const OptionMaps& maps,
 
 void Save(const CompiledOm& om, const std::string& path) { SaveOm(om.bytes, om.files, path); }
 
+// That of the file's NPU parts, or else the default.
+std::string DeviceFor(const CompiledOm& om) {
+  const rt2::VerifiedPlan verified = rt2::LoadPlan(rt2::SplitOm(om.bytes));
+  const std::vector<rt2::PartSummary> parts = rt2::PartsOf(*verified.plan);
+  return parts.empty() ? "" : std::string(parts.front().device);
+}
+
 class Runner {
  public:
   // This process has just compiled the file, so any code in it is the caller's own.
   explicit Runner(const CompiledOm& om)
       : model_(WithoutGil([&] {
           return rt2::Model::FromMemory(
-              om.bytes, {.allow_embedded_code = true, .allow_python_runtime = true});
+              om.bytes,
+              {.device = DeviceFor(om), .allow_embedded_code = true, .allow_python_runtime = true});
         })) {}
 
   std::vector<Tensor> Run(std::vector<Tensor> inputs) const {

@@ -76,7 +76,7 @@ class _Runner:
 
 
 class Model(_Runner):
-    """A loaded OM. Any number of threads may run it at once, and it works after fork."""
+    """A loaded OM. Any number of threads may run it at once. On the CPU it works after fork."""
 
     _native: _rt2.Model
 

@@ -46,18 +46,19 @@ std::set<std::string> DriversIn(const std::vector<std::string>& folders) {
   return names;
 }
 
-bool IsPlain(std::string_view name) {
-  return std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
-}
-
 }  // namespace
+
+bool IsDriverName(std::string_view name) {
+  return !name.empty() && name != "cpu" && name != "cuda" &&
+         std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) || c == '_'; });
+}
 
 std::string DriverPath(std::string_view name) {
   const std::vector<std::string> folders = Folders();
   const std::string file = Text("{}{}{}", kPrefix, name, kSuffix);
   for (const std::string& folder : folders) {
     std::string path = Text("{}/{}", folder, file);
-    if (IsPlain(name) && access(path.c_str(), F_OK) == 0) return path;
+    if (IsDriverName(name) && access(path.c_str(), F_OK) == 0) return path;
   }
   if (name == "qnn") {
     throw Error(Code::kUnsupported,
@@ -66,9 +67,10 @@ std::string DriverPath(std::string_view name) {
                 file);
   }
   const std::set<std::string> drivers = DriversIn(folders);
-  throw Error(Code::kUnsupported, "unknown device '{}'; use 'cpu' or 'cuda'{}{}", name,
-              Join(drivers, "", [](const std::string& each) { return Text(" or '{}'", each); }),
-              IsPlain(name) ? Text(", or name the folder of {} in RT2_DRIVER_PATH", file) : "");
+  throw Error(
+      Code::kUnsupported, "unknown device '{}'; use 'cpu' or 'cuda'{}{}", name,
+      Join(drivers, "", [](const std::string& each) { return Text(" or '{}'", each); }),
+      IsDriverName(name) ? Text(", or name the folder of {} in RT2_DRIVER_PATH", file) : "");
 }
 
 }  // namespace rt2

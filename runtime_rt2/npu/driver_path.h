@@ -7,6 +7,9 @@
 
 namespace rt2 {
 
+// Letters, digits and underscores, and not a device of our own.
+bool IsDriverName(std::string_view name);
+
 // Throws, with the remedy, if there is no such driver.
 std::string DriverPath(std::string_view name);
 

@@ -6,6 +6,7 @@
 #include "runtime_rt2/format/parts.h"
 #include "runtime_rt2/format/plan_steps.h"
 #include "runtime_rt2/format/weight_table.h"
+#include "runtime_rt2/npu/driver_path.h"
 
 namespace rt2 {
 namespace {
@@ -14,12 +15,13 @@ void RequireConsent(const std::vector<const fb::Step*>& steps, std::string_view 
   const std::string_view needed = steps.front()->op_as_Part()->device()->string_view();
   for (const fb::Step* step : steps)
     Require(step->op_as_Part()->device()->string_view() == needed, "parts for one device");
+  Require(IsDriverName(needed), "the name of a driver in each part");
   if (needed == device) return;
   throw Error(Code::kInvalidArgument,
               "the model holds code for the device '{0}', and the device is '{1}'. If you trust "
               "the file, pass --device={0} to omrun, or set device in the API, or RT2_DEVICE={0} "
-              "for an ACL program. To run it on '{1}', compile it without --target",
-              needed, device);
+              "for an ACL program. To run it on '{1}', compile it {2}",
+              needed, device, IsDriverName(device) ? "for that target" : "without --target");
 }
 
 }  // namespace

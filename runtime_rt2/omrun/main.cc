@@ -98,7 +98,8 @@ void Benchmark(const Model& model, Session& session, std::span<const TensorView>
   PrintLine(BenchmarkSummary(std::move(seconds), model));
 }
 
-void Profile(Session& session, std::span<const TensorView> inputs, double duration) {
+void Profile(const Model& model, Session& session, std::span<const TensorView> inputs,
+             double duration) {
   constexpr size_t kEnoughRecords = 100'000;
   std::vector<StepRecord> records;
   int runs = 0;
@@ -107,7 +108,7 @@ void Profile(Session& session, std::span<const TensorView> inputs, double durati
     session.Run(inputs, &records);
     ++runs;
   } while (SecondsSince(start) < duration && records.size() < kEnoughRecords);
-  std::puts(ProfileTable(records, runs).c_str());
+  std::puts(ProfileTable(records, runs, model).c_str());
 }
 
 void Trace(Session& session, std::span<const TensorView> inputs, const std::string& path) {
@@ -151,7 +152,7 @@ void Run(const CommandLine& line) {
     PrintLine(Text("load {:.4g} ms, first run {:.4g} ms", load_seconds * 1e3, run_seconds * 1e3));
     Benchmark(model, session, inputs, line.seconds);
   }
-  if (line.profile) Profile(session, inputs, line.seconds);
+  if (line.profile) Profile(model, session, inputs, line.seconds);
   if (!line.trace_path.empty()) Trace(session, inputs, line.trace_path);
 }
 

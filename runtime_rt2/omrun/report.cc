@@ -81,7 +81,7 @@ std::string BenchmarkSummary(std::vector<double> seconds, const Model& model) {
               percentile(50), percentile(0), percentile(90), seconds.size(), HardwareOf(model));
 }
 
-std::string ProfileTable(std::span<const StepRecord> records, int runs) {
+std::string ProfileTable(std::span<const StepRecord> records, int runs, const Model& model) {
   const std::string heading =
       Text("{:>10} {:>6} {:>8} {:>6}  {:<18}", "time (us)", "share", "GFLOP/s", "calls", "kernel");
   double all_seconds = 0;
@@ -96,7 +96,8 @@ std::string ProfileTable(std::span<const StepRecord> records, int runs) {
   std::ranges::stable_sort(kernels, std::greater(), &Total::seconds);
   table += "\n" + heading + "\n";
   for (const Total& kernel : kernels) table += Figures(kernel, all_seconds) + "\n";
-  return table + Text("{:>10.2f} in all steps (mean of {} runs)", all_seconds * 1e6, runs);
+  return table + Text("{:>10.2f} in all steps (mean of {} runs, {})", all_seconds * 1e6, runs,
+                      HardwareOf(model));
 }
 
 std::string ChromeTrace(std::span<const StepRecord> records) {

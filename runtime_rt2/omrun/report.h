@@ -16,7 +16,7 @@ std::string Preview(const Tensor& tensor);
 std::string BenchmarkSummary(std::vector<double> seconds, const Model& model);
 
 // The mean time of each step over `runs` runs, and of each kind of kernel.
-std::string ProfileTable(std::span<const StepRecord> records, int runs);
+std::string ProfileTable(std::span<const StepRecord> records, int runs, const Model& model);
 
 // The steps of one run, as JSON for chrome://tracing and Perfetto.
 std::string ChromeTrace(std::span<const StepRecord> records);
