@@ -2,6 +2,7 @@
 # ./build.sh               installs what is missing and builds; .venv/bin then holds the programs
 # ./build.sh demo          the same, then compiles and runs an example
 # ./build.sh dist          the same, then a wheel and a runtime-only tarball in dist/
+# ./build.sh npu           the same, with Qualcomm's tools and the driver for them, which then stay
 # ./build.sh test          the same, then the linters and every test
 # ./build.sh test ARGS...  the same, then only what pytest selects with ARGS
 set -euo pipefail
@@ -9,8 +10,8 @@ cd "$(dirname "$0")"
 
 task=${1:-build}
 case $task in
-  build | demo | dist | test) shift $(($# > 0)) ;;
-  *) sed -n '2,6s/^# //p' "$0" >&2 && exit 2 ;;
+  build | demo | dist | npu | test) shift $(($# > 0)) ;;
+  *) sed -n '2,7s/^# //p' "$0" >&2 && exit 2 ;;
 esac
 
 package_lists=(third_party/packages.txt)
@@ -18,7 +19,11 @@ requirement_lists=(third_party/requirements.txt)
 if [[ $task == test ]]; then
   package_lists+=(third_party/packages-test.txt)
   requirement_lists+=(third_party/requirements-test.txt)
+elif [[ $task == npu ]]; then
+  requirement_lists+=(third_party/requirements-npu.txt)
 fi
+# CMake builds the qnn driver wherever it finds ONNX Runtime's headers, for the wheel too.
+export CMAKE_INCLUDE_PATH=$PWD/.venv/include${CMAKE_INCLUDE_PATH:+:$CMAKE_INCLUDE_PATH}
 
 install_system_packages() {
   if ! command -v dpkg-query > /dev/null; then
@@ -79,12 +84,17 @@ make_packages() {
 
 install_system_packages
 install_python_packages
+[[ $task != npu ]] || .venv/bin/python third_party/onnxruntime_headers.py .venv/include
 build
 
 case $task in
   build) echo "Built. Put $PWD/.venv/bin on PATH for atc, omrun, pyatc and a python with ge." ;;
   demo) .venv/bin/python docs/examples/demo/run.py ;;
   dist) make_packages ;;
+  npu)
+    cmake --build build --target omkit_driver_qnn > /dev/null # Fails if CMake left it out.
+    echo "Built with Qualcomm's tools. Put $PWD/.venv/bin on PATH, and use atc --target=qnn."
+    ;;
   test)
     if (($# > 0)); then exec .venv/bin/python -m pytest "$@"; fi
     .venv/bin/python tests/lint.py

@@ -7,6 +7,9 @@ pytest.register_assert_rewrite("support")
 # Those of the user who runs the tests must not reach the programs under test.
 OUR_VARIABLES = ("ASCEND_", "ATC_", "DUMP_", "RT2_")
 
+# ONNX Runtime, which many tests compare with, would otherwise report to Microsoft.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="the device that runs the models")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 BUILD = ROOT / "build"
-CUDA = ROOT / "runtime_rt2/cuda"
+OPTIONAL = {ROOT / "runtime_rt2/cuda", ROOT / "runtime_rt2/drivers/qnn"}
 ROOMS = ["atc", "cache", "compiler", "docs", "python", "runtime_rt2", "tests"]
 NEEDS_PEER_HEADERS = ROOT / "tests/bench/programs/onnxruntime_call.cc"
 
@@ -78,8 +78,8 @@ def is_tidy(source, command):
 def clang_tidy():
     commands = write_database()
     paths = [path for path in sources(".c", ".cc", ".cu") if path != NEEDS_PEER_HEADERS]
-    # Without the CUDA toolkit, that device has no headers to be checked with.
-    paths = [path for path in paths if path in commands or CUDA not in path.parents]
+    # Where the build leaves these out, they have no headers to be checked with.
+    paths = [path for path in paths if path in commands or OPTIONAL.isdisjoint(path.parents)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = [pool.submit(is_tidy, path, commands.get(path)) for path in paths]
     return all(result.result() for result in results)

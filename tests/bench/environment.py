@@ -71,14 +71,11 @@ def build_program(name, *flags):
 
 
 def onnxruntime_flags():
-    """For the library in ONNX Runtime's wheel. The wheel has no headers, and conda-forge does."""
-    prefix = HOME / "onnxruntime"
-    headers = prefix / "include/onnxruntime/core/session"
+    """For the library in ONNX Runtime's wheel. The headers are those of the qnn driver."""
+    headers = ROOT / ".venv/include/onnxruntime"
     if not headers.exists():
-        if not shutil.which("micromamba"):
-            sys.exit(f"Install micromamba, or put ONNX Runtime's C++ headers in {headers}")
-        create = ["micromamba", "create", "--yes", "--quiet", "-p", prefix, "-c", "conda-forge"]
-        subprocess.run([*create, "--no-deps", "onnxruntime-cpp"], check=True)
+        sys.exit("Run ./build.sh npu, which fetches ONNX Runtime's headers")
+    HOME.mkdir(parents=True, exist_ok=True)
     installed = importlib.util.find_spec("onnxruntime")
     package = Path(installed.origin).parent if installed else PEERS / "onnxruntime"
     library = HOME / "libonnxruntime.so.1"  # The name that it gives itself.

@@ -237,7 +237,7 @@ class TestFindingPython:
 
     def test_a_bridge_of_another_version(self, lone_atc):
         (bridge,) = LIBRARIES.parent.glob(f"_bridge.{sys.implementation.cache_tag}-*.so")
-        shutil.copytree(LIBRARIES, "ge/lib")
+        shutil.copytree(LIBRARIES, "ge/lib", symlinks=True)
         write("old.c", "const unsigned kGeBridgeTable = 999;")
         run("cc", "-shared", "-o", f"ge/{bridge.name}", "old.c")
         printed = lone_atc(255, ATC_PYTHON=sys.executable, LD_LIBRARY_PATH="ge/lib")
