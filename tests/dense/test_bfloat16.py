@@ -69,15 +69,10 @@ def test_the_largest_floats_stay_finite(each_target):
         np.testing.assert_allclose(outputs, [extremes / 2] * 2, rtol=2**-7)
 
 
-def test_an_outer_product_and_a_filter_for_winograd_stay_float32(check):
-    text = """(float[5,1] positions, float[1,32,24,24] x) => (angles, y) {
-        angles = MatMul(positions, rates)
-        y = Conv<pads=[1,1,1,1]>(x, w)
-    }"""
-    weights = {"rates": random(1, 8), "w": random(32, 32, 3, 3) / 17}
-    feeds = {"positions": random(5, 1), "x": random(1, 32, 24, 24)}
-    kernels = check_rounded(check, text, weights, feeds, narrowed=())
-    assert {"MatMul", "WinogradConv"} <= set(kernels)
+def test_an_outer_product_stays_float32(check):
+    text = "(float[5,1] positions) => (angles) { angles = MatMul(positions, rates) }"
+    weights, feeds = {"rates": random(1, 8)}, {"positions": random(5, 1)}
+    assert check_rounded(check, text, weights, feeds, narrowed=()) == ["MatMul"]
 
 
 TWO_PRODUCTS = """(float[3,256] a, float[3,256] b) => (y, z) {
@@ -96,15 +91,14 @@ def test_a_listed_node_keeps_its_precision(check, listing):
 
 
 @pytest.mark.parametrize(
-    ("flag", "share"),
-    [("--precision_mode=allow_fp32_to_bf16", 0.5), ("--precision_mode_v2=fp16", 1)],
+    "flag", ["--precision_mode=allow_fp32_to_bf16", "--precision_mode_v2=fp16"]
 )
-def test_only_bfloat16_halves_the_file(flag, share):
+def test_a_16_bit_mode_halves_the_file(flag):
     source = f"--model={save(onnx_model(TWO_PRODUCTS, TWO_WEIGHTS))}"
     atc(source, "--output=whole")
     atc(source, "--output=less", flag)
     ratio = Path("less.om").stat().st_size / Path("whole.om").stat().st_size
-    assert ratio == pytest.approx(share, abs=0.02)
+    assert ratio == pytest.approx(0.5, abs=0.02)
 
 
 @pytest.mark.parametrize(

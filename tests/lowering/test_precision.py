@@ -50,3 +50,4 @@ def test_a_kept_product_keeps_its_weights_and_its_operands():
 def test_a_mode_with_float32_results_stores_nothing_in_16_bits():
     found = decisions("--precision_mode_v2=cube_fp16in_fp32out")
     assert (found["BatchMatMulV2"], found["Sin"]) == (["float16"] * 3, [""])
+    assert found["EncodedWeight"] == ["int16_panels"] * 3

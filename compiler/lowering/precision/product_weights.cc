@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "compiler/ir/prefetch.h"
@@ -109,11 +108,8 @@ class ProductWeights {
       return choice;
     if (SizeOf(choice.coding.codes) > 1 || choice.encoding == Encoding::kPanels)
       return {Encoding::kInt16Panels, weights, {}};
-    // Bytes stay bytes. A rounding between their scale and gain loses more than 16-bit products do.
-    choice.encoding = Encoding::kScaledInt8Pairs;
-    choice.coding.rounding = DataType::kFloat;
-    for (Coding::Channel& channel : choice.coding.channels)
-      channel.scale *= std::exchange(channel.gain, 1);
+    // Bytes stay bytes. Those that are rounded after their scale are no longer integers.
+    if (choice.encoding == Encoding::kScaledInt8) choice.encoding = Encoding::kScaledInt8Pairs;
     return choice;
   }
 

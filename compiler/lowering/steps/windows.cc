@@ -81,11 +81,11 @@ struct RoundableImages {
 };
 
 RoundableImages RoundableImagesOf(const Node& conv, bool direct) {
-  // Winograd's algorithm transforms floats, and rounds its points.
-  if (!RoundsRows(conv) || (!direct && MayTakeWinograd(conv))) return {};
+  if (!RoundsRows(conv)) return {};
+  const bool transforms_floats = !direct && MayTakeWinograd(conv);
   const FilterSizes sizes(conv.input(kWeights)->dims(), conv.attr<int64_t>("group"));
   const auto is_whole = [](Expr channels) { return FloorMod(channels, rt2::kBlockDepth) == 0; };
-  return {.x = conv.input(kInputGate) == nullptr &&
+  return {.x = !transforms_floats && conv.input(kInputGate) == nullptr &&
                (is_whole(sizes.inputs) || (sizes.taps == 1 && sizes.groups == 1)),
           .y = is_whole(sizes.outputs) || sizes.groups == 1};
 }

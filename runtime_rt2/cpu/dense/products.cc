@@ -1,7 +1,6 @@
 // MatMul and Conv in every number format, and the packing of weights that are not constant.
 #include <algorithm>
 #include <memory>
-#include <optional>
 
 #include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/contracts/window.h"
@@ -104,27 +103,28 @@ class Conv final : public ProductKernel {
                              .columns = shapes[Step::kY].dims.back() / groups,
                              .a = x.rounded ? GemmActivations::OfRoundedImage(window_, groups)
                                             : GemmActivations::OfImage(x.dtype, window_, groups)});
-    winograd_.reset();
     took_winograd_ = false;
-    if (direct_ || !Winograd::Pays(problem_)) return scratch_bytes;
-    return std::max(scratch_bytes, winograd_.emplace().Prepare(problem_, shapes.threads));
+    tries_winograd_ = !direct_ && Winograd::Pays(problem_);
+    if (!tries_winograd_) return scratch_bytes;
+    return std::max(scratch_bytes, winograd_.Prepare(problem_, shapes.threads));
   }
 
   void Run(const StepData& step) override {
     Bind(step);
     if (!quantized()) data_.a_gate = {step.input<float>(contract::Conv::kGate), window_.channels};
-    took_winograd_ = winograd_ && winograd_->Run(data_, step);
+    took_winograd_ = tries_winograd_ && winograd_.Run(data_, step);
     if (!took_winograd_) gemm_.Run(data_, step);
   }
 
   std::string_view name() const override {
-    return took_winograd_ ? winograd_->name() : format().conv_name;
+    return took_winograd_ ? winograd_.name() : format().conv_name;
   }
 
  private:
   Window window_;
   bool direct_;
-  std::optional<Winograd> winograd_;
+  Winograd winograd_;
+  bool tries_winograd_ = false;
   bool took_winograd_ = false;  // In the last run.
 };
 

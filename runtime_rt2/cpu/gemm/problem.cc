@@ -160,9 +160,7 @@ GemmWeights::GemmWeights(const Operand& b, bool transposed) : operand_(b), trans
 void GemmWeights::Locate(const std::byte* data, int64_t batch, int64_t row, int64_t column,
                          GemmBlock& block) const {
   block.b = PanelsAt(data, batch, row, column);
-  block.b_trailer =
-      AnyPanels(data + trailer_offset_ + batch * batch_panels_ * trailer_bytes_, trailer_bytes_)
-          .At(0, column);
+  block.b_trailer = TrailerAt(data, batch, column);
 }
 
 AnyPanels GemmWeights::InFloat32(const std::byte* data, const MatrixBlock& block,

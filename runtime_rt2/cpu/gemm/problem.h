@@ -78,6 +78,11 @@ class GemmWeights {
     return AnyPanels(data + batch * batch_panels_ * panel_bytes_, panel_bytes_)
         .At(OffsetOfRow(row), column);
   }
+  AnyPanels TrailerAt(const std::byte* data, int64_t batch, int64_t column) const {
+    return AnyPanels(data + trailer_offset_ + batch * batch_panels_ * trailer_bytes_,
+                     trailer_bytes_)
+        .At(0, column);
+  }
 
   // Whether Fetch needs space: four bytes for each weight of the block's panels.
   bool NeedsSpace(const MicroKernel& kernel) const {

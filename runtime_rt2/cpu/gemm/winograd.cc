@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/encodings/int16_blocks.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
@@ -26,7 +27,7 @@ int64_t TileCount(const Window& window) {
 
 bool Applies(const GemmProblem& problem) {
   const WinogradKernels* transforms = problem.kernel->winograd;
-  if (transforms == nullptr || !problem.a.window()) return false;
+  if (transforms == nullptr || !problem.a.window() || problem.a.rounded()) return false;
   const Window& window = *problem.a.window();
   const auto plain_three = [](const WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 && axis.inputs > 0;
@@ -89,14 +90,18 @@ bool Winograd::Pays(const GemmProblem& problem) {
 
 size_t Winograd::Prepare(const GemmProblem& problem, int threads) {
   problem_ = problem;
-  products_ = &SelectMicroKernel(transforms().points, Encoding::kPanels);
+  products_ = &SelectMicroKernel(transforms().points, transforms().filter_points);
   // It reads the whole depth, which is too much to widen for so few rows.
-  direct_ = problem.b.widens() ? &SelectMicroKernel(DataType::kFloat, problem.b.encoding())
-                               : problem.kernel;
+  direct_ = widens() ? &SelectMicroKernel(DataType::kFloat, problem.b.encoding()) : problem.kernel;
   tiles_ = TileCount(window());
-  strip_ = quantized() ? kQuantizedStrip : product_columns();
+  strip_ = narrows() ? kQuantizedStrip : product_columns();
   SplitForThreads(threads);
   held_blocks_.resize(threads);
+  const int64_t panels = problem.batches * PanelCount(problem.columns);
+  if (transforms().measure_filter != nullptr && panels != std::ssize(point_scales_)) {
+    point_scales_.resize(panels);
+    measured_filter_ = nullptr;
+  }
   return PlanScratch();
 }
 
@@ -112,21 +117,23 @@ void Winograd::SplitForThreads(int threads) {
 size_t Winograd::PlanScratch() {
   const int64_t channels = window().channels;
   const int64_t tiles = DivideUp(tiles_, blocks_);
-  tile_bytes_ = std::min(channels, kWinogradChunk) / transforms().channels_per_element *
-                SizeOf(transforms().points);
+  const int64_t depth = std::min(channels, kWinogradChunk) / transforms().channels_per_element;
+  tile_bytes_ = products_->rounds() ? RoundedBytes(depth) : depth * SizeOf(transforms().points);
   input_stride_ = SpacedStride(tiles * tile_bytes_);
   filter_stride_ = SpacedStride(tile_bytes_ * product_columns() + kBufferGap);
   output_stride_ = SpacedStride(tiles * product_columns() * kAccumulatorSize);
   ScratchPlan scratch;
   input_points_ = scratch.Add<std::byte>(
       ScratchSize({DivideUp(channels, kWinogradChunk), kWinogradPoints, input_stride_}));
-  if (problem_.b.widens()) widened_filter_ = scratch.Add<std::byte>(kFilterTaps * filter_stride_);
+  if (widens()) widened_filter_ = scratch.Add<std::byte>(kFilterTaps * filter_stride_);
   filter_points_ = scratch.Add<std::byte>(transforms().filter_buffers * filter_stride_);
   output_points_ = scratch.Add<std::byte>(kWinogradPoints * output_stride_);
   direct_rows_ = scratch.Add<TileRows>(tiles);
   if (transforms().measure != nullptr)
     patches_ = scratch.Add<std::byte>(ScratchSize({kWinogradTile, problem_.depth, sizeof(float)}));
-  if (quantized())
+  if (direct_->rounds())
+    rounded_patches_ = scratch.Add<std::byte>(kWinogradTile * RoundedBytes(problem_.depth));
+  if (narrows())
     accumulators_ =
         scratch.Add<std::byte>(tiles * kWinogradTile * kWinogradTile * kQuantizedStripStride);
   return scratch.bytes();
@@ -144,7 +151,7 @@ Winograd::Target Winograd::TargetOf(const Task& task, const EpilogueStrip& epilo
   const WinogradTile tile = TileAt(index);
   const int64_t width = window().width().outputs;
   const int64_t pixel = (tile.image * window().height().outputs + tile.top) * width + tile.left;
-  if (!quantized()) return {tile, pixel, epilogue.Output(pixel), width};
+  if (!narrows()) return {tile, pixel, epilogue.Output(pixel), width};
   const AnyRows all = {accumulators_.In(task.scratch), kQuantizedStripStride};
   return {tile, pixel, all.At((index - task.tiles.begin) * kWinogradTile, 0),
           task.tiles.size() * kWinogradTile};
@@ -174,12 +181,32 @@ void Winograd::TransformInput(const Task& task) const {
   }
 }
 
+void Winograd::MeasureFilter(const GemmData& data, const StepData& step) {
+  const int64_t panels = PanelCount(problem_.columns);
+  step.pool.ParallelFor(std::ssize(point_scales_), [&](int64_t index, int /*worker*/) {
+    transforms().measure_filter(StoredFilter(data, index / panels, 0, index % panels * kPanelWidth),
+                                window().channels, point_scales_[index]);
+  });
+  measured_filter_ = data.b;
+}
+
+// From that channel and column on. It has no buffers.
+WinogradFilter Winograd::StoredFilter(const GemmData& data, int64_t group, int64_t channel,
+                                      int64_t column) const {
+  const int64_t panel = group * PanelCount(problem_.columns) + column / kPanelWidth;
+  return {.first_tap = problem_.b.PanelsAt(data.b, group, channel, column),
+          .tap_stride = problem_.b.OffsetOfRow(window().channels),
+          .trailer = problem_.b.TrailerAt(data.b, group, column),
+          .point_scales = point_scales_.empty() ? nullptr : &point_scales_[panel]};
+}
+
 WinogradFilter Winograd::FilterChunk(const Task& task, Range channels, Range columns) const {
   const GemmWeights& weights = problem_.b;
   const AnyRows buffers = {filter_points_.In(task.scratch), filter_stride_};
-  if (!weights.widens()) {
-    return {weights.PanelsAt(task.data.b, task.group, channels.begin, columns.begin),
-            weights.OffsetOfRow(window().channels), buffers};
+  if (!widens()) {
+    WinogradFilter filter = StoredFilter(task.data, task.group, channels.begin, columns.begin);
+    filter.buffers = buffers;
+    return filter;
   }
   const auto widen = [&](int64_t tap) {
     const Range rows = GemmProblem::Shifted(channels, tap * window().channels);
@@ -238,7 +265,12 @@ void Winograd::SumDirectly(const Task& task, Range columns, const WinogradOutput
                        .rows = tile.width,
                        .depth = problem_.depth,
                        .columns = tile.columns,
-                       .fused = tile.fused.At(line * tile.line_pixels, 0)};
+                       .fused = tile.fused.At(line * tile.addend_line_pixels, 0)};
+    if (direct_->rounds()) {
+      const AnyRows rounded = {rounded_patches_.In(task.scratch), RoundedBytes(problem_.depth)};
+      direct_->convert_activations(patches, tile.width, problem_.depth, rounded);
+      block.a = rounded;
+    }
     problem_.b.Fetch(*direct_, task.data.b, task.group, 0, columns.begin, nullptr, block);
     direct_->multiply(block);
   }
@@ -259,6 +291,7 @@ bool Winograd::TransformOutput(const Task& task, const EpilogueStrip& epilogue,
         .height = std::min<int64_t>(kWinogradTile, window().height().outputs - target.tile.top),
         .width = std::min<int64_t>(kWinogradTile, window().width().outputs - target.tile.left),
         .line_pixels = target.line_pixels,
+        .addend_line_pixels = window().width().outputs,
         .fused = fused.At(target.first_pixel, within),
         .c = target.c.At(0, within * kAccumulatorSize)};
     const TileRows direct = direct_rows[index];
@@ -302,9 +335,12 @@ bool Winograd::RunStrip(const Task& task) const {
 bool Winograd::Run(const GemmData& data, const StepData& step) {
   const int64_t groups = problem_.batches;
   // Narrow weights are constants, of which the compiler has judged the same.
-  if (!problem_.b.widens() && !transforms().suits({data.b, static_cast<size_t>(problem_.b.bytes())},
-                                                  groups * problem_.columns, data.epilogue))
+  if (!widens() && transforms().suits != nullptr &&
+      !transforms().suits({data.b, static_cast<size_t>(problem_.b.bytes())},
+                          groups * problem_.columns, data.epilogue))
     return false;
+  if (transforms().measure_filter != nullptr && measured_filter_ != data.b)
+    MeasureFilter(data, step);
   std::ranges::fill(held_blocks_, -1);
   std::atomic<bool> finite = true;
   const int64_t strips = DivideUp(problem_.columns, strip_);

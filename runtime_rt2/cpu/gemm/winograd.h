@@ -3,7 +3,7 @@
 //
 // Transformed filters are four times the size of the plain ones, and the deep layers of a network
 // would spend their time fetching them. So filters are stored plain and transformed on every run, a
-// piece at a time, into the L1 cache.
+// piece at a time, into a cache.
 //
 // The rows of a tile that WinogradGuard names are summed directly instead.
 #pragma once
@@ -52,7 +52,9 @@ class Winograd {
 
   const WinogradKernels& transforms() const { return *problem_.kernel->winograd; }
   const Window& window() const { return *problem_.a.window(); }
-  bool quantized() const { return problem_.kernel->format.quantized(); }
+  // Whether the sums lie in scratch memory.
+  bool narrows() const { return problem_.kernel->format.quantized() || problem_.rounds_output; }
+  bool widens() const { return problem_.kernel->widen_weights != nullptr; }
   int64_t product_columns() const { return products_->blocking.tile_columns; }
 
   void SplitForThreads(int threads);
@@ -62,6 +64,9 @@ class Winograd {
   Target TargetOf(const Task& task, const EpilogueStrip& epilogue, int64_t index) const;
   AnyRows InputPoints(const Task& task, int64_t chunk) const;
   void TransformInput(const Task& task) const;
+  void MeasureFilter(const GemmData& data, const StepData& step);
+  WinogradFilter StoredFilter(const GemmData& data, int64_t group, int64_t channel,
+                              int64_t column) const;
   WinogradFilter FilterChunk(const Task& task, Range channels, Range columns) const;
   void Multiply(const Task& task, Range columns) const;
   bool TransformOutput(const Task& task, const EpilogueStrip& epilogue, Range columns) const;
@@ -82,13 +87,17 @@ class Winograd {
   int64_t filter_stride_ = 0;
   int64_t output_stride_ = 0;
   std::vector<int64_t> held_blocks_;  // The one whose points are in each worker's scratch memory.
+  // For each group and panel. The first run finds them, as such weights are constants.
+  std::vector<WinogradPointScales> point_scales_;
+  const std::byte* measured_filter_ = nullptr;
   ScratchPart<std::byte> input_points_;    // [chunk][point][tile][channel]
   ScratchPart<std::byte> widened_filter_;  // [tap][panel][channel], for one chunk.
   ScratchPart<std::byte> filter_points_;
   ScratchPart<std::byte> output_points_;  // [point][tile][column]
   ScratchPart<TileRows> direct_rows_;     // For each tile.
   ScratchPart<std::byte> patches_;        // Of the outputs that are summed directly.
-  ScratchPart<std::byte> accumulators_;   // If quantised: [line][tile][pixel][column]
+  ScratchPart<std::byte> rounded_patches_;
+  ScratchPart<std::byte> accumulators_;  // If it narrows: [line][tile][pixel][column]
 };
 
 }  // namespace rt2

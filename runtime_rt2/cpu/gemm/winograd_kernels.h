@@ -22,11 +22,20 @@ inline constexpr int64_t kWinogradChunk = 64;
 // No product has fewer rows.
 inline constexpr int kFewestWinogradTiles = 4;
 
+// How one panel of a filter is rounded at one point, for 16-bit products.
+struct alignas(kCacheLine) WinogradPointScale {
+  std::array<float, kPanelWidth> scales;  // The trailer of the point's panel.
+  std::array<float, kPanelWidth> inverse_steps;
+};
+using WinogradPointScales = std::array<WinogradPointScale, kWinogradPoints>;
+
 // The filter for one chunk of channels, and for the columns of one product.
 struct WinogradFilter {
   AnyPanels first_tap;
   int64_t tap_stride = 0;  // In bytes.
   AnyRows buffers;         // Each has room for the panels of one point.
+  AnyPanels trailer;
+  const WinogradPointScales* point_scales = nullptr;  // For each panel, from `measure_filter`.
 };
 
 // The part of a tile that lies inside the image. A row of `c` or of the addend is a pixel.
@@ -35,7 +44,8 @@ struct WinogradOutput {
   int64_t columns = 0;
   int64_t height = 0;
   int64_t width = 0;
-  int64_t line_pixels = 0;  // From one line of the tile to the next.
+  int64_t line_pixels = 0;  // From one line of the tile to the next, in `c`.
+  int64_t addend_line_pixels = 0;
   FusedEpilogue fused;
   AnyRows c;  // In a quantised product, there is room for the whole tile.
 };
@@ -50,8 +60,9 @@ struct WinogradCosts {
 
 struct WinogradKernels {
   std::string_view conv_name;  // In a profile.
-  // The activations of the products at the points, whose weights are Encoding::kPanels.
+  // The activations and the weights of the products at the points.
   DataType points;
+  Encoding filter_points = Encoding::kPanels;
   int64_t channels_per_element;
   // Counts of channels must be multiples of these.
   int64_t input_unit;
@@ -61,11 +72,16 @@ struct WinogradKernels {
   int64_t filter_buffers;
   WinogradCosts costs;
 
-  // Whether the results would be as good as direct sums, as far as the weights tell.
-  bool (*suits)(std::span<const std::byte> filter, int64_t outputs, const Epilogue& epilogue);
+  // Whether the results would be as good as direct sums, as far as the weights tell. It is absent
+  // where they are constants, of which the compiler has judged the same.
+  bool (*suits)(std::span<const std::byte> filter, int64_t outputs,
+                const Epilogue& epilogue) = nullptr;
   // For WinogradGuard, and absent if the transforms are exact: the sum of the squares of each
   // pixel's channels. Only a pixel of zeros gives 0.
   void (*measure)(ConstRows pixels, int64_t count, int64_t channels, float* energies);
+  // If the filter's points are rounded: finds their scales, for one panel and all its channels.
+  void (*measure_filter)(const WinogradFilter& filter, int64_t channels,
+                         WinogradPointScales& scales) = nullptr;
   // For one chunk of channels. It writes a row for each point.
   void (*transform_input)(const std::byte* const* patch, int64_t channels, AnyRows points);
   // Sets product.b for one point. To hide the wait for the filter it may also multiply the first

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -19,7 +20,7 @@ namespace {
 
 using Bytes = std::vector<std::byte>;
 
-// Small integers, which every encoding holds exactly.
+// Small integers, which every encoding holds exactly, or within far less than 1/2.
 int Element(int64_t matrix, int64_t row, int64_t column) {
   return static_cast<int>((matrix * 101 + row * 37 + column * 11) % 251) - 125;
 }
@@ -36,7 +37,8 @@ template <class Value>
 Bytes Packed(const Codec& codec, DataType dtype, const MatrixShape& shape, MatrixSource source,
              const Value& value) {
   for (const ScaledFormat& format : kScaledFormats) {
-    if (&CodecOf(format.encoding) == &codec) source.dtype = format.codes;
+    if (&CodecOf(format.encoding) == &codec && format.codes != DataType::kInt16)
+      source.dtype = format.codes;
   }
   Bytes elements(shape.count * shape.depth * shape.columns * SizeOf(source.dtype));
   const int64_t tap_rows = shape.depth / source.taps;
@@ -68,6 +70,12 @@ void ExpectUnpacks(const Codec& codec, DataType dtype, const MatrixShape& shape,
   const auto size = static_cast<int64_t>(SizeOf(dtype));
   Bytes actual(block.rows.size() * block.columns.size() * size), expected = actual;
   codec.unpack(packed.data(), dtype, shape, block, {actual.data(), size, block.rows.size() * size});
+  if (&codec == &CodecOf(Encoding::kInt16Panels)) {
+    for (float& value : std::span(reinterpret_cast<float*>(actual.data()), actual.size() / size)) {
+      EXPECT_NEAR(value, std::round(value), 0.006);
+      value = static_cast<float>(std::lround(value));
+    }
+  }
   std::byte* next = expected.data();
   for (int64_t column = block.columns.begin; column < block.columns.end; ++column) {
     for (int64_t row = block.rows.begin; row < block.rows.end; ++row, next += size)
@@ -130,6 +138,11 @@ TEST(Encodings, KeepTheirNumbersAndLayouts) {
          int8_t{1});
   expect(kScaledInt8ToBfloat16, 8, "scaled_int8_to_bfloat16", DataType::kFloat, 320 + 4 * 144,
          kIndex, int8_t{1});
+  constexpr size_t kPairIndex = 192 + 32 + 2 * 2 + 1;
+  expect(kInt16Panels, 9, "int16_panels", DataType::kFloat, 768 + 4 * 64, kPairIndex,
+         int16_t{32766});
+  expect(kScaledInt8Pairs, 10, "scaled_int8_pairs", DataType::kFloat, 384 + 4 * 80, kPairIndex,
+         int8_t{1});
 }
 
 TEST(ScaledPanels, KeepTheirTrailers) {

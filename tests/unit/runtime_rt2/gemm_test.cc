@@ -30,6 +30,7 @@ namespace {
 using enum DataType;
 
 constexpr int kThreads = 3;
+constexpr double kInt16Bound = 2.5e-4;
 constexpr uint32_t kUntouched = 0xDEADBEEF;
 
 class Buffer {
@@ -110,7 +111,7 @@ class Trial {
 
   int Between(int low, int high) { return low + static_cast<int>(random_() % (high - low + 1)); }
   bool Flip() { return Between(0, 1) == 1; }
-  // Exact in every 16-bit format, since a micro-kernel may round its activations.
+  // Exact in every 16-bit float, since a micro-kernel may round its activations to one.
   float ShortFloat() { return static_cast<float>(Between(-127, 127)) / 32; }
   std::vector<float> ShortFloats(int64_t count) {
     std::vector<float> values(count);
@@ -173,7 +174,8 @@ class Trial {
     }
     const Codec& codec = CodecOf(kernel_.format.weights);
     encoded_ = Buffer(codec.bytes(weight_type_, shape));
-    if (const ScaledFormat* format = ScaledFormatOf(kernel_.format.weights)) {
+    const ScaledFormat* format = ScaledFormatOf(kernel_.format.weights);
+    if (format != nullptr && format->codes != kInt16) {
       PackRandomCodes(*format);
     } else {
       codec.pack(WeightSource(), shape, encoded_.data());
@@ -246,6 +248,7 @@ class Trial {
     const int64_t rows = problem.OutputRows(sizes_.batches - 1, {0, sizes_.rows}).end;
     const int64_t columns = problem.OutputColumns(sizes_.batches - 1, {0, sizes_.columns}).end;
     const int64_t stride = columns + 1;
+    if (kernel_.rounds()) tolerance += kInt16Bound;
     std::vector<uint32_t> y(rows * stride, kUntouched);
     const std::vector<float> bias = ShortFloats(columns);
     const std::vector<float> addend = ShortFloats(rows * columns);
@@ -334,7 +337,7 @@ class MicroKernelRow : public testing::TestWithParam<const MicroKernel*> {
   // So that small products have several blocks along every axis, and threads.
   static MicroKernel WithSmallBlocks(MicroKernel kernel) {
     kernel.blocking.block_rows = 14;
-    kernel.blocking.block_depth = 32;
+    kernel.blocking.block_depth = kernel.rounds() ? kBlockDepth : 32;
     kernel.format.cost = 1e6;
     return kernel;
   }

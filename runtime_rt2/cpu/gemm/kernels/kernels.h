@@ -46,6 +46,8 @@ void MultiplyInt16(const GemmBlock& block);
 template <Encoding kEncoding, bool kDots>
 void MultiplyInt16Blocks(const GemmBlock& block);
 void RoundRows(ConstAnyRows from, int64_t rows, int64_t depth, AnyRows to);
+extern const WinogradKernels kInt16Winograd;
+extern const WinogradKernels kInt8PairsWinograd;
 
 // AArch64 wants both operands signed.
 inline constexpr int32_t kInt8DotOffset = HWY_ARCH_X86 ? 0 : 128;

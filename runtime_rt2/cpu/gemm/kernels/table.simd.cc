@@ -55,7 +55,8 @@ constexpr MicroKernel kInt16Blocks = {
     .features = kByDots ? kTarget | kDots : kTarget,
     .blocking = kInt16RegisterTiles,
     .multiply = MultiplyInt16Blocks<kEncoding, kByDots>,
-    .convert_activations = RoundRows};
+    .convert_activations = RoundRows,
+    .winograd = kEncoding == Encoding::kInt16Panels ? &kInt16Winograd : &kInt8PairsWinograd};
 
 constexpr MicroKernel kRows[] = {
     {.name = "float32",

@@ -1,4 +1,4 @@
-// Winograd's transforms in float32, at the points 0, +-a, +-b and infinity.
+// Winograd's transforms and products in float32.
 //
 // Filters are transformed on every run, so the interpolation's divisors are kept out of their
 // transform, and in that of the output.
@@ -6,26 +6,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <numbers>
 #include <span>
 
-#include "runtime_rt2/cpu/gemm/kernels/kernels.h"
 #include "runtime_rt2/cpu/gemm/kernels/tile-inl.h"
+#include "runtime_rt2/cpu/gemm/kernels/winograd_float32-inl.h"
 #include "runtime_rt2/cpu/gemm/small_integers.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rt2::RT2_TARGET {
 namespace {
 
-// These round several times less than the usual 1 and 2.
-constexpr float kB = std::numbers::sqrt2_v<float>;
-constexpr float kA = kB / 2;
-constexpr float kASquared = 0.5F;
-constexpr float kBSquared = 2;
 constexpr float kAWeight = 1 / (2 * kASquared * (kASquared - kBSquared));
 constexpr float kBWeight = 1 / (2 * kBSquared * (kBSquared - kASquared));
-
-using Six = Floats[kWinogradPatch];
 
 bool Suits(std::span<const std::byte> filter, int64_t /*outputs*/, const Epilogue& /*epilogue*/) {
   return !AreSmallIntegers(
@@ -36,34 +28,6 @@ bool AreZeros(const float* x, int64_t count) {
   Floats bits = Splat(0);
   for (int64_t i = 0; i < count; i += kLanes) bits = hn::Or(bits, LoadFloats(x + i));
   return hn::AllTrue(kFloats, hn::Eq(bits, Splat(0)));
-}
-
-void Measure(ConstRows pixels, int64_t count, int64_t channels, float* energies) {
-  for (int64_t pixel = 0; pixel < count; ++pixel) {
-    const float* x = pixels.row(pixel);
-    Floats sums[kPanelVectors];
-    RT2_UNROLL
-    for (Floats& sum : sums) sum = Splat(0);
-    for (int64_t channel = 0; channel < channels; channel += kPanelWidth) {
-      RT2_UNROLL
-      for (int v = 0; v < kPanelVectors; ++v) {
-        const Floats some = LoadFloats(x + channel + v * kLanes);
-        sums[v] = hn::MulAdd(some, some, sums[v]);
-      }
-    }
-    RT2_UNROLL
-    for (int v = 1; v < kPanelVectors; ++v) sums[0] += sums[v];
-    const float energy = SumOf(sums[0]);
-    const bool underflowed = energy == 0 && !AreZeros(x, channels);
-    energies[pixel] = underflowed ? std::numeric_limits<float>::min() : energy;
-  }
-}
-
-HWY_INLINE Floats PlusTimes(Floats sum, float factor, Floats x) {
-  return hn::MulAdd(Splat(factor), x, sum);
-}
-HWY_INLINE Floats MinusTimes(Floats sum, float factor, Floats x) {
-  return hn::NegMulAdd(Splat(factor), x, sum);
 }
 
 HWY_INLINE void InputLine(const Six& x, Six& points) {
@@ -77,28 +41,6 @@ HWY_INLINE void InputLine(const Six& x, Six& points) {
   points[3] = PlusTimes(even_b, kB, odd_b);
   points[4] = MinusTimes(even_b, kB, odd_b);
   points[5] = MinusTimes(x[1] + x[5], kASquared + kBSquared, x[3]);
-}
-
-void TransformInput(const std::byte* const* patch, int64_t channels, AnyRows points) {
-  for (int64_t channel = 0; channel < channels; channel += kLanes) {
-    Six across[kWinogradPatch];
-    Six line;
-    for (int i = 0; i < kWinogradPatch; ++i) {
-      RT2_UNROLL
-      for (int j = 0; j < kWinogradPatch; ++j)
-        line[j] = LoadAs<float>(patch[i * kWinogradPatch + j] + channel * sizeof(float));
-      InputLine(line, across[i]);
-    }
-    for (int j = 0; j < kWinogradPatch; ++j) {
-      Six down;
-      RT2_UNROLL
-      for (int i = 0; i < kWinogradPatch; ++i) line[i] = across[i][j];
-      InputLine(line, down);
-      RT2_UNROLL
-      for (int i = 0; i < kWinogradPatch; ++i)
-        StoreFloats(down[i], points.Row<float>(i * kWinogradPatch + j) + channel);
-    }
-  }
 }
 
 // result = taps[0] + point * taps[1] + point^2 * taps[2]
@@ -224,7 +166,52 @@ HWY_INLINE void OutputLine(const Six& sums, Floats (&y)[kWinogradTile]) {
   y[3] = PlusTimes(PlusTimes(sums[5], kASquared, odd_a), kBSquared, odd_b);
 }
 
-bool TransformOutput(const WinogradOutput& arguments) {
+}  // namespace
+
+void MeasurePixels(ConstRows pixels, int64_t count, int64_t channels, float* energies) {
+  for (int64_t pixel = 0; pixel < count; ++pixel) {
+    const float* x = pixels.row(pixel);
+    Floats sums[kPanelVectors];
+    RT2_UNROLL
+    for (Floats& sum : sums) sum = Splat(0);
+    for (int64_t channel = 0; channel < channels; channel += kPanelWidth) {
+      RT2_UNROLL
+      for (int v = 0; v < kPanelVectors; ++v) {
+        const Floats some = LoadFloats(x + channel + v * kLanes);
+        sums[v] = hn::MulAdd(some, some, sums[v]);
+      }
+    }
+    RT2_UNROLL
+    for (int v = 1; v < kPanelVectors; ++v) sums[0] += sums[v];
+    const float energy = SumOf(sums[0]);
+    const bool underflowed = energy == 0 && !AreZeros(x, channels);
+    energies[pixel] = underflowed ? std::numeric_limits<float>::min() : energy;
+  }
+}
+
+void TransformFloatInput(const std::byte* const* patch, int64_t channels, AnyRows points) {
+  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+    Six across[kWinogradPatch];
+    Six line;
+    for (int i = 0; i < kWinogradPatch; ++i) {
+      RT2_UNROLL
+      for (int j = 0; j < kWinogradPatch; ++j)
+        line[j] = LoadAs<float>(patch[i * kWinogradPatch + j] + channel * sizeof(float));
+      InputLine(line, across[i]);
+    }
+    for (int j = 0; j < kWinogradPatch; ++j) {
+      Six down;
+      RT2_UNROLL
+      for (int i = 0; i < kWinogradPatch; ++i) line[i] = across[i][j];
+      InputLine(line, down);
+      RT2_UNROLL
+      for (int i = 0; i < kWinogradPatch; ++i)
+        StoreFloats(down[i], points.Row<float>(i * kWinogradPatch + j) + channel);
+    }
+  }
+}
+
+bool TransformFloatOutput(const WinogradOutput& arguments) {
   const WinogradOutput tile = arguments;  // A copy, which the stores below cannot alias.
   Floats total = Splat(0);
   for (int64_t channel = 0; channel < tile.columns; channel += kLanes) {
@@ -243,17 +230,16 @@ bool TransformOutput(const WinogradOutput& arguments) {
       for (int j = 0; j < kWinogradPatch; ++j) line[j] = down[j][i];
       OutputLine(line, y);
       total += (y[0] + y[1]) + (y[2] + y[3]);
+      const FusedEpilogue fused = tile.fused.At(i * tile.addend_line_pixels, 0);
+      const AnyRows c = tile.c.At(i * tile.line_pixels, 0);
       RT2_UNROLL
       for (int j = 0; j < kWinogradTile; ++j) {
-        if (j < tile.width)
-          StoreVector<float>(tile.fused, y[j] + bias, tile.c, i * tile.line_pixels + j, channel);
+        if (j < tile.width) StoreVector<float>(fused, y[j] + bias, c, j, channel);
       }
     }
   }
   return hn::AllTrue(kFloats, hn::IsFinite(total));
 }
-
-}  // namespace
 
 // The costs were measured on Zen 3.
 const WinogradKernels kFloat32Winograd = {
@@ -266,10 +252,10 @@ const WinogradKernels kFloat32Winograd = {
     .filter_buffers = 4,
     .costs = {.product = 1, .filter = 100, .tile = 350, .im2col = 8},
     .suits = Suits,
-    .measure = Measure,
-    .transform_input = TransformInput,
+    .measure = MeasurePixels,
+    .transform_input = TransformFloatInput,
     .transform_filter = TransformFilter,
-    .transform_output = TransformOutput};
+    .transform_output = TransformFloatOutput};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();
