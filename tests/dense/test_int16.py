@@ -115,7 +115,8 @@ def test_no_sum_overflows(each_target, depth):
 
 
 def convolve(each_target, window, x, w, groups=1):
-    text = f"(float{list(x.shape)} x) => (y) {{ y = Conv<group={groups}, {window.attributes()}>(x, w) }}"
+    node = f"y = Conv<group={groups}, {window.attributes()}>(x, w)"
+    text = f"(float{list(x.shape)} x) => (y) {{ {node} }}"
     return (y for (y,) in each_target(onnx_model(text, {"w": w}), {"x": x}, MODE))
 
 

@@ -65,7 +65,8 @@ struct InBlocks {
       Floats sums[kRows][kVectors];
       const float* earlier = kNoSums;
       for (int64_t left = stack.steps;; left -= kBlockSteps, earlier = waiting) {
-        AddBlock(at, std::min(left, kBlockSteps), columns, earlier, sums);
+        // With std::min, which takes references, GCC 12 leaves the integer sums on the stack too.
+        AddBlock(at, left < kBlockSteps ? left : kBlockSteps, columns, earlier, sums);
         if (left <= kBlockSteps) break;
         RT2_UNROLL
         for (int i = 0; i < kRows * kVectors; ++i)
