@@ -1,4 +1,4 @@
-// The checks of matrix products, convolutions and pooling.
+// The checks of matrix products, convolutions, pooling and group norms.
 #include <algorithm>
 #include <array>
 #include <cstddef>
@@ -231,7 +231,8 @@ void DepthwiseConv::Check(const Table& op, const Checker& step) {
   const int64_t channels = y.dims.back();
   if (!step[kExpansion].present()) CheckSameChannels(step);
   CheckFloat32Panels(kW, {taps, channels}, step);
-  CheckFloat32Panels(kExpansion, {step[kX].dims.back(), channels}, step);
+  CheckPanels(kExpansion, kFloat, {step[kX].dims.back(), channels}, step);
+  step.RequireRoundable(kY);
   step.RequireDense(kBias, {channels});
   step.RequireDense(kExpansionBias, {channels});
   step.RequireDense(kRowMeans, {y.dims[0], 1, y.dims[2], 1, channels});
@@ -247,6 +248,18 @@ void Pool::Check(const Table& op, const Checker& step) {
   for (const int64_t pad : step[kCountedPads]) {
     step.Require(kCountedPads, pad >= 0 && pad <= INT32_MAX, "to be of a plausible size");
   }
+}
+
+void GroupNorm::Check(const Table& op, const Checker& step) {
+  step.RequireRank(kX, 3);
+  step.RequireRows(kX);
+  step.RequireDims(kY, step[kX].dims);
+  step.RequireRows(kY);
+  const int64_t channels = step[kX].dims.back();
+  step.Require(op.groups() >= 1 && channels % op.groups() == 0, "groups that divide the channels");
+  CheckActivation(op.activation(), step);
+  step.RequireDense(kScale, {channels});
+  step.RequireDense(kShift, {channels});
 }
 
 void PlainMatMul::Check(const Table& /*op*/, const Checker& step) {

@@ -280,12 +280,14 @@ struct Conv : RoundableProduct, Sliding {
 };
 
 // The images have depth 1. w is the panels of [taps, channels], and the expansion those of
-// [inputs, channels]. row_means is a dense image like y, of width 1.
+// [inputs, channels]. row_means is a dense image like y, of width 1, and is taken before y is
+// rounded.
 struct DepthwiseConv : Transform, Sliding {
   using Table = fb::DepthwiseConv;
   static constexpr Input kW = Product::kW, kBias = Product::kBias,
                          kExpansion = Input{3, "expansion?"}.Encodable(),
                          kExpansionBias{4, "expansion_bias?", kFloat, 1};
+  static constexpr Output kY = Transform::kY.Roundable();
   static constexpr Output kRowMeans{1, "row_means?", kFloat, 5};
   static constexpr auto kPorts =
       Ports(kX, kW, kBias, kExpansion, kExpansionBias, kY, kRowMeans, kPads);
@@ -298,6 +300,14 @@ struct Pool : Transform, Sliding {
   // The padding that an average counts: before each axis, and then after each.
   static constexpr Argument kCountedPads{3, "counted_pads", 6};
   static constexpr auto kPorts = Ports(kX, kY, kPads, kCountedPads);
+  static void Check(const Table& op, const Checker& step);
+};
+
+// x and y are [batch, pixels, channels]. scale and shift are dense [channels].
+struct GroupNorm : RowTransform {
+  using Table = fb::GroupNorm;
+  static constexpr Input kScale{1, "scale", kFloat, 1}, kShift{2, "shift?", kFloat, 1};
+  static constexpr auto kPorts = Ports(kX, kScale, kShift, kY);
   static void Check(const Table& op, const Checker& step);
 };
 
@@ -345,10 +355,11 @@ struct QuantizedConv : QuantizedProduct, Sliding {
 
 template <class... Steps>
 struct List {};
-using AllSteps = List<Copy, Iota, RandomBits, Reduce, Cumulate, Gather, Scatter, NonZero, TopK,
-                      Unique, NonMaxSuppression, Elementwise, Custom, Part, Softmax, Normalize,
-                      DynamicQuantize, Rotary, Attention, MatMul, PackPanels, Conv, DepthwiseConv,
-                      Pool, PlainMatMul, PlainConv, QuantizedMatMul, QuantizedConv, Lookup>;
+using AllSteps =
+    List<Copy, Iota, RandomBits, Reduce, Cumulate, Gather, Scatter, NonZero, TopK, Unique,
+         NonMaxSuppression, Elementwise, Custom, Part, Softmax, Normalize, DynamicQuantize, Rotary,
+         Attention, MatMul, PackPanels, Conv, DepthwiseConv, Pool, PlainMatMul, PlainConv,
+         QuantizedMatMul, QuantizedConv, Lookup, GroupNorm>;
 
 // Whether a plan holds the table inside an fb::Dense.
 template <class Table>

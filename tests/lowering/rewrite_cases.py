@@ -221,6 +221,21 @@ case(
     ],
 )
 case(
+    "FuseGroupNorms",
+    IMAGE,
+    f"""p = Conv(x, {POINTWISE})  r = Reshape(p, {ints(1, 1, 32)})
+        n = Normalize(r, epsilon=0.5, center=true)  i = Reshape(n, {ints(1, 2, 4, 4)})
+        g = Mul(i, float32[2,1,1]{{2, 3}})  s = Add(g, float32[2,1,1]{{4, 5}})
+        y = Tanh(s)  return y""",
+    f"""p = Conv(x, {POINTWISE})
+        y = FusedGroupNorm(p, float32[2]{{2, 3}}, float32[2]{{4, 5}}, groups=1, epsilon=0.5,
+                           activation=[4.0, 0.0, 0.0], dims=[1, 2, 4, 4])  return y""",
+    but=[
+        ("1, 1, 32", "1, 4, 8", "its rows [1,4,8] are no fixed groups of the channels"),
+        ("Reshape(p,", "Reshape(x,", None),
+    ],
+)
+case(
     "FuseGains",
     "x: float32[3,2], z: float32[3,2]",
     f"""n = Normalize(x, epsilon=0.5, center=false)  g = Mul(n, float32[1,2]{{2, 3}})

@@ -61,7 +61,9 @@ class ProductWeights {
       return EncodeFilterAt(kWeights, product_.attr<int64_t>("group"),
                             depth.constant().value_or(0));
     }
-    for (const size_t port : {kWeights, kExpansion}) EncodeFilterAt(port, std::nullopt, 0);
+    EncodeFilterAt(kWeights, std::nullopt, 0);
+    if (const Value* expansion = product_.input(kExpansion))
+      EncodeFilterAt(kExpansion, std::nullopt, expansion->dims()[1].constant().value_or(0));
   }
 
   // The weights are [columns, depth], or a filter.

@@ -12,6 +12,7 @@ void FuseExpansions(RewriteRun& run);
 void FuseGains(RewriteRun& run);
 void FuseGates(RewriteRun& run);
 void FuseGelu(RewriteRun& run);
+void FuseGroupNorms(RewriteRun& run);
 void FuseMeans(RewriteRun& run);
 void FuseNorms(RewriteRun& run);
 void FuseQuantizedProducts(RewriteRun& run);

@@ -1,4 +1,5 @@
-// Lowers convolution and pooling. Their results lie channels last, and so a whole network does.
+// Lowers convolution, pooling and group norms. Their results lie channels last, and so a whole
+// network does.
 #include <optional>
 #include <utility>
 #include <vector>
@@ -62,7 +63,7 @@ void LowerDepthwise(OpLowering& op, const Sliding& sliding) {
                            {Step::kBias, OptionalInput(op, kBias)},
                            {Step::kExpansion, expands ? FilterPanels(op, kExpansion) : View()},
                            {Step::kExpansionBias, OptionalInput(op, kExpansionBias)},
-                           {Step::kY, ImageOutput(op)},
+                           {Step::kY, MayBeRounded(ImageOutput(op))},
                            {Step::kPads, sliding.Each(&WindowAxis::pad_before)}};
   if (op.node().output_count() > 1) {
     operands.Add(
@@ -139,9 +140,33 @@ void LowerPool(OpLowering& op) {
               {Step::kCountedPads, counted}});
 }
 
+void LowerGroupNorm(OpLowering& op) {
+  using Step = contract::GroupNorm;
+  const Node& node = op.node();
+  const Dims& dims = node.output()->dims();
+  const AxisOrder order = ChannelsLast(dims.size());
+  const auto pixels = [&](const View& image) {
+    return image.Transposed(order).Reshaped(
+        {dims[0], Product(std::span(dims).subspan(2)), dims[1]});
+  };
+  const auto has_rows = [&](const View& image) {
+    const std::optional<View> view = pixels(image);
+    return view && IsRows(*view);
+  };
+  const View x = *pixels(op.DenseInput(0, order, has_rows));
+  const fb::Activation activation = ActivationStruct(node);
+  op.AddStep(fb::CreateGroupNorm(op.tables(), node.attr<int64_t>("groups"),
+                                 static_cast<float>(node.attr<double>("epsilon")), &activation),
+             {{Step::kX, x},
+              {Step::kScale, OptionalInput(op, 1)},
+              {Step::kShift, OptionalInput(op, 2)},
+              {Step::kY, *pixels(op.Output(0, order, has_rows))}});
+}
+
 const OpLowerings kLowerings({{"Conv", LowerConv},
                               {"FusedConv", LowerConv},
                               {"FusedConvWithMeans", LowerConv},
+                              {"FusedGroupNorm", LowerGroupNorm},
                               {"MaxPool", LowerPool},
                               {"AveragePool", LowerPool}});
 

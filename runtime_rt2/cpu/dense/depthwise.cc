@@ -1,46 +1,156 @@
-// Depthwise convolution, one panel of channels at a time. The input rows under the filter are kept
-// in a ring, with their padding. If the input is a 1x1 expansion of a narrower image, as in
-// inverted residual blocks, it is computed as it is needed and never leaves the core's caches.
+// Depthwise convolution of floats, with the 1x1 expansion that comes before it in an inverted
+// residual block. depthwise_tiling.h says how the work is cut.
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "runtime_rt2/contracts/activation.h"
 #include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/contracts/window.h"
+#include "runtime_rt2/cpu/dense/depthwise_rows.h"
+#include "runtime_rt2/cpu/dense/depthwise_tiling.h"
 #include "runtime_rt2/cpu/dense/vector_kernels.h"
 #include "runtime_rt2/cpu/gemm/epilogue.h"
-#include "runtime_rt2/cpu/gemm/gemm.h"
-#include "runtime_rt2/cpu/gemm/packing.h"
+#include "runtime_rt2/cpu/gemm/problem.h"
+#include "runtime_rt2/cpu/gemm/scratch_plan.h"
 #include "runtime_rt2/cpu/general/kernels.h"
-#include "runtime_rt2/threads/thread_pool.h"
+#include "runtime_rt2/encodings/int16_blocks.h"
 
 namespace rt2 {
 namespace {
 
 using Step = contract::DepthwiseConv;
+using Task = DepthwiseTiling::Task;
+using Pass = DepthwiseTiling::Pass;
 
-// A band's input is read once for each panel, so it should stay in the L2 cache.
-constexpr int64_t kBandFloats = 48 * 1024;
-// Neighbouring bands both fill the rows that they share.
-constexpr int64_t kFewestBandRows = 12;
-// A narrower row is too short for a product of its own, so a whole band is expanded at once.
-constexpr int64_t kLeastLineWidth = 64;
+// Where x is read as it lies, a strip takes so many neighbouring cache lines of each pixel.
+constexpr int64_t kPlainStrip = 64;
+// With its share of the loads and stores, a tap takes as long as so many multiply-adds of a GEMM.
+constexpr double kTapWork = 2;
 
-// Some output rows of one image, for one panel of channels.
-struct Band {
-  int64_t image;
-  Range rows;
-  Range channels;
-  int worker;
-  std::byte* scratch;
-  ConstRows source;  // The pixels of the first row that it reads,
-  int64_t first_row;
-  int64_t row_stride;
-  bool expand;          // and whether they are yet to be expanded.
-  const float* filter;  // In float32, as the expansion is.
-  AnyPanels expansion;
+// Some rows of an image. Each pixel is a row of `pixels`.
+struct ImageRows {
+  ConstAnyRows pixels;
+  int64_t row_stride = 0;  // In bytes.
+
+  ConstAnyRows Row(int64_t row) const { return pixels.At(0, row * row_stride); }
+  bool AreJoined(int64_t width) const { return row_stride == width * pixels.stride; }
+};
+
+ImageRows InputOf(const Window& window, const StepData& data, int64_t image, int64_t row) {
+  const int64_t row_stride = window.height().input_stride;
+  const ConstRows x = {data.input<float>(Step::kX), window.width().input_stride};
+  return {x.At(0, image * window.image_stride + row * row_stride),
+          row_stride * int64_t{sizeof(float)}};
+}
+
+// Fills the ring with a product, by the micro-kernel that its weights' encoding asks for.
+class Expansion {
+ public:
+  // What the passes of a task share.
+  struct Strip {
+    ImageRows x;  // From the task's first input row on.
+    GemmBlock block;
+    Epilogue epilogue;  // Its y is the ring.
+  };
+
+  Expansion(const Window& window, const Operand& weights, const Activation& activation)
+      : window_(window),
+        weights_(weights),
+        channels_(weights.dims.back()),
+        kernel_(SelectMicroKernel(DataType::kFloat, weights.encoding, pixels())),
+        activation_(activation) {}
+
+  const MicroKernel& kernel() const { return kernel_; }
+  double multiply_adds() const { return 1.0 * window_.images * pixels() * depth() * channels_; }
+
+  void PlanScratch(const DepthwiseTiling& tiling, int threads, ScratchPlan& scratch) {
+    ring_ = scratch.Add<float>(ScratchSize({tiling.ring_lines(), width(), tiling.strip()}));
+    bias_ = scratch.Add<float>(tiling.strip());
+    if (weights_.NeedsSpace(kernel_))
+      widened_ = scratch.Add<std::byte>(ScratchSize({depth(), tiling.strip(), sizeof(float)}));
+    if (kernel_.convert_activations == nullptr) return;
+    converted_stride_ =
+        kernel_.rounds() ? RoundedBytes(depth()) : RoundUp(depth() * sizeof(float), kCacheLine);
+    converted_ =
+        scratch.Add<std::byte>(ScratchSize({tiling.band_input_rows(), width(), converted_stride_}));
+    held_.resize(threads);
+  }
+
+  // `run` differs from one run of the step to the next.
+  Strip Begin(const StepData& data, const Task& task, uint64_t run) {
+    std::byte* scratch = data.ScratchOf(task.worker);
+    const Range channels = task.channels;
+    // The ring has whole panels, which the micro-kernel writes at full speed.
+    const int64_t columns = RoundUp(channels.size(), kPanelWidth);
+    float* bias = bias_.In(scratch);
+    std::fill_n(bias, columns, 0.0F);
+    if (const float* all = data.input<float>(Step::kExpansionBias))
+      std::copy(all + channels.begin, all + channels.end, bias);
+    Strip strip = {
+        Activations(data, task, run),
+        {.depth = depth(), .columns = columns},
+        {.y = Rows{ring_.In(scratch), columns}, .bias = bias, .activation = activation_}};
+    const auto* weights = data.input<std::byte>(Step::kExpansion);
+    if (weights == nullptr) return strip;
+    weights_.Fetch(kernel_, weights, 0, 0, channels.begin, widened_.In(scratch), strip.block);
+    if (channels.end < channels_)
+      strip.block.upcoming = weights_.PanelsAt(weights, 0, 0, channels.end);
+    return strip;
+  }
+
+  void Fill(const DepthwiseTiling& tiling, const Task& task, const Pass& pass, Strip& strip) const {
+    GemmBlock& block = strip.block;
+    const EpilogueStrip epilogue(strip.epilogue, {0, block.columns});
+    block.fused = epilogue.Fused(0);
+    tiling.FillRing(task, pass, strip.x.AreJoined(width()), [&](Range rows, int64_t line) {
+      const Range pixels = {line * width(), (line + rows.size()) * width()};
+      block.a = strip.x.Row(rows.begin - task.input_rows.begin);
+      block.c = epilogue.Output(pixels.begin);
+      block.rows = pixels.size();
+      kernel_.multiply(block);
+      epilogue.Finish(block.c, pixels);
+    });
+  }
+
+ private:
+  // The band that a worker converted last. Its next task may use that again.
+  struct alignas(kCacheLine) Held {
+    std::pair<uint64_t, int64_t> run_and_band = {0, -1};
+  };
+
+  int64_t width() const { return window_.width().inputs; }
+  int64_t pixels() const { return window_.height().inputs * width(); }
+  int64_t depth() const { return window_.channels; }
+
+  ImageRows Activations(const StepData& data, const Task& task, uint64_t run) {
+    const ImageRows x = InputOf(window_, data, task.image, task.input_rows.begin);
+    if (kernel_.convert_activations == nullptr) return x;
+    const AnyRows to = {converted_.For(data, task.worker), converted_stride_};
+    const std::pair band = {run, task.band};
+    if (std::exchange(held_[task.worker].run_and_band, band) != band) {
+      const int64_t rows = task.input_rows.size();
+      const int64_t at_once = x.AreJoined(width()) ? rows : 1;
+      for (int64_t row = 0; row < rows; row += at_once)
+        kernel_.convert_activations(x.Row(row), at_once * width(), depth(),
+                                    to.At(row * width(), 0));
+    }
+    return {to, width() * converted_stride_};
+  }
+
+  const Window& window_;
+  GemmWeights weights_;
+  int64_t channels_;
+  const MicroKernel& kernel_;
+  Activation activation_;
+  int64_t converted_stride_ = 0;
+  std::vector<Held> held_;  // By worker.
+  ScratchPart<float> ring_;
+  ScratchPart<float> bias_;
+  ScratchPart<std::byte> widened_;
+  ScratchPart<std::byte> converted_;
 };
 
 class DepthwiseConv final : public Kernel {
@@ -52,208 +162,121 @@ class DepthwiseConv final : public Kernel {
   size_t Prepare(const StepShapes& shapes) override {
     window_.Prepare(shapes);
     y_ = RowLayoutOf(shapes[Step::kY]);
-    expands_ = shapes[Step::kExpansion].present();
+    rounds_output_ = shapes[Step::kY].rounded;
     filter_ = GemmWeights(shapes[Step::kW]);
-    expansion_ = GemmWeights(shapes[Step::kExpansion]);
-    tasks_ = 0;
-    if (y_.rows == 0 || y_.columns == 0) return 0;
-    const int64_t row_floats = ScratchSize({height().stride, width().inputs, window_.channels}) +
-                               width().outputs * kPanelWidth;
-    bands_ = DivideUp(height().outputs, std::max(kFewestBandRows, kBandFloats / row_floats));
-    // Threads that keep to their own rows pass little data to one another.
-    if (height().outputs >= kFewestBandRows * shapes.threads ||
-        PanelCount(y_.columns) < shapes.threads) {
-      bands_ = std::min(RoundUp(bands_, shapes.threads), height().outputs);
-    }
-    tasks_ = window_.images * bands_ * PanelCount(y_.columns);
-    expands_bands_ = expands_ && width().inputs < kLeastLineWidth &&
-                     height().input_stride == width().inputs * width().input_stride;
-    return PlanScratch(shapes.threads);
-  }
+    expansion_.reset();
+    if (shapes[Step::kExpansion].present())
+      expansion_.emplace(window_, shapes[Step::kExpansion], expansion_activation_);
+    tiling_.Prepare(Problem(), shapes.threads);
 
-  void Run(const StepData& data) override {
-    if (tasks_ == 0) return;
-    const auto grain = static_cast<int64_t>(kTaskWork * tasks_ / flops()) + 1;
-    data.pool.ParallelRanges(tasks_, grain, [&](int64_t begin, int64_t end, int worker) {
-      std::fill_n(lines_.For(data, worker), ring_lines_ * line_size_, 0.0F);  // For the padding.
-      for (int64_t task = begin; task < end; ++task) Convolve(data, BandFor(data, task, worker));
-    });
-  }
-
-  std::string_view name() const override { return expands_ ? "ExpandDepthwise" : "DepthwiseConv"; }
-
-  double flops() const override {
-    const double pixels = 1.0 * window_.images * height().inputs * width().inputs;
-    return 2.0 * y_.columns *
-           (1.0 * y_.rows * window_.taps() + (expands_ ? pixels * window_.channels : 0));
-  }
-
- private:
-  const WindowAxis& height() const { return window_.height(); }
-  const WindowAxis& width() const { return window_.width(); }
-
-  size_t PlanScratch(int threads) {
-    const int64_t reach =
-        width().InputAt(width().outputs + kDepthwiseOverrun - 1, width().kernel - 1) + 1;
-    line_size_ = ScratchSize({width().pad + std::max(reach, width().inputs), kPanelWidth});
-    const int64_t span = (height().kernel - 1) * height().dilation + 1;
-    ring_lines_ = std::min(span, height().inputs);
     ScratchPlan scratch;
-    lines_ = scratch.Add<float>(ScratchSize({ring_lines_, line_size_}));
-    results_ = scratch.Add<float>(width().outputs * kPanelWidth);
-    const auto widened_panel = [&](const GemmWeights& weights, int64_t depth) {
-      return scratch.Add<std::byte>(
-          weights.widens() ? ScratchSize({depth, kPanelWidth, sizeof(float)}) : 0);
-    };
-    widened_filter_ = widened_panel(filter_, window_.taps());
-    widened_expansion_ = widened_panel(expansion_, window_.channels);
-    if (expands_bands_) {
-      const int64_t rows =
-          std::min(height().inputs, DivideUp(height().outputs, bands_) * height().stride + span);
-      expanded_ = scratch.Add<float>(rows * width().inputs * kPanelWidth);
+    if (expansion_) expansion_->PlanScratch(tiling_, shapes.threads, scratch);
+    if (filter_.widens()) {
+      widened_filter_ =
+          scratch.Add<std::byte>(ScratchSize({window_.taps(), tiling_.strip(), sizeof(float)}));
     }
-    // A cache line apart, since each thread writes its own all the time.
-    table_stride_ = RoundUp(ring_lines_, 8) + 32;
-    input_rows_.resize(table_stride_ * threads);
-    held_rows_.resize(table_stride_ * threads);
+    if (rounds_output_) {
+      unrounded_ = scratch.Add<float>(
+          ScratchSize({tiling_.pass_rows(), window_.width().outputs, tiling_.strip()}));
+    }
     return scratch.bytes();
   }
 
-  void Expand(const StepData& data, ConstRows x, int64_t pixels, const Band& band,
-              float* to) const {
-    const Range channels = band.channels;
-    const auto* bias = data.input<float>(Step::kExpansionBias);
-    const Epilogue epilogue = {.y = Rows{to, kPanelWidth},
-                               .bias = bias == nullptr ? nullptr : bias + channels.begin,
-                               .activation = expansion_activation_};
-    const EpilogueStrip strip(epilogue, {0, channels.size()});
-    expansion_kernel_.multiply(
-        {.a = x,
-         .b = band.expansion,
-         .c = epilogue.y,
-         .rows = pixels,
-         .depth = window_.channels,
-         .columns = channels.size(),
-         .fused = strip.Fused(0),
-         .upcoming = expansion_.PanelsAt(data.input<std::byte>(Step::kExpansion), 0, 0,
-                                         channels.begin + kPanelWidth)});
-    strip.Finish(epilogue.y, {0, pixels});
+  void Run(const StepData& data) override {
+    tiling_.ForEachTask(
+        data.pool, [this, data, run = ++runs_](const Task& task) { RunTask(data, task, run); });
   }
 
-  Band BandFor(const StepData& data, int64_t task, int worker) const {
-    const int64_t panels = PanelCount(y_.columns);
-    Band band = {.image = task / panels / bands_,
-                 .rows = PartOf(height().outputs, bands_, task / panels % bands_),
-                 .channels = PartOf(y_.columns, panels, task % panels, kPanelWidth),
-                 .worker = worker,
-                 .scratch = data.ScratchOf(worker),
-                 .row_stride = height().input_stride,
-                 .expand = expands_ && !expands_bands_};
-    band.first_row = std::clamp<int64_t>(height().InputAt(band.rows.begin, 0), 0, height().inputs);
-    band.source = ConstRows{data.input<float>(Step::kX), width().input_stride}.At(
-        0, band.image * window_.image_stride + band.first_row * band.row_stride +
-               (expands_ ? 0 : band.channels.begin));
-    band.filter = reinterpret_cast<const float*>(
-        filter_
-            .InFloat32(data.input<std::byte>(Step::kW), {0, {0, window_.taps()}, band.channels},
-                       widened_filter_.In(band.scratch))
-            .data);
-    if (expands_) {
-      band.expansion = expansion_.InFloat32(data.input<std::byte>(Step::kExpansion),
-                                            {0, {0, window_.channels}, band.channels},
-                                            widened_expansion_.In(band.scratch));
+  std::string_view name() const override {
+    if (!expansion_) return "DepthwiseConv";
+    const NumberFormat& format = expansion_->kernel().format;
+    if (format.rounds_rows) return "ExpandDepthwise16Bit";
+    return format.weights == Encoding::kBfloat16Panels ? "ExpandDepthwiseBfloat16"
+                                                       : "ExpandDepthwise";
+  }
+
+  double flops() const override {
+    return 2 * (taps() + (expansion_ ? expansion_->multiply_adds() : 0));
+  }
+
+ private:
+  double taps() const { return 1.0 * y_.rows * y_.columns * window_.taps(); }
+
+  DepthwiseProblem Problem() const {
+    DepthwiseProblem problem = {.window = window_,
+                                .channels = y_.columns,
+                                .strip = kPlainStrip,
+                                .unit = kPanelWidth,
+                                .element_size = sizeof(float),
+                                .work = kTapWork * taps()};
+    if (expansion_) {
+      problem.strip = expansion_->kernel().blocking.tile_columns;
+      problem.ring_size = sizeof(float);
+      problem.work += expansion_->multiply_adds() * expansion_->kernel().format.cost;
     }
-    if (!expands_bands_) return band;
-    const int64_t end_row = std::clamp(height().InputAt(band.rows.end - 1, height().kernel - 1) + 1,
-                                       band.first_row, height().inputs);
-    float* expanded = expanded_.In(band.scratch);
-    Expand(data, band.source, (end_row - band.first_row) * width().inputs, band, expanded);
-    band.source = {expanded, kPanelWidth};
-    band.row_stride = width().inputs * kPanelWidth;
-    return band;
+    if (rounds_output_) problem.strip = problem.unit = kBlockDepth;
+    return problem;
   }
 
-  // The line of the ring that holds an input row.
-  const float* LineFor(const StepData& data, const Band& band, int64_t row) {
-    const int64_t slot = row % ring_lines_;
-    float* line = lines_.In(band.scratch) + slot * line_size_;
-    if (std::exchange(held_rows_[band.worker * table_stride_ + slot], row) == row) return line;
-    const ConstRows x = band.source.At(0, (row - band.first_row) * band.row_stride);
-    float* to = line + width().pad * kPanelWidth;
-    if (band.expand) {
-      Expand(data, x, width().inputs, band, to);
+  void RunTask(const StepData& data, const Task& task, uint64_t run) {
+    std::byte* scratch = data.ScratchOf(task.worker);
+    const Range channels = task.channels;
+    const AnyPanels filter =
+        filter_.InFloat32(data.input<std::byte>(Step::kW), {0, {0, window_.taps()}, channels},
+                          widened_filter_.In(scratch));
+    const Epilogue epilogue = {
+        .y = {data.output<std::byte>(Step::kY),
+              rounds_output_ ? RoundedBytes(y_.columns) : y_.stride * int64_t{sizeof(float)}},
+        .bias = data.input<float>(Step::kBias),
+        .activation = activation_,
+        .rounded = rounds_output_};
+    const EpilogueStrip strip(epilogue, channels);
+    DepthwiseRows job = {.height = window_.height(),
+                         .width = window_.width(),
+                         .ring = task.ring,
+                         .filter = {reinterpret_cast<const float*>(filter.data),
+                                    filter.stride / int64_t{sizeof(float)}},
+                         .fused = strip.Fused(0),
+                         .channels = channels.size()};
+    std::optional<Expansion::Strip> expanding;
+    if (expansion_) {
+      job.x = expanding.emplace(expansion_->Begin(data, task, run)).epilogue.y.As<float>();
+      job.line_stride = job.width.inputs * job.x.stride;
     } else {
-      CopyRows(x, width().inputs, band.channels.size() * sizeof(float), Rows{to, kPanelWidth});
+      job.x = InputOf(window_, data, task.image, 0).pixels.As<float>().At(0, channels.begin);
+      job.line_stride = job.height.input_stride;
     }
-    return line;
+    tiling_.ForEachPass(task, [&](const Pass& pass) {
+      job.rows = pass.rows;
+      job.y = rounds_output_ ? Rows{unrounded_.In(scratch), channels.size()}
+                             : strip.Output(pass.pixels.begin).As<float>();
+      if (expanding) expansion_->Fill(tiling_, task, pass, *expanding);
+      RT2_DISPATCH(kDepthwiseKernels).convolve(job);
+      strip.Finish(job.y, pass.pixels);
+      if (const Rows means = {data.output<float>(Step::kRowMeans), y_.columns})
+        AverageRows(job, means.At(pass.pixels.begin / job.width.outputs, channels.begin));
+    });
   }
 
-  void Convolve(const StepData& data, const Band& band) {
-    const Range channels = band.channels;
-    float bias[kPanelWidth] = {};
-    if (const float* all = data.input<float>(Step::kBias))
-      std::copy(all + channels.begin, all + channels.end, bias);
-    const Rows staged = {results_.In(band.scratch), kPanelWidth};
-    const Epilogue epilogue = {.y = staged, .bias = bias, .activation = activation_};
-    const EpilogueStrip strip(epilogue, {0, kPanelWidth});
-    const bool direct = channels.size() == kPanelWidth && !EpilogueStrip::NeedsSecondPass(epilogue);
-    const float** input_rows = &input_rows_[band.worker * table_stride_];
-    DepthwiseRow row = {.input_rows = input_rows,
-                        .filter_width = width().kernel,
-                        .stride = width().stride,
-                        .dilation = width().dilation,
-                        .width = width().outputs,
-                        .fused = strip.Fused(0)};
-    std::fill_n(&held_rows_[band.worker * table_stride_], ring_lines_, -1);
-    for (int64_t output = band.rows.begin; output < band.rows.end; ++output) {
-      const int64_t index = band.image * height().outputs + output;
-      const Rows y =
-          Rows{data.output<float>(Step::kY), y_.stride}.At(index * row.width, channels.begin);
-      for (int64_t pixel = 0; pixel < row.width; ++pixel) PrefetchToWrite(y.row(pixel));
-      const Range taps = height().TapsInside(output);
-      for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
-        input_rows[tap - taps.begin] = LineFor(data, band, height().InputAt(output, tap));
-      }
-      row.filter = band.filter + taps.begin * width().kernel * kPanelWidth;
-      row.filter_height = taps.size();
-      row.y = direct ? y : staged;
-      RT2_DISPATCH(kWindowKernels).depthwise(row);
-      if (!direct) {
-        strip.Finish(staged, {0, row.width});
-        CopyRows(staged, row.width, channels.size() * sizeof(float), y);
-      }
-      if (float* means = data.output<float>(Step::kRowMeans)) {
-        const PoolBox<float> box = {row.y.data,
-                                    {1, 1, row.width},
-                                    {0, 0, row.y.stride},
-                                    channels.size(),
-                                    static_cast<float>(row.width)};
-        RT2_DISPATCH(kWindowKernels).average_pool(box, means + index * y_.columns + channels.begin);
-      }
-    }
+  static void AverageRows(const DepthwiseRows& job, Rows means) {
+    const int64_t pixels = job.width.outputs;
+    const PoolBox<float> row = {
+        job.y.data, {1, 1, pixels}, {0, 0, job.y.stride}, job.channels, static_cast<float>(pixels)};
+    RT2_DISPATCH(kPoolKernels)
+        .average_pool(row, {job.rows.size(), pixels * job.y.stride, means.stride}, means.data);
   }
 
-  const MicroKernel& expansion_kernel_ = SelectMicroKernel(DataType::kFloat, Encoding::kPanels);
   Window window_;
   Activation activation_;
   Activation expansion_activation_;
   GemmWeights filter_;
-  GemmWeights expansion_;
-  bool expands_ = false;
-  bool expands_bands_ = false;
+  std::optional<Expansion> expansion_;
   RowLayout y_;
-  int64_t bands_ = 0;
-  int64_t tasks_ = 0;
-  int64_t line_size_ = 0;
-  int64_t ring_lines_ = 0;
-  ScratchPart<float> lines_;
-  ScratchPart<float> results_;
-  ScratchPart<float> expanded_;
+  bool rounds_output_ = false;
+  DepthwiseTiling tiling_;
   ScratchPart<std::byte> widened_filter_;
-  ScratchPart<std::byte> widened_expansion_;
-  int64_t table_stride_ = 0;
-  std::vector<const float*> input_rows_;
-  std::vector<int64_t> held_rows_;  // The input row in each line of the ring.
+  ScratchPart<float> unrounded_;
+  alignas(kCacheLine) uint64_t runs_ = 0;  // Apart from what the workers read.
 };
 
 }  // namespace

@@ -19,11 +19,8 @@ namespace {
 constexpr int64_t kChannelBlock = 32;
 // Reading a cell from a cache takes as long as this many multiply-adds.
 constexpr double kCellWork = 4;
-
-void PoolCells(const PoolBox<float>& box, bool average, float* y) {
-  const WindowKernels& kernels = RT2_DISPATCH(kWindowKernels);
-  (average ? kernels.average_pool : kernels.max_pool)(box, y);
-}
+// Between two looks for an interruption.
+constexpr int64_t kLongestRun = 64;
 
 void PoolCells(const PoolBox<uint8_t>& box, bool /*average*/, uint8_t* y) {
   RT2_DISPATCH(kByteKernels).max_pool(box, y);
@@ -46,6 +43,19 @@ void PoolCells(const PoolBox<double>& box, bool average, double* y) {
   for (int64_t c = 0; average && c < box.channels; ++c) y[c] /= box.divisor;
 }
 
+template <class T>
+void PoolBoxes(PoolBox<T> box, const PoolRun& run, bool average, T* y) {
+  for (int64_t left = run.outputs; left > 0; --left, y += run.y_step) {
+    PoolCells(box, average, y);
+    if (left > 1) box.first += run.x_step;
+  }
+}
+
+void PoolBoxes(const PoolBox<float>& box, const PoolRun& run, bool average, float* y) {
+  const PoolKernels& kernels = RT2_DISPATCH(kPoolKernels);
+  (average ? kernels.average_pool : kernels.max_pool)(box, run, y);
+}
+
 class Pool final : public Kernel {
   using Step = contract::Pool;
 
@@ -61,6 +71,8 @@ class Pool final : public Kernel {
       const int64_t after = shapes[Step::kCountedPads][counted_.size() + i];
       counted_[i] = {-before, window_.axes[i].inputs + after};
     }
+    const WindowAxis& width = window_.width();
+    unclipped_ = {width.OutputsInside(0).begin, width.OutputsInside(width.kernel - 1).end};
     channel_blocks_ = y_.rows < shapes.threads ? DivideUp(y_.columns, kChannelBlock) : 1;
     return 0;
   }
@@ -82,14 +94,23 @@ class Pool final : public Kernel {
  private:
   template <class T>
   void RunTasks(const StepData& data, Range tasks) const {
-    for (int64_t task = tasks.begin; task < tasks.end; ++task) {
-      if (task % 256 == 0) ThrowIfInterrupted();  // Most tasks take only nanoseconds.
+    const WindowAxis& width = window_.width();
+    for (int64_t task = tasks.begin, turn = 0; task < tasks.end; ++turn) {
+      if (turn % 16 == 0) ThrowIfInterrupted();  // Most turns take only nanoseconds.
       const int64_t index = task / channel_blocks_;
       const Range channels =
           PartOf(y_.columns, channel_blocks_, task % channel_blocks_, kChannelBlock);
-      PoolBox<T> box = BoxOf(window_.OutputPixel(index), data.input<T>(Step::kX), channels.begin);
+      const Pixel pixel = window_.OutputPixel(index);
+      PoolBox<T> box = BoxOf(pixel, data.input<T>(Step::kX), channels.begin);
       box.channels = channels.size();
-      PoolCells(box, average_, data.output<T>(Step::kY) + index * y_.stride + channels.begin);
+      PoolRun run = {.y_step = y_.stride};
+      if (channel_blocks_ == 1 && box.first != nullptr && pixel.at[2] >= unclipped_.begin &&
+          pixel.at[2] + 1 < unclipped_.end) {
+        run.outputs = std::min({unclipped_.end - pixel.at[2], tasks.end - task, kLongestRun});
+        run.x_step = width.stride * width.input_stride;
+      }
+      PoolBoxes(box, run, average_, data.output<T>(Step::kY) + index * y_.stride + channels.begin);
+      task += run.outputs;
     }
   }
 
@@ -118,6 +139,7 @@ class Pool final : public Kernel {
   DataType dtype_ = DataType::kUndefined;
   RowLayout y_;
   std::array<Range, 3> counted_;  // The cells of each axis that an average divides by.
+  Range unclipped_;               // The outputs of a row whose windows reach no padding along it.
   int64_t channel_blocks_ = 0;
 };
 

@@ -48,21 +48,6 @@ struct RowKernels {
   void (*rotate)(const float* x, const float* cos, const float* sin, int64_t size, float* y);
 };
 
-// One row of output pixels for one panel of channels. Input pixels are kPanelWidth floats apart,
-// padding included, and kDepthwiseOverrun more output pixels than `width` may be computed.
-struct DepthwiseRow {
-  const float* const* input_rows = nullptr;  // One for each row of the filter.
-  const float* filter = nullptr;
-  int64_t filter_height = 0;
-  int64_t filter_width = 0;
-  int64_t stride = 0;
-  int64_t dilation = 0;
-  int64_t width = 0;
-  FusedEpilogue fused;  // With no addend.
-  Rows y;
-};
-inline constexpr int64_t kDepthwiseOverrun = 7;
-
 // The cells of one window that lie inside the image.
 template <class T>
 struct PoolBox {
@@ -73,10 +58,16 @@ struct PoolBox {
   T divisor = 1;
 };
 
-struct WindowKernels {
-  void (*depthwise)(const DepthwiseRow& row);
-  void (*max_pool)(const PoolBox<float>& box, float* y);
-  void (*average_pool)(const PoolBox<float>& box, float* y);
+// Outputs whose boxes are alike, and lie at equal distances.
+struct PoolRun {
+  int64_t outputs = 1;
+  int64_t x_step = 0;
+  int64_t y_step = 0;
+};
+
+struct PoolKernels {
+  void (*max_pool)(const PoolBox<float>& first, const PoolRun& run, float* y);
+  void (*average_pool)(const PoolBox<float>& first, const PoolRun& run, float* y);
 };
 
 // c = bias + the sum over the taps of x * (w - w_zero). Each operand can be read for a whole
@@ -107,7 +98,7 @@ struct ByteKernels {
 };
 
 RT2_DECLARE_PER_TARGET(RowKernels, kRowKernels)
-RT2_DECLARE_PER_TARGET(WindowKernels, kWindowKernels)
+RT2_DECLARE_PER_TARGET(PoolKernels, kPoolKernels)
 RT2_DECLARE_PER_TARGET(ByteKernels, kByteKernels)
 
 }  // namespace rt2

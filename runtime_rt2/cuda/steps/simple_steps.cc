@@ -1,4 +1,4 @@
-// The steps that are one launch of a kernel of our own.
+// The steps that only launch kernels of our own.
 #include <vector>
 
 #include "runtime_rt2/cuda/steps/step.h"
@@ -61,6 +61,25 @@ void QueueNormalize(const Call& call) {
   LaunchNormalize(
       {inputs[Step::kScale].AsRows(), inputs[Step::kShift].AsRows(), op.epsilon(), op.center()},
       inputs[Step::kX].AsRows(), call[Step::kY].AsRows(), call.context.stream());
+}
+
+// With the channels first, each group is a row.
+void QueueGroupNorm(const Call& call) {
+  using Step = contract::GroupNorm;
+  const fb::GroupNorm& op = *call.dense().op_as_GroupNorm();
+  Context& context = call.context;
+  const std::vector<BoundView> inputs = InputsOnGpu(call);
+  const BoundView x = inputs[Step::kX].Permuted({0, 2, 1});
+  const BoundView planes = context.Copy(x, context.Scratch(DataType::kFloat, x.dims));
+  const int64_t rows = x.dims[0] * op.groups();
+  const BoundView groups = BoundView::Dense(planes.data, planes.dtype, {rows, x.count() / rows});
+  LaunchNormalize({.epsilon = op.epsilon(), .center = true}, groups, groups, context.stream());
+  const BoundView y = context.Copy(planes.Permuted({0, 2, 1}), call[Step::kY]).AsRows();
+  LaunchFinish({.after = inputs[Step::kScale].AsRows(), .gate = true, .rows_per_after = y.dims[0]},
+               y, y, context.stream());
+  LaunchFinish(
+      {.bias = inputs[Step::kShift].AsRows(), .activation = ReadActivation(op.activation())}, y, y,
+      context.stream());
 }
 
 void QueueRotary(const Call& call) {

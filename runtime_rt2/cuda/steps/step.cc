@@ -35,6 +35,7 @@ Queue FindDense(const fb::Step& step, const StepShapes& shapes) {
     case fb::DenseOp::Pool: return QueuePool;
     case fb::DenseOp::Softmax: return QueueSoftmax;
     case fb::DenseOp::Normalize: return QueueNormalize;
+    case fb::DenseOp::GroupNorm: return QueueGroupNorm;
     case fb::DenseOp::Attention: return QueueAttention;
     case fb::DenseOp::Rotary: return QueueRotary;
     default: return nullptr;

@@ -37,6 +37,7 @@ void QueueReduce(const Call& call);
 void QueueCumulate(const Call& call);
 void QueueSoftmax(const Call& call);
 void QueueNormalize(const Call& call);
+void QueueGroupNorm(const Call& call);
 void QueueRotary(const Call& call);
 void QueueMatMul(const Call& call);
 void QueuePackPanels(const Call& call);

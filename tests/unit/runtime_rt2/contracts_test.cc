@@ -155,6 +155,8 @@ std::vector<Step> RowSteps() {
   return {
       {fb::CreateSoftmax, {rows, rows}},
       {[](Builder& b) { return fb::CreateNormalize(b); }, {rows, Floats({6}), Floats({6}), rows}},
+      {[](Builder& b) { return fb::CreateGroupNorm(b, 2); },
+       {Floats({2, 4, 6}), Floats({6}), Floats({6}), Floats({2, 4, 6})}},
       {fb::CreateDynamicQuantize, {rows, {kUint8, {4, 6}}, Floats({}), {kUint8, {}}}, 3},
       {fb::CreateRotary, {heads, heads, heads, heads}},
       {[](Builder& b) { return fb::CreateAttention(b); },

@@ -218,24 +218,24 @@ TileStack StackAt(const GemmBlock& block, int64_t column, int64_t columns) {
           kCacheLine};
 }
 
-// The last columns, from the start of a panel, if they do not fill whole vectors. Panels are
-// padded, but nothing else is.
+// The columns of the last tile, if they do not fill whole vectors. Panels are padded, but nothing
+// else is.
 template <class Format>
 void MultiplyLastColumns(const GemmBlock& block, int64_t first) {
   using T = Format::Accumulator;
   const int64_t columns = block.columns - first;
   const FusedEpilogue fused = block.fused.At(0, first);
-  T bias[kPanelWidth];
+  T bias[kTileColumns];
   ForEachVector(columns, [&](int64_t column, int64_t count) RT2_INLINE_LAMBDA {
     StoreSome(LoadBias<T>(fused, column, count), bias + column, kLanes);
   });
-  T sums[kTileRows][kPanelWidth];
+  alignas(kCacheLine) T sums[kTileRows][kTileColumns];
   TileStack stack = StackAt<Format>(block, first, columns);
   stack.fused = {.bias = BytesOf(bias)};
   const AnyRows c = stack.c;
   for (int64_t row = 0; row < block.rows; row += kTileRows) {
     const int64_t rows = std::min<int64_t>(kTileRows, block.rows - row);
-    stack.c = RowsOf<T>{sums[0], kPanelWidth};
+    stack.c = RowsOf<T>{sums[0], kTileColumns};
     MultiplyTiles<Format>(rows, DivideUp(columns, kLanes), stack, 1);
     for (int64_t r = 0; r < rows; ++r) {
       ForEachVector(columns, [&](int64_t column, int64_t count) RT2_INLINE_LAMBDA {
@@ -261,10 +261,13 @@ void MultiplyInTiles(const GemmBlock& block) {
   const int64_t lower_tiles = height * tiles - block.rows;
   const int64_t prefetch_step =
       std::min(kCacheLine, DivideUp(kStepsPerPrefetch * Format::kStepBytes, tiles));
-  const int64_t end =
-      block.columns - (block.columns % kLanes == 0 ? 0 : block.columns % kPanelWidth);
-  while (column < end) {
-    const int64_t vectors = std::min<int64_t>(kTileVectors, (end - column) / kLanes);
+  while (column < block.columns) {
+    const int64_t left = DivideUp(block.columns - column, kLanes);
+    // Nor is a tile left with a single vector, where each is a panel.
+    const int64_t vectors = kPanelVectors == 1 && left == kTileVectors + 1
+                                ? kTileVectors - 1
+                                : std::min<int64_t>(kTileVectors, left);
+    if (column + vectors * kLanes > block.columns) break;
     TileStack stack = StackAt<Format>(block, column, vectors * kLanes);
     stack.prefetch_step = prefetch_step;
     MultiplyTiles<Format>(height, vectors, stack, tiles - lower_tiles);
