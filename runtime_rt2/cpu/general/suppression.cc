@@ -5,28 +5,27 @@
 #include <span>
 
 #include "runtime_rt2/contracts/steps.h"
+#include "runtime_rt2/cpu/general/boxes.h"
+#include "runtime_rt2/cpu/general/fold.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 
 namespace rt2 {
 namespace {
 
-struct Box {
-  float top, left, bottom, right;
-
-  float area() const { return (bottom - top) * (right - left); }
-};
-
-bool Overlaps(const Box& a, const Box& b, float threshold) {
-  const Box common{std::max(a.top, b.top), std::max(a.left, b.left), std::min(a.bottom, b.bottom),
-                   std::min(a.right, b.right)};
-  if (common.bottom <= common.top || common.right <= common.left) return false;
-  return common.area() / (a.area() + b.area() - common.area()) > threshold;
-}
-
 struct Candidate {
   int64_t index;
   float score;
 };
+
+void Append(const Box& box, BoxGroup* groups, int64_t count) {
+  BoxGroup& group = groups[count / BoxGroup::kSize];
+  const int64_t lane = count % BoxGroup::kSize;
+  if (lane == 0) group = {};
+  group.top[lane] = box.top;
+  group.left[lane] = box.left;
+  group.bottom[lane] = box.bottom;
+  group.right[lane] = box.right;
+}
 
 class SuppressionKernel final : public Kernel {
   using Step = contract::NonMaxSuppression;
@@ -39,7 +38,8 @@ class SuppressionKernel final : public Kernel {
     scores_ = shapes[Step::kScores];
     selected_ = shapes[Step::kSelected];
     has_floor_ = shapes[Step::kScoreThreshold].present();
-    return boxes_.dims[1] * (sizeof(Candidate) + sizeof(Box));
+    return boxes_.dims[1] * sizeof(Candidate) +
+           DivideUp(boxes_.dims[1], BoxGroup::kSize) * sizeof(BoxGroup);
   }
 
   void Run(const StepData& data) override {
@@ -69,10 +69,14 @@ class SuppressionKernel final : public Kernel {
         data.input<float>(Step::kScores) + batch * scores_.strides[0] + label * scores_.strides[1];
     auto* candidates = reinterpret_cast<Candidate*>(data.scratch);
     size_t count = 0;
-    for (int64_t i = 0; i < scores_.dims[2]; ++i) {
-      const float score = scores[i * scores_.strides[2]];
-      if (has_floor_ ? score > *data.input<float>(Step::kScoreThreshold) : !std::isnan(score))
-        candidates[count++] = {i, score};
+    const int64_t size = scores_.dims[2], stride = scores_.strides[2];
+    const float floor = has_floor_ ? *data.input<float>(Step::kScoreThreshold) : -INFINITY;
+    const auto count_below = RT2_DISPATCH(kFoldKernels).count_below;
+    for (int64_t i = 0; i < size; ++i) {
+      // Most scores are below the threshold.
+      if (stride == 1 && scores[i] < floor) i += count_below(scores + i, size - 1 - i, 1, floor);
+      const float score = scores[i * stride];
+      if (has_floor_ ? score > floor : !std::isnan(score)) candidates[count++] = {i, score};
     }
     return {candidates, count};
   }
@@ -86,15 +90,15 @@ class SuppressionKernel final : public Kernel {
     // A heap, because the limit is usually reached long before the candidates run out.
     std::span<Candidate> heap = Candidates(data, batch, label);
     std::ranges::make_heap(heap, worse);
-    auto* kept = reinterpret_cast<Box*>(heap.data() + scores_.dims[2]);
+    auto* kept = reinterpret_cast<BoxGroup*>(heap.data() + scores_.dims[2]);
+    const auto overlaps_any = RT2_DISPATCH(kBoxKernels).overlaps_any;
     for (int64_t kept_count = 0; kept_count < limit && !heap.empty();) {
       const int64_t index = heap.front().index;
       std::ranges::pop_heap(heap, worse);
       heap = heap.first(heap.size() - 1);
       const Box box = BoxAt(data, batch, index);
-      const auto covers = [&](const Box& other) { return Overlaps(box, other, threshold); };
-      if (std::any_of(kept, kept + kept_count, covers)) continue;
-      kept[kept_count++] = box;
+      if (overlaps_any(box, kept, DivideUp(kept_count, BoxGroup::kSize), threshold)) continue;
+      Append(box, kept, kept_count++);
       Require(count < selected_.dims[0], "room for every selected box");
       int64_t* triple = data.output<int64_t>(Step::kSelected) + count++ * selected_.strides[0];
       triple[0] = batch;
