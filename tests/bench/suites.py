@@ -17,6 +17,7 @@ import environment
 import floor
 import numpy as np
 import onnx
+import op_sweep
 import single_ops
 from ways import as_exported, batch_of_eight, changing_length, decoding, sample_inputs
 from workers import (
@@ -134,19 +135,13 @@ def within_budget(bench, model, way=as_exported, max_error=1e-3):
     return budget.within_budget(bench, model, max_error, way)
 
 
-def single_op(bench, case):
-    node, dtype, shape = single_ops.CASES[case]
-    source = bench.folder / "single.onnx"
-    onnx.save(single_ops.make_model(node, dtype, shape), source)
-    return bench.race(case, source, [single_ops.sample_input(dtype, shape)])
-
-
 def one_call(bench, api):
     source = bench.folder / "call.onnx"
-    onnx.save(single_ops.make_model("y = Relu(x)", np.float32, (1, 8)), source)
+    case = single_ops.Case(api, "y = Relu(x)", x=single_ops.normal(1, 8))
+    onnx.save(case.model(), source)
     if api == "Python":
         # Many inputs in a pass, so that reading the clock is no large share of it.
-        return bench.race(api, source, [single_ops.sample_input(np.float32, (1, 8))] * 100)
+        return bench.race(api, source, [case.inputs] * 100)
     run_to_end(engines.Omkit.compile_command(source, "."), bench.folder)
     peer = environment.build_program("onnxruntime_call", *environment.onnxruntime_flags())
     programs = {
@@ -272,7 +267,12 @@ SUITES = {
         callers.measure,
         table=callers.table,
     ),
-    "kernels": Suite("Latency of single ops", tuple(single_ops.CASES), single_op, "µs"),
+    "kernels": Suite(
+        "Single ops: ONNX Runtime's time over ours",
+        tuple(single_ops.FAMILIES),
+        op_sweep.measure,
+        table=op_sweep.table,
+    ),
     "floor": Suite(
         "Distance from the floor",
         (*IMAGE_MODELS, *TEXT_MODELS),

@@ -77,7 +77,7 @@ def greatest_error(actual, expected):
         if ours.shape != theirs.shape:
             sys.exit(f"An output has the shape {ours.shape}, not {theirs.shape}")
         ours, theirs = ours.astype(float), theirs.astype(float)
-        errors.append(np.abs(ours - theirs).max() / (np.ptp(theirs) or np.abs(theirs).max()))
+        errors.append(np.abs(ours - theirs).max() / (np.ptp(theirs) or np.abs(theirs).max() or 1))
     return float(np.max(errors))
 
 
