@@ -41,17 +41,30 @@ void FillRows(Tile from, Tile to, int64_t rows, int64_t columns) {
 template <class T>
 constexpr int64_t kSide = 16 / sizeof(T);
 
-// Each round interleaves the first half of the lines with the second.
-template <class T>
-HWY_INLINE void TransposeSquare(const std::byte* from, int64_t from_step, std::byte* to,
-                                int64_t to_step) {
+// Each 128-bit block of the vector comes from its own place, `step` after the one before.
+template <class D>
+HWY_INLINE hn::Vec<D> LoadBlocks(D d, const std::byte* from, int64_t step) {
+  constexpr int64_t kBlocks = hn::MaxLanes(D()) / kSide<hn::TFromD<D>>;
+  if constexpr (kBlocks == 1) {
+    return hn::LoadU(d, reinterpret_cast<const hn::TFromD<D>*>(from));
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, LoadBlocks(half, from + kBlocks / 2 * step, step),
+                       LoadBlocks(half, from, step));
+  }
+}
+
+// Transposes one square in each block of a vector. Each round interleaves the first half of the
+// lines with the second.
+template <class D, class T = hn::TFromD<D>>
+HWY_INLINE void TransposeSquares(D d, const std::byte* from, int64_t from_step, std::byte* to,
+                                 int64_t to_step) {
   constexpr int64_t kLines = kSide<T>;
   constexpr int kRounds = std::countr_zero(uint64_t{kLines});
-  const hn::Full128<T> d;
-  hn::Vec<decltype(d)> lines[kLines], mixed[kLines];
+  hn::Vec<D> lines[kLines], mixed[kLines];
   HWY_UNROLL(16)
   for (int64_t i = 0; i < kLines; ++i)
-    lines[i] = hn::LoadU(d, reinterpret_cast<const T*>(from + i * from_step));
+    lines[i] = LoadBlocks(d, from + i * from_step, kLines * from_step);
   HWY_UNROLL(4)
   for (int round = 0; round < kRounds; ++round) {
     HWY_UNROLL(8)
@@ -65,6 +78,15 @@ HWY_INLINE void TransposeSquare(const std::byte* from, int64_t from_step, std::b
   HWY_UNROLL(16)
   for (int64_t i = 0; i < kLines; ++i)
     hn::StoreU(lines[i], d, reinterpret_cast<T*>(to + i * to_step));
+}
+
+// The counts are multiples of the square's side and of the vector's length.
+template <class D>
+HWY_INLINE void TransposeBand(D d, Tile from, Tile to, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; row += kSide<hn::TFromD<D>>) {
+    for (int64_t column = 0; column < columns; column += hn::MaxLanes(d))
+      TransposeSquares(d, from.at(row, column), from.column_step, to.at(row, column), to.row_step);
+  }
 }
 
 // Between the three planes of a colour image and its pixels. Returns the pixels that it has done.
@@ -107,14 +129,13 @@ void Transpose(Tile from, Tile to, int64_t rows, int64_t columns) {
   } else {
     // A band writes whole cache lines.
     constexpr int64_t kBandColumns = 4 * kSide<T>;
-    for (int64_t band = 0; band < even_columns; band += kBandColumns) {
-      const int64_t band_end = std::min(band + kBandColumns, even_columns);
-      for (int64_t row = 0; row < even_rows; row += kSide<T>) {
-        for (int64_t column = band; column < band_end; column += kSide<T>)
-          TransposeSquare<T>(from.at(row, column), from.column_step, to.at(row, column),
-                             to.row_step);
-      }
+    int64_t band = 0;
+    for (; band + kBandColumns <= even_columns; band += kBandColumns) {
+      TransposeBand(hn::ScalableTag<T>(), from.From(0, band), to.From(0, band), even_rows,
+                    kBandColumns);
     }
+    TransposeBand(hn::Full128<T>(), from.From(0, band), to.From(0, band), even_rows,
+                  even_columns - band);
   }
   CopyElements<T>(from.From(0, even_columns).Transposed(), to.From(0, even_columns).Transposed(),
                   columns - even_columns, even_rows);

@@ -2,6 +2,7 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/lowering/precision/number_formats.h"
 #include "compiler/lowering/steps/dense_steps.h"
 #include "compiler/lowering/steps/encoded_weights.h"
 
@@ -126,7 +127,7 @@ void LowerAttention(OpLowering& op) {
   };
   op.AddStep(fb::CreateAttention(op.tables(), static_cast<float>(node.attr<double>("scale")),
                                  static_cast<float>(node.attr<double>("fill")),
-                                 node.attr<bool>("guard_nan")),
+                                 node.attr<bool>("guard_nan"), AllowsInt16(node)),
              {{Step::kQ, op.DenseInput(0, {}, HasContiguousRows)},
               {Step::kK, op.Input(1)},
               {Step::kV, op.Input(2)},

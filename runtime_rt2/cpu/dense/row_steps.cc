@@ -1,4 +1,4 @@
-// The steps that treat each row by itself: softmax, norms and the rotary embedding.
+// The steps that treat each row by itself: norms and the rotary embedding.
 #include <algorithm>
 #include <array>
 #include <memory>
@@ -69,21 +69,6 @@ class RowStep : public Kernel {
   RowLayout y_;
 };
 
-class Softmax final : public RowStep {
- public:
-  size_t Prepare(const StepShapes& shapes) override {
-    PrepareRows(shapes);
-    return 0;
-  }
-
-  void Run(const StepData& data) override {
-    const auto softmax = RT2_DISPATCH(kRowKernels).softmax;
-    RunRows(data, [&](const float* x, float* y) { softmax({.x = x, .y = y, .size = columns()}); });
-  }
-
-  std::string_view name() const override { return "Softmax"; }
-};
-
 class Normalize final : public RowStep {
   using Step = contract::Normalize;
 
@@ -146,11 +131,6 @@ class Rotary final : public Kernel {
 };
 
 }  // namespace
-
-template <>
-std::unique_ptr<Kernel> MakeKernel(const fb::Softmax& /*op*/) {
-  return std::make_unique<Softmax>();
-}
 
 template <>
 std::unique_ptr<Kernel> MakeKernel(const fb::Normalize& op) {

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 
 #include "runtime_rt2/contracts/rounding.h"
 #include "runtime_rt2/cpu/gemm/epilogue.h"
@@ -12,27 +11,6 @@
 #include "runtime_rt2/simd/dispatch.h"
 
 namespace rt2 {
-
-// What an online softmax carries from one part of a row to the next.
-struct RunningSoftmax {
-  float largest = -std::numeric_limits<float>::infinity();
-  float sum = 0;    // Of exp(score - largest). It is 0 while every score is -infinity.
-  float carry = 0;  // What the latest part has multiplied the earlier parts' weights by.
-};
-
-// y = softmax((keep ? scale * x : fill) + bias). y may be x.
-struct SoftmaxRow {
-  const float* x = nullptr;
-  float* y = nullptr;
-  int64_t size = 0;
-  float scale = 1;
-  const float* bias = nullptr;
-  const uint8_t* keep = nullptr;
-  float fill = 0;
-  bool guard_nan = false;
-  // If given, x is the next part of a longer row, and y is weighed against all parts so far.
-  RunningSoftmax* running = nullptr;
-};
 
 struct Normalization {
   const float* scale = nullptr;
@@ -42,8 +20,6 @@ struct Normalization {
 };
 
 struct RowKernels {
-  void (*scale)(float factor, int64_t size, float* y);
-  void (*softmax)(const SoftmaxRow& row);
   void (*normalize)(const Normalization& how, const float* x, int64_t size, float* y);
   void (*rotate)(const float* x, const float* cos, const float* sin, int64_t size, float* y);
 };

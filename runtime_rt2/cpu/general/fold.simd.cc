@@ -1,11 +1,11 @@
 #include "runtime_rt2/cpu/general/fold.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <concepts>
 
-#include "runtime_rt2/simd/math-inl.h"
-#include "runtime_rt2/simd/simd.h"
+#include "runtime_rt2/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rt2::RT2_TARGET {
@@ -13,7 +13,6 @@ namespace {
 
 using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
-constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(D()));
 // A float32 sum takes at most this many terms before it moves to a double, to bound its error.
 constexpr int64_t kTermsPerLane = 64;
 constexpr int64_t kChains = 4;
@@ -184,12 +183,44 @@ int64_t CountBelow(const float* x, int64_t count, float sign, float bound) {
   return done;
 }
 
+// As integers, magnitudes keep their order, and NaN is above all.
+float LargestMagnitude(Tile x, int64_t rows, int64_t columns) {
+  Ints largest = hn::Zero(kInts);
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto* values = reinterpret_cast<const float*>(x.at(row, 0));
+    Ints of_row = hn::Zero(kInts);
+    ForEachVector(columns, [&](int64_t i, int64_t count) RT2_INLINE_LAMBDA {
+      of_row = hn::Max(of_row, hn::BitCast(kInts, hn::Abs(LoadSome(values + i, count))));
+    });
+    largest = hn::Max(largest, of_row);
+  }
+  return std::bit_cast<float>(hn::GetLane(hn::MaxOfLanes(kInts, largest)));
+}
+
+float SpreadOfNorms(Tile x, int64_t rows, int64_t columns) {
+  Floats least = Splat(INFINITY), most = Splat(0);
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto* values = reinterpret_cast<const float*>(x.at(row, 0));
+    Floats squares = Splat(0);
+    ForEachVector(columns, [&](int64_t i, int64_t count) RT2_INLINE_LAMBDA {
+      const Floats value = LoadSome(values + i, count);
+      squares = hn::MulAdd(value, value, squares);
+    });
+    const Floats energy = hn::SumOfLanes(kFloats, squares);
+    most = hn::Max(most, energy);
+    least = hn::Min(least, hn::IfThenElse(energy > Splat(0), energy, Splat(INFINITY)));
+  }
+  return std::sqrt(hn::GetLane(most) / hn::GetLane(least));
+}
+
 }  // namespace
 
 const FoldKernels kFoldKernels = {.fold_rows = FoldRows,
                                   .cumulate_rows = CumulateRows,
                                   .locate_in_rows = LocateInRows,
-                                  .count_below = CountBelow};
+                                  .count_below = CountBelow,
+                                  .largest_magnitude = LargestMagnitude,
+                                  .spread_of_norms = SpreadOfNorms};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

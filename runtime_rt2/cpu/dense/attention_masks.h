@@ -1,0 +1,61 @@
+// Attention's bias and flags: which keys they surely hide, and their rows for the softmax.
+#pragma once
+
+#include <cstdint>
+
+#include "runtime_rt2/cpu/dense/softmax.h"
+#include "runtime_rt2/cpu/gemm/scratch_plan.h"
+#include "runtime_rt2/device/kernel.h"
+
+namespace rt2 {
+
+struct Head {
+  int64_t batch;
+  int64_t index;
+};
+
+// Of an operand [batch, heads, rows, columns], which may be absent.
+template <class T>
+RowsOf<T> RowsFor(const Operand& operand, T* data, Head head, int64_t first_row) {
+  if (data == nullptr) return {};
+  const std::span<const int64_t> strides = operand.strides;
+  return {data + head.batch * strides[0] + head.index * strides[1] + first_row * strides[2],
+          strides[2]};
+}
+
+// Hidden keys are left out only if their weights are sure to be 0 and to multiply no NaN. They are
+// if all operands are below this in size, as no score then comes near making up for the mask.
+inline constexpr float kModerate = 1e6F;
+
+class AttentionMasks {
+ public:
+  explicit AttentionMasks(float fill) : fill_(fill) {}
+
+  // A block has at most so many queries and keys.
+  void Prepare(const StepShapes& shapes, int64_t queries, int64_t keys, ScratchPlan& scratch);
+
+  // The keys outside of which these queries see nothing, as under a causal, sliding-window or
+  // padding mask. They begin at a multiple of kBlockDepth.
+  Range VisibleKeys(const StepData& data, Head head, Range queries) const;
+
+  void AddTo(SoftmaxBlock& block, const StepData& data, Head head, Range queries, Range keys,
+             int worker) const;
+
+ private:
+  struct Row {
+    const float* bias;
+    const uint8_t* keep;
+  };
+
+  int64_t CountHidden(Row row, Range keys) const;
+  bool Shows(Row row, int64_t key) const;
+
+  float fill_;
+  Operand bias_;
+  Operand keep_;
+  int64_t keys_ = 0;
+  ScratchPart<float> bias_rows_;
+  ScratchPart<uint8_t> keep_rows_;
+};
+
+}  // namespace rt2
