@@ -184,16 +184,44 @@ std::string Cache::GetNote(const Digest& subject) {
   return note.value_or("");
 }
 
-void Cache::Flush(const Counters& counters) {
+void Cache::Flush(const Counters& counters) { FlushTiers(counters, /*keep_blobs=*/true); }
+
+void Cache::FlushEarly(bool keep_locally) {
+  // Each such flush stands for seconds of work, and a build may have any number of them.
+  if (remote_) remote_->RenewBudget();
+  FlushTiers({}, keep_locally);
+  for (auto& [key, slot] : slots_) {
+    for (Candidate& candidate : slot.candidates) candidate.used = false;
+  }
+  blobs_.clear();
+  local_blobs_.clear();
+}
+
+bool Cache::Reserve(uint64_t bytes) {
+  if (!local_ || options_.mode == Mode::kReadOnly) return false;
+  if (bytes <= local_->lasting_bytes() - reserved_bytes_) {
+    reserved_bytes_ += bytes;
+    return true;
+  }
+  if (!std::exchange(warned_of_room_, true)) {
+    warn_(rt2::Text(
+        "the local cache has no room for all of this build's results; raise --cache_max_size from "
+        "{:g}M to one and a half times the size of the OM, or more",
+        static_cast<double>(options_.max_bytes) / (1 << 20)));
+  }
+  return false;
+}
+
+void Cache::FlushTiers(const Counters& counters, bool keep_blobs) {
   if (options_.mode == Mode::kReadOnly) return;
   if (remote_ && options_.remote_writable) remote_->Guarded([&] { FlushRemotely(); });
   const bool was_discarded = local_discarded_;
-  const auto flush = [&](const LocalStore& store) { FlushLocally(store, counters); };
+  const auto flush = [&](const LocalStore& store) { FlushLocally(store, counters, keep_blobs); };
   UseLocal(flush);
   if (local_discarded_ && !was_discarded) UseLocal(flush);
 }
 
-void Cache::FlushLocally(const LocalStore& store, const Counters& counters) {
+void Cache::FlushLocally(const LocalStore& store, const Counters& counters, bool keep_blobs) {
   std::vector<Name> used;
   std::vector<Item> items;
   for (const auto& [key, slot] : slots_) {
@@ -208,7 +236,8 @@ void Cache::FlushLocally(const LocalStore& store, const Counters& counters) {
   }
   for (const auto& [digest, bytes] : blobs_) {
     used.push_back({ItemKind::kBlob, digest});
-    if (!local_blobs_.contains(digest) || local_discarded_) items.push_back({used.back(), bytes});
+    if (keep_blobs && (!local_blobs_.contains(digest) || local_discarded_))
+      items.push_back({used.back(), bytes});
   }
   // Notes alone are not worth a transaction: a build of hits writes none.
   if (!items.empty()) {

@@ -35,11 +35,14 @@ class Cache {
 
   Cache(Options options, Warn warn);
 
+  const Options& options() const { return options_; }
   DependencyChecker& checker() { return checker_; }
 
   // Asks the local tier, and the remote if that has no answer. An entry's manifest is checked
   // once, so all lookups must come before anything runs that could change what it names.
   Lookup Find(const Digest& key, const Digest& input, const Validator& validate = nullptr);
+  // Has the next request to the remote bring this key's entries too.
+  void Expect(const Digest& key) { SlotOf(key); }
 
   // These take effect at Flush.
   void Store(const Digest& key, const Entry& entry);
@@ -48,6 +51,12 @@ class Cache {
 
   // Gives each tier the entries that were stored or used and that it lacks.
   void Flush(const Counters& counters);
+  // The same in the midst of a build, which then holds no large result in memory. Unless
+  // `keep_locally`, those go only to the remote.
+  void FlushEarly(bool keep_locally);
+  // Whether the local tier has room for this besides all that the build has reserved. If not, it
+  // warns: results that evict each other would all miss.
+  bool Reserve(uint64_t bytes);
 
  private:
   enum class Origin : uint8_t { kLocal, kRemote, kThisBuild };
@@ -71,7 +80,8 @@ class Cache {
   bool Try(Candidate& candidate, const Digest& input, const Validator& validate, Lookup& lookup);
   const std::string* FindBlob(const BlobReference& blob);
   void NoteReplaced(const Digest& key, const Entry& newer);
-  void FlushLocally(const LocalStore& store, const Counters& counters);
+  void FlushTiers(const Counters& counters, bool keep_blobs);
+  void FlushLocally(const LocalStore& store, const Counters& counters, bool keep_blobs);
   void FlushRemotely();
 
   Options options_;
@@ -80,6 +90,8 @@ class Cache {
   std::optional<LocalStore> local_;
   bool warned_of_local_ = false;
   bool local_discarded_ = false;  // Then it lacks even what this build has read from it.
+  uint64_t reserved_bytes_ = 0;
+  bool warned_of_room_ = false;
   std::optional<RemoteStore> remote_;
   DependencyChecker checker_;
   std::map<Digest, Slot> slots_;

@@ -98,8 +98,7 @@ void LocalStore::Put(std::vector<Item> items, const std::set<Digest>& replaced) 
         if (on_a_copy) Rewrite(UINT64_MAX);
         MergeRecords(Database(path_), replaced, items);  // The parent's items stay as they were.
         Database::Write(path_, FileModeIn(folder_), items);
-        // Filling two thirds of the limit makes this rare.
-        if (bytes_on_disk() > max_bytes_) Rewrite(max_bytes_ / 3 * 2);
+        if (bytes_on_disk() > max_bytes_) Rewrite(lasting_bytes());
       });
     };
     try {

@@ -24,6 +24,8 @@ class LocalStore {
 
   const std::string& folder() const { return folder_; }
   uint64_t bytes_on_disk() const;
+  // What is left when the store has outgrown its limit. Leaving a third free makes that rare.
+  uint64_t lasting_bytes() const { return max_bytes_ / 3 * 2; }
 
   std::optional<std::string> Get(const Name& name) const;
   std::map<Name, uint64_t> Sizes() const;

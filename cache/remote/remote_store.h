@@ -30,6 +30,8 @@ class RemoteStore {
   // Those that are `perhaps_evicted` go up only if they are missing.
   void Put(Blobs blobs, const Blobs& perhaps_evicted, std::vector<Item> records);
 
+  void RenewBudget() { budget_ = {}; }
+
   // Runs `body` unless the remote has failed. What it throws is the remote's failure.
   void Guarded(const std::function<void()>& body);
 

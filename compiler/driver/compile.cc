@@ -35,11 +35,11 @@ void PrintNotes(const CompileOptions& options) {
     PrintLine(Text("Note: --{} {} nothing here.", rt2::Join(options.ignored, ", --"),
                    options.ignored.size() == 1 ? "tunes" : "tune"));
   }
-  if (options.soc_version.starts_with("Ascend")) {
+  if (options.soc_version.starts_with("Ascend") && options.target.name.empty()) {
     PrintLine(
         Text("Note: passes see soc_version {}, but this OM runs on a CPU or GPU with omkit's "
              "runtime, not on "
-             "Ascend hardware. --export_onnx writes the rewritten graph for a vendor's compiler.",
+             "Ascend hardware. --target=ascend compiles for that, with Huawei's atc.",
              options.soc_version));
   }
   if (!options.precision_mode.empty() && options.precision != Precision::kBFloat16) {

@@ -20,6 +20,12 @@ bool IsPythonFile(const fs::path& path) {
   return path.extension() == ".py" && fs::is_regular_file(path, unreadable);
 }
 
+}  // namespace
+
+bool IsPlugin(const fs::path& path) {
+  return IsPythonFile(path) || IsPythonFile(path / "__init__.py");
+}
+
 std::vector<fs::path> PluginsInFolder(const fs::path& folder) {
   std::error_code failure;
   const fs::directory_iterator entries(folder, failure);
@@ -29,13 +35,12 @@ std::vector<fs::path> PluginsInFolder(const fs::path& folder) {
     // Editors and archivers leave files such as .#pass.py and ._pass.py behind.
     const char first = path.filename().string().front();
     if (first == '_' || first == '.') continue;
-    if (IsPythonFile(path) || IsPythonFile(path / "__init__.py")) found.push_back(path);
+    if (IsPlugin(path)) found.push_back(path);
   }
   std::sort(found.begin(), found.end());
   return found;
 }
 
-// `source` names the flag or variable for messages.
 std::vector<fs::path> PluginsOnPath(std::string_view search_path, std::string_view source,
                                     bool skip_unusable) {
   std::vector<fs::path> found;
@@ -60,8 +65,6 @@ std::vector<fs::path> PluginsOnPath(std::string_view search_path, std::string_vi
   }
   return found;
 }
-
-}  // namespace
 
 std::vector<Plugin> DiscoverPlugins(Plugin::Kind kind, std::string_view search_path) {
   const bool ops = kind == Plugin::Kind::kOps;

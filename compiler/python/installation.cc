@@ -39,11 +39,6 @@ fields = ['', sys.executable, version, version.replace('.', '') + sys.abiflags]
 os.write(1, os.fsencode('\0'.join(fields + [os.path.join(f, library) for f in folders if f])))
 )";
 
-bool IsProgram(const fs::path& path) {
-  std::error_code missing;
-  return fs::is_regular_file(path, missing) && access(path.c_str(), X_OK) == 0;
-}
-
 bool IsScript(const std::string& program) {
   std::ifstream file(program);
   return file.get() == '#' && file.get() == '!';
@@ -125,6 +120,11 @@ std::vector<fs::path> SiteFolders(const PythonIdentity& python) {
 }
 
 }  // namespace
+
+bool IsProgram(const std::string& path) {
+  std::error_code missing;
+  return fs::is_regular_file(path, missing) && access(path.c_str(), X_OK) == 0;
+}
 
 std::string FindPython() {
   const std::vector<std::string> path = rt2::Split(rt2::Environment("PATH"), ':');

@@ -6,6 +6,8 @@
 
 namespace ge {
 
+bool IsProgram(const std::string& path);
+
 // The first of: $ATC_PYTHON, a python beside this program, that of $VIRTUAL_ENV, and python3 or
 // python on $PATH. Links stay unresolved, since a virtual environment is known by its path.
 std::string FindPython();

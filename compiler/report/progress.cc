@@ -29,7 +29,8 @@ class Progress::Ticker {
     for (int seconds = 1;; ++seconds) {
       wake_.wait_for(lock, stop, std::chrono::seconds(1), [] { return false; });
       if (stop.stop_requested()) return;
-      if (activity_ == shown && seconds % kSecondsBetweenRepeats != 0) continue;
+      if (activity_.empty() || (activity_ == shown && seconds % kSecondsBetweenRepeats != 0))
+        continue;
       shown = activity_;
       std::fputs(rt2::Text("[{:>3} s] {}\n", seconds, shown).c_str(), stderr);
     }
@@ -41,11 +42,18 @@ class Progress::Ticker {
   std::jthread thread_{[this](const std::stop_token& stop) { Run(stop); }};
 };
 
-Progress::Progress() : ticker_(isatty(STDERR_FILENO) != 0 ? std::make_unique<Ticker>() : nullptr) {}
+Progress::Progress()
+    : on_terminal_(isatty(STDERR_FILENO) != 0),
+      ticker_(on_terminal_ ? std::make_unique<Ticker>() : nullptr) {}
 Progress::~Progress() = default;
 
 void Progress::Show(std::string activity) {
-  if (ticker_ != nullptr) ticker_->Show(std::move(activity));
+  if (ticker_ != nullptr) ticker_->Show(on_terminal_ ? std::move(activity) : "");
+}
+
+void Progress::ShowEverywhere(std::string activity) {
+  if (ticker_ == nullptr) ticker_ = std::make_unique<Ticker>();
+  ticker_->Show(std::move(activity));
 }
 
 }  // namespace ge

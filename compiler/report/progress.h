@@ -15,9 +15,12 @@ class Progress {
   ~Progress();
 
   void Show(std::string activity);
+  // For work that may take minutes, which a log file should tell of too.
+  void ShowEverywhere(std::string activity);
 
  private:
   class Ticker;
+  bool on_terminal_;
   std::unique_ptr<Ticker> ticker_;
 };
 

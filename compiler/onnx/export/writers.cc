@@ -8,6 +8,7 @@
 #include "compiler/onnx/export/export.h"
 #include "compiler/onnx/proto/data_types.h"
 #include "compiler/onnx/proto/fields.h"
+#include "compiler/onnx/proto/message.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
 #include "runtime_rt2/base/leased_mapping.h"
@@ -95,15 +96,6 @@ void AddAttribute(pbf_writer& node, const std::string& name, uint32_t value_fiel
   attribute.add_string(field::attribute::kName, name);
   attribute.add_int32(field::attribute::kType, field::attribute::TypeOf(value_field));
   node.add_message(field::node::kAttribute, value);
-}
-
-// What stands before the bytes of a field, so that they can be streamed.
-std::string FieldHead(uint32_t at, uint64_t size) {
-  std::string head;
-  protozero::add_varint_to_buffer(
-      &head, (at << 3U) | static_cast<uint32_t>(protozero::pbf_wire_type::length_delimited));
-  protozero::add_varint_to_buffer(&head, size);
-  return head;
 }
 
 std::string TensorHead(const std::string& name, const Tensor& tensor) {

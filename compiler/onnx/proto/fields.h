@@ -30,6 +30,7 @@ enum : uint32_t {
   kDocString = 10,
   kInput = 11,
   kOutput = 12,
+  kValueInfo = 13,
   kSparseInitializer = 15,
 };
 }

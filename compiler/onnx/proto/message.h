@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <protozero/buffer_string.hpp>
 #include <protozero/pbf_reader.hpp>
+#include <protozero/varint.hpp>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -14,7 +17,7 @@ class Message {
   explicit Message(std::string_view bytes) : reader_(bytes.data(), bytes.size()) {}
 
   bool Next() {
-    if (unread_) reader_.skip();
+    Skip();
     unread_ = reader_.next();
     return unread_;
   }
@@ -27,6 +30,13 @@ class Message {
   std::string_view Bytes() {
     const protozero::data_view view = Take(Wire::length_delimited).get_view();
     return {view.data(), view.size()};
+  }
+
+  // All that follows the field that was last read or skipped.
+  std::string_view rest() const { return {reader_.data().data(), reader_.data().size()}; }
+  void Skip() {
+    if (unread_) reader_.skip();
+    unread_ = false;
   }
 
   // A repeated field may be packed or not, whatever the schema says.
@@ -62,6 +72,15 @@ inline std::string_view FindBytes(std::string_view bytes, uint32_t wanted) {
     if (message.field() == wanted) return message.Bytes();
   }
   return {};
+}
+
+// What stands before the bytes of a field, so that they can be streamed.
+inline std::string FieldHead(uint32_t at, uint64_t size) {
+  std::string head;
+  protozero::add_varint_to_buffer(
+      &head, (at << 3U) | static_cast<uint32_t>(protozero::pbf_wire_type::length_delimited));
+  protozero::add_varint_to_buffer(&head, size);
+  return head;
 }
 
 }  // namespace ge::onnx

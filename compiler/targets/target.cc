@@ -1,0 +1,190 @@
+#include "compiler/targets/target.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "compiler/targets/plugin.h"
+#include "compiler/targets/target_cache.h"
+#include "runtime_rt2/base/host.h"
+#include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/base/printable.h"
+
+namespace ge {
+namespace {
+
+using rt2::Error;
+using rt2::Text;
+
+// What is kept of a model between its digest and its answer.
+struct Outline {
+  cache::Digest digest;
+  OriginalNames names;
+  std::vector<std::string> op_types;
+  size_t bytes;
+  size_t first;  // The index of the first model that equals it.
+};
+
+// Vendors' compilers take several times a model's size in memory.
+size_t JobsThatFit(std::span<const Outline> models) {
+  constexpr uint64_t kBaseBytes = uint64_t{1} << 30;
+  constexpr uint64_t kCopies = 10;
+  const uint64_t job_bytes =
+      kBaseBytes + kCopies * std::ranges::max_element(models, {}, &Outline::bytes)->bytes;
+  return std::clamp<uint64_t>(rt2::AvailableMemory() / job_bytes, 1, rt2::AvailableCpus());
+}
+
+const char* Doing(Job job) { return job == Job::kCheck ? "checking" : "compiling"; }
+
+}  // namespace
+
+class Target::Session {
+ public:
+  Session(const TargetOptions& options, const std::string& soc_version, CachingHost& host,
+          Progress& progress)
+      : settings_(options.values),
+        plugin_(options.name, soc_version, settings_),
+        progress_(progress) {
+    progress_.Show("setting up the target");
+    description_ = host.cache() != nullptr ? cache_.emplace(plugin_, settings_, host).description()
+                                           : plugin_.Introduce(nullptr).description;
+    description_.name = plugin_.name();
+    description_.call_cost = settings_.call_cost.value_or(description_.call_cost);
+    description_.byte_cost = settings_.byte_cost.value_or(description_.byte_cost);
+  }
+
+  const TargetDescription& description() const { return description_; }
+
+  std::vector<Refusals> Check(std::span<const TargetModel> models) {
+    const std::vector<Outline> outlines = Outlines(models);
+    std::vector<Refusals> answers(models.size());
+    Answer(Job::kCheck, models, outlines, [&](size_t i, const std::string& json, bool) {
+      answers[i] = DecodeRefusals(json, outlines[i].op_types.size());
+    });
+    // Backwards, as each takes the first's reasons before they get the first's names.
+    for (size_t i = models.size(); i-- > 0;) {
+      const Outline& model = outlines[i];
+      if (model.first != i) answers[i] = answers[model.first];
+      for (auto& [node, reason] : answers[i]) reason = model.names.Restore(reason);
+      for (size_t node = 0; node < model.op_types.size(); ++node) {
+        if (std::ranges::count(settings_.cpu_ops, model.op_types[node]) > 0)
+          answers[i][node] = Text("--target_option=cpu_ops lists {}", model.op_types[node]);
+      }
+    }
+    return answers;
+  }
+
+  std::vector<CompiledPart> Compile(std::span<const TargetModel> parts) {
+    const std::vector<Outline> outlines = Outlines(parts);
+    std::vector<CompiledPart> answers(parts.size());
+    Answer(Job::kCompile, parts, outlines, [&](size_t i, std::string bytes, bool from_cache) {
+      answers[i] = {std::move(bytes), from_cache};
+    });
+    for (size_t i = 0; i < parts.size(); ++i) {
+      if (outlines[i].first != i) answers[i] = answers[outlines[i].first];
+    }
+    if (cache_ && !parts.empty() && !std::exchange(printed_notes_, true)) cache_->PrintNotes();
+    return answers;
+  }
+
+ private:
+  using Accept = std::function<void(size_t model, std::string answer, bool from_cache)>;
+
+  std::vector<Outline> Outlines(std::span<const TargetModel> models) {
+    std::vector<Outline> outlines;
+    std::map<cache::Digest, size_t> firsts;
+    for (const TargetModel& source : models) {
+      rt2::ThrowIfInterrupted();
+      const std::string onnx = source.onnx();
+      const AnonymousModel model(onnx);
+      Outline outline = {model.Digest(weights_), model.names(), {}, onnx.size()};
+      for (const AnonymousModel::Node& node : model.nodes()) outline.op_types.push_back(node.type);
+      outline.first = firsts.try_emplace(outline.digest, outlines.size()).first->second;
+      outlines.push_back(std::move(outline));
+    }
+    return outlines;
+  }
+
+  // Of equal models, only the first is answered.
+  void Answer(Job job, std::span<const TargetModel> models, std::span<const Outline> outlines,
+              const Accept& accept) {
+    if (models.empty()) return;
+    std::vector<cache::Digest> digests;
+    for (const Outline& outline : outlines) digests.push_back(outline.digest);
+    if (cache_) cache_->Expect(job, digests);
+    std::vector<size_t> missed;
+    for (size_t i = 0; i < models.size(); ++i) {
+      const auto take = [&](std::string answer) { accept(i, std::move(answer), true); };
+      const std::string subject = Text("{} {}", Doing(job), models[i].label);
+      if (outlines[i].first == i && !(cache_ && cache_->Find(job, digests[i], subject, take)))
+        missed.push_back(i);
+    }
+    if (missed.empty()) return;
+    if (cache_) cache_->RequireTools();
+    RunWorkers(job, models, outlines, std::move(missed), accept);
+    progress_.Show("placing the parts");
+  }
+
+  void RunWorkers(Job job, std::span<const TargetModel> models, std::span<const Outline> outlines,
+                  std::vector<size_t> waiting, const Accept& accept) {
+    const size_t total = waiting.size();
+    const size_t jobs = settings_.jobs > 0 ? settings_.jobs : JobsThatFit(outlines);
+    // They are taken from the back, and the largest should not be left to run alone at the end.
+    std::ranges::reverse(waiting);
+    std::ranges::stable_sort(waiting, {}, [&](size_t i) { return outlines[i].bytes; });
+    std::vector<std::pair<size_t, std::unique_ptr<Worker>>> running;
+    for (size_t done = 0; done < total; ++done) {
+      for (; !waiting.empty() && running.size() < jobs; waiting.pop_back()) {
+        const std::string onnx = models[waiting.back()].onnx();
+        running.emplace_back(waiting.back(), plugin_.Start(job, AnonymousModel(onnx)));
+      }
+      progress_.ShowEverywhere(Text("{} for {}: {} of {} done, {} running", Doing(job),
+                                    rt2::Printable(plugin_.name()), done, total, running.size()));
+      std::vector<Worker*> workers;
+      for (const auto& [i, worker] : running) workers.push_back(worker.get());
+      const auto ended = running.begin() + Worker::WaitForAny(workers);
+      const size_t i = ended->first;
+      const double seconds = ended->second->seconds();
+      std::string answer = ReplyOf(*ended->second, job, models[i].label, outlines[i].names);
+      running.erase(ended);
+      if (cache_) cache_->Store(job, outlines[i].digest, answer, seconds);
+      accept(i, std::move(answer), false);
+    }
+  }
+
+  std::string ReplyOf(const Worker& worker, Job job, const std::string& label,
+                      const OriginalNames& names) const {
+    try {
+      return worker.Reply();
+    } catch (const Error& error) {
+      throw Error(error.code(), "the target {} failed in {} {}: {}", plugin_.name(), Doing(job),
+                  label, names.Restore(error.what()));
+    }
+  }
+
+  TargetSettings settings_;
+  TargetPlugin plugin_;
+  Progress& progress_;
+  std::optional<TargetCache> cache_;
+  TargetDescription description_;
+  WeightDigests weights_;
+  bool printed_notes_ = false;
+};
+
+Target::Target(const TargetOptions& options, const std::string& soc_version, CachingHost& host,
+               Progress& progress)
+    : session_(std::make_unique<Session>(options, soc_version, host, progress)) {}
+
+Target::~Target() = default;
+
+const TargetDescription& Target::description() const { return session_->description(); }
+
+std::vector<Refusals> Target::Check(std::span<const TargetModel> models) {
+  return session_->Check(models);
+}
+
+std::vector<CompiledPart> Target::Compile(std::span<const TargetModel> parts) {
+  return session_->Compile(parts);
+}
+
+}  // namespace ge

@@ -1,0 +1,77 @@
+"""Reads what Qualcomm's provider says of each node, from its verbose log."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ge.targets._errors import TargetError, without_colours
+from ge.targets._target import Node
+
+CHIP_REMEDY = (
+    "name the chip, such as SM8550, SM8650 or SM8750, or give its number in Qualcomm's SDK"
+)
+
+_ENTRY = re.compile(r"\[[VIWEF]:onnxruntime:.*? (\w+)\] (.*)")
+_NODE = re.compile(r"\tOperator type: (\S+) Node name: (\S*)")
+# Our names, and what they become when a node is duplicated or its layout is changed.
+_OUR_NAME = re.compile(r"(node_\d+)(?:/duplicated|_token_\d+)*")
+_REJECTED = re.compile(r"backendValidateOpConfig\(\) failed .* error code (\d+)")
+
+
+class Verdicts(NamedTuple):
+    refusals: dict[Node, str]
+    are_all_ours: bool  # Whether each refused node is one of the model's.
+    began_compiling: bool
+
+
+def _check_settings(function: str, message: str) -> None:
+    """The provider only warns of a bad setting, and goes on without it."""
+    if message.startswith("Unrecognized soc_model") or "QNN_DEVICE_ERROR_INVALID_CONFIG" in message:
+        raise TargetError(f"Qualcomm's compiler does not know that --soc_version; {CHIP_REMEDY}")
+    if function.startswith("Parse") and message.startswith("Invalid"):
+        raise TargetError(f"{message.rstrip('.')}; correct that --target_option")
+    if message.startswith("QNN SetupBackend failed"):
+        raise TargetError(f"{message}; install onnxruntime-qnn again")
+
+
+def _reason(text: str, error_code: str) -> str:
+    if error_code:
+        return f"Qualcomm's backend rejects its types, shapes or attributes (error {error_code})"
+    return re.sub(r"\w+ node `\S+` will not be assigned to QNN EP\.", "", text).strip(". ")
+
+
+def read_verdicts(log: Iterable[str], nodes: Sequence[Node]) -> Verdicts:
+    """Reads no further than the start of the compile."""
+    by_name = {node.name: node for node in nodes}
+    refusals: dict[Node, str] = {}
+    taken: set[Node] = set()
+    unit: list[Node | None] = []  # The nodes that are judged together, as an op and its Q and DQ.
+    passed, error_code = False, ""
+    are_all_ours, began_compiling = True, False
+    for line in log:
+        if entry := _ENTRY.search(without_colours(line)):
+            function, message = entry.groups()
+            if began_compiling := function == "ComposeGraph":
+                break
+            _check_settings(function, message)
+            if rejected := _REJECTED.search(message):
+                error_code = rejected[1]
+            if message.startswith("Validation "):
+                unit, passed = [], message.startswith("Validation PASSED")
+                error_code = "" if passed else error_code
+        elif listed := _NODE.match(line):
+            name = _OUR_NAME.fullmatch(listed[2])
+            node = by_name.get(name[1]) if name else None
+            unit.append(node if node and node.op_type == listed[1] else None)
+            if passed and node:
+                taken.add(node)
+        elif line.startswith("\tREASON : "):
+            reason, error_code = _reason(line.partition(":")[2].strip(), error_code), ""
+            are_all_ours &= None not in unit
+            refusals |= {node: reason for node in unit if node and node not in refusals}
+    # A DequantizeLinear is judged once with each of its readers.
+    shared = {node for node in taken if node.op_type == "DequantizeLinear"}
+    refusals = {node: reason for node, reason in refusals.items() if node not in shared}
+    return Verdicts(refusals, are_all_ours, began_compiling)

@@ -1,0 +1,5 @@
+"""Compiling for NPUs."""
+
+from support.programs import ROOT
+
+TESTNPU = f"--target={ROOT}/tests/devices/testnpu.py"
