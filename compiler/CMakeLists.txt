@@ -1,5 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(ge_compiler SHARED ${sources})
+# A cached build rounds all weights again, and only at this level does GCC vectorise that.
+set_source_files_properties(budget/byte_weights.cc PROPERTIES COMPILE_OPTIONS -O3)
 omkit_add_schemas(ge_compiler)
 include(caching/source_digest.cmake)
 include(report/page.cmake)

@@ -7,6 +7,7 @@
 
 #include "cache/cache.h"
 #include "compiler/caching/build_key.h"
+#include "compiler/caching/cached_work.h"
 #include "compiler/caching/details.h"
 #include "compiler/plugins/plugin_host.h"
 #include "compiler/report/cache_outcome.h"
@@ -30,6 +31,7 @@ struct CachedBuild {
 
 class CachedHost : public PluginHost {
  public:
+  virtual std::string Remember(const CachedWork& work) = 0;
   virtual std::vector<CacheOutcome> Finish() = 0;
 };
 

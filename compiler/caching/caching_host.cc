@@ -1,5 +1,6 @@
 #include "compiler/caching/caching_host.h"
 
+#include <chrono>
 #include <optional>
 #include <set>
 #include <utility>
@@ -66,6 +67,26 @@ class Host final : public CachingHost {
     if (!answers_.contains(digest))
       answers_.emplace(digest, host().Query(plugin, subject, request));
     return answers_.at(digest);
+  }
+
+  std::string Remember(const CachedWork& work) override {
+    if (work.calls_plugins && cached_ != nullptr) return cached_->Remember(work);
+    if (work.calls_plugins || cache() == nullptr) return work.run().bytes;
+    cache::Lookup lookup = cache_->Find(work.key, work.key);
+    if (lookup.manifest != nullptr) {
+      Note(
+          {.subject = work.subject, .saved_seconds = DecodeDetails(lookup.answer.details).seconds});
+      return std::move(lookup.answer.payload);
+    }
+    const auto start = std::chrono::steady_clock::now();
+    CachedWork::Result result = work.run();
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    cache::Entry entry = {.holds_weights = result.holds_weights};
+    entry.answers[work.key] = {Encode(CallbackDetails{.seconds = time.count()}), result.bytes};
+    cache_->Store(work.key, entry);
+    Note({work.subject, false, CacheOutcome::Result::kMiss,
+          lookup.why_not.empty() ? work.subject + " is new to the cache" : lookup.why_not});
+    return std::move(result.bytes);
   }
 
   cache::Cache* cache() override {

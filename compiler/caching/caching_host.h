@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cache/options.h"
+#include "compiler/caching/cached_work.h"
 #include "compiler/ir/graph.h"
 #include "compiler/plugins/plugin_host.h"
 #include "compiler/report/cache_outcome.h"
@@ -24,6 +25,9 @@ class CachingHost : public PluginHost {
   virtual void NoteCustomOps(const std::string& signature) = 0;
   // Before the first pass: the imported graph, under which this model's entries are filed.
   virtual void NoteModel(const Graph& graph) = 0;
+
+  // The bytes that `work` gives, from the cache if they are there.
+  virtual std::string Remember(const CachedWork& work) = 0;
 
   // For work that is cached apart from the plug-ins'. Null if the cache is off.
   virtual cache::Cache* cache() = 0;

@@ -80,6 +80,24 @@ class RecordingHost final : public CachedHost {
                answer;
   }
 
+  std::string Remember(const CachedWork& work) override {
+    callbacks_.push_back({{work.subject}, build_.Request(cache::Sha256(work.key.view()))});
+    const Clock::time_point start = Clock::now();
+    ++depth_;  // Its queries are a part of it.
+    CachedWork::Result result;
+    try {
+      result = work.run();
+    } catch (...) {
+      GiveUp(work.subject + " failed");
+      throw;
+    }
+    --depth_;
+    Callback& callback = callbacks_.back();
+    callback.details.seconds = SecondsSince(start);
+    if (result.holds_weights) callback.weight_bytes += kMaxWeightsToShare + 1;
+    return callback.payload = std::move(result.bytes);
+  }
+
   std::vector<CacheOutcome> Finish() override {
     tracker::Observations observations = tracker_->Finish();
     Collect(observations, "a plug-in");

@@ -38,6 +38,10 @@ class ReplayingHost final : public CachedHost {
     return answer;
   }
 
+  std::string Remember(const CachedWork& work) override {
+    return Query({}, work.subject, work.key.view());
+  }
+
   std::vector<CacheOutcome> Finish() override {
     output_.reset();
     return outcomes_;

@@ -6,6 +6,7 @@
 #include <memory>
 #include <set>
 
+#include "compiler/budget/error_budget.h"
 #include "compiler/caching/caching_host.h"
 #include "compiler/custom_ops/custom_ops.h"
 #include "compiler/driver/compile_files.h"
@@ -57,6 +58,10 @@ std::vector<Plugin> FindPlugins(const CompileOptions& options) {
   for (const Plugin& plugin : DiscoverPlugins(Plugin::Kind::kPasses, options.py_pass_path)) {
     // A file that holds both ops and passes may be on both paths.
     if (paths.insert(plugin.path).second) plugins.push_back(plugin);
+  }
+  if (!options.budget.error_measure.empty()) {
+    const Plugin measure = UserMeasure(options.budget.error_measure).plugin();
+    if (!paths.contains(measure.path)) plugins.push_back(measure);
   }
   return plugins;
 }
@@ -174,6 +179,8 @@ class Compilation {
 
   void Build(const rt2::OmStream::Sink& sink) {
     progress_.Show("reading the model");
+    const std::optional<ErrorBudget> budget =
+        ErrorBudget::From(options_.budget, options_.precision_mode, !options_.target.name.empty());
     const std::unique_ptr<Graph> graph = Import();
     // What a pass can see is part of its key in the cache, and a new version number should hit.
     const rt2::Metadata metadata = ExchangeMetadata(*graph, {});
@@ -196,8 +203,15 @@ class Compilation {
                                 .kept_nodes = kept.names()};
     if (!options_.soc_version.empty())
       lowering.properties.emplace_back("soc_version", options_.soc_version);
-    const OmSummary om = options_.passes.verify ? WriteVerifiedOm(*graph, lowering, convert, sink)
-                                                : Lower(*graph, lowering, sink);
+    if (budget) {
+      // --verify judges all that comes before the budget, which measures its own error.
+      if (options_.passes.verify)
+        executor_.VerifyOm({OmBytes(*graph, lowering), lowering, "", convert});
+      executor_.NoteBudget(budget->Spend(*graph, lowering, host_, progress_));
+    }
+    const OmSummary om = options_.passes.verify && !budget
+                             ? WriteVerifiedOm(*graph, lowering, convert, sink)
+                             : Lower(*graph, lowering, sink);
     log_.Stage(Text("wrote {} steps and {} bytes of weights", om.steps, om.weight_bytes));
     if (!options_.export_onnx.empty()) ExportOnnx(*graph, options_.export_onnx);
   }

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <system_error>
 
+#include "compiler/budget/samples.h"
 #include "compiler/onnx/export/export.h"
 #include "compiler/report/dumps.h"
 #include "compiler/report/report_files.h"
@@ -25,6 +26,8 @@ void NoteInputs(const ModelSource& source, const CompileOptions& options, rt2::F
   files.Reads("--keep_dtype", options.keep_dtype);
   files.Reads("--fusion_switch_file", options.passes.fusion_switch_file);
   files.Reads("--verify", options.passes.verify.value_or(""));
+  for (const std::string& path : FindSampleFiles(options.budget.samples))
+    files.Reads("--samples", path);
   for (const std::string& path : options.op_libraries) files.Reads("--op_library", path);
   for (const std::string& path : options.pass_libraries) files.Reads("--pass_library", path);
   NoteCacheFiles(cache::ParseOptions(options.cache), files);

@@ -107,14 +107,18 @@ void SetCompileStat(Options& options, const std::string& value) {
   options.passes.export_compile_stat = static_cast<int>(OneOf(value, {"0", "1", "2"}));
 }
 
-void SetVerifyTolerance(Options& options, const std::string& value) {
+double ParseTolerance(const std::string& value) {
   double tolerance = -1;
   const char* end = value.data() + value.size();
   if (std::from_chars(value.data(), end, tolerance).ptr != end || !std::isfinite(tolerance) ||
       tolerance < 0) {
     throw Error(Code::kInvalidArgument, "it must be a number that is not negative, such as 1e-3");
   }
-  options.passes.verify_tolerance = tolerance;
+  return tolerance;
+}
+
+void SetVerifyTolerance(Options& options, const std::string& value) {
+  options.passes.verify_tolerance = ParseTolerance(value);
   if (!options.passes.verify) options.passes.verify.emplace();
 }
 
@@ -215,6 +219,18 @@ void AddTargetOptions(const Group& group) {
             &Options::keep_dtype);
 }
 
+void AddBudgetOptions(const Group& group) {
+  constexpr auto kBudget = &Options::budget;
+  group.Add("max_error", "", "Narrow layers while outputs stay within this share of their range",
+            [](Options& options, const std::string& value) {
+              options.budget.max_error = ParseTolerance(value);
+            });
+  group.Add("samples", "", "Eight or more real inputs for it: a folder of .npz files, or A,B",
+            kBudget, &BudgetOptions::samples);
+  group.Add("error_measure", "", "Your own measure of error, as FILE.py:FUNCTION[:mean]", kBudget,
+            &BudgetOptions::error_measure);
+}
+
 void AddTuningOptions(const Group& group) {
   for (const std::string_view name :
        {"op_select_implmode", "optypelist_for_implmode", "enable_small_channel", "buffer_optimize",
@@ -250,6 +266,7 @@ std::span<const OptionDef> OptionDefs() {
     AddInspectionOptions({"Seeing and proving", defs});
     AddCacheOptions({"Cache", defs});
     AddTargetOptions({"Target", defs});
+    AddBudgetOptions({"Error budget", defs});
     AddTuningOptions({"", defs});
     return defs;
   }();

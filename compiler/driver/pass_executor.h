@@ -40,6 +40,7 @@ class PassExecutor {
   const CompileReport& report() const { return report_; }
 
   void NoteCache(std::vector<CacheOutcome> outcomes) { report_.cache = std::move(outcomes); }
+  void NoteBudget(BudgetOutcome outcome) { report_.budget = std::move(outcome); }
   // Writes fusion_result.json and the report. `failure` is the message of a build that failed.
   void WriteReports(const std::string& failure = "");
 

@@ -13,19 +13,18 @@
 namespace ge {
 namespace {
 
-std::vector<Tensor> Run(const LoweredModel& lowered, std::span<const Tensor> inputs, int threads) {
-  WeightMemory memory;
+// It borrows the plan and `memory`.
+rt2::Model Load(const LoweredModel& lowered, WeightMemory& memory, int threads) {
   const std::span<std::byte> weights = memory.Take(lowered.weights.byte_count());
   lowered.weights.Write(kEvaluator, [&](uint64_t offset, std::span<const std::byte> bytes) {
     std::ranges::copy(bytes, weights.subspan(offset).begin());
   });
   // Any code in the plan is that of the plug-ins which this compile was told to load.
-  const rt2::Model model = rt2::Model::FromPlan(lowered.plan, weights,
-                                                {.threads = threads,
-                                                 .device = "cpu",
-                                                 .allow_embedded_code = true,
-                                                 .allow_python_runtime = true});
-  return Evaluate(model, inputs);
+  return rt2::Model::FromPlan(lowered.plan, weights,
+                              {.threads = threads,
+                               .device = "cpu",
+                               .allow_embedded_code = true,
+                               .allow_python_runtime = true});
 }
 
 const Tensor* ContentsOfConst(const Value& value) { return value.constant(); }
@@ -50,7 +49,9 @@ std::vector<Tensor> ComputeOutputs(std::span<const Node* const> recipe, const Co
   // A composite is folded through its parts, which may need one another's values.
   ConstantEvaluator evaluator = kEvaluator;
   if (!IsComposite(*recipe.back())) evaluator.fold = nullptr;
-  return Run(LowerModel(graph, {.optimize = false}, evaluator), inputs, 1);
+  const LoweredModel lowered = LowerModel(graph, {.optimize = false}, evaluator);
+  WeightMemory memory;
+  return Evaluate(Load(lowered, memory, 1), inputs);
 }
 
 std::optional<std::vector<Tensor>> TryComputeOutputs(std::span<const Node* const> recipe,
@@ -68,19 +69,33 @@ std::optional<std::vector<Tensor>> TryComputeOutputs(std::span<const Node* const
 
 }  // namespace
 
-std::vector<Tensor> Evaluate(const rt2::Model& model, std::span<const Tensor> inputs) {
+std::vector<Tensor> Evaluate(const rt2::Model& model, std::span<const Tensor> inputs,
+                             std::vector<rt2::StepRecord>* profile) {
   std::vector<Tensor> aligned;
   for (const Tensor& input : inputs) aligned.push_back(input.Aligned());
   std::vector<rt2::TensorView> views;
   for (const Tensor& input : aligned)
     views.push_back({input.dtype(), input.shape(), input.bytes().data()});
   std::vector<Tensor> outputs;
-  for (rt2::Tensor& output : model.Run(views)) {
+  for (rt2::Tensor& output : model.Run(views, profile)) {
     outputs.emplace_back(output.dtype, std::move(output.dims),
                          std::span<const std::byte>(output.data.get(), output.byte_size),
                          output.data);
   }
   return outputs;
+}
+
+std::shared_ptr<const rt2::Model> LoadOnCpu(const Graph& graph, const LoweringOptions& options) {
+  struct Owner {
+    std::vector<std::byte> plan;
+    WeightMemory weights;
+    std::optional<rt2::Model> model;
+  };
+  const auto owner = std::make_shared<Owner>();
+  LoweredModel lowered = LowerModel(graph, options, kEvaluator);
+  const rt2::Model& model = owner->model.emplace(Load(lowered, owner->weights, /*threads=*/0));
+  owner->plan = std::move(lowered.plan);
+  return {owner, &model};
 }
 
 std::optional<std::vector<Tensor>> Fold(const Node& node) {

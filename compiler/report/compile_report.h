@@ -49,8 +49,10 @@ struct BudgetOutcome {
 
   double max_error = 0;
   double error = 0;  // On the held-out samples.
-  size_t choosing_samples = 0;
-  size_t held_out_samples = 0;
+  double choosing_error = 0;
+  size_t rejections = 0;  // Faster choices that the held-out samples found to be over the budget.
+  std::vector<std::string> choosing_samples;
+  std::vector<std::string> held_out_samples;
   std::string summary;
   std::vector<Layer> layers;
 };

@@ -76,12 +76,33 @@ Json ToJson(const PassOutcome& pass, const Json& cache) {
           {"omitted_refusals", pass.report.omitted_misses}};
 }
 
+Json ToJson(const BudgetOutcome& budget) {
+  Json layers = Json::array();
+  for (const BudgetOutcome::Layer& layer : budget.layers) {
+    layers.push_back({{"name", layer.name},
+                      {"op", layer.op},
+                      {"format", layer.format},
+                      {"share_of_error", layer.share_of_error},
+                      {"share_of_cost", layer.share_of_cost},
+                      {"note", layer.note}});
+  }
+  return {{"summary", budget.summary},
+          {"max_error", budget.max_error},
+          {"error", budget.error},
+          {"choosing_error", budget.choosing_error},
+          {"rejections", budget.rejections},
+          {"choosing_samples", budget.choosing_samples},
+          {"held_out_samples", budget.held_out_samples},
+          {"layers", std::move(layers)}};
+}
+
 Json ToJson(const CompileReport& report) {
   Json json = {{"model", report.model},
                {"failure", report.failure},
                {"verification", report.verification},
                {"passes", Json::array()},
                {"callbacks", Json::array()}};
+  if (report.budget) json["budget"] = ToJson(*report.budget);
   std::map<std::string, Json> of_passes;
   for (const CacheOutcome& cache : report.cache) {
     if (cache.is_pass) {

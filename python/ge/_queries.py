@@ -20,6 +20,10 @@ from ge.custom_op._prototype import Prototype, PythonOp
 
 
 def query(encoded: bytes) -> bytes:
+    if encoded.startswith(b"measure "):
+        from ge import _measure
+
+        return _measure.answer(encoded.removeprefix(b"measure "))
     fields = json.loads(encoded)
     return json.dumps(_answer(fields | {"kind": RequestKind(fields["kind"])})).encode()
 

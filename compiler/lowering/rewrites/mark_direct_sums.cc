@@ -143,7 +143,13 @@ void MarkDirectSums(RewriteRun& run) {
   const std::vector<Node*> convolutions = run.Nodes({"Conv", "FusedConv"});
   if (convolutions.empty()) return;
   const SensitiveValues sensitive(run.graphs());
-  for (const Node* conv : convolutions) run.Take(*conv, MatchMark(*conv, sensitive), ApplyMark);
+  const std::set<std::string>& budgeted = run.options().int16_nodes;
+  for (const Node* conv : convolutions) {
+    // An error budget measures what its 16-bit layers lose, ties included.
+    const auto is_budgeted = [&](const std::string& name) { return budgeted.contains(name); };
+    if (std::ranges::none_of(SourceNames(*conv), is_budgeted))
+      run.Take(*conv, MatchMark(*conv, sensitive), ApplyMark);
+  }
 }
 
 }  // namespace ge

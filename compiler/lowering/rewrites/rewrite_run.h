@@ -54,6 +54,7 @@ class RewriteRun {
 
   const std::vector<Graph*>& graphs() const { return graphs_; }
   const ConstantEvaluator& evaluator() const { return block_.context.evaluator; }
+  const LoweringOptions& options() const { return block_.context.options; }
   bool follows() const { return block_.follows; }
   WeightForms& weight_forms() const { return block_.weight_forms; }
 

@@ -75,7 +75,7 @@ def nest(numbers: list[Any], shape: list[int]) -> Any:
     return numbers[0]
 
 
-def _numpy_dtype(data_type: DataType) -> np.dtype[Any]:
+def numpy_dtype(data_type: DataType) -> np.dtype[Any]:
     import numpy as np
 
     if data_type == DataType.DT_BF16:
@@ -94,7 +94,7 @@ def from_array(data: Any, data_type: DataType | None, shape: list[int] | None) -
         raise TypeError(f"a tensor cannot be {given.dtype}; use a float, integer or bool type")
     shape = list(given.shape) if shape is None else shape
     require_count(given.size, shape)
-    dense = given.astype(_numpy_dtype(data_type), order="C", copy=False).ravel()
+    dense = given.astype(numpy_dtype(data_type), order="C", copy=False).ravel()
     return _bridge.Tensor.from_buffer(data_type, shape, dense.view(np.uint8).data)
 
 
@@ -102,6 +102,6 @@ def to_array(tensor: _bridge.Tensor) -> NDArray[Any]:
     import numpy as np
 
     tensor.confirm()
-    return np.frombuffer(memoryview(tensor), _numpy_dtype(DataType(tensor.dtype()))).reshape(
+    return np.frombuffer(memoryview(tensor), numpy_dtype(DataType(tensor.dtype()))).reshape(
         tensor.shape()
     )

@@ -1,0 +1,13 @@
+// A model of how long layers take, in nanoseconds. Timing them would make builds differ.
+#pragma once
+
+#include "compiler/budget/layers.h"
+
+namespace ge {
+
+double CostOf(const Layer& layer, LayerFormat format);
+
+// Of converting the layer's input, if the layer before it has the format `before`.
+double ConversionCost(const Layer& layer, LayerFormat before, LayerFormat format);
+
+}  // namespace ge

@@ -1,0 +1,279 @@
+#include "compiler/budget/search.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "compiler/budget/costs.h"
+#include "compiler/budget/judge.h"
+#include "compiler/budget/ladder.h"
+#include "compiler/budget/narrowing.h"
+#include "compiler/budget/sensitivity.h"
+#include "compiler/report/explanation.h"
+
+namespace ge {
+namespace {
+
+using rt2::Text;
+
+// The share of the budget that the choosing samples may use. Others do worse, since the ranges
+// were not made for them.
+constexpr double kAim = 0.85;
+// Half a step of 8 bits. Within less, so few layers could have them that calibrating is not worth
+// it.
+constexpr double kLeastBudgetFor8Bits = 0.5 / 255;
+constexpr size_t kMostTrials = 7;
+// No trial is made for less than this share of the cost.
+constexpr double kLeastGain = 0.015;
+constexpr size_t kMostAdopted = 2;
+// What each later rejection leaves of the noise. One more gives up the narrowest format.
+constexpr auto kRetreats = std::to_array({0.6, 0.4, 0.25});
+
+constexpr std::array<const char*, kLayerFormats> kFormatNames = {"float32", "int16", "int8"};
+
+class Searcher {
+ public:
+  Searcher(const SearchRequest& request, WeightRounder& rounder)
+      : request_(request),
+        samples_(request.samples),
+        rounder_(rounder),
+        judge_(request.graph, request.lowering, samples_, request.measure, request.host),
+        layers_(FindLayers(request.graph, judge_.steps(), request.lowering)) {}
+
+  Choice Run() {
+    if (request_.measure != nullptr) JudgeOwn(samples_.choosing);
+    noise_.fill(std::vector<double>(layers_.size()));
+    MeasureNoiseIn(LayerFormat::kInt16);
+    // A held-out sample that rejects a choice has shown what the others lack. So it joins them,
+    // and judges no more.
+    const size_t most_adopted =
+        Averages() ? 0 : std::min(samples_.held_out.size() / 4, kMostAdopted);
+    while (true) {
+      Calibrate();
+      const size_t rung = Climb();
+      const Judge::Finding finding = JudgeHeldOut(rung);
+      if (finding.error <= request_.max_error) return Finish(rung, finding.error);
+      if (adopted_.size() == most_adopted) return Retreat(rung);
+      adopted_.push_back(finding.worst - samples_.held_out.data());
+      samples_.Adopt(adopted_.back());
+    }
+  }
+
+ private:
+  bool MayUse8Bits() const {
+    return (request_.measure != nullptr || request_.max_error >= kLeastBudgetFor8Bits) &&
+           !request_.lowering.rewrites_off.contains("FuseQuantizedProducts") &&
+           std::ranges::any_of(layers_, [](const Layer& layer) { return !layer.products.empty(); });
+  }
+
+  bool Averages() const { return request_.measure != nullptr && request_.measure->averages(); }
+
+  void MeasureNoiseIn(LayerFormat format) {
+    const bool in_bytes = format == LayerFormat::kInt8;
+    request_.show_progress(Text("trying each layer in {} bits", in_bytes ? 8 : 16));
+    noise_[static_cast<size_t>(format)] =
+        MeasureNoise(request_.graph, request_.lowering, layers_,
+                     in_bytes ? &*quantization_ : nullptr, samples_.choosing);
+  }
+
+  // Makes anew all that depends on which samples choose.
+  void Calibrate() {
+    model_.reset();
+    errors_.clear();
+    if (MayUse8Bits()) {
+      request_.show_progress("calibrating on " + Counted(samples_.choosing.size(), "sample"));
+      quantization_.emplace(request_.graph, request_.lowering, layers_, samples_.choosing,
+                            request_.for_npu, rounder_);
+      MeasureNoiseIn(LayerFormat::kInt8);
+    }
+    ladder_ = BuildLadder(layers_, noise_);
+  }
+
+  // Its order is fixed, so the held-out samples only say yes or no. It ends at float32 at the
+  // latest.
+  Choice Retreat(size_t rung) {
+    for (size_t in_format = 0;;) {
+      const LayerFormat narrowest = Narrowest(rung);
+      rung = in_format < kRetreats.size() ? LastWithin(ladder_[rung].noise * kRetreats[in_format])
+                                          : LastWiderThan(narrowest, rung);
+      in_format = Narrowest(rung) == narrowest ? in_format + 1 : 0;
+      if (ChoosingError(rung) > request_.max_error) continue;
+      if (const double error = JudgeHeldOut(rung).error; error <= request_.max_error)
+        return Finish(rung, error);
+    }
+  }
+
+  LayerFormat Narrowest(size_t rung) const { return std::ranges::max(ladder_[rung].formats); }
+
+  size_t LastWithin(double noise) const {
+    size_t rung = ladder_.size() - 1;
+    while (rung > 0 && !(ladder_[rung].noise <= noise)) --rung;
+    return rung;
+  }
+
+  size_t LastWiderThan(LayerFormat format, size_t rung) const {
+    while (Narrowest(rung) >= format) --rung;
+    return rung;
+  }
+
+  // The highest rung that the choosing samples allow.
+  size_t Climb() {
+    const double aim = kAim * request_.max_error;
+    size_t good = 0;
+    size_t bad = ladder_.size();
+    size_t guess =
+        request_.measure != nullptr ? bad - 1 : LastWithin(std::pow(aim / kUsualPeak, 2));
+    for (size_t trial = 0; good + 1 < bad; ++trial) {
+      const auto gains = [&](size_t rung) {
+        return ladder_[rung].cost < (1 - kLeastGain) * ladder_[good].cost;
+      };
+      size_t rung = std::clamp(guess, good + 1, bad - 1);
+      while (rung + 1 < bad && !gains(rung)) ++rung;
+      if (good > 0 && (trial >= kMostTrials || !gains(rung))) break;
+      const double error = ChoosingError(rung);
+      (error <= aim ? good : bad) = rung;
+      // The built-in error grows as the root of the noise. Of any other, only the order is known.
+      const bool scales =
+          request_.measure == nullptr && std::isnormal(error) && trial + 2 < kMostTrials;
+      guess = scales ? LastWithin(ladder_[rung].noise * std::pow(0.95 * aim / error, 2))
+                     : (good + bad) / 2;
+    }
+    return good;
+  }
+
+  Choice ChoiceAt(size_t rung) const {
+    Choice choice;
+    std::vector<const Layer*> in_bytes;
+    for (size_t i = 0; i < layers_.size(); ++i) {
+      const LayerFormat format = ladder_[rung].formats[i];
+      if (format == LayerFormat::kInt8) in_bytes.push_back(&layers_[i]);
+      for (const Layer::Member& member : layers_[i].members) {
+        if (format == LayerFormat::kInt16) choice.int16_nodes.insert(member.name);
+      }
+    }
+    if (!in_bytes.empty()) quantization_->Choose(in_bytes, choice);
+    return choice;
+  }
+
+  // Only the latest is kept, to spare memory.
+  const rt2::Model& ModelAt(size_t rung) {
+    if (!model_ || loaded_rung_ != rung) {
+      model_.reset();
+      const std::unique_ptr<Graph> graph = request_.graph.Clone();
+      LoweringOptions lowering = request_.lowering;
+      ApplyChoice(ChoiceAt(rung), rounder_, *graph, lowering);
+      model_ = LoadOnCpu(*graph, lowering);
+      loaded_rung_ = rung;
+    }
+    return *model_;
+  }
+
+  double JudgeOwn(std::span<const Sample> samples) {
+    const auto [error, worst] = judge_.MeasureOwn(samples);
+    if (error <= request_.max_error) return error;
+    throw rt2::Error(
+        rt2::Code::kInvalidArgument,
+        "--error_measure: '{}' gives {:g} for the model's own outputs, as on {}, which "
+        "is over --max_error; it must return an error, which is 0 for equal outputs",
+        request_.measure->function(), error, worst->path());
+  }
+
+  double ChoosingError(size_t rung) {
+    if (const auto known = errors_.find(rung); known != errors_.end()) return known->second;
+    if (rung == 0) return errors_[rung] = JudgeOwn(samples_.choosing);
+    const double error =
+        judge_.Measure(ModelAt(rung), samples_.choosing, 2 * request_.max_error).error;
+    request_.show_progress(Text("{} give an error of {:.2g}", FormatCounts(RowsAt(rung)), error));
+    return errors_[rung] = error;
+  }
+
+  Judge::Finding JudgeHeldOut(size_t rung) {
+    if (rung == 0) return {JudgeOwn(samples_.held_out)};
+    request_.show_progress("judging on " + Counted(samples_.held_out.size(), "held-out sample"));
+    const Judge::Finding finding =
+        judge_.Measure(ModelAt(rung), samples_.held_out, request_.max_error);
+    if (finding.error > request_.max_error) {
+      ++rejections_;
+      request_.show_progress(Text("{} is over the budget, at {:.2g}; choosing again",
+                                  Averages() ? "their mean" : finding.worst->path(),
+                                  finding.error));
+    }
+    return finding;
+  }
+
+  // The members of a layer divide its shares.
+  std::vector<BudgetOutcome::Layer> RowsAt(size_t index) const {
+    const Rung& rung = ladder_[index];
+    double whole_cost = 0;
+    for (size_t i = 0; i < layers_.size(); ++i) whole_cost += CostOf(layers_[i], rung.formats[i]);
+    std::vector<BudgetOutcome::Layer> rows;
+    for (size_t i = 0; i < layers_.size(); ++i) {
+      const Layer& layer = layers_[i];
+      const auto is_narrow = [format = rung.formats[i]](const Layer::Member& member) {
+        return format == LayerFormat::kInt8 ||
+               (format == LayerFormat::kInt16 && member.takes_int16);
+      };
+      const auto format = static_cast<size_t>(rung.formats[i]);
+      for (const Layer::Member& member : layer.members) {
+        rows.push_back(
+            {.name = member.name,
+             .op = member.op,
+             .format = kFormatNames[is_narrow(member) ? format : 0],
+             .share_of_error = is_narrow(member)
+                                   ? noise_[format][i] / rung.noise /
+                                         std::ranges::count_if(layer.members, is_narrow)
+                                   : 0,
+             .share_of_cost = CostOf(layer, rung.formats[i]) / whole_cost / layer.members.size(),
+             .note = layer.note});
+      }
+    }
+    return rows;
+  }
+
+  Choice Finish(size_t rung, double error) {
+    Choice choice = ChoiceAt(rung);
+    choice.adopted = adopted_;
+    choice.outcome = {.error = error,
+                      .choosing_error = ChoosingError(rung),
+                      .rejections = rejections_,
+                      .layers = RowsAt(rung)};
+    return choice;
+  }
+
+  const SearchRequest& request_;
+  Samples samples_;
+  std::vector<uint32_t> adopted_;
+  size_t rejections_ = 0;
+  WeightRounder& rounder_;
+  Judge judge_;
+  std::vector<Layer> layers_;
+  std::optional<Quantization> quantization_;
+  NoiseTable noise_;
+  std::vector<Rung> ladder_;
+  std::map<size_t, double> errors_;  // Of rungs, on the choosing samples.
+  std::shared_ptr<const rt2::Model> model_;
+  size_t loaded_rung_ = 0;
+};
+
+}  // namespace
+
+std::string FormatCounts(std::span<const BudgetOutcome::Layer> layers) {
+  const auto count = [&](LayerFormat format) {
+    return static_cast<size_t>(std::ranges::count(layers, kFormatNames[static_cast<size_t>(format)],
+                                                  &BudgetOutcome::Layer::format));
+  };
+  return Text("{} in 8 bits, {} in 16 and {} in float32",
+              Counted(count(LayerFormat::kInt8), "layer"), count(LayerFormat::kInt16),
+              count(LayerFormat::kFloat32));
+}
+
+Choice Search(const SearchRequest& request, WeightRounder& rounder) {
+  request.show_progress("running the model as it is");
+  return Searcher(request, rounder).Run();
+}
+
+}  // namespace ge
