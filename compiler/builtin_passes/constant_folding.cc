@@ -114,6 +114,9 @@ class Sweep {
     if (!std::ranges::all_of(node.inputs(), is_known) || WidensWeights(node)) {
       return std::nullopt;
     }
+    // An NPU runs an op on integers only if it sees all of its operands dequantised.
+    if (node.Is("DequantizeLinear") && context_.options().contains("ge.target"))
+      return std::nullopt;
     if (node.type() == "Identity") return std::vector{*ContentsOf(*node.input(0))};
     if (!KeepsFileSmall(node)) return std::nullopt;
     return Fold(node, [&](const Value& input) { return ContentsOf(input); });

@@ -12,12 +12,14 @@
 #include "compiler/driver/compile_files.h"
 #include "compiler/driver/describe.h"
 #include "compiler/driver/kept_nodes.h"
+#include "compiler/driver/npu_build.h"
 #include "compiler/driver/pass_executor.h"
 #include "compiler/ir/metadata.h"
 #include "compiler/lowering/om_writer.h"
 #include "compiler/model_io/model_io.h"
 #include "compiler/onnx/export/export.h"
 #include "compiler/ops/inference.h"
+#include "compiler/partition/fixed_graph.h"
 #include "compiler/passes/replace.h"
 #include "compiler/plugins/discovery.h"
 #include "compiler/plugins/plugin_passes.h"
@@ -178,6 +180,7 @@ class Compilation {
   }
 
   void Build(const rt2::OmStream::Sink& sink) {
+    if (WantsNpu(options_.target)) npu_.emplace(options_, host_, progress_, executor_);
     progress_.Show("reading the model");
     const std::optional<ErrorBudget> budget =
         ErrorBudget::From(options_.budget, options_.precision_mode, !options_.target.name.empty());
@@ -192,6 +195,7 @@ class Compilation {
     kept.Follow(*graph, executor_.report());
     log_.Stage(Text("ran the passes, leaving {} nodes", graph->node_count()));
     executor_.CheckRequiredFusions();
+    if (npu_) RequireFixedSizes(*graph, io_.gears());
     progress_.Show("lowering and writing the model");
     // Converting moves the gears' axes, so each graph that --verify converts starts from a copy.
     const auto convert = [io = io_](Graph& other) { ModelIo(io).AddConversions(other); };
@@ -203,13 +207,15 @@ class Compilation {
                                 .kept_nodes = kept.names()};
     if (!options_.soc_version.empty())
       lowering.properties.emplace_back("soc_version", options_.soc_version);
-    if (budget) {
-      // --verify judges all that comes before the budget, which measures its own error.
-      if (options_.passes.verify)
-        executor_.VerifyOm({OmBytes(*graph, lowering), lowering, "", convert});
-      executor_.NoteBudget(budget->Spend(*graph, lowering, host_, progress_));
-    }
-    const OmSummary om = options_.passes.verify && !budget
+    // The passes and lowering are judged first, so that the leeway of a budget or an NPU is not
+    // theirs. A budget measures its own error.
+    const bool verifies = options_.passes.verify.has_value();
+    const bool verified = verifies && (budget || npu_);
+    if (verified)
+      executor_.VerifyOm({OmBytes(*graph, lowering), lowering, options_.precision_mode, convert});
+    if (budget) executor_.NoteBudget(budget->Spend(*graph, lowering, host_, progress_));
+    if (npu_) gear_graphs_ = npu_->MakeParts(*graph, lowering.gears, kept.names());
+    const OmSummary om = verifies && (!verified || !gear_graphs_.empty())
                              ? WriteVerifiedOm(*graph, lowering, convert, sink)
                              : Lower(*graph, lowering, sink);
     log_.Stage(Text("wrote {} steps and {} bytes of weights", om.steps, om.weight_bytes));
@@ -219,7 +225,7 @@ class Compilation {
   OmSummary Lower(const Graph& graph, const LoweringOptions& lowering,
                   const rt2::OmStream::Sink& sink) {
     RewriteReporter reporter = executor_.ReporterFor(graph);
-    return WriteOm(graph, lowering, sink, &reporter);
+    return WriteOm(graph, lowering, sink, &reporter, gear_graphs_);
   }
 
   // No byte reaches `sink` unless they all have passed.
@@ -231,7 +237,11 @@ class Compilation {
       if (file.empty()) file.reserve(rt2::OmFileBytes(bytes));
       file.insert(file.end(), bytes.begin(), bytes.end());
     });
-    executor_.VerifyOm({file, lowering, options_.precision_mode, convert});
+    if (gear_graphs_.empty()) {
+      executor_.VerifyOm({file, lowering, options_.precision_mode, convert});
+    } else {
+      npu_->Verify(file, OmBytes(graph, lowering));
+    }
     sink(file);
     return summary;
   }
@@ -247,6 +257,8 @@ class Compilation {
   std::vector<Registrations> registrations_;
   CustomOps custom_ops_;
   PassExecutor executor_;
+  std::optional<NpuBuild> npu_;
+  std::vector<std::unique_ptr<Graph>> gear_graphs_;  // With their parts, if there are any.
 };
 
 }  // namespace

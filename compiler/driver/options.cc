@@ -197,7 +197,7 @@ Setter PrecisionFrom(std::vector<std::string> choices, size_t exact) {
 }
 
 void AddTargetOptions(const Group& group) {
-  group.Add("target", "", "Compile for an NPU: qnn, ascend, or a vendor's NAME or FILE.py",
+  group.Add("target", "ge.target", "Compile for an NPU: qnn, ascend, or a vendor's NAME or FILE.py",
             &Options::target, &TargetOptions::name);
   group.Add("soc_version", "ge.socVersion", "The target's chip, such as SM8650; passes see it too",
             &Options::soc_version);

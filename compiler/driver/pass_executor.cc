@@ -174,8 +174,12 @@ RewriteReporter PassExecutor::ReporterFor(const Graph& graph) {
 
 void PassExecutor::VerifyOm(const WrittenOm& om) {
   progress_.Show("verifying");
-  report_.verification = verifier_->Check(om);
-  PrintLine(report_.verification);
+  NoteVerified(verifier_->Check(om));
+}
+
+void PassExecutor::NoteVerified(const std::string& text) {
+  report_.verification += (report_.verification.empty() ? "" : "\n") + text;
+  PrintLine(text);
 }
 
 void PassExecutor::WriteReports(const std::string& failure) {

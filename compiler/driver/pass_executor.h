@@ -37,6 +37,9 @@ class PassExecutor {
   void CheckRequiredFusions() const;
   void VerifyOm(const WrittenOm& om);
 
+  void NoteVerified(const std::string& text);  // Prints it too.
+  void NoteNpu(NpuOutcome outcome) { report_.npu = std::move(outcome); }
+
   const CompileReport& report() const { return report_; }
 
   void NoteCache(std::vector<CacheOutcome> outcomes) { report_.cache = std::move(outcomes); }

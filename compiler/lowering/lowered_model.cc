@@ -1,5 +1,6 @@
 #include "compiler/lowering/lowered_model.h"
 
+#include <functional>
 #include <optional>
 #include <utility>
 
@@ -45,9 +46,35 @@ std::unique_ptr<Graph> BuildUsualCase(const Graph& source, const UsualCase& usua
 
 // The core graphs of a model's blocks. A run takes the first that fits its sizes.
 struct Blocks {
-  std::vector<std::unique_ptr<Graph>> graphs;  // The last is the general case.
+  std::vector<std::unique_ptr<Graph>> graphs;  // The last is the general case, or the last gear.
   std::optional<UsualCase> usual;              // What the first assumes, if there are two.
+  std::unique_ptr<Graph> general;              // If there is one for each gear. It never runs.
+
+  const Graph& for_any_sizes() const { return general != nullptr ? *general : *graphs.back(); }
 };
+
+Blocks BuildGearBlocks(const Graph& source, std::span<const std::unique_ptr<Graph>> gear_graphs,
+                       CoreContext& context) {
+  Blocks blocks;
+  for (const std::unique_ptr<Graph>& graph : gear_graphs)
+    blocks.graphs.push_back(BuildCoreGraph(*graph, DeclaredInputs(*graph), context));
+  if (gear_graphs.size() > 1)
+    blocks.general = BuildCoreGraph(source, DeclaredInputs(source), context);
+  return blocks;
+}
+
+// The runtime has already refused inputs that fit no gear.
+Register GearOfRun(const Graph& model, const Gears& gears, PlanBuilder& plan) {
+  const std::vector<Node*> inputs = model.InputNodes();
+  Register chosen = plan.Compute(0);
+  for (int64_t gear = 1; gear < std::ssize(gears.values); ++gear) {
+    Expr fits = 1;
+    for (const auto& [input, axis, column] : gears.slots)
+      fits = And(fits, Equal(inputs[input]->output()->dims()[axis], gears.values[gear][column]));
+    chosen = plan.Apply(fb::IntegerOp::Max, chosen, plan.Compute(fits * gear));
+  }
+  return chosen;
+}
 
 Blocks BuildBlocks(const Graph& source, CoreContext& context) {
   std::unique_ptr<Graph> general = BuildCoreGraph(source, DeclaredInputs(source), context);
@@ -93,15 +120,25 @@ class ModelEmitter {
 size_t EmitBlocks(const Blocks& blocks, const LoweringOptions& options, PlanBuilder& plan) {
   ModelEmitter emitter(plan, options, blocks.graphs.back()->InputNodes().size());
   size_t steps = 0;
-  const auto emit_first = [&] {
-    emitter.Emit(*blocks.graphs.front());
-    steps = plan.step_count();
+  const auto emit = [&](size_t index) {
+    emitter.Emit(*blocks.graphs[index]);
+    if (index == 0) steps = plan.step_count();
   };
-  if (blocks.usual) {
-    plan.AddIf(blocks.usual->EmitGuard(plan), emit_first,
-               [&] { emitter.Emit(*blocks.graphs.back()); });
+  if (blocks.general != nullptr) {
+    const Register gear = GearOfRun(*blocks.general, *options.gears, plan);
+    // By halves, as there may be more gears than blocks may be nested deep.
+    const std::function<void(int64_t, int64_t)> emit_gears = [&](int64_t first, int64_t end) {
+      if (end - first == 1) return emit(first);
+      const int64_t middle = (first + end) / 2;
+      plan.AddIf(
+          plan.Apply(fb::IntegerOp::Less, gear, plan.Compute(middle)),
+          [&] { emit_gears(first, middle); }, [&] { emit_gears(middle, end); });
+    };
+    emit_gears(0, std::ssize(blocks.graphs));
+  } else if (blocks.usual) {
+    plan.AddIf(blocks.usual->EmitGuard(plan), [&] { emit(0); }, [&] { emit(1); });
   } else {
-    emit_first();
+    emit(0);
   }
   return steps;
 }
@@ -114,15 +151,17 @@ std::vector<std::byte> BytesOf(const flatbuffers::DetachedBuffer& buffer) {
 }  // namespace
 
 LoweredModel LowerModel(const Graph& source, const LoweringOptions& options,
-                        const ConstantEvaluator& evaluator, RewriteObserver* observer) {
+                        const ConstantEvaluator& evaluator, RewriteObserver* observer,
+                        std::span<const std::unique_ptr<Graph>> gear_graphs) {
   CoreContext context = {.options = options, .evaluator = evaluator};
-  Blocks blocks = BuildBlocks(source, context);
+  Blocks blocks = gear_graphs.empty() ? BuildBlocks(source, context)
+                                      : BuildGearBlocks(source, gear_graphs, context);
   if (options.optimize) RewriteBlocks(blocks.graphs, context, observer);
   ChoosePrecision(blocks.graphs, context);
   if (observer != nullptr) observer->AfterAll(blocks.graphs);
 
   PlanBuilder plan;
-  const PlanInterface interface = DescribeModel(source, *blocks.graphs.back(), options, plan);
+  const PlanInterface interface = DescribeModel(source, blocks.for_any_sizes(), options, plan);
   const size_t steps = EmitBlocks(blocks, options, plan);
   std::vector<std::byte> bytes = BytesOf(plan.Finish(interface));  // This plans the memory.
   return {std::move(bytes), std::move(plan.memory().weights()), std::move(blocks.graphs), steps};

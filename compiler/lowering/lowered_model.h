@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "compiler/ir/graph.h"
@@ -21,8 +22,11 @@ struct LoweredModel {
 
 class RewriteObserver;
 
-// Runs the stages of lowering, up to the plan. `observer` may be null.
+// Runs the stages of lowering, up to the plan. `observer` may be null. `gear_graphs`, if given, run
+// in place of `source`, which then only describes the model: one for each gear, or one if it has
+// none.
 LoweredModel LowerModel(const Graph& source, const LoweringOptions& options,
-                        const ConstantEvaluator& evaluator, RewriteObserver* observer = nullptr);
+                        const ConstantEvaluator& evaluator, RewriteObserver* observer = nullptr,
+                        std::span<const std::unique_ptr<Graph>> gear_graphs = {});
 
 }  // namespace ge

@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <span>
 #include <vector>
 
 #include "compiler/ir/graph.h"
@@ -22,9 +24,10 @@ struct OmSummary {
 // `graph` is verified and its inputs are typed; the bounds of their symbols are the ranges that the
 // model accepts. All other types are inferred anew. Weights are computed and handed to `sink` one
 // at a time. The bytes depend on nothing but the graph and the options. `observer` hears of the
-// rewrites before the first byte.
+// rewrites before the first byte. `gear_graphs` are as for LowerModel.
 OmSummary WriteOm(const Graph& graph, const LoweringOptions& options,
-                  const rt2::OmStream::Sink& sink, RewriteObserver* observer = nullptr);
+                  const rt2::OmStream::Sink& sink, RewriteObserver* observer = nullptr,
+                  std::span<const std::unique_ptr<Graph>> gear_graphs = {});
 
 std::vector<std::byte> OmBytes(const Graph& graph, const LoweringOptions& options = {});
 

@@ -9,6 +9,7 @@
 
 #include "compiler/passes/fuse_report.h"
 #include "compiler/report/cache_outcome.h"
+#include "compiler/report/npu_outcome.h"
 #include "compiler/report/pictures.h"
 
 namespace ge {
@@ -62,6 +63,7 @@ struct CompileReport {
   std::vector<PassOutcome> passes;
   std::vector<CacheOutcome> cache;
   std::optional<BudgetOutcome> budget;
+  std::optional<NpuOutcome> npu;
   std::string verification;
   std::string failure;
 };

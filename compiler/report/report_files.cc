@@ -46,6 +46,40 @@ Json ToJson(const std::vector<DrawnNode>& nodes) {
   return list;
 }
 
+Json ToJson(const NpuOutcome::Gear& gear) {
+  Json parts = Json::array();
+  for (const NpuOutcome::Part& part : gear.parts) {
+    parts.push_back({{"name", part.name},
+                     {"share", part.share},
+                     {"copied_bytes", static_cast<uint64_t>(part.copied_bytes)},
+                     {"code_bytes", part.code_bytes},
+                     {"from_cache", part.from_cache},
+                     {"nodes", part.nodes}});
+  }
+  Json cpu_nodes = Json::array();
+  for (const NpuOutcome::CpuNode& node : gear.cpu_nodes) {
+    cpu_nodes.push_back({{"name", node.name},
+                         {"op", node.op},
+                         {"types", node.types},
+                         {"share", node.share},
+                         {"reason", node.reason}});
+  }
+  return {{"shapes", gear.shapes},
+          {"multiply_adds", gear.multiply_adds},
+          {"share", gear.share},
+          {"parts", std::move(parts)},
+          {"cpu_nodes", std::move(cpu_nodes)}};
+}
+
+Json ToJson(const NpuOutcome& npu) {
+  Json gears = Json::array();
+  for (const NpuOutcome::Gear& gear : npu.gears) gears.push_back(ToJson(gear));
+  return {{"target", npu.target},
+          {"chip", npu.chip},
+          {"device", npu.device},
+          {"gears", std::move(gears)}};
+}
+
 Json ToJson(const PassOutcome& pass, const Json& cache) {
   Json fusions = Json::array();
   for (const FusionPicture& picture : pass.pictures) {
@@ -111,6 +145,7 @@ Json ToJson(const CompileReport& report) {
       json["callbacks"].push_back({{"subject", cache.subject}, {"cache", ToJson(cache)}});
     }
   }
+  if (report.npu) json["npu"] = ToJson(*report.npu);
   for (const PassOutcome& pass : report.passes) {
     json["passes"].push_back(ToJson(pass, of_passes[pass.name]));
   }

@@ -2,7 +2,24 @@
 
 #include <utility>
 
+#include "compiler/ops/inference.h"
+
 namespace ge {
+
+NodeSpec Reading(const Node& node, std::vector<Value*> inputs) {
+  NodeSpec spec = CopyOf(node);
+  spec.inputs = std::move(inputs);
+  if (const auto locked = spec.attrs.find(kShapeLocked); locked != spec.attrs.end())
+    spec.attrs.erase(locked);
+  // Values that are merged carry no formats, so their readers do.
+  for (size_t port = 0; port < spec.inputs.size(); ++port) {
+    if (spec.inputs[port] == nullptr) continue;
+    const Format format = node.input_format(port);
+    if (format == spec.inputs[port]->type().format) continue;
+    spec.attrs[Node::InputFormatKey(port)] = static_cast<int64_t>(format);
+  }
+  return spec;
+}
 
 Node& GraphCopier::Copy(const Node& node) {
   NodeSpec spec = CopyOf(node);

@@ -1,10 +1,15 @@
 #pragma once
 
 #include <unordered_map>
+#include <vector>
 
 #include "compiler/ir/graph.h"
 
 namespace ge {
+
+// A copy of `node` that reads other values, in the formats in which it read its own, and is to be
+// inferred anew.
+NodeSpec Reading(const Node& node, std::vector<Value*> inputs);
 
 // Copies nodes of other graphs into one, producers first, with their types and shape info.
 class GraphCopier {

@@ -10,7 +10,6 @@
 #include "compiler/ir/substitution.h"
 #include "compiler/lowering/core/fused_ops.h"
 #include "compiler/lowering/core/graph_copier.h"
-#include "compiler/ops/inference.h"
 #include "compiler/ops/liveness.h"
 
 namespace ge {
@@ -116,17 +115,7 @@ class Inliner {
                   "so use the dump 'Build'",
                   node.Label());
     }
-    NodeSpec spec = CopyOf(node);
-    spec.inputs = InputsOf(node);
-    if (const auto locked = spec.attrs.find(kShapeLocked); locked != spec.attrs.end())
-      spec.attrs.erase(locked);
-    // Values of a core graph are merged and carry no formats, so their readers do.
-    for (size_t port = 0; port < spec.inputs.size(); ++port) {
-      if (spec.inputs[port] == nullptr) continue;
-      const Format format = node.input_format(port);
-      if (format == spec.inputs[port]->type().format) continue;
-      spec.attrs[Node::InputFormatKey(port)] = static_cast<int64_t>(format);
-    }
+    NodeSpec spec = Reading(node, InputsOf(node));
     if (node.Is("ShapeValue")) {
       Substitution renamed = Renaming();
       for (Expr& value : std::get<Dims>(spec.attrs["values"])) value = renamed(value);

@@ -13,9 +13,6 @@ namespace ge {
 namespace onnx {
 namespace {
 
-// The newest that GE documents.
-constexpr int64_t kPreferredOpset = 18;
-
 void Write(const Graph& graph, ModelWriter& model, GraphWriter& writer) {
   std::vector<std::string> inputs;
   for (const Node* input : graph.InputNodes()) {

@@ -396,7 +396,9 @@ bool Quantize(const Call& c) {
   const bool typed = !to_integers || codes == DataType::kUint8 || c.node.input(2) != nullptr;
   const bool plain = c.Int("block_size") == 0 && c.node.FindAttr("precision") == nullptr &&
                      (!to_integers || c.Int("bits") == 0);
-  const bool has_type = rt2::SizeOf(codes) == 1 || (!to_integers && codes == DataType::kInt32);
+  const size_t widest = c.out.model().opset() >= kOpsetOfWideCodes ? 2 : 1;
+  const bool has_type = (IsInteger(codes) && rt2::SizeOf(codes) <= widest) ||
+                        (!to_integers && codes == DataType::kInt32);
   return typed && plain && has_type && numbers == DataType::kFloat &&
          c.node.input(1)->dtype() == numbers && c.Emit(c.inputs(), {{"axis", c.attr("axis")}});
 }
@@ -553,7 +555,7 @@ const Form* FindForm(std::string_view type) {
 
 }  // namespace
 
-bool HasForm(const std::string& type) { return FindForm(type) != nullptr; }
+bool HasForm(const Node& node) { return FindForm(node.type()) != nullptr; }
 
 bool WriteForm(GraphExport& out, const Node& node) {
   const Form* form = FindForm(node.type());

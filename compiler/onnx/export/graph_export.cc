@@ -4,8 +4,7 @@
 #include <utility>
 
 #include "compiler/ir/op_def.h"
-#include "compiler/ops/builder.h"
-#include "compiler/ops/inference.h"
+#include "compiler/ops/expander.h"
 #include "compiler/ops/liveness.h"
 #include "runtime_rt2/base/error.h"
 
@@ -15,25 +14,6 @@ namespace {
 using rt2::Code;
 using rt2::Error;
 using Kind = Expr::Kind;
-
-// Expands, at any depth, the composites that ONNX lacks.
-class FormBuilder final : public Builder {
- public:
-  using Builder::Builder;
-
-  std::vector<Value*> Replace(Node& node) {
-    // A custom op's body is fitted to the types that its infer_meta gives.
-    if (node.def().custom != nullptr) InferNode(node);
-    std::vector<Value*> results = Expand(node);
-    graph().RemoveNode(node);
-    return results;
-  }
-
- private:
-  std::vector<Value*> Finish(Node& node) override {
-    return HasForm(node.type()) || !IsComposite(node) ? Builder::Finish(node) : Replace(node);
-  }
-};
 
 // An expansion can compute only with what its inputs tell it, so each open size becomes a symbol.
 class Placeholders {
@@ -152,7 +132,7 @@ void GraphExport::WriteExpansion(const Node& node) {
   for (const Value* input : node.inputs())
     spec.inputs.push_back(input != nullptr ? placeholders.For(*input) : nullptr);
   const std::vector<Value*> results =
-      FormBuilder(scratch).Replace(scratch.AddNode(std::move(spec)));
+      Expander(scratch, HasForm).Replace(scratch.AddNode(std::move(spec)));
 
   std::vector<const Value*> read;
   std::vector<Value*> outputs;

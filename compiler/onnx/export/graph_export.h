@@ -22,6 +22,8 @@ class GraphExport {
 
   // Takes the names of the graph's inputs, and returns those of its outputs.
   Strings Write(const Graph& graph, const Strings& inputs);
+  // One that computes, once its inputs have names.
+  void WriteNode(const Node& node);
 
   // The rest is for the forms.
   std::string NameOf(const Value* value);  // Empty for null.
@@ -40,7 +42,6 @@ class GraphExport {
     bool is_element;
   };
 
-  void WriteNode(const Node& node);
   void WriteExpansion(const Node& node);
   void NoteSizes(const Node& node);
   const std::string& SizeOf(Expr expr);
@@ -56,6 +57,6 @@ class GraphExport {
 // Writes the node as the ONNX op that it corresponds to. False, with nothing written, if ONNX has
 // no such op, or not for these inputs and attributes.
 bool WriteForm(GraphExport& out, const Node& node);
-bool HasForm(const std::string& type);
+bool HasForm(const Node& node);
 
 }  // namespace ge::onnx

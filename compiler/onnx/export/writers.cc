@@ -179,7 +179,12 @@ void GraphWriter::AddOutput(std::string_view name, const TensorType& type) {
   pbf_writer(bytes_).add_message(field::graph::kOutput, ValueInfo(name, type));
 }
 
+void GraphWriter::AddValueInfo(std::string_view name, const TensorType& type) {
+  pbf_writer(bytes_).add_message(field::graph::kValueInfo, ValueInfo(name, type));
+}
+
 void GraphWriter::AddNode(const NodeRecord& node) {
+  node_types_.push_back(node.type);
   std::string bytes;
   pbf_writer out(bytes);
   for (const std::string& input : node.inputs) out.add_string(field::node::kInput, input);
@@ -215,28 +220,41 @@ std::string ModelWriter::Constant(const Tensor& tensor, std::string_view wanted_
   return initializers_[at->second].first;
 }
 
-void ModelWriter::Save(const GraphWriter& graph, const rt2::Metadata& metadata,
-                       const std::string& path) const {
+bool ModelWriter::FitsOneMessage(const GraphWriter& graph) const {
   uint64_t total = graph.bytes().size();
   for (const auto& [name, tensor] : initializers_) total += tensor.byte_size();
-  std::optional<DataFile> data;
-  if (total > kMaxInlineBytes) data.emplace(ExportedDataPath(path));
+  return total <= kMaxInlineBytes;
+}
 
-  std::vector<std::pair<std::string, std::span<const std::byte>>> pieces;
+std::vector<ModelWriter::Piece> ModelWriter::Pieces(
+    const GraphWriter& graph, const rt2::Metadata& metadata,
+    const std::function<std::string(const Tensor&)>& place) const {
+  std::vector<Piece> pieces = {{"", std::as_bytes(std::span(graph.bytes()))}};
   uint64_t graph_size = graph.bytes().size();
   for (const auto& [name, tensor] : initializers_) {
-    const bool external = data && tensor.byte_size() >= kMinExternalBytes;
+    const bool external = place && tensor.byte_size() >= kMinExternalBytes;
     const std::span<const std::byte> raw = external ? std::span<const std::byte>() : tensor.bytes();
     const std::string head =
         TensorHead(name, tensor) +
-        (external ? data->Append(tensor) : FieldHead(field::tensor::kRawData, raw.size()));
+        (external ? place(tensor) : FieldHead(field::tensor::kRawData, raw.size()));
     pieces.emplace_back(FieldHead(field::graph::kInitializer, head.size() + raw.size()) + head,
                         raw);
     graph_size += pieces.back().first.size() + raw.size();
   }
+  pieces[0].first = ModelHead(opset_, metadata) + FieldHead(field::model::kGraph, graph_size);
+  return pieces;
+}
+
+void ModelWriter::Save(const GraphWriter& graph, const rt2::Metadata& metadata,
+                       const std::string& path) const {
+  std::optional<DataFile> data;
+  std::function<std::string(const Tensor&)> place;
+  if (!FitsOneMessage(graph)) {
+    data.emplace(ExportedDataPath(path));
+    place = [&](const Tensor& tensor) { return data->Append(tensor); };
+  }
+  const std::vector<Piece> pieces = Pieces(graph, metadata, place);
   rt2::AtomicFile file(path);
-  file.Write(ModelHead(opset_, metadata) + FieldHead(field::model::kGraph, graph_size));
-  file.Write(graph.bytes());
   for (const auto& [head, raw] : pieces) {
     file.Write(head);
     file.Write(raw);
@@ -244,6 +262,23 @@ void ModelWriter::Save(const GraphWriter& graph, const rt2::Metadata& metadata,
   rt2::LeasedMapping::ConfirmAll();
   if (data) data->Commit();
   file.Commit();
+}
+
+std::string ModelWriter::Bytes(const GraphWriter& graph) const {
+  if (!FitsOneMessage(graph)) {
+    throw rt2::Error(rt2::Code::kLimitExceeded,
+                     "the weights of one part exceed the 2 GB that an ONNX message holds; keep a "
+                     "node in its middle on the CPU with --keep_dtype");
+  }
+  const std::vector<Piece> pieces = Pieces(graph, {}, nullptr);
+  size_t size = 0;
+  for (const auto& [head, raw] : pieces) size += head.size() + raw.size();
+  std::string bytes;
+  bytes.reserve(size);
+  for (const auto& [head, raw] : pieces)
+    bytes.append(head).append(reinterpret_cast<const char*>(raw.data()), raw.size());
+  rt2::LeasedMapping::ConfirmAll();
+  return bytes;
 }
 
 }  // namespace ge::onnx

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -16,6 +18,9 @@
 #include "runtime_rt2/api/metadata.h"
 
 namespace ge::onnx {
+
+inline constexpr int64_t kPreferredOpset = 18;    // The newest that GE documents.
+inline constexpr int64_t kOpsetOfWideCodes = 21;  // The first to quantise to 16 bits.
 
 class GraphWriter;
 
@@ -34,11 +39,14 @@ class GraphWriter {
 
   void AddInput(std::string_view name, const TensorType& type);
   void AddOutput(std::string_view name, const TensorType& type);
+  void AddValueInfo(std::string_view name, const TensorType& type);
   void AddNode(const NodeRecord& node);
   const std::string& bytes() const { return bytes_; }
+  const std::vector<std::string>& node_types() const { return node_types_; }
 
  private:
   std::string bytes_;
+  std::vector<std::string> node_types_;
 };
 
 // Hands out names that are unique in a model.
@@ -65,8 +73,16 @@ class ModelWriter {
   std::string Constant(const Tensor& tensor, std::string_view wanted_name = "");
 
   void Save(const GraphWriter& graph, const rt2::Metadata& metadata, const std::string& path) const;
+  std::string Bytes(const GraphWriter& graph) const;  // Throws if the weights do not fit inside.
 
  private:
+  using Piece = std::pair<std::string, std::span<const std::byte>>;
+  // The model, as fields and the weights that follow them. `place` may put a weight elsewhere, and
+  // then returns the fields that say where.
+  std::vector<Piece> Pieces(const GraphWriter& graph, const rt2::Metadata& metadata,
+                            const std::function<std::string(const Tensor&)>& place) const;
+  bool FitsOneMessage(const GraphWriter& graph) const;
+
   int64_t opset_;
   int64_t needed_opset_;
   NameTable values_;
