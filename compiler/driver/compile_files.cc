@@ -63,7 +63,8 @@ rt2::FileRoles FilesOfCompile(const ModelSource& source, const CompileOptions& o
   NoteInputs(source, options, files);
   for (const Plugin& plugin : plugins) files.Reads("a plug-in", plugin.path);
   if (builds) NoteOutputs(options, files);
-  if (!plugins.empty() || !options.pass_libraries.empty()) SpareCode(files);
+  if (!plugins.empty() || !options.pass_libraries.empty() || !options.target.name.empty())
+    SpareCode(files);
   return files;
 }
 

@@ -127,6 +127,10 @@ std::string Fingerprints::Locate(const TargetRead& read) const {
 }
 
 std::string Fingerprints::Probe(const TargetRead& read) {
+  if (read.kind == Kind::kPinned) {
+    const std::string folders = rt2::Join(ModuleFolders());
+    return cache::Hasher().Add(folders).Add(OfTool(read.name, read.files)).Finish().Hex();
+  }
   if (read.is_tool()) return OfTool(Locate(read), read.files);
   return cache::Hasher().Add(read.name).Add(Locate(read)).Finish().Hex();
 }
@@ -135,7 +139,7 @@ void Fingerprints::Record(TargetRead& read, const std::string& path) {
   // Only Python can follow a .pth file or an import hook, so what it found that way is pinned.
   std::error_code absent;
   if (!path.empty() && !fs::equivalent(Locate(read), path, absent))
-    read = {Kind::kPath, path, read.files};
+    read = {Kind::kPinned, path, read.files};
   read.seen = read.is_tool() && path.empty() ? "" : Probe(read);
 }
 

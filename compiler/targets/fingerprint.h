@@ -22,6 +22,7 @@ struct TargetRead {
     kPackage,
     kProgram,
     kPath,
+    kPinned,  // A path to which only Python could find the way. It holds for that Python alone.
   };
 
   bool is_tool() const { return kind >= Kind::kOptionPath; }

@@ -17,16 +17,6 @@ namespace fs = std::filesystem;
 using rt2::Code;
 using rt2::Error;
 
-std::vector<std::string> ModuleFolders() {
-  std::vector<std::string> folders = rt2::Split(rt2::Environment("PYTHONPATH"), ':');
-  try {
-    for (const std::string& folder : IdentifyPython().site_folders) folders.push_back(folder);
-  } catch (const Error& error) {
-    if (error.code() != Code::kNoPython) throw;  // A build of hits needs none.
-  }
-  return folders;
-}
-
 bool IsOurAtc(const fs::path& program) {
   try {
     return program.filename() == "atc" &&
@@ -37,6 +27,16 @@ bool IsOurAtc(const fs::path& program) {
 }
 
 }  // namespace
+
+std::vector<std::string> ModuleFolders() {
+  std::vector<std::string> folders = rt2::Split(rt2::Environment("PYTHONPATH"), ':');
+  try {
+    for (const std::string& folder : IdentifyPython().site_folders) folders.push_back(folder);
+  } catch (const Error& error) {
+    if (error.code() != Code::kNoPython) throw;  // A build of hits needs none.
+  }
+  return folders;
+}
 
 std::string FindTarget(const std::string& name) {
   std::error_code absent;

@@ -2,8 +2,12 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace ge {
+
+// Those of $PYTHONPATH, and then the site folders.
+std::vector<std::string> ModuleFolders();
 
 // The absolute path of the target's file or package. `name` is that path, or is looked up on
 // $ATC_TARGET_PATH, among our own targets, and in each site folder's ge_targets. Throws

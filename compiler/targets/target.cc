@@ -25,6 +25,15 @@ struct Outline {
   size_t first;  // The index of the first model that equals it.
 };
 
+// One model of each set of equal ones.
+std::vector<size_t> Firsts(std::span<const Outline> models) {
+  std::vector<size_t> firsts;
+  for (size_t i = 0; i < models.size(); ++i) {
+    if (models[i].first == i) firsts.push_back(i);
+  }
+  return firsts;
+}
+
 // Vendors' compilers take several times a model's size in memory.
 size_t JobsThatFit(std::span<const Outline> models) {
   constexpr uint64_t kBaseBytes = uint64_t{1} << 30;
@@ -57,19 +66,18 @@ class Target::Session {
 
   std::vector<Refusals> Check(std::span<const TargetModel> models) {
     const std::vector<Outline> outlines = Outlines(models);
-    std::vector<Refusals> answers(models.size());
-    Answer(Job::kCheck, models, outlines, [&](size_t i, const std::string& json, bool) {
+    std::vector<Refusals> answers;
+    for (const Outline& model : outlines) answers.push_back(KeptOnCpu(model));
+    // The target does not see an op that the user keeps from it, which may be one that it dies of.
+    std::vector<size_t> asked = Firsts(outlines);
+    std::erase_if(asked, [&](size_t i) { return !answers[i].empty(); });
+    Answer(Job::kCheck, models, outlines, asked, [&](size_t i, const std::string& json, bool) {
       answers[i] = DecodeRefusals(json, outlines[i].op_types.size());
     });
     // Backwards, as each takes the first's reasons before they get the first's names.
     for (size_t i = models.size(); i-- > 0;) {
-      const Outline& model = outlines[i];
-      if (model.first != i) answers[i] = answers[model.first];
-      for (auto& [node, reason] : answers[i]) reason = model.names.Restore(reason);
-      for (size_t node = 0; node < model.op_types.size(); ++node) {
-        if (std::ranges::count(settings_.cpu_ops, model.op_types[node]) > 0)
-          answers[i][node] = Text("--target_option=cpu_ops lists {}", model.op_types[node]);
-      }
+      if (outlines[i].first != i) answers[i] = answers[outlines[i].first];
+      for (auto& [node, reason] : answers[i]) reason = outlines[i].names.Restore(reason);
     }
     return answers;
   }
@@ -77,9 +85,10 @@ class Target::Session {
   std::vector<CompiledPart> Compile(std::span<const TargetModel> parts) {
     const std::vector<Outline> outlines = Outlines(parts);
     std::vector<CompiledPart> answers(parts.size());
-    Answer(Job::kCompile, parts, outlines, [&](size_t i, std::string bytes, bool from_cache) {
-      answers[i] = {std::move(bytes), from_cache};
-    });
+    Answer(Job::kCompile, parts, outlines, Firsts(outlines),
+           [&](size_t i, std::string bytes, bool from_cache) {
+             answers[i] = {std::move(bytes), from_cache};
+           });
     for (size_t i = 0; i < parts.size(); ++i) {
       if (outlines[i].first != i) answers[i] = answers[outlines[i].first];
     }
@@ -105,19 +114,26 @@ class Target::Session {
     return outlines;
   }
 
-  // Of equal models, only the first is answered.
+  Refusals KeptOnCpu(const Outline& model) const {
+    Refusals kept;
+    for (size_t node = 0; node < model.op_types.size(); ++node) {
+      if (std::ranges::count(settings_.cpu_ops, model.op_types[node]) > 0)
+        kept[node] = "--target_option=cpu_ops lists it";
+    }
+    return kept;
+  }
+
   void Answer(Job job, std::span<const TargetModel> models, std::span<const Outline> outlines,
-              const Accept& accept) {
-    if (models.empty()) return;
+              std::span<const size_t> asked, const Accept& accept) {
+    if (asked.empty()) return;
     std::vector<cache::Digest> digests;
-    for (const Outline& outline : outlines) digests.push_back(outline.digest);
+    for (const size_t i : asked) digests.push_back(outlines[i].digest);
     if (cache_) cache_->Expect(job, digests);
     std::vector<size_t> missed;
-    for (size_t i = 0; i < models.size(); ++i) {
+    for (const size_t i : asked) {
       const auto take = [&](std::string answer) { accept(i, std::move(answer), true); };
       const std::string subject = Text("{} {}", Doing(job), models[i].label);
-      if (outlines[i].first == i && !(cache_ && cache_->Find(job, digests[i], subject, take)))
-        missed.push_back(i);
+      if (!cache_ || !cache_->Find(job, outlines[i].digest, subject, take)) missed.push_back(i);
     }
     if (missed.empty()) return;
     if (cache_) cache_->RequireTools();

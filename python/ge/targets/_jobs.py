@@ -50,10 +50,12 @@ def _imported_packages(path: Path) -> set[str]:
 
 
 def introduce(path: Path, registration: Registration, setup: Setup) -> bytes:
-    registration.target(setup)
+    target = registration.target(setup)
     declared = {read.name for read in setup._reads if read.kind == Kind.PACKAGE}
     for name in sorted(_imported_packages(path) - declared):
         setup.package(name)
+    setup._is_open = False
+    target.probe()
     reads = [
         {"kind": read.kind, "name": read.name, "files": read.files, "seen": ""}
         for read in setup._reads

@@ -43,6 +43,9 @@ class Target(ABC):
     def __init__(self, setup: Setup) -> None:  # noqa: B027
         """Asks `setup` for every option, variable and tool that can change an answer."""
 
+    def probe(self) -> None:  # noqa: B027
+        """Tries the chip and the options on the vendor's tools, once, before any other call."""
+
     @abstractmethod
     def check(self, model: Model) -> Mapping[Node, str]:
         """The nodes that the NPU does not take, each with the reason."""

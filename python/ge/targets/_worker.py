@@ -153,12 +153,9 @@ def _remedy(job: str, kept: Path | None) -> str:
     if job == "introduce":
         return "\nMend the target, or install it again."
     files = f"are in '{kept}'" if kept else "stay if you add --target_option=keep=FOLDER"
-    way_out = (
-        ", or leave it on the CPU with --target_option=cpu_ops=TYPE" if job == "compile" else ""
-    )
     return (
-        f"\nIf one op is the cause, replace it in a pass{way_out}. "
-        f"The model and the whole log {files}."
+        "\nIf one op is the cause, replace it in a pass, or leave it on the CPU with "
+        f"--target_option=cpu_ops=TYPE. The model and the whole log {files}."
     )
 
 

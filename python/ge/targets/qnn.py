@@ -25,6 +25,20 @@ _PACKAGES = {
 _VERBOSE, _ERRORS = 0, 3
 
 
+def _least_model() -> Model:
+    """y = Relu(x), for one float. It is spelled out, since ONNX Runtime needs no `onnx` package."""
+
+    def field(number: int, *content: bytes) -> bytes:
+        return bytes([number << 3 | 2, sum(map(len, content)), *b"".join(content)])
+
+    one = b"\x08\x01"  # As the first field, it is both the type FLOAT and a size.
+    vector = field(2, field(1, one, field(2, field(1, one))))
+    node = field(1, field(1, b"x"), field(2, b"y"), field(4, b"Relu"))
+    graph = field(7, node, field(11, field(1, b"x"), vector), field(12, field(1, b"y"), vector))
+    ir_version_8, opset_18 = b"\x08\x08", field(8, b"\x10\x12")
+    return Model(ir_version_8 + graph + opset_18, [])
+
+
 @register_target(device="qnn", call_cost=1e6, byte_cost=2, tolerance=0.05)
 class Qnn(Target):
     def __init__(self, setup: Setup) -> None:
@@ -41,6 +55,9 @@ class Qnn(Target):
         self._settings["soc_model"] = setup.soc_version
         # By default it leaves the first QuantizeLinear and the last DequantizeLinear to the CPU.
         self._settings["offload_graph_io_quantization"] = "0"
+
+    def probe(self) -> None:
+        self._judge(_least_model(), rewrite=False)
 
     def check(self, model: Model) -> dict[Node, str]:
         # ONNX Runtime first rewrites the graph. If a node of its own making is refused, only the

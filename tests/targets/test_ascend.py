@@ -1,0 +1,73 @@
+"""The ascend target, with our own atc or a script in the place of Huawei's."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from support.programs import BIN, atc, write
+from support.targets import build, failure, save_two_parts
+
+FLAGS = ["--soc_version=Ascend310P3", "--target_option=call_cost=0", "--target_option=byte_cost=0"]
+# It refuses the third node, and writes its arguments and a variable as the OM.
+VENDOR = """\
+    #!/bin/sh
+    case "$*" in *--mode=3*)
+      grep -q Erf model.onnx || exit 0
+      echo '{"op": [{"name": "node_2", "result": "failed", "cause": [{"message": "no kernel"}]}]}' \\
+        > check_result.json
+      exit 255
+    esac
+    echo "$* passes=$ASCEND_GE_PY_PASS_PATH." > part_linux_x86_64.om
+    """
+
+
+@pytest.fixture(autouse=True)
+def model():
+    save_two_parts()
+
+
+def install(script):
+    write("cann/bin/atc", script).chmod(0o755)
+    return {"PATH": f"{BIN}:{Path('cann/bin').absolute()}:{os.defpath}"}
+
+
+def test_our_own_atc_stands_in_when_it_is_named():
+    named = [*FLAGS, f"--target_option=atc={BIN / 'atc'}", "--target_option=cpu_ops=Erf"]
+    done = build(*named, target="ascend")
+    assert done.om.count(b"\x89OMKIT") == 3
+    assert "not on Ascend hardware" not in done.output
+    assert "ascend" in atc("--mode=6", "--om=model.om")
+
+
+def test_huaweis_atc_is_found_behind_ours_and_is_given_the_chip_and_the_options():
+    os.mkdir("passes")
+    env = install(VENDOR) | {"ASCEND_GE_PY_PASS_PATH": "passes"}
+    done = build(*FLAGS, "--target_option=precision_mode_v2=origin", target="ascend", env=env)
+    assert "ascend refuses Erf: no kernel" in done.output
+    words = b"--framework=5 --precision_mode_v2=origin --soc_version=Ascend310P3 --output=part"
+    assert b"--model=model.onnx " + words + b" passes=." in done.om
+
+
+def test_our_own_atc_is_never_taken_for_huaweis():
+    os.mkdir("copy")
+    shutil.copy(BIN / "atc", "copy")
+    message = failure(*FLAGS, target="ascend", env={"PATH": f"{BIN}:{Path('copy').absolute()}"})
+    assert "Huawei's atc is not on PATH" in message
+    assert "install CANN" in message
+    env = install(f'#!/bin/sh\nexec {BIN / "atc"} "$@"')
+    assert "starts omkit's own atc; install CANN" in failure(*FLAGS, target="ascend", env=env)
+
+
+@pytest.mark.parametrize(
+    ("flags", "script", "message"),
+    [
+        (["--soc_version=SM8650"], VENDOR, "such as Ascend310P3"),
+        ([], VENDOR, "such as Ascend310P3"),
+        ([*FLAGS, "--target_option=atc=absent"], VENDOR, "atc=absent: there is no such file"),
+        (FLAGS, "#!/bin/sh\necho E10001: no such chip; exit 255", "E10001: no such chip"),
+        (FLAGS, "#!/bin/sh\n", "wrote 0 OM files"),
+    ],
+)
+def test_a_mistake_is_named(flags, script, message):
+    assert message in failure(*flags, target="ascend", env=install(script))
