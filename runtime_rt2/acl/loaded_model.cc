@@ -107,6 +107,8 @@ std::map<uint32_t, std::shared_ptr<const LoadedModel>>& Models() {
   return models;
 }
 
+uint32_t last_id = 0;
+
 template <class Load>
 aclError Register(uint32_t* id, const Load& load) {
   if (const aclError status = Locked(RequireContext); status != ACL_SUCCESS) return status;
@@ -117,7 +119,6 @@ aclError Register(uint32_t* id, const Load& load) {
     auto loaded =
         std::make_shared<const LoadedModel>(LoadedModel{std::move(model), std::move(description)});
     const std::lock_guard lock(HandleMutex());
-    static uint32_t last_id = 0;
     *id = ++last_id;
     Models().emplace(*id, std::move(loaded));
   });

@@ -83,7 +83,9 @@ static void Synchronous(void) {
   FILE* file = fopen(path, "rb");
   const size_t size = fread(bytes, 1, sizeof bytes, file);
   fclose(file);
+  const uint32_t from_file = model;
   OK(aclmdlLoadFromMem(bytes, size, &model));
+  EXPECT(model > from_file);
   memset(bytes, 0, size);
   ExpectRunWrites(6);
 
