@@ -25,6 +25,7 @@ class Ascendcl {
   // Throws unless the call succeeded.
   void Check(aclError status, const char* call) const;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the name is being declared.
 #define OMKIT_ACL_FUNCTION(name) const decltype(&::name) name = Find<decltype(&::name)>(#name)
   OMKIT_ACL_FUNCTION(aclInit);
   OMKIT_ACL_FUNCTION(aclGetRecentErrMsg);

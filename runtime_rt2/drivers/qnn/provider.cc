@@ -9,8 +9,6 @@
 #include <unordered_map>
 #include <utility>
 
-#include "runtime_rt2/drivers/qnn/libraries.h"
-
 namespace rt2::drivers {
 namespace {
 
@@ -69,22 +67,25 @@ std::vector<Ort::ConstEpDevice> DevicesOf(const Ort::Env& environment) {
   return devices;
 }
 
-}  // namespace
-
-QnnProvider::QnnProvider() {
-  const QnnLibraries libraries = FindQnnLibraries();
-  backend_ = libraries.backend;
+QnnLibraries LoadLibraries() {
+  QnnLibraries libraries = FindQnnLibraries();
   LoadOnnxRuntime(libraries.onnxruntime);
   // The provider would report this only with the first part, as if that were at fault.
-  if (dlopen(backend_.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) {
+  if (dlopen(libraries.backend.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr) {
     throw std::runtime_error(std::string(dlerror()) +  // NOLINT(concurrency-mt-unsafe)
                              "; install the whole wheel of onnxruntime-qnn for this machine");
   }
+  return libraries;
+}
+
+}  // namespace
+
+QnnProvider::QnnProvider() : libraries_(LoadLibraries()) {
   try {
     environment_ = Ort::Env(ORT_LOGGING_LEVEL_ERROR, "omkit", Log, nullptr);
     // A program that uses the same ONNX Runtime may have registered it already.
     if (DevicesOf(environment_).empty())
-      environment_.RegisterExecutionProviderLibrary(kProvider, libraries.provider);
+      environment_.RegisterExecutionProviderLibrary(kProvider, libraries_.provider);
     devices_ = DevicesOf(environment_);
   } catch (const Ort::Exception& error) {
     throw std::runtime_error(std::string(error.what()) +
@@ -110,7 +111,7 @@ Ort::Session QnnProvider::OpenSession(std::string_view model, const std::string&
   // Its own CPU has nothing to do, and so needs neither threads nor memory.
   options.SetIntraOpNumThreads(1).DisableCpuMemArena().DisableMemPattern();
   options.SetLogSeverityLevel(ORT_LOGGING_LEVEL_ERROR);
-  std::unordered_map<std::string, std::string> settings = {{"backend_path", backend_},
+  std::unordered_map<std::string, std::string> settings = {{"backend_path", libraries_.backend},
                                                            {"offload_graph_io_quantization", "0"}};
   if (kSimulated && !chip.empty()) settings["soc_model"] = chip;
   options.AppendExecutionProvider_V2(environment_, devices_, settings);

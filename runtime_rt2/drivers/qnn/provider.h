@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "runtime_rt2/drivers/qnn/libraries.h"
+
 namespace rt2::drivers {
 
 class QnnProvider {
@@ -19,7 +21,7 @@ class QnnProvider {
   Ort::Session OpenSession(std::string_view model, const std::string& chip);
 
  private:
-  std::string backend_;
+  QnnLibraries libraries_;  // First: even to destroy the others takes ONNX Runtime.
   Ort::Env environment_{nullptr};
   std::vector<Ort::ConstEpDevice> devices_;
 };
