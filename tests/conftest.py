@@ -20,6 +20,20 @@ def device(request):
     return request.config.getoption("device")
 
 
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    from support.deployment import install_runtime
+
+    return install_runtime(tmp_path_factory.mktemp("runtime"))
+
+
+@pytest.fixture(scope="session")
+def acl_client(prefix):
+    from support.deployment import build_acl_client
+
+    return build_acl_client(prefix)
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch, device):
     """Each test works in an empty folder, with a cache of its own."""

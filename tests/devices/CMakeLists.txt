@@ -11,3 +11,7 @@ endforeach()
 
 add_library(omkit_driver_testnpu MODULE testnpu_driver.cc)
 target_link_libraries(omkit_driver_testnpu PRIVATE rt2)
+
+# The tests build these against an installed runtime. Here they get the warnings and the linter.
+add_library(c_drivers OBJECT probe_driver.c ${PROJECT_SOURCE_DIR}/docs/examples/driver/acme.c)
+target_include_directories(c_drivers PRIVATE ${PROJECT_SOURCE_DIR}/runtime_rt2/custom)

@@ -2,58 +2,20 @@
 
 import os
 import re
-import shlex
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support.deployment import BUILD, affine_model
 from support.models import assert_outputs, compile_model, onnx_model, random
 from support.programs import ROOT, run
 
-BUILD = ROOT / "build"
 EXAMPLES = ROOT / "docs/examples/deployment"
 
 
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    """Moved after it is installed, as an unpacked tarball is."""
-    folder = tmp_path_factory.mktemp("runtime")
-    run("cmake", "--install", BUILD, "--component", "runtime", "--prefix", folder / "staged")
-    return (folder / "staged").rename(folder / "omkit")
-
-
-@pytest.fixture(scope="module")
-def acl_client(prefix):
-    found = run(
-        "pkg-config",
-        "--cflags",
-        "--libs",
-        "ascendcl",
-        env={"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"},
-    )
-    assert "-lascendcl" in found
-    program = prefix.parent / "acl_client"
-    source = ROOT / "tests/runtime/programs/acl_client.c"
-    run(
-        "cc",
-        "-std=c11",
-        "-pedantic-errors",
-        source,
-        *shlex.split(found),
-        f"-Wl,-rpath,{prefix}/lib",
-        "-pthread",
-        "-o",
-        program,
-    )
-    return program
-
-
 def compile_affine(dims, *flags):
-    text = f"(float[{dims}] x) => (y) {{ t = Mul(x, two) [shift] y = Add(t, one) }}"
-    model = onnx_model(text, {"two": np.float32(2), "one": np.float32(1)})
-    model.metadata_props.add(key="labels", value="cat\0dog")
-    compile_model(model, *flags)
+    compile_model(affine_model(dims), *flags)
 
 
 SCENARIOS = {
