@@ -23,15 +23,18 @@ void CheckIndexedTypes(const Checker& step, const Port& plain, const Port& data,
   }
 }
 
+void RejectEmptyAxis(int64_t size, const Operand& positions) {
+  if (size == 0 && positions.ElementCount() > 0)
+    throw Error(Code::kInvalidInput, "an empty axis cannot be indexed");
+}
+
 void CheckIndexedSizes(const Checker& step, const Port& plain, const Port& data,
                        const Port& indices) {
   const Operand& positions = step[plain];
   step.RequireDims(plain, step[data].dims.first(positions.rank()));
   for (size_t i = 0; i < step.CountOf(indices); ++i) {
     step.RequireDims(indices.At(i), positions.dims);
-    if (step[data].dims[positions.rank() + i] == 0 && positions.ElementCount() > 0) {
-      throw Error(Code::kInvalidInput, "an empty axis cannot be indexed");
-    }
+    RejectEmptyAxis(step[data].dims[positions.rank() + i], positions);
   }
 }
 
@@ -86,6 +89,19 @@ void Gather::CheckTypes(const Table& /*op*/, const Checker& step) {
 
 void Gather::Check(const Table& /*op*/, const Checker& step) {
   CheckIndexedSizes(step, kY, kData, kIndices);
+}
+
+void WeightedGather::CheckTypes(const Table& /*op*/, const Checker& step) {
+  for (const Port& port : {kData, kIndices, kWeights}) step.RequireRank(port, step[kY].rank() + 1);
+}
+
+void WeightedGather::Check(const Table& /*op*/, const Checker& step) {
+  const size_t rank = step[kY].rank();
+  step.RequireDims(kY, step[kData].dims.first(rank));
+  step.RequireDims(kY, step[kIndices].dims.first(rank));
+  step.RequireDims(kWeights, step[kIndices].dims);
+  step.Require(kIndices, step[kIndices].dims[rank] > 0, "to have a tap");
+  RejectEmptyAxis(step[kData].dims[rank], step[kY]);
 }
 
 void Scatter::CheckTypes(const Table& op, const Checker& step) {

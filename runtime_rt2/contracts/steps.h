@@ -78,6 +78,18 @@ struct Gather {
   static void Check(const Table& op, const Checker& step);
 };
 
+// All have the dims of y first. Then data has the indexed axis, and the others one for the taps, of
+// which there is at least one.
+struct WeightedGather {
+  using Table = fb::WeightedGather;
+  static constexpr Input kData{0, "data", kFloat}, kIndices{1, "indices", kInt64},
+      kWeights{2, "weights", kFloat};
+  static constexpr Output kY{0, "y", kFloat};
+  static constexpr auto kPorts = Ports(kData, kIndices, kWeights, kY);
+  static void CheckTypes(const Table& op, const Checker& step);
+  static void Check(const Table& op, const Checker& step);
+};
+
 // As Gather, with the updates in the place of y. An earlier step has filled data.
 struct Scatter {
   using Table = fb::Scatter;
@@ -356,9 +368,9 @@ struct QuantizedConv : QuantizedProduct, Sliding {
 template <class... Steps>
 struct List {};
 using AllSteps =
-    List<Copy, Iota, RandomBits, Reduce, Cumulate, Gather, Scatter, NonZero, TopK, Unique,
-         NonMaxSuppression, Elementwise, Custom, Part, Softmax, Normalize, DynamicQuantize, Rotary,
-         Attention, MatMul, PackPanels, Conv, DepthwiseConv, Pool, PlainMatMul, PlainConv,
+    List<Copy, Iota, RandomBits, Reduce, Cumulate, Gather, WeightedGather, Scatter, NonZero, TopK,
+         Unique, NonMaxSuppression, Elementwise, Custom, Part, Softmax, Normalize, DynamicQuantize,
+         Rotary, Attention, MatMul, PackPanels, Conv, DepthwiseConv, Pool, PlainMatMul, PlainConv,
          QuantizedMatMul, QuantizedConv, Lookup, GroupNorm>;
 
 // Whether a plan holds the table inside an fb::Dense.

@@ -31,7 +31,7 @@ void ChooseStorage(const Graph& graph) {
   for (const Node* node : graph.SortedOperations()) {
     for (const ElementBinding& size : node->shape_info().reads)
       Ask(node->input(size.input), DataType::kFloat);
-    if (node->Is("SoftmaxV2")) Ask(node->input(0), DataType::kFloat);
+    if (node->Is("SoftmaxV2") || node->Is("LogSoftmaxV2")) Ask(node->input(0), DataType::kFloat);
     if (node->Is("FusedAttention")) Ask(node->input(kAttentionBias), DataType::kFloat);
     if (NeedsFloat32(*node)) {
       for (const Value* input : node->inputs()) Ask(input, DataType::kFloat);

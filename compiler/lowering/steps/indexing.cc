@@ -72,6 +72,22 @@ void LowerGatherElements(OpLowering& op) {
   AddGather(op, selection, op.Output(0));
 }
 
+void LowerWeightedGather(OpLowering& op) {
+  using Step = contract::WeightedGather;
+  const View x = op.Input(0);
+  const View y = op.Output(0, x.Order());
+  const auto with_taps_last = [&](size_t port) {
+    const View taps = op.Input(port);
+    return taps.At(0, 0).BroadcastTo(y.dims).WithAxis(y.rank(), taps.dims[0], taps.strides[0]);
+  };
+  const size_t axis = op.node().attr<int64_t>("axis");
+  op.AddStep(fb::CreateWeightedGather(op.tables(), op.node().attr<bool>("maximum")),
+             {{Step::kData, SelectElements(x, axis, y).data},
+              {Step::kIndices, with_taps_last(1)},
+              {Step::kWeights, with_taps_last(2)},
+              {Step::kY, y}});
+}
+
 void LowerGatherNd(OpLowering& op) {
   const View x = op.Input(0);
   const View tuples = op.Input(1);
@@ -136,6 +152,7 @@ const OpLowerings kLowerings({
     {"GatherV2", LowerGather},
     {"GatherElements", LowerGatherElements},
     {"GatherND", LowerGatherNd},
+    {"WeightedGather", LowerWeightedGather},
     {"ScatterElements", LowerScatterElements},
     {"ScatterND", LowerScatterNd},
 });

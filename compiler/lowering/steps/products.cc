@@ -100,7 +100,7 @@ void LowerMatMulInt16(OpLowering& op) {
 void LowerSoftmax(OpLowering& op) {
   const View x = op.DenseInput(0, {}, IsRows);
   const View y = op.Output(0, {}, IsRows);
-  op.AddStep(fb::CreateSoftmax(op.tables()),
+  op.AddStep(fb::CreateSoftmax(op.tables(), op.node().Is("LogSoftmaxV2")),
              {{contract::Softmax::kX, x}, {contract::Softmax::kY, y}});
 }
 
@@ -152,6 +152,7 @@ const OpLowerings kLowerings({{"BatchMatMulV2", LowerMatMul},
                               {"FusedMatMul", LowerMatMul},
                               {"MatMulInt16", LowerMatMulInt16},
                               {"SoftmaxV2", LowerSoftmax},
+                              {"LogSoftmaxV2", LowerSoftmax},
                               {"Normalize", LowerNormalize},
                               {"FusedAttention", LowerAttention},
                               {"FusedRotary", LowerRotary}});

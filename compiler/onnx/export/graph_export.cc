@@ -15,6 +15,11 @@ using rt2::Code;
 using rt2::Error;
 using Kind = Expr::Kind;
 
+// ONNX lacks the internal ops, so one that has a formula is written as that, though it is core.
+bool HasFormula(const Node& node) {
+  return IsComposite(node) || (node.def().internal && node.def().expand);
+}
+
 // An expansion can compute only with what its inputs tell it, so each open size becomes a symbol.
 class Placeholders {
  public:
@@ -115,7 +120,7 @@ void GraphExport::WriteNode(const Node& node) {
     sources_.emplace(read.symbol, Source{node.input(read.input), read.element, true});
   }
   if (WriteForm(*this, node)) return;
-  if (!IsComposite(node)) {
+  if (!HasFormula(node)) {
     throw Error(Code::kUnsupported, "{} cannot be exported: ONNX has no op for it{}", node.Label(),
                 node.def().custom != nullptr
                     ? "; give it a body with @register_op_body or a DecomposePass"

@@ -66,12 +66,6 @@ Array GeGlu(Expansion& op, Array gate, Array x) {
   return (exact ? Gelu(op, gate) : GeluTanh(op, gate)) * x;
 }
 
-Array LogSoftmax(Expansion& op, Array x) {
-  const auto& axes = op.attr<Ints>("axes");
-  const Array shifted = x - x.Amax(axes);
-  return shifted - Log(Exp(shifted).Sum(axes));
-}
-
 Array Hardmax(Expansion& op, Array x) {
   const int64_t axis = x.axis(Int(op, "axis"));
   const Array best = Apply("ArgMaxV2", {x, Sizes(op, {axis})}).Unsqueeze(axis);
@@ -132,12 +126,6 @@ std::vector<OpDef> ActivationOps() {
        .inputs = {"a", "b"},
        .attrs = {{"approximate", "none"}},
        .expand = Wide(GeGlu)},
-      {.name = "LogSoftmaxV2",
-       .doc = "The logarithm of the softmax over the axes.",
-       .inputs = {"logits"},
-       .outputs = {"logsoftmax"},
-       .attrs = {{"axes", Ints{-1}}},
-       .expand = Wide(LogSoftmax)},
   };
 }
 

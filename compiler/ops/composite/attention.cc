@@ -200,16 +200,24 @@ Arrays Attention(Expansion& op, Array query, Array key, Array value, Array mask,
   return {query.Like(query.rank() == 3 ? FromHeads(y) : y), k, v, query.Like(stages[stage])};
 }
 
+Array RotatedNeighbours(Array x, Array cos, Array sin) {
+  const Array first = x.Slice(3, 0, cos.dim(-1), 2), second = x.Slice(3, 1, cos.dim(-1), 2);
+  return Stack({first * cos - second * sin, first * sin + second * cos}, 4).MergeAxes(3, 5);
+}
+
+// In the form that lowering makes one step of.
+Array RotatedHalves(Array x, Array cos, Array sin) {
+  const Expr half = cos.dim(-1);
+  const Array swapped = Concat({-x.Slice(3, half, half), x.Slice(3, 0, half)}, 3);
+  const Array by_cos = x * Concat({cos, cos}, -1);
+  return by_cos + swapped * Concat({sin, sin}, -1);
+}
+
 // `cos` and `sin` are [batch, tokens, pairs].
 Array Rotated(Array x, Array cos, Array sin, bool interleaved) {
   const Expr pairs = cos.dim(-1);
-  const Array first = interleaved ? x.Slice(3, 0, pairs, 2) : x.Slice(3, 0, pairs);
-  const Array second = interleaved ? x.Slice(3, 1, pairs, 2) : x.Slice(3, pairs, pairs);
-  cos = cos.Unsqueeze(-3);
-  sin = sin.Unsqueeze(-3);
-  const Array turned =
-      Stack({first * cos - second * sin, first * sin + second * cos}, interleaved ? 4 : 3)
-          .MergeAxes(3, 5);
+  const Array turned = (interleaved ? RotatedNeighbours : RotatedHalves)(
+      x.Slice(3, 0, 2 * pairs), cos.Unsqueeze(-3), sin.Unsqueeze(-3));
   const Expr rest = x.dim(3) - (2 * pairs);
   return rest == 0 ? turned : Concat({turned, x.Slice(3, 2 * pairs, rest)}, 3);
 }

@@ -90,7 +90,7 @@ struct PhaseAxis {
   std::vector<PhaseRun> runs;
 };
 
-PhaseAxis PhasesOf(int64_t kernel, int64_t stride, int64_t dilation, int64_t span) {
+PhaseAxis PhasesOf(int64_t kernel, int64_t stride, int64_t dilation, int64_t span, bool joins) {
   std::map<int64_t, Ints> places;
   for (int64_t place = kernel; place-- > 0;) places[place * dilation % stride].push_back(place);
   PhaseAxis axis = {span, dilation / std::gcd(dilation, stride)};
@@ -98,7 +98,7 @@ PhaseAxis PhasesOf(int64_t kernel, int64_t stride, int64_t dilation, int64_t spa
   for (const auto& [phase, own] : places) {
     if (phase > next) axis.runs.push_back({.phases = phase - next});
     const int64_t delay = own.back() * dilation / stride;
-    if (axis.runs.empty() || axis.runs.back().taps != std::ssize(own) ||
+    if (!joins || axis.runs.empty() || axis.runs.back().taps != std::ssize(own) ||
         axis.runs.back().delay != delay) {
       axis.runs.push_back({.taps = std::ssize(own), .delay = delay});
     }
@@ -138,11 +138,15 @@ Array ConvolveRuns(Array x, Array filter, const std::vector<PhaseAxis>& axes,
     pads[i] = run.delay + ((run.taps - 1) * axes[i].dilation);
     pads[count + i] = axes[i].span - 1 - run.delay;
   }
+  // The channels of a phase lie side by side, so that interleaving the phases moves whole pixels.
   filter = filter.SplitAxis(0, {groups, ExactQuotient(op, filter.dim(0), groups)})
-               .MoveAxis(1, 2 + count)
-               .MergeAxes(0, 2 + count);
-  return Apply("Conv", {x, filter}, {{"pads", pads}, {"dilations", dilations}, {"group", groups}})
-      .SplitAxis(1, channels);
+               .MoveAxis(2, 2 + count)
+               .MoveAxis(1, 2 + count);
+  return Apply("Conv", {x, filter.MergeAxes(0, 2 + count)},
+               {{"pads", pads}, {"dilations", dilations}, {"group", groups}})
+      .SplitAxis(1, filter.dims(0, 2 + count))
+      .MoveAxis(2 + count, 2)
+      .MergeAxes(1, 3);
 }
 
 // The same for all runs of the axes that `chosen` does not reach.
@@ -188,18 +192,22 @@ Array SpreadByPhases(Array x, Array filter, const Ints& kernel, const Ints& stri
                 kMaxPhaseTaps);
   }
   std::vector<PhaseAxis> axes;
-  Ints interleave = {0, 1};
+  // A depthwise convolution with several outputs for each channel is far slower than one for each.
+  const bool joins =
+      Int(x.op(), "group") == 1 || filter.dim(1) != 1 || ElementCount(strides) > kMaxPhaseParts;
+  Ints interleave = {0};
   int64_t parts = 1;
   for (int64_t i = 0; i < count; ++i) {
-    axes.push_back(PhasesOf(kernel[i], strides[i], dilations[i], spans[i]));
+    axes.push_back(PhasesOf(kernel[i], strides[i], dilations[i], spans[i], joins));
     parts *= std::ssize(axes.back().runs);
     interleave.insert(interleave.end(), {2 + count + i, 2 + i});
   }
   if (parts > kMaxPhaseParts) return SpreadByTaps(x, filter, kernel, strides, dilations);
+  interleave.push_back(1);
   const Array y = JoinRuns(x, filter, axes).Transpose(interleave);
-  Dims dims = y.dims(0, 2);
-  for (int64_t i = 0; i < count; ++i) dims.push_back(y.dim(2 + (2 * i)) * strides[i]);
-  return y.Reshape(dims);
+  Dims dims = {y.dim(0)};
+  for (int64_t i = 0; i < count; ++i) dims.push_back(y.dim(1 + (2 * i)) * strides[i]);
+  return y.Reshape(Joined(dims, {y.dim(-1)})).MoveAxis(-1, 1);
 }
 
 Array ConvTranspose(Expansion& op, Array x, Array filter, Array bias) {

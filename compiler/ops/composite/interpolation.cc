@@ -19,34 +19,32 @@ Array InterpolationKernel::operator()(Array distance) const {
   return Where(d <= 1, near, Where(d < 2, far, 0));
 }
 
-Taps TapsAround(Array point, const InterpolationKernel& kernel) {
-  const Array below = Floor(point);
-  const Array index = below.As(DataType::kInt64);
-  const Array fraction = point - below;
-  Taps taps;
-  for (int64_t offset = 1 - kernel.radius(); offset <= kernel.radius(); ++offset) {
-    taps.push_back({index + offset, kernel(fraction - offset)});
-  }
-  return taps;
+Taps Taps::Reshape(const Dims& points) const {
+  const Dims dims = Joined({index.dim(0)}, points);
+  return {index.Reshape(dims), weight.Reshape(dims)};
 }
 
-Array IsInside(Array index, Expr size) { return (index >= 0) & (index < size); }
+Taps TapsAround(Array point, const InterpolationKernel& kernel) {
+  const Array below = Floor(point);
+  const Array offset =
+      (Iota(point.op(), 2 * kernel.radius()) + (1 - kernel.radius())).Along(0, point.rank() + 1);
+  return {below.As(DataType::kInt64) + offset, kernel(point - below - point.Like(offset))};
+}
 
 Taps Bounded(Taps taps, Expr size, std::string_view mode) {
-  for (Tap& tap : taps) {
-    if (mode == "zeros") tap.weight = Where(IsInside(tap.index, size), tap.weight, 0);
-    tap.index = SourceOf(tap.index, size, mode == "zeros" ? "edge" : mode);
-  }
-  return taps;
+  const Array index = SourceOf(taps.index, size, mode == "zeros" ? "edge" : mode);
+  return {index, mode == "zeros" ? Where(Equals(index, taps.index), taps.weight, 0) : taps.weight};
 }
 
 Taps Combined(const Taps& outer, const Taps& inner, Expr size) {
-  if (outer.empty()) return inner;
-  Taps taps;
-  for (const Tap& a : outer) {
-    for (const Tap& b : inner) taps.push_back({a.index * size + b.index, a.weight * b.weight});
-  }
-  return taps;
+  if (!outer.index) return inner;
+  return {(outer.index.Unsqueeze(1) * size + inner.index).MergeAxes(0, 2),
+          (outer.weight.Unsqueeze(1) * inner.weight).MergeAxes(0, 2)};
+}
+
+Array Sampled(Array x, int64_t axis, const Taps& taps, bool maximum) {
+  return Apply("WeightedGather", {x, taps.index, x.Like(taps.weight)},
+               {{"axis", axis}, {"maximum", maximum}});
 }
 
 }  // namespace ge::composite

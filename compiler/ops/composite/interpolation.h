@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string_view>
-#include <vector>
 
 #include "compiler/ops/array.h"
 
@@ -21,21 +20,25 @@ struct InterpolationKernel {
   Array operator()(Array distance) const;
 };
 
-// One of the elements that each point is made of. Its index may lie outside.
-struct Tap {
+// The elements that some points are made of. Both arrays are [taps, points...]. An index may lie
+// outside.
+struct Taps {
   Array index;
   Array weight;
+
+  Taps Reshape(const Dims& points) const;
 };
-using Taps = std::vector<Tap>;
 
 Taps TapsAround(Array point, const InterpolationKernel& kernel);
-
-Array IsInside(Array index, Expr size);
 
 // Brings the indices inside, by one of SourceOf's modes or by "zeros".
 Taps Bounded(Taps taps, Expr size, std::string_view mode);
 
 // The taps of several axes as taps of the flattened axes. `inner` is the next axis, of `size`.
 Taps Combined(const Taps& outer, const Taps& inner, Expr size);
+
+// The sum, or the greatest, of each point's weighted elements along that axis of x. The points have
+// the rank of x, and their other axes broadcast.
+Array Sampled(Array x, int64_t axis, const Taps& taps, bool maximum = false);
 
 }  // namespace ge::composite

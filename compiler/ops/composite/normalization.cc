@@ -132,11 +132,13 @@ Array LpNormalization(Expansion& op, Array x) {
 
 Array Lrn(Expansion& op, Array x) {
   const int64_t size = PositiveInt(op, "size");
-  const Array planes = (x * x).Reshape({x.dim(0), 1, x.dim(1), Product(x.dims(2, x.rank()))});
-  const Array mean = Apply("AveragePool", {planes},
-                           {{"kernel_shape", Ints{size, 1}},
-                            {"pads", Ints{(size - 1) / 2, 0, size / 2, 0}},
-                            {"count_include_pad", 1}});
+  // The pool runs along the channels, and takes the pixels for its own channels.
+  const Array lines = (x * x).MergeAxes(2, x.rank()).Transposed();
+  const Array mean = Apply("AveragePool", {lines},
+                           {{"kernel_shape", Ints{size}},
+                            {"pads", Ints{(size - 1) / 2, size / 2}},
+                            {"count_include_pad", 1}})
+                         .Transposed();
   return x /
          Pow(mean.Reshape(x.dims()) * Float(op, "alpha") + Float(op, "bias"), Float(op, "beta"));
 }

@@ -1,5 +1,6 @@
 // Resize, one axis after the other. Coordinates are float32, as in the frameworks, so that the
 // nearest element is the same one.
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -131,54 +132,53 @@ Array Nearest(Array point, const ResizedAxis& axis) {
   return mode == "floor" ? Floor(point) : Ceil(point);
 }
 
-Array Interpolated(Array x, Array point, const ResizedAxis& axis,
-                   const InterpolationKernel& kernel) {
-  const bool excludes = Flag(x.op(), "exclude_outside");
-  Array sum;
-  Array total;
-  for (const Tap& tap :
-       Bounded(TapsAround(point, kernel), axis.from, excludes ? "zeros" : "edge")) {
-    const Array weight = x.Like(tap.weight).Along(axis.axis, x.rank());
-    const Array term = x.Gather(axis.axis, tap.index) * weight;
-    sum = sum ? sum + term : term;
-    total = total ? total + weight : weight;
-  }
-  return excludes ? sum / total : sum;
+// Shrinking stretches the kernel, so the number of taps depends on the scale.
+Taps AntialiasedTaps(Array point, const ResizedAxis& axis, const InterpolationKernel& kernel) {
+  const Array shrink = Minimum(axis.scale, 1);
+  const Expr reach = Max(Ceil(kernel.radius() / shrink).ReadInt(), 1);
+  const Array place =
+      Floor(point) + (Iota(point.op(), 2 * reach, DataType::kFloat) + (1 - reach)).Unsqueeze(1);
+  return {place.As(DataType::kInt64), kernel((place - point) * shrink)};
 }
 
-// Shrinking stretches the kernel, so the number of taps depends on the scale.
-Array Antialiased(Array x, Array point, const ResizedAxis& axis,
-                  const InterpolationKernel& kernel) {
-  Expansion& op = x.op();
-  const Array shrink = Minimum(axis.scale, 1);
-  const Expr reach = Ceil(kernel.radius() / shrink).ReadInt();
-  const Array place =
-      Floor(point).Unsqueeze(1) + (Iota(op, 2 * reach, DataType::kFloat) + (1 - reach));
-  const Tap tap =
-      Bounded({{place.As(DataType::kInt64), kernel((place - point.Unsqueeze(1)) * shrink)}},
-              axis.from, Flag(op, "exclude_outside") ? "zeros" : "edge")[0];
-  const Array weight = x.Like(tap.weight / tap.weight.Sum({1})).Along(axis.axis, x.rank() + 1);
-  return (x.Gather(axis.axis, tap.index) * weight).Sum({axis.axis + 1}).Without({axis.axis + 1});
+Array Interpolated(Array x, Array point, const ResizedAxis& axis,
+                   const InterpolationKernel& kernel) {
+  const bool excludes = Flag(x.op(), "exclude_outside"), antialias = Flag(x.op(), "antialias");
+  Taps taps = Bounded(antialias ? AntialiasedTaps(point, axis, kernel) : TapsAround(point, kernel),
+                      axis.from, excludes ? "zeros" : "edge");
+  taps.weight = x.Like(taps.weight);
+  if (excludes || antialias) taps.weight = taps.weight / taps.weight.Sum({0});
+  Dims points(x.rank(), 1);
+  points[axis.axis] = axis.to;
+  return Sampled(x, axis.axis, taps.Reshape(points));
+}
+
+// The last axis is the slowest to gather along, so its turn is when x is smallest. A photo of any
+// size that is brought to a fixed one usually shrinks.
+std::vector<ResizedAxis> InOrderOfWork(std::vector<ResizedAxis> axes) {
+  const bool shrinks = std::ranges::any_of(axes, [](const ResizedAxis& axis) {
+    return axis.to.is_constant() && axis.to.bounds().max < axis.from.bounds().max;
+  });
+  if (!shrinks) std::ranges::reverse(axes);
+  return axes;
 }
 
 Array Resize(Expansion& op, Array input, Array roi, Array scales, Array sizes) {
   const std::string_view mode = Choice(op, "mode", {"nearest", "linear", "cubic"});
   const InterpolationKernel kernel = {mode == "cubic", Float(op, "cubic_coeff_a")};
-  const std::vector<ResizedAxis> axes = ResizedAxes(input, roi, scales, sizes);
   Array x = mode == "nearest" ? input : input.AsFloats();
   Array outside = Scalar(op, DataType::kBool, 0);
-  // The last axis is the slowest to gather along, so it goes first, while x is small.
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    if (axis->unit_scale && !Crops(op)) continue;
-    const Array point = Coordinates(op, *axis);
+  for (const ResizedAxis& axis : InOrderOfWork(ResizedAxes(input, roi, scales, sizes))) {
+    if (axis.unit_scale && !Crops(op)) continue;
+    const Array point = Coordinates(op, axis);
     if (mode == "nearest") {
-      x = x.Gather(axis->axis,
-                   SourceOf(Nearest(point, *axis).As(DataType::kInt64), axis->from, "edge"));
+      x = x.Gather(axis.axis,
+                   SourceOf(Nearest(point, axis).As(DataType::kInt64), axis.from, "edge"));
     } else {
-      x = (Flag(op, "antialias") ? Antialiased : Interpolated)(x, point, *axis, kernel);
+      x = Interpolated(x, point, axis, kernel);
     }
     if (Crops(op))
-      outside = outside | ((point < 0) | (point > axis->from - 1)).Along(axis->axis, x.rank());
+      outside = outside | ((point < 0) | (point > axis.from - 1)).Along(axis.axis, x.rank());
   }
   if (Crops(op)) x = Where(outside, Float(op, "extrapolation_value"), x);
   return mode == "nearest" ? x : x.Saturated(input.dtype());

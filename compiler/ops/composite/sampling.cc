@@ -7,15 +7,15 @@
 namespace ge::composite {
 namespace {
 
-// x is [..., channels, pixels], and the taps are [..., 1, points].
-Array Sampled(Array x, const Taps& taps) {
-  Array sum;
-  for (const Tap& tap : taps) {
-    const Array index = tap.index.BroadcastTo(Joined(x.dims(0, x.rank() - 1), {tap.index.dim(-1)}));
-    const Array term = x.GatherElements(-1, index) * x.Like(tap.weight);
-    sum = sum ? sum + term : term;
-  }
-  return sum;
+// [batch, pixels, channels], which flattening makes the order in memory too.
+Array ChannelsLast(Array x) {
+  const Array turned = x.MergeAxes(2, x.rank()).Transposed();
+  return turned.Flatten().Reshape(turned.dims());
+}
+
+Taps NearestTap(Array point) {
+  const Array index = Round(point).As(DataType::kInt64).Unsqueeze(0);
+  return {index, point.Like(1).BroadcastTo(index.dims())};
 }
 
 Array GridSample(Expansion& op, Array x, Array grid) {
@@ -34,11 +34,11 @@ Array GridSample(Expansion& op, Array x, Array grid) {
     const Expr size = x.dim(2 + i);
     const Array shifted = points.At(-1, count - 1 - i) + 1;
     const Array point = corners ? shifted / 2 * (size - 1) : (shifted * size - 1) / 2;
-    const Taps along = mode == "nearest" ? Taps{{Round(point).As(DataType::kInt64), point.Like(1)}}
-                                         : TapsAround(point, {.cubic = mode == "cubic"});
+    const Taps along =
+        mode == "nearest" ? NearestTap(point) : TapsAround(point, {.cubic = mode == "cubic"});
     taps = Combined(taps, Bounded(along, size, border), size);
   }
-  return Sampled(x.AsFloats().MergeAxes(2, x.rank()), taps)
+  return Sampled(x.AsFloats().MergeAxes(2, x.rank()), 2, taps)
       .SplitAxis(2, grid.dims(1, count + 1))
       .As(x.dtype());
 }
@@ -71,33 +71,44 @@ Array DeformConv(Expansion& op, Array x, Array filter, Array offset, Array bias,
   const Dims kernel = filter.dims(2, x.rank());
   Dims positions;
   for (const WindowAxis& window : windows) positions.push_back(window.output);
-  const Dims flat = {batch, offset_groups, 1, Product(kernel) * Product(positions)};
-
+  // With the channels last, each tap is a contiguous row, and so is each window of the product.
+  const Dims flat = {batch, offset_groups, Product(kernel), Product(positions)};
   const Array shifts =
       offset.Reshape(Joined(Joined(Joined({batch, offset_groups}, kernel), {count}), positions));
+  const auto by_position = [&](Array a) {
+    return a.Reshape(flat).Transposed().MergeAxes(2, 4).Unsqueeze(3);
+  };
   Taps taps;
   for (int64_t i = 0; i < count; ++i) {
     const WindowAxis& window = windows[i];
     const Array place =
         (Iota(op, window.kernel) * window.dilation).Along(i, 2 * count) +
         (Iota(op, window.output) * window.stride - window.pad_before).Along(i, count);
-    const Array point = (shifts.At(2 + count, i) + x.Like(place)).Reshape(flat);
+    const Array point = by_position(shifts.At(2 + count, i) + x.Like(place));
     taps = Combined(taps, Bounded(TapsAround(point, {}), window.input, "zeros"), window.input);
   }
-  Array columns =
-      Sampled(x.MergeAxes(2, x.rank())
-                  .SplitAxis(1, {offset_groups, ExactQuotient(op, x.dim(1), offset_groups)}),
-              taps);
-  if (mask) columns = columns * mask.Reshape(flat);
-  const Expr depth = filter.dim(1) * Product(kernel);
-  const Array y = MatMul(filter.Reshape({groups, ExactQuotient(op, filter.dim(0), groups), depth}),
-                         columns.Reshape({batch, groups, depth, Product(positions)}))
-                      .Reshape(Joined({batch, filter.dim(0)}, positions));
+  if (mask) taps.weight = taps.weight * by_position(mask);
+  const Array images =
+      ChannelsLast(x)
+          .SplitAxis(2, {offset_groups, ExactQuotient(op, x.dim(1), offset_groups)})
+          .MoveAxis(2, 1);
+  const Array columns =
+      Sampled(images, 2, taps)
+          .MoveAxis(1, 2)
+          .Reshape({batch, Product(positions), Product(kernel), groups, filter.dim(1)})
+          .MoveAxis(3, 1)
+          .MergeAxes(3, 5);
+  const Array matrices = filter.MergeAxes(2, filter.rank())
+                             .SplitAxis(0, {groups, ExactQuotient(op, filter.dim(0), groups)})
+                             .Transpose({0, 3, 2, 1})
+                             .MergeAxes(1, 3);
+  const Array y =
+      MatMul(columns, matrices).Transposed().Reshape(Joined({batch, filter.dim(0)}, positions));
   return bias ? y + bias.Along(1, y.rank()) : y;
 }
 
-// The points on one side of a box, as [bins, samples].
-Taps RoiTaps(Array start, Array end, Expr bins, Expr size) {
+// [boxes, bins] along one side of the boxes. The taps are those of all samples in a bin.
+Taps RoiTaps(Array start, Array end, Expr bins, Expr size, bool average) {
   Expansion& op = start.op();
   const bool half_pixel = Choice(op, "coordinate_transformation_mode",
                                  {"half_pixel", "output_half_pixel"}) == "half_pixel";
@@ -105,75 +116,109 @@ Taps RoiTaps(Array start, Array end, Expr bins, Expr size) {
   const Expr asked =
       Int(op, "sampling_ratio") > 0 ? Int(op, "sampling_ratio") : Ceil(bin).ReadInt();
   const Expr samples = Max(asked, 1);
-  const Array point = (half_pixel ? start - 0.5 : start) +
-                      Iota(op, bins, bin.dtype()).Unsqueeze(1) * bin +
-                      (Iota(op, samples, bin.dtype()) + 0.5) * bin / samples;
+  const Array point = (half_pixel ? start - 0.5 : start) + Iota(op, bins, bin.dtype()) * bin +
+                      (Iota(op, samples, bin.dtype()) + 0.5).Along(0, 3) * bin / samples;
   const Array counts =
       (point >= -1) & (point <= size) & Scalar(op, DataType::kBool, Less(0, asked));
-  Taps taps = Bounded(TapsAround(point, {}), size, "edge");
   // At the border ONNX puts all the weight on one tap, which the maximum can tell.
-  const Array fraction = Clamp(point, 0, size - 1) - Floor(Clamp(point, 0, size - 1));
-  taps[0].weight = Where(counts, 1 - fraction, 0);
-  taps[1].weight = Where(counts, fraction, 0);
-  return taps;
+  const Taps taps = Bounded(TapsAround(Clamp(point, 0, size - 1), {}), size, "edge");
+  const Array weight = Where(counts, average ? taps.weight / samples : taps.weight, 0);
+  return {taps.index.MergeAxes(0, 2), weight.MergeAxes(0, 2)};
 }
 
-// One box at a time keeps the samples in the cache. The images have their channels last.
-Array RoiAlignStep(Expansion& op, Array trip, Array images, Array rois, Array batch_indices) {
-  const Array box = rois.Gather(0, trip) * Float(op, "spatial_scale");
-  const Expr height = images.dim(1);
-  const Expr width = images.dim(2);
-  Taps rows = RoiTaps(box.At(0, 1), box.At(0, 3), PositiveInt(op, "output_height"), height);
-  for (Tap& tap : rows)
-    tap = {(batch_indices.Gather(0, trip) * height + tap.index).Along(0, 4),
-           tap.weight.Along(0, 4)};
+// The taps of rows and of columns, [boxes, bins] each, in those of the images [batch, height,
+// width, channels]. Gives [boxes, rows, columns, channels].
+Array SampledBins(Array images, Array batch_indices, Taps rows, const Taps& columns, bool maximum) {
+  const Expr boxes = batch_indices.dim(0), down = rows.index.dim(2), across = columns.index.dim(2);
+  rows.index = batch_indices.Unsqueeze(1) * images.dim(1) + rows.index;
+  const Taps taps =
+      Combined(rows.Reshape({boxes, down, 1}), columns.Reshape({boxes, 1, across}), images.dim(2));
+  return Sampled(images.MergeAxes(0, 3), 0, taps.Reshape({boxes * down * across, 1}), maximum)
+      .SplitAxis(0, {boxes, down, across});
+}
+
+Array AlignedRois(Array images, Array rois, Array batch_indices) {
+  const Expansion& op = images.op();
+  const Array boxes = rois * Float(op, "spatial_scale");
   const bool average = Choice(op, "mode", {"avg", "max"}) == "avg";
-  Array y;
-  for (const Tap& tap :
-       Combined(rows, RoiTaps(box.At(0, 0), box.At(0, 2), PositiveInt(op, "output_width"), width),
-                width)) {
-    const Array term = images.MergeAxes(0, 3).Gather(0, tap.index) * tap.weight.Unsqueeze(-1);
-    y = !y ? term : average ? y + term : Maximum(y, term);
-  }
-  return (average ? y.Mean({1, 3}) : y.Amax({1, 3})).Without({1, 3});
+  const auto side = [&](int64_t start, const char* bins, Expr size) {
+    return RoiTaps(boxes.Slice(1, start, 1), boxes.Slice(1, start + 2, 1), PositiveInt(op, bins),
+                   size, average);
+  };
+  const Taps rows = side(1, "output_height", images.dim(1));
+  return SampledBins(images, batch_indices, rows, side(0, "output_width", images.dim(2)), !average);
+}
+
+Array RoiAlignStep(Expansion& /*op*/, Array trip, Array images, Array rois, Array batch_indices) {
+  const Array one = trip.Reshape({1});
+  return AlignedRois(images, rois.Gather(0, one), batch_indices.Gather(0, one)).Without({0});
 }
 
 Array RoiAlign(Expansion& op, Array x, Array rois, Array batch_indices) {
   op.RequireRank(0, 4);
-  // Flattening has the channels moved once, and not on every trip.
-  const Array turned = x.MoveAxis(1, 3);
-  const Array images = turned.Flatten().Reshape(turned.dims());
-  return Repeat(op, rois.dim(0), "RoiAlignStep", {},
-                {images, rois, batch_indices.As(DataType::kInt64)})[0]
+  op.RequireRank(1, 2);
+  op.RequireRank(2, 1);
+  op.Require(Equal(rois.dim(0), batch_indices.dim(0)), "it has {} boxes but {} batch indices",
+             {rois.dim(0), batch_indices.dim(0)});
+  const Array images = ChannelsLast(x).SplitAxis(1, x.dims(2, 4));
+  const Array which = batch_indices.As(DataType::kInt64);
+  // Without a ratio each box has its own number of taps. With a large one, those of all boxes
+  // would take more memory than the results.
+  constexpr int64_t kLargestRatioAtOnce = 4;
+  const int64_t ratio = Int(op, "sampling_ratio");
+  return (ratio > 0 && ratio <= kLargestRatioAtOnce
+              ? AlignedRois(images, rois, which)
+              : Repeat(op, rois.dim(0), "RoiAlignStep", {}, {images, rois, which})[0])
       .MoveAxis(3, 1);
 }
 
-// The greatest element in each bin along the last axis, which comes to stand before the others.
-Array PoolBins(Array x, Array first, Array last, Expr bins) {
-  Expansion& op = x.op();
+// [boxes, bins] each. Along one side, a bin holds the pixels from `first` up to `end`.
+struct Bins {
+  Array first;
+  Array end;
+};
+
+Bins BinsBetween(Array first, Array last, Expr bins, Expr size) {
   const Array bin = Maximum(last - first + 1, 1) / bins;
-  const Array index = Iota(op, bins, x.dtype()).Along(0, x.rank() + 1);
-  const Array place = Iota(op, x.dim(-1), x.dtype()) - first;
-  const Array inside = (place >= Floor(index * bin)) & (place < Ceil((index + 1) * bin));
-  return Where(inside, x, -kInfinity).Amax({-1}).Without({-1});
+  const Array index = Iota(first.op(), bins, first.dtype());
+  const auto inside = [&](Array place) {
+    return Clamp((place + first).As(DataType::kInt64), 0, size);
+  };
+  return {inside(Floor(index * bin)), inside(Ceil((index + 1) * bin))};
 }
 
-Array MaxRoiPoolStep(Expansion& op, Array trip, Array x, Array rois) {
-  const auto& bins = op.attr<Ints>("pooled_shape");
-  if (bins.size() != 2)
-    op.Fail(Code::kShapeMismatch, "its pooled_shape must be a height and a width");
-  const Array roi = rois.Gather(0, trip);
-  const Array scaled = roi * Float(op, "spatial_scale");
-  const Array box = Apply("Sign", {scaled}) * Floor(Abs(scaled) + 0.5);
-  const Array image = x.Gather(0, roi.At(0, 0).As(DataType::kInt64));
-  const Array y = PoolBins(PoolBins(image, box.At(0, 1), box.At(0, 3), bins[1]), box.At(0, 2),
-                           box.At(0, 4), bins[0]);
-  return Where(Equals(y, -kInfinity), 0, y).MoveAxis(2, 0);
+// A bin that is narrower than the box's widest repeats its last pixel.
+Array MaxRoiPoolStep(Expansion& op, Array trip, Array images, Array batch_indices, Array top,
+                     Array bottom, Array left, Array right) {
+  const Array one = trip.Reshape({1});
+  const auto side = [&](Array firsts, Array ends) -> Taps {
+    const Array first = firsts.Gather(0, one), end = ends.Gather(0, one);
+    const Expr taps = Max((end - first).Amax({1}).ReadInt(), 1);
+    const Array index = Maximum(Minimum(first + Iota(op, taps).Along(0, 3), end - 1), 0);
+    return {index, images.Like(1).BroadcastTo(index.dims())};
+  };
+  const Taps rows = side(top, bottom);
+  return SampledBins(images, batch_indices.Gather(0, one), rows, side(left, right), true)
+      .Without({0});
 }
 
 Array MaxRoiPool(Expansion& op, Array x, Array rois) {
   op.RequireRank(0, 4);
-  return Repeat(op, rois.dim(0), "MaxRoiPoolStep", {}, {x, rois})[0];
+  op.RequireRank(1, 2);
+  const auto& bins = op.attr<Ints>("pooled_shape");
+  if (bins.size() != 2)
+    op.Fail(Code::kShapeMismatch, "its pooled_shape must be a height and a width");
+  const Array scaled = rois * Float(op, "spatial_scale");
+  const Array boxes = Apply("Sign", {scaled}) * Floor(Abs(scaled) + 0.5);
+  const Bins rows = BinsBetween(boxes.Slice(1, 2, 1), boxes.Slice(1, 4, 1), bins[0], x.dim(2));
+  const Bins columns = BinsBetween(boxes.Slice(1, 1, 1), boxes.Slice(1, 3, 1), bins[1], x.dim(3));
+  const Array y =
+      Repeat(op, rois.dim(0), "MaxRoiPoolStep", {},
+             {ChannelsLast(x).SplitAxis(1, x.dims(2, 4)), rois.At(1, 0).As(DataType::kInt64),
+              rows.first, rows.end, columns.first, columns.end})[0];
+  const Array empty =
+      (rows.end <= rows.first).Unsqueeze(2) | (columns.end <= columns.first).Unsqueeze(1);
+  return Where(empty.Unsqueeze(3) | Equals(y, -kInfinity), 0, y).MoveAxis(3, 1);
 }
 
 std::vector<OpDef> SamplingOps() {
@@ -183,7 +228,6 @@ std::vector<OpDef> SamplingOps() {
                                       {"output_width", 1},
                                       {"sampling_ratio", 0},
                                       {"spatial_scale", 1.0}};
-  const std::vector<AttrDef> pool = {{"pooled_shape", AttrType::kInts}, {"spatial_scale", 1.0}};
   return {
       {.name = "GridSample",
        .doc = "Reads x at the grid's points, whose coordinates run from -1 to 1.",
@@ -214,12 +258,11 @@ std::vector<OpDef> SamplingOps() {
       {.name = "MaxRoiPool",
        .doc = "The greatest element in each bin of each box.",
        .inputs = {"x", "rois"},
-       .attrs = pool,
+       .attrs = {{"pooled_shape", AttrType::kInts}, {"spatial_scale", 1.0}},
        .expand = Wide(MaxRoiPool)},
       {.name = "MaxRoiPoolStep",
        .doc = "One box of MaxRoiPool.",
-       .inputs = {"trip", "x", "rois"},
-       .attrs = pool,
+       .inputs = {"trip", "images", "batch_indices", "top", "bottom", "left", "right"},
        .internal = true,
        .expand = Formula(MaxRoiPoolStep)},
   };

@@ -6,7 +6,9 @@
 namespace ge::composite {
 namespace {
 
-// Up to this length one matrix product beats splitting the transform.
+constexpr int64_t kLargestRadix = 32;
+// Up to this length one matrix product beats splitting the transform, if enough rows share the
+// making of its matrix.
 constexpr int64_t kLongestDirect = 256;
 
 struct Complex {
@@ -82,11 +84,13 @@ Complex Chirped(const Complex& x) {
 
 Complex Fourier(const Complex& x) {
   const std::optional<int64_t> n = x.length().constant();
-  if (n && *n <= kLongestDirect) return Direct(x);
-  for (int64_t radix = 32; n && radix > 1; --radix) {
+  const bool is_short = n && *n <= kLongestDirect;
+  if (is_short && (*n <= kLargestRadix || x.real.count().bounds().max >= *n * *n / 2))
+    return Direct(x);
+  for (int64_t radix = kLargestRadix; n && radix > 1; --radix) {
     if (*n % radix == 0) return Factored(x, radix, *n / radix, Fourier);
   }
-  return Chirped(x);
+  return is_short ? Direct(x) : Chirped(x);
 }
 
 Complex FromLastAxis(Array x) {

@@ -6,6 +6,7 @@
 
 #include "compiler/ir/op_def.h"
 #include "compiler/ops/builder.h"
+#include "compiler/ops/formula.h"
 #include "compiler/ops/inference.h"
 
 namespace ge {
@@ -64,10 +65,23 @@ void InferSoftmax(Inference& op) {
   op.SetOutput(0, op.dtype(0), op.dims(0));
 }
 
+bool IsAlongRows(const Node& softmax) {
+  const auto& axes = softmax.attr<Ints>("axes");
+  return axes == Ints{-1} || axes == Ints{std::ssize(softmax.input(0)->dims()) - 1};
+}
+
 bool IsDressedSoftmax(const Node& node) {
-  const auto& axes = node.attr<Ints>("axes");
-  const bool on_rows = axes == Ints{-1} || axes == Ints{std::ssize(node.input(0)->dims()) - 1};
-  return !on_rows || node.attr<bool>("half_to_float");
+  return !IsAlongRows(node) || node.attr<bool>("half_to_float");
+}
+
+bool IsDressedLogSoftmax(const Node& node) {
+  return !IsAlongRows(node) || node.input(0)->dtype() != DataType::kFloat;
+}
+
+composite::Array LogSoftmax(Expansion& op, composite::Array x) {
+  const auto& axes = op.attr<Ints>("axes");
+  const composite::Array shifted = x - x.Amax(axes);
+  return shifted - Log(Exp(shifted).Sum(axes));
 }
 
 std::vector<Value*> ExpandDressedSoftmax(Expansion& op) {
@@ -126,6 +140,14 @@ std::vector<OpDef> DenseOps() {
        .infer = InferSoftmax,
        .expand = ExpandDressedSoftmax,
        .expand_if = IsDressedSoftmax},
+      {.name = "LogSoftmaxV2",
+       .doc = "The logarithm of the softmax over the axes.",
+       .inputs = {"logits"},
+       .outputs = {"logsoftmax"},
+       .attrs = {{"axes", Ints{-1}}},
+       .infer = InferSoftmax,
+       .expand = composite::Wide(LogSoftmax),
+       .expand_if = IsDressedLogSoftmax},
       {.name = "Normalize",
        .doc = "Over the last axis: with `center` a layer norm, without it an RMS norm.",
        .inputs = {"x", "scale?", "shift?"},

@@ -193,6 +193,28 @@ Array ScatterMean(Expansion& op, Array data, Array indices, Array updates) {
   return ((IsFloat(wide) ? sum : sum - sum % count) / count).As(data.dtype());
 }
 
+Dims WeightedGatherShape(const OpCall& op) {
+  Dims dims = op.dims(0);
+  const size_t axis = op.attr<int64_t>("axis");
+  dims[axis] = op.dims(1)[1 + axis];
+  return dims;
+}
+
+// Only formulas make this op, so its inputs fit one another.
+void InferWeightedGather(Inference& op) { op.SetOutput(0, op.dtype(0), WeightedGatherShape(op)); }
+
+bool IsNotFloat32(const Node& node) { return node.input(0)->dtype() != DataType::kFloat; }
+
+Array WeightedGather(Expansion& op, Array x, Array indices, Array weights) {
+  const Dims taps = {indices.dim(0)};
+  const Array terms =
+      x.BroadcastTo(Joined(taps, x.dims()))
+          .GatherElements(1 + op.attr<int64_t>("axis"),
+                          indices.BroadcastTo(Joined(taps, WeightedGatherShape(op)))) *
+      weights;
+  return (op.attr<bool>("maximum") ? terms.Amax({0}) : terms.Sum({0})).Without({0});
+}
+
 std::vector<OpDef> IndexingOps() {
   return {
       {.name = "Iota",
@@ -212,6 +234,15 @@ std::vector<OpDef> IndexingOps() {
        .inputs = {"x", "index"},
        .attrs = {{"dim", 0}},
        .infer = InferGatherElements},
+      {.name = "WeightedGather",
+       .doc = "The sum or maximum of GatherElements times a weight, over the taps. Those are the "
+              "first axis of the indices and the weights, whose other axes broadcast.",
+       .inputs = {"x", "indices", "weights"},
+       .attrs = {{"axis", AttrType::kInt}, {"maximum", false}},
+       .internal = true,
+       .infer = InferWeightedGather,
+       .expand = composite::Formula(WeightedGather),
+       .expand_if = IsNotFloat32},
       {.name = "GatherND",
        .doc = "The slices of the data at the index tuples on the last axis of the indices.",
        .inputs = {"data", "indices"},

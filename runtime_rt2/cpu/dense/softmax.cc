@@ -14,6 +14,8 @@ class Softmax final : public Kernel {
   using Step = contract::Softmax;
 
  public:
+  explicit Softmax(bool log) : log_(log) {}
+
   size_t Prepare(const StepShapes& shapes) override {
     x_ = RowLayoutOf(shapes[Step::kX]);
     y_ = RowLayoutOf(shapes[Step::kY]);
@@ -25,17 +27,18 @@ class Softmax final : public Kernel {
     constexpr int64_t kElementsPerTask = 8192, kRowAsElements = 64;
     const ConstRows x = {data.input<float>(Step::kX), x_.stride};
     const Rows y = {data.output<float>(Step::kY), y_.stride};
+    const SoftmaxKernels& kernels = RT2_DISPATCH(kSoftmaxKernels);
+    const auto softmax = log_ ? kernels.log_softmax : kernels.softmax;
     const auto run = [&](int64_t begin, int64_t end, int /*worker*/) {
-      RT2_DISPATCH(kSoftmaxKernels)
-          .softmax(
-              {.x = x.At(begin, 0), .y = y.At(begin, 0), .rows = end - begin, .size = x_.columns});
+      softmax({.x = x.At(begin, 0), .y = y.At(begin, 0), .rows = end - begin, .size = x_.columns});
     };
     data.pool.ParallelRanges(x_.rows, DivideUp(kElementsPerTask, x_.columns + kRowAsElements), run);
   }
 
-  std::string_view name() const override { return "Softmax"; }
+  std::string_view name() const override { return log_ ? "LogSoftmax" : "Softmax"; }
 
  private:
+  bool log_;
   RowLayout x_;
   RowLayout y_;
 };
@@ -43,8 +46,8 @@ class Softmax final : public Kernel {
 }  // namespace
 
 template <>
-std::unique_ptr<Kernel> MakeKernel(const fb::Softmax& /*op*/) {
-  return std::make_unique<Softmax>();
+std::unique_ptr<Kernel> MakeKernel(const fb::Softmax& op) {
+  return std::make_unique<Softmax>(op.log());
 }
 
 }  // namespace rt2

@@ -47,6 +47,8 @@ struct OnlineSoftmax {
 
 struct SoftmaxKernels {
   void (*softmax)(const SoftmaxBlock& block);
+  // For a block with no scale and no masks, whose y is not its x.
+  void (*log_softmax)(const SoftmaxBlock& block);
   // Writes the weights of the next part, and restates the results so far in their terms.
   void (*weigh)(const SoftmaxBlock& block, const OnlineSoftmax& online);
   void (*finish)(const OnlineSoftmax& online, int64_t rows);

@@ -132,15 +132,25 @@ class RowGroup {
   int64_t size_;
 };
 
-template <int kRows>
+template <bool kLog, int kRows>
 RT2_INTERLEAVED void SoftmaxRows(const SoftmaxBlock& block, int64_t first, int64_t end) {
   const Decay decay(IsPlain(block) ? block.scale : 1, 0, kLeastExponent);
   for (; first < end; first += kRows) {
     RowGroup<kRows> group(block, first);
     group.Exponentiate(decay);
     RT2_UNROLL
-    for (int r = 0; r < kRows; ++r)
-      Scale(Splat(1 / hn::GetLane(group.sums[r])), block.size, block.y.row(first + r));
+    for (int r = 0; r < kRows; ++r) {
+      float* y = block.y.row(first + r);
+      if constexpr (kLog) {
+        const float* x = block.x.row(first + r);
+        const Floats logarithm = Log(kFloats, group.sums[r]);
+        ForEachVector(block.size, [&](int64_t i, int64_t count) RT2_INLINE_LAMBDA {
+          StoreSome(LoadSome(x + i, count) - group.origins[r] - logarithm, y + i, count);
+        });
+      } else {
+        Scale(Splat(1 / hn::GetLane(group.sums[r])), block.size, y);
+      }
+    }
   }
 }
 
@@ -175,12 +185,13 @@ RT2_INTERLEAVED void WeighRows(const SoftmaxBlock& block, const OnlineSoftmax& o
   }
 }
 
+template <bool kLog>
 void Softmax(const SoftmaxBlock& block) {
   // Longer rows would push one another out of the L1 cache between the passes.
   constexpr int64_t kLongest = 2048;
   const int64_t grouped = block.size > kLongest ? 0 : block.rows / kRowsAtOnce * kRowsAtOnce;
-  SoftmaxRows<kRowsAtOnce>(block, 0, grouped);
-  SoftmaxRows<1>(block, grouped, block.rows);
+  SoftmaxRows<kLog, kRowsAtOnce>(block, 0, grouped);
+  SoftmaxRows<kLog, 1>(block, grouped, block.rows);
 }
 
 void Weigh(const SoftmaxBlock& block, const OnlineSoftmax& online) {
@@ -204,7 +215,8 @@ void Finish(const OnlineSoftmax& online, int64_t rows) {
 
 }  // namespace
 
-const SoftmaxKernels kSoftmaxKernels = {.softmax = Softmax, .weigh = Weigh, .finish = Finish};
+const SoftmaxKernels kSoftmaxKernels = {
+    .softmax = Softmax<false>, .log_softmax = Softmax<true>, .weigh = Weigh, .finish = Finish};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

@@ -12,10 +12,15 @@ constexpr int64_t kColumnMultiple = 16;
 
 void LoopNest::Reset(std::span<const Operand> operands, Order order, int64_t cost, uint32_t axes) {
   const bool square = Arrange(operands, order, axes);
-  ChoosePatches(square, std::max<int64_t>(cost, 1));
+  ChoosePatches(square, std::max<int64_t>(cost, 1), 1);
 }
 
-void LoopNest::ChoosePatches(bool square, int64_t cost) {
+void LoopNest::MakePatchesTall(int64_t cost) {
+  constexpr int64_t kLeastRows = 16;
+  ChoosePatches(false, std::max<int64_t>(cost, 1), std::min(rows(), kLeastRows));
+}
+
+void LoopNest::ChoosePatches(bool square, int64_t cost, int64_t least_rows) {
   patches_ = 0;
   if (positions() == 0) return;
   // For a small step, the divisions below would take as long as its work.
@@ -25,14 +30,15 @@ void LoopNest::ChoosePatches(bool square, int64_t cost) {
     return;
   }
   const int64_t area = std::max<int64_t>(kParallelGrain / cost, 1);
-  const int64_t widest = square ? std::max(kSquareSide, area / rows()) : area;
+  const int64_t widest =
+      square ? std::max(kSquareSide, area / rows()) : std::max<int64_t>(area / least_rows, 1);
   // Patches of a row are equally wide, so that threads get equal shares.
   patch_columns_ = CeilDiv(columns(), CeilDiv(columns(), widest));
   if (patch_columns_ > kColumnMultiple) {
     patch_columns_ =
         std::min(columns(), CeilDiv(patch_columns_, kColumnMultiple) * kColumnMultiple);
   }
-  const int64_t tallest = std::max(area / patch_columns_, square ? kColumnMultiple : 1);
+  const int64_t tallest = std::max(area / patch_columns_, square ? kColumnMultiple : least_rows);
   patch_rows_ = std::min(rows(), square ? tallest / kColumnMultiple * kColumnMultiple : tallest);
   patches_ = planes() * CeilDiv(rows(), patch_rows_) * CeilDiv(columns(), patch_columns_);
   grain_ = std::max<int64_t>(area / (patch_rows_ * patch_columns_), 1);

@@ -18,6 +18,11 @@ class LoopNest : public LoopAxes {
   void Reset(std::span<const Operand> operands, Order order, int64_t cost = 1,
              uint32_t axes = kAllAxes);
 
+  // After Reset, for work that the rows of a patch share.
+  void MakePatchesTall(int64_t cost);
+
+  int64_t row_step(size_t operand) const { return step(operand, kRowAxis); }
+
   // One operand's view of a plane. `origin` is the address of its element (0, 0, ...).
   Tile Plane(size_t operand, const std::byte* origin, int64_t plane) const {
     for (size_t axis = kRowAxis + 1; axis < rank(); ++axis) {
@@ -63,7 +68,7 @@ class LoopNest : public LoopAxes {
 
  private:
   Patch PatchAt(int64_t index) const;
-  void ChoosePatches(bool square, int64_t cost);
+  void ChoosePatches(bool square, int64_t cost, int64_t least_rows);
 
   int64_t patch_rows_ = 0;
   int64_t patch_columns_ = 0;

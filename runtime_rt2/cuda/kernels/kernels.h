@@ -42,6 +42,9 @@ void LaunchCopy(const BoundView& from, const BoundView& to, cudaStream_t stream)
 void LaunchIota(const BoundView& y, cudaStream_t stream);
 void LaunchGather(const BoundView& data, std::span<const BoundView> indices, const BoundView& y,
                   const fb::Step& step, const FaultReport& report, cudaStream_t stream);
+void LaunchWeightedGather(const BoundView& data, const BoundView& indices, const BoundView& weights,
+                          const BoundView& y, const fb::Step& step, const FaultReport& report,
+                          cudaStream_t stream);
 void LaunchElementwise(const fb::Elementwise& source, const StepShapes& shapes,
                        std::span<const BoundView> inputs, std::span<const BoundView> outputs,
                        cudaStream_t stream);
@@ -95,7 +98,7 @@ struct Masking {
   int64_t first_row = 0;  // Of the masks, for a softmax over only some of their rows.
 };
 void LaunchSoftmax(const Masking& masking, const BoundView& x, const BoundView& y,
-                   cudaStream_t stream);
+                   cudaStream_t stream, bool log = false);
 
 void LaunchRotary(const BoundView& x, const BoundView& cos, const BoundView& sin,
                   const BoundView& y, cudaStream_t stream);

@@ -1,4 +1,4 @@
-// Kernels that move elements: Copy, Iota and Gather.
+// Kernels that move elements: Copy, Iota, Gather and WeightedGather.
 #include "runtime_rt2/cuda/kernels/floats.cuh"
 #include "runtime_rt2/cuda/kernels/grid.cuh"
 
@@ -111,6 +111,46 @@ __global__ void Gather(const __grid_constant__ GatherJob job) {
       job.arrays[0].LaneStep(job.grid));
 }
 
+struct WeightedGatherJob {
+  const fb::Step* step;
+  FaultReport report;
+  bool maximum;
+  GatherJob::Axis axis;
+  int64_t taps;
+  int64_t index_stride;  // From one tap to the next, in elements.
+  int64_t weight_stride;
+  Grid grid;
+  Strided arrays[4];  // y, data, indices and weights.
+};
+
+__global__ void WeightedGather(const __grid_constant__ WeightedGatherJob job) {
+  AwaitPredecessor();
+  if (ThreadNumber() >= job.grid.count) return;
+  const Position position = job.grid.At(ThreadNumber());
+  const auto& [y, data, indices, weights] = job.arrays;
+  const std::byte* first = data.At(position);
+  const auto* own_indices = reinterpret_cast<const int64_t*>(indices.At(position));
+  const std::byte* own_weights = weights.At(position);
+  float total = 0;
+  for (int64_t tap = 0; tap < job.taps; ++tap) {
+    const int64_t index = own_indices[tap * job.index_stride];
+    if (index < -job.axis.size || index >= job.axis.size) {
+      if (atomicExch(job.report.claim, 1) == 0)
+        *job.report.fault = {job.step, index, job.axis.size};
+      return;
+    }
+    const std::byte* source = first + (index < 0 ? index + job.axis.size : index) * job.axis.step;
+    const float term = LoadFloat(source, data.dtype) *
+                       LoadFloat(own_weights, weights.dtype, tap * job.weight_stride);
+    if (tap > 0 && !job.maximum) {
+      total += term;
+    } else if (tap == 0 || term > total || isnan(term)) {
+      total = term;
+    }
+  }
+  StoreFloat(total, y.At(position), y.dtype);
+}
+
 }  // namespace
 
 void LaunchCopy(const BoundView& from, const BoundView& to, cudaStream_t stream) {
@@ -136,6 +176,21 @@ void LaunchGather(const BoundView& data, std::span<const BoundView> indices, con
   }
   job.grid = LaneGrid(MakeGrid(arrays, job.arrays));
   Launch<Gather>(ThreadForEach(job.grid.count), job, stream);
+}
+
+void LaunchWeightedGather(const BoundView& data, const BoundView& indices, const BoundView& weights,
+                          const BoundView& y, const fb::Step& step, const FaultReport& report,
+                          cudaStream_t stream) {
+  const size_t last = y.rank();
+  WeightedGatherJob job = {&step,
+                           report,
+                           step.op_as_WeightedGather()->maximum(),
+                           {data.dims[last], data.strides[last] * data.element_size()},
+                           indices.dims[last],
+                           indices.strides[last],
+                           weights.strides[last]};
+  job.grid = MakeGrid({&y, &data, &indices, &weights}, job.arrays);
+  Launch<WeightedGather>(ThreadForEach(job.grid.count), job, stream);
 }
 
 }  // namespace rt2::cuda

@@ -108,6 +108,7 @@ struct SoftmaxJob {
   Masks masks;
   uint32_t first_row;
   Divisor queries, heads;
+  bool log;
 };
 
 __global__ void Softmax(const __grid_constant__ SoftmaxJob job) {
@@ -146,7 +147,11 @@ __global__ void Softmax(const __grid_constant__ SoftmaxJob job) {
   const float inverse = 1 / sum;
   ForOwnOctets(job.columns, [&](int column, int count) {
     Octet x = scores(column, count);
-    ForOctet([&](int i) { x[i] = guarded ? 0 : expf(x[i] - largest) * inverse; });
+    if (job.log) {
+      ForOctet([&](int i) { x[i] = x[i] - largest - logf(sum); });
+    } else {
+      ForOctet([&](int i) { x[i] = guarded ? 0 : expf(x[i] - largest) * inverse; });
+    }
     job.y.Store(x, row, column, count);
   });
 }
@@ -205,13 +210,14 @@ void LaunchNormalize(const Normalization& how, const BoundView& x, const BoundVi
 }
 
 void LaunchSoftmax(const Masking& masking, const BoundView& x, const BoundView& y,
-                   cudaStream_t stream) {
+                   cudaStream_t stream, bool log) {
   SoftmaxJob job = {FloatRows(x), FloatRows(y), static_cast<int>(y.dims[1]), Masks(masking),
                     static_cast<uint32_t>(masking.first_row)};
   if (const BoundView& mask = masking.bias ? masking.bias : masking.keep) {
     job.queries = Divisor(mask.dims[2]);
     job.heads = Divisor(mask.dims[1]);
   }
+  job.log = log;
   Launch<Softmax>(BlockForEachRow(y), job, stream);
 }
 

@@ -29,6 +29,14 @@ void QueueGather(const Call& call) {
                call.step, call.context.fault_report(), call.context.stream());
 }
 
+void QueueWeightedGather(const Call& call) {
+  using Step = contract::WeightedGather;
+  const std::vector<BoundView> inputs = InputsOnGpu(call);
+  LaunchWeightedGather(inputs[Step::kData], inputs[Step::kIndices], inputs[Step::kWeights],
+                       call[Step::kY], call.step, call.context.fault_report(),
+                       call.context.stream());
+}
+
 void QueueElementwise(const Call& call) {
   LaunchElementwise(*call.step.op_as_Elementwise(), call.shapes, InputsOnGpu(call), call.outputs,
                     call.context.stream());
@@ -51,7 +59,7 @@ void QueueCumulate(const Call& call) {
 void QueueSoftmax(const Call& call) {
   using Step = contract::Softmax;
   LaunchSoftmax({}, InputsOnGpu(call)[Step::kX].AsRows(), call[Step::kY].AsRows(),
-                call.context.stream());
+                call.context.stream(), call.dense().op_as_Softmax()->log());
 }
 
 void QueueNormalize(const Call& call) {

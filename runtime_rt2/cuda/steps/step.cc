@@ -58,6 +58,8 @@ Queue Find(const fb::Step& step, const StepShapes& shapes) {
     case fb::Op::Gather:
       return shapes.inputs.size() - contract::Gather::kIndices.index <= kMostIndices ? QueueGather
                                                                                      : nullptr;
+    case fb::Op::WeightedGather:
+      return QueueWeightedGather;
     case fb::Op::Elementwise: {
       const size_t values = operands + OrEmpty(step.op_as_Elementwise()->instructions()).size();
       return operands <= kMostOperands && values <= kMostValues ? QueueElementwise : nullptr;

@@ -32,6 +32,7 @@ std::unique_ptr<Kernel> MakeStep(const fb::Plan& plan, const fb::Step& step, Str
 void QueueCopy(const Call& call);
 void QueueIota(const Call& call);
 void QueueGather(const Call& call);
+void QueueWeightedGather(const Call& call);
 void QueueElementwise(const Call& call);
 void QueueReduce(const Call& call);
 void QueueCumulate(const Call& call);

@@ -128,6 +128,8 @@ std::vector<Step> GeneralSteps() {
        {Strided(kFloat, {4, 6}, kAnyLastSize), Strided(kFloat, {4, 1})}},
       {[](Builder& b) { return fb::CreateCumulate(b); }, {x, x}},
       {fb::CreateGather, {data, indices, x}},
+      {[](Builder& b) { return fb::CreateWeightedGather(b); },
+       {data, Strided(kInt64, {4, 6, 2}), Strided(kFloat, {4, 6, 2}), x}},
       {[](Builder& b) { return fb::CreateScatter(b); }, {x, indices, data}},
       {fb::CreateNonZero,
        {Strided(kBool, {4, 6}), Strided(kInt64, {2, 24}, kAnyLastSize), count},
@@ -153,7 +155,7 @@ std::vector<Step> RowSteps() {
   const Shape rows = Floats({4, 6});
   const Shape heads = Floats({2, 4, 3, 6});
   return {
-      {fb::CreateSoftmax, {rows, rows}},
+      {[](Builder& b) { return fb::CreateSoftmax(b); }, {rows, rows}},
       {[](Builder& b) { return fb::CreateNormalize(b); }, {rows, Floats({6}), Floats({6}), rows}},
       {[](Builder& b) { return fb::CreateGroupNorm(b, 2); },
        {Floats({2, 4, 6}), Floats({6}), Floats({6}), Floats({2, 4, 6})}},

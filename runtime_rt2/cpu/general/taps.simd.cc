@@ -1,0 +1,91 @@
+// Both loops take the same steps for each result, so its value does not depend on the layout.
+#include "runtime_rt2/cpu/general/taps.h"
+
+#include <cstddef>
+#include <cstdint>
+
+#include "runtime_rt2/base/element.h"
+#include "runtime_rt2/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rt2::RT2_TARGET {
+namespace {
+
+struct Adding {
+  static HWY_INLINE Floats Combine(Floats a, Floats b) { return a + b; }
+  static HWY_INLINE float Combine(float a, float b) { return a + b; }
+};
+
+struct Maximising {
+  static HWY_INLINE Floats Combine(Floats a, Floats b) { return Maximum(a, b); }
+  static HWY_INLINE float Combine(float a, float b) { return Larger(a, b); }
+};
+
+// For contiguous channels.
+template <class Rule, int kTaps>
+void MixVectors(const TapBatch& batch, Tile data, Tile y, int64_t channels) {
+  const bool continues = batch.continues;
+  for (int64_t point = 0, points = batch.points; point < points; ++point) {
+    const float* sources[kTaps];
+    Floats weights[kTaps];
+    RT2_UNROLL
+    for (int t = 0; t < kTaps; ++t) {
+      sources[t] = reinterpret_cast<const float*>(data.at(point, 0) + batch.offsets[t][point]);
+      weights[t] = Splat(batch.weights[t][point]);
+    }
+    auto* results = reinterpret_cast<float*>(y.at(point, 0));
+    ForEachVector(channels, [&](int64_t i, int64_t count) RT2_INLINE_LAMBDA {
+      Floats total = LoadSome(sources[0] + i, count) * weights[0];
+      if (continues) total = Rule::Combine(LoadSome(results + i, count), total);
+      RT2_UNROLL
+      for (int t = 1; t < kTaps; ++t)
+        total = Rule::Combine(total, LoadSome(sources[t] + i, count) * weights[t]);
+      StoreSome(total, results + i, count);
+    });
+  }
+}
+
+// Plain loads beat the gather instructions of most CPUs. A few channels share those of the taps.
+template <class Rule, int kTaps, int kChannels>
+void MixElements(const TapBatch& batch, Tile data, Tile y) {
+  const bool continues = batch.continues;
+  for (int64_t point = 0, points = batch.points; point < points; ++point) {
+    float totals[kChannels];
+    RT2_UNROLL
+    for (int t = 0; t < kTaps; ++t) {
+      const std::byte* source = data.at(point, 0) + batch.offsets[t][point];
+      const float weight = batch.weights[t][point];
+      RT2_UNROLL
+      for (int c = 0; c < kChannels; ++c) {
+        const float term = ValueAt<float>(source + c * data.column_step) * weight;
+        totals[c] = t > 0       ? Rule::Combine(totals[c], term)
+                    : continues ? Rule::Combine(ValueAt<float>(y.at(point, c)), term)
+                                : term;
+      }
+    }
+    RT2_UNROLL
+    for (int c = 0; c < kChannels; ++c) StoreAt<float>(y.at(point, c), totals[c]);
+  }
+}
+
+template <class Rule, int kTaps = TapBatch::kMostTaps>
+void Mix(const TapBatch& batch, Tile data, Tile y, int64_t channels) {
+  if constexpr (kTaps > 1) {
+    if (batch.taps < kTaps) return Mix<Rule, kTaps - 1>(batch, data, y, channels);
+  }
+  if (channels > 1 && data.column_step == sizeof(float) && y.column_step == sizeof(float))
+    return MixVectors<Rule, kTaps>(batch, data, y, channels);
+  constexpr int kChannels = 4;
+  int64_t done = 0;
+  for (; done + kChannels <= channels; done += kChannels)
+    MixElements<Rule, kTaps, kChannels>(batch, data.From(0, done), y.From(0, done));
+  for (; done < channels; ++done)
+    MixElements<Rule, kTaps, 1>(batch, data.From(0, done), y.From(0, done));
+}
+
+}  // namespace
+
+const TapKernels kTapKernels = {.sum = Mix<Adding>, .maximum = Mix<Maximising>};
+
+}  // namespace rt2::RT2_TARGET
+HWY_AFTER_NAMESPACE();
