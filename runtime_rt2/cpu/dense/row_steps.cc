@@ -1,6 +1,7 @@
 // The steps that treat each row by itself: norms and the rotary embedding.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <memory>
 
 #include "runtime_rt2/contracts/steps.h"
@@ -25,73 +26,51 @@ void ForEachRow(const StepData& data, int64_t rows, int64_t columns, const Body&
                            });
 }
 
-// A step whose y has the shape of its x.
-class RowStep : public Kernel {
-  using Step = contract::RowTransform;
-
- protected:
-  void PrepareRows(const StepShapes& shapes) {
-    x_ = RowLayoutOf(shapes[Step::kX]);
-    y_ = RowLayoutOf(shapes[Step::kY]);
-  }
-
-  int64_t columns() const { return x_.columns; }
-
-  // Calls body(x, y) for each row.
-  template <class Body>
-  void RunRows(const StepData& data, const Body& body) const {
-    ForEachRow(data, x_.rows, x_.columns, [&](int64_t row) {
-      body(data.input<float>(Step::kX) + row * x_.stride,
-           data.output<float>(Step::kY) + row * y_.stride);
-    });
-  }
-
-  // The same where y is rounded. That many rows of floats pass through scratch memory at once.
-  int64_t RowsRoundedTogether() const { return DivideUp(kElementsPerTask, x_.columns); }
-  template <class Body>
-  void RunAndRoundRows(const StepData& data, const Body& body) const {
-    const auto round_rows = RT2_DISPATCH(kRoundingKernels).round_rows;
-    const ConstRows x = {data.input<float>(Step::kX), x_.stride};
-    const AnyRows y = {data.output<std::byte>(Step::kY), RoundedBytes(x_.columns)};
-    const int64_t height = RowsRoundedTogether();
-    data.pool.ParallelRanges(x_.rows, height, [&](int64_t begin, int64_t end, int worker) {
-      const Rows floats = {reinterpret_cast<float*>(data.ScratchOf(worker)), x_.columns};
-      for (int64_t first = begin; first < end; first += height) {
-        const int64_t rows = std::min(height, end - first);
-        for (int64_t row = 0; row < rows; ++row) body(x.row(first + row), floats.row(row));
-        round_rows(floats, rows, x_.columns, y.At(first, 0));
-      }
-    });
-  }
-
- private:
-  RowLayout x_;
-  RowLayout y_;
-};
-
-class Normalize final : public RowStep {
+class Normalize final : public Kernel {
   using Step = contract::Normalize;
 
  public:
   Normalize(float epsilon, bool center) : epsilon_(epsilon), center_(center) {}
 
   size_t Prepare(const StepShapes& shapes) override {
-    PrepareRows(shapes);
+    x_ = RowLayoutOf(shapes[Step::kX]);
+    y_ = RowLayoutOf(shapes[Step::kY]);
     rounds_ = shapes[Step::kY].rounded;
-    return rounds_ ? ScratchSize({RowsRoundedTogether(), columns(), sizeof(float)}) : 0;
+    return rounds_ ? ScratchSize({RowsAtOnce(), x_.columns, sizeof(float)}) : 0;
   }
 
   void Run(const StepData& data) override {
+    if (x_.columns == 0) return;
     const auto normalize = RT2_DISPATCH(kRowKernels).normalize;
     const Normalization how = {data.input<float>(Step::kScale), data.input<float>(Step::kShift),
                                epsilon_, center_};
-    const auto body = [&](const float* x, float* y) { normalize(how, x, columns(), y); };
-    rounds_ ? RunAndRoundRows(data, body) : RunRows(data, body);
+    const ConstRows x = {data.input<float>(Step::kX), x_.stride};
+    const int64_t height = RowsAtOnce();
+    data.pool.ParallelRanges(x_.rows, height, [&](int64_t begin, int64_t end, int worker) {
+      if (!rounds_) {
+        const Rows y = {data.output<float>(Step::kY), y_.stride};
+        return normalize(how, x.At(begin, 0), end - begin, x_.columns, y.At(begin, 0));
+      }
+      const AnyRows y = {data.output<std::byte>(Step::kY), RoundedBytes(x_.columns)};
+      const Rows floats = {reinterpret_cast<float*>(data.ScratchOf(worker)), x_.columns};
+      for (int64_t first = begin; first < end; first += height) {
+        const int64_t rows = std::min(height, end - first);
+        normalize(how, x.At(first, 0), rows, x_.columns, floats);
+        RT2_DISPATCH(kRoundingKernels).round_rows(floats, rows, x_.columns, y.At(first, 0));
+      }
+    });
   }
 
   std::string_view name() const override { return center_ ? "LayerNorm" : "RmsNorm"; }
 
  private:
+  // Where y is rounded, so many rows of floats pass through scratch memory together.
+  int64_t RowsAtOnce() const {
+    return std::bit_floor<uint64_t>(DivideUp(kElementsPerTask, x_.columns));
+  }
+
+  RowLayout x_;
+  RowLayout y_;
   float epsilon_;
   bool center_;
   bool rounds_ = false;

@@ -44,17 +44,63 @@ float PairwiseMeanAbout(float origin, const float* x, int64_t size) {
   return static_cast<float>((first * half + second * (size - half)) / size);
 }
 
-void Normalize(const Normalization& how, const float* x, int64_t size, float* y) {
-  const float mean = how.center ? PairwiseMeanAbout<false>(0, x, size) : 0;
-  const Floats inverse = Splat(1 / std::sqrt(PairwiseMeanAbout<true>(mean, x, size) + how.epsilon));
+// The same for short rows. Several side by side hide that latency, and that of their slow ends.
+template <bool kSquare, int kRows>
+HWY_INLINE void MeansAbout(const Floats (&origins)[kRows], ConstRows x, int64_t size,
+                           Floats (&means)[kRows]) {
+  Floats sums[kRows];
+  RT2_UNROLL
+  for (Floats& sum : sums) sum = Splat(0);
+  ForEachVector(size, [&](int64_t i, int64_t count) RT2_INLINE_LAMBDA {
+    RT2_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      Floats term = LoadSome(x.row(r) + i, count);
+      if constexpr (kSquare) {
+        term -= origins[r];
+        if (count < kLanes) term = hn::IfThenElseZero(hn::FirstN(kFloats, count), term);
+      }
+      sums[r] = kSquare ? hn::MulAdd(term, term, sums[r]) : term + sums[r];
+    }
+  });
+  RT2_UNROLL
+  for (int r = 0; r < kRows; ++r) means[r] = Splat(SumOf(sums[r]) / static_cast<float>(size));
+}
+
+constexpr int64_t kLongestShortRow = 64 * kLanes;
+
+template <int kRows>
+HWY_INLINE void NormalizeRows(const Normalization& how, ConstRows x, int64_t size, Rows y) {
+  Floats means[kRows], factors[kRows];
+  RT2_UNROLL
+  for (Floats& mean : means) mean = Splat(0);
+  if (kRows == 1 && size > kLongestShortRow) {
+    if (how.center) means[0] = Splat(PairwiseMeanAbout<false>(0, x.data, size));
+    factors[0] = Splat(PairwiseMeanAbout<true>(hn::GetLane(means[0]), x.data, size));
+  } else {
+    if (how.center) MeansAbout<false>(means, x, size, means);
+    MeansAbout<true>(means, x, size, factors);
+  }
+  RT2_UNROLL
+  for (Floats& factor : factors) factor = Splat(1 / std::sqrt(hn::GetLane(factor) + how.epsilon));
   const float* scale = how.scale;
   const float* shift = how.shift;
   ForEachVector(size, [&](int64_t i, int64_t count) RT2_INLINE_LAMBDA {
-    Floats value = (LoadSome(x + i, count) - Splat(mean)) * inverse;
-    if (scale != nullptr) value *= LoadSome(scale + i, count);
-    if (shift != nullptr) value += LoadSome(shift + i, count);
-    StoreSome(value, y + i, count);
+    const Floats gain = scale != nullptr ? LoadSome(scale + i, count) : Splat(1);
+    const Floats offset = shift != nullptr ? LoadSome(shift + i, count) : Splat(-0.0F);
+    RT2_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      const Floats value = (LoadSome(x.row(r) + i, count) - means[r]) * factors[r];
+      StoreSome(value * gain + offset, y.row(r) + i, count);
+    }
   });
+}
+
+void Normalize(const Normalization& how, ConstRows x, int64_t rows, int64_t size, Rows y) {
+  constexpr int kRowsAtOnce = 4;
+  int64_t row = 0;
+  for (; size <= kLongestShortRow && row + kRowsAtOnce <= rows; row += kRowsAtOnce)
+    NormalizeRows<kRowsAtOnce>(how, x.At(row, 0), size, y.At(row, 0));
+  for (; row < rows; ++row) NormalizeRows<1>(how, x.At(row, 0), size, y.At(row, 0));
 }
 
 void Rotate(const float* x, const float* cos, const float* sin, int64_t size, float* y) {

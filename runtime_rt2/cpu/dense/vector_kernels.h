@@ -20,7 +20,7 @@ struct Normalization {
 };
 
 struct RowKernels {
-  void (*normalize)(const Normalization& how, const float* x, int64_t size, float* y);
+  void (*normalize)(const Normalization& how, ConstRows x, int64_t rows, int64_t size, Rows y);
   void (*rotate)(const float* x, const float* cos, const float* sin, int64_t size, float* y);
 };
 

@@ -39,6 +39,9 @@ DataType HeldAs(DataType dtype);
 // Null if values held as `held` have no such op. A comparison gives int32, and Select takes it.
 ArrayOp FindArrayOp(fb::ScalarOp op, DataType held);
 
+// The op on elements of one byte as they are stored, or null if they must be widened for it.
+ArrayOp FindByteOp(fb::ScalarOp op, DataType dtype);
+
 // One of the two types is HeldAs the other, or both are among the five, or `to` is bool.
 ArrayOp FindConversion(DataType from, DataType to);
 
@@ -48,5 +51,12 @@ struct VectorArrayOps {
   ArrayOp (*find_conversion)(DataType from, DataType to);
 };
 RT2_DECLARE_PER_TARGET(VectorArrayOps, kVectorArrayOps)
+
+struct LoopArrayOps {
+  ArrayOp (*find_op)(fb::ScalarOp op, DataType held);
+  ArrayOp (*find_byte_op)(fb::ScalarOp op, DataType dtype);
+  ArrayOp (*find_conversion)(DataType from, DataType to);
+};
+RT2_DECLARE_PER_TARGET(LoopArrayOps, kLoopArrayOps)
 
 }  // namespace rt2

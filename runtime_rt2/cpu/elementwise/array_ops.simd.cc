@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "runtime_rt2/contracts/scalar_ops.h"
+#include "runtime_rt2/cpu/elementwise/angles-inl.h"
 #include "runtime_rt2/format/elementwise_generated.h"
 #include "runtime_rt2/simd/math-inl.h"
 #include "runtime_rt2/simd/simd.h"
@@ -95,8 +96,12 @@ float Power(float x, float exponent) {
 void Pow(const ArrayRef* operands, void* result, size_t count) {
   const ArrayRef base = operands[0], exponent = operands[1];
   if (exponent.mask == ArrayRef::kUniform) {
-    if (*exponent.at<float>(0) == 2) return Unary<Square>(operands, result, count);
-    if (*exponent.at<float>(0) == 3) return Unary<Cube>(operands, result, count);
+    const float power = *exponent.at<float>(0);
+    if (power == 2) return Unary<Square>(operands, result, count);
+    if (power == 3) return Unary<Cube>(operands, result, count);
+    for (size_t i = 0; i < count; ++i)
+      static_cast<float*>(result)[i] = std::pow(*base.at<float>(i), power);
+    return;
   }
   for (size_t i = 0; i < count; ++i) {
     static_cast<float*>(result)[i] = Power(*base.at<float>(i), *exponent.at<float>(i));
@@ -135,6 +140,9 @@ ArrayOp FindFloatOp(Op op) {
     case Op::Tanh: return Unary<Tanh<D, V>>;
     case Op::Sin: return Unary<Sin<D, V>>;
     case Op::Cos: return Unary<Cos<D, V>>;
+    case Op::Asin: return Unary<Asin<D, V>>;
+    case Op::Acos: return Unary<Acos<D, V>>;
+    case Op::Atan: return Unary<Atan<D, V>>;
     case Op::Gelu: return Unary<Gelu<D, V>>;
     case Op::GeluTanh: return Unary<UsualGeluTanh>;
     case Op::Softplus: return Unary<Softplus<D, V>>;
@@ -157,6 +165,18 @@ HWY_INLINE V FloatOfInteger(hn::Vec<Integers> x) { return hn::ConvertTo(D(), x);
 
 HWY_INLINE hn::Vec<Integers> IntegerOfFloat(V x) {
   return hn::ConvertTo(Integers(), hn::IfThenElseZero(hn::Eq(x, x), x));
+}
+
+void Int64OfFloat(const ArrayRef* operands, void* result, size_t count) {
+  const ArrayRef a = operands[0];
+  const hn::CappedTag<double, kArrayBlock> doubles;
+  const hn::RebindToSigned<decltype(doubles)> integers;
+  for (size_t i = 0; i < count; i += hn::Lanes(doubles)) {
+    const auto x =
+        hn::PromoteTo(doubles, hn::LoadU(hn::Rebind<float, decltype(doubles)>(), a.at<float>(i)));
+    hn::StoreU(hn::ConvertTo(integers, hn::IfThenElseZero(hn::Eq(x, x), x)), integers,
+               static_cast<int64_t*>(result) + i);
+  }
 }
 
 using Bytes = hn::Rebind<uint8_t, D>;
@@ -190,6 +210,7 @@ ArrayOp FindVectorConversion(DataType from, DataType to) {
   using enum DataType;
   if (from == kInt32 && to == kFloat) return Convert<int32_t, float, FloatOfInteger>;
   if (from == kFloat && to == kInt32) return Convert<float, int32_t, IntegerOfFloat>;
+  if (from == kFloat && to == kInt64) return Int64OfFloat;
   if (from == kUint8 && to == kInt32) return Convert<uint8_t, int32_t, Widened<uint8_t>>;
   if (from == kInt8 && to == kInt32) return Convert<int8_t, int32_t, Widened<int8_t>>;
   if (from == kInt32 && (to == kUint8 || to == kInt8)) return Convert<int32_t, uint8_t, LowByte>;

@@ -17,8 +17,9 @@ namespace {
 using Op = fb::ScalarOp;
 
 int64_t CostOf(Op op) {
-  if (op >= Op::Tan && op <= Op::Atanh) return 40;
-  return op >= Op::Exp || (op >= Op::Mod && op <= Op::Pow) ? 4 : 1;
+  if (op == Op::Tan || (op >= Op::Sinh && op <= Op::Atanh)) return 40;
+  if (op == Op::Mod || op == Op::Fmod) return 16;
+  return op >= Op::Exp || op == Op::Pow ? 4 : 1;
 }
 
 }  // namespace
@@ -29,27 +30,28 @@ class ScalarCompiler {
 
   void AddInput(DataType dtype) {
     program_.inputs_.push_back({array_count_, 0, static_cast<int64_t>(SizeOf(dtype))});
-    values_.push_back({Convert(array_count_++, dtype, HeldAs(dtype)), dtype});
+    values_.push_back({.dtype = dtype, .stored = array_count_++});
   }
 
   void AddInstruction(const fb::ScalarInstruction& instruction) {
     const auto dtype = static_cast<DataType>(instruction.dtype());
-    values_.push_back({Translate(instruction, dtype), dtype});
+    values_.push_back(Translate(instruction, dtype));
   }
 
   void AddOutput(uint16_t result, DataType dtype, bool sole) {
-    const Value value = values_[result];
-    ArrayId array = sole && IsJustWidened(value) ? UndoLastCall() : Stored(value);
+    Value& value = values_[result];
+    ArrayId array = Stored(value);
     // RunChunk relies on this, to write outputs that share memory with inputs.
     const auto makes_it = [&](const ScalarProgram::Call& call) { return call.result == array; };
     const auto& calls = program_.calls_;
     if (sole ? calls.empty() || !makes_it(calls.back()) : std::ranges::none_of(calls, makes_it)) {
-      array = Emit(FindConversion(HeldAs(dtype), dtype), {value.array});
+      array = Emit(FindConversion(HeldAs(dtype), dtype), {Held(value)});
     }
     program_.outputs_.push_back({array, 0, static_cast<int64_t>(SizeOf(dtype))});
   }
 
-  // A slot is free again after the last call that reads its array.
+  // A slot is free again after the last call that reads its array. An input keeps its own, so that
+  // the next chunk may find there what it needs.
   void AssignSlots() {
     constexpr uint32_t kNoSlot = ~uint32_t{0};
     std::vector<uint32_t> readers(array_count_, 0);
@@ -65,7 +67,7 @@ class ScalarCompiler {
       free_slots.pop_back();
       return slots[array];
     };
-    for (ScalarProgram::Port& input : program_.inputs_) input.slot = take_slot(input.array);
+    for (ScalarProgram::Port& input : program_.inputs_) input.slot = program_.slot_count_++;
     for (ScalarProgram::Call& call : program_.calls_) {
       call.slot = take_slot(call.result);
       for (const ArrayId operand : call.operands) {
@@ -79,36 +81,55 @@ class ScalarCompiler {
  private:
   using ArrayId = ScalarProgram::ArrayId;
 
-  // Its array has the type HeldAs(dtype).
+  static constexpr ArrayId kNotMade = ~ArrayId{0};
+
+  // It has at least one of its two arrays, and gets the other when that is first needed.
   struct Value {
-    ArrayId array;
     DataType dtype;
+    ArrayId held = kNotMade;    // Of the type HeldAs(dtype).
+    ArrayId stored = kNotMade;  // Of its own.
   };
 
-  ArrayId Translate(const fb::ScalarInstruction& instruction, DataType dtype) {
-    const Op op = instruction.op();
-    if (op == Op::Constant) return Literal(instruction.literal(), dtype);
-    if (op == Op::Argument) {
-      program_.constants_.push_back({array_count_, instruction.literal(), {}});
-      return Cast({array_count_++, DataType::kInt64}, dtype);
-    }
-    const Value a = values_[instruction.a()];
-    if (op == Op::Cast) return Cast(a, dtype);
-    if (op == Op::Select) {
-      const Value b = values_[instruction.b()], c = values_[instruction.c()];
-      return Emit(FindArrayOp(op, HeldAs(dtype)), {a.array, b.array, c.array});
-    }
-    const Value b = IsBinary(op) ? values_[instruction.b()] : a;
-    return Arithmetic(op, a, b);
+  ArrayId Held(Value& value) {
+    if (value.held == kNotMade)
+      value.held = Convert(value.stored, value.dtype, HeldAs(value.dtype));
+    return value.held;
   }
 
-  ArrayId Arithmetic(Op op, Value a, Value b) {
-    const bool logical = a.dtype == DataType::kBool;
-    if (logical && op == Op::Not) return Arithmetic(Op::Equal, a, {Literal(0, a.dtype), a.dtype});
+  ArrayId Stored(Value& value) {
+    if (value.stored == kNotMade)
+      value.stored = Convert(value.held, HeldAs(value.dtype), value.dtype);
+    return value.stored;
+  }
+
+  Value Translate(const fb::ScalarInstruction& instruction, DataType dtype) {
+    const Op op = instruction.op();
+    if (op == Op::Constant) return {dtype, Literal(instruction.literal(), dtype)};
+    if (op == Op::Argument) {
+      program_.constants_.push_back({array_count_, instruction.literal(), {}});
+      return Cast(array_count_++, DataType::kInt64, dtype);
+    }
+    Value& a = values_[instruction.a()];
+    if (op == Op::Cast) return Cast(Held(a), HeldAs(a.dtype), dtype);
+    if (op == Op::Select) {
+      return {dtype, Emit(FindArrayOp(op, HeldAs(dtype)), {Held(a), Held(values_[instruction.b()]),
+                                                           Held(values_[instruction.c()])})};
+    }
+    return Arithmetic(op, a, IsBinary(op) ? values_[instruction.b()] : a, dtype);
+  }
+
+  Value Arithmetic(Op op, Value& a, Value& b, DataType dtype) {
+    const ArrayOp on_bytes = FindByteOp(op, a.dtype);
+    if (on_bytes != nullptr && (a.held == kNotMade || b.held == kNotMade))
+      return {.dtype = dtype, .stored = Emit(on_bytes, {Stored(a), Stored(b)})};
+    if (a.dtype == DataType::kBool && op == Op::Not) {
+      Value no = {a.dtype, Literal(0, a.dtype)};
+      return Arithmetic(Op::Equal, a, no, dtype);
+    }
     program_.cost_ += CostOf(op) - 1;
-    const ArrayId result = Emit(FindArrayOp(op, HeldAs(a.dtype)), {a.array, b.array});
+    const ArrayId result = Emit(FindArrayOp(op, HeldAs(a.dtype)), {Held(a), Held(b)});
     const bool may_wrap = IsInteger(a.dtype) && !IsComparison(op) && !TakesBool(op);
-    return may_wrap ? Rounded(result, HeldAs(a.dtype), a.dtype) : result;
+    return may_wrap ? Cast(result, HeldAs(dtype), dtype) : Value{dtype, result};
   }
 
   ArrayId Literal(int64_t literal, DataType dtype) {
@@ -124,31 +145,10 @@ class ScalarCompiler {
     return array_count_++;
   }
 
-  ArrayId Cast(Value value, DataType to) {
-    const DataType from = HeldAs(value.dtype);
-    if (to == DataType::kBool) return Rounded(value.array, from, to);
-    return Rounded(Convert(value.array, from, HeldAs(to)), HeldAs(to), to);
-  }
-
-  // Wraps or rounds to the values that `dtype` has, by a trip through that type.
-  ArrayId Rounded(ArrayId array, DataType held, DataType dtype) {
-    return Convert(Convert(array, held, dtype), dtype, HeldAs(dtype));
-  }
-
-  ArrayId Stored(Value value) { return Convert(value.array, HeldAs(value.dtype), value.dtype); }
-
-  // Whether the last two calls made the value in its own, narrower type and then widened it.
-  bool IsJustWidened(Value value) const {
-    const auto& calls = program_.calls_;
-    return HeldAs(value.dtype) != value.dtype && calls.size() > 1 &&
-           calls.back().result == value.array &&
-           calls.back().op == FindConversion(value.dtype, HeldAs(value.dtype)) &&
-           calls.back().operands[0] == calls[calls.size() - 2].result;
-  }
-
-  ArrayId UndoLastCall() {
-    program_.calls_.pop_back();
-    return program_.calls_.back().result;
+  // Only the stored array is made, so the value wraps or rounds to what its type has.
+  Value Cast(ArrayId array, DataType held, DataType to) {
+    const DataType between = to == DataType::kBool ? held : HeldAs(to);
+    return {.dtype = to, .stored = Convert(Convert(array, held, between), between, to)};
   }
 
   ArrayId Convert(ArrayId array, DataType from, DataType to) {

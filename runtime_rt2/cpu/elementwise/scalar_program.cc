@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <numeric>
 
 namespace rt2 {
 namespace {
@@ -15,6 +16,7 @@ constexpr int64_t kWideRow = 128;
 
 struct ScalarProgram::Chunk {
   int64_t row, column, rows, columns;
+  bool repeats = false;  // Whether the chunk before it lay straight above, and had its size.
 
   int64_t count() const { return rows * columns; }
 
@@ -55,6 +57,30 @@ void ScalarProgram::SetArguments(std::span<const int64_t> arguments) {
   }
 }
 
+ScalarProgram::Chunk ScalarProgram::LargestChunk(std::span<const Tile> tiles, int64_t rows,
+                                                 int64_t columns) const {
+  bool contiguous = columns % kBlock == 0, gapless = true, transposed = false;
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    const Tile& tile = tiles[i];
+    const bool is_input = i < inputs_.size();
+    const int64_t size = (is_input ? inputs_[i] : outputs_[i - inputs_.size()]).element_size;
+    contiguous = contiguous && (tile.column_step == size || (is_input && tile.column_step == 0));
+    gapless = gapless && (tile.row_step == 0 || tile.row_step == columns * size);
+    transposed =
+        transposed || (tile.row_step != 0 && std::abs(tile.row_step) < std::abs(tile.column_step));
+  }
+  // One call then works from the inputs straight to the output, and fills no slot.
+  if (contiguous && columns >= kChunk && calls_.size() == 1 && outputs_.size() == 1)
+    return {0, 0, 1, columns};
+  int64_t width = std::min(columns, kChunk);
+  if (rows == 1) return {0, 0, 1, width};
+  if (transposed) width = std::min(width, kChunk / std::min(rows, kBlock) / kBlock * kBlock);
+  if (!transposed && !gapless && width >= kWideRow && width % kBlock == 0) return {0, 0, 1, width};
+  // Whole blocks can be used where they lie.
+  const int64_t height = kChunk / width, unit = kBlock / std::gcd(width, kBlock);
+  return {0, 0, height < unit ? height : height / unit * unit, width};
+}
+
 void ScalarProgram::Run(const Tile* operands, int64_t rows, int64_t columns,
                         std::byte* scratch) const {
   if (rows == 0 || columns == 0) return;
@@ -62,20 +88,13 @@ void ScalarProgram::Run(const Tile* operands, int64_t rows, int64_t columns,
   for (const Constant& constant : constants_) {
     arrays[constant.array] = {constant.block.data(), ArrayRef::kUniform};
   }
-  int64_t width = std::min(columns, kChunk);
-  int64_t height = 1;
-  if (rows > 1) {
-    const std::span tiles(operands, inputs_.size() + outputs_.size());
-    const bool transposed = std::ranges::any_of(tiles, [](const Tile& tile) {
-      return tile.row_step != 0 && std::abs(tile.row_step) < std::abs(tile.column_step);
-    });
-    if (transposed) width = std::min(width, kChunk / std::min(rows, kBlock) / kBlock * kBlock);
-    if (transposed || width < kWideRow || width % kBlock != 0) height = kChunk / width;
-  }
+  const Chunk largest = LargestChunk({operands, inputs_.size() + outputs_.size()}, rows, columns);
+  const int64_t height = largest.rows, width = largest.columns;
   for (int64_t row = 0; row < rows; row += height) {
     for (int64_t column = 0; column < columns; column += width) {
       const Chunk chunk{row, column, std::min(height, rows - row),
-                        std::min(width, columns - column)};
+                        std::min(width, columns - column),
+                        row > 0 && width == columns && height <= rows - row};
       RunChunk(operands, chunk, arrays, scratch + table_bytes_);
     }
   }
@@ -84,8 +103,9 @@ void ScalarProgram::Run(const Tile* operands, int64_t rows, int64_t columns,
 void ScalarProgram::RunChunk(const Tile* operands, const Chunk& chunk, ArrayRef* arrays,
                              std::byte* slots) const {
   for (const Port& input : inputs_) {
-    arrays[input.array] =
-        chunk.Fetch(*operands++, input.element_size, slots + input.slot * kSlotBytes);
+    const Tile& tile = *operands++;
+    if (chunk.repeats && tile.row_step == 0) continue;
+    arrays[input.array] = chunk.Fetch(tile, input.element_size, slots + input.slot * kSlotBytes);
   }
   // A sole output is the last call's result. With several, one might overwrite another's input.
   const bool direct =

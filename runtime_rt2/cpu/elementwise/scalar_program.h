@@ -40,7 +40,7 @@ class ScalarProgram {
  private:
   friend class ScalarCompiler;
 
-  static constexpr int64_t kChunk = 512;
+  static constexpr int64_t kChunk = 1024;
   // The extra cache line keeps slots from falling on the same cache sets.
   static constexpr size_t kSlotBytes = kChunk * sizeof(int64_t) + 64;
 
@@ -65,6 +65,7 @@ class ScalarProgram {
   };
   struct Chunk;
 
+  Chunk LargestChunk(std::span<const Tile> tiles, int64_t rows, int64_t columns) const;
   void RunChunk(const Tile* operands, const Chunk& chunk, ArrayRef* arrays, std::byte* slots) const;
 
   std::vector<Port> inputs_;

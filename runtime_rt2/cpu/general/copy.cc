@@ -55,8 +55,11 @@ class IotaKernel final : public Kernel {
 
   void Run(const StepData& data) override {
     auto* y = data.output<int64_t>(Step::kY);
-    const int64_t count = y_.dims[0], stride = y_.strides[0];
-    for (int64_t i = 0; i < count; ++i) y[i * stride] = i;
+    const auto fill = [y, stride = y_.strides[0]](int64_t begin, int64_t end, int /*worker*/) {
+#pragma GCC unroll 4
+      for (int64_t i = begin; i < end; ++i) y[i * stride] = i;
+    };
+    data.pool.ParallelRanges(y_.dims[0], kParallelGrain, fill);
   }
 
   std::string_view name() const override { return "Iota"; }

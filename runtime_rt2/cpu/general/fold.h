@@ -31,7 +31,9 @@ struct FoldKernels {
                             int32_t* found);
   // How many leading elements of x have sign * x < bound. NaN has not.
   int64_t (*count_below)(const float* x, int64_t count, float sign, float bound);
-  // These two take tiles whose rows are contiguous. The largest magnitude, or NaN if there is one.
+  // The rest take tiles whose rows are contiguous. y += x.
+  void (*add_to_rows)(Tile x, Tile y, int64_t rows, int64_t columns);
+  // The largest magnitude, or NaN if there is one.
   float (*largest_magnitude)(Tile x, int64_t rows, int64_t columns);
   // The largest Euclidean norm of a row over the least that is not 0. It is 0 if all are.
   float (*spread_of_norms)(Tile x, int64_t rows, int64_t columns);

@@ -183,6 +183,16 @@ int64_t CountBelow(const float* x, int64_t count, float sign, float bound) {
   return done;
 }
 
+void AddToRows(Tile x, Tile y, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto* terms = reinterpret_cast<const float*>(x.at(row, 0));
+    auto* sums = reinterpret_cast<float*>(y.at(row, 0));
+    ForEachVector(columns, [&](int64_t i, int64_t count) RT2_INLINE_LAMBDA {
+      StoreSome(LoadSome(sums + i, count) + LoadSome(terms + i, count), sums + i, count);
+    });
+  }
+}
+
 // As integers, magnitudes keep their order, and NaN is above all.
 float LargestMagnitude(Tile x, int64_t rows, int64_t columns) {
   Ints largest = hn::Zero(kInts);
@@ -219,6 +229,7 @@ const FoldKernels kFoldKernels = {.fold_rows = FoldRows,
                                   .cumulate_rows = CumulateRows,
                                   .locate_in_rows = LocateInRows,
                                   .count_below = CountBelow,
+                                  .add_to_rows = AddToRows,
                                   .largest_magnitude = LargestMagnitude,
                                   .spread_of_norms = SpreadOfNorms};
 

@@ -6,16 +6,15 @@
 #include <vector>
 
 #include "runtime_rt2/base/element.h"
-#include "runtime_rt2/contracts/index_error.h"
 #include "runtime_rt2/contracts/steps.h"
+#include "runtime_rt2/cpu/general/fold.h"
+#include "runtime_rt2/cpu/general/indices.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/cpu/general/loop_nest.h"
 #include "runtime_rt2/format/limits.h"
 
 namespace rt2 {
 namespace {
-
-[[noreturn]] void RejectIndex(int64_t index, int64_t size) { throw IndexError(index, size); }
 
 // Pairs each element of a plain tensor with the element of `data` that the indices choose for it.
 class IndexedWalk {
@@ -28,24 +27,29 @@ class IndexedWalk {
     const size_t rank = plain.rank();
     operands_.assign({plain, {data.dtype, data.dims.first(rank), data.strides.first(rank)}});
     operands_.insert(operands_.end(), indices.begin(), indices.end());
-    nest_.Reset(operands_, order, /*cost=*/2);
+    nest_.Reset(operands_, order, kCost);
+    element_size_ = static_cast<int64_t>(SizeOf(plain.dtype));
     axes_.clear();
     whole_rows_ = true;
+    shared_ = has_own_rows();
     for (size_t i = 0; i < indices.size(); ++i) {
-      const DataType dtype = indices[i].dtype;
-      axes_.push_back(
-          {data.dims[rank + i], StepInBytes(data, rank + i), dtype == DataType::kInt64});
+      axes_.emplace_back(data, rank + i, indices[i].dtype);
       whole_rows_ = whole_rows_ && nest_.column_step(kFirstIndex + i) == 0;
+      shared_ = shared_ && nest_.row_step(kFirstIndex + i) == 0;
     }
+    if (shared_ && !whole_rows_) nest_.MakePatchesTall(kCost);
   }
 
   const LoopNest& nest() const { return nest_; }
+  // Whether no two rows of a plane can choose the same element.
+  bool has_own_rows() const { return nest_.row_step(1) != 0; }
 
-  // In row-major order, calls on_row(plain, data, count) for a row along which no index changes,
-  // and otherwise on_batch(plain, data, offsets, count): element i of `data` is offsets[i] further.
-  template <class OnRow, class OnBatch>
+  // Calls on_block(plain, data, rows, columns) where the chosen elements lie evenly, and otherwise
+  // on_batch(plain, data, offsets, count) for part of a row: element i is offsets[i] past `data`.
+  // Positions that choose the same element come in row-major order.
+  template <class OnBlock, class OnBatch>
   void Visit(const LoopNest::Patch& patch, const std::byte* plain, const std::byte* data,
-             const std::byte* const* indices, OnRow on_row, OnBatch on_batch) const {
+             const std::byte* const* indices, OnBlock on_block, OnBatch on_batch) const {
     const Tile plain_tile = nest_.At(0, plain, patch);
     const Tile data_tile = nest_.At(1, data, patch);
     std::array<Tile, kMaxRank> index_tiles;
@@ -53,52 +57,90 @@ class IndexedWalk {
       index_tiles[i] = nest_.At(kFirstIndex + i, indices[i], patch);
     }
     std::array<int64_t, kBatch> offsets;
-    for (int64_t row = 0; row < patch.rows; ++row) {
-      if (whole_rows_) {
-        FindOffsets(index_tiles, row, 0, 1, offsets.data());
-        Tile chosen = data_tile.From(row, 0);
-        chosen.data += offsets[0];
-        on_row(plain_tile.From(row, 0), chosen, patch.columns);
-        continue;
+    if (whole_rows_) {
+      for (int64_t first = 0; first < patch.rows; first += kBatch) {
+        const int64_t count = std::min(kBatch, patch.rows - first);
+        FindOffsets(index_tiles, first, 0, &Tile::row_step, count, offsets.data());
+        for (int64_t i = 0; i < count; ++i) {
+          Tile chosen = data_tile.From(first, 0);
+          chosen.data += offsets[i];
+          on_block(plain_tile.From(first + i, 0), chosen, 1, patch.columns);
+        }
       }
+      return;
+    }
+    const int64_t height = shared_ ? patch.rows : 1;
+    for (int64_t row = 0; row < patch.rows; row += height) {
       for (int64_t column = 0; column < patch.columns; column += kBatch) {
         const int64_t count = std::min(kBatch, patch.columns - column);
-        FindOffsets(index_tiles, row, column, count, offsets.data());
-        on_batch(plain_tile.From(row, column), data_tile.From(row, column), offsets.data(), count);
+        FindOffsets(index_tiles, row, column, &Tile::column_step, count, offsets.data());
+        const Tile from = plain_tile.From(row, column), chosen = data_tile.From(row, column);
+        if (height > 1 && IsMostlyRuns(offsets.data(), count)) {
+          for (int64_t i = 0, end = 0; i < count; i = end) {
+            for (end = i + 1; end < count && Follows(offsets.data(), end);) ++end;
+            on_block(from.From(0, i), {chosen.data + offsets[i], chosen.row_step, element_size_},
+                     height, end - i);
+          }
+        } else {
+          for (int64_t i = 0; i < height; ++i)
+            on_batch(from.From(i, 0), chosen.at(i, 0), offsets.data(), count);
+        }
       }
     }
   }
 
  private:
   static constexpr size_t kFirstIndex = 2;
+  static constexpr int64_t kCost = 2;
 
-  struct IndexedAxis {
-    int64_t size;
-    int64_t step;
-    bool wide;
-  };
-
+  // Of the elements that are chosen from there on, down the rows or along the columns.
   void FindOffsets(const std::array<Tile, kMaxRank>& indices, int64_t row, int64_t column,
-                   int64_t count, int64_t* offsets) const {
-    if (axes_.empty()) offsets[0] = 0;
+                   int64_t Tile::* direction, int64_t count, int64_t* offsets) const {
+    const int64_t own_step = Tile{nullptr, nest_.row_step(1), nest_.column_step(1)}.*direction;
+    const bool moves = own_step != 0 || axes_.empty();
+    for (int64_t i = 0; moves && i < count; ++i) offsets[i] = i * own_step;
     for (size_t a = 0; a < axes_.size(); ++a) {
-      const IndexedAxis axis = axes_[a];
-      const Tile tile = indices[a].From(row, column);
-      for (int64_t i = 0; i < count; ++i) {
-        const std::byte* at = tile.at(0, i);
-        const int64_t index = axis.wide ? ValueAt<int64_t>(at) : ValueAt<int32_t>(at);
-        if (index < -axis.size || index >= axis.size) RejectIndex(index, axis.size);
-        offsets[i] =
-            (a == 0 ? 0 : offsets[i]) + (index < 0 ? index + axis.size : index) * axis.step;
-      }
+      axes_[a].FindOffsets(indices[a].at(row, column), indices[a].*direction, count, moves || a > 0,
+                           offsets);
     }
   }
 
-  bool whole_rows_ = false;
+  bool Follows(const int64_t* offsets, int64_t i) const {
+    return offsets[i] == offsets[i - 1] + element_size_;
+  }
+
+  // As in padding, and in the frames of a signal.
+  bool IsMostlyRuns(const int64_t* offsets, int64_t count) const {
+    constexpr int64_t kLeastMeanRun = 5;
+    int64_t runs = 1;
+    for (int64_t i = 1; i < count && runs * kLeastMeanRun <= count; ++i)
+      runs += Follows(offsets, i) ? 0 : 1;
+    return runs * kLeastMeanRun <= count;
+  }
+
+  bool whole_rows_ = false;  // No index changes along a row.
+  bool shared_ = false;      // All rows of a plane have the same indices.
+  int64_t element_size_ = 0;
   std::vector<IndexedAxis> axes_;
   LoopNest nest_;
   std::vector<Operand> operands_;
 };
+
+using BatchFunction = void (*)(Tile plain, std::byte* data, const int64_t* offsets, int64_t count);
+
+template <size_t kSize, bool kToData>
+void MoveBatch(Tile plain, std::byte* data, const int64_t* offsets, int64_t count) {
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) {
+    std::byte* chosen = data + offsets[i];
+    std::memmove(kToData ? chosen : plain.at(0, i), kToData ? plain.at(0, i) : chosen, kSize);
+  }
+}
+
+template <bool kToData>
+BatchFunction MoverOf(DataType dtype) {
+  return VisitElementType(dtype, []<class T>(T) { return &MoveBatch<sizeof(T), kToData>; });
+}
 
 class GatherKernel final : public Kernel {
   using Step = contract::Gather;
@@ -108,30 +150,25 @@ class GatherKernel final : public Kernel {
     walk_.Reset(shapes[Step::kY], shapes[Step::kData], shapes.inputs.subspan(Step::kIndices),
                 LoopNest::Order::kFastest);
     element_size_ = SizeOf(shapes[Step::kY].dtype);
-    pick_ = VisitElementType(shapes[Step::kY].dtype, []<class T>(T) { return &Pick<sizeof(T)>; });
+    pick_ = MoverOf<false>(shapes[Step::kY].dtype);
     return 0;
   }
 
   void Run(const StepData& data) override {
-    const auto copy_row = [this](const Tile& y, const Tile& chosen, int64_t count) {
-      CopyTile(chosen, y, 1, count, element_size_);
+    const auto copy = [this](const Tile& y, const Tile& chosen, int64_t rows, int64_t columns) {
+      CopyTile(chosen, y, rows, columns, element_size_);
     };
     walk_.nest().ForEachPatch(data.pool, [&](const LoopNest::Patch& patch, int) {
       walk_.Visit(patch, data.outputs[Step::kY], data.inputs[Step::kData],
-                  data.inputs + Step::kIndices.index, copy_row, pick_);
+                  data.inputs + Step::kIndices.index, copy, pick_);
     });
   }
 
   std::string_view name() const override { return "Gather"; }
 
  private:
-  template <size_t kSize>
-  static void Pick(Tile y, Tile data, const int64_t* offsets, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) std::memmove(y.at(0, i), data.at(0, i) + offsets[i], kSize);
-  }
-
   size_t element_size_ = 0;
-  void (*pick_)(Tile, Tile, const int64_t*, int64_t) = nullptr;
+  BatchFunction pick_ = nullptr;
   IndexedWalk walk_;
 };
 
@@ -144,32 +181,50 @@ class ScatterKernel final : public Kernel {
   size_t Prepare(const StepShapes& shapes) override {
     walk_.Reset(shapes[Step::kUpdates], shapes[Step::kData], shapes.inputs.subspan(Step::kIndices),
                 LoopNest::Order::kRowMajor);
-    element_size_ = SizeOf(shapes[Step::kUpdates].dtype);
-    update_ = VisitElementType(shapes[Step::kUpdates].dtype, []<class T>(T) { return &Update<T>; });
+    dtype_ = shapes[Step::kUpdates].dtype;
+    assign_ = MoverOf<true>(dtype_);
+    update_ = VisitElementType(dtype_, []<class T>(T) { return &Update<T>; });
     return 0;
   }
 
-  // One thread does it all, as two updates may meet in one element.
+  // Two updates may meet in one element, so threads share only rows in which they cannot.
   void Run(const StepData& data) override {
-    const auto update_batch = [this](Tile updates, Tile target, const int64_t* offsets,
-                                     int64_t count) {
-      update_(op_, updates, target, offsets, count);
-    };
-    const auto update_row = [this](Tile updates, Tile target, int64_t count) {
-      if (op_ == fb::ScatterOp::Assign) return CopyTile(updates, target, 1, count, element_size_);
-      update_(op_, updates, target, nullptr, count);
-    };
     const LoopNest& nest = walk_.nest();
-    for (int64_t plane = 0; plane < nest.planes() && nest.positions() > 0; ++plane) {
-      walk_.Visit({plane, 0, 0, nest.rows(), nest.columns()}, data.inputs[Step::kUpdates],
-                  data.outputs[Step::kData], data.inputs + Step::kIndices.index, update_row,
-                  update_batch);
+    if (nest.positions() == 0) return;
+    const auto update_batch = [this](Tile updates, std::byte* target, const int64_t* offsets,
+                                     int64_t count) {
+      if (op_ == fb::ScatterOp::Assign) return assign_(updates, target, offsets, count);
+      update_(op_, updates, {target, 0, 0}, offsets, count);
+    };
+    const auto update_block = [this](Tile updates, Tile target, int64_t rows, int64_t columns) {
+      UpdateBlock(updates, target, rows, columns);
+    };
+    const int64_t grain = CeilDiv(kParallelGrain, nest.columns());
+    const int64_t parts =
+        walk_.has_own_rows() ? std::clamp<int64_t>(nest.rows() / grain, 1, data.pool.size()) : 1;
+    for (int64_t plane = 0; plane < nest.planes(); ++plane) {
+      data.pool.ParallelFor(parts, [&](int64_t part, int /*worker*/) {
+        const int64_t first = nest.rows() * part / parts, end = nest.rows() * (part + 1) / parts;
+        walk_.Visit({plane, first, 0, end - first, nest.columns()}, data.inputs[Step::kUpdates],
+                    data.outputs[Step::kData], data.inputs + Step::kIndices.index, update_block,
+                    update_batch);
+      });
     }
   }
 
   std::string_view name() const override { return "Scatter"; }
 
  private:
+  void UpdateBlock(Tile updates, Tile target, int64_t rows, int64_t columns) const {
+    if (op_ == fb::ScatterOp::Assign)
+      return CopyTile(updates, target, rows, columns, SizeOf(dtype_));
+    if (op_ == fb::ScatterOp::Add && dtype_ == DataType::kFloat &&
+        updates.column_step == sizeof(float) && target.column_step == sizeof(float))
+      return RT2_DISPATCH(kFoldKernels).add_to_rows(updates, target, rows, columns);
+    for (int64_t row = 0; row < rows; ++row)
+      update_(op_, updates.From(row, 0), target.From(row, 0), nullptr, columns);
+  }
+
   template <class Value>
   static Value Combine(fb::ScatterOp op, Value old, Value update) {
     if (op == fb::ScatterOp::Add) return Sum(old, update);
@@ -189,7 +244,8 @@ class ScatterKernel final : public Kernel {
   }
 
   fb::ScatterOp op_;
-  size_t element_size_ = 0;
+  DataType dtype_ = DataType::kUndefined;
+  BatchFunction assign_ = nullptr;
   void (*update_)(fb::ScatterOp, Tile, Tile, const int64_t*, int64_t) = nullptr;
   IndexedWalk walk_;
 };
