@@ -11,7 +11,7 @@ POINT = Window((1, 1))
 
 @pytest.mark.parametrize("size", [(3, 2), (6, 5), (7, 7), (9, 16), (5, 29)])
 def test_depthwise_filters_at_every_edge(check, size):
-    """Rows that take no whole tile, one, or several that overlap. Nothing spreads to a neighbour."""
+    """Rows that take no whole tile, one, or several that overlap. NaN does not spread."""
     windows = [
         Window((kernel, kernel), stride, pads=pads)
         for kernel in (3, 5, 7)

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "runtime_rt2/cpu/gemm/kernels/kernels.h"
 #include "runtime_rt2/encodings/int16_blocks-inl.h"
@@ -14,7 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace rt2::RT2_TARGET {
 namespace {
 
-constexpr int kBlockVectors = kBlockDepth / kLanes;
 // A block's squares are added in so many partial sums on every target, so that its scale is the
 // same.
 constexpr int kPartialSums = kPanelWidth;
@@ -25,70 +25,82 @@ constexpr float kMostEnergy = 0x1p120F;
 struct Block {
   const float* from;
   std::byte* to;
-  int64_t size;
 };
 
-template <bool kWhole>
-HWY_INLINE Floats LoadVector(const Block& block, int vector) {
-  if (kWhole) return LoadFloats(block.from + vector * kLanes);
-  const int64_t rest = block.size - vector * kLanes;
-  return rest > 0 ? LoadSome(block.from + vector * kLanes, std::min(rest, kLanes)) : Splat(0);
+HWY_INLINE Floats LoadUpTo(const float* from, int64_t count) {
+  return count > 0 ? LoadSome(from, std::min(count, kLanes)) : Splat(0);
 }
 
-template <bool kWhole>
-HWY_INLINE void AddSquares(const Block& block, Floats* sums) {
-  RT2_UNROLL
-  for (int v = 0; v < kPanelVectors; ++v) {
-    Floats squares[kBlockVectors / kPanelVectors];
+// Blocks of one size, which reaches into so many panels. With kFull it fills them.
+template <int kPanels, bool kFull>
+struct Sized {
+  static constexpr int kVectors = kPanels * kPanelVectors;
+
+  int64_t size;
+
+  HWY_INLINE Floats Load(const float* from, int vector) const {
+    if (vector >= kVectors) return Splat(0);
+    if (kFull || vector < kVectors - kPanelVectors) return LoadFloats(from + vector * kLanes);
+    return LoadUpTo(from + vector * kLanes, size - vector * kLanes);
+  }
+
+  // The panels that a shorter block lacks would add only zeros.
+  HWY_INLINE Floats Squares(const float* from, int vector) const {
+    const auto square = [&](int panel) RT2_INLINE_LAMBDA {
+      const Floats x = Load(from, panel * kPanelVectors + vector);
+      return x * x;
+    };
+    if constexpr (kPanels == 1) return square(0);
+    if constexpr (kPanels == 2) return square(0) + square(1);
+    if constexpr (kPanels == 3) return (square(0) + square(1)) + square(2);
+    return (square(0) + square(1)) + (square(2) + square(3));
+  }
+
+  HWY_INLINE void StoreCodes(const float* from, Floats inverse_step, std::byte* to) const {
+    auto* pairs = reinterpret_cast<int32_t*>(to);
     RT2_UNROLL
-    for (int i = 0; i < kBlockVectors / kPanelVectors; ++i) {
-      const Floats x = LoadVector<kWhole>(block, i * kPanelVectors + v);
-      squares[i] = x * x;
-    }
-    sums[v] = (squares[0] + squares[1]) + (squares[2] + squares[3]);
-  }
-}
-
-// From the partial sums of kLanes blocks to a lane for each.
-HWY_INLINE Floats Totals(Floats (&sums)[kPartialSums]) {
-  RT2_UNROLL
-  for (int count = kPartialSums / 2; count > 0; count /= 2) {
-    RT2_UNROLL
-    for (int i = 0; i < count; ++i) {
-      sums[i] = hn::ConcatEven(kFloats, sums[2 * i + 1], sums[2 * i]) +
-                hn::ConcatOdd(kFloats, sums[2 * i + 1], sums[2 * i]);
+    for (int v = 0; v < kVectors; v += 2, pairs += kLanes) {
+      const Shorts first = CodesInLowerHalves(Load(from, v), inverse_step);
+      const Shorts second =
+          v + 1 < kVectors ? CodesInLowerHalves(Load(from, v + 1), inverse_step) : first;
+      const Ints codes = hn::BitCast(kInts, hn::ConcatEven(kShorts, second, first));
+      const int64_t left = ((kFull ? kVectors * kLanes : size + 1) - v * kLanes) / 2;
+      if (v + 1 < (kFull ? kVectors : kVectors - kPanelVectors)) {
+        StoreInts(codes, pairs);
+      } else if (kFull) {
+        const hn::Half<decltype(hn::ScalableTag<int32_t>())> half;
+        hn::StoreU(hn::LowerHalf(half, codes), half, pairs);
+      } else if (left > 0) {
+        StoreSome(codes, pairs, std::min(left, kLanes));
+      }
     }
   }
-  return sums[0];
-}
+};
 
-template <bool kWhole>
-HWY_INLINE void StoreBlock(const Block block, float scale, Floats inverse_step) {
-  std::memcpy(block.to, &scale, sizeof scale);
-  auto* pairs = reinterpret_cast<int32_t*>(block.to + kBlockScaleBytes);
-  RT2_UNROLL
-  for (int v = 0; v < kBlockVectors; v += 2, pairs += kLanes) {
-    const int64_t count = kWhole ? kLanes : std::min(kLanes, (block.size + 1 - v * kLanes) / 2);
-    if (count <= 0) return;
-    const Shorts codes =
-        hn::ConcatEven(kShorts, CodesInLowerHalves(LoadVector<kWhole>(block, v + 1), inverse_step),
-                       CodesInLowerHalves(LoadVector<kWhole>(block, v), inverse_step));
-    StoreSome(hn::BitCast(kInts, codes), pairs, count);
+// A lane for each of so many vectors of partial sums, from `first` on, once there are kPartialSums.
+template <int kCount, class Partial>
+HWY_INLINE Floats Totals(const Partial& partial, int first) {
+  if constexpr (kCount == 1) {
+    return partial(first);
+  } else {
+    const Floats lower = Totals<kCount / 2>(partial, first);
+    const Floats upper = Totals<kCount / 2>(partial, first + kCount / 2);
+    return hn::ConcatEven(kFloats, upper, lower) + hn::ConcatOdd(kFloats, upper, lower);
   }
 }
 
-HWY_INLINE bool IsZeros(const Block& block) {
+HWY_INLINE bool IsZeros(const Block& block, int64_t size) {
   Floats bits = Splat(0);
-  RT2_UNROLL
-  for (int v = 0; v < kBlockVectors; ++v) bits = hn::Or(bits, LoadVector<false>(block, v));
+  for (int64_t i = 0; i < size; i += kLanes)
+    bits = hn::Or(bits, LoadUpTo(block.from + i, size - i));
   return hn::AllTrue(kFloats, bits == Splat(0));
 }
 
 // For a block whose squares float32 cannot hold.
-HWY_NOINLINE void RoundInFloat64(const Block& block) {
+HWY_NOINLINE void RoundInFloat64(const Block& block, int64_t size) {
   double energy = 0;
   int infinities = 0;
-  for (int64_t i = 0; i < block.size; ++i) {
+  for (int64_t i = 0; i < size; ++i) {
     energy += double{block.from[i]} * block.from[i];
     infinities += std::isinf(block.from[i]) ? 1 : 0;
   }
@@ -97,7 +109,7 @@ HWY_NOINLINE void RoundInFloat64(const Block& block) {
   auto scale = static_cast<float>(least);
   if (scale < least) scale = std::nextafter(scale, std::numeric_limits<float>::infinity());
   int16_t codes[kBlockDepth] = {};
-  for (int64_t i = 0; i < block.size; ++i) {
+  for (int64_t i = 0; i < size; ++i) {
     const float x = block.from[i];
     if (std::isinf(x)) {
       codes[i] = x > 0 ? 1 : -1;
@@ -106,53 +118,99 @@ HWY_NOINLINE void RoundInFloat64(const Block& block) {
     }
   }
   std::memcpy(block.to, &scale, sizeof scale);
-  std::memcpy(block.to + kBlockScaleBytes, codes, RoundedBytes(block.size) - kBlockScaleBytes);
+  std::memcpy(block.to + kBlockScaleBytes, codes, RoundedBytes(size) - kBlockScaleBytes);
 }
 
-// Up to kLanes blocks share the work of reducing, and the root and the division.
-template <bool kWhole>
-HWY_INLINE void RoundBlocks(const Block* blocks, int count) {
-  Floats sums[kPartialSums];
-  for (int i = 0; i < count; ++i) AddSquares<kWhole>(blocks[i], sums + i * kPanelVectors);
-  for (int i = count * kPanelVectors; i < kPartialSums; ++i) sums[i] = Splat(1);
-  const Floats energy = Totals(sums);
-  const auto usual = hn::And(energy > Splat(kLeastEnergy), energy < Splat(kMostEnergy));
-  const Floats step = hn::IfThenElseZero(usual, hn::Sqrt(energy) * Splat(1 / kActivationNorm));
-  float scales[kLanes];
-  float inverses[kLanes];
-  StoreFloats(step * Splat(1 / kCodeRange), scales);
-  StoreFloats(InverseOrZero(step), inverses);
-  for (int i = 0; i < count; ++i) StoreBlock<kWhole>(blocks[i], scales[i], Splat(inverses[i]));
-  if (hn::AllTrue(kFloats, usual)) return;
-  for (int i = 0; i < count; ++i) {
-    if (scales[i] == 0 && !IsZeros(blocks[i])) RoundInFloat64(blocks[i]);
+// A group of kLanes blocks shares the work of reducing, and the root and the division. Several
+// groups are measured before any is stored, which hides the wait for those.
+constexpr int64_t kBlocksAtOnce = 64;
+
+// One block in each row.
+struct SpacedBlocks {
+  ConstAnyRows floats;
+  AnyRows rounded;
+
+  const float* from(int64_t index) const { return floats.Row<float>(index); }
+  std::byte* to(int64_t index) const { return rounded.row(index); }
+};
+
+struct ListedBlocks {
+  const Block* list;
+
+  const float* from(int64_t index) const { return list[index].from; }
+  std::byte* to(int64_t index) const { return list[index].to; }
+};
+
+template <int kPanels, bool kFull, class Blocks>
+void RoundBlocks(const Blocks blocks, int64_t count, int64_t size) {
+  const Sized<kPanels, kFull> sized = {size};
+  alignas(kCacheLine) float scales[kBlocksAtOnce];
+  alignas(kCacheLine) float inverses[kBlocksAtOnce];
+  auto all_usual = hn::FirstN(kFloats, kLanes);
+  for (int64_t first = 0; first < count; first += kLanes) {
+    const auto partial = [&](int index) RT2_INLINE_LAMBDA {
+      const int64_t block = std::min(first + index / kPanelVectors, count - 1);
+      // Stores that miss the cache would wait one after the other.
+      for (int line = 0; line < (kPanels + 1) / 2 && index % kPanelVectors == 0; ++line)
+        PrefetchToWrite(blocks.to(block) + RoundedBytes(kPanels * kPanelWidth) - 1 -
+                        line * kCacheLine);
+      return sized.Squares(blocks.from(block), index % kPanelVectors);
+    };
+    const Floats energy = Totals<kPartialSums>(partial, 0);
+    const auto usual = hn::And(energy > Splat(kLeastEnergy), energy < Splat(kMostEnergy));
+    const Floats step = hn::IfThenElseZero(usual, hn::Sqrt(energy) * Splat(1 / kActivationNorm));
+    StoreFloats(step * Splat(1 / kCodeRange), scales + first);
+    StoreFloats(InverseOrZero(step), inverses + first);
+    all_usual = hn::And(all_usual, usual);
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    const float* from = blocks.from(i);
+    std::byte* to = blocks.to(i);
+    std::memcpy(to, &scales[i], sizeof(float));
+    sized.StoreCodes(from, Splat(inverses[i]), to + kBlockScaleBytes);
+  }
+  if (hn::AllTrue(kFloats, all_usual)) return;
+  for (int64_t i = 0; i < count; ++i) {
+    const Block block = {blocks.from(i), blocks.to(i)};
+    if (scales[i] == 0 && !IsZeros(block, size)) RoundInFloat64(block, size);
   }
 }
 
-// `blocks` of that size in each row.
-template <bool kWhole>
-void RoundColumns(ConstAnyRows from, int64_t rows, int64_t blocks, int64_t size, AnyRows to) {
-  Block group[kLanes];
-  int count = 0;
+void RoundColumn(ConstAnyRows from, int64_t rows, int64_t size, AnyRows to) {
+  static constexpr void (*kBySize[][2])(SpacedBlocks, int64_t, int64_t) = {
+      {RoundBlocks<1, false>, RoundBlocks<1, true>},
+      {RoundBlocks<2, false>, RoundBlocks<2, true>},
+      {RoundBlocks<3, false>, RoundBlocks<3, true>},
+      {RoundBlocks<4, false>, RoundBlocks<4, true>}};
+  const auto round = kBySize[PanelCount(size) - 1][size % kPanelWidth == 0];
+  for (int64_t row = 0; row < rows; row += kBlocksAtOnce)
+    round({from.At(row, 0), to.At(row, 0)}, std::min(kBlocksAtOnce, rows - row), size);
+}
+
+// So many whole blocks of each row, in the order in which they lie.
+void RoundColumns(ConstAnyRows from, int64_t rows, int64_t across, AnyRows to) {
+  Block list[kBlocksAtOnce];
+  int64_t count = 0;
+  const auto round = RoundBlocks<kBlockDepth / kPanelWidth, true, ListedBlocks>;
   for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t index = 0; index < blocks; ++index) {
-      group[count++] = {from.Row<float>(row) + index * kBlockDepth,
-                        to.row(row) + index * RoundedBytes(kBlockDepth), size};
-      if (count < kLanes && (row + 1 < rows || index + 1 < blocks)) continue;
-      RoundBlocks<kWhole>(group, count);
-      count = 0;
+    for (int64_t index = 0; index < across; ++index) {
+      list[count++] = {from.Row<float>(row) + index * kBlockDepth,
+                       to.row(row) + index * RoundedBytes(kBlockDepth)};
+      if (count == kBlocksAtOnce) round({list}, std::exchange(count, 0), kBlockDepth);
     }
   }
+  round({list}, count, kBlockDepth);
 }
 
 }  // namespace
 
 void RoundRows(ConstAnyRows from, int64_t rows, int64_t depth, AnyRows to) {
   const int64_t whole = depth / kBlockDepth * kBlockDepth;
-  if (whole > 0) RoundColumns<true>(from, rows, whole / kBlockDepth, kBlockDepth, to);
+  if (whole == kBlockDepth) RoundColumn(from, rows, kBlockDepth, to);
+  if (whole > kBlockDepth) RoundColumns(from, rows, whole / kBlockDepth, to);
   if (whole == depth) return;
-  RoundColumns<false>(from.At(0, whole * sizeof(float)), rows, 1, depth - whole,
-                      to.At(0, RoundedBytes(whole)));
+  RoundColumn(from.At(0, whole * sizeof(float)), rows, depth - whole,
+              to.At(0, RoundedBytes(whole)));
 }
 
 const RoundingKernels kRoundingKernels = {RoundRows};
