@@ -212,7 +212,9 @@ void StepList::WaitForDevice() {
 
 void StepList::RunStep(const Step& step, const RunMemory& memory, ThreadPool& pool) {
   for (size_t i = step.first_input; i < step.end_operand; ++i) {
-    addresses_[i] = memory.address(origins_[i].slot) + origins_[i].bytes;
+    // Any store would take the line from the workers' caches.
+    std::byte* address = memory.address(origins_[i].slot) + origins_[i].bytes;
+    if (addresses_[i] != address) addresses_[i] = address;
   }
   step.kernel->Run({addresses_.data() + step.first_input, addresses_.data() + step.first_output,
                     memory.address(RunMemory::kScratch), pool, step.scratch_bytes});

@@ -103,12 +103,15 @@ Register IntegerProgram::Combine(Kind kind, std::span<const Register> operands,
   return result;
 }
 
-// Sums and maxima of constants are what the memory plan of a static model consists of.
+// The memory plan of a static model consists of these operations on constants.
 Register IntegerProgram::Apply(IntegerOp op, Register a, Register b, Instructions& code) {
   if (is_constant_[a] && is_constant_[b]) {
     const Expr left = initial_values_[a];
     const Expr right = initial_values_[b];
     if (op == IntegerOp::Add) return Constant(*(left + right).constant());
+    if (op == IntegerOp::Sub) return Constant(*(left - right).constant());
+    if (op == IntegerOp::Mul) return Constant(*(left * right).constant());
+    if (op == IntegerOp::FloorDiv && right != 0) return Constant(*FloorDiv(left, right).constant());
     if (op == IntegerOp::Max) return Constant(*Max(left, right).constant());
   }
   return Append(op, a, b, 0, code);

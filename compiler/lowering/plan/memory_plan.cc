@@ -3,7 +3,9 @@
 #include <tsl/robin_map.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
+#include <tuple>
 #include <utility>
 
 #include "compiler/lowering/plan/slots.h"
@@ -15,6 +17,70 @@ using rt2::fb::BufferKind;
 using rt2::fb::IntegerOp;
 
 constexpr int64_t kAlignment = 64;
+
+// Slots side by side, in each of which the tensors have their middles at one address. Threads share
+// out a tensor's rows in order, so the first threads keep to the memory before that address, and
+// the others to what lies after it. With the starts at one address, a tensor of another size would
+// have each core fetch lines that another wrote last, only to overwrite them.
+class CentredSlots {
+ public:
+  CentredSlots(IntegerProgram& integers, Instructions& code, size_t count)
+      : integers_(integers), code_(code), slots_(count) {}
+
+  // The bytes before the middle. Rounded rows fill a little over half of their memory.
+  Register HalfOf(Register size, bool rounded) {
+    const int64_t divisor = rounded ? 4 * kAlignment - 8 : 2 * kAlignment;
+    return Apply(IntegerOp::Mul, Apply(IntegerOp::FloorDiv, size, integers_.Constant(divisor)),
+                 integers_.Constant(kAlignment));
+  }
+
+  // A tensor that begins `lead` bytes before the middle.
+  void Add(size_t slot, Register size, Register lead) {
+    slots_[slot].before.insert(lead);
+    slots_[slot].after.insert(Apply(IntegerOp::Sub, size, lead));
+  }
+
+  // Returns the size of all.
+  Register Close() {
+    Register end = integers_.Constant(0);
+    for (Slot& slot : slots_) {
+      slot.middle = Apply(IntegerOp::Add, end, Largest(slot.before));
+      end = Apply(IntegerOp::Add, slot.middle, Largest(slot.after));
+    }
+    return end;
+  }
+
+  Register BaseOf(size_t slot, Register lead) {
+    return Apply(IntegerOp::Sub, slots_[slot].middle, lead);
+  }
+
+ private:
+  struct Slot {
+    std::set<Register> before;
+    std::set<Register> after;
+    Register middle = 0;
+  };
+
+  // Many tensors have the same size, and each run with new sizes repeats all instructions.
+  Register Apply(IntegerOp op, Register a, Register b) {
+    const auto [entry, is_new] = results_.try_emplace({op, a, b});
+    if (is_new) entry->second = integers_.Apply(op, a, b, code_);
+    return entry->second;
+  }
+
+  Register Largest(const std::set<Register>& sizes) {
+    Register largest = *sizes.begin();
+    for (const Register size : sizes) {
+      if (size != largest) largest = Apply(IntegerOp::Max, largest, size);
+    }
+    return largest;
+  }
+
+  IntegerProgram& integers_;
+  Instructions& code_;
+  std::vector<Slot> slots_;
+  std::map<std::tuple<IntegerOp, Register, Register>, Register> results_;
+};
 
 }  // namespace
 
@@ -134,22 +200,24 @@ Register MemoryPlan::LayOutArena(std::span<const BufferId> ids, uint32_t arena,
   }
   const std::vector<size_t> slots = AssignSlots(ranges);
 
-  std::vector<std::set<Register>> sizes(std::ranges::max(slots) + 1);
-  for (size_t i = 0; i < ids.size(); ++i) sizes[slots[i]].insert(buffers_[ids[i]].size);
-  std::vector<Register> bases = {integers_.Constant(0)};
-  for (const std::set<Register>& slot : sizes) {
-    Register largest = *slot.begin();
-    for (const Register size : slot) {
-      if (size != largest) largest = integers_.Apply(IntegerOp::Max, largest, size, code);
-    }
-    bases.push_back(integers_.Apply(IntegerOp::Add, bases.back(), largest, code));
+  CentredSlots layout(integers_, code, std::ranges::max(slots) + 1);
+  std::vector<Register> leads;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    const Buffer& buffer = buffers_[ids[i]];
+    const auto overwritten = std::ranges::find_if(
+        ranges[i].may_overwrite, [&](size_t earlier) { return slots[earlier] == slots[i]; });
+    leads.push_back(overwritten != ranges[i].may_overwrite.end()
+                        ? leads[*overwritten]
+                        : layout.HalfOf(buffer.size, buffer.location.rounded));
+    layout.Add(slots[i], buffer.size, leads[i]);
   }
+  const Register bytes = layout.Close();
   for (size_t i = 0; i < ids.size(); ++i) {
     Location& location = buffers_[ids[i]].location;
     location.buffer = arena;
-    location.base = bases[slots[i]];
+    location.base = layout.BaseOf(slots[i], leads[i]);
   }
-  return bases.back();
+  return bytes;
 }
 
 // A segment sizes its buffers before any of its steps, so here time counts in segments.
