@@ -79,6 +79,30 @@ HWY_INLINE V Exp2OfFraction(D d, V fraction) {
 // 1 + 2^x. What lies below 1 + 2^-126 does not matter here, and from 2^128 on it is infinite.
 template <class D, class V>
 HWY_INLINE V OnePlusExp2(D d, V x) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (sizeof(V) == 64) {
+    alignas(64) static constexpr float kPowers[32] = {
+        // 2^(i / 32)
+        1.0F,        1.0218972F,  1.04427373F, 1.06714046F, 1.09050775F, 1.1143868F,  1.13878858F,
+        1.1637249F,  1.18920708F, 1.21524739F, 1.24185777F, 1.26905096F, 1.29683959F, 1.32523668F,
+        1.35425556F, 1.38390994F, 1.41421354F, 1.44518077F, 1.47682619F, 1.50916445F, 1.54221082F,
+        1.5759809F,  1.61049032F, 1.64575553F, 1.68179286F, 1.71861935F, 1.75625217F, 1.79470909F,
+        1.8340081F,  1.87416768F, 1.91520655F, 1.95714414F};
+    // x is its floor, so many 32nds, and a rest. These instructions take infinities. Subnormals
+    // would be slow.
+    x = AtLeast(x, hn::Set(d, -126.0F));
+    V rest, steps, power;
+    asm("vreduceps $0x59, %1, %0" : "=v"(rest.raw) : "v"(x.raw));
+    asm("vaddps %{rd-sae%}, %2, %1, %0"
+        : "=v"(steps.raw)
+        : "v"(x.raw), "v"(hn::Set(d, kRounder / 32).raw));
+    power.raw = _mm512_permutex2var_ps(hn::Load(d, kPowers).raw, _mm512_castps_si512(steps.raw),
+                                       hn::Load(d, kPowers + 16).raw);
+    asm("vscalefps %1, %0, %0" : "+v"(power.raw) : "v"(x.raw));
+    return hn::MulAdd(power, Polynomial(d, rest, 1.0F, 0.69312373F, 0.242652764F),
+                      hn::Set(d, 1.0F));
+  }
+#endif
   x = AtMost(AtLeast(x, hn::Set(d, -126.0F)), hn::Set(d, 128.0F));
   const V biased = hn::Add(x, hn::Set(d, kBiasedRounder));
   const V fraction = hn::Sub(x, hn::Sub(biased, hn::Set(d, kBiasedRounder)));
