@@ -104,7 +104,7 @@ MODES = {
 }
 BLOCKS = [
     # Many bands, and a ring that wraps.
-    (Block(33, 96, Window((3, 3), stride=2, pads=(0, 1)), False), (1, 33, 61, 120)),
+    (Block(17, 96, Window((3, 3), stride=2, pads=(0, 1)), False), (1, 17, 61, 180)),
     (Block(40, 150, Window((5, 5), pads=(2, 2)), True), (2, 40, 27, 30)),
     # Several blocks of depth, and one pass.
     (Block(131, 330, SAME, False), (3, 131, 7, 7)),

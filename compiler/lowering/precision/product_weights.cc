@@ -23,6 +23,8 @@ using rt2::Encoding;
 
 // Below this depth, rounding a row and scaling its sums cost what 16-bit products save.
 constexpr int64_t kLeastInt16Depth = 32;
+// An expansion is several times as wide as its rows, and its sums stay in the L1 cache.
+constexpr int64_t kLeastInt16ExpansionDepth = 16;
 
 // The encoding that keeps such codes as they are, if there is one, and else float32 panels.
 Encoding EncodingOf(const Coding& coding) {
@@ -105,7 +107,9 @@ class ProductWeights {
     const bool winograd = bfloat16 && IsFloatConv(product_) && MayTakeWinograd(product_);
     if (bfloat16 && !winograd && depth >= 2) return {Encoding::kBfloat16Panels, weights, {}};
     Choice choice = Unrounded(weights);
-    if (!(winograd || AllowsInt16(product_)) || depth < kLeastInt16Depth ||
+    const bool expands = product_.input(kExpansion) == weights;
+    if (!(winograd || AllowsInt16(product_)) ||
+        depth < (expands ? kLeastInt16ExpansionDepth : kLeastInt16Depth) ||
         IsMadeOfSmallIntegers(*weights))
       return choice;
     if (SizeOf(choice.coding.codes) > 1 || choice.encoding == Encoding::kPanels)

@@ -212,6 +212,7 @@ class DepthwiseConv final : public Kernel {
     if (expansion_) {
       problem.strip = expansion_->kernel().blocking.tile_columns;
       problem.ring_size = sizeof(float);
+      problem.fill_work = window_.channels * expansion_->kernel().format.cost;
       problem.work += expansion_->multiply_adds() * expansion_->kernel().format.cost;
     }
     if (rounds_output_) problem.strip = problem.unit = kBlockDepth;

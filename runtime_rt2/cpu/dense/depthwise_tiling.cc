@@ -12,6 +12,8 @@ namespace {
 constexpr int64_t kBandBytes = 192 * 1024;
 // Neighbouring bands both fill the rows that they share.
 constexpr int64_t kFewestBandRows = 12;
+// Passing an element from one core to another takes as long as so many multiply-adds.
+constexpr double kTransferWork = 16;
 // What one stage of a pass leaves for the next.
 constexpr int64_t kPassBytes = 32 * 1024;
 
@@ -26,6 +28,16 @@ void DepthwiseTiling::Prepare(const DepthwiseProblem& problem, int threads) {
   SplitIntoPasses();
 }
 
+// Threads that keep to their own rows, as in the steps before and after, pass little data to one
+// another. But rows may be too few to share out evenly, and each cut has some filled twice.
+bool DepthwiseTiling::SharesRows(int threads) const {
+  const int64_t rows = height().outputs;
+  if (rows >= kFewestBandRows * threads) return true;
+  const int64_t overlap = (height().kernel - 1) * height().dilation + 1 - height().stride;
+  return rows % threads == 0 &&
+         problem_.fill_work * overlap * (threads - 1) <= kTransferWork * rows;
+}
+
 void DepthwiseTiling::SplitIntoTasks(int threads) {
   const Window& window = problem_.window;
   const int64_t units = DivideUp(problem_.channels, problem_.unit);
@@ -33,9 +45,8 @@ void DepthwiseTiling::SplitIntoTasks(int threads) {
                                          window.channels, problem_.element_size});
   bands_ = DivideUp(height().outputs, std::max(kFewestBandRows, kBandBytes / (row_bytes + 1)));
   strips_ = std::min(DivideUp(problem_.channels, problem_.strip), units);
-  // Threads that keep to their own rows pass little data to one another.
   if (window.images * bands_ % threads != 0) {
-    if (height().outputs >= kFewestBandRows * threads || units < threads) {
+    if (SharesRows(threads) || units < threads) {
       bands_ = std::min(RoundUp(bands_, threads), height().outputs);
     } else {
       strips_ = std::min(RoundUp(strips_, threads), units);

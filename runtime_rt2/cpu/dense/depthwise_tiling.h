@@ -33,7 +33,8 @@ struct DepthwiseProblem {
   int64_t unit = 0;          // and what a strip must begin at a multiple of.
   int64_t element_size = 0;  // Of x,
   int64_t ring_size = 0;     // and of the ring's elements. It is 0 if x is read where it lies.
-  double work = 0;           // In multiply-adds of float32.
+  double work = 0;           // In multiply-adds of float32,
+  double fill_work = 0;      // and what one element of the ring takes of that.
 };
 
 class DepthwiseTiling {
@@ -100,6 +101,7 @@ class DepthwiseTiling {
  private:
   const WindowAxis& height() const { return problem_.window.height(); }
   const WindowAxis& width() const { return problem_.window.width(); }
+  bool SharesRows(int threads) const;
   void SplitIntoTasks(int threads);
   void SplitIntoPasses();
   Task TaskAt(int64_t index, int worker) const;
