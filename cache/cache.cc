@@ -1,6 +1,7 @@
 #include "cache/cache.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "cache/entry/packing.h"
@@ -63,6 +64,25 @@ void Cache::FetchRecords() {
     for (const SealedEntry& entry : records[i]) slot.candidates.push_back({entry, Origin::kRemote});
     slot.remote = std::move(records[i]);
   }
+}
+
+void Cache::Prefetch(std::span<const Digest> keys) {
+  std::vector<Slot*> unknown;
+  for (const Digest& key : keys) {
+    if (remote_ && SlotOf(key).candidates.empty()) unknown.push_back(&SlotOf(key));
+  }
+  if (unknown.empty()) return;
+  FetchRecords();
+  std::vector<BlobReference> wanted;
+  for (Slot* slot : unknown) {
+    for (Candidate& candidate : slot->candidates) {
+      if (!candidate.sealed.is_stub()) Open(candidate);
+      if (!candidate.opened) continue;
+      std::ranges::copy(candidate.sealed.Blobs(), std::back_inserter(wanted));
+      break;
+    }
+  }
+  for (auto& [name, bytes] : remote_->GetBlobs(wanted)) blobs_[name.digest] = std::move(bytes);
 }
 
 Lookup Cache::Find(const Digest& key, const Digest& input, const Validator& validate) {
@@ -139,9 +159,11 @@ const std::string* Cache::FindBlob(const BlobReference& blob) {
   if (bytes && (!must_prove || Sha256(*bytes) == blob.digest)) {
     local_blobs_.insert(blob.digest);
   } else {
-    bytes = remote_ ? remote_->GetBlob(blob) : std::nullopt;
+    std::vector<Item> fetched = remote_ ? remote_->GetBlobs({&blob, 1}) : std::vector<Item>();
+    if (fetched.empty()) return nullptr;
+    bytes = std::move(fetched.front().bytes);
   }
-  return bytes ? &(blobs_[blob.digest] = std::move(*bytes)) : nullptr;
+  return &(blobs_[blob.digest] = std::move(*bytes));
 }
 
 // A refresh replaces the entries that hold here and have no answer that the newer one lacks.

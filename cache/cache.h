@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,8 @@ class Cache {
   Lookup Find(const Digest& key, const Digest& input, const Validator& validate = nullptr);
   // Has the next request to the remote bring this key's entries too.
   void Expect(const Digest& key) { SlotOf(key); }
+  // Brings the large results of those keys that only the remote knows, all in one round.
+  void Prefetch(std::span<const Digest> keys);
 
   // These take effect at Flush.
   void Store(const Digest& key, const Entry& entry);

@@ -1,9 +1,13 @@
 // Results that cost minutes and may have gigabytes. Each is stored as soon as it is known, and in
-// pieces, so that the copies which the tiers make of it stay small.
+// pieces, so that the copies which the tiers make of it stay small. A piece is filed by its
+// content, so what results have in common, as a model's gears do its weights, is kept and sent
+// once.
 #pragma once
 
 #include <cstdint>
 #include <optional>
+#include <set>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -25,10 +29,12 @@ class LargeResults {
   void Store(const Digest& key, std::string_view bytes, double seconds, bool holds_weights);
 
  private:
-  void NoteHeld(uint64_t bytes, bool keep_locally);
+  bool AppendPieces(std::span<const Digest> keys, std::string& bytes);
+  std::string StorePieces(std::string_view bytes, bool holds_weights);  // Returns their keys.
+  void Flush(uint64_t new_bytes) { cache_.FlushEarly(cache_.Reserve(new_bytes)); }
 
   Cache& cache_;
-  uint64_t held_bytes_ = 0;  // By the cache, since its last flush.
+  std::set<Digest> met_;  // The pieces that this build has found or stored.
 };
 
 }  // namespace cache

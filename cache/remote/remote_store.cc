@@ -84,13 +84,21 @@ std::vector<Record> RemoteStore::GetRecords(std::span<const Digest> keys) {
   return records;
 }
 
-std::optional<std::string> RemoteStore::GetBlob(const BlobReference& blob) {
-  Request request = ForBlob(Verb::kGet, blob);
-  Send({&request, 1});
-  if (failed_) return std::nullopt;
-  if (!request.answer || Sha256(*request.answer) == blob.digest) return std::move(request.answer);
-  WarnOnce("a large result has been altered");
-  return std::nullopt;
+std::vector<Item> RemoteStore::GetBlobs(std::span<const BlobReference> blobs) {
+  std::vector<Request> requests;
+  for (const BlobReference& blob : blobs) requests.push_back(ForBlob(Verb::kGet, blob));
+  Send(requests);
+  std::vector<Item> found;
+  for (size_t i = 0; i < blobs.size() && !failed_; ++i) {
+    std::optional<std::string>& bytes = requests[i].answer;
+    if (!bytes) continue;
+    if (Sha256(*bytes) == blobs[i].digest) {
+      found.push_back({{ItemKind::kBlob, blobs[i].digest}, std::move(*bytes)});
+    } else {
+      WarnOnce("a large result has been altered");
+    }
+  }
+  return found;
 }
 
 void RemoteStore::Put(Blobs blobs, const Blobs& perhaps_evicted, std::vector<Item> records) {

@@ -26,7 +26,7 @@ class RemoteStore {
       : url_(std::move(url)), writable_(writable), warn_(std::move(warn)) {}
 
   std::vector<Record> GetRecords(std::span<const Digest> keys);
-  std::optional<std::string> GetBlob(const BlobReference& blob);
+  std::vector<Item> GetBlobs(std::span<const BlobReference> blobs);  // Those that it has.
   // Those that are `perhaps_evicted` go up only if they are missing.
   void Put(Blobs blobs, const Blobs& perhaps_evicted, std::vector<Item> records);
 

@@ -27,7 +27,8 @@ class Acme(Target):
     def check(self, model):
         note("check", model)
 {check}
-        return {{n: f"no Erf of {{n.inputs[0]}} in {{n.name}}" for n in model.nodes if n.op_type == "Erf"}}
+        refused = [node for node in model.nodes if node.op_type == "Erf"]
+        return {{node: f"no Erf of {{node.inputs[0]}} in {{node.name}}" for node in refused}}
 
     def compile(self, model):
         note("compile", model)

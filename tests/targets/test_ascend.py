@@ -14,8 +14,8 @@ VENDOR = """\
     #!/bin/sh
     case "$*" in *--mode=3*)
       grep -q Erf model.onnx || exit 0
-      echo '{"op": [{"name": "node_2", "result": "failed", "cause": [{"message": "no kernel"}]}]}' \\
-        > check_result.json
+      echo '{"op": [{"name": "node_2", "result": "failed",
+        "cause": [{"message": "no kernel"}]}]}' > check_result.json
       exit 255
     esac
     echo "$* passes=$ASCEND_GE_PY_PASS_PATH." > part_linux_x86_64.om

@@ -18,8 +18,8 @@ WITH_TOOL = {
             raise TargetError("install the SDK")""",
     "compile": "run_tool(self.tool)",
 }
-# 40 MB, which is several pieces.
-LARGE = "return hashlib.shake_128(model.onnx).digest(40_000_000 if len(model.nodes) == 1 else 9)"
+# More pieces than travel at once.
+LARGE = "return hashlib.shake_128(model.onnx).digest(30_000_000 if len(model.nodes) == 1 else 9)"
 
 
 @pytest.fixture(autouse=True)
@@ -145,7 +145,7 @@ def test_a_machine_without_the_tools_builds_only_what_the_cache_has():
 
 
 def test_parts_stay_on_the_machine_without_share_weights():
-    write_target(compile="return model.onnx + hashlib.shake_128(b'').digest(100_000)")
+    write_target(compile="return model.onnx + hashlib.shake_128(b'').digest(1_000_000)")
     first = build(remote_folder(), env=machine("one"))
     assert "they stay out of the remote cache; --share_weights" in first.output
     atc("cache", "export", "bundle", env=machine("one"))
@@ -162,13 +162,26 @@ def test_a_large_part_is_kept_and_shared_and_a_damaged_piece_costs_only_time():
     write_target(compile=LARGE)
     flags = ["--target_option=cpu_ops=Tanh", remote_folder()]
     first = build(*flags, "--share_weights", env=machine("one"))
-    assert len(first.om) > 40_000_000
+    assert len(first.om) > 30_000_000
     for again in build(flags[0], env=machine("one")), build(*flags, env=machine("two")):
         assert (again.jobs, again.om == first.om) == ([], True)
     piece = min(Path("remote/cas").iterdir())
     piece.write_bytes(piece.read_bytes()[:-1] + b"?")
     third = build(*flags, env=machine("three"))
     assert (third.compiled, third.om == first.om) == (["MatMul"], True)
+
+
+def test_what_the_gears_parts_have_in_common_is_shared_once():
+    save_two_parts(rows="N")
+    write_target(
+        compile="""
+        own = hashlib.shake_128(model.onnx).digest(1000)
+        return own[: own[0]] + hashlib.shake_128(b"weights").digest(6_000_000) + own"""
+    )
+    first = build(*GEARS, remote_folder(), "--share_weights", env=machine("one"))
+    assert sum(piece.stat().st_size for piece in Path("remote/cas").iterdir()) < len(first.om) / 2
+    second = build(*GEARS, remote_folder(), env=machine("two"))
+    assert (second.jobs, second.om == first.om) == ([], True)
 
 
 def test_a_part_that_outgrows_the_local_cache_is_still_shared():
