@@ -208,9 +208,12 @@ std::string Cache::GetNote(const Digest& subject) {
 
 void Cache::Flush(const Counters& counters) { FlushTiers(counters, /*keep_blobs=*/true); }
 
+void Cache::WaitLonger() {
+  if (remote_) remote_->ExtendBudget();
+}
+
 void Cache::FlushEarly(bool keep_locally) {
-  // Each such flush stands for seconds of work, and a build may have any number of them.
-  if (remote_) remote_->RenewBudget();
+  WaitLonger();  // A build may have any number of these.
   FlushTiers({}, keep_locally);
   for (auto& [key, slot] : slots_) {
     for (Candidate& candidate : slot.candidates) candidate.used = false;

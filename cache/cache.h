@@ -44,6 +44,8 @@ class Cache {
   Lookup Find(const Digest& key, const Digest& input, const Validator& validate = nullptr);
   // Has the next request to the remote bring this key's entries too.
   void Expect(const Digest& key) { SlotOf(key); }
+  // Gives the remote more time, before lookups whose misses would cost minutes.
+  void WaitLonger();
   // Brings the large results of those keys that only the remote knows, all in one round.
   void Prefetch(std::span<const Digest> keys);
 

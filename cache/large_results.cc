@@ -46,6 +46,7 @@ Entry EntryOf(const Digest& key, Answer answer, bool holds_weights) {
 
 LargeResults::Found LargeResults::Find(const Digest& key) {
   constexpr const char* kMalformed = "an entry is malformed";
+  cache_.WaitLonger();
   Lookup lookup = cache_.Find(key, key, [](const std::string& details) {
     return details.size() == sizeof(Whole) ? "" : kMalformed;
   });

@@ -57,6 +57,7 @@ void RemoteStore::Send(std::span<Request> requests) {
     budget_.StartRound();
     transport_(requests, budget_);
     budget_.EndRound();
+    answered_ = true;
   });
 }
 

@@ -30,7 +30,10 @@ class RemoteStore {
   // Those that are `perhaps_evicted` go up only if they are missing.
   void Put(Blobs blobs, const Blobs& perhaps_evicted, std::vector<Item> records);
 
-  void RenewBudget() { budget_ = {}; }
+  // Only for a remote that has answered, so that one which is down still costs little.
+  void ExtendBudget() {
+    if (answered_) budget_.Extend();
+  }
 
   // Runs `body` unless the remote has failed. What it throws is the remote's failure.
   void Guarded(const std::function<void()>& body);
@@ -44,6 +47,7 @@ class RemoteStore {
   std::function<void(const std::string&)> warn_;
   Transport transport_;
   TimeBudget budget_;
+  bool answered_ = false;
   bool failed_ = false;
   bool warned_ = false;
 };

@@ -14,7 +14,10 @@ namespace cache {
 class TimeBudget {
  public:
   void StartRound() { deadline_ = Now() + seconds_left_; }
-  void EndRound() { seconds_left_ = std::min(deadline_ - Now(), kSeconds); }
+  void EndRound() {
+    seconds_left_ = std::min(deadline_ - Now(), std::max(seconds_left_, kSeconds));
+  }
+  void Extend() { seconds_left_ = kMaxSavedSeconds; }
 
   int MillisecondsLeft() const {  // Throws if there are none.
     const double seconds = deadline_ - Now();

@@ -1,5 +1,6 @@
 """The cache of a vendor's work, on one machine and between machines."""
 
+import time
 import venv
 from pathlib import Path
 
@@ -131,7 +132,21 @@ def test_a_second_machine_starts_neither_python_nor_the_vendors_tool():
         second, programs = build_watching_programs(
             *flags, env=machine("two") | install_sdk("two/sdk")
         )
-    assert (second.om, programs) == (first.om, ["atc"])
+    assert programs == ["atc"], first.output + second.output
+    assert second.om == first.om
+
+
+def test_a_slow_server_is_given_more_time_for_parts_than_for_passes():
+    class Slow(BazelRules):
+        def get(self, path, headers):
+            time.sleep(pauses.pop() if pauses else 0)
+            return super().get(path, headers)
+
+    pauses = []
+    with serving(Slow()) as url:
+        build(f"--remote_cache={url}", "--share_weights", env=machine("one"))
+        pauses += [2, 0]
+        assert build(f"--remote_cache={url}", env=machine("two")).jobs == []
 
 
 def test_a_machine_without_the_tools_builds_only_what_the_cache_has():

@@ -18,8 +18,10 @@ _OPTIONS = (
     "htp_num_cores",
     "vtcm_mb",
 )
+# On x86-64 the compiler is inside libQnnHtp.so, and its 112 MB copy here is never loaded.
+_COMPILER = () if os.uname().machine == "x86_64" else ("libHtpPrepare.so",)
 _PACKAGES = {
-    "onnxruntime_qnn": ("libQnnHtp*", "libHtpPrepare.so", "libQnnSystem.so", "libonnxruntime*"),
+    "onnxruntime_qnn": ("libQnnHtp*", "libQnnSystem.so", "libonnxruntime*", *_COMPILER),
     "onnxruntime": ("capi/onnxruntime_pybind11_state*",),
 }
 _VERBOSE, _ERRORS = 0, 3
