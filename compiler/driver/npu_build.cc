@@ -66,10 +66,16 @@ void NpuBuild::PrintSummary() const {
   for (const std::string& line : SummariseParts(outcome)) PrintLine(line);
   if (const std::vector<std::string> lines = SummariseCpuNodes(outcome); !lines.empty())
     PrintLine("On the CPU:\n" + rt2::Join(lines, "\n"));
-  if (partition_->has_parts()) return;
-  PrintLine(
-      "Warning: this OM runs on the CPU alone. --target_option=call_cost=0 and byte_cost=0 keep "
-      "parts that are too small.");
+  if (!partition_->has_parts()) {
+    PrintLine(
+        "Warning: this OM runs on the CPU alone. --target_option=call_cost=0 and byte_cost=0 keep "
+        "parts that are too small.");
+  } else if (!options_.precision_mode.empty()) {
+    PrintLine(
+        rt2::Text("Note: precision mode {} is for the nodes on the CPU. The target and its "
+                  "options decide the precision of parts.",
+                  options_.precision_mode));
+  }
 }
 
 }  // namespace ge

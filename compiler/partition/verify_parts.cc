@@ -69,6 +69,19 @@ double ErrorOf(const Tensor& expected, const Tensor& actual) {
   return largest > 0 ? change / largest : change;
 }
 
+// The error of a quantised tensor whose numbers are one step off. It is 0 for any other.
+double ErrorOfAStep(const Node& producer, const Tensor& expected) {
+  const auto largest = [](const Tensor& tensor) {
+    double most = 0;
+    for (const double value : tensor.ToFloats()) most = std::max(most, std::abs(value));
+    return most;
+  };
+  const Tensor* scale = producer.Is("DequantizeLinear") ? producer.input(1)->constant() : nullptr;
+  if (scale == nullptr && !producer.Is("QuantizeLinear")) return 0;
+  const double step = scale != nullptr ? largest(*scale) : 1;
+  return largest(expected) > 0 ? step / largest(expected) : step;
+}
+
 std::string ErrorText(double error) {
   return std::isinf(error) ? "has NaN or infinity in other places"
                            : Text("has an error of {:.2g}", error);
@@ -112,7 +125,7 @@ class Reference {
         if (!RefusesInputs(error)) throw;  // A size that it computes from floats has changed.
       }
     }
-    return noise_[places_.at(value)];
+    return std::max(noise_[places_.at(value)], ErrorOfAStep(value->producer(), Of(value)));
   }
 
  private:

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import onnx
 from ge.rt2 import Model
 from support.models import assert_outputs, onnx_model, onnxruntime_outputs, save
 from support.npu import TESTNPU
@@ -15,6 +16,11 @@ def named_model(text, weights=None, **options):
     for node in model.graph.node:
         node.name = node.output[0]
     return model
+
+
+def exported_parts():
+    """What the target compiled, with its option keep=kept."""
+    return [onnx.load(path) for path in sorted(Path("kept").rglob("*compil*/*.onnx"))]
 
 
 class Build:

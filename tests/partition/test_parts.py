@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from ge.rt2 import Model
-from partition.building import Build, named_model
+from partition.building import Build, exported_parts, named_model
 from support.custom_ops import write_ops
 from support.models import assert_outputs, random
 from support.programs import omrun, write
@@ -17,10 +17,6 @@ X = {"x": random(4, 8)}
 
 def graph(body, outputs="y", inputs="float[4, 8] x", **weights):
     return named_model(f"({inputs}) => ({outputs}) {{ {body} }}", {"w": W, **weights})
-
-
-def exported_parts(folder="kept"):
-    return [onnx.load(path) for path in sorted(Path(folder).rglob("*compil*/*.onnx"))]
 
 
 def test_a_path_through_the_cpu_splits_a_part():
@@ -230,3 +226,40 @@ def test_more_gears_than_blocks_may_nest():
     assert build.reasons(79) == dict.fromkeys("ab", "--keep_dtype names it")
     for rows in (1, 2, 40, 41, 79, 80):
         build.check({"x": random(rows, 8)}, atol=1e-4)
+
+
+def test_a_gear_at_which_the_model_cannot_run_is_named():
+    flags = ["--input_shape=x:4,-1", "--dynamic_dims=8;9"]
+    build = Build(graph("y = MatMul(x, w)", inputs="float[4, K] x"), *flags, status=255)
+    assert "cannot run at the gear 9" in build.console
+
+
+def test_a_part_holds_no_more_weights_than_fit_an_onnx_message():
+    # Each table counts as a gigabyte, though no tool needs to write it out.
+    body = """
+        first = Expand(row, shape)  second = Expand(other, shape)
+        a = Gather(first, ids)  b = Gather(second, ids)  y = Add(a, b)"""
+    rows = {"row": W[:1], "other": W[1:2], "shape": np.array([1 << 25, 8])}
+    build = Build(graph(body, inputs="int64[1] ids", **rows))
+    assert build.parts() == [["a"], ["b", "y"]]
+    assert_outputs(build.run({"ids": np.array([5])}), [W[:1] + W[1:2]])
+
+
+def test_random_numbers_are_drawn_on_the_cpu_in_each_run():
+    body = "a = MatMul(x, w) noise = RandomNormalLike(a) b = Add(a, noise) y = MatMul(b, w)"
+    build = Build(graph(body))
+    assert list(build.reasons()) == ["noise"]
+    assert not np.array_equal(build.run(X), build.run(X))
+
+
+def test_an_op_that_onnx_lacks_is_refused_by_the_name_that_passes_see():
+    model = named_model("(float[4, 8] x) => (y) { a = Relu(x) y = Gelu(a) }", opset=20)
+    build = Build(model, refuse="Erf")
+    assert "node 'y' (Gelu): testnpu refuses Erf" in build.console
+    build.check(X)
+
+
+def test_a_gelu_beside_a_quantiser_stays_whole():
+    text = "(float[4, 8] x) => (y) { a = Gelu(x) y = QuantizeLinear(a, s) }"
+    model = named_model(text, {"s": np.float32(0.05)}, opset=20)
+    Build(model, "--require_npu", ops="Gelu,QuantizeLinear").check(X)

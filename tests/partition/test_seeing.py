@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from partition.building import Build, named_model
+from partition.building import Build, exported_parts, named_model
 from support.models import assert_outputs, onnxruntime_outputs, random, save
 from support.npu import TESTNPU
 from support.programs import atc, omrun, write
@@ -87,6 +87,13 @@ def test_verify_says_when_the_model_magnifies_an_error_that_a_part_may_have():
     assert "no part is off by itself" in build.console
 
 
+@pytest.mark.parametrize(("step", "status", "said"), [(1, 0, "own rounding"), (0.2, 255, "is off")])
+def test_verify_allows_a_quantised_result_a_step_but_not_five(step, status, said):
+    body = "a = Relu(x) q = QuantizeLinear(a, s) y = DequantizeLinear(q, s)"
+    model = named_model(f"(float[4, 8] x) => (y) {{ {body} }}", {"s": np.float32(step)})
+    assert said in Build(model, "--verify", skew="Relu", status=status).console
+
+
 def test_a_precision_mode_and_the_export_leave_the_parts_out():
     flags = ["--precision_mode_v2=mixed_bfloat16", "--export_onnx=whole.onnx", "--verify"]
     build = Build(layers(), *GEARS, *flags, refuse="Erf")
@@ -116,3 +123,17 @@ def test_names_and_reasons_stay_text():
     console = atc(f"--model={save(model)}", "--output=model", *flags)
     assert "node '</script>\\x1b[2J' (Erf)" in console
     assert Path("report.html").read_text().count("</script>") == 2
+
+
+def test_the_layers_that_a_budget_narrows_reach_the_target_as_qdq():
+    text = "(float[1, 32, 16, 16] x) => (y) { a = Conv(x, w) b = Relu(a) y = Conv(b, w) }"
+    model = named_model(text, {"w": random(32, 32, 3, 3) / 17})
+    Path("samples").mkdir()
+    for seed in range(8):
+        np.savez(f"samples/{seed}.npz", x=random(1, 32, 16, 16, seed=seed))
+    flags = ["--max_error=0.1", "--samples=samples", "--require_npu", "--verify"]
+    assert "Verified on the device" in Build(model, *flags, keep="kept").console
+    (part,) = exported_parts()
+    makers = {node.output[0]: node.op_type for node in part.graph.node}
+    reads = [makers[x] for node in part.graph.node if node.op_type == "Conv" for x in node.input]
+    assert set(reads) == {"DequantizeLinear"}

@@ -10,13 +10,16 @@
 namespace ge::onnx {
 namespace {
 
-// An NPU computes in 16-bit integers only if it sees their quantisers whole.
+// An NPU computes in 16-bit integers only if it sees their quantisers whole. Qualcomm's finds a
+// GELU in its formula, but not beside a quantiser.
 int64_t LeastOpset(const Graph& graph) {
   const auto has_wide_codes = [](const Node* node) {
     return (node->Is("QuantizeLinear") && SizeOf(node->output()->dtype()) == 2) ||
            (node->Is("DequantizeLinear") && SizeOf(node->input(0)->dtype()) == 2);
   };
-  return std::ranges::any_of(graph.Nodes(), has_wide_codes) ? kOpsetOfWideCodes : kPreferredOpset;
+  if (std::ranges::any_of(graph.Nodes(), has_wide_codes)) return kOpsetOfWideCodes;
+  const bool quantizes = !graph.Nodes("QuantizeLinear").empty();
+  return quantizes && !graph.Nodes("Gelu").empty() ? kOpsetOfGelu : kPreferredOpset;
 }
 
 }  // namespace

@@ -131,6 +131,8 @@ bool Cast(const Call& c) { return c.Emit(c.inputs(), {{"to", c.attr("dst_type")}
 
 bool LeakyRelu(const Call& c) { return c.Emit(c.inputs(), {{"alpha", c.attr("negative_slope")}}); }
 
+bool Gelu(const Call& c) { return c.out.model().opset() >= kOpsetOfGelu && Same(c); }
+
 bool IsScalarLike(const Value* value, const Value& x) {
   return value == nullptr || (value->dtype() == x.dtype() && value->type().dims == Dims());
 }
@@ -480,6 +482,7 @@ constexpr std::pair<std::string_view, bool (*)(const Call&)> kWriters[] = {
     {"CumProd", Since<26>},
     {"Cast", Cast},
     {"LeakyRelu", LeakyRelu},
+    {"Gelu", Gelu},
     {"Log1p", Log1p},
     {"Expm1", Expm1},
     {"ClipByValue", Clip},

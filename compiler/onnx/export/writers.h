@@ -19,7 +19,8 @@
 
 namespace ge::onnx {
 
-inline constexpr int64_t kPreferredOpset = 18;    // The newest that GE documents.
+inline constexpr int64_t kPreferredOpset = 18;  // The newest that GE documents.
+inline constexpr int64_t kOpsetOfGelu = 20;
 inline constexpr int64_t kOpsetOfWideCodes = 21;  // The first to quantise to 16 bits.
 
 class GraphWriter;
