@@ -1,7 +1,5 @@
 """The qnn driver, in Qualcomm's simulator."""
 
-import importlib.util
-import platform
 import re
 import shutil
 from pathlib import Path
@@ -9,20 +7,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from support.deployment import BUILD, affine_model
+from support.deployment import affine_model
 from support.drivers import compile_in, compile_with_code, run_python
 from support.models import onnx_model, onnxruntime_outputs, random
+from support.npu import WHEEL, needs_simulator
 from support.programs import omrun, run
 
-WHEEL = importlib.util.find_spec("onnxruntime_qnn")
-DRIVER = BUILD / "site/ge/lib/libomkit_driver_qnn.so"
 QNN = ["--target=qnn", "--soc_version=SM8650", "--require_npu"]
 QNN += ["--target_option=call_cost=0", "--target_option=byte_cost=0"]
-
-needs_simulator = pytest.mark.skipif(
-    not (WHEEL and DRIVER.exists() and platform.machine() == "x86_64"),
-    reason="run ./build.sh npu, on x86-64",
-)
 
 
 def network():
