@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "compiler/builtin_passes/editing.h"
+#include "compiler/lowering/core/exact_sums.h"
 #include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/evaluate.h"
-#include "compiler/lowering/rewrites/exact_sums.h"
 #include "compiler/passes/registry.h"
 
 namespace ge {

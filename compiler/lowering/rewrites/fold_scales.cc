@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "compiler/lowering/core/coded_weights.h"
+#include "compiler/lowering/core/exact_sums.h"
 #include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/core/quantized_ops.h"
-#include "compiler/lowering/rewrites/exact_sums.h"
 #include "compiler/lowering/rewrites/product_tail.h"
 #include "compiler/lowering/rewrites/rewrite_functions.h"
 

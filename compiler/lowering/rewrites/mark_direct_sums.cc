@@ -7,10 +7,10 @@
 #include <unordered_set>
 #include <vector>
 
+#include "compiler/lowering/core/exact_sums.h"
 #include "compiler/lowering/core/fused_ops.h"
 #include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/emit/chain.h"
-#include "compiler/lowering/rewrites/exact_sums.h"
 #include "compiler/lowering/rewrites/rewrite_functions.h"
 #include "compiler/ops/core/control_flow.h"
 

@@ -4,9 +4,9 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/lowering/core/exact_sums.h"
 #include "compiler/lowering/emit/graph_emitter.h"
 #include "compiler/lowering/precision/product_weights.h"
-#include "compiler/lowering/rewrites/exact_sums.h"
 #include "compiler/lowering/steps/dense_steps.h"
 #include "compiler/lowering/steps/encoded_weights.h"
 #include "compiler/lowering/steps/images.h"

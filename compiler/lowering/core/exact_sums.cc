@@ -1,4 +1,4 @@
-#include "compiler/lowering/rewrites/exact_sums.h"
+#include "compiler/lowering/core/exact_sums.h"
 
 #include <algorithm>
 #include <cstring>
