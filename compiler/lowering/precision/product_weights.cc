@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "compiler/ir/prefetch.h"
+#include "compiler/lowering/core/exact_sums.h"
 #include "compiler/lowering/core/fused_ops.h"
 #include "compiler/lowering/core/quantized_ops.h"
 #include "compiler/lowering/precision/number_formats.h"
 #include "compiler/lowering/precision/other_readers.h"
-#include "compiler/lowering/rewrites/exact_sums.h"
 #include "compiler/ops/core/window.h"
 #include "runtime_rt2/encodings/scaled_panels.h"
 
@@ -104,12 +104,14 @@ class ProductWeights {
   Choice Choose(Value* weights, int64_t depth) {
     // Winograd's algorithm saves more than bfloat16 would, and needs more exact points.
     const bool bfloat16 = NumberFormatOf(product_) == DataType::kBfloat16;
-    const bool winograd = bfloat16 && IsFloatConv(product_) && MayTakeWinograd(product_);
+    const bool winograd = IsFloatConv(product_) && MayTakeWinograd(product_);
     if (bfloat16 && !winograd && depth >= 2) return {Encoding::kBfloat16Panels, weights, {}};
     Choice choice = Unrounded(weights);
+    const bool allowed = AllowsInt16(product_) || (bfloat16 && winograd);
+    // Its products are only as deep as one tap.
+    if (winograd && depth > 0) depth = weights->dims()[1].constant().value_or(0);
     const bool expands = product_.input(kExpansion) == weights;
-    if (!(winograd || AllowsInt16(product_)) ||
-        depth < (expands ? kLeastInt16ExpansionDepth : kLeastInt16Depth) ||
+    if (!allowed || depth < (expands ? kLeastInt16ExpansionDepth : kLeastInt16Depth) ||
         IsMadeOfSmallIntegers(*weights))
       return choice;
     if (SizeOf(choice.coding.codes) > 1 || choice.encoding == Encoding::kPanels)

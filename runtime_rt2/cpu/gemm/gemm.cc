@@ -35,9 +35,10 @@ size_t Gemm::Prepare(const GemmProblem& problem, int threads) {
   const bool whole_words = problem.depth * SizeOf(kernel().format.activations) % 4 == 0;
   activations_may_stay_ = whole_words && kernel().blocking.tile_rows <= kCacheWays;
   const bool reuse_pays =
-      depth_blocks_ == 1 && (converts() || !(activations_may_stay_ && problem.a.lie_in_rows()));
-  // A thread takes neighbouring tasks, so otherwise the threads share out the larger operand.
-  columns_first_ = reuse_pays || problem.rows > problem.columns;
+      holds_depth() && (converts() || !(activations_may_stay_ && problem.a.lie_in_rows()));
+  // A thread takes neighbouring tasks. If it keeps to its rows it finds what it wrote in the last
+  // step, and otherwise the threads share out the larger operand.
+  columns_first_ = reuse_pays || problem.rows > problem.columns || row_blocks_ % threads == 0;
   return PlanScratch();
 }
 
@@ -45,17 +46,19 @@ void Gemm::SplitForCaches() {
   const Blocking& blocking = kernel().blocking;
   // One tile of rows reads each weight once, and does best to read the panels from end to end.
   const bool streams = problem_.rows <= blocking.tile_rows && !problem_.b.NeedsSpace(kernel());
-  // Accumulators in scratch memory last for one strip, which must therefore take the whole depth.
-  // A kernel that rounds keeps its sums on the stack anyway, and gains nothing by blocks.
-  depth_blocks_ = narrows() || kernel().rounds()
+  depth_blocks_ = quantized()
                       ? 1
                       : std::max<int64_t>(
                             1, DivideUp(problem_.depth, blocking.block_depth * (streams ? 16 : 1)));
+  // Accumulators in scratch memory last for one strip, which must therefore take the whole depth.
+  // Rounded activations are also held where all fit the cache, so that they are rounded just once.
+  const int64_t cached = blocking.block_rows * blocking.block_depth;
+  holds_depth_ =
+      narrows() || (kernel().rounds() && problem_.rows * problem_.depth <= cached * 3 / 2);
   // A deeper block has fewer rows, but enough to share each load of the weights.
-  const int64_t rows = blocking.block_rows * blocking.block_depth /
-                       std::max(DepthBlock(0).size(), blocking.block_depth);
+  const int64_t rows = cached / std::max(FetchedDepth(0).size(), blocking.block_depth);
   row_blocks_ =
-      DivideUp(problem_.rows, std::max({rows, blocking.tile_rows, blocking.block_rows / 3}));
+      DivideUp(problem_.rows, std::max({rows, blocking.tile_rows, blocking.block_rows / 2}));
   column_blocks_ = 1;
 }
 
@@ -85,6 +88,11 @@ void Gemm::SplitForThreads(int threads) {
   }
 }
 
+Range Gemm::DepthBlock(int64_t index) const {
+  return PartOf(problem_.depth, depth_blocks_, index,
+                kernel().rounds() ? kBlockDepth : GemmWeights::kDepthUnit);
+}
+
 // The wider blocks are spread among the others, so that each thread gets as many of them.
 Range Gemm::ColumnBlock(int64_t index) const {
   const int64_t units = DivideUp(problem_.columns, column_unit());
@@ -94,9 +102,9 @@ Range Gemm::ColumnBlock(int64_t index) const {
 
 size_t Gemm::PlanScratch() {
   const int64_t rows = DivideUp(problem_.rows, row_blocks_);
-  const int64_t depth = DepthBlock(0).size();
+  const int64_t depth = FetchedDepth(0).size();
   activation_stride_ = SpacedStride(depth * SizeOf(kernel().format.activations));
-  converted_stride_ = kernel().rounds() ? SpacedStride(RoundedBytes(depth)) : activation_stride_;
+  converted_stride_ = kernel().rounds() ? RoundedBytes(depth) : activation_stride_;
   ScratchPlan scratch;
   if (kernel().rounds() && converts()) {
     activations_ = scratch.Add<std::byte>(kStagedBytes);
@@ -135,13 +143,19 @@ void Gemm::RunTask(const GemmData& data, const StepData& step, int64_t index, in
                      row_block,
                      PartOf(problem_.rows, row_blocks_, row_block),
                      ColumnBlock(column_block)};
-  for (int64_t depth_block = 0; depth_block < depth_blocks_; ++depth_block) {
-    const Range depth = DepthBlock(depth_block);
-    const ConstAnyRows a = FetchActivations(task, depth);
-    const int64_t strip = StripColumns(task, depth.end == problem_.depth);
+  const int64_t held_blocks = holds_depth() ? depth_blocks_ : 1;
+  for (int64_t first = 0; first < depth_blocks_; first += held_blocks) {
+    const Range fetched = FetchedDepth(first);
+    const ConstAnyRows a = FetchActivations(task, fetched);
+    const int64_t strip = StripColumns(task, fetched.end == problem_.depth);
     for (int64_t column = task.columns.begin; column < task.columns.end; column += strip) {
       ThrowIfInterrupted();
-      MultiplyStrip(task, a, depth, {column, std::min(column + strip, task.columns.end)});
+      for (int64_t depth_block = first; depth_block < first + held_blocks; ++depth_block) {
+        const Range depth = DepthBlock(depth_block);
+        // Only rounded rows are held for several blocks.
+        MultiplyStrip(task, a.At(0, RoundedBytes(depth.begin - fetched.begin)), depth,
+                      {column, std::min(column + strip, task.columns.end)});
+      }
     }
   }
 }
@@ -149,7 +163,7 @@ void Gemm::RunTask(const GemmData& data, const StepData& step, int64_t index, in
 ConstAnyRows Gemm::FetchActivations(const Task& task, Range depth) {
   Held& held = held_[task.worker];
   const int64_t block = task.batch * row_blocks_ + task.row_block;
-  if (depth_blocks_ == 1 && held.block == block) return held.a;
+  if (holds_depth() && held.block == block) return held.a;
   if (kernel().rounds() && converts()) {
     held = {block, RoundActivations(task, depth)};
     return held.a;
@@ -177,7 +191,7 @@ ConstAnyRows Gemm::FetchActivations(const Task& task, Range depth) {
 ConstAnyRows Gemm::RoundActivations(const Task& task, Range depth) const {
   const AnyRows rounded = {converted_activations_.In(task.scratch), converted_stride_};
   const bool stay = problem_.a.lie_in_rows() && !task.data.a_gate;
-  for (int64_t first = 0; first < depth.end;) {
+  for (int64_t first = depth.begin; first < depth.end;) {
     const Range piece = {first, stay ? depth.end : std::min(depth.end, first + kStagedDepth)};
     const AnyRows space = {activations_.In(task.scratch),
                            SpacedStride(piece.size() * sizeof(float))};
@@ -186,7 +200,8 @@ ConstAnyRows Gemm::RoundActivations(const Task& task, Range depth) const {
       const Range rows = {row, std::min(task.rows.end, row + height)};
       kernel().convert_activations(
           problem_.a.Block(task.data, task.batch, rows, piece, /*may_stay=*/true, space),
-          rows.size(), piece.size(), rounded.At(row - task.rows.begin, RoundedBytes(first)));
+          rows.size(), piece.size(),
+          rounded.At(row - task.rows.begin, RoundedBytes(first - depth.begin)));
     }
     first = piece.end;
   }
@@ -195,6 +210,7 @@ ConstAnyRows Gemm::RoundActivations(const Task& task, Range depth) const {
 
 int64_t Gemm::StripColumns(const Task& task, bool finishes) const {
   if (narrows() || kernel().widen_weights != nullptr) return column_unit();
+  if (holds_depth() && depth_blocks_ > 1) return column_unit();
   const int64_t most = problem_.b.in_panels() ? task.columns.size() : kPackedColumns;
   if (!finishes || !EpilogueStrip::NeedsSecondPass(task.data.epilogue)) return most;
   constexpr int64_t kUnit = 4 * kPanelWidth;
@@ -206,7 +222,8 @@ AnyPanels Gemm::WeightsAfter(const Task& task, Range depth, Range columns) const
   const auto at = [&](int64_t row, int64_t column) {
     return problem_.b.PanelsAt(task.data.b, task.batch, row, column);
   };
-  if (columns.end < task.columns.end) return at(depth.begin, columns.end);
+  if (holds_depth() && depth.end < problem_.depth) return at(depth.end, columns.begin);
+  if (columns.end < task.columns.end) return at(holds_depth() ? 0 : depth.begin, columns.end);
   if (depth.end < problem_.depth) return at(depth.end, task.columns.begin);
   // Past the weights there may be no page, which makes each prefetch a walk of the page table.
   return columns.end < problem_.columns ? at(0, columns.end) : AnyPanels();

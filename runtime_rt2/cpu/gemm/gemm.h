@@ -46,8 +46,11 @@ class Gemm {
   int64_t column_unit() const {
     return narrows() ? kQuantizedStrip : kernel().blocking.tile_columns;
   }
-  Range DepthBlock(int64_t index) const {
-    return PartOf(problem_.depth, depth_blocks_, index, GemmWeights::kDepthUnit);
+  Range DepthBlock(int64_t index) const;
+  // Whether a task fetches its activations for the whole depth, and takes each strip to its end.
+  bool holds_depth() const { return holds_depth_ || depth_blocks_ == 1; }
+  Range FetchedDepth(int64_t index) const {
+    return holds_depth() ? Range{0, problem_.depth} : DepthBlock(index);
   }
   Range ColumnBlock(int64_t index) const;
 
@@ -65,6 +68,7 @@ class Gemm {
   GemmProblem problem_;
   bool parallel_ = false;
   bool activations_may_stay_ = false;
+  bool holds_depth_ = false;
   bool columns_first_ = false;  // Whether neighbouring tasks have the same rows.
   int64_t row_blocks_ = 0;
   int64_t depth_blocks_ = 0;

@@ -48,6 +48,11 @@ class Patch {
   void MoveTo(const WinogradTile& tile) {
     const WindowAxis& height = window_.height();
     const WindowAxis& width = window_.width();
+    // After the last tile of a line comes the first of the next.
+    const int64_t next = tile.left + kWinogradTile < width.outputs
+                             ? kWinogradTile * width.input_stride
+                             : kWinogradTile * height.input_stride - tile.left * width.input_stride;
+    patch_.next = next * image_.element_size;
     for (int i = 0, point = 0; i < kWinogradPatch; ++i) {
       const int64_t row = height.InputAt(tile.top, i);
       for (int j = 0; j < kWinogradPatch; ++j, ++point) {
@@ -55,21 +60,22 @@ class Patch {
         const bool inside = height.Holds(row) && width.Holds(column);
         const int64_t offset = tile.image * window_.image_stride + row * height.input_stride +
                                column * width.input_stride;
-        pixels_[point] = inside ? image_.data + offset * image_.element_size : padding_.data();
+        patch_.pixels[point] =
+            inside ? image_.data + offset * image_.element_size : padding_.data();
         steps_[point] = inside ? kWinogradChunk * image_.element_size : 0;
       }
     }
   }
   void NextChunk() {
-    for (int point = 0; point < kWinogradPoints; ++point) pixels_[point] += steps_[point];
+    for (int point = 0; point < kWinogradPoints; ++point) patch_.pixels[point] += steps_[point];
   }
-  const std::byte* const* pixels() const { return pixels_.data(); }
+  const WinogradPatch& pixels() const { return patch_; }
 
  private:
   const Window& window_;
   ImageGroup image_;
   alignas(kCacheLine) std::array<std::byte, kWinogradChunk * sizeof(float)> padding_ = {};
-  std::array<const std::byte*, kWinogradPoints> pixels_ = {};
+  WinogradPatch patch_;
   std::array<int64_t, kWinogradPoints> steps_ = {};
 };
 
@@ -190,7 +196,7 @@ void Winograd::MeasureFilter(const GemmData& data, const StepData& step) {
   measured_filter_ = data.b;
 }
 
-// From that channel and column on. It has no buffers.
+// From that channel and column on.
 WinogradFilter Winograd::StoredFilter(const GemmData& data, int64_t group, int64_t channel,
                                       int64_t column) const {
   const int64_t panel = group * PanelCount(problem_.columns) + column / kPanelWidth;
@@ -202,12 +208,7 @@ WinogradFilter Winograd::StoredFilter(const GemmData& data, int64_t group, int64
 
 WinogradFilter Winograd::FilterChunk(const Task& task, Range channels, Range columns) const {
   const GemmWeights& weights = problem_.b;
-  const AnyRows buffers = {filter_points_.In(task.scratch), filter_stride_};
-  if (!widens()) {
-    WinogradFilter filter = StoredFilter(task.data, task.group, channels.begin, columns.begin);
-    filter.buffers = buffers;
-    return filter;
-  }
+  if (!widens()) return StoredFilter(task.data, task.group, channels.begin, columns.begin);
   const auto widen = [&](int64_t tap) {
     const Range rows = GemmProblem::Shifted(channels, tap * window().channels);
     return weights.InFloat32(task.data.b, {task.group, rows, columns},
@@ -215,7 +216,7 @@ WinogradFilter Winograd::FilterChunk(const Task& task, Range channels, Range col
   };
   const AnyPanels first_tap = widen(0);
   for (int64_t tap = 1; tap < kFilterTaps; ++tap) widen(tap);
-  return {first_tap, filter_stride_, buffers};
+  return {first_tap, filter_stride_};
 }
 
 // The 36 products, for as many columns as the micro-kernel's tile takes.
@@ -229,25 +230,27 @@ void Winograd::Multiply(const Task& task, Range columns) const {
   for (int64_t channel = 0; channel < channels; channel += kWinogradChunk) {
     const ConstAnyRows inputs = InputPoints(task, channel / kWinogradChunk);
     const Range chunk = {channel, std::min(channels, channel + kWinogradChunk)};
-    const WinogradFilter filter = FilterChunk(task, chunk, columns);
     const AnyPanels next = chunk.end < channels ? panels.At(problem_.b.OffsetOfRow(chunk.end), 0)
                                                 : panels.At(0, product.columns);
+    WinogradFilter filter = FilterChunk(task, chunk, columns);
+    filter.buffers = {filter_points_.In(task.scratch), filter_stride_};
+    filter.input_stride = input_stride_;
+    filter.output_stride = output_stride_;
+    filter.next = {next, tap_bytes, tap_bytes / channels / 2};
     product.depth = chunk.size() / transforms().channels_per_element;
-    for (int first = 0; first < kWinogradPoints; first += kWinogradPatch) {
-      for (const int column : kWinogradColumnOrder) {
-        const int point = first + column;
-        product.a = {inputs.row(point), tile_bytes_};
-        product.c = {outputs.row(point), product_columns() * kAccumulatorSize};
-        product.fused.addend = channel > 0 ? product.c : AnyRows();
-        // Four products fetch one tap of the next chunk.
-        product.upcoming = next.At(point / 4 * tap_bytes + point % 4 * chunk_bytes / 4, 0);
-        const int64_t done = transforms().transform_filter(filter, point, product);
-        product.rows = task.tiles.size() - done;
-        product.a = product.a.At(done, 0);
-        product.c = product.c.At(done, 0);
-        product.fused.addend = product.fused.addend.At(done, 0);
-        if (product.rows > 0) products_->multiply(product);
-      }
+    for (int point = 0; point < kWinogradPoints; ++point) {
+      product.rows = task.tiles.size();
+      product.a = {inputs.row(point), tile_bytes_};
+      product.c = {outputs.row(point), product_columns() * kAccumulatorSize};
+      product.fused.addend = channel > 0 ? product.c : AnyRows();
+      // Four products fetch one tap of the next chunk.
+      product.upcoming = next.At(point / 4 * tap_bytes + point % 4 * chunk_bytes / 4, 0);
+      const int64_t done = transforms().transform_filter(filter, point, product);
+      product.rows -= done;
+      product.a = product.a.At(done, 0);
+      product.c = product.c.At(done, 0);
+      product.fused.addend = product.fused.addend.At(done, 0);
+      if (product.rows > 0) products_->multiply(product);
     }
   }
 }
@@ -293,7 +296,10 @@ bool Winograd::TransformOutput(const Task& task, const EpilogueStrip& epilogue,
         .line_pixels = target.line_pixels,
         .addend_line_pixels = window().width().outputs,
         .fused = fused.At(target.first_pixel, within),
-        .c = target.c.At(0, within * kAccumulatorSize)};
+        .c = target.c.At(0, within * kAccumulatorSize),
+        .next = narrows() || target.tile.left + kWinogradTile < window().width().outputs
+                    ? kWinogradTile
+                    : kWinogradTile * target.line_pixels - target.tile.left};
     const TileRows direct = direct_rows[index];
     if (!direct.all()) finite = transforms().transform_output(tile) && finite;
     if (direct.any()) SumDirectly(task, columns, tile, target.first_pixel, direct);

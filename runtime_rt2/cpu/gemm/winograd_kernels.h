@@ -15,9 +15,7 @@ namespace rt2 {
 inline constexpr int kWinogradTile = 4;
 inline constexpr int kWinogradPatch = 6;
 inline constexpr int kWinogradPoints = kWinogradPatch * kWinogradPatch;
-// The points come row by row, and within a row in this order: the inner may be made from the outer.
-inline constexpr std::array<int, kWinogradPatch> kWinogradColumnOrder = {0, 5, 1, 2, 3, 4};
-// The input channels that are transformed together. Their filter's points fit the L1 cache.
+// The input channels that are transformed together.
 inline constexpr int64_t kWinogradChunk = 64;
 // No product has fewer rows.
 inline constexpr int kFewestWinogradTiles = 4;
@@ -29,6 +27,13 @@ struct alignas(kCacheLine) WinogradPointScale {
 };
 using WinogradPointScales = std::array<WinogradPointScale, kWinogradPoints>;
 
+// The stored filter that is needed after this one.
+struct WinogradPrefetch {
+  AnyPanels first_tap;
+  int64_t tap_stride = 0;
+  int64_t step = 0;  // Half the bytes of one channel in a panel.
+};
+
 // The filter for one chunk of channels, and for the columns of one product.
 struct WinogradFilter {
   AnyPanels first_tap;
@@ -36,6 +41,15 @@ struct WinogradFilter {
   AnyRows buffers;         // Each has room for the panels of one point.
   AnyPanels trailer;
   const WinogradPointScales* point_scales = nullptr;  // For each panel, from `measure_filter`.
+  // For a transform that also multiplies: the bytes from one point to the next, in `a` and in `c`.
+  int64_t input_stride = 0;
+  int64_t output_stride = 0;
+  WinogradPrefetch next;
+};
+
+struct WinogradPatch {
+  std::array<const std::byte*, kWinogradPoints> pixels = {};
+  int64_t next = 0;  // The bytes from those to the pixels of the next patch, to prefetch.
 };
 
 // The part of a tile that lies inside the image. A row of `c` or of the addend is a pixel.
@@ -47,7 +61,8 @@ struct WinogradOutput {
   int64_t line_pixels = 0;  // From one line of the tile to the next, in `c`.
   int64_t addend_line_pixels = 0;
   FusedEpilogue fused;
-  AnyRows c;  // In a quantised product, there is room for the whole tile.
+  AnyRows c;         // In a quantised product, there is room for the whole tile.
+  int64_t next = 0;  // The pixels from there to the next tile, to prefetch.
 };
 
 // In multiply-adds of the direct way.
@@ -83,9 +98,9 @@ struct WinogradKernels {
   void (*measure_filter)(const WinogradFilter& filter, int64_t channels,
                          WinogradPointScales& scales) = nullptr;
   // For one chunk of channels. It writes a row for each point.
-  void (*transform_input)(const std::byte* const* patch, int64_t channels, AnyRows points);
-  // Sets product.b for one point. To hide the wait for the filter it may also multiply the first
-  // rows, and it returns how many.
+  void (*transform_input)(const WinogradPatch& patch, int64_t channels, AnyRows points);
+  // Sets product.b for one point. They come in order. To hide the wait for the filter it may also
+  // multiply the first rows, and it returns how many.
   int64_t (*transform_filter)(const WinogradFilter& filter, int point, GemmBlock& product);
   // False if a sum is not finite.
   bool (*transform_output)(const WinogradOutput& tile);

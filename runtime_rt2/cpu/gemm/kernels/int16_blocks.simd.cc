@@ -60,7 +60,7 @@ struct InBlocks {
     LoadPanelColumns<Pairs>(stack.b_trailer, columns);
     alignas(kCacheLine) float waiting[kRows * kVectors * kLanes];
     for (; count > 0; --count) {
-      PrefetchNextOutput<kRows, kVectors>(stack.c);
+      PrefetchOutput<kRows, kVectors>(stack);
       TileCursor at = stack.Top();
       Floats sums[kRows][kVectors];
       const float* earlier = kNoSums;

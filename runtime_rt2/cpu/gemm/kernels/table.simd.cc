@@ -22,10 +22,14 @@ constexpr NumberFormat kInt16Format = {kInt32, Encoding::kPanels, kInt32, "MatMu
 constexpr NumberFormat kInt8Format = {
     kUint8, Encoding::kInt8Panels, kInt32, "QuantizedMatMul", "QuantizedConv", 0.5};
 
-// A panel this deep stays in the L1 cache while the rows pass by.
-constexpr Blocking kRegisterTiles = {kTileRows, kTileColumns, 216, 384};
-// So many rounded rows take a third of an L2 cache.
-constexpr Blocking kInt16RegisterTiles = {kTileRows, kTileColumns, 216, 768};
+// A panel this deep stays in the L1 cache while the rows pass by. The four panels of AVX-512's tile
+// would not, but its CPUs have a large and quick L2 cache, and gain by fewer passes over the
+// output.
+constexpr Blocking kRegisterTiles = kTarget == kAvx512
+                                        ? Blocking{kTileRows, kTileColumns, 108, 768}
+                                        : Blocking{kTileRows, kTileColumns, 216, 384};
+constexpr Blocking kInt16RegisterTiles = {kTileRows, kTileColumns, kRegisterTiles.block_rows,
+                                          2 * kRegisterTiles.block_depth};
 // The accumulators of a strip stay in the L1 cache.
 constexpr Blocking kInt8RegisterTiles = {kTileRows, kTileColumns, 126, 1536};
 // Each few lines of weights cost a branch and their loads, which many rows must share.

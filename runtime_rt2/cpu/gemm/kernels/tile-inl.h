@@ -149,13 +149,22 @@ HWY_INLINE void MultiplySteps(TileCursor& at, int64_t steps,
     MultiplyStep<Format>(at.a, at.b, step, columns, sums);
 }
 
-// Floats are summed in the output, whose lines may be in another core from an earlier use.
+// The lines of the output and of the addend may be in another core. A tile asks for its own, or for
+// those of the next if it would be done before they come.
 template <int kRows, int kVectors>
-HWY_INLINE void PrefetchNextOutput(AnyRows c) {
-  constexpr int kPanels = DivideUp(kVectors, kPanelVectors);
-  RT2_UNROLL
-  for (int i = 0; i < kRows * kPanels; ++i)
-    PrefetchToWrite(c.row(kRows + i / kPanels) + i % kPanels * kCacheLine);
+HWY_INLINE void PrefetchOutput(const TileStack& stack) {
+  constexpr int64_t kPanels = DivideUp(kVectors, kPanelVectors);
+  constexpr int64_t kStepsOfLatency = 96;
+  const int64_t first = stack.steps < kStepsOfLatency ? kRows : 0;
+  const ConstAnyRows addend = stack.fused.addend;
+  const bool adds = addend && addend.data != stack.c.data;
+  for (int64_t row = first; row < first + kRows; ++row) {
+    RT2_UNROLL
+    for (int64_t panel = 0; panel < kPanels; ++panel) {
+      PrefetchToWrite(stack.c.row(row) + panel * kCacheLine);
+      if (adds) __builtin_prefetch(addend.row(row) + panel * kCacheLine);
+    }
+  }
 }
 
 // Computes `count` tiles, and moves `stack` down past them.
@@ -172,7 +181,7 @@ void MultiplyTiles(TileStack& stack, int64_t count) {
       RT2_UNROLL
       for (int r = 0; r < kRows; ++r) sums[r][v] = bias;
     }
-    if constexpr (std::is_same_v<T, float>) PrefetchNextOutput<kRows, kVectors>(stack.c);
+    if constexpr (std::is_same_v<T, float>) PrefetchOutput<kRows, kVectors>(stack);
     TileCursor at = stack.Top();
     MultiplySteps<Format>(at, stack.steps, columns, sums);
     StoreTile<T>(stack.fused, sums, stack.c);

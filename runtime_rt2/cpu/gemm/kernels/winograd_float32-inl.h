@@ -17,6 +17,9 @@ inline constexpr float kA = kB / 2;
 inline constexpr float kASquared = 0.5F;
 inline constexpr float kBSquared = 2;
 
+// The transforms gain less by AVX-512 than the products do.
+inline constexpr bool kWide = HWY_TARGET == HWY_AVX3;
+
 using Six = Floats[kWinogradPatch];
 
 HWY_INLINE Floats PlusTimes(Floats sum, float factor, Floats x) {
@@ -28,7 +31,7 @@ HWY_INLINE Floats MinusTimes(Floats sum, float factor, Floats x) {
 
 // Those of kFloat32Winograd.
 void MeasurePixels(ConstRows pixels, int64_t count, int64_t channels, float* energies);
-void TransformFloatInput(const std::byte* const* patch, int64_t channels, AnyRows points);
+void TransformFloatInput(const WinogradPatch& patch, int64_t channels, AnyRows points);
 bool TransformFloatOutput(const WinogradOutput& arguments);
 
 }  // namespace rt2::RT2_TARGET

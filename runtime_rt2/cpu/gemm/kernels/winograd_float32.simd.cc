@@ -2,7 +2,7 @@
 //
 // Filters are transformed on every run, so the interpolation's divisors are kept out of their
 // transform, and in that of the output.
-#include <array>
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -43,116 +43,103 @@ HWY_INLINE void InputLine(const Six& x, Six& points) {
   points[5] = MinusTimes(x[1] + x[5], kASquared + kBSquared, x[3]);
 }
 
-// result = taps[0] + point * taps[1] + point^2 * taps[2]
-struct FilterPolynomial {
-  std::array<AnyPanels, 3> taps;
-  float point = 0;
-  AnyRows result;  // A row for each panel.
-};
-
+// So many tiles are multiplied by a row of points while it is made. That takes 32 registers.
+constexpr int kFusedTiles = kWide ? kFewestWinogradTiles : 0;
+constexpr int kInfinity = kWinogradPatch - 1;
 constexpr int64_t kStepBytes = Float32Weights::kStepBytes;
 
-HWY_INLINE Floats FilterAt(const FilterPolynomial& filter, int64_t row, int vector) {
-  const auto tap = [&](int index) RT2_INLINE_LAMBDA {
-    return LoadPanelVector<Float32Weights>(filter.taps[index], row, vector);
-  };
-  const Floats value = PlusTimes(tap(0), filter.point, PlusTimes(tap(1), filter.point, tap(2)));
-  StoreFloats(value, filter.result.Row<float>(vector / kPanelVectors) + row * kPanelWidth +
-                         vector % kPanelVectors * kLanes);
-  return value;
+// sum += weights * *activation, with no register for the activation.
+HWY_INLINE void AddProductInPlace(Floats& sum, Floats weights, const float* activation) {
+#if HWY_TARGET == HWY_AVX3
+  asm volatile("vfmadd231ps %2%{1to16%}, %1, %0"
+               : "+v"(sum.raw)
+               : "v"(weights.raw), "m"(*activation));
+#else
+  AddProduct(sum, Splat(*activation), weights);
+#endif
 }
 
-HWY_INLINE FilterPolynomial FromColumn(FilterPolynomial filter, int64_t column) {
+// Calls visit(j, a + b p + c p^2) for each point p. Sums are cheaper than products on some CPUs.
+template <class Visit>
+HWY_INLINE void VisitFilterLine(Floats a, Floats b, Floats c, const Visit& visit) {
+  visit(0, a);
+  visit(kInfinity, c);
+  const Floats odd = b * Splat(kA);
+  const Floats even_a = PlusTimes(a, kASquared, c);
+  const Floats even_b = a + (c + c);
+  visit(1, even_a + odd);
+  visit(2, even_a - odd);
+  visit(3, even_b + (odd + odd));
+  visit(4, even_b - (odd + odd));
+}
+
+// One row of points, for one panel. At 0 a polynomial is its first tap, and at infinity
+// its last. It prefetches the next filter, unless the products take far longer and do that.
+template <bool kOuter, bool kStores>
+void MakePointRow(const WinogradFilter& filter, int row, int64_t column, const GemmBlock& product) {
+  constexpr float kPoints[] = {0, kA, -kA, kB, -kB, 0};
+  const Floats point = Splat(kPoints[row]);
+  const int64_t tap_stride = filter.tap_stride;
+  const std::byte* taps = filter.first_tap.At(row == kInfinity ? 6 * tap_stride : 0, column).data;
+  AnyRows to = filter.buffers.At(0, column / kPanelWidth * product.depth * kStepBytes);
+  const WinogradPrefetch next = filter.next;
+  const std::byte* upcoming =
+      next.first_tap.At(row / 2 * 3 * next.tap_stride + row % 2 * product.depth * next.step, column)
+          .data;
+  ConstAnyRows a = product.a;
+  const int64_t point_stride = filter.input_stride;
+  Floats sums[std::max(kFusedTiles, 1) * kWinogradPatch];
   RT2_UNROLL
-  for (AnyPanels& tap : filter.taps) tap = tap.At(0, column);
-  filter.result = filter.result.At(column / kPanelWidth, 0);
-  return filter;
-}
-
-void Evaluate(const FilterPolynomial& whole, int64_t depth, int64_t columns) {
-  for (int64_t column = 0; column < columns; column += kPanelWidth) {
-    const FilterPolynomial filter = FromColumn(whole, column);
-    for (int64_t row = 0; row < depth; ++row) {
-      RT2_UNROLL
-      for (int v = 0; v < kPanelVectors; ++v) FilterAt(filter, row, v);
+  for (int i = 0; i < kFusedTiles * kWinogradPatch; ++i) sums[i] = Splat(0);
+  for (int64_t left = product.depth; left > 0; --left) {
+    const auto down = [&](int j, int v) RT2_INLINE_LAMBDA {
+      const auto tap = [&](int i) RT2_INLINE_LAMBDA {
+        return LoadAs<float>(taps + (3 * i + j) * tap_stride + v * kByteLanes);
+      };
+      if (v == 0 && (!kStores || kFusedTiles == 0))
+        __builtin_prefetch(upcoming + j * next.tap_stride, 0, 2);
+      return kOuter ? tap(0) : hn::MulAdd(hn::MulAdd(tap(2), point, tap(1)), point, tap(0));
+    };
+    RT2_UNROLL
+    for (int v = 0; v < kPanelVectors; ++v) {
+      VisitFilterLine(
+          down(0, v), down(1, v), down(2, v), [&](int j, Floats weights) RT2_INLINE_LAMBDA {
+            if (kStores) StoreFloats(weights, to.Row<float>(j) + v * kLanes);
+            RT2_UNROLL
+            for (int tile = 0; tile < kFusedTiles; ++tile) {
+              AddProductInPlace(sums[j * kFusedTiles + tile], weights,
+                                reinterpret_cast<const float*>(a.row(tile) + j * point_stride));
+            }
+          });
     }
+    taps += kStepBytes;
+    to.data += kStepBytes;
+    a.data += kStepSize;
+    upcoming += next.step;
   }
-}
-
-constexpr int kFusedRows = kFewestWinogradTiles;
-
-template <int kPanels>
-void EvaluateAndMultiplyPanels(const FilterPolynomial& whole, const GemmBlock& block,
-                               int64_t column) {
-  constexpr int kVectors = kPanels * kPanelVectors;
-  FilterPolynomial filter = FromColumn(whole, column);
-  ConstAnyRows a = block.a;
-  AnyPanels upcoming = block.upcoming.At(0, column);
-  Floats sums[kFusedRows][kVectors];
+  const AnyRows c = product.c.At(0, column * kAccumulatorSize);
+  const int64_t output_stride = filter.output_stride;
+  const bool adds = static_cast<bool>(product.fused.addend);
   RT2_UNROLL
-  for (int i = 0; i < kFusedRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = Splat(0);
-  for (int64_t left = block.depth / kStepsPerPrefetch; left > 0; --left) {
-    RT2_UNROLL
-    for (int panel = 0; panel < kPanels; ++panel)
-      __builtin_prefetch(upcoming.data + panel * upcoming.stride, 0, 2);
-    RT2_UNROLL
-    for (int k = 0; k < kStepsPerPrefetch; ++k) {
-      Floats weights[kVectors];
-      RT2_UNROLL
-      for (int v = 0; v < kVectors; ++v) weights[v] = FilterAt(filter, k, v);
-      AddOuterProduct<Float32Weights>({a.data + k * kStepSize, a.stride}, weights, sums);
-    }
-    upcoming.data += kCacheLine;
-    a.data += kStepsPerPrefetch * kStepSize;
-    RT2_UNROLL
-    for (AnyPanels& tap : filter.taps) tap.data += kStepsPerPrefetch * kStepBytes;
-    filter.result.data += kStepsPerPrefetch * kStepBytes;
+  for (int i = 0; i < kFusedTiles * kWinogradPatch; ++i) {
+    constexpr int kTiles = std::max(kFusedTiles, 1);
+    auto* output = reinterpret_cast<float*>(c.row(i % kTiles) + i / kTiles * output_stride);
+    StoreFloats(adds ? sums[i] + LoadFloats(output) : sums[i], output);
   }
-  StoreTile<float>(block.fused, sums, block.c, 0, column);
 }
 
-void EvaluateAndMultiply(const FilterPolynomial& filter, const GemmBlock& block) {
-  constexpr int kWidePanels = kLanes == kPanelWidth ? 4 : 1;
-  int64_t column = 0;
-  for (; column + kWidePanels * kPanelWidth <= block.columns; column += kWidePanels * kPanelWidth) {
-    EvaluateAndMultiplyPanels<kWidePanels>(filter, block, column);
-  }
-  for (; column < block.columns; column += kPanelWidth)
-    EvaluateAndMultiplyPanels<1>(filter, block, column);
-}
-
-// The filter is transformed down its three columns, into buffers 0 to 2, and then across them, into
-// buffer 3. At 0 a polynomial is its first tap, and at infinity its last.
+// A row of points is made when its first is asked for, each into its own buffer.
 int64_t TransformFilter(const WinogradFilter& filter, int point, GemmBlock& product) {
-  constexpr int kInfinity = kWinogradPatch - 1;
-  constexpr float kPoints[] = {0, kA, -kA, kB, -kB};
+  product.b = {filter.buffers.row(point % kWinogradPatch), product.depth * kStepBytes};
+  if (point % kWinogradPatch != 0) return kFusedTiles;
   const int row = point / kWinogradPatch;
-  const int column = point % kWinogradPatch;
-  const bool outer_row = row == 0 || row == kInfinity;
-  const bool outer_column = column == 0 || column == kInfinity;
-  const auto tap = [&](int i, int j) {
-    return filter.first_tap.At((3 * i + j) * filter.tap_stride, 0);
-  };
-  const auto buffer = [&](int index) {
-    return AnyRows(filter.buffers.row(index), product.depth * kStepBytes);
-  };
-  const auto down = [&](int j) {
-    return FilterPolynomial{{tap(0, j), tap(1, j), tap(2, j)}, kPoints[row], buffer(j)};
-  };
-  const auto line = [&](int j) {
-    return outer_row ? tap(row == 0 ? 0 : 2, j) : AnyPanels(buffer(j).data, buffer(j).stride);
-  };
-  if (outer_row && outer_column) {
-    product.b = line(column == 0 ? 0 : 2);
-    return 0;
-  }
-  if (!outer_row && column == 1) Evaluate(down(1), product.depth, product.columns);
-  const FilterPolynomial polynomial =
-      outer_column ? down(column == 0 ? 0 : 2)
-                   : FilterPolynomial{{line(0), line(1), line(2)}, kPoints[column], buffer(3)};
-  EvaluateAndMultiply(polynomial, product);
-  product.b = {polynomial.result.data, polynomial.result.stride};
-  return kFusedRows;
+  const bool outer = row == 0 || row == kInfinity;
+  auto* make = outer ? MakePointRow<true, true> : MakePointRow<false, true>;
+  if (kFusedTiles > 0 && product.rows == kFusedTiles)
+    make = outer ? MakePointRow<true, false> : MakePointRow<false, false>;
+  for (int64_t column = 0; column < product.columns; column += kPanelWidth)
+    make(filter, row, column, product);
+  return kFusedTiles;
 }
 
 HWY_INLINE void OutputLine(const Six& sums, Floats (&y)[kWinogradTile]) {
@@ -189,14 +176,18 @@ void MeasurePixels(ConstRows pixels, int64_t count, int64_t channels, float* ene
   }
 }
 
-void TransformFloatInput(const std::byte* const* patch, int64_t channels, AnyRows points) {
+void TransformFloatInput(const WinogradPatch& patch, int64_t channels, AnyRows points) {
   for (int64_t channel = 0; channel < channels; channel += kLanes) {
     Six across[kWinogradPatch];
     Six line;
     for (int i = 0; i < kWinogradPatch; ++i) {
       RT2_UNROLL
-      for (int j = 0; j < kWinogradPatch; ++j)
-        line[j] = LoadAs<float>(patch[i * kWinogradPatch + j] + channel * sizeof(float));
+      for (int j = 0; j < kWinogradPatch; ++j) {
+        const int point = i * kWinogradPatch + j;
+        const std::byte* pixel = patch.pixels[point] + channel * sizeof(float);
+        line[j] = LoadAs<float>(pixel);
+        if (j >= kWinogradPatch - kWinogradTile) __builtin_prefetch(pixel + patch.next);
+      }
       InputLine(line, across[i]);
     }
     for (int j = 0; j < kWinogradPatch; ++j) {
@@ -220,8 +211,11 @@ bool TransformFloatOutput(const WinogradOutput& arguments) {
     Six line;
     for (int j = 0; j < kWinogradPatch; ++j) {
       RT2_UNROLL
-      for (int i = 0; i < kWinogradPatch; ++i)
-        line[i] = LoadFloats(tile.points.Row<float>(i * kWinogradPatch + j) + channel);
+      for (int i = 0; i < kWinogradPatch; ++i) {
+        const float* sums = tile.points.Row<float>(i * kWinogradPatch + j) + channel;
+        line[i] = LoadFloats(sums);
+        __builtin_prefetch(sums + 2 * kPanelWidth);
+      }
       OutputLine(line, down[j]);
     }
     for (int64_t i = 0; i < tile.height; ++i) {
@@ -234,6 +228,8 @@ bool TransformFloatOutput(const WinogradOutput& arguments) {
       const AnyRows c = tile.c.At(i * tile.line_pixels, 0);
       RT2_UNROLL
       for (int j = 0; j < kWinogradTile; ++j) {
+        PrefetchToWrite(c.Row<float>(j + tile.next) + channel);
+        if (fused.addend) __builtin_prefetch(fused.addend.Row<float>(j + tile.next) + channel);
         if (j < tile.width) StoreVector<float>(fused, y[j] + bias, c, j, channel);
       }
     }
@@ -241,7 +237,7 @@ bool TransformFloatOutput(const WinogradOutput& arguments) {
   return hn::AllTrue(kFloats, hn::IsFinite(total));
 }
 
-// The costs were measured on Zen 3.
+// The costs were measured on Zen 5 for AVX-512, and on Zen 3 and Zen 5 for AVX2.
 const WinogradKernels kFloat32Winograd = {
     .conv_name = "WinogradConv",
     .points = DataType::kFloat,
@@ -249,8 +245,8 @@ const WinogradKernels kFloat32Winograd = {
     .input_unit = kPanelWidth,
     .output_unit = kPanelWidth,
     .block_tiles = 54,
-    .filter_buffers = 4,
-    .costs = {.product = 1, .filter = 100, .tile = 350, .im2col = 8},
+    .filter_buffers = kWinogradPatch,
+    .costs = {.product = 1, .filter = kWide ? 200 : 150, .tile = kWide ? 500 : 350, .im2col = 8},
     .suits = Suits,
     .measure = MeasurePixels,
     .transform_input = TransformFloatInput,

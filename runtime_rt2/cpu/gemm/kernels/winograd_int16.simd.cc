@@ -23,7 +23,7 @@ constexpr int kPointsAtOnce = 2 * kWinogradPatch;
 // A code is widened where it lies in the upper half of a word.
 constexpr float kWidenedCode = 0x1p16F;
 
-void TransformInput(const std::byte* const* patch, int64_t channels, AnyRows points) {
+void TransformInput(const WinogradPatch& patch, int64_t channels, AnyRows points) {
   alignas(kCacheLine) float floats[kWinogradPoints * kWinogradChunk];
   const Rows staged = {floats, kWinogradChunk};
   TransformFloatInput(patch, channels, staged);
@@ -176,21 +176,23 @@ int64_t TransformFilter(const WinogradFilter& filter, int point, GemmBlock& prod
 
 // The costs were measured on Zen 5.
 template <Encoding kEncoding>
-constexpr WinogradKernels kTransforms = {
-    .conv_name = "WinogradConv16Bit",
-    .points = DataType::kFloat,
-    .filter_points = Encoding::kInt16Panels,
-    .channels_per_element = 1,
-    .input_unit = kPanelWidth,
-    .output_unit = kPanelWidth,
-    .block_tiles = 54,
-    .filter_buffers = kPointsAtOnce,
-    .costs = {.product = 1.1, .filter = 200, .tile = 600, .im2col = 16},
-    .measure = MeasurePixels,
-    .measure_filter = MeasureFilter<kEncoding>,
-    .transform_input = TransformInput,
-    .transform_filter = TransformFilter<kEncoding>,
-    .transform_output = TransformFloatOutput};
+constexpr WinogradKernels kTransforms = {.conv_name = "WinogradConv16Bit",
+                                         .points = DataType::kFloat,
+                                         .filter_points = Encoding::kInt16Panels,
+                                         .channels_per_element = 1,
+                                         .input_unit = kPanelWidth,
+                                         .output_unit = kPanelWidth,
+                                         .block_tiles = 54,
+                                         .filter_buffers = kPointsAtOnce,
+                                         .costs = {.product = 1.1,
+                                                   .filter = kWide ? 360 : 240,
+                                                   .tile = kWide ? 1000 : 700,
+                                                   .im2col = 30},
+                                         .measure = MeasurePixels,
+                                         .measure_filter = MeasureFilter<kEncoding>,
+                                         .transform_input = TransformInput,
+                                         .transform_filter = TransformFilter<kEncoding>,
+                                         .transform_output = TransformFloatOutput};
 
 }  // namespace
 

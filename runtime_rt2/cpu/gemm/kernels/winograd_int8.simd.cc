@@ -80,10 +80,10 @@ HWY_INLINE void TransformInputHalf(const std::byte* const* patch, int64_t word, 
   }
 }
 
-void TransformInput(const std::byte* const* patch, int64_t /*channels*/, AnyRows points) {
+void TransformInput(const WinogradPatch& patch, int64_t /*channels*/, AnyRows points) {
   for (int64_t word = 0; word < kChunkWords; word += kLanes) {
-    TransformInputHalf<false>(patch, word, points);
-    TransformInputHalf<true>(patch, word, points);
+    TransformInputHalf<false>(patch.pixels.data(), word, points);
+    TransformInputHalf<true>(patch.pixels.data(), word, points);
   }
 }
 
