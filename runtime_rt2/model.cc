@@ -106,13 +106,13 @@ Session Model::OpenSession() const { return Session(loaded_->plan); }
 
 std::vector<Tensor> Model::Run(std::span<const TensorView> inputs,
                                std::vector<StepRecord>* profile) const {
-  TensorAllocator allocator(outputs(), CpuDevice());
+  TensorAllocator allocator(*loaded_->plan, CpuDevice());
   Run(inputs, allocator, profile);
   return allocator.TakeTensors();
 }
 
 std::vector<Tensor> Model::RunOnDevice(std::span<const TensorView> inputs) const {
-  TensorAllocator allocator(outputs(), loaded_->plan->device());
+  TensorAllocator allocator(*loaded_->plan, loaded_->plan->device());
   Run(inputs, allocator);
   return allocator.TakeTensors();
 }

@@ -38,14 +38,14 @@ Session::State& Session::state() const {
 
 std::vector<Tensor> Session::Run(std::span<const TensorView> inputs,
                                  std::vector<StepRecord>* profile) {
-  TensorAllocator allocator(state().plan->signature().outputs(), CpuDevice());
+  TensorAllocator allocator(*state().plan, CpuDevice());
   Run(inputs, allocator, profile);
   return allocator.TakeTensors();
 }
 
 std::vector<Tensor> Session::RunOnDevice(std::span<const TensorView> inputs) {
   const LoadedPlan& plan = *state().plan;
-  TensorAllocator allocator(plan.signature().outputs(), plan.device());
+  TensorAllocator allocator(plan, plan.device());
   Run(inputs, allocator);
   return allocator.TakeTensors();
 }

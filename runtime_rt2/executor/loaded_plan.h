@@ -9,6 +9,7 @@
 #include "runtime_rt2/api/model_options.h"
 #include "runtime_rt2/executor/executor.h"
 #include "runtime_rt2/executor/signature.h"
+#include "runtime_rt2/executor/spare_outputs.h"
 #include "runtime_rt2/format/container.h"
 
 namespace rt2 {
@@ -29,6 +30,7 @@ class LoadedPlan {
   const ModelOptions& options() const { return options_; }
   int threads() const { return threads_; }
   Device& device() const { return device_; }
+  const SpareOutputs& spare_outputs() const { return spare_outputs_; }
 
   // These two make an executor if there is none. They hold it themselves meanwhile, so one that
   // throws is dropped with all the memory that it took, and a forked child never sees one in use.
@@ -48,6 +50,7 @@ class LoadedPlan {
   int threads_;
   VerifiedPlan verified_;
   Signature signature_;
+  SpareOutputs spare_outputs_{signature_.outputs().size()};
   uint32_t format_version_;
   std::span<const std::byte> weights_;
   Device& device_;

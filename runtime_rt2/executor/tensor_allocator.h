@@ -5,18 +5,22 @@
 
 #include "runtime_rt2/api/tensor.h"
 #include "runtime_rt2/device/device.h"
+#include "runtime_rt2/executor/loaded_plan.h"
 
 namespace rt2 {
 
 // Makes each output a new tensor in the memory of a device.
 class TensorAllocator final : public OutputAllocator {
  public:
-  TensorAllocator(const std::vector<TensorInfo>& infos, Device& device)
-      : tensors_(infos.size()), infos_(infos), device_(device) {}
+  TensorAllocator(const LoadedPlan& plan, Device& device)
+      : tensors_(plan.signature().outputs().size()), plan_(plan), device_(device) {}
 
   void* Allocate(size_t output, std::span<const int64_t> dims, size_t bytes) override {
-    tensors_[output] = {
-        infos_[output].dtype, {dims.begin(), dims.end()}, device_.Allocate(bytes), bytes};
+    tensors_[output] = {plan_.signature().outputs()[output].dtype,
+                        {dims.begin(), dims.end()},
+                        device_.has_host_memory() ? plan_.spare_outputs().Allocate(output, bytes)
+                                                  : device_.Allocate(bytes),
+                        bytes};
     return tensors_[output].data.get();
   }
 
@@ -24,7 +28,7 @@ class TensorAllocator final : public OutputAllocator {
 
  private:
   std::vector<Tensor> tensors_;
-  const std::vector<TensorInfo>& infos_;
+  const LoadedPlan& plan_;
   Device& device_;
 };
 

@@ -20,6 +20,19 @@ def dense():
     return compile_model(onnx_model(DENSE, {"w": WEIGHTS / 20}))
 
 
+def test_the_memory_of_a_large_output_is_used_again_only_once_it_is_freed():
+    model = compile_model(onnx_model("(float[N] x) => (y) { y = Neg(x) }"))
+    x = random(1 << 20)
+    (first,), (second,) = model.run({"x": x}), model.run({"x": x + 1})
+    address = second.ctypes.data
+    del second
+    (shorter,) = model.run({"x": x[:700_000] + 2})
+    assert shorter.ctypes.data == address
+    del model
+    gc.collect()
+    assert_outputs([first, shorter], [-x, -(x[:700_000] + 2)], rtol=0, atol=0)
+
+
 def test_a_session_gives_the_models_answers_and_outlives_it():
     model = dense()
     session = model.session()
