@@ -1,11 +1,11 @@
-"""Times the cases of single_ops.py beside ONNX Runtime, and gives each family its worst ratio."""
+"""Times the cases of single_ops.py beside ONNX Runtime, and gives each family its mean ratio."""
 
 import atexit
 import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -22,7 +22,7 @@ SECONDS = 0.01
 @dataclass(frozen=True)
 class Family:
     name: str
-    worst: dict[str, tuple[float, str]]  # For each size, the lowest ratio and its case.
+    ratios: dict[str, dict[str, float]]  # By size, and then by case.
 
 
 @cache
@@ -52,25 +52,27 @@ def race(bench, case, workers):
 
 def measure(bench, family):
     workers = [worker_of("omkit"), worker_of(REFERENCE)]
-    worst = {}
+    ratios = {size: {} for size in single_ops.SIZES}
     for size, pick in single_ops.SIZES.items():
-        ratios = []
         for case in single_ops.FAMILIES[family](pick):
             ours, theirs = race(bench, case, workers)
-            ratios.append((theirs / ours, case.name))
+            ratios[size][case.name] = theirs / ours
             times = f"{ours * 1e6:9.1f} µs, {REFERENCE} {theirs * 1e6:9.1f} µs"
             print(f"{case.name:>30}, {size}: {theirs / ours:6.2f} {times}", flush=True)
-        worst[size] = min(ratios)
-    return Family(family, worst)
+    return Family(family, ratios)
 
 
 def table(families):
-    header = [
-        "Family",
-        *(cell for size in single_ops.SIZES for cell in (size.title(), "Worst case")),
-    ]
-    lines = [header, ["---", *["---:", "---"] * len(single_ops.SIZES)]]
+    """For each size, the geometric mean of a family's cases. Then the worst case of either."""
+    sizes = single_ops.SIZES
+    lines = [["Family", *map(str.title, sizes), "Lowest", "Its case"]]
+    lines.append(["---", *["---:"] * (len(sizes) + 1), "---"])
     for family in families:
-        cells = [cell for ratio, case in family.worst.values() for cell in (f"{ratio:.2f}", case)]
-        lines.append([family.name, *cells])
+        means = [geometric_mean(family.ratios[size].values()) for size in sizes]
+        lowest, case = min(
+            (ratio, f"{name}, {size}")
+            for size in sizes
+            for name, ratio in family.ratios[size].items()
+        )
+        lines.append([family.name, *(f"{x:.2f}" for x in (*means, lowest)), case])
     return report.markdown(lines)

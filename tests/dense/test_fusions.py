@@ -124,6 +124,23 @@ def test_attention(check, body):
     assert not {"MatMul", "Softmax", "Copy"} & set(kernels)
 
 
+@pytest.mark.parametrize("masking", ["Add(r, shifts)", "Where(keep, r, lowest)"])
+def test_attention_with_a_mask_for_each_window(check, masking):
+    text = f"""(float[6,2,7,8] q, float[6,2,8,7] kt, float[6,2,7,8] v, float[3,1,7,7] shifts,
+                bool[3,1,7,7] keep, float[2,7,7] bias) => (y)
+    <int64[5] by_image = {{2,3,2,7,7}}, int64[4] by_window = {{6,2,7,7}}> {{
+        s = MatMul(q, kt) r = Reshape(s, by_image) m = {masking} t = Reshape(m, by_window)
+        u = Add(t, bias) p = Softmax(u) y = MatMul(p, v)
+    }}"""
+    feeds = {"q": random(6, 2, 7, 8), "kt": random(6, 2, 8, 7), "v": random(6, 2, 7, 8, seed=1)}
+    feeds |= {
+        "shifts": random(3, 1, 7, 7),
+        "keep": random(3, 1, 7, 7) > -1,
+        "bias": random(2, 7, 7),
+    }
+    assert "Attention" in check(text, constants(), feeds)
+
+
 @pytest.mark.parametrize(("queries", "keys"), [(1, 27), (5, 600), (3, 1)])
 def test_attention_at_other_sizes(check, queries, keys):
     assert "Attention" in run_attention(

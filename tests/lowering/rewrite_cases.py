@@ -180,6 +180,8 @@ case(
          "node 'w' (Mul): it comes after the mask in node 'u' (Add)"),
         ("p = SoftmaxV2(u)", "w = SoftmaxV2(u)  p = Mul(w, mask)",
          "node 'p' (Mul): it stands between the softmax and the product with the values"),
+        ("u = Add(t, mask)", f"r = Reshape(t, {ints(2, 3, 5)})  u = Add(r, mask)",
+         "node 'r' (Reshape): it reshapes the scores, and nothing undoes that"),
         ("SoftmaxV2(u)", "SoftmaxV2(u, axes=[2])", "does not run along the last axis"),
         ("[1,2,5,6]", "[2,1,2,5,6]", "its result [2,1,2,3,6] has more than the four axes"),
         ("float32", "float16", "it converts the scores to float16"),

@@ -85,6 +85,7 @@ def test_open_sizes(op, inputs, attrs):
         ((4, 3, 4, 4), {"strides": [2, 2], "pads": [1, 1, 1, 1]}),
         ((4, 2, 3, 2), {"strides": [3, 2], "dilations": [2, 3], "group": 2, "pads": [0, 2, 3, 1]}),
         ((4, 1, 1, 2), {"strides": [3, 3], "output_padding": [2, 1], "group": 4}),
+        ((4, 1, 4, 4), {"strides": [2, 2], "pads": [1, 1, 1, 1], "group": 4}),
         ((4, 3, 3, 4), {"strides": [2, 1], "auto_pad": "SAME_LOWER"}),
     ],
 )

@@ -35,10 +35,11 @@ def type_text(array):
     return f"{ONNX_NAMES.get(array.dtype.name, array.dtype.name)}[{dims}]"
 
 
-def check(feeds, expected, weights=None, **tolerances):
-    """`expected` maps the text of a node, less its outputs, to its value or a tuple of values."""
+def check(feeds, expected, weights=None, before="", **tolerances):
+    """`expected` maps the text of a node, less its outputs, to its value or a tuple of values.
+    `before` has whole nodes, which those may read."""
     inputs = ", ".join(f"{type_text(x)} {name}" for name, x in feeds.items())
-    nodes, wanted = [], {}
+    nodes, wanted = [before], {}
     for node, values in expected.items():
         named = {
             f"y{len(nodes)}_{i}": value
@@ -201,6 +202,74 @@ def test_gather_and_scatter():
         {"x": x, "ids": ids, "few": ids[:3], "pairs": pairs, "rows": rows, "updates": updates},
         expected,
     )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "uint8"])
+def test_indices_that_all_rows_share(dtype):
+    """Runs of neighbours are moved whole, and updates that meet keep their order."""
+    x = (abs(random(150, 700)) * 9).astype(dtype)
+    runs = np.r_[3, 2, 1, 0:300, 250:600, -9:0]
+    expected, feeds = {}, {"x": x, "updates": x[:, : len(runs)].copy(), "shape": np.array([150, 1])}
+    for name, ids in {"runs": runs, "scattered": runs * 37 % 700}.items():
+        added, assigned = x.copy(), x.copy()
+        for column, place in enumerate(ids):
+            added[:, place] += x[:, column]
+            assigned[:, place] = x[:, column]
+        feeds[name] = ids
+        expected |= {
+            f"Gather<axis=1>(x, {name})": x[:, ids],
+            f"ScatterElements<axis=1>(x, {name}_in_rows, updates)": assigned,
+            f'ScatterElements<axis=1, reduction="add">(x, {name}_in_rows, updates)': added,
+        }
+    before = "runs_in_rows = Expand(runs, shape) scattered_in_rows = Expand(scattered, shape)"
+    check(feeds, expected, before=before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("shape", [(300, 3), (90, 40), (77, 96), (9, 1000), (3, 5008)], ids=str)
+def test_operands_that_are_broadcast(shape):
+    x, row, column = random(*shape), random(shape[1]), random(shape[0], 1)
+    feeds = {"x": x, "row": row, "column": column, "a": x > 0, "b": row > 0}
+    feeds |= {"m": np.uint8(abs(x) * 50), "n": np.uint8(abs(row) * 60)}
+    expected = {
+        "Add(scaled, row)": x * row + row,
+        "Sub(x, column)": x - column,
+        "Xor(both, a)": (x > 0) & (row <= 0),
+        "Max(sum, n)": np.maximum(feeds["m"] + feeds["n"] + feeds["m"], feeds["n"]),
+    }
+    before = "scaled = Mul(x, row) both = And(a, b) part = Add(m, n) sum = Add(part, m)"
+    check(feeds, expected, before=before, rtol=0, atol=0)
+
+
+def test_floats_saturate_in_int64():
+    x = np.float32([np.nan, np.inf, -np.inf, 2.0**63, -1e30, 2.0**62, -2.5, 0.9, -(2.0**40)])
+    most = np.iinfo(np.int64).max
+    expected = np.array([0, most, -most - 1, most, -most - 1, 2**62, -2, 0, -(2**40)])
+    check({"x": x}, {"Cast<to=7>(x)": expected})
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int32", "int64"])
+def test_plain_products(dtype):
+    a, b = ((random(*shape) * 1e5).astype(dtype) for shape in [(3, 199, 100), (75, 100)])
+    feeds = {"a": a, "b": b, "flat": a[0, :, :0], "thin": b[:0]}
+    expected = {"MatMul(a, turned)": a @ b.T, "MatMul(flat, thin)": np.zeros((199, 100), dtype)}
+    check(feeds, expected, before="turned = Transpose(b)", rtol=1e-9, atol=1e-3)
+
+
+@pytest.mark.parametrize("size", [3, 50, 1100, 2500])
+def test_softmax_and_norms_treat_every_row_alike(size):
+    x = np.tile(random(size) * 20, (7, 1))
+    x[1, 1], x[2, 1], x[3] = np.nan, -np.inf, x[3] + 1e4
+    text = """(float[R,C] x, float[C] gain) => (p, logs, normal) {
+        p = Softmax(x) logs = LogSoftmax(x) normal = LayerNormalization(x, gain)
+    }"""
+    outputs = compile_model(onnx_model(text)).run({"x": x, "gain": np.ones(size, np.float32)})
+    shifted = x.astype(float) - x.max(1, keepdims=True)
+    logs = shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
+    normal = (shifted - shifted.mean(1, keepdims=True)) / shifted.std(1, keepdims=True)
+    assert_outputs(outputs[:2], np.float32([np.exp(logs), logs]), rtol=2e-5, atol=1e-7)
+    assert_outputs(outputs[2:], [np.float32(normal)], atol=3e-4)
+    for y in outputs:
+        np.testing.assert_array_equal(y[0], y[6])
 
 
 @pytest.mark.parametrize("centered", [0, 1])

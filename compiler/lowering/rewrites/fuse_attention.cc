@@ -3,7 +3,8 @@
 //   scores = (q * a) @ (k' * b) * c, then Where(keep, scores, fill), then + bias
 //   y = Where(IsNan(softmax(scores)), 0, softmax(scores)) @ v
 //
-// Every part but the two products and the softmax is optional.
+// Every part but the two products and the softmax is optional. The scores may be reshaped for a
+// mask and then reshaped back, as in Swin.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -26,16 +27,24 @@ constexpr int kReachAfter = 4;
 constexpr int kReachAfterQuantizer = 6;  // Two nodes for int8, three to dequantise, the product.
 constexpr size_t kMaxEdgesFollowed = 3;  // From each node on the way.
 
+struct Mask {
+  Value* value = nullptr;
+  // If it meets reshaped scores: their dims there, and their own.
+  const Dims* reshaped = nullptr;
+  const Dims* own_dims = nullptr;
+};
+
 // What is known of the scores at some point between the product and the softmax.
 struct Scores {
   std::vector<const Node*> nodes;  // The product comes first.
   double scale = 1;
-  Value* condition = nullptr;
+  Mask condition;
   bool condition_keeps = true;
   double fill = 0;
-  std::vector<Value*> biases;
+  std::vector<Mask> biases;
+  const Node* reshape = nullptr;  // The first of those that have not yet been undone.
 
-  bool masked() const { return condition != nullptr || !biases.empty(); }
+  bool masked() const { return condition.value != nullptr || !biases.empty(); }
 };
 
 struct Attention {
@@ -53,8 +62,21 @@ struct Attention {
 Matched<Scores> Through(Scores scores, const Node& node, size_t port) {
   const bool selects = node.Is("SelectV2") && port > 0;
   const bool scales = node.Is("Mul") || node.Is("RealDiv");
-  if (node.Is("Add")) {
-    scores.biases.push_back(node.input(1 - port));
+  const Dims& before = node.input(port)->dims();
+  const Dims& after = node.output()->dims();
+  const auto mask = [&](Value* value) {
+    return scores.reshape != nullptr ? Mask{value, &after, &scores.reshape->input(0)->dims()}
+                                     : Mask{value};
+  };
+  if (node.Is("Reshape") && after.size() >= 2 &&
+      std::ranges::equal(std::span(before).last(2), std::span(after).last(2))) {
+    if (scores.reshape == nullptr) scores.reshape = &node;
+    if (scores.reshape->input(0)->dims() == after) scores.reshape = nullptr;
+  } else if (scores.reshape != nullptr && before != after) {
+    return Decline{
+        &node, "it changes the shape of the scores that {} has reshaped", {scores.reshape}};
+  } else if (node.Is("Add")) {
+    scores.biases.push_back(mask(node.input(1 - port)));
   } else if (node.Is("Cast")) {
     return Decline{&node,
                    "it converts the scores to {}, and they are fused only if they stay float32",
@@ -72,7 +94,7 @@ Matched<Scores> Through(Scores scores, const Node& node, size_t port) {
   } else if (selects) {
     const std::optional<double> fill = ScalarOf(node.input(3 - port));
     if (!fill) return Decline{&node, "it fills the masked scores with more than one constant"};
-    scores.condition = node.input(0);
+    scores.condition = mask(node.input(0));
     scores.condition_keeps = port == 1;
     scores.fill = *fill;
   } else {
@@ -177,6 +199,9 @@ Matched<Attention> MatchAttention(const Node& softmax) {
   if (mix == nullptr) return WhyNoProduct(weights);
   Matched<Scores> scores = MatchScores(softmax.input(0), softmax, kReachBefore);
   if (!scores) return scores.decline();
+  if (scores->reshape != nullptr)
+    return Decline{scores->reshape,
+                   "it reshapes the scores, and nothing undoes that before the softmax"};
   if (!mix->Is("BatchMatMulV2")) {
     return Decline{mix,
                    "it stands between the softmax and the product with the values, where only "
@@ -253,10 +278,17 @@ void ApplyAttention(CoreBuilder& builder, const Attention& match) {
   ShareHeads(builder, k, v, dims);
   q = builder.BroadcastTo(q, {dims[0], dims[1], dims[2], q->dims()[3]});
 
+  const auto for_softmax = [&](const Mask& mask) {
+    if (mask.reshaped == nullptr) return mask.value;
+    return builder.Reshape(builder.BroadcastTo(mask.value, *mask.reshaped), *mask.own_dims);
+  };
   Value* bias = nullptr;
-  for (Value* term : scores.biases) bias = bias == nullptr ? term : builder.Op("Add", {bias, term});
-  Value* keep =
-      scores.condition_keeps ? scores.condition : builder.Op("LogicalNot", {scores.condition});
+  for (const Mask& mask : scores.biases) {
+    Value* term = for_softmax(mask);
+    bias = bias == nullptr ? term : builder.Op("Add", {bias, term});
+  }
+  Value* keep = for_softmax(scores.condition);
+  if (!scores.condition_keeps) keep = builder.Op("LogicalNot", {keep});
   NodeSpec spec = {
       "FusedAttention",
       {q, k, v, bias, keep},

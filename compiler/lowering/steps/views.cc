@@ -83,6 +83,8 @@ void LowerOverlappingWindows(OpLowering& op) {
                x.Sliced(axis, 0, dims[axis]).WithAxis(axis + 1, dims[axis + 1], x.strides[axis]));
 }
 
+void LowerContiguous(OpLowering& op) { op.SetOutput(0, op.DenseInput(0)); }
+
 void LowerConcat(OpLowering& op) {
   if (AppendInPlace(op)) return;
   std::vector<View> parts;
@@ -104,6 +106,7 @@ const OpLowerings kLowerings({
     {"Window", LowerWindow},
     {"Diagonals", LowerDiagonals},
     {"OverlappingWindows", LowerOverlappingWindows},
+    {"Contiguous", LowerContiguous},
     {"ConcatD", LowerConcat},
 });
 

@@ -127,7 +127,11 @@ Term Contracted(const Term& a, const Term& b, const std::string& needed) {
   };
   const Array left = matrices(a, rows);
   const Array right = matrices(b, columns).Transposed();
-  const Array product = summed.empty() ? left * right : MatMul(left, right);
+  // Many products of one row by one column are quicker as a sum.
+  const bool dots = !batch.empty() && rows.empty() && columns.empty() && SizeOf(left.dtype()) >= 4;
+  const Array product = summed.empty() ? left * right
+                        : dots         ? (left * right.Transposed()).Sum({-1})
+                                       : MatMul(left, right);
   const Dims dims =
       Joined(product.dims(0, std::ssize(batch)), Joined(sizes(a, rows), sizes(b, columns)));
   return {product.Reshape(dims), batch + rows + columns};

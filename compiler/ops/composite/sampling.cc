@@ -7,11 +7,8 @@
 namespace ge::composite {
 namespace {
 
-// [batch, pixels, channels], which flattening makes the order in memory too.
-Array ChannelsLast(Array x) {
-  const Array turned = x.MergeAxes(2, x.rank()).Transposed();
-  return turned.Flatten().Reshape(turned.dims());
-}
+// [batch, pixels, channels], and so in memory too.
+Array ChannelsLast(Array x) { return Apply("Contiguous", {x.MergeAxes(2, x.rank()).Transposed()}); }
 
 Taps NearestTap(Array point) {
   const Array index = Round(point).As(DataType::kInt64).Unsqueeze(0);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compiler/ir/op_def.h"
+#include "compiler/ops/builder.h"
 #include "compiler/ops/core/elements.h"
 #include "compiler/ops/inference.h"
 
@@ -150,6 +151,12 @@ void InferOverlappingWindows(Inference& op) {
   op.SetOutput(0, op.dtype(0), dims);
 }
 
+void InferContiguous(Inference& op) { op.SetOutput(0, op.dtype(0), op.dims(0)); }
+
+std::vector<Value*> AsIdentity(Expansion& op) {
+  return {op.builder().Op("Identity", {op.input(0)})};
+}
+
 std::optional<Dims> ConcatElements(const Inference& op, const Dims& dims, size_t axis) {
   if (IsFloat(op.dtype(0)) || !IsTracked(dims)) return std::nullopt;
   std::vector<Dims> rows(*Product(std::span(dims).first(axis)).constant());
@@ -216,6 +223,13 @@ std::vector<OpDef> ViewOps() {
        .attrs = {{"axis", AttrType::kInt}},
        .internal = true,
        .infer = InferOverlappingWindows},
+      {.name = "Contiguous",
+       .doc = "x, in row-major order in memory. Only an export takes its formula.",
+       .inputs = {"x"},
+       .internal = true,
+       .infer = InferContiguous,
+       .expand = AsIdentity,
+       .expand_if = [](const Node& /*node*/) { return false; }},
       {.name = "ConcatD",
        .doc = "The inputs joined along `concat_dim`.",
        .inputs = {"x*"},

@@ -49,7 +49,8 @@ struct SoftmaxKernels {
   void (*softmax)(const SoftmaxBlock& block);
   // For a block with no scale and no masks, whose y is not its x.
   void (*log_softmax)(const SoftmaxBlock& block);
-  // Writes the weights of the next part, and restates the results so far in their terms.
+  // Writes the weights of the next part, and restates the results so far in their terms. The rows
+  // of x and y have room for whole panels.
   void (*weigh)(const SoftmaxBlock& block, const OnlineSoftmax& online);
   void (*finish)(const OnlineSoftmax& online, int64_t rows);
 };

@@ -56,8 +56,9 @@ HWY_INLINE bool IsPlain(const SoftmaxBlock& block) {
   return !block.bias && !block.keep && block.scale > 1e-10F && block.scale < 1e10F;
 }
 
-// Some rows of a block, from `first` on. Results for a row fill all lanes of its vector.
-template <int kRows>
+// Some rows of a block, from `first` on. Results for a row fill all lanes of its vector. With
+// kPadded, the last vector of a row is whole too, which lets a load follow its store at once.
+template <int kRows, bool kPadded>
 class RowGroup {
  public:
   HWY_INLINE RowGroup(const SoftmaxBlock& block, int64_t first)
@@ -66,7 +67,7 @@ class RowGroup {
     for (Floats& largest : origins) largest = Splat(-INFINITY);
     if (IsPlain(block)) {
       FindLargest([&](int r, int64_t i, int64_t count)
-                      RT2_INLINE_LAMBDA { return LoadSome(x_.row(r) + i, count); });
+                      RT2_INLINE_LAMBDA { return LoadSome(x_.row(r) + i, Room(count)); });
     } else if (block.bias && !block.keep) {
       ApplyMasks<true>(block, first);
     } else {
@@ -83,11 +84,11 @@ class RowGroup {
       Floats weights[kRows];
       RT2_UNROLL
       for (int r = 0; r < kRows; ++r)
-        weights[r] = decay(Padded(LoadSome(x_.row(r) + i, count) - origins[r], count));
+        weights[r] = decay(Padded(LoadSome(x_.row(r) + i, Room(count)) - origins[r], count));
       RT2_UNROLL
       for (int r = 0; r < kRows; ++r) {
         sums[r] += weights[r];
-        StoreSome(weights[r], y_.row(r) + i, count);
+        StoreSome(weights[r], y_.row(r) + i, Room(count));
       }
     });
     RT2_UNROLL
@@ -98,6 +99,8 @@ class RowGroup {
   Floats sums[kRows];
 
  private:
+  static HWY_INLINE int64_t Room(int64_t count) { return kPadded ? kLanes : count; }
+
   template <class Score>
   HWY_INLINE void FindLargest(Score score) {
     ForEachVector(size_, [&](int64_t i, int64_t count) RT2_INLINE_LAMBDA {
@@ -114,14 +117,14 @@ class RowGroup {
     const RowsOf<const uint8_t> keep = block.keep.At(first, 0);
     const Floats scale = Splat(block.scale), fill = Splat(block.fill);
     FindLargest([&](int r, int64_t i, int64_t count) RT2_INLINE_LAMBDA {
-      Floats score = LoadSome(x_.row(r) + i, count) * scale;
+      Floats score = LoadSome(x_.row(r) + i, Room(count)) * scale;
       if (!kOnlyBias && keep) score = hn::IfThenElse(LoadKeep(keep.row(r) + i, count), score, fill);
       if (kOnlyBias || bias) {
         score += LoadSome(bias.row(r) + i, count);
         // A part of a long row is too short for the hardware to fetch ahead.
         __builtin_prefetch(bias.row(kRows + r) + i, 0, 2);
       }
-      StoreSome(score, y_.row(r) + i, count);
+      StoreSome(score, y_.row(r) + i, Room(count));
       return score;
     });
     x_ = y_;
@@ -136,7 +139,7 @@ template <bool kLog, int kRows>
 RT2_INTERLEAVED void SoftmaxRows(const SoftmaxBlock& block, int64_t first, int64_t end) {
   const Decay decay(IsPlain(block) ? block.scale : 1, 0, kLeastExponent);
   for (; first < end; first += kRows) {
-    RowGroup<kRows> group(block, first);
+    RowGroup<kRows, false> group(block, first);
     group.Exponentiate(decay);
     RT2_UNROLL
     for (int r = 0; r < kRows; ++r) {
@@ -161,7 +164,7 @@ RT2_INTERLEAVED void WeighRows(const SoftmaxBlock& block, const OnlineSoftmax& o
   const Decay decay(scale, online.top_exponent, online.least_exponent);
   for (; first < end; first += kRows) {
     RunningRow* running = online.running + first;
-    RowGroup<kRows> group(block, first);
+    RowGroup<kRows, true> group(block, first);
     float before[kRows];
     RT2_UNROLL
     for (int r = 0; r < kRows; ++r) {

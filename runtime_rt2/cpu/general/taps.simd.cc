@@ -73,9 +73,10 @@ void Mix(const TapBatch& batch, Tile data, Tile y, int64_t channels) {
   if constexpr (kTaps > 1) {
     if (batch.taps < kTaps) return Mix<Rule, kTaps - 1>(batch, data, y, channels);
   }
-  if (channels > 1 && data.column_step == sizeof(float) && y.column_step == sizeof(float))
+  constexpr int kChannels = 4, kColors = 3;
+  if (channels == kColors) return MixElements<Rule, kTaps, kColors>(batch, data, y);
+  if (channels > kColors && data.column_step == sizeof(float) && y.column_step == sizeof(float))
     return MixVectors<Rule, kTaps>(batch, data, y, channels);
-  constexpr int kChannels = 4;
   int64_t done = 0;
   for (; done + kChannels <= channels; done += kChannels)
     MixElements<Rule, kTaps, kChannels>(batch, data.From(0, done), y.From(0, done));
