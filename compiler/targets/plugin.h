@@ -24,8 +24,8 @@ struct Introduction {
 
 // Both decoders throw Error(kIo), since a cache's entries are not trusted.
 std::string Encode(const Introduction& introduction);
-Introduction DecodeIntroduction(std::string_view json);
-Refusals DecodeRefusals(std::string_view json, size_t node_count);
+Introduction DecodeIntroduction(std::string_view text);
+Refusals DecodeRefusals(std::string_view text, size_t node_count);
 
 enum class Job : uint8_t { kCheck, kCompile };
 

@@ -1,6 +1,5 @@
 """The qnn target, with Qualcomm's compiler. tests/devices runs its code."""
 
-import importlib.util
 import re
 import sys
 import venv
@@ -9,14 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support.models import onnx_model, random, save
+from support.npu import WHEEL
 from support.targets import build, failure, save_two_parts
 
 ALL_PARTS = ["--target_option=call_cost=0", "--target_option=byte_cost=0"]
 FLAGS = ["--soc_version=SM8650", *ALL_PARTS]
 
-needs_tools = pytest.mark.skipif(
-    importlib.util.find_spec("onnxruntime_qnn") is None, reason="run ./build.sh npu"
-)
+needs_tools = pytest.mark.skipif(WHEEL is None, reason="run ./build.sh npu")
 
 
 def test_missing_tools_are_named_with_the_way_to_install_them():
@@ -70,3 +68,10 @@ def test_a_quantised_model_is_taken_whole():
     weights |= {"w": (random(4, 4, 3, 3) * 30).astype(np.int8), "scales": np.float32([0.01] * 4)}
     save(onnx_model(text, weights))
     assert build(*FLAGS, "--require_npu", target="qnn").om.count(b"ep_cache_context") == 1
+
+
+@needs_tools
+def test_a_quantiser_that_is_left_alone_stays_on_the_cpu():
+    text = "(uint8[2,8] x) => (y) { y = DequantizeLinear(x, scale) }"
+    save(onnx_model(text, {"scale": np.float32(0.05)}))
+    assert "no part of a lone quantiser" in build(*FLAGS, target="qnn").output

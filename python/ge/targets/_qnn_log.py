@@ -42,13 +42,17 @@ def _reason(text: str, error_code: str) -> str:
     return re.sub(r"\w+ node `\S+` will not be assigned to QNN EP\.", "", text).strip(". ")
 
 
+def _to_blame(unit: list[Node]) -> list[Node]:
+    """A DequantizeLinear is judged with each of its readers, and others may be taken."""
+    return [node for node in unit if node.op_type != "DequantizeLinear"] or unit
+
+
 def read_verdicts(log: Iterable[str], nodes: Sequence[Node]) -> Verdicts:
     """Reads no further than the start of the compile."""
     by_name = {node.name: node for node in nodes}
     refusals: dict[Node, str] = {}
-    taken: set[Node] = set()
     unit: list[Node | None] = []  # The nodes that are judged together, as an op and its Q and DQ.
-    passed, error_code = False, ""
+    error_code = ""
     are_all_ours, began_compiling = True, False
     for line in log:
         if entry := _ENTRY.search(without_colours(line)):
@@ -59,19 +63,15 @@ def read_verdicts(log: Iterable[str], nodes: Sequence[Node]) -> Verdicts:
             if rejected := _REJECTED.search(message):
                 error_code = rejected[1]
             if message.startswith("Validation "):
-                unit, passed = [], message.startswith("Validation PASSED")
-                error_code = "" if passed else error_code
+                unit = []
+                error_code = "" if message.startswith("Validation PASSED") else error_code
         elif listed := _NODE.match(line):
             name = _OUR_NAME.fullmatch(listed[2])
             node = by_name.get(name[1]) if name else None
             unit.append(node if node and node.op_type == listed[1] else None)
-            if passed and node:
-                taken.add(node)
         elif line.startswith("\tREASON : "):
             reason, error_code = _reason(line.partition(":")[2].strip(), error_code), ""
             are_all_ours &= None not in unit
-            refusals |= {node: reason for node in unit if node and node not in refusals}
-    # A DequantizeLinear is judged once with each of its readers.
-    shared = {node for node in taken if node.op_type == "DequantizeLinear"}
-    refusals = {node: reason for node, reason in refusals.items() if node not in shared}
+            for blamed in _to_blame([node for node in unit if node]):
+                refusals.setdefault(blamed, reason)
     return Verdicts(refusals, are_all_ours, began_compiling)

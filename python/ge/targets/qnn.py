@@ -67,7 +67,10 @@ class Qnn(Target):
         verdicts = self._judge(model, rewrite=True)
         if not verdicts.are_all_ours:
             verdicts = self._judge(model, rewrite=False)
-        return verdicts.refusals
+        if verdicts.refusals or verdicts.began_compiling:
+            return verdicts.refusals
+        reason = "its provider makes no part of a lone quantiser, or of nodes that change nothing"
+        return dict.fromkeys(model.nodes, reason)
 
     def compile(self, model: Model) -> bytes:
         context = Path("context.onnx")
