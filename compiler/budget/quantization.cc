@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "compiler/budget/ranges.h"
+#include "compiler/lowering/core/matching.h"
 
 namespace ge {
 namespace {
@@ -94,6 +96,16 @@ std::vector<ByteTensor> Quantization::TensorsOf(std::span<const Layer* const> la
   return FindByteTensors(graph_, products, lowering_.kept_nodes, for_npu_);
 }
 
+// Where a ReLU follows a sum, a term that is too low to be made up for by the other gives 0 anyway.
+Interval Quantization::LimitsOfTerm(const Value& term) const {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const Node* sum = OnlyReader(&term, "Add");
+  if (sum == nullptr || OnlyReader(sum->output(), "Relu") == nullptr)
+    return {-kInfinity, kInfinity};
+  const auto other = seen_.find(OtherInput(*sum, &term));
+  return {other != seen_.end() ? -other->second.high : -kInfinity, kInfinity};
+}
+
 // A tensor with no range stays in floats.
 std::vector<QuantizerPair> Quantization::PairsFor(std::span<const Layer* const> layers) const {
   std::map<const Value*, const QuantizerPair*> scaled;
@@ -107,7 +119,8 @@ std::vector<QuantizerPair> Quantization::PairsFor(std::span<const Layer* const> 
   std::vector<Interval> families(tensors.size());
   for (const ByteTensor& tensor : tensors) {
     if (!seen_.contains(tensor.value)) continue;
-    families[tensor.family].Include(seen_.at(tensor.value).Within(tensor.limits));
+    families[tensor.family].Include(
+        seen_.at(tensor.value).Within(tensor.limits).Within(LimitsOfTerm(*tensor.value)));
   }
   std::vector<QuantizerPair> pairs;
   for (const ByteTensor& tensor : tensors) {

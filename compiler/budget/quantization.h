@@ -37,6 +37,7 @@ class Quantization {
  private:
   std::vector<ByteTensor> TensorsOf(std::span<const Layer* const> layers) const;
   std::vector<QuantizerPair> PairsFor(std::span<const Layer* const> layers) const;
+  Interval LimitsOfTerm(const Value& term) const;
   bool Prepare(std::span<const ConstantProduct> siblings, const Statistics& input,
                WeightRounder& rounder);
 

@@ -16,7 +16,7 @@ namespace {
 constexpr double kSteps = UINT8_MAX;
 // The share of a channel's size that moves into the weights. Nearer to 1, a channel that the
 // samples left small would have no room to grow.
-constexpr auto kStrengths = std::to_array({0.3, 0.5, 0.7});
+constexpr auto kStrengths = std::to_array({0.4, 0.6, 0.8});
 // For the same reason, no channel counts as smaller than this share of the median.
 constexpr double kLeastSize = 1;
 // Before a matrix product, gains and shifts take time. So they must cut the expected square of the

@@ -20,9 +20,9 @@ namespace {
 
 using rt2::Text;
 
-// The share of the budget that the choosing samples may use. Others do worse, since the ranges
-// were not made for them.
-constexpr double kAim = 0.85;
+// The share of the budget that the choosing samples may use, by the narrowest format. Others do
+// worse in 8 bits, since the ranges were not made for them, and the error has a long tail.
+constexpr std::array<double, kLayerFormats> kAims = {1, 0.9, 0.8};
 // Half a step of 8 bits. Within less, so few layers could have them that calibrating is not worth
 // it.
 constexpr double kLeastBudgetFor8Bits = 0.5 / 255;
@@ -47,7 +47,7 @@ class Searcher {
   Choice Run() {
     if (request_.measure != nullptr) JudgeOwn(samples_.choosing);
     noise_.fill(std::vector<double>(layers_.size()));
-    MeasureNoiseIn(LayerFormat::kInt16);
+    PutTouchiestSamplesFirst();
     // A held-out sample that rejects a choice has shown what the others lack. So it joins them,
     // and judges no more.
     const size_t most_adopted =
@@ -72,23 +72,47 @@ class Searcher {
 
   bool Averages() const { return request_.measure != nullptr && request_.measure->averages(); }
 
-  void MeasureNoiseIn(LayerFormat format) {
+  // Each later call adds one sample, the adopted one, to what the others have shown.
+  void Probe(LayerFormat format) {
     const bool in_bytes = format == LayerFormat::kInt8;
     request_.show_progress(Text("trying each layer in {} bits", in_bytes ? 8 : 16));
-    noise_[static_cast<size_t>(format)] =
-        MeasureNoise(request_.graph, request_.lowering, layers_,
-                     in_bytes ? &*quantization_ : nullptr, samples_.choosing);
+    size_t& probed = probed_[static_cast<size_t>(format)];
+    // Sixteen bits take their scales from each input, so one sample tells as much as several.
+    const size_t count = in_bytes && probed == 0
+                             ? std::min(AffordableSamples(layers_), samples_.choosing.size())
+                             : 1;
+    probed += count;
+    const std::vector<double> found = MeasureNoise(request_.graph, request_.lowering, layers_,
+                                                   in_bytes ? &*quantization_ : nullptr,
+                                                   std::span(samples_.choosing).first(count));
+    std::vector<double>& noise = noise_[static_cast<size_t>(format)];
+    for (size_t i = 0; i < noise.size(); ++i) noise[i] += (found[i] - noise[i]) * count / probed;
+  }
+
+  // Some inputs amplify all rounding far more than others, and they decide the error. Sixteen bits
+  // show which, so that a model too large to be probed on every sample is probed on these.
+  void PutTouchiestSamplesFirst() {
+    ladder_ = BuildLadder(layers_, noise_);
+    std::map<cache::Digest, double> errors;
+    for (const Sample& sample : samples_.choosing) {
+      errors[sample.digest()] =
+          judge_.Measure(ModelAt(ladder_.size() - 1), {&sample, 1}, request_.max_error).error;
+    }
+    model_.reset();
+    std::ranges::stable_sort(samples_.choosing, std::greater(),
+                             [&](const Sample& sample) { return errors.at(sample.digest()); });
   }
 
   // Makes anew all that depends on which samples choose.
   void Calibrate() {
     model_.reset();
     errors_.clear();
+    if (!quantization_) Probe(LayerFormat::kInt16);  // Beside 8 bits, its noise hardly counts.
     if (MayUse8Bits()) {
       request_.show_progress("calibrating on " + Counted(samples_.choosing.size(), "sample"));
       quantization_.emplace(request_.graph, request_.lowering, layers_, samples_.choosing,
                             request_.for_npu, rounder_);
-      MeasureNoiseIn(LayerFormat::kInt8);
+      Probe(LayerFormat::kInt8);
     }
     ladder_ = BuildLadder(layers_, noise_);
   }
@@ -109,6 +133,10 @@ class Searcher {
 
   LayerFormat Narrowest(size_t rung) const { return std::ranges::max(ladder_[rung].formats); }
 
+  double AimAt(size_t rung) const {
+    return request_.max_error * kAims[rung > 0 ? static_cast<size_t>(Narrowest(rung)) : 0];
+  }
+
   size_t LastWithin(double noise) const {
     size_t rung = ladder_.size() - 1;
     while (rung > 0 && !(ladder_[rung].noise <= noise)) --rung;
@@ -122,7 +150,7 @@ class Searcher {
 
   // The highest rung that the choosing samples allow.
   size_t Climb() {
-    const double aim = kAim * request_.max_error;
+    double aim = AimAt(ladder_.size() - 1);
     size_t good = 0;
     size_t bad = ladder_.size();
     size_t guess =
@@ -135,6 +163,7 @@ class Searcher {
       while (rung + 1 < bad && !gains(rung)) ++rung;
       if (good > 0 && (trial >= kMostTrials || !gains(rung))) break;
       const double error = ChoosingError(rung);
+      aim = AimAt(rung);
       (error <= aim ? good : bad) = rung;
       // The built-in error grows as the root of the noise. Of any other, only the order is known.
       const bool scales =
@@ -248,6 +277,7 @@ class Searcher {
   Samples samples_;
   std::vector<uint32_t> adopted_;
   size_t rejections_ = 0;
+  std::array<size_t, kLayerFormats> probed_ = {};  // The samples behind each format's noise.
   WeightRounder& rounder_;
   Judge judge_;
   std::vector<Layer> layers_;

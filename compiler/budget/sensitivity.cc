@@ -19,9 +19,9 @@ namespace ge {
 namespace {
 
 // In a deeper model, neighbours share a switch, so that the time grows no faster than the model.
-constexpr size_t kMostSwitches = 64;
+constexpr size_t kMostSwitches = 128;
 // A small model is tried on several samples, as long as all runs together do no more than this.
-constexpr double kAffordableFlops = 2.5e12;
+constexpr double kAffordableFlops = 2e12;
 constexpr size_t kMostSamples = 8;
 
 using Group = std::vector<size_t>;  // Of layers.
@@ -175,28 +175,28 @@ class Probe {
 
 }  // namespace
 
+size_t AffordableSamples(std::span<const Layer> layers) {
+  double flops = 0;
+  for (const Layer& layer : layers) flops += layer.flops;
+  const double runs = std::min(layers.size(), kMostSwitches) + 1.0;
+  return static_cast<size_t>(
+      std::clamp<double>(kAffordableFlops / (flops * runs), 1, kMostSamples));
+}
+
 std::vector<double> MeasureNoise(const Graph& graph, const LoweringOptions& lowering,
                                  std::span<const Layer> layers, const Quantization* quantization,
                                  std::span<const Sample> samples) {
   const LayerFormat format = quantization != nullptr ? LayerFormat::kInt8 : LayerFormat::kInt16;
   Group switched;
   Group others;
-  double flops = 0;
   for (size_t i = 0; i < layers.size(); ++i) {
-    flops += layers[i].flops;
     if (layers[i].Takes(format)) (layers[i].products.empty() ? others : switched).push_back(i);
   }
   if (switched.empty() && others.empty()) return std::vector<double>(layers.size());
   std::vector<Group> groups(std::min(switched.size(), kMostSwitches));
   for (size_t i = 0; i < switched.size(); ++i)
     groups[i * groups.size() / switched.size()].push_back(switched[i]);
-  // Sixteen bits take their scales from each input, so one sample tells as much as several.
-  const double affordable =
-      quantization != nullptr ? kAffordableFlops / (flops * (groups.size() + 1)) : 1;
-
-  Probe probe(graph, lowering, layers,
-              samples.first(static_cast<size_t>(
-                  std::clamp<double>(affordable, 1, std::min(samples.size(), kMostSamples)))));
+  Probe probe(graph, lowering, layers, samples);
   probe.MeasureEach(groups, quantization);
   if (!others.empty()) probe.MeasureTogether(others);
   std::vector<double> noise = std::move(probe).noise();

@@ -13,6 +13,9 @@ namespace ge {
 // How far the greatest error usually lies above the root of its mean square.
 inline constexpr double kUsualPeak = 5;
 
+// How many samples MeasureNoise can be given, in a time that a user will wait for.
+size_t AffordableSamples(std::span<const Layer> layers);
+
 // For each layer, about the mean square of the error when it alone is narrow, in squares of the
 // outputs' ranges. Those of several layers roughly add up. It is 0 only for a layer that cannot be
 // narrow. The format is 8 bits if there is a `quantization`, and else 16.

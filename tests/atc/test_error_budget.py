@@ -10,6 +10,7 @@ import onnx
 import pytest
 from ge.rt2 import Model
 from support.models import onnx_model, onnxruntime_session, random, save
+from support.npu import TESTNPU
 from support.programs import atc, omrun, write
 
 # Its first layer reads a channel 1,000 times the size of the rest, with weights to match.
@@ -224,6 +225,22 @@ def test_the_export_is_qdq_that_another_runtime_runs(model, make):
     session = onnxruntime_session(exported)
     error = error_on(load(budget["held_out_samples"]), lambda feeds: session.run(None, feeds))
     assert error == pytest.approx(budget["error"], rel=0.5)
+
+
+@pytest.mark.parametrize(("model", "make"), [(perceptron, rows), (network, images)])
+def test_an_npu_gets_qdq(model, make):
+    prepare(model(), make, count=8)
+    shape = ",".join(map(str, make(0)["x"].shape))
+    flags = [TESTNPU, f"--input_shape=x:{shape}", "--require_npu", "--target_option=keep=parts"]
+    text, budget = build(0.1, *flags)
+    assert "measured on the CPU" in text
+    (part,) = map(onnx.load, Path("parts").glob("*compile*/*.onnx"))
+    makers = {node.output[0]: node.op_type for node in part.graph.node}
+    products = [node for node in part.graph.node if node.op_type in ("Conv", "MatMul", "Gemm")]
+    in_bytes = [{makers.get(name) for name in node.input} for node in products]
+    assert in_bytes.count({"DequantizeLinear"}) == list(formats(budget).values()).count("int8") > 1
+    run = Model("model.om", device="testnpu").run
+    assert error_on(load(budget["held_out_samples"]), run) <= 0.1
 
 
 def test_verify_judges_what_comes_before_the_budget():
