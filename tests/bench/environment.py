@@ -97,7 +97,8 @@ def made(path, make_command):
 
 def exported_path(script, folder, name):
     path = folder.resolve() / f"{name}.onnx"
-    return made(path, lambda: [exporter_python(), HERE / script, folder, name])
+    # PYTHONPATH names the peers, whose NumPy is for our Python and not for the exporter's.
+    return made(path, lambda: [exporter_python(), "-E", HERE / script, folder, name])
 
 
 def model_path(folder, name):

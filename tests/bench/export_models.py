@@ -162,7 +162,7 @@ def vision(kind: type, config: transformers.PretrainedConfig, size: int) -> Case
 
 def t5_encoder() -> Case:
     config = transformers.T5Config(vocab_size=8192)
-    return text_case(transformers.T5EncoderModel(config), 96, dynamo=True)
+    return text_case(transformers.T5EncoderModel(config), 96)
 
 
 def deberta() -> Case:
