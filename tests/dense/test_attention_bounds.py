@@ -1,4 +1,4 @@
-"""Attention keeps to the bounds of docs/kernels.md, in float32 and with 16-bit products."""
+"""Attention keeps to the bounds of docs/attention.md, in float32 and with 16-bit products."""
 
 import platform
 

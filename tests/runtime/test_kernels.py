@@ -240,6 +240,22 @@ def test_operands_that_are_broadcast(shape):
     check(feeds, expected, before=before, rtol=0, atol=0)
 
 
+def test_remainders_and_angles_of_floats():
+    b = random(5000) * np.float32(10) ** np.round(random(5000, seed=1) * 3)
+    near = b * np.round(random(5000, seed=2) * 1000)
+    a = np.concatenate([near, np.nextafter(near, 0), random(5000, seed=3)])
+    check(
+        {"a": a, "b": np.tile(b, 3)},
+        {"Mod<fmod=1>(a, b)": np.fmod(a, np.tile(b, 3))},
+        rtol=0,
+        atol=0,
+    )
+    x = np.concatenate([a, np.linspace(-1, 1, 20001, dtype="f"), edge_values("float32")])
+    functions = {"Asin(x)": np.arcsin, "Acos(x)": np.arccos, "Atan(x)": np.arctan}
+    expected = {node: np.float32(exact(np.float64(x))) for node, exact in functions.items()}
+    check({"x": x}, expected, rtol=3e-7, atol=0)
+
+
 def test_floats_saturate_in_int64():
     x = np.float32([np.nan, np.inf, -np.inf, 2.0**63, -1e30, 2.0**62, -2.5, 0.9, -(2.0**40)])
     most = np.iinfo(np.int64).max

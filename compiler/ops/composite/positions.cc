@@ -34,7 +34,9 @@ Array EyeLike(Expansion& op, Array x) {
 
 Array Trilu(Expansion& op, Array x, Array k) {
   const Array edge = Scalar(op, DataType::kInt64, k ? ArrayLike(k.Scalar()) : 0);
-  return Where(Flag(op, "upper") ? Diagonals(x) >= edge : Diagonals(x) <= edge, x, 0);
+  const Array column = Iota(op, x.dim(-1));
+  const Array diagonal = (Iota(op, x.dim(-2)) + Clamp(edge, -x.dim(-2), x.dim(-1))).Unsqueeze(1);
+  return Where(Flag(op, "upper") ? column >= diagonal : column <= diagonal, x, 0);
 }
 
 Array OneHot(Expansion& op, Array indices, Array depth, Array values) {

@@ -34,8 +34,10 @@ constexpr int64_t kSpanKeys = 512;
 constexpr int64_t kRowsAtOnce = 8;
 constexpr int64_t kBlocksPerTask = 32;
 
-// With fewer queries, keys, or numbers in a key and a value, rounding takes longer than it saves.
-constexpr int64_t kLeastToRound = 96;
+// With less than these, rounding takes longer than it saves.
+constexpr int64_t kLeastQueriesToRound = 96;
+constexpr int64_t kLeastKeysToRound = 64;
+constexpr int64_t kLeastSizeToRound = 32;
 // The values of a span share their scales. So a few huge ones, which a mask may even hide, would
 // leave the others no digits.
 constexpr float kWidestSpreadToRound = 64;
@@ -83,9 +85,8 @@ class Attention final : public Kernel {
     SplitForThreads(shapes.threads);
     const int64_t rows = std::min(queries(), kBlockQueries), span = Span(0).size();
     score_stride_ = RoundUp(span, kPanelWidth) | kPanelWidth;  // An odd number of cache lines.
-    rounds_ = int16_ && key_size() > 0 &&
-              std::min({queries() * heads_per_group(), keys(), key_size() + value_size()}) >=
-                  kLeastToRound;
+    rounds_ = int16_ && queries() * heads_per_group() >= kLeastQueriesToRound &&
+              keys() >= kLeastKeysToRound && key_size() >= kLeastSizeToRound;
     ScratchPlan scratch;
     key_layout_ = AttentionFactor::Plan(rows, key_size(), span, rounds_, scratch);
     value_layout_ = AttentionFactor::Plan(rows, span, value_size(), rounds_, scratch);

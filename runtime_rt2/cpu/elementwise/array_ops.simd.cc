@@ -108,6 +108,27 @@ void Pow(const ArrayRef* operands, void* result, size_t count) {
   }
 }
 
+// In float64 a moderate quotient truncates to the right integer, and the rest is exact.
+void Fmod(const ArrayRef* operands, void* result, size_t count) {
+  const ArrayRef x = operands[0], y = operands[1];
+  const hn::CappedTag<double, kArrayBlock> doubles;
+  const hn::Rebind<float, decltype(doubles)> floats;
+  auto* remainders = static_cast<float*>(result);
+  for (size_t i = 0; i < count; i += hn::Lanes(doubles)) {
+    const auto a = hn::PromoteTo(doubles, hn::LoadU(floats, x.at<float>(i)));
+    const auto b = hn::PromoteTo(doubles, hn::LoadU(floats, y.at<float>(i)));
+    const auto quotient = hn::Trunc(hn::Div(a, b));
+    const auto rest = hn::Sub(a, hn::Mul(quotient, b));
+    const auto moderate = hn::Lt(hn::Abs(quotient), hn::Set(doubles, 0x1p26));
+    if (hn::AllTrue(doubles, hn::And(moderate, hn::Eq(rest, rest)))) {
+      hn::StoreU(hn::DemoteTo(floats, hn::CopySign(rest, a)), floats, remainders + i);
+      continue;
+    }
+    for (size_t lane = i; lane < i + hn::Lanes(doubles); ++lane)
+      remainders[lane] = std::fmod(*x.at<float>(lane), *y.at<float>(lane));
+  }
+}
+
 ArrayOp FindFloatOp(Op op) {
   // clang-format off
   switch (op) {
@@ -116,6 +137,7 @@ ArrayOp FindFloatOp(Op op) {
     case Op::Sub: return Binary<Sub>;
     case Op::Mul: return Binary<Mul>;
     case Op::Div: return Binary<Div>;
+    case Op::Fmod: return Fmod;
     case Op::Pow: return Pow;
     case Op::Min: return Binary<Minimum<V>>;
     case Op::Max: return Binary<Maximum<V>>;
