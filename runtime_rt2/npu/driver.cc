@@ -67,8 +67,13 @@ Driver& Driver::Open(std::string_view name) {
   auto& [mutex, by_name] = Drivers();
   const std::lock_guard lock(mutex);
   auto found = by_name.find(name);
-  if (found == by_name.end())
-    found = by_name.emplace(name, new Driver(name, DriverPath(name))).first;
+  if (found == by_name.end()) {
+    const std::string path = DriverPath(name);
+    std::once_flag first;
+    const DriverCall call(first);
+    call.RequireAdmitted();
+    found = by_name.emplace(name, new Driver(name, path)).first;
+  }
   found->second->RefuseIfInherited();
   return *found->second;
 }

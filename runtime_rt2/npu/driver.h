@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "runtime_rt2/custom/omkit_driver.h"
+#include "runtime_rt2/npu/driver_call.h"
 
 namespace rt2 {
 
@@ -29,6 +30,9 @@ class Driver {
   // For `load` and `unload`.
   std::unique_lock<std::mutex> Lock() { return std::unique_lock(loading_); }
 
+  DriverCall Loading() { return DriverCall(first_load_); }
+  DriverCall Running() { return DriverCall(first_run_); }
+
  private:
   Driver(std::string_view name, const std::string& path);
 
@@ -37,6 +41,8 @@ class Driver {
   std::string hardware_;
   uint64_t generation_;
   std::mutex loading_;
+  std::once_flag first_load_;
+  std::once_flag first_run_;
 };
 
 }  // namespace rt2

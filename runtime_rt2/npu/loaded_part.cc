@@ -10,7 +10,7 @@ LoadedPart::LoadedPart(Driver& driver, std::span<const std::byte> code, std::str
 LoadedPart::~LoadedPart() {
   if (!loaded_ || driver_.table().unload == nullptr || driver_.inherited()) return;
   const std::unique_lock lock = driver_.Lock();
-  driver_.table().unload(&part_);
+  if (const DriverCall call = driver_.Loading(); call.admitted()) driver_.table().unload(&part_);
 }
 
 const OmkitPart& LoadedPart::Load(std::string_view name) {
@@ -18,6 +18,8 @@ const OmkitPart& LoadedPart::Load(std::string_view name) {
   driver_.RefuseIfInherited();
   const std::unique_lock lock = driver_.Lock();
   if (loaded_) return part_;
+  const DriverCall call = driver_.Loading();
+  call.RequireAdmitted();
   part_ = {part_.code, part_.code_size, part_.chip};
   if (const char* failure = driver_.table().load(&part_)) {
     throw Error(Code::kPluginFailed,
@@ -33,6 +35,8 @@ void LoadedPart::Run(std::string_view name, const void* const* inputs, void* con
   driver_.RefuseIfInherited();
   std::unique_lock turn(running_, std::defer_lock);
   if (driver_.table().concurrent_runs == 0) turn.lock();
+  const DriverCall call = driver_.Running();
+  call.RequireAdmitted();
   if (const char* failure = driver_.table().run(&part_, inputs, outputs)) {
     throw Error(Code::kPluginFailed, "the device '{}' failed to run the part '{}': {}",
                 driver_.name(), name, failure);

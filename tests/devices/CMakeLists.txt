@@ -15,3 +15,6 @@ target_link_libraries(omkit_driver_testnpu PRIVATE rt2)
 # The tests build these against an installed runtime. Here they get the warnings and the linter.
 add_library(c_drivers OBJECT probe_driver.c ${PROJECT_SOURCE_DIR}/docs/examples/driver/acme.c)
 target_include_directories(c_drivers PRIVATE ${PROJECT_SOURCE_DIR}/runtime_rt2/custom)
+
+add_executable(rt2_exit_beside_parts exit_beside_parts.cc)
+target_link_libraries(rt2_exit_beside_parts PRIVATE rt2 Threads::Threads)

@@ -203,6 +203,11 @@ class TestLifetimes:
         """
         probe("", script)
 
+    def test_exit_closes_the_driver(self, probe):
+        probe()
+        printed = run(BUILD / "bin/rt2_exit_beside_parts", "model.om", env={"RT2_DEVICE": "acme"})
+        assert "the process is exiting" in printed
+
     def test_a_forked_child_never_calls_the_driver(self, probe):
         script = """
         model = load()

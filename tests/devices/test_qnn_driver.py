@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from support.deployment import affine_model
+from support.deployment import BUILD, affine_model
 from support.drivers import compile_in, compile_with_code, run_python
 from support.models import onnx_model, onnxruntime_outputs, random
 from support.npu import WHEEL, needs_simulator
@@ -82,6 +82,12 @@ def test_threads_and_models_at_once_beside_pythons_onnx_runtime(om, affine):
             list(pool.map(check, range(12)))
     """
     run_python(script)
+
+
+@needs_simulator
+def test_a_program_exits_while_threads_run_parts(affine):
+    printed = run(BUILD / "bin/rt2_exit_beside_parts", affine, env={"RT2_DEVICE": "qnn"})
+    assert printed.endswith("finish all runs before main returns\n")
 
 
 @needs_simulator
