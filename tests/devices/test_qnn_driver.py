@@ -85,6 +85,13 @@ def test_threads_and_models_at_once_beside_pythons_onnx_runtime(om, affine):
 
 
 @needs_simulator
+def test_an_int64_that_the_npu_would_cut_short_is_refused(om):
+    np.savez("x.npz", x=random(4, 32), k=np.arange(64).reshape(4, 16) + 2**31 - 63)
+    message = omrun(om, "--device=qnn", "--inputs=x.npz", status=255)
+    assert "holds 2147483648, and this NPU computes int64 in 32 bits; keep the nodes" in message
+
+
+@needs_simulator
 def test_a_program_exits_while_threads_run_parts(affine):
     printed = run(BUILD / "bin/rt2_exit_beside_parts", affine, env={"RT2_DEVICE": "qnn"})
     assert printed.endswith("finish all runs before main returns\n")

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <iterator>
+#include <numeric>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -92,6 +95,19 @@ class Ports {
   std::vector<Ort::Value> values_;
 };
 
+// The NPU has no wider integers, and the provider would drop the upper halves without a word.
+void RequireInt32Values(const OmkitTensor& tensor, const void* data) {
+  if (tensor.dtype != OMKIT_INT64) return;
+  const size_t count =
+      std::accumulate(tensor.dims, tensor.dims + tensor.rank, size_t{1}, std::multiplies());
+  for (const int64_t value : std::span(static_cast<const int64_t*>(data), count)) {
+    if (std::in_range<int32_t>(value)) continue;
+    throw std::runtime_error("an input holds " + std::to_string(value) +
+                             ", and this NPU computes int64 in 32 bits; keep the nodes that read "
+                             "it on the CPU, with --keep_dtype or --target_option=cpu_ops");
+  }
+}
+
 class QnnPart final : public Part {
  public:
   explicit QnnPart(const OmkitPart& part) {
@@ -114,6 +130,7 @@ class QnnPart final : public Part {
   }
 
   void Run(const void* const* inputs, void* const* outputs) override {
+    for (size_t i = 0; i < inputs_.size(); ++i) RequireInt32Values(inputs_[i], inputs[i]);
     try {
       session_.Run(options_, feeds_.names(), feeds_.Bind(memory_, inputs), feeds_.size(),
                    results_.names(), results_.Bind(memory_, outputs), results_.size());
