@@ -351,6 +351,24 @@ def narrow_weights():
     return Fixture(onnx_model(text, weights), feeds)
 
 
+def int16_products():
+    """The results are so small that a 16-bit product's error is within the usual tolerance."""
+    text = """(float[N,70] rows, float[N,32,9,9] image) => (y, z) {
+        h = MatMul(rows, matrix)
+        w = DequantizeLinear<axis=1>(codes, scales)
+        y = MatMul(h, w)
+        z = Conv(image, filter)
+    }"""
+    weights = {
+        "matrix": random(70, 67) / 64,
+        "codes": integers(np.int8, -127, 127, 67, 19),
+        "scales": abs(random(19)) / 20000,
+        "filter": random(16, 32, 3, 3) / 4000,
+    }
+    feeds = {"rows": random(3, 70), "image": random(3, 32, 9, 9)}
+    return Fixture(onnx_model(text, weights), feeds, ["--precision_mode_v2=mixed_float16"])
+
+
 def graph():
     """With open sizes, subgraphs, attributes of several types, and small and large constants."""
     text = """(float[N,3,H,W] x, int64 trips, bool flip) => (y, sums) {
@@ -414,7 +432,7 @@ def main(elsewhere=None):
     folder.mkdir(parents=True, exist_ok=True)
     makers = [convolution, attention, control_flow, indexing, element_types, winograd_and_blocks]
     makers += [static_int8, dynamic_int8, bfloat16, gears, aipp, traced_op, packed_operands]
-    makers += [narrow_weights]
+    makers += [narrow_weights, int16_products]
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         for make in makers:
