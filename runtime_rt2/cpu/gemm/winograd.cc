@@ -53,21 +53,24 @@ class Patch {
                              ? kWinogradTile * width.input_stride
                              : kWinogradTile * height.input_stride - tile.left * width.input_stride;
     patch_.next = next * image_.element_size;
-    for (int i = 0, point = 0; i < kWinogradPatch; ++i) {
+    const int64_t pixel_bytes = width.input_stride * image_.element_size;
+    const int64_t left = width.InputAt(tile.left, 0);
+    const int64_t first = std::clamp<int64_t>(-left, 0, kWinogradPatch);
+    const int64_t end = std::clamp<int64_t>(width.inputs - left, first, kWinogradPatch);
+    patch_.pixels.fill(padding_.data());
+    for (int i = 0; i < kWinogradPatch; ++i) {
       const int64_t row = height.InputAt(tile.top, i);
-      for (int j = 0; j < kWinogradPatch; ++j, ++point) {
-        const int64_t column = width.InputAt(tile.left, j);
-        const bool inside = height.Holds(row) && width.Holds(column);
-        const int64_t offset = tile.image * window_.image_stride + row * height.input_stride +
-                               column * width.input_stride;
-        patch_.pixels[point] =
-            inside ? image_.data + offset * image_.element_size : padding_.data();
-        steps_[point] = inside ? kWinogradChunk * image_.element_size : 0;
-      }
+      if (!height.Holds(row)) continue;
+      const std::byte* line =
+          image_.data +
+          (tile.image * window_.image_stride + row * height.input_stride) * image_.element_size;
+      for (int64_t j = first; j < end; ++j)
+        patch_.pixels[i * kWinogradPatch + j] = line + (left + j) * pixel_bytes;
     }
   }
   void NextChunk() {
-    for (int point = 0; point < kWinogradPoints; ++point) patch_.pixels[point] += steps_[point];
+    const int64_t step = kWinogradChunk * image_.element_size;
+    for (const std::byte*& pixel : patch_.pixels) pixel += pixel == padding_.data() ? 0 : step;
   }
   const WinogradPatch& pixels() const { return patch_; }
 
@@ -76,7 +79,6 @@ class Patch {
   ImageGroup image_;
   alignas(kCacheLine) std::array<std::byte, kWinogradChunk * sizeof(float)> padding_ = {};
   WinogradPatch patch_;
-  std::array<int64_t, kWinogradPoints> steps_ = {};
 };
 
 }  // namespace
@@ -174,15 +176,19 @@ void Winograd::TransformInput(const Task& task) const {
   WinogradGuard guard(window(), image, transforms());
   TileRows* direct_rows = direct_rows_.In(task.scratch);
   const AnyRows points = InputPoints(task, 0);
-  for (int64_t index = 0; index < task.tiles.size(); ++index) {
-    const WinogradTile tile = TileAt(task.tiles.begin + index);
-    direct_rows[index] = guard.DirectRows(tile);
-    patch.MoveTo(tile);
-    for (int64_t channel = 0; channel < image.channels; channel += kWinogradChunk) {
-      if (channel > 0) patch.NextChunk();
-      transforms().transform_input(
-          patch.pixels(), std::min(kWinogradChunk, image.channels - channel),
-          points.At(channel / kWinogradChunk * kWinogradPoints, index * tile_bytes_));
+  for (int64_t index = 0; index < task.tiles.size();) {
+    WinogradTile tile = TileAt(task.tiles.begin + index);
+    const int64_t count = std::min({task.tiles.size() - index, WinogradGuard::kMostTiles,
+                                    DivideUp(window().width().outputs - tile.left, kWinogradTile)});
+    guard.FindDirectRows(tile, {direct_rows + index, static_cast<size_t>(count)});
+    for (const int64_t end = index + count; index < end; ++index, tile.left += kWinogradTile) {
+      patch.MoveTo(tile);
+      for (int64_t channel = 0; channel < image.channels; channel += kWinogradChunk) {
+        if (channel > 0) patch.NextChunk();
+        transforms().transform_input(
+            patch.pixels(), std::min(kWinogradChunk, image.channels - channel),
+            points.At(channel / kWinogradChunk * kWinogradPoints, index * tile_bytes_));
+      }
     }
   }
 }

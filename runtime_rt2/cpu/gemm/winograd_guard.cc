@@ -13,48 +13,56 @@ constexpr float kLeastEnergy = 0x1p-100F;
 
 }  // namespace
 
-void WinogradGuard::MeasurePatch(const WinogradTile& tile) {
+void WinogradGuard::MeasurePatches(const WinogradTile& first, int64_t tiles) {
   const WindowAxis& height = window_.height();
   const WindowAxis& width = window_.width();
-  const int64_t known = tile == next_ ? kWinogradPatch - kWinogradTile : 0;
-  const int64_t left = tile.left - width.pad;
-  const Range inside = {std::max(known, -left),
-                        std::min<int64_t>(kWinogradPatch, width.inputs - left)};
+  const int64_t left = first.left - width.pad;
+  const int64_t pixels = (tiles - 1) * kWinogradTile + kWinogradPatch;
+  const Range inside = {std::max<int64_t>(0, -left), std::min(pixels, width.inputs - left)};
   const auto* x = reinterpret_cast<const float*>(image_.data);
+  energies_ = {};
   for (int i = 0; i < kWinogradPatch; ++i) {
-    auto& line = energies_[i];
-    line = {known > 0 ? line[kWinogradTile] : 0, known > 0 ? line[kWinogradTile + 1] : 0};
-    const int64_t row = tile.top - height.pad + i;
+    const int64_t row = first.top - height.pad + i;
     if (!height.Holds(row) || inside.size() <= 0) continue;
-    const float* first = x + tile.image * window_.image_stride + row * height.input_stride +
-                         (left + inside.begin) * width.input_stride;
-    transforms_.measure({first, width.input_stride}, inside.size(), window_.channels,
-                        &line[inside.begin]);
+    const float* line = x + first.image * window_.image_stride + row * height.input_stride +
+                        (left + inside.begin) * width.input_stride;
+    transforms_.measure({line, width.input_stride}, inside.size(), window_.channels,
+                        &energies_[i][inside.begin]);
   }
-  next_ = {tile.image, tile.top, tile.left + kWinogradTile};
 }
 
-TileRows WinogradGuard::DirectRows(const WinogradTile& tile) {
-  if (transforms_.measure == nullptr) return {};
-  MeasurePatch(tile);
+// Of the tile that begins there in `energies_`. Its loops along a row become vector code.
+TileRows WinogradGuard::DirectRows(int64_t left, int64_t columns) const {
   float triples[kWinogradPatch][kWinogradTile];
   float patch = 0;
   for (int i = 0; i < kWinogradPatch; ++i) {
-    const auto& line = energies_[i];
+    const float* line = &energies_[i][left];
     for (int j = 0; j < kWinogradTile; ++j) triples[i][j] = line[j] + line[j + 1] + line[j + 2];
     patch += triples[i][0] + triples[i][kWinogradTile - 1];
   }
-  TileRows direct;
-  if (patch == 0) return direct;
+  if (patch == 0) return {};
   // NaN and infinity stay, and no window exceeds them.
   const float least = patch / kMostEnergyRatio + kLeastEnergy;
-  const int64_t columns = std::min<int64_t>(kWinogradTile, window_.width().outputs - tile.left);
+  int weak[kWinogradTile] = {};  // For each column, a bit for each row.
   for (int i = 0; i < kWinogradTile; ++i) {
-    for (int64_t j = 0; j < columns; ++j) {
-      if (!(triples[i][j] + triples[i + 1][j] + triples[i + 2][j] > least)) direct.set(i);
-    }
+    const int bit = 1 << i;
+    for (int j = 0; j < kWinogradTile; ++j)
+      weak[j] |= triples[i][j] + triples[i + 1][j] + triples[i + 2][j] > least ? 0 : bit;
   }
+  TileRows direct;
+  for (int64_t j = 0; j < columns; ++j) direct |= weak[j];
   return direct;
+}
+
+void WinogradGuard::FindDirectRows(const WinogradTile& first, std::span<TileRows> direct) {
+  if (transforms_.measure == nullptr) {
+    std::ranges::fill(direct, TileRows());
+    return;
+  }
+  MeasurePatches(first, std::ssize(direct));
+  const int64_t outputs = window_.width().outputs - first.left;
+  for (int64_t index = 0, left = 0; index < std::ssize(direct); ++index, left += kWinogradTile)
+    direct[index] = DirectRows(left, std::min<int64_t>(kWinogradTile, outputs - left));
 }
 
 }  // namespace rt2

@@ -8,6 +8,7 @@
 #include <array>
 #include <bitset>
 #include <cstdint>
+#include <span>
 
 #include "runtime_rt2/contracts/window.h"
 #include "runtime_rt2/cpu/gemm/im2col.h"
@@ -20,8 +21,6 @@ struct WinogradTile {
   int64_t image = 0;
   int64_t top = 0;
   int64_t left = 0;
-
-  bool operator==(const WinogradTile&) const = default;
 };
 
 using TileRows = std::bitset<kWinogradTile>;
@@ -31,18 +30,22 @@ class WinogradGuard {
   WinogradGuard(const Window& window, const ImageGroup& image, const WinogradKernels& transforms)
       : window_(window), image_(image), transforms_(transforms) {}
 
-  // The rows of a tile that must be summed directly: none if the transforms are exact, and
-  // otherwise all if its patch holds NaN or infinity. It is quickest from left to right.
-  TileRows DirectRows(const WinogradTile& tile);
+  // So many tiles can be judged together. Their patches are 62 pixels wide.
+  static constexpr int64_t kMostTiles = 15;
+
+  // For neighbouring tiles of one line, the rows that must be summed directly: none if the
+  // transforms are exact, and otherwise all if the patch holds NaN or infinity.
+  void FindDirectRows(const WinogradTile& first, std::span<TileRows> direct);
 
  private:
-  void MeasurePatch(const WinogradTile& tile);
+  void MeasurePatches(const WinogradTile& first, int64_t tiles);
+  TileRows DirectRows(int64_t left, int64_t columns) const;
 
   const Window& window_;
   ImageGroup image_;
   const WinogradKernels& transforms_;
-  WinogradTile next_ = {.image = -1};  // The one whose patch overlaps that last measured.
-  std::array<std::array<float, kWinogradPatch>, kWinogradPatch> energies_ = {};  // Squared norms.
+  // Squared norms.
+  std::array<std::array<float, (kMostTiles + 1) * kWinogradTile>, kWinogradPatch> energies_ = {};
 };
 
 }  // namespace rt2

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "runtime_rt2/cpu/gemm/kernels/kernels.h"
+#include "runtime_rt2/cpu/gemm/kernels/totals-inl.h"
 #include "runtime_rt2/encodings/int16_blocks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -76,18 +77,6 @@ struct Sized {
     }
   }
 };
-
-// A lane for each of so many vectors of partial sums, from `first` on, once there are kPartialSums.
-template <int kCount, class Partial>
-HWY_INLINE Floats Totals(const Partial& partial, int first) {
-  if constexpr (kCount == 1) {
-    return partial(first);
-  } else {
-    const Floats lower = Totals<kCount / 2>(partial, first);
-    const Floats upper = Totals<kCount / 2>(partial, first + kCount / 2);
-    return hn::ConcatEven(kFloats, upper, lower) + hn::ConcatOdd(kFloats, upper, lower);
-  }
-}
 
 HWY_INLINE bool IsZeros(const Block& block, int64_t size) {
   Floats bits = Splat(0);

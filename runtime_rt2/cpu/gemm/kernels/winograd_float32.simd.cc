@@ -9,6 +9,7 @@
 #include <span>
 
 #include "runtime_rt2/cpu/gemm/kernels/tile-inl.h"
+#include "runtime_rt2/cpu/gemm/kernels/totals-inl.h"
 #include "runtime_rt2/cpu/gemm/kernels/winograd_float32-inl.h"
 #include "runtime_rt2/cpu/gemm/small_integers.h"
 
@@ -153,26 +154,76 @@ HWY_INLINE void OutputLine(const Six& sums, Floats (&y)[kWinogradTile]) {
   y[3] = PlusTimes(PlusTimes(sums[5], kASquared, odd_a), kBSquared, odd_b);
 }
 
+template <bool kWholeLines>
+HWY_INLINE bool TransformOutput(const WinogradOutput& tile) {
+  // Copies, which the stores below cannot alias.
+  const ConstRows points = tile.points.As<float>();
+  const Rows c = tile.c.As<float>();
+  const ConstRows addend = tile.fused.addend.As<float>();
+  const int64_t width = kWholeLines ? kWinogradTile : tile.width;
+  const int64_t next = tile.next;
+  constexpr float kNoBound = std::numeric_limits<float>::infinity();
+  const Bounds bounds = tile.fused.clamp.value_or(Bounds{-kNoBound, kNoBound});
+  Floats total = Splat(0);
+  for (int64_t channel = 0; channel < tile.columns; channel += kLanes) {
+    const Floats bias = LoadBias<float>(tile.fused, channel);
+    Floats down[kWinogradPatch][kWinogradTile];
+    Six line;
+    for (int j = 0; j < kWinogradPatch; ++j) {
+      RT2_UNROLL
+      for (int i = 0; i < kWinogradPatch; ++i) {
+        const float* sums = points.row(i * kWinogradPatch + j) + channel;
+        line[i] = LoadFloats(sums);
+        __builtin_prefetch(sums + 2 * kPanelWidth);
+      }
+      OutputLine(line, down[j]);
+    }
+    for (int64_t i = 0; i < tile.height; ++i) {
+      Floats y[kWinogradTile];
+      RT2_UNROLL
+      for (int j = 0; j < kWinogradPatch; ++j) line[j] = down[j][i];
+      OutputLine(line, y);
+      total += (y[0] + y[1]) + (y[2] + y[3]);
+      RT2_UNROLL
+      for (Floats& pixel : y) pixel += bias;
+      if (addend) {
+        const float* terms = addend.row(i * tile.addend_line_pixels) + channel;
+        RT2_UNROLL
+        for (int j = 0; j < kWinogradTile; ++j, terms += addend.stride) {
+          __builtin_prefetch(terms + next * addend.stride);
+          if (j < width) y[j] += LoadFloats(terms);
+        }
+      }
+      float* to = c.row(i * tile.line_pixels) + channel;
+      RT2_UNROLL
+      for (int j = 0; j < kWinogradTile; ++j, to += c.stride) {
+        PrefetchToWrite(to + next * c.stride);
+        if (j < width) StoreFloats(Clamped(y[j], Splat(bounds.low), Splat(bounds.high)), to);
+      }
+    }
+  }
+  return hn::AllTrue(kFloats, hn::IsFinite(total));
+}
+
 }  // namespace
 
 void MeasurePixels(ConstRows pixels, int64_t count, int64_t channels, float* energies) {
-  for (int64_t pixel = 0; pixel < count; ++pixel) {
-    const float* x = pixels.row(pixel);
-    Floats sums[kPanelVectors];
-    RT2_UNROLL
-    for (Floats& sum : sums) sum = Splat(0);
-    for (int64_t channel = 0; channel < channels; channel += kPanelWidth) {
-      RT2_UNROLL
-      for (int v = 0; v < kPanelVectors; ++v) {
-        const Floats some = LoadFloats(x + channel + v * kLanes);
-        sums[v] = hn::MulAdd(some, some, sums[v]);
-      }
+  for (int64_t first = 0; first < count; first += kLanes) {
+    const int64_t size = std::min(count - first, kLanes);
+    const auto squares = [&](int pixel) RT2_INLINE_LAMBDA {
+      Floats sum = Splat(0);
+      const float* x = pixels.row(first + pixel);
+      for (const float* end = pixel < size ? x + channels : x; x < end; x += kLanes)
+        sum = hn::MulAdd(LoadFloats(x), LoadFloats(x), sum);
+      return sum;
+    };
+    const Floats totals = Totals<kLanes>(squares, 0);
+    StoreSome(totals, energies + first, size);
+    if (hn::AllFalse(kFloats, hn::And(totals == Splat(0), hn::FirstN(kFloats, size)))) continue;
+    for (int64_t pixel = first; pixel < first + size; ++pixel) {
+      const bool underflowed = energies[pixel] == 0 && !AreZeros(pixels.row(pixel), channels);
+      if (underflowed) energies[pixel] = std::numeric_limits<float>::min();
     }
-    RT2_UNROLL
-    for (int v = 1; v < kPanelVectors; ++v) sums[0] += sums[v];
-    const float energy = SumOf(sums[0]);
-    const bool underflowed = energy == 0 && !AreZeros(x, channels);
-    energies[pixel] = underflowed ? std::numeric_limits<float>::min() : energy;
   }
 }
 
@@ -202,39 +253,9 @@ void TransformFloatInput(const WinogradPatch& patch, int64_t channels, AnyRows p
   }
 }
 
-bool TransformFloatOutput(const WinogradOutput& arguments) {
-  const WinogradOutput tile = arguments;  // A copy, which the stores below cannot alias.
-  Floats total = Splat(0);
-  for (int64_t channel = 0; channel < tile.columns; channel += kLanes) {
-    const Floats bias = LoadBias<float>(tile.fused, channel);
-    Floats down[kWinogradPatch][kWinogradTile];
-    Six line;
-    for (int j = 0; j < kWinogradPatch; ++j) {
-      RT2_UNROLL
-      for (int i = 0; i < kWinogradPatch; ++i) {
-        const float* sums = tile.points.Row<float>(i * kWinogradPatch + j) + channel;
-        line[i] = LoadFloats(sums);
-        __builtin_prefetch(sums + 2 * kPanelWidth);
-      }
-      OutputLine(line, down[j]);
-    }
-    for (int64_t i = 0; i < tile.height; ++i) {
-      Floats y[kWinogradTile];
-      RT2_UNROLL
-      for (int j = 0; j < kWinogradPatch; ++j) line[j] = down[j][i];
-      OutputLine(line, y);
-      total += (y[0] + y[1]) + (y[2] + y[3]);
-      const FusedEpilogue fused = tile.fused.At(i * tile.addend_line_pixels, 0);
-      const AnyRows c = tile.c.At(i * tile.line_pixels, 0);
-      RT2_UNROLL
-      for (int j = 0; j < kWinogradTile; ++j) {
-        PrefetchToWrite(c.Row<float>(j + tile.next) + channel);
-        if (fused.addend) __builtin_prefetch(fused.addend.Row<float>(j + tile.next) + channel);
-        if (j < tile.width) StoreVector<float>(fused, y[j] + bias, c, j, channel);
-      }
-    }
-  }
-  return hn::AllTrue(kFloats, hn::IsFinite(total));
+bool TransformFloatOutput(const WinogradOutput& tile) {
+  if (tile.width < kWinogradTile) return TransformOutput<false>(tile);
+  return TransformOutput<true>(tile);
 }
 
 // The costs were measured on Zen 5 for AVX-512, and on Zen 3 and Zen 5 for AVX2.
