@@ -42,9 +42,9 @@ void LaunchCopy(const BoundView& from, const BoundView& to, cudaStream_t stream)
 void LaunchIota(const BoundView& y, cudaStream_t stream);
 void LaunchGather(const BoundView& data, std::span<const BoundView> indices, const BoundView& y,
                   const fb::Step& step, const FaultReport& report, cudaStream_t stream);
-void LaunchWeightedGather(const BoundView& data, const BoundView& indices, const BoundView& weights,
-                          const BoundView& y, const fb::Step& step, const FaultReport& report,
-                          cudaStream_t stream);
+void LaunchWeightedGather(bool maximum, const BoundView& data, const BoundView& indices,
+                          const BoundView& weights, const BoundView& y, const fb::Step& step,
+                          const FaultReport& report, cudaStream_t stream);
 void LaunchElementwise(const fb::Elementwise& source, const StepShapes& shapes,
                        std::span<const BoundView> inputs, std::span<const BoundView> outputs,
                        cudaStream_t stream);

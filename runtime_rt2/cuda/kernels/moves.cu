@@ -178,13 +178,13 @@ void LaunchGather(const BoundView& data, std::span<const BoundView> indices, con
   Launch<Gather>(ThreadForEach(job.grid.count), job, stream);
 }
 
-void LaunchWeightedGather(const BoundView& data, const BoundView& indices, const BoundView& weights,
-                          const BoundView& y, const fb::Step& step, const FaultReport& report,
-                          cudaStream_t stream) {
+void LaunchWeightedGather(bool maximum, const BoundView& data, const BoundView& indices,
+                          const BoundView& weights, const BoundView& y, const fb::Step& step,
+                          const FaultReport& report, cudaStream_t stream) {
   const size_t last = y.rank();
   WeightedGatherJob job = {&step,
                            report,
-                           step.op_as_WeightedGather()->maximum(),
+                           maximum,
                            {data.dims[last], data.strides[last] * data.element_size()},
                            indices.dims[last],
                            indices.strides[last],

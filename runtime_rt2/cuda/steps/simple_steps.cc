@@ -32,9 +32,9 @@ void QueueGather(const Call& call) {
 void QueueWeightedGather(const Call& call) {
   using Step = contract::WeightedGather;
   const std::vector<BoundView> inputs = InputsOnGpu(call);
-  LaunchWeightedGather(inputs[Step::kData], inputs[Step::kIndices], inputs[Step::kWeights],
-                       call[Step::kY], call.step, call.context.fault_report(),
-                       call.context.stream());
+  LaunchWeightedGather(call.step.op_as_WeightedGather()->maximum(), inputs[Step::kData],
+                       inputs[Step::kIndices], inputs[Step::kWeights], call[Step::kY], call.step,
+                       call.context.fault_report(), call.context.stream());
 }
 
 void QueueElementwise(const Call& call) {
