@@ -27,13 +27,16 @@ Taps Taps::Reshape(const Dims& points) const {
 Taps TapsAround(Array point, const InterpolationKernel& kernel) {
   const Array below = Floor(point);
   const Array offset =
-      (Iota(point.op(), 2 * kernel.radius()) + (1 - kernel.radius())).Along(0, point.rank() + 1);
-  return {below.As(DataType::kInt64) + offset, kernel(point - below - point.Like(offset))};
+      (Iota(point.op(), 2 * kernel.radius(), point.dtype()) + (1 - kernel.radius()))
+          .Along(0, point.rank() + 1);
+  return {below + offset, kernel(point - below - offset)};
 }
 
 Taps Bounded(Taps taps, Expr size, std::string_view mode) {
-  const Array index = SourceOf(taps.index, size, mode == "zeros" ? "edge" : mode);
-  return {index, mode == "zeros" ? Where(Equals(index, taps.index), taps.weight, 0) : taps.weight};
+  const Array index = taps.index.As(DataType::kInt64);
+  if (mode != "zeros") return {SourceOf(index, size, mode), taps.weight};
+  return {SourceOf(index, size, "edge"),
+          Where((taps.index < 0) | (taps.index >= size), 0, taps.weight)};
 }
 
 Taps Combined(const Taps& outer, const Taps& inner, Expr size) {

@@ -20,8 +20,8 @@ struct InterpolationKernel {
   Array operator()(Array distance) const;
 };
 
-// The elements that some points are made of. Both arrays are [taps, points...]. An index may lie
-// outside.
+// The elements that some points are made of. Both arrays are [taps, points...]. Until they are
+// Bounded, the indices are floats, and may lie outside.
 struct Taps {
   Array index;
   Array weight;

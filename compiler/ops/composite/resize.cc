@@ -138,7 +138,7 @@ Taps AntialiasedTaps(Array point, const ResizedAxis& axis, const InterpolationKe
   const Expr reach = Max(Ceil(kernel.radius() / shrink).ReadInt(), 1);
   const Array place =
       Floor(point) + (Iota(point.op(), 2 * reach, DataType::kFloat) + (1 - reach)).Unsqueeze(1);
-  return {place.As(DataType::kInt64), kernel((place - point) * shrink)};
+  return {place, kernel((place - point) * shrink)};
 }
 
 Array Interpolated(Array x, Array point, const ResizedAxis& axis,

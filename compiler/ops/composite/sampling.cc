@@ -11,7 +11,7 @@ namespace {
 Array ChannelsLast(Array x) { return Apply("Contiguous", {x.MergeAxes(2, x.rank()).Transposed()}); }
 
 Taps NearestTap(Array point) {
-  const Array index = Round(point).As(DataType::kInt64).Unsqueeze(0);
+  const Array index = Round(point).Unsqueeze(0);
   return {index, point.Like(1).BroadcastTo(index.dims())};
 }
 
