@@ -6,6 +6,7 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/contracts/activation.h"
+#include "runtime_rt2/contracts/bytes.h"
 #include "runtime_rt2/contracts/checker.h"
 #include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/encodings/int16_blocks.h"
@@ -28,18 +29,19 @@ bool HasActivation(const fb::Epilogue* epilogue) {
          ReadActivation(epilogue->activation()).kind != ActivationKind::kNone;
 }
 
-void CheckRowsLikeY(const Input& port, const Checker& step) {
+void CheckRowsLikeY(const Input& port, DataType dtype, const Checker& step) {
   if (!step[port].present()) return;
-  step.RequireType(port, step[kY].dtype);
+  step.RequireType(port, dtype);
   step.RequireDims(port, step[kY].dims);
   step.RequireRows(port);
 }
 
-// y has been found to be rows.
-void CheckEpilogue(const fb::Epilogue* epilogue, const Checker& step) {
+// y has been found to be rows. With `divides`, the epilogue gives floats that are then rounded.
+void CheckEpilogue(const fb::Epilogue* epilogue, const Checker& step, bool divides = false) {
   if (epilogue != nullptr) CheckActivation(epilogue->activation(), step);
   const Operand& y = step[kY];
-  if (y.dtype != kFloat) {
+  const DataType dtype = divides ? kFloat : y.dtype;
+  if (dtype != kFloat) {
     step.Require(kY, !HasActivation(epilogue) && !step[Product::kAfter].present(),
                  "to be float32 after an activation or 'after'");
   }
@@ -48,8 +50,8 @@ void CheckEpilogue(const fb::Epilogue* epilogue, const Checker& step) {
                  "to be float32 after a bias or an addend");
   }
   step.RequireDense(Product::kBias, {y.dims.back()});
-  CheckRowsLikeY(Product::kAddend, step);
-  CheckRowsLikeY(Product::kAfter, step);
+  CheckRowsLikeY(Product::kAddend, dtype, step);
+  CheckRowsLikeY(Product::kAfter, dtype, step);
 }
 
 // x [batch..., m, k] and y [batch..., m, n].
@@ -133,6 +135,12 @@ int64_t CheckWindow(const flatbuffers::Vector<const fb::WindowAxis*>& axes, cons
   return patch[0] * patch[1] * patch[2];
 }
 
+void CheckFlatWindow(const flatbuffers::Vector<const fb::WindowAxis*>& axes, const Checker& step) {
+  step.Require(axes[0]->kernel() == 1 && step[kX].dims[1] == 1 && step[kY].dims[1] == 1 &&
+                   step[Sliding::kPads][0] == 0,
+               "images and a window of depth 1");
+}
+
 // Returns the dims that w must have: [groups, taps * inputs, outputs].
 std::array<int64_t, 3> CheckGroups(int64_t taps, const Checker& step) {
   const int64_t groups = step[kW].rank() > 0 ? step[kW].dims[0] : 0;
@@ -146,11 +154,6 @@ void CheckSameChannels(const Checker& step) {
   step.Require(kY, step[kY].dims.back() == step[kX].dims.back(), "to have the channels of 'x'");
 }
 
-void CheckRounding(const fb::Rounding* rounding, const Checker& step) {
-  step.Require(rounding == nullptr || rounding->least() <= rounding->most(),
-               "a range to round into");
-}
-
 // x and y have been found to have an axis.
 void CheckRequantization(const fb::Requantization& table, const Checker& step) {
   const Operand& y = step[kY];
@@ -158,7 +161,10 @@ void CheckRequantization(const fb::Requantization& table, const Checker& step) {
   step.Require(kX, step[kX].dims.back() > 0, "to have some depth");
   step.Require(kY, y.dtype == kFloat || y.dtype == kInt32 || y.dtype == kUint8,
                "to be float32, int32 or uint8");
-  CheckEpilogue(table.epilogue(), step);
+  const bool divides = table.divisor() != 0;
+  if (divides) step.RequireType(kY, kUint8);
+  CheckEpilogue(table.epilogue(), step, divides);
+  CheckByteTable(table.table(), step);
   CheckRounding(table.rounding(), step);
   if (table.residual() != nullptr) CheckRounding(&table.residual()->rounding(), step);
   step.RequireDense(QuantizedProduct::kColumnSums, {kColumnSumCount, y.dims.back()});
@@ -225,9 +231,7 @@ void DepthwiseConv::Check(const Table& op, const Checker& step) {
   CheckActivation(op.activation(), step);
   CheckActivation(op.expansion_activation(), step);
   const Operand& y = step[kY];
-  step.Require(op.window()->Get(0)->kernel() == 1 && step[kX].dims[1] == 1 && y.dims[1] == 1 &&
-                   step[kPads][0] == 0,
-               "images and a window of depth 1");
+  CheckFlatWindow(*op.window(), step);
   const int64_t channels = y.dims.back();
   if (!step[kExpansion].present()) CheckSameChannels(step);
   CheckFloat32Panels(kW, {taps, channels}, step);
@@ -289,6 +293,7 @@ void QuantizedMatMul::Check(const Table& op, const Checker& step) {
 void QuantizedConv::Check(const Table& op, const Checker& step) {
   const int64_t taps = CheckWindow(*op.window(), step);
   if (op.depthwise()) {
+    CheckFlatWindow(*op.window(), step);
     CheckSameChannels(step);
     step.RequireType(kW, kInt8);
     step.RequireEncoding(kW, Encoding::kPlain);

@@ -16,6 +16,10 @@ struct Residual {
   float scale = 0;
   int32_t zero = 0;
   Rounding rounding;
+  int32_t own_zero = 0;
 };
+
+// The entries of a function of one byte.
+inline constexpr int kByteTableSize = 256;
 
 }  // namespace rt2

@@ -235,6 +235,42 @@ struct Attention {
   static void Check(const Table& op, const Checker& step);
 };
 
+// Steps to and from bytes: bytes.cc.
+
+// The operands of these three have the same dims.
+struct Quantize {
+  using Table = fb::Quantize;
+  static constexpr Input kX{0, "x", kFloat}, kGain{1, "gain?", kFloat}, kShift{2, "shift?", kFloat};
+  static constexpr Output kY{0, "y", kUint8};
+  static constexpr auto kPorts = Ports(kX, kGain, kShift, kY);
+  static void Check(const Table& op, const Checker& step);
+};
+
+struct MapBytes {
+  using Table = fb::MapBytes;
+  static constexpr Input kX{0, "x", kUint8};
+  static constexpr Output kY{0, "y", kUint8};
+  static constexpr auto kPorts = Ports(kX, kY);
+  static void Check(const Table& op, const Checker& step);
+};
+
+struct CombineBytes {
+  using Table = fb::CombineBytes;
+  static constexpr Input kX{0, "x", kUint8}, kOther{1, "other", kUint8};
+  static constexpr Output kY{0, "y", kUint8};
+  static constexpr auto kPorts = Ports(kX, kOther, kY);
+  static void Check(const Table& op, const Checker& step);
+};
+
+// x is [batch, count, channels] with contiguous channels, and y is dense [batch, channels].
+struct QuantizedMean {
+  using Table = fb::QuantizedMean;
+  static constexpr Input kX{0, "x", kUint8, 3};
+  static constexpr Output kY{0, "y", kFloat, 2};
+  static constexpr auto kPorts = Ports(kX, kY);
+  static void Check(const Table& op, const Checker& step);
+};
+
 // Products and sliding windows: products.cc. Their y is rows.
 
 // What a step with a window has besides. Its x and y are images.
@@ -339,9 +375,10 @@ struct PlainConv : Transform, Sliding {
   static void Check(const Table& op, const Checker& step);
 };
 
-// x is uint8 and w int8. y is float32, int32 with no epilogue, or uint8, for which the addend is
-// uint8 too and only the bias joins it. column_sums is dense [3, n]: for each column the sum of
-// w - w_zero, an offset, and the sum of |w|. w_zero and scales are dense [n].
+// x is uint8 and w int8. y is float32, int32 with no epilogue, or uint8. Unless that has a
+// divisor, its addend is uint8 too and only the bias joins it. column_sums is dense [3, n]: for
+// each column the sum of w - w_zero, an offset, and the sum of |w|. w_zero and scales are dense
+// [n].
 struct QuantizedProduct : Product {
   static constexpr Input kXZero{5, "x_zero", kUint8, 0}, kXScale{6, "x_scale?", kFloat, 0},
       kColumnSums{7, "column_sums", kInt32, 2}, kWZero{8, "w_zero?", kInt8, 1},
@@ -357,7 +394,7 @@ struct QuantizedMatMul : QuantizedProduct {
 };
 
 // w is int8_panels [groups, taps * inputs, outputs]. If `depthwise`, it is dense
-// [taps, channels].
+// [taps, channels], and the images have depth 1.
 struct QuantizedConv : QuantizedProduct, Sliding {
   using Table = fb::QuantizedConv;
   static constexpr auto kPorts = Ports(kX, kW, kBias, kAddend, kAfter, kXZero, kXScale, kColumnSums,
@@ -367,11 +404,11 @@ struct QuantizedConv : QuantizedProduct, Sliding {
 
 template <class... Steps>
 struct List {};
-using AllSteps =
-    List<Copy, Iota, RandomBits, Reduce, Cumulate, Gather, WeightedGather, Scatter, NonZero, TopK,
-         Unique, NonMaxSuppression, Elementwise, Custom, Part, Softmax, Normalize, DynamicQuantize,
-         Rotary, Attention, MatMul, PackPanels, Conv, DepthwiseConv, Pool, PlainMatMul, PlainConv,
-         QuantizedMatMul, QuantizedConv, Lookup, GroupNorm>;
+using AllSteps = List<Copy, Iota, RandomBits, Reduce, Cumulate, Gather, WeightedGather, Scatter,
+                      NonZero, TopK, Unique, NonMaxSuppression, Elementwise, Custom, Part, Softmax,
+                      Normalize, DynamicQuantize, Rotary, Attention, MatMul, PackPanels, Conv,
+                      DepthwiseConv, Pool, PlainMatMul, PlainConv, QuantizedMatMul, QuantizedConv,
+                      Lookup, GroupNorm, Quantize, MapBytes, CombineBytes, QuantizedMean>;
 
 // Whether a plan holds the table inside an fb::Dense.
 template <class Table>

@@ -58,6 +58,7 @@ CpuFeatures Detect() {
   return If(sse4, kBaseline) | If(avx2, kAvx2) | If(avx512, kAvx512) |
          If(avx2 && HasAll(newer.eax, bit_AVXVNNI), kAvxVnni) |
          If(avx512 && HasAll(extended.ecx, bit_AVX512VNNI), kAvx512Vnni) |
+         If(avx512 && HasAll(extended.ecx, bit_AVX512VBMI), kAvx512Vbmi) |
          If(avx512 && HasAll(newer.eax, bit_AVX512BF16), kAvx512Bf16);
 }
 #else

@@ -18,6 +18,7 @@ enum class CpuFeatures : uint32_t {
   kAvx512Bf16 = 1 << 5,
   kNeonDot = 1 << 6,
   kNeonBf16 = 1 << 7,
+  kAvx512Vbmi = 1 << 8,
 };
 
 constexpr CpuFeatures operator|(CpuFeatures a, CpuFeatures b) {

@@ -1,58 +1,20 @@
 """Quantised networks run on bytes, and give exactly what integer arithmetic gives."""
 
-import itertools
-
 import numpy as np
 import pytest
 from support.models import random
-
-U8, S8 = np.uint8, np.int8
-NAMES = {U8: "uint8", S8: "int8"}
-
-
-def integers(dtype, *shape):
-    limits = np.iinfo(dtype)
-    return np.random.default_rng(shape).integers(limits.min, limits.max + 1, shape).astype(dtype)
-
-
-def trained(*shape, spread=20):
-    """Weights that are bell-shaped, and so allow runs of many lengths."""
-    return np.clip(np.rint(random(*shape) * spread), -128, 127).astype(S8)
-
-
-def quantize(steps, zero):
-    limits = np.iinfo(zero.dtype)
-    return np.clip(np.rint(steps) + zero, limits.min, limits.max).astype(zero.dtype)
-
-
-def channels(vector, rank=4):
-    return np.reshape(vector, (-1,) + (1,) * (rank - 2))
-
-
-def convolve(x, w, group=1, stride=1, pad=0, dilation=1):
-    """In float64, which is exact for these integers."""
-    x = np.pad(x.astype(float), [(0, 0)] * 2 + [(pad, pad)] * (x.ndim - 2))
-    sizes = [
-        (size - dilation * (taps - 1) - 1) // stride + 1
-        for size, taps in zip(x.shape[2:], w.shape[2:], strict=True)
-    ]
-    y = 0
-    for tap in itertools.product(*map(range, w.shape[2:])):
-        cells = [
-            slice(at * dilation, at * dilation + (size - 1) * stride + 1, stride)
-            for at, size in zip(tap, sizes, strict=True)
-        ]
-        under = x[(..., *cells)].reshape(len(x), group, w.shape[1], -1)
-        y = y + w[(..., *tap)].astype(float).reshape(group, -1, w.shape[1]) @ under
-    return y.reshape(len(x), len(w), *sizes).astype(np.int32)
-
-
-def attributes(rank, group=1, stride=1, pad=0, dilation=1):
-    axes = rank - 2
-    return (
-        f"<group={group}, strides={[stride] * axes}, pads={[pad] * 2 * axes}, "
-        f"dilations={[dilation] * axes}>"
-    )
+from support.quantized import (
+    NAMES,
+    S8,
+    U8,
+    attributes,
+    channels,
+    convolve,
+    integers,
+    qdq,
+    quantize,
+    trained,
+)
 
 
 @pytest.mark.parametrize(
@@ -85,6 +47,14 @@ CONVOLUTIONS = {
     "line": ((3, 6, 50), (8, 6, 5), {"stride": 3}, "QuantizedConv"),
     "volume": ((1, 4, 5, 6, 7), (9, 4, 3, 3, 3), {"pad": 1}, "QuantizedConv"),
     "depthwise": ((2, 75, 13, 9), (75, 1, 3, 3), {"group": 75, "pad": 1}, "QuantizedDepthwiseConv"),
+    "one axis": ((2, 20, 150), (20, 1, 9), {"group": 20, "pad": 12}, "QuantizedDepthwiseConv"),
+    "five": ((1, 112, 30, 23), (112, 1, 5, 5), {"group": 112, "pad": 2}, "QuantizedDepthwiseConv"),
+    "sparse": (
+        (2, 24, 17, 31),
+        (24, 1, 3, 7),
+        {"group": 24, "stride": 3, "dilation": 2, "pad": 5},
+        "QuantizedDepthwiseConv",
+    ),
     "thin": ((1, 3, 9, 9), (3, 1, 5, 5), {"group": 3, "stride": 2}, "QuantizedDepthwiseConv"),
 }
 
@@ -154,11 +124,6 @@ def test_sums_at_the_limit_of_winograd_are_exact(check, weight):
     integer_conv(check, x, w, pad=1)
 
 
-def qdq(value, scale, zero):
-    return f"""{value}_q = QuantizeLinear({value}, {scale}, {zero})
-        {value}_d = DequantizeLinear({value}_q, {scale}, {zero})"""
-
-
 @pytest.mark.parametrize("dtype", [U8, S8])
 @pytest.mark.parametrize("width", [24, 64])
 def test_a_residual_block_stays_in_bytes(check, dtype, width):
@@ -209,7 +174,7 @@ def test_a_residual_block_stays_in_bytes(check, dtype, width):
 
     kernels = check(text, weights, {"x": x}, [expected.astype(np.float32)], tolerance=0)
     steps = [name.replace("Winograd", "") for name in kernels if name != "Copy"]
-    assert steps == ["Elementwise", "QuantizedConv", "QuantizedConv", "MaxPool", "QuantizedMatMul"]
+    assert steps == ["Quantize", "QuantizedConv", "QuantizedConv", "MaxPool", "QuantizedMatMul"]
 
 
 def test_a_result_that_is_also_returned_is_not_fused_away(check):

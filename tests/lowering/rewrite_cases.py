@@ -122,7 +122,6 @@ case(
                             dims=[3, 2], dtype=uint8, rounding=[9, 9, 255])  return y""",
     earlier=("FuseQuantizedProducts", "FuseEpilogues"),
     but=[
-        ("Relu", "Tanh", "node 'p' (BatchMatMulV2): an activation other than Relu or Clip comes"),
         ("return y", "return y, a", "its result is also an output of the graph"),
         (QUARTER, f"{number(0.25)}, int16[]{{9}}", "it quantises to int16"),
         ("return y", "return a", None),
@@ -135,14 +134,104 @@ case(
         b = DequantizeLinear(z, {HALF})  s = Add(b, a)  y = QuantizeLinear(s, {HALF})  return y""",
     f"""y = QuantizedMatMul({BYTE_OPERANDS.replace("ADDEND", "z")}, float32[2]{{1, 4}},
             dims=[3, 2], dtype=uint8, rounding=[9, 0, 255],
-            residual=[0.5, 1.0, 3.0], residual_rounding=[3, 0, 255])  return y""",
+            residual=[0.5, 1.0, 3.0, 9.0], residual_rounding=[3, 0, 255])  return y""",
     earlier=("FuseQuantizedProducts", "FuseRequantization"),
     but=[
-        ("return y", "return s", "node 's' (Add): its sum is not quantised again"),
+        ("return y", "return s", "node 's' (Add): its result is not quantised again"),
         ("return y", "return y, q", "or also read without it"),
         ("z: uint8[3,2]", "z: uint8[1,2]", "its terms [1,2] and [3,2] differ in shape"),
         ("Add(b, a)", "Add(b, p)", None),
     ],
+)
+case(
+    "FuseRequantization",
+    BYTES,
+    f"{QUANTIZED_PRODUCT}  a = Tanh(p)  y = QuantizeLinear(a, {QUARTER})  return y",
+    f"""y = QuantizedMatMul({BYTE_OPERANDS.replace("ADDEND", "_")}, float32[2]{{0.25, 1}},
+            dims=[3, 2], dtype=uint8, activation=[4.0, 0.0, 0.0], divisor=0.25,
+            rounding=[9, 0, 255])  return y""",
+    earlier=("FuseQuantizedProducts", "FuseEpilogues"),
+)
+
+
+def table(function):
+    return f"table={[min(max(round(function(byte)), 0), 255) for byte in range(256)]}"
+
+
+case(
+    "FuseByteFunctions",
+    "x: uint8[3,2], z: uint8[3,2]",
+    f"""f = DequantizeLinear(x, {HALF})  g = Mul(f, f)  h = Sub(g, {number(2)})
+        y = QuantizeLinear(h, {QUARTER})  return y""",
+    f"y = MapBytes(x, dims=[3, 2], {table(lambda byte: (byte - 3) ** 2 + 1)})  return y",
+    but=[
+        (number(2), BIAS, "node 'h' (Sub): its constant [2] is more than one number"),
+        ("g = Mul(f, f)", f"e = DequantizeLinear(z, {HALF})  g = Mul(f, e)", None),
+        ("Mul(f, f)", "SoftmaxV2(f)", None),
+        ("return y", "return h", None),
+    ],
+)
+case(
+    "FuseTables",
+    BYTES,
+    f"""{QUANTIZED_PRODUCT}  q = QuantizeLinear(p, {QUARTER})  a = DequantizeLinear(q, {QUARTER})
+        b = Abs(a)  y = QuantizeLinear(b, {QUARTER})  return y""",
+    f"""y = QuantizedMatMul({BYTE_OPERANDS.replace("ADDEND", "_")}, float32[2]{{1, 4}},
+            dims=[3, 2], dtype=uint8, rounding=[9, 0, 255],
+            {table(lambda byte: abs(byte - 9) + 9)})  return y""",
+    earlier=("FuseQuantizedProducts", "FuseRequantization", "FuseByteFunctions"),
+    but=[
+        ("return y", "return y, q", "its result is also an output of the graph"),
+        ("DequantizeLinear(q", "DequantizeLinear(x", None),
+    ],
+)
+case(
+    "FuseByteArithmetic",
+    "x: uint8[3,2], z: uint8[2]",
+    f"""a = DequantizeLinear(x, {HALF})  b = DequantizeLinear(z, {QUARTER})  s = Sub(a, b)
+        r = Relu(s)  y = QuantizeLinear(r, {HALF})  return y""",
+    """y = CombineBytes(x, z, dims=[3, 2], residual=[1.0, -0.5, 9.0, 3.0],
+                        residual_rounding=[3, 3, 255])  return y""",
+    but=[
+        ("Relu", "Tanh", "node 's' (Sub): an activation other than Relu or Clip follows it"),
+        ("return y", "return s", "node 's' (Sub): its result is not quantised again"),
+        ("return y", "return y, r", "its result is also an output of the graph"),
+        (f"(r, {number(0.5)}", f"(r, {number(0.0001)}", "the scale of its result is too small"),
+        ("Sub(a, b)", f"Sub(a, {BIAS})", None),
+    ],
+)
+case(
+    "FuseQuantizers",
+    ROWS,
+    f"g = Mul(x, {BIAS})  s = Add({number(2)}, g)  y = QuantizeLinear(s, {HALF})  return y",
+    f"""y = FusedQuantize(x, {BIAS}, {number(2)}, dims=[3, 2], divisor=0.5,
+                          rounding=[3, 0, 255])  return y""",
+    but=[
+        ("uint8[]{3}", "int16[]{3}", "it quantises to int16"),
+        ("return y", "return s", None),
+    ],
+)
+case(
+    "FuseQuantizedAverages",
+    "x: uint8[1,2,4,4]",
+    f"""f = DequantizeLinear(x, {HALF})
+        y = AveragePool(f, kernel_shape=[1, 2], pads=[0, 1, 0, 0], count_include_pad=1)
+        return y""",
+    """y = QuantizedConv(x, int8[2,1,1,2]{1, 1, 1, 1}, _, _, _, uint8[]{3}, _, _, _,
+            float32[2]{0.25, 0.25}, dims=[1, 2, 4, 4], group=2, pads=[0, 1, 0, 0])  return y""",
+    but=[
+        ("count_include_pad=1", "count_include_pad=0", "its windows at the edges count fewer"),
+        ("pads=", "strides=[1, 2], ceil_mode=1, pads=", "its windows at the edges count fewer"),
+        ("uint8[1,2,", "uint8[1,1,", "has no fixed number of channels above 1"),
+        ("y = AveragePool(f", "g = Tanh(f)  y = AveragePool(g", None),
+    ],
+)
+case(
+    "FuseQuantizedAverages",
+    "x: uint8[1,2,4,4]",
+    f"f = DequantizeLinear(x, {HALF})  y = ReduceMean(f, {ints(2, 3)})  return y",
+    "y = QuantizedMean(x, dims=[1, 2], scale=0.5, zero=3)  return y",
+    but=[(ints(2, 3), ints(1, 3), "it does not average all axes but the batch and the channels")],
 )
 
 case(

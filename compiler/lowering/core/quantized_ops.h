@@ -1,8 +1,11 @@
-// QuantizedConv and QuantizedMatMul: the internal ops for products of bytes with constant weights.
+// The internal ops of quantised networks: QuantizedConv and QuantizedMatMul for products of bytes
+// with constant weights, and FusedQuantize, MapBytes, CombineBytes and QuantizedMean.
 // format/dense.fbs gives their mathematics.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <vector>
 
 #include "compiler/lowering/core/fused_ops.h"
 #include "runtime_rt2/contracts/rounding.h"
@@ -22,10 +25,17 @@ enum QuantizedPort : size_t {
 
 bool IsQuantized(const Node& product);
 
-// These make the result uint8.
+// Also makes a product's result uint8.
 void SetRounding(Attrs& attrs, const rt2::Rounding& rounding);
 void SetResidual(Attrs& attrs, const rt2::Residual& residual);
-rt2::Rounding RoundingOf(const Node& product);
-rt2::Residual ResidualOf(const Node& product);
+rt2::Rounding RoundingOf(const Node& node);
+rt2::Residual ResidualOf(const Node& node);
+
+// An entry for each uint8. That of a product may be empty.
+using ByteTable = std::vector<int64_t>;
+ByteTable IdentityTable();
+const ByteTable& TableOf(const Node& node);
+// Unless it is 0, a product rounds only after the whole epilogue of floats.
+float DivisorOf(const Node& node);
 
 }  // namespace ge

@@ -6,7 +6,6 @@
 #include "compiler/lowering/core/byte_tensors.h"
 #include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/core/quantized_ops.h"
-#include "compiler/lowering/rewrites/activations.h"
 #include "compiler/lowering/rewrites/quantizers.h"
 #include "compiler/lowering/rewrites/rewrite_functions.h"
 
@@ -18,6 +17,7 @@ using rt2::ActivationKind;
 struct Requantization {
   std::vector<const Node*> nodes;  // From the product on.
   Quantizer quantizer;
+  bool keeps_epilogue = false;  // Whether more than a clamp comes before the quantiser.
 };
 
 Matched<Requantization> MatchRequantization(const Node& product) {
@@ -26,17 +26,12 @@ Matched<Requantization> MatchRequantization(const Node& product) {
   Matched<Quantizer> quantizer =
       MatchQuantizerOf(*(reshape != nullptr ? *reshape : product).output());
   if (!quantizer) return quantizer.decline();
-  const Node* last = quantizer->nodes.back();
-  if (HasOperands(product))
-    return Decline{&product, "a float32 residual or gate comes between it and {}", {last}};
   const rt2::Activation activation = ActivationOf(product);
-  if (activation.kind == ActivationKind::kClamp) {
+  const bool keeps_epilogue = HasOperands(product) || (activation.kind != ActivationKind::kNone &&
+                                                       activation.kind != ActivationKind::kClamp);
+  if (!keeps_epilogue && activation.kind == ActivationKind::kClamp)
     quantizer->Clamp(activation.alpha, activation.beta);
-  } else if (activation.kind != ActivationKind::kNone) {
-    return Decline{
-        &product, "an activation other than Relu or Clip comes between it and {}", {last}};
-  }
-  Requantization match = {quantizer->nodes, *quantizer};
+  Requantization match = {quantizer->nodes, *quantizer, keeps_epilogue};
   match.nodes.insert(match.nodes.begin(), &product);
   return match;
 }
@@ -45,11 +40,15 @@ void ApplyRequantization(CoreBuilder& builder, const Requantization& match) {
   const Node& product = *match.nodes.front();
   const Quantizer& quantizer = match.quantizer;
   NodeSpec spec = WithInputs(product);
-  Value* divisor = builder.Scalar(DataType::kFloat, quantizer.scale);
-  for (Value** term : {&spec.inputs[kScales], &spec.inputs[kBias]}) {
-    if (*term != nullptr && quantizer.scale != 1) *term = builder.Op("RealDiv", {*term, divisor});
+  if (match.keeps_epilogue) {
+    spec.attrs["divisor"] = double{quantizer.scale};
+  } else {
+    Value* divisor = builder.Scalar(DataType::kFloat, quantizer.scale);
+    for (Value** term : {&spec.inputs[kScales], &spec.inputs[kBias]}) {
+      if (*term != nullptr && quantizer.scale != 1) *term = builder.Op("RealDiv", {*term, divisor});
+    }
+    SetActivation(spec.attrs, kActivation, {});
   }
-  SetActivation(spec.attrs, kActivation, {});
   SetRounding(spec.attrs, quantizer.rounding);
   quantizer.Replace(builder,
                     AddFused(builder, std::move(spec), product.output()->dims(), match.nodes));
@@ -62,19 +61,6 @@ struct QuantizedSum {
   Quantizer quantizer;
 };
 
-// The quantiser that alone reads the sum, with any clamp between them taken in.
-Matched<Quantizer> MatchQuantizerAfter(const Node& add) {
-  const std::optional<ActivationMatch> clamp = MatchActivation(*add.output());
-  Matched<Quantizer> quantizer = MatchQuantizerOf(clamp ? *clamp->result : *add.output());
-  if (!quantizer && !quantizer.decline()) return Decline{&add, "its sum is not quantised again"};
-  if (!quantizer || !clamp) return quantizer;
-  if (clamp->activation.kind != ActivationKind::kClamp)
-    return Decline{&add, "an activation other than Relu or Clip follows it"};
-  quantizer->Clamp(clamp->activation.alpha, clamp->activation.beta);
-  quantizer->nodes.insert(quantizer->nodes.begin(), clamp->nodes.begin(), clamp->nodes.end());
-  return quantizer;
-}
-
 // The product that can add a residual to `term` before anything else sees its result.
 Matched<const Node*> MatchProductOf(const PerTensorDequantized& term) {
   const Value* bytes = FindUnsigned(term.source.bytes);
@@ -83,7 +69,9 @@ Matched<const Node*> MatchProductOf(const PerTensorDequantized& term) {
   if (!term.source.exclusive || bytes->uses().size() != 1)
     return Decline{&product, "its result is reshaped before the sum, or also read without it"};
   if (HasOperands(product)) return Decline{&product, "it adds a residual already"};
-  if (RoundingOf(product).zero != term.zero)
+  if (DivisorOf(product) != 0)
+    return Decline{&product, "it applies an activation to floats before it rounds"};
+  if (TableOf(product).empty() && RoundingOf(product).zero != term.zero)
     return Decline{&product, "its result is quantised and dequantised with unequal zero points"};
   return &product;
 }
@@ -114,7 +102,7 @@ void ApplyQuantizedSum(CoreBuilder& builder, const QuantizedSum& match) {
   NodeSpec spec = WithInputs(*nodes[0]);
   spec.inputs[kAddend] = other.source.ViewedUnsigned(builder);
   SetResidual(spec.attrs, {own.scale / quantizer.scale, other.scale / quantizer.scale, other.zero,
-                           quantizer.rounding});
+                           quantizer.rounding, own.zero});
   quantizer.Replace(builder, AddFused(builder, std::move(spec), nodes[1]->output()->dims(), nodes));
 }
 

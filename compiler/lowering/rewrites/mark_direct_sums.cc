@@ -53,9 +53,9 @@ bool IsHarmless(const Node& comparison) {
 bool IsDiscontinuous(const Node& node) {
   if (IsComparison(node)) return !IsHarmless(node);
   if (node.Is("Cast")) return !IsFloat(node.output()->dtype());
-  return IsOneOf(node,
-                 {"Sign", "Floor", "Ceil", "Round", "Mod", "BitCast", "DynamicQuantize", "ArgMaxV2",
-                  "ArgMinV2", "TopKV2", "NonZero", "Unique", "NonMaxSuppression"});
+  return IsOneOf(
+      node, {"Sign", "Floor", "Ceil", "Round", "Mod", "BitCast", "DynamicQuantize", "FusedQuantize",
+             "ArgMaxV2", "ArgMinV2", "TopKV2", "NonZero", "Unique", "NonMaxSuppression"});
 }
 
 // What the discontinuous nodes read, traced back through subgraphs too, as far as the nearest

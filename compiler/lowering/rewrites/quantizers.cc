@@ -11,6 +11,7 @@
 #include "compiler/lowering/core/constants.h"
 #include "compiler/lowering/core/core_builder.h"
 #include "compiler/lowering/core/matching.h"
+#include "compiler/lowering/rewrites/activations.h"
 
 namespace ge {
 namespace {
@@ -24,9 +25,11 @@ bool IsPositiveScale(std::optional<double> scale) {
 bool IsScalar(const Value* parameter) { return parameter == nullptr || parameter->rank() == 0; }
 
 // The general block has views that the usual one drops as idle, and must fuse the same products.
+// A Gather is no view, but it too only moves elements, as in a Resize to the nearest.
 bool IsView(const Node& node) {
   if (node.Is("Transpose") || node.Is("Reshape")) return true;
-  return (node.Is("BroadcastTo") || node.Is("Window")) && !IsConstant(*node.input(0));
+  const bool selects = node.Is("BroadcastTo") || node.Is("Window") || node.Is("GatherV2");
+  return selects && !IsConstant(*node.input(0));
 }
 
 Value* Viewed(Builder& builder, Value* value, const std::vector<const Node*>& views) {
@@ -122,12 +125,13 @@ std::optional<PerTensorDequantized> MatchPerTensorDequantized(Value* value) {
 
 // Rounding keeps the order of numbers, so it turns bounds into bounds.
 void Quantizer::Clamp(float low, float high) {
-  const auto rounded = [before = rounding, this](float bound) {
-    return static_cast<int32_t>(
-        std::clamp<float>(std::nearbyint(bound / scale) + before.zero, before.least, before.most));
-  };
-  rounding.least = rounded(low);
-  rounding.most = rounded(high);
+  rounding = {rounding.zero, Round(low), Round(high)};
+}
+
+int Quantizer::Round(float value) const {
+  const float whole = std::nearbyint(value / scale) + rounding.zero;
+  if (std::isnan(whole)) return rounding.least;
+  return static_cast<int>(std::clamp<float>(whole, rounding.least, rounding.most));
 }
 
 Value* Quantizer::Apply(Builder& builder, Value* other) const {
@@ -184,6 +188,19 @@ Matched<Quantizer> MatchQuantizerOf(const Value& value) {
     if (quantizer || quantizer.decline()) return quantizer;
   }
   return kNoCandidate;
+}
+
+Matched<Quantizer> MatchQuantizerAfter(const Node& node) {
+  const std::optional<ActivationMatch> clamp = MatchActivation(*node.output());
+  Matched<Quantizer> quantizer = MatchQuantizerOf(clamp ? *clamp->result : *node.output());
+  if (!quantizer && !quantizer.decline())
+    return Decline{&node, "its result is not quantised again"};
+  if (!quantizer || !clamp) return quantizer;
+  if (clamp->activation.kind != rt2::ActivationKind::kClamp)
+    return Decline{&node, "an activation other than Relu or Clip follows it"};
+  quantizer->Clamp(clamp->activation.alpha, clamp->activation.beta);
+  quantizer->nodes.insert(quantizer->nodes.begin(), clamp->nodes.begin(), clamp->nodes.end());
+  return quantizer;
 }
 
 }  // namespace ge

@@ -51,6 +51,7 @@ struct Quantizer {
 
   // Takes in a clamp of x.
   void Clamp(float low, float high);
+  int Round(float value) const;  // As a uint8.
   // Adds the nodes that give the uint8 for another x.
   Value* Apply(Builder& builder, Value* other) const;
   // Has the readers of `result` read these bytes.
@@ -61,5 +62,7 @@ struct Quantizer {
 Matched<Quantizer> MatchQuantizer(const Node* first);
 // The quantiser that alone reads `value`.
 Matched<Quantizer> MatchQuantizerOf(const Value& value);
+// The quantiser that alone reads the result of `node`, with any clamp between them taken in.
+Matched<Quantizer> MatchQuantizerAfter(const Node& node);
 
 }  // namespace ge

@@ -7,6 +7,8 @@ namespace ge {
 
 void FoldScales(RewriteRun& run);
 void FuseAttention(RewriteRun& run);
+void FuseByteArithmetic(RewriteRun& run);
+void FuseByteFunctions(RewriteRun& run);
 void FuseEpilogues(RewriteRun& run);
 void FuseExpansions(RewriteRun& run);
 void FuseGains(RewriteRun& run);
@@ -15,10 +17,13 @@ void FuseGelu(RewriteRun& run);
 void FuseGroupNorms(RewriteRun& run);
 void FuseMeans(RewriteRun& run);
 void FuseNorms(RewriteRun& run);
+void FuseQuantizedAverages(RewriteRun& run);
 void FuseQuantizedProducts(RewriteRun& run);
 void FuseQuantizedResiduals(RewriteRun& run);
+void FuseQuantizers(RewriteRun& run);
 void FuseRequantization(RewriteRun& run);
 void FuseRotary(RewriteRun& run);
+void FuseTables(RewriteRun& run);
 void JoinSiblings(RewriteRun& run);
 void MarkDirectSums(RewriteRun& run);
 void NestConcats(RewriteRun& run);

@@ -12,6 +12,8 @@ namespace {
 // The order matters in these ways:
 // - Quantised products, attention and norms take their scales and sums before an epilogue can.
 // - Requantisation, siblings and the parts of inverted residuals need the epilogues in place.
+// - A quantiser goes to the first that can take it: a product, a table, a sum, or a step of its
+// own.
 // - A GELU stays in pieces until the epilogues have had their turn.
 // - Marks come last, since a node that is replaced loses them.
 constexpr auto kRewrites = std::to_array<Rewrite>({
@@ -21,6 +23,9 @@ constexpr auto kRewrites = std::to_array<Rewrite>({
     {"FuseQuantizedProducts",
      "Multiplies the 8-bit integers where both factors of a product are dequantised",
      FuseQuantizedProducts},
+    {"FuseQuantizedAverages",
+     "Sums the 8-bit integers where a mean or AveragePool reads dequantised ones",
+     FuseQuantizedAverages},
     {"FuseRotary", "Makes one step of a rotary embedding that pairs the two halves of a row",
      FuseRotary},
     {"FuseAttention", "Makes one step of two products and the scale, mask and softmax between them",
@@ -35,9 +40,18 @@ constexpr auto kRewrites = std::to_array<Rewrite>({
      FuseEpilogues},
     {"FuseRequantization", "Moves the quantiser that follows a quantised product into it",
      FuseRequantization},
+    {"FuseByteFunctions", "Makes a table of any quantised function of one quantised value",
+     FuseByteFunctions},
+    {"FuseTables", "Moves a table into the quantised product or the table before it", FuseTables},
     {"FuseQuantizedResiduals",
      "Moves a quantised sum into the quantised product that gives one of its terms",
      FuseQuantizedResiduals},
+    {"FuseByteArithmetic",
+     "Makes one step of a quantised sum, difference or product of two quantised tensors",
+     FuseByteArithmetic},
+    {"FuseQuantizers",
+     "Makes one step of any other quantiser, with the constant gain and shift before it",
+     FuseQuantizers},
     {"JoinSiblings",
      "Makes one product of those that read the same rows, as for queries, keys and values",
      JoinSiblings},

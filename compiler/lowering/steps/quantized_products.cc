@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/lowering/core/quantized_ops.h"
+#include "compiler/lowering/steps/bytes.h"
 #include "compiler/lowering/steps/dense_steps.h"
 #include "compiler/lowering/steps/encoded_weights.h"
 #include "compiler/lowering/steps/images.h"
@@ -51,17 +52,14 @@ View ColumnSums(OpLowering& op) {
                     .pack = pack});
 }
 
-fb::Rounding RoundingStruct(const rt2::Rounding& rounding) {
-  return {static_cast<uint8_t>(rounding.zero), static_cast<uint8_t>(rounding.least),
-          static_cast<uint8_t>(rounding.most)};
-}
-
 flatbuffers::Offset<fb::Requantization> RequantizationTable(OpLowering& op) {
-  const fb::Rounding rounding = RoundingStruct(RoundingOf(op.node()));
-  const rt2::Residual terms = ResidualOf(op.node());
-  const fb::Residual residual(terms.own_scale, terms.scale, terms.zero,
-                              RoundingStruct(terms.rounding));
-  return fb::CreateRequantization(op.tables(), EpilogueTable(op), &rounding, &residual);
+  const Node& node = op.node();
+  const fb::Rounding rounding = RoundingStruct(RoundingOf(node));
+  const fb::Residual residual = ResidualStruct(ResidualOf(node));
+  const auto epilogue = EpilogueTable(op);
+  const auto table = WriteByteTable(op);
+  return fb::CreateRequantization(op.tables(), epilogue, &rounding, &residual, table,
+                                  table.IsNull() ? 0 : ResidualOf(node).own_zero, DivisorOf(node));
 }
 
 // `shaped` gives the view of an input that is as large as x or as the result.

@@ -1,91 +1,48 @@
-// The steps on bytes that are not GEMMs: depthwise convolution, pooling and quantisation.
+// The steps on bytes that are not convolutions: pooling, tables, sums and products.
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
-#include <iterator>
 #include <limits>
 
 #include "runtime_rt2/cpu/dense/vector_kernels.h"
-#include "runtime_rt2/cpu/gemm/epilogue-inl.h"
+#include "runtime_rt2/cpu/gemm/bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rt2::RT2_TARGET {
 namespace {
 
-template <int kRows>
-HWY_INLINE void DepthwiseTile(const DepthwiseBytes& product, int64_t row, int64_t column) {
-  Ints sums[kRows];
-  RT2_UNROLL
-  for (Ints& sum : sums) sum = LoadBias<int32_t>(product.fused, column);
-  const Ints zero = LoadInts(product.w_zero + column);
-  ConstAnyRows x = product.x.At(row, column);
-  for (int64_t tap = 0; tap < product.taps; ++tap, x.data += product.tap_stride) {
-    // The upper half of each lane of x is 0, so a product of pairs is that of the lanes.
-    const Ints weights = LoadWidened(product.filter + tap * kQuantizedStrip + column) - zero;
+template <int kOutputs>
+HWY_INLINE void MaxPoolOutputs(const PoolBox<uint8_t>& box, const PoolRun& run, int64_t first,
+                               uint8_t* y) {
+  for (int64_t channel = 0; channel < box.channels; channel += kByteLanes) {
+    const int64_t count = std::min(kByteLanes, box.channels - channel);
+    Bytes greatest[kOutputs];
     RT2_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      sums[r] += PairProducts(hn::BitCast(kShorts, LoadWidened(x.Row<uint8_t>(r))),
-                              hn::BitCast(kShorts, weights));
-    }
-  }
-  RT2_UNROLL
-  for (int r = 0; r < kRows; ++r) StoreInts(sums[r], product.c.Row<int32_t>(row + r) + column);
-}
-
-void Depthwise(const DepthwiseBytes& arguments) {
-  const DepthwiseBytes product = arguments;  // A copy, which the stores cannot alias.
-  constexpr int kRows = 7;
-  const int64_t columns = product.columns;
-  int64_t row = 0;
-  for (; row + kRows <= product.rows; row += kRows) {
-    for (int64_t column = 0; column < columns; column += kLanes)
-      DepthwiseTile<kRows>(product, row, column);
-  }
-  for (; row < product.rows; ++row) {
-    for (int64_t column = 0; column < columns; column += kLanes)
-      DepthwiseTile<1>(product, row, column);
-  }
-}
-
-template <size_t kPiece = kByteLanes>
-HWY_INLINE void MaxPoolInPieces(const PoolBox<uint8_t>& box, uint8_t* y) {
-  if (box.channels < int64_t{kPiece}) {
-    if constexpr (kPiece > 1) MaxPoolInPieces<kPiece / 2>(box, y);
-    return;
-  }
-  const hn::CappedTag<uint8_t, kPiece> piece;
-  for (int64_t done = 0; done < box.channels; done += kPiece) {
-    const int64_t channel = std::min<int64_t>(done, box.channels - kPiece);
-    auto greatest = hn::Zero(piece);
+    for (Bytes& some : greatest) some = hn::Zero(kBytes);
     for (int64_t i = 0; i < box.counts[0]; ++i) {
       for (int64_t j = 0; j < box.counts[1]; ++j) {
-        const uint8_t* x = box.first + i * box.steps[0] + j * box.steps[1] + channel;
-        for (int64_t k = 0; k < box.counts[2]; ++k, x += box.steps[2])
-          greatest = hn::Max(greatest, hn::LoadU(piece, x));
+        const uint8_t* x =
+            box.first + first * run.x_step + i * box.steps[0] + j * box.steps[1] + channel;
+        for (int64_t k = 0; k < box.counts[2]; ++k, x += box.steps[2]) {
+          RT2_UNROLL
+          for (int o = 0; o < kOutputs; ++o)
+            greatest[o] = hn::Max(greatest[o], LoadSomeBytes(kBytes, x + o * run.x_step, count));
+        }
       }
     }
-    hn::StoreU(greatest, piece, y + channel);
+    RT2_UNROLL
+    for (int o = 0; o < kOutputs; ++o)
+      StoreSomeBytes(greatest[o], kBytes, y + (first + o) * run.y_step + channel, count);
   }
 }
 
-void MaxPool(const PoolBox<uint8_t>& box, uint8_t* y) { MaxPoolInPieces(box, y); }
-
-// Calls body(vectors, start, count) for each kByteLanes floats. The last are padded with zeros.
-template <class Body>
-HWY_INLINE void ForEachFour(const float* x, int64_t size, Body body) {
-  float last[kByteLanes];
-  for (int64_t start = 0; start < size; start += kByteLanes) {
-    const int64_t count = std::min(kByteLanes, size - start);
-    const float* from = x + start;
-    if (HWY_UNLIKELY(count < kByteLanes)) {
-      std::fill(std::copy_n(from, count, last), std::end(last), 0.0F);
-      from = last;
-    }
-    FourVectors v;
-    RT2_UNROLL
-    for (int i = 0; i < 4; ++i) v[i] = LoadFloats(from + i * kLanes);
-    body(v, start, count);
-  }
+void MaxPool(const PoolBox<uint8_t>& given_box, const PoolRun& given_run, uint8_t* y) {
+  const PoolBox<uint8_t> box = given_box;  // Copies, which the stores cannot alias.
+  const PoolRun run = given_run;
+  constexpr int kOutputs = 4;
+  int64_t first = 0;
+  for (; first + kOutputs <= run.outputs; first += kOutputs)
+    MaxPoolOutputs<kOutputs>(box, run, first, y);
+  for (; first < run.outputs; ++first) MaxPoolOutputs<1>(box, run, first, y);
 }
 
 // The range always holds 0.
@@ -93,7 +50,11 @@ void WidenRange(const float* x, int64_t size, FloatRange& range) {
   Floats least = Splat(range.least);
   Floats greatest = Splat(range.greatest);
   auto numbers = hn::Eq(least, least);
-  ForEachFour(x, size, [&](const FourVectors& v, int64_t, int64_t) RT2_INLINE_LAMBDA {
+  ForEachPiece(1, size, [&](const auto& piece) RT2_INLINE_LAMBDA {
+    FourVectors v;
+    RT2_UNROLL
+    for (int i = 0; i < 4; ++i)
+      v[i] = LoadSome(x + piece.ColumnOfVector(i), piece.LanesOfVector(i));
     least = hn::Min(least, hn::Min(hn::Min(v[0], v[1]), hn::Min(v[2], v[3])));
     greatest = hn::Max(greatest, hn::Max(hn::Max(v[0], v[1]), hn::Max(v[2], v[3])));
     RT2_UNROLL
@@ -105,21 +66,75 @@ void WidenRange(const float* x, int64_t size, FloatRange& range) {
                                         : FloatRange{kNan, kNan};
 }
 
-void Quantize(const float* x, int64_t size, float scale, const Rounding& rounding, uint8_t* y) {
-  const Rounder rounder(rounding);
-  ForEachFour(x, size, [&](FourVectors& v, int64_t start, int64_t count) RT2_INLINE_LAMBDA {
-    RT2_UNROLL
-    for (Floats& some : v) some = some / Splat(scale);
-    if (count == kByteLanes) return rounder.Store(v, y + start);
-    uint8_t last[kByteLanes];
-    rounder.Store(v, last);
-    std::memcpy(y + start, last, count);
+void Map(const ByteTable& table, ConstAnyRows x, int64_t rows, int64_t columns, AnyRows y) {
+  const TableLookup lookup(table);
+  ForEachPiece(rows, columns,
+               [&](const auto& piece) RT2_INLINE_LAMBDA { piece.Store(lookup(piece.Load(x)), y); });
+}
+
+template <class Combiner>
+void Combine(const Residual& terms, const BytePairs& arguments) {
+  const BytePairs pairs = arguments;  // A copy, which the stores cannot alias.
+  const Combiner combiner(terms);
+  ForEachPiece(pairs.rows, pairs.columns, [&](const auto& piece) RT2_INLINE_LAMBDA {
+    piece.Store(combiner(piece.Load(pairs.x), piece.Load(pairs.other)), pairs.y);
   });
+}
+
+class ByteMultiplier {
+ public:
+  HWY_INLINE explicit ByteMultiplier(const Residual& terms)
+      : rounder_(terms.rounding),
+        own_zero_(hn::BitCast(kShorts, hn::Set(kInts, terms.own_zero))),
+        zero_(hn::BitCast(kShorts, hn::Set(kInts, terms.zero))),
+        scale_(Splat(terms.own_scale)) {}
+
+  // The upper half of each lane stays 0, so a product of pairs is that of the lanes.
+  HWY_INLINE Bytes operator()(Bytes own, Bytes other) const {
+    FourVectors v;
+    RT2_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const Ints products = PairProducts(hn::BitCast(kShorts, QuarterOfBlocks(own, i)) - own_zero_,
+                                         hn::BitCast(kShorts, QuarterOfBlocks(other, i)) - zero_);
+      v[i] = hn::ConvertTo(kFloats, products) * scale_;
+    }
+    return rounder_.InBlocks(v);
+  }
+
+ private:
+  Rounder rounder_;
+  Shorts own_zero_;
+  Shorts zero_;
+  Floats scale_;
+};
+
+// A few rows at a time, so that memory is read from end to end.
+template <int kRows>
+HWY_INLINE void AddRows(ConstAnyRows x, int64_t columns, int32_t* sums) {
+  ForEachVector(columns, [&](int64_t column, int64_t count) RT2_INLINE_LAMBDA {
+    Ints some = LoadSomeWidened(x.Row<uint8_t>(0) + column, count);
+    RT2_UNROLL
+    for (int r = 1; r < kRows; ++r) some += LoadSomeWidened(x.Row<uint8_t>(r) + column, count);
+    StoreSome(LoadSome(sums + column, count) + some, sums + column, count);
+  });
+}
+
+void SumColumns(ConstAnyRows x, int64_t rows, int64_t columns, int32_t* sums) {
+  constexpr int kRows = 8;
+  std::fill_n(sums, columns, 0);
+  int64_t row = 0;
+  for (; row + kRows <= rows; row += kRows) AddRows<kRows>(x.At(row, 0), columns, sums);
+  for (; row < rows; ++row) AddRows<1>(x.At(row, 0), columns, sums);
 }
 
 }  // namespace
 
-const ByteKernels kByteKernels = {Depthwise, MaxPool, WidenRange, Quantize};
+const ByteKernels kByteKernels = {.max_pool = MaxPool,
+                                  .widen_range = WidenRange,
+                                  .map = Map,
+                                  .add = Combine<ByteAdder>,
+                                  .multiply = Combine<ByteMultiplier>,
+                                  .sum_columns = SumColumns};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

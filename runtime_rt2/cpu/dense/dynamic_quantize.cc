@@ -47,8 +47,9 @@ class DynamicQuantize final : public Kernel {
     *data.output<uint8_t>(Step::kZero) = rounding.zero;
     const RowsOf<uint8_t> y = {data.output<uint8_t>(Step::kY), y_stride_};
     ForEachPiece(data, [&](int64_t row, Range columns, int /*worker*/) {
-      kernels.quantize(x.row(row) + columns.begin, columns.size(), scale, rounding,
-                       y.row(row) + columns.begin);
+      RT2_DISPATCH(kEpilogueKernels)
+          .quantize({x.At(row, columns.begin), 1, columns.size()}, scale, rounding,
+                    y.At(row, columns.begin));
     });
   }
 

@@ -22,10 +22,6 @@ constexpr double kCellWork = 4;
 // Between two looks for an interruption.
 constexpr int64_t kLongestRun = 64;
 
-void PoolCells(const PoolBox<uint8_t>& box, bool /*average*/, uint8_t* y) {
-  RT2_DISPATCH(kByteKernels).max_pool(box, y);
-}
-
 void PoolCells(const PoolBox<double>& box, bool average, double* y) {
   std::fill_n(y, box.channels, average ? 0 : -std::numeric_limits<double>::infinity());
   const auto& [planes, rows, columns] = box.counts;
@@ -43,8 +39,7 @@ void PoolCells(const PoolBox<double>& box, bool average, double* y) {
   for (int64_t c = 0; average && c < box.channels; ++c) y[c] /= box.divisor;
 }
 
-template <class T>
-void PoolBoxes(PoolBox<T> box, const PoolRun& run, bool average, T* y) {
+void PoolBoxes(PoolBox<double> box, const PoolRun& run, bool average, double* y) {
   for (int64_t left = run.outputs; left > 0; --left, y += run.y_step) {
     PoolCells(box, average, y);
     if (left > 1) box.first += run.x_step;
@@ -54,6 +49,10 @@ void PoolBoxes(PoolBox<T> box, const PoolRun& run, bool average, T* y) {
 void PoolBoxes(const PoolBox<float>& box, const PoolRun& run, bool average, float* y) {
   const PoolKernels& kernels = RT2_DISPATCH(kPoolKernels);
   (average ? kernels.average_pool : kernels.max_pool)(box, run, y);
+}
+
+void PoolBoxes(const PoolBox<uint8_t>& box, const PoolRun& run, bool /*average*/, uint8_t* y) {
+  RT2_DISPATCH(kByteKernels).max_pool(box, run, y);
 }
 
 class Pool final : public Kernel {

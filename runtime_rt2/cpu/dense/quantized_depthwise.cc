@@ -1,26 +1,41 @@
 // Quantised depthwise convolution. It is no GEMM, since each output reads one channel, but it
-// shares im2col and the epilogue with them.
+// shares the epilogue with them, and its tiling with the depthwise convolution of floats.
 #include "runtime_rt2/cpu/dense/quantized_depthwise.h"
 
 #include <algorithm>
 #include <memory>
+#include <numeric>
 
-#include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/contracts/steps.h"
+#include "runtime_rt2/cpu/dense/depthwise_tiling.h"
+#include "runtime_rt2/cpu/dense/quantized_depthwise_kernels.h"
 #include "runtime_rt2/cpu/dense/step_epilogue.h"
-#include "runtime_rt2/cpu/dense/vector_kernels.h"
-#include "runtime_rt2/cpu/gemm/gemm.h"
-#include "runtime_rt2/cpu/gemm/im2col.h"
-#include "runtime_rt2/cpu/gemm/packing.h"
-#include "runtime_rt2/threads/thread_pool.h"
+#include "runtime_rt2/cpu/gemm/scratch_plan.h"
 
 namespace rt2 {
 namespace {
 
-// Enough to share the setting up of a strip, and few enough for their accumulators to stay in L1.
-constexpr int64_t kBlockPixels = 56;
-// A multiply-add with its share of im2col takes as long as so many of a GEMM.
-constexpr double kTapWork = 8;
+// A tap, with its share of the rest, takes as long as so many multiply-adds of a float32 GEMM.
+constexpr double kTapWork = 1;
+
+const DepthwiseWordKernels& ChooseKernels(bool has_w_zero) {
+  const QuantizedDepthwiseKernels& all = RT2_DISPATCH(kQuantizedDepthwiseKernels);
+  return !has_w_zero && CpuAllows(all.best.features) ? all.best : all.pairs;
+}
+
+// All but its strip.
+WordLayout LayoutOf(const Window& window, int64_t word_pixels) {
+  const WindowAxis& width = window.width();
+  WordLayout layout = {.width = width, .filter_rows = window.height().kernel};
+  layout.taps = std::min((word_pixels - 1) / width.dilation + 1, width.kernel);
+  layout.groups = DivideUp(width.kernel, layout.taps);
+  layout.cover = (layout.taps - 1) * width.dilation + 1;
+  const int64_t last_group = (layout.groups - 1) * layout.taps * width.dilation;
+  layout.step = std::gcd(width.stride, layout.groups > 1 ? layout.taps * width.dilation : 0);
+  layout.words =
+      (std::max<int64_t>(width.outputs - 1, 0) * width.stride + last_group) / layout.step + 1;
+  return layout;
+}
 
 class QuantizedDepthwiseConv final : public Kernel {
   using Step = contract::QuantizedConv;
@@ -32,29 +47,33 @@ class QuantizedDepthwiseConv final : public Kernel {
   size_t Prepare(const StepShapes& shapes) override {
     window_.Prepare(shapes);
     PrepareEpilogue(shapes, epilogue_);
-    const int64_t pixels = window_.output_pixels();
-    const double affordable = kTapWork * flops() / 2 / kTaskWork;
-    const auto workers = static_cast<int64_t>(std::clamp<double>(affordable, 1, shapes.threads));
-    blocks_ = std::min(pixels, RoundUp(DivideUp(pixels, kBlockPixels), workers));
-    grain_ = workers > 1 ? 1 : blocks_;
-    patch_stride_ = SpacedStride(window_.taps() * window_.channels);
+    kernels_ = &ChooseKernels(shapes[Step::kWZero].present());
+    layout_ = LayoutOf(window_, kernels_->pixels);
+    tiling_.Prepare({.window = window_,
+                     .channels = window_.channels,
+                     .strip = kQuantizedStrip,
+                     .unit = kPanelWidth,
+                     .element_size = 1,
+                     .ring_size = DivideUp(kAccumulatorSize, layout_.step),
+                     .work = kTapWork * flops() / 2},
+                    shapes.threads);
+    layout_.strip = tiling_.strip();
+    line_size_ = ScratchSize({layout_.words, layout_.strip});
     ScratchPlan scratch;
-    // The last strip is read whole.
-    patches_ = scratch.Add<std::byte>(ScratchSize({std::min(pixels, kBlockPixels), patch_stride_}) +
-                                      kQuantizedStrip);
-    filter_ = scratch.Add<int8_t>(ScratchSize({window_.taps(), kQuantizedStrip}));
-    accumulators_ = scratch.Add<std::byte>(kBlockPixels * kQuantizedStripStride);
+    ring_ = scratch.Add<int32_t>(ScratchSize({tiling_.ring_lines(), line_size_}));
+    padding_ = scratch.Add<int32_t>(line_size_);
+    filter_ =
+        scratch.Add<int32_t>(ScratchSize({layout_.filter_rows, layout_.groups, layout_.strip}));
+    lines_ = scratch.Add<const int32_t*>(ScratchSize({tiling_.pass_rows(), layout_.filter_rows}));
+    accumulators_ = scratch.Add<int32_t>(
+        ScratchSize({tiling_.pass_rows(), window_.width().outputs, layout_.strip}));
     return scratch.bytes();
   }
 
   void Run(const StepData& data) override {
     BindEpilogue(data, epilogue_);
-    data.pool.ParallelRanges(blocks_, grain_, [&](int64_t begin, int64_t end, int worker) {
-      for (int64_t block = begin; block < end; ++block) {
-        ThrowIfInterrupted();
-        Convolve(data, PartOf(window_.output_pixels(), blocks_, block), worker);
-      }
-    });
+    tiling_.ForEachTask(data.pool,
+                        [&](const DepthwiseTiling::Task& task) { Convolve(data, task); });
   }
 
   std::string_view name() const override { return "QuantizedDepthwiseConv"; }
@@ -63,41 +82,68 @@ class QuantizedDepthwiseConv final : public Kernel {
   }
 
  private:
-  void Convolve(const StepData& data, Range pixels, int worker) const {
-    const int64_t channels = window_.channels;
-    const ImageGroup image = {data.input<std::byte>(Step::kX), 1, channels,
-                              std::byte{epilogue_.dequantization->x_zero}};
-    const AnyRows patches = {patches_.For(data, worker), patch_stride_};
-    const RowsOf<int8_t> filter = {filter_.For(data, worker), kQuantizedStrip};
-    const AnyRows accumulators = {accumulators_.For(data, worker), kQuantizedStripStride};
-    Im2col(window_, image, pixels, {0, window_.taps() * channels}, patches);
-    for (int64_t first = 0; first < channels; first += kQuantizedStrip) {
-      const Range strip = {first, std::min(first + kQuantizedStrip, channels)};
-      const EpilogueStrip epilogue(epilogue_, strip);
-      CopyRows({data.input<std::byte>(Step::kW) + first, channels}, window_.taps(), strip.size(),
-               filter);
-      RT2_DISPATCH(kByteKernels)
-          .depthwise({.x = patches.At(0, first),
-                      .tap_stride = channels,
-                      .filter = filter.data,
-                      .taps = window_.taps(),
-                      .w_zero = epilogue.zero_points(),
-                      .fused = epilogue.Fused(pixels.begin),
-                      .c = accumulators,
-                      .rows = pixels.size(),
-                      .columns = strip.size()});
-      epilogue.Finish(accumulators, pixels);
+  void Convolve(const StepData& data, const DepthwiseTiling::Task& task) const {
+    std::byte* scratch = data.ScratchOf(task.worker);
+    const Dequantization& dequantization = *epilogue_.dequantization;
+    const Range channels = task.channels;
+    const RowsOf<int32_t> ring = {ring_.In(scratch), line_size_};
+    const ConstAnyRows image =
+        ConstAnyRows(data.input<std::byte>(Step::kX), window_.width().input_stride)
+            .At(0, task.image * window_.image_stride + channels.begin);
+    kernels_->pack_filter(
+        layout_, {data.input<int8_t>(Step::kW) + channels.begin, window_.channels},
+        dequantization.w_zero != nullptr ? dequantization.w_zero + channels.begin : nullptr,
+        channels.size(), filter_.In(scratch));
+    std::fill_n(padding_.In(scratch), line_size_,
+                static_cast<int32_t>(dequantization.x_zero *
+                                     (kernels_->pixels == 4 ? 0x01010101U : 0x00010001U)));
+
+    const EpilogueStrip epilogue(epilogue_, channels);
+    const AnyRows accumulators = RowsOf<int32_t>{accumulators_.In(scratch), layout_.strip};
+    tiling_.ForEachPass(task, [&](const DepthwiseTiling::Pass& pass) {
+      tiling_.FillRing(task, pass, /*joined=*/false, [&](Range rows, int64_t line) {
+        kernels_->pack_line(layout_, image.At(0, rows.begin * window_.height().input_stride),
+                            dequantization.x_zero, channels.size(), ring.row(line));
+      });
+      ListLines(task, pass.rows, scratch);
+      const ScaledOutput output = epilogue.Scaled(accumulators, pass.pixels.begin);
+      const bool scales = epilogue.ScalesInRegisters();
+      kernels_->convolve(layout_, {.lines = lines_.In(scratch),
+                                   .filter = filter_.In(scratch),
+                                   .start = output.scaling->start.data(),
+                                   .rows = pass.rows.size(),
+                                   .channels = channels.size(),
+                                   .c = accumulators,
+                                   .scaled = scales ? &output : nullptr});
+      scales ? epilogue.FinishScaled(accumulators, pass.pixels)
+             : epilogue.Finish(accumulators, pass.pixels);
+    });
+  }
+
+  void ListLines(const DepthwiseTiling::Task& task, Range rows, std::byte* scratch) const {
+    const WindowAxis& height = window_.height();
+    const int32_t** lines = lines_.In(scratch);
+    for (int64_t output = rows.begin; output < rows.end; ++output) {
+      for (int64_t tap = 0; tap < height.kernel; ++tap) {
+        const int64_t row = height.InputAt(output, tap);
+        *lines++ = height.Holds(row) && window_.width().inputs > 0
+                       ? ring_.In(scratch) + task.ring.LineOf(row) * line_size_
+                       : padding_.In(scratch);
+      }
     }
   }
 
   Window window_;
   Epilogue epilogue_;
-  int64_t blocks_ = 0;
-  int64_t grain_ = 0;
-  int64_t patch_stride_ = 0;
-  ScratchPart<std::byte> patches_;
-  ScratchPart<int8_t> filter_;
-  ScratchPart<std::byte> accumulators_;
+  const DepthwiseWordKernels* kernels_ = nullptr;
+  WordLayout layout_;
+  DepthwiseTiling tiling_;
+  int64_t line_size_ = 0;
+  ScratchPart<int32_t> ring_;
+  ScratchPart<int32_t> padding_;  // A line outside the image.
+  ScratchPart<int32_t> filter_;
+  ScratchPart<const int32_t*> lines_;
+  ScratchPart<int32_t> accumulators_;
 };
 
 }  // namespace

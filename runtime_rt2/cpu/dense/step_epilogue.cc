@@ -1,5 +1,6 @@
 #include "runtime_rt2/cpu/dense/step_epilogue.h"
 
+#include "runtime_rt2/contracts/bytes.h"
 #include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/encodings/int16_blocks.h"
 
@@ -7,11 +8,6 @@ namespace rt2 {
 namespace {
 
 using Step = contract::QuantizedProduct;  // Any other product has the first of its operands.
-
-Rounding ReadRounding(const fb::Rounding* rounding) {
-  if (rounding == nullptr) return {};
-  return {rounding->zero(), rounding->least(), rounding->most()};
-}
 
 }  // namespace
 
@@ -23,11 +19,12 @@ Epilogue ReadEpilogue(const fb::Epilogue* table) {
 Epilogue ReadEpilogue(const fb::Requantization& table) {
   Epilogue epilogue = ReadEpilogue(table.epilogue());
   epilogue.dequantization.emplace();
-  epilogue.rounding = ReadRounding(table.rounding());
-  if (const fb::Residual* residual = table.residual()) {
-    epilogue.residual = {residual->own_scale(), residual->scale(), residual->zero(),
-                         ReadRounding(&residual->rounding())};
-  }
+  Requantization& to = epilogue.requantization;
+  to.rounding = ReadRounding(table.rounding());
+  to.divisor = table.divisor();
+  if (table.table() != nullptr) to.table = ByteTable::Of(table.table()->data());
+  if (table.residual() != nullptr)
+    to.residual = ReadResidual(*table.residual(), to.table ? table.table_zero() : to.rounding.zero);
   return epilogue;
 }
 
@@ -37,7 +34,8 @@ void PrepareEpilogue(const StepShapes& shapes, Epilogue& epilogue) {
   const auto size = static_cast<int64_t>(SizeOf(epilogue.dtype));
   epilogue.rounded = shapes[Step::kY].rounded;
   epilogue.y.stride = epilogue.rounded ? RoundedBytes(y.columns) : y.stride * size;
-  epilogue.addend.stride = RowLayoutOf(shapes[Step::kAddend]).stride * size;
+  epilogue.addend.stride =
+      RowLayoutOf(shapes[Step::kAddend]).stride * (epilogue.divides() ? kAccumulatorSize : size);
   epilogue.after.stride = RowLayoutOf(shapes[Step::kAfter]).stride;
   if (epilogue.dequantization) epilogue.dequantization->column_sums.stride = y.columns;
 }

@@ -46,31 +46,29 @@ struct PoolKernels {
   void (*average_pool)(const PoolBox<float>& first, const PoolRun& run, float* y);
 };
 
-// c = bias + the sum over the taps of x * (w - w_zero). Each operand can be read for a whole
-// kQuantizedStrip.
-struct DepthwiseBytes {
-  ConstAnyRows x;
-  int64_t tap_stride = 0;          // In a row of x.
-  const int8_t* filter = nullptr;  // [taps, kQuantizedStrip]
-  int64_t taps = 0;
-  const int32_t* w_zero = nullptr;
-  FusedEpilogue fused;
-  AnyRows c;
-  int64_t rows = 0;
-  int64_t columns = 0;
-};
-
 // Both ends are NaN if an element is.
 struct FloatRange {
   float least = 0;
   float greatest = 0;
 };
 
+struct BytePairs {
+  ConstAnyRows x;
+  ConstAnyRows other;
+  AnyRows y;
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
 struct ByteKernels {
-  void (*depthwise)(const DepthwiseBytes& product);
-  void (*max_pool)(const PoolBox<uint8_t>& box, uint8_t* y);
+  void (*max_pool)(const PoolBox<uint8_t>& first, const PoolRun& run, uint8_t* y);
   void (*widen_range)(const float* x, int64_t size, FloatRange& range);
-  void (*quantize)(const float* x, int64_t size, float scale, const Rounding& rounding, uint8_t* y);
+  void (*map)(const ByteTable& table, ConstAnyRows x, int64_t rows, int64_t columns, AnyRows y);
+  // CombineBytes in format/dense.fbs defines these two.
+  void (*add)(const Residual& terms, const BytePairs& pairs);
+  void (*multiply)(const Residual& terms, const BytePairs& pairs);
+  // Sets the sum of each column. None may reach 2^31.
+  void (*sum_columns)(ConstAnyRows x, int64_t rows, int64_t columns, int32_t* sums);
 };
 
 RT2_DECLARE_PER_TARGET(RowKernels, kRowKernels)

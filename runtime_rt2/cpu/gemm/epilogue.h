@@ -2,7 +2,8 @@
 //
 //   dequantise -> bias -> addend -> activation -> `after` (a term or a gate)      to float32
 //   the same, and then RoundingKernels                                            to rounded rows
-//   dequantise -> bias -> round -> addend -> round                                to uint8
+//   the same, and then divide -> round                                            to uint8
+//   dequantise -> bias -> round -> table -> addend -> round                       to uint8
 //
 // Epilogue and Requantization in format/dense.fbs define the arithmetic.
 #pragma once
@@ -37,9 +38,28 @@ struct Dequantization {
   const float* scales = nullptr;      // and so may these.
 };
 
+// A function of one byte.
+struct ByteTable {
+  const uint8_t* entries = nullptr;
+  bool permutes = false;  // Whether the CPU can look up 128 entries with one instruction.
+
+  static ByteTable Of(const uint8_t* entries) {
+    return {entries, CpuAllows(CpuFeatures::kAvx512Vbmi)};
+  }
+  explicit operator bool() const { return entries != nullptr; }
+};
+
+// How scaled sums become bytes.
+struct Requantization {
+  Rounding rounding;
+  ByteTable table;  // May be absent.
+  Residual residual;
+  float divisor = 0;
+};
+
 // Each part but `y` may be absent.
 struct Epilogue {
-  DataType dtype = DataType::kFloat;  // Of y and the addend.
+  DataType dtype = DataType::kFloat;  // Of y and, unless it divides, of the addend.
   AnyRows y;
   std::optional<Dequantization> dequantization;
   const float* bias = nullptr;
@@ -47,12 +67,13 @@ struct Epilogue {
   Activation activation;
   ConstRows after;
   bool gate = false;
-  Rounding rounding;
-  Residual residual;
+  Requantization requantization;
   bool rounded = false;  // Whether y is kept as rounded rows.
 
   // If so, the accumulators lie in scratch memory, a strip at a time, and not in y.
   bool narrows() const { return dequantization || rounded; }
+  // Whether y is bytes, and all but the last step work on floats.
+  bool divides() const { return requantization.divisor != 0; }
 };
 
 struct Bounds {
@@ -73,10 +94,20 @@ struct FusedEpilogue {
   }
 };
 
-// v = accumulator * scales + bias, padded with zeros.
-struct ColumnScaling {
+// The terms of a quantised strip, padded to a whole vector. v = accumulator * scales + bias.
+struct alignas(kCacheLine) ColumnScaling {
+  std::array<int32_t, kQuantizedStrip> start;  // The part of each sum that x does not affect.
+  std::array<int32_t, kQuantizedStrip> w_zero;
   std::array<float, kQuantizedStrip> scales;
   std::array<float, kQuantizedStrip> bias;
+};
+
+// Where the sums of a quantised strip go once they are scaled.
+struct ScaledOutput {
+  const ColumnScaling* scaling = nullptr;
+  const Requantization* requantization = nullptr;  // Without it, y and the addend are float32.
+  FusedEpilogue fused;                             // It has no bias.
+  AnyRows y;
 };
 
 // An epilogue for some neighbouring columns: at most kQuantizedStrip, if it narrows. The caller
@@ -94,22 +125,22 @@ class EpilogueStrip {
   FusedEpilogue Fused(int64_t row) const;
   // Subtracts the weights' zero points, given what `sum_activations` wrote.
   void SubtractZeroPoints(AnyRows accumulators, int64_t rows, const int32_t* activation_sums) const;
-  // Those zero points, padded with zeros, for a kernel that subtracts them by itself.
-  const int32_t* zero_points() const { return w_zero_.data(); }
   // `accumulators` begin at the first of `rows`, and may be overwritten.
   void Finish(AnyRows accumulators, Range rows) const;
 
+  // A quantised kernel may take the first half of Finish() on itself, if ScalesInRegisters(). It
+  // then hands its sums to Scaled(), and the caller calls FinishScaled().
+  bool ScalesInRegisters() const;
+  ScaledOutput Scaled(AnyRows accumulators, int64_t row) const;
+  void FinishScaled(AnyRows accumulators, Range rows) const;
+
  private:
-  void GatherColumnTerms(const Dequantization& dequantization, int32_t activation_offset);
   FusedEpilogue FusedFloats(int64_t row) const;
 
   const Epilogue& epilogue_;
   Range columns_;
   int64_t first_byte_;
-  // These are set only if the epilogue dequantises.
-  std::array<int32_t, kQuantizedStrip> start_;  // The part of each sum that x does not affect.
-  std::array<int32_t, kQuantizedStrip> w_zero_;
-  ColumnScaling scaling_;
+  ColumnScaling scaling_;  // Set only if the epilogue dequantises.
 };
 
 // The accumulators of a quantised strip. Their rows have room for kQuantizedStrip columns.
@@ -119,11 +150,13 @@ struct QuantizedBlock {
   int64_t columns = 0;
 };
 
-struct ByteOutput {
-  AnyRows y;
-  Rounding rounding;
-  ConstAnyRows addend;  // May be absent.
-  Residual residual;
+// x * gain + shift, of which the last two may be absent.
+struct FloatBlock {
+  ConstRows x;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  ConstRows gain;
+  ConstRows shift;
 };
 
 struct EpilogueKernels {
@@ -136,11 +169,11 @@ struct EpilogueKernels {
   // c -= row_factors * column_factors, for whole vectors.
   void (*subtract_outer_product)(const int32_t* row_factors, const int32_t* column_factors,
                                  int64_t rows, int64_t columns, AnyRows c);
-  // The bias of `fused` is ignored.
-  void (*dequantize)(const QuantizedBlock& block, const ColumnScaling& scaling,
-                     const FusedEpilogue& fused, AnyRows y);
-  void (*requantize)(const QuantizedBlock& block, const ColumnScaling& scaling,
-                     const ByteOutput& output);
+  void (*gather_columns)(const Epilogue& epilogue, Range columns, int32_t activation_offset,
+                         ColumnScaling& scaling);
+  // output.y may be the accumulators.
+  void (*scale)(const QuantizedBlock& block, const ScaledOutput& output);
+  void (*quantize)(const FloatBlock& block, float divisor, const Rounding& rounding, AnyRows y);
 };
 
 struct ActivationKernels {

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime_rt2/cpu/gemm/epilogue-inl.h"
-#include "runtime_rt2/cpu/gemm/packing.h"
+#include "runtime_rt2/cpu/gemm/requantize-inl.h"
+#include "runtime_rt2/encodings/int8_panels.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rt2::RT2_TARGET {
@@ -48,84 +48,72 @@ void SubtractOuterProduct(const int32_t* row_factors, const int32_t* column_fact
   }
 }
 
-HWY_INLINE Floats Dequantized(const QuantizedBlock& block, const ColumnScaling& scaling,
-                              int64_t row, int64_t column) {
-  return hn::MulAdd(hn::ConvertTo(kFloats, LoadInts(block.accumulators.Row<int32_t>(row) + column)),
-                    LoadFloats(&scaling.scales[column]), LoadFloats(&scaling.bias[column]));
+void GatherColumns(const Epilogue& epilogue, Range columns, int32_t activation_offset,
+                   ColumnScaling& scaling) {
+  const Dequantization from = *epilogue.dequantization;
+  const float* bias = epilogue.bias;
+  const Ints zero = hn::Set(kInts, from.x_zero - activation_offset);
+  ForEachVector(columns.size(), [&](int64_t i, int64_t count) RT2_INLINE_LAMBDA {
+    const int64_t column = columns.begin + i;
+    StoreInts(LoadSome(from.column_sums.row(kSumOffset) + column, count) -
+                  zero * LoadSome(from.column_sums.row(kCentredSum) + column, count),
+              &scaling.start[i]);
+    if (from.w_zero != nullptr)
+      StoreInts(LoadSomeWidened(from.w_zero + column, count), &scaling.w_zero[i]);
+    const Floats scales = from.scales != nullptr ? LoadSome(from.scales + column, count) : Splat(1);
+    StoreFloats(scales * Splat(from.x_scale), &scaling.scales[i]);
+    StoreFloats(bias != nullptr ? LoadSome(bias + column, count) : Splat(0), &scaling.bias[i]);
+  });
 }
 
-void Dequantize(const QuantizedBlock& given_block, const ColumnScaling& scaling,
-                const FusedEpilogue& given_fused, AnyRows y) {
-  const QuantizedBlock block = given_block;  // Copies, which the stores cannot alias.
-  const FusedEpilogue fused = given_fused;
+// The arguments are copies, which the stores cannot alias.
+void Dequantize(const QuantizedBlock block, const ScaledOutput output) {
   for (int64_t row = 0; row < block.rows; ++row) {
     ForEachVector(block.columns, [&](int64_t column, int64_t count) RT2_INLINE_LAMBDA {
-      StoreVector<float>(fused, Dequantized(block, scaling, row, column), y, row, column, count);
+      const Ints sums = LoadInts(block.accumulators.Row<int32_t>(row) + column);
+      StoreVector<float>(output.fused, Scaled(sums, *output.scaling, column), output.y, row, column,
+                         count);
     });
   }
 }
 
-// Finishes kByteLanes columns.
-template <bool kResidual>
-void RoundColumns(const QuantizedBlock block, int64_t column, const ColumnScaling& scaling,
-                  const ByteOutput to) {
-  const Rounder own(to.rounding);
-  const Rounder last(kResidual ? to.residual.rounding : to.rounding);
-  const Floats own_scale = Splat(to.residual.own_scale);
-  const Floats addend_scale = Splat(to.residual.scale);
-  // A value at a tie that rounds the other way changes all later layers by whole steps. With the
-  // terms in this order, ties fall as they do in ONNX Runtime.
-  const Floats own_zero = Splat(to.rounding.zero);
-  const Floats shift =
-      Splat(-to.residual.own_scale * to.rounding.zero - to.residual.scale * to.residual.zero);
-  for (int64_t row = 0; row < block.rows; ++row) {
+void Requantize(const QuantizedBlock block, const ScaledOutput output) {
+  const Rounder rounder(output.requantization->rounding);
+  const ByteFinisher finisher(output);
+  ForEachPiece(block.rows, block.columns, [&](const auto& piece) RT2_INLINE_LAMBDA {
     FourVectors v;
     RT2_UNROLL
     for (int i = 0; i < 4; ++i) {
-      v[i] = Dequantized(block, scaling, row, column + i * kLanes);
-      if constexpr (kResidual) {
-        const Floats addend =
-            hn::ConvertTo(kFloats, LoadWidened(to.addend.Row<uint8_t>(row) + i * kLanes));
-        v[i] = hn::MulAdd(own.Steps(v[i]) + own_zero, own_scale,
-                          hn::MulAdd(addend, addend_scale, shift));
-      }
+      const int64_t column = piece.ColumnOfVector(i);
+      const Ints sums = LoadInts(block.accumulators.Row<int32_t>(piece.RowOfVector(i)) + column);
+      v[i] = Scaled(sums, *output.scaling, column);
     }
-    last.Store(v, to.y.Row<uint8_t>(row));
-  }
+    finisher.Finish(rounder.InOrder(v), piece);
+  });
 }
 
-void RoundColumns(const QuantizedBlock& block, int64_t column, const ColumnScaling& scaling,
-                  const ByteOutput& to) {
-  (to.addend ? RoundColumns<true> : RoundColumns<false>)(block, column, scaling, to);
+void Scale(const QuantizedBlock& block, const ScaledOutput& output) {
+  output.requantization != nullptr ? Requantize(block, output) : Dequantize(block, output);
 }
 
-// The columns that do not fill a vector of bytes pass through a buffer.
-void RoundLastColumns(QuantizedBlock block, int64_t column, const ColumnScaling& scaling,
-                      const ByteOutput& to) {
-  constexpr int64_t kRows = 16;
-  std::byte bytes[kRows * kByteLanes] = {};
-  const int64_t count = block.columns - column;
-  ByteOutput buffer = to;
-  buffer.y = {bytes, kByteLanes};
-  if (to.addend) buffer.addend = buffer.y;
-  for (int64_t row = 0, rows = block.rows; row < rows; row += kRows) {
-    block.rows = std::min(kRows, rows - row);
-    if (to.addend) CopyRows(to.addend.At(row, 0), block.rows, count, buffer.y);
-    RoundColumns(block, column, scaling, buffer);
-    CopyRows(buffer.y, block.rows, count, to.y.At(row, 0));
-    block.accumulators = block.accumulators.At(kRows, 0);
-  }
-}
-
-void Requantize(const QuantizedBlock& block, const ColumnScaling& scaling,
-                const ByteOutput& whole) {
-  for (int64_t column = 0; column < block.columns; column += kByteLanes) {
-    ByteOutput to = whole;
-    to.y = to.y.At(0, column);
-    to.addend = to.addend.At(0, column);
-    if (column + kByteLanes > block.columns) return RoundLastColumns(block, column, scaling, to);
-    RoundColumns(block, column, scaling, to);
-  }
+void Quantize(const FloatBlock& arguments, float divisor, const Rounding& rounding, AnyRows y) {
+  const FloatBlock block = arguments;  // A copy, which the stores cannot alias.
+  const Rounder rounder(rounding);
+  ForEachPiece(block.rows, block.columns, [&](const auto& piece) RT2_INLINE_LAMBDA {
+    FourVectors v;
+    RT2_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const auto load = [&](ConstRows from) RT2_INLINE_LAMBDA {
+        return LoadSome(from.row(piece.RowOfVector(i)) + piece.ColumnOfVector(i),
+                        piece.LanesOfVector(i));
+      };
+      v[i] = load(block.x);
+      if (block.gain) v[i] = v[i] * load(block.gain);
+      if (block.shift) v[i] = v[i] + load(block.shift);
+      v[i] = v[i] / Splat(divisor);
+    }
+    piece.Store(rounder.InOrder(v), y);
+  });
 }
 
 }  // namespace
@@ -134,8 +122,9 @@ const EpilogueKernels kEpilogueKernels = {.multiply = Combine<true>,
                                           .add = Combine<false>,
                                           .sum_activations = SumActivations,
                                           .subtract_outer_product = SubtractOuterProduct,
-                                          .dequantize = Dequantize,
-                                          .requantize = Requantize};
+                                          .gather_columns = GatherColumns,
+                                          .scale = Scale,
+                                          .quantize = Quantize};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

@@ -251,10 +251,16 @@ void Gemm::MultiplyStrip(const Task& task, ConstAnyRows a, Range depth, Range co
                      weights_.In(task.scratch), block);
     if (problem_.b.in_panels()) block.upcoming = WeightsAfter(task, depth, columns);
   }
+  const bool has_w_zero = quantized() && task.data.epilogue.dequantization->w_zero != nullptr;
+  if (kernel().scales && !has_w_zero && epilogue.ScalesInRegisters()) {
+    const ScaledOutput output = epilogue.Scaled(c, rows.begin);
+    block.scaled = &output;
+    kernel().multiply(block);
+    return epilogue.FinishScaled(c, rows);
+  }
   kernel().multiply(block);
   if (!finishes) return;
-  if (quantized() && task.data.epilogue.dequantization->w_zero != nullptr)
-    epilogue.SubtractZeroPoints(c, rows.size(), activation_sums_.In(task.scratch));
+  if (has_w_zero) epilogue.SubtractZeroPoints(c, rows.size(), activation_sums_.In(task.scratch));
   epilogue.Finish(c, rows);
 }
 

@@ -34,6 +34,8 @@ struct GemmBlock {
   int64_t columns = 0;
   FusedEpilogue fused;
   AnyPanels upcoming;  // The weights that the caller needs next, if it knows. They are prefetched.
+  // If given, the sums go there and not to `c`. Only for a kernel that `scales`.
+  const ScaledOutput* scaled = nullptr;
 };
 
 struct NumberFormat {
@@ -70,6 +72,7 @@ struct MicroKernel {
   void (*multiply)(const GemmBlock& block);
   // `multiply` subtracts this from each quantised activation.
   int32_t activation_offset = 0;
+  bool scales = false;  // Whether it can scale quantised sums while they are in registers.
 
   // The rest is optional.
   // Turns a block of activations into what `multiply` reads, which is no wider. Each row of `to`

@@ -167,6 +167,22 @@ std::vector<Step> RowSteps() {
   };
 }
 
+std::vector<Step> ByteSteps() {
+  static const fb::Rounding kRounding(3, 0, 255);
+  static const fb::Residual kTerms(1, 2, 3, kRounding);
+  static const std::vector<uint8_t> kTable(256);
+  const Shape bytes = Strided(kUint8, {4, 6});
+  const Shape floats = Strided(kFloat, {4, 6});
+  return {
+      {[](Builder& b) { return fb::CreateQuantize(b, 1, &kRounding); },
+       {floats, floats, floats, bytes}},
+      {[](Builder& b) { return fb::CreateMapBytesDirect(b, &kTable); }, {bytes, bytes}},
+      {[](Builder& b) { return fb::CreateCombineBytes(b, &kTerms); }, {bytes, bytes, bytes}},
+      {[](Builder& b) { return fb::CreateQuantizedMean(b); },
+       {{kUint8, {2, 4, 6}}, Floats({2, 6})}},
+  };
+}
+
 // With 20 output channels.
 std::vector<Shape> QuantizedOperands(const Shape& x, const Shape& w, const Shape& y) {
   return {x,
@@ -231,7 +247,7 @@ std::vector<Step> ProductSteps() {
 
 std::vector<Step> ValidSteps() {
   std::vector<Step> steps;
-  for (const auto family : {GeneralSteps, RowSteps, ProductSteps}) {
+  for (const auto family : {GeneralSteps, RowSteps, ByteSteps, ProductSteps}) {
     for (const Step& step : family()) steps.push_back(step);
   }
   return steps;

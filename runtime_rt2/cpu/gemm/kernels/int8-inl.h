@@ -1,12 +1,28 @@
-// Bytes as int16, for CPUs that cannot multiply them as they are.
+// Products of bytes: by dot instructions, or as int16 where a CPU has none.
 #pragma once
 
 #include <cstdint>
 
-#include "runtime_rt2/simd/vectors-inl.h"
+#include "runtime_rt2/cpu/gemm/kernels/kernels.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rt2::RT2_TARGET {
+
+#if RT2_INT8_DOTS
+// Adds to each lane the products of its four uint8 in `a`, less kInt8DotOffset, and int8 in `b`.
+HWY_INLINE void AddDots(Ints& sum, Ints a, Ints b) {
+#if HWY_TARGET == HWY_AVX3
+  asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#elif HWY_ARCH_X86
+  asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
+  a = a ^ hn::BitCast(kInts, hn::Set(kBytes, kInt8DotOffset));
+  asm(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sum.raw)
+      : "w"(a.raw), "w"(b.raw));
+#endif
+}
+#endif
 
 // Bytes 0 and 2, and bytes 1 and 3, of each 32-bit word.
 struct ByteHalves {

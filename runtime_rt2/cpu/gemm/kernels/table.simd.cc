@@ -133,7 +133,8 @@ constexpr MicroKernel kRows[] = {
      .features = kTarget | kDots,
      .blocking = kInt8RegisterTiles,
      .multiply = MultiplyInt8Dots,
-     .activation_offset = kInt8DotOffset},
+     .activation_offset = kInt8DotOffset,
+     .scales = true},
 #endif
 #if HWY_ARCH_X86
     // Fewer rows gain less from a hint than its mispredicted branch costs.
