@@ -89,15 +89,17 @@ Arrays GruStep(Expansion& op, Array trip, Array h, Array x, Array r, Array lengt
   const std::vector<Activation> f = ActivationsOf(op, {"sigmoid", "tanh"});
   const Expr width = h.dim(1);
   const Array now = x.Gather(0, trip);
-  const Array gates = f[0](MatMul(h, Gate(r, 0, 2 * width)) + Gate(now, 0, 2 * width));
-  const Array update = Gate(gates, 0, width);
-  const Array reset = Gate(gates, 1, width);
-  const auto recur = [&](Array state) {
-    return Apply("BatchMatMulV2", {state, Gate(r, 2, width), r_bias});
+  // Where the reset comes after it, one product serves all three gates.
+  const bool resets_last = Flag(op, "linear_before_reset");
+  const Array sums = MatMul(h, resets_last ? r : Gate(r, 0, 2 * width));
+  const auto gate = [&](int64_t index) {
+    return f[0](Gate(sums, index, width) + Gate(now, index, width));
   };
-  const Array candidate =
-      f[1](Gate(now, 2, width) +
-           (Flag(op, "linear_before_reset") ? reset * recur(h) : recur(reset * h)));
+  const Array update = gate(0);
+  const Array reset = gate(1);
+  const Array linear = resets_last ? Gate(sums, 2, width) : MatMul(reset * h, Gate(r, 2, width));
+  const Array biased = r_bias ? linear + r_bias : linear;
+  const Array candidate = f[1](Gate(now, 2, width) + (resets_last ? reset * biased : biased));
   return Advanced(trip, lengths, {h}, {(1 - update) * candidate + update * h});
 }
 
