@@ -17,6 +17,8 @@ constexpr int64_t kCachedResults = 16 * 1024;
 constexpr int64_t kCacheWays = 8;
 // More than one, so that a thread that is held up does not hold up the step.
 constexpr int64_t kTasksPerThread = 2;
+// With fewer, each thread would wait for the weights that it reads.
+constexpr int64_t kFewestThreadRows = 54;
 // The floats that are gathered at once, on their way to being rounded.
 constexpr int64_t kStagedDepth = 3 * kBlockDepth;
 constexpr int64_t kStagedBytes = 28 * 1024;
@@ -60,6 +62,7 @@ void Gemm::SplitForCaches() {
   row_blocks_ =
       DivideUp(problem_.rows, std::max({rows, blocking.tile_rows, blocking.block_rows / 2}));
   column_blocks_ = 1;
+  column_cut_ = column_unit();
 }
 
 void Gemm::SplitForThreads(int threads) {
@@ -71,6 +74,14 @@ void Gemm::SplitForThreads(int threads) {
   const auto wanted = static_cast<int64_t>(std::min<double>(affordable, kTasksPerThread * threads));
   const int64_t most_row_blocks = DivideUp(problem_.rows, kernel().blocking.tile_rows);
   const int64_t most_column_blocks = DivideUp(problem_.columns, column_unit());
+  // Threads can then keep to their own rows.
+  const int64_t even_blocks = RoundUp(row_blocks_, threads);
+  if (problem_.batches == 1 && problem_.rows / even_blocks >= kFewestThreadRows)
+    row_blocks_ = even_blocks;
+  // Half a tile of AVX-512 is still nearly as quick, and evens out a few columns.
+  const bool uneven = most_column_blocks % threads != 0 && most_column_blocks < 8 * threads;
+  if (uneven && !narrows() && row_blocks_ % threads != 0 && column_cut_ == 4 * kPanelWidth)
+    column_cut_ /= 2;
   while (true) {
     const int64_t tasks = problem_.batches * row_blocks_ * column_blocks_;
     const bool even = tasks % threads == 0 || tasks < threads || tasks >= 8 * threads;
@@ -95,8 +106,8 @@ Range Gemm::DepthBlock(int64_t index) const {
 
 // The wider blocks are spread among the others, so that each thread gets as many of them.
 Range Gemm::ColumnBlock(int64_t index) const {
-  const int64_t units = DivideUp(problem_.columns, column_unit());
-  const auto start = [&](int64_t block) { return units * block / column_blocks_ * column_unit(); };
+  const int64_t units = DivideUp(problem_.columns, column_cut_);
+  const auto start = [&](int64_t block) { return units * block / column_blocks_ * column_cut_; };
   return {start(index), std::min(start(index + 1), problem_.columns)};
 }
 

@@ -73,6 +73,7 @@ class Gemm {
   int64_t row_blocks_ = 0;
   int64_t depth_blocks_ = 0;
   int64_t column_blocks_ = 0;
+  int64_t column_cut_ = 0;  // The blocks of columns begin at its multiples.
   int64_t activation_stride_ = 0;
   int64_t converted_stride_ = 0;
   std::vector<Held> held_;  // By worker.

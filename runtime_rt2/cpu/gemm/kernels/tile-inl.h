@@ -59,6 +59,12 @@ struct Float32Weights : WordWeights<float, 1> {
 template <class Format>
 using Sums = VectorOf<typename Format::Accumulator>;
 
+// Of each panel, in kStepsPerPrefetch steps. Two tiles can then fetch all weights of the next
+// stack.
+template <class Format>
+inline constexpr int64_t kPrefetchedLines =
+    DivideUp(kStepsPerPrefetch * Format::kStepBytes, 2 * kCacheLine);
+
 // One vector from panels that lie side by side.
 template <class Format>
 HWY_INLINE Sums<Format> LoadPanelVector(AnyPanels b, int64_t step, int vector) {
@@ -133,10 +139,12 @@ HWY_INLINE void MultiplySteps(TileCursor& at, int64_t steps,
                               const typename Format::Columns (&columns)[kVectors],
                               Sums<Format> (&sums)[kRows][kVectors]) {
   constexpr int64_t kPanels = DivideUp(kVectors, kPanelVectors);
+  constexpr int64_t kLines = kRows == 1 ? 1 : kPrefetchedLines<Format>;
   for (int64_t left = steps / kStepsPerPrefetch; left > 0; --left) {
     RT2_UNROLL
-    for (int64_t panel = 0; panel < kPanels; ++panel)
-      __builtin_prefetch(at.prefetch.data + panel * at.prefetch.stride, 0, 2);
+    for (int64_t i = 0; i < kPanels * kLines; ++i)
+      __builtin_prefetch(
+          at.prefetch.data + i / kLines * at.prefetch.stride + i % kLines * kCacheLine, 0, 2);
     at.prefetch.data += at.prefetch_step;
     // Given an offset for each step and row instead, GCC keeps them all, on the stack.
     RT2_UNROLL
@@ -268,8 +276,8 @@ void MultiplyInTiles(const GemmBlock& block) {
   const int64_t tiles = DivideUp(block.rows, kTileRows);
   const int64_t height = DivideUp(block.rows, tiles);
   const int64_t lower_tiles = height * tiles - block.rows;
-  const int64_t prefetch_step =
-      std::min(kCacheLine, DivideUp(kStepsPerPrefetch * Format::kStepBytes, tiles));
+  const int64_t prefetch_step = std::min(kPrefetchedLines<Format> * kCacheLine,
+                                         DivideUp(kStepsPerPrefetch * Format::kStepBytes, tiles));
   while (column < block.columns) {
     const int64_t left = DivideUp(block.columns - column, kLanes);
     // Nor is a tile left with a single vector, where each is a panel.
