@@ -30,7 +30,9 @@ namespace {
 using enum DataType;
 
 constexpr int kThreads = 3;
+// As docs/flags.md states them.
 constexpr double kInt16Bound = 2.5e-4;
+constexpr double kInt16WinogradBound = 1e-3;
 constexpr uint32_t kUntouched = 0xDEADBEEF;
 
 class Buffer {
@@ -248,7 +250,7 @@ class Trial {
     const int64_t rows = problem.OutputRows(sizes_.batches - 1, {0, sizes_.rows}).end;
     const int64_t columns = problem.OutputColumns(sizes_.batches - 1, {0, sizes_.columns}).end;
     const int64_t stride = columns + 1;
-    if (kernel_.rounds()) tolerance += kInt16Bound;
+    if (kernel_.rounds()) tolerance += kWinograd ? kInt16WinogradBound : kInt16Bound;
     std::vector<uint32_t> y(rows * stride, kUntouched);
     const std::vector<float> bias = ShortFloats(columns);
     const std::vector<float> addend = ShortFloats(rows * columns);
