@@ -29,7 +29,7 @@ def test_a_ge_command_line_works_as_it_is(flags):
     assert printed[0] == "ATC start working now, please wait for a moment."
     assert printed[1] == "Note: --op_select_implmode, --enable_small_channel tune nothing here."
     assert "runs on a CPU" in printed[2]
-    assert "keeps the model's own" in printed[3]
+    assert "a CPU multiplies scaled 16-bit integers" in printed[3]
     assert printed[-1] == "ATC run success, welcome to the next use."
     assert "soc_version: Ascend310P3" in atc("--mode=6", "--om=out/model.om")
 
