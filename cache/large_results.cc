@@ -14,8 +14,8 @@ constexpr size_t kMinPieceBytes = size_t{256} << 10;
 constexpr size_t kMaxPieceBytes = size_t{4} << 20;
 constexpr size_t kPiecesAtOnce = 32;  // In memory, and in one round of requests.
 
-// The details of a result's own entry. Its payload is the result if that is small, and otherwise
-// the keys of its pieces.
+// The details of a result's own entry, before its conditions. Its payload is the result if that is
+// small, and otherwise the keys of its pieces.
 struct Whole {
   uint64_t bytes;
   double seconds;
@@ -44,11 +44,13 @@ Entry EntryOf(const Digest& key, Answer answer, bool holds_weights) {
 
 }  // namespace
 
-LargeResults::Found LargeResults::Find(const Digest& key) {
+LargeResults::Found LargeResults::Find(const Digest& key,
+                                       const Cache::Validator& check_conditions) {
   constexpr const char* kMalformed = "an entry is malformed";
   cache_.WaitLonger();
-  Lookup lookup = cache_.Find(key, key, [](const std::string& details) {
-    return details.size() == sizeof(Whole) ? "" : kMalformed;
+  Lookup lookup = cache_.Find(key, key, [&](const std::string& details) {
+    return details.size() >= sizeof(Whole) ? check_conditions(details.substr(sizeof(Whole)))
+                                           : kMalformed;
   });
   if (lookup.manifest == nullptr) return {.why_not = std::move(lookup.why_not)};
   Whole whole = {};
@@ -105,13 +107,14 @@ std::string LargeResults::StorePieces(std::string_view bytes, bool holds_weights
   return keys;
 }
 
-void LargeResults::Store(const Digest& key, std::string_view bytes, double seconds,
-                         bool holds_weights) {
+void LargeResults::Store(const Digest& key, std::string_view bytes, std::string_view conditions,
+                         double seconds, bool holds_weights) {
   if (cache_.options().mode == Mode::kReadOnly) return;
   const Whole whole = {bytes.size(), seconds};
   // The pieces go first, so that no reader finds the result without them.
   Answer answer = {{reinterpret_cast<const char*>(&whole), sizeof(whole)},
                    whole.has_pieces() ? StorePieces(bytes, holds_weights) : std::string(bytes)};
+  answer.details += conditions;
   cache_.Store(key, EntryOf(key, std::move(answer), holds_weights));
   Flush(0);
 }

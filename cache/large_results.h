@@ -15,7 +15,8 @@
 
 namespace cache {
 
-// A key stands for all that its result depends on: there is no manifest.
+// There is no manifest. What a result depends on is in its key, or in the conditions that were
+// stored with it, which only the caller understands.
 class LargeResults {
  public:
   explicit LargeResults(Cache& cache) : cache_(cache) {}
@@ -25,8 +26,9 @@ class LargeResults {
     double seconds = 0;   // That it took to make.
     std::string why_not;  // Empty if there is no entry at all.
   };
-  Found Find(const Digest& key);
-  void Store(const Digest& key, std::string_view bytes, double seconds, bool holds_weights);
+  Found Find(const Digest& key, const Cache::Validator& check_conditions);
+  void Store(const Digest& key, std::string_view bytes, std::string_view conditions, double seconds,
+             bool holds_weights);
 
  private:
   bool AppendPieces(std::span<const Digest> keys, std::string& bytes);

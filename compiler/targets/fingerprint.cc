@@ -70,6 +70,8 @@ std::string Subject(const TargetRead& read) {
       return Text("the target option {}", read.name);
     case Kind::kVariable:
       return Text("the environment variable {}", read.name);
+    case Kind::kPackage:
+      return Text("the package '{}'", read.name);
     default:
       return Text("the vendor's tool '{}'", read.name);
   }
@@ -77,8 +79,15 @@ std::string Subject(const TargetRead& read) {
 
 }  // namespace
 
-std::string Fingerprints::OfTool(const std::string& path,
-                                 const std::vector<std::string>& patterns) {
+const std::string& Fingerprints::OfTool(const std::string& path,
+                                        const std::vector<std::string>& patterns) {
+  auto known = tools_.find({path, patterns});
+  if (known == tools_.end())
+    known = tools_.emplace(std::pair(path, patterns), Hash(path, patterns)).first;
+  return known->second;
+}
+
+std::string Fingerprints::Hash(const std::string& path, const std::vector<std::string>& patterns) {
   std::error_code absent;
   fs::path root = fs::canonical(path, absent);
   if (absent) return "";

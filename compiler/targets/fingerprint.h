@@ -1,10 +1,12 @@
 // What a target's answers depend on, besides the model: its source, and the options, variables and
-// tools that it asked its Setup for (python/ge/targets/_setup.py). No path or time is part of it.
+// tools that it asked its Setup for (python/ge/targets/_setup.py) or was seen to use
+// (_watching.py). No path or time is part of it.
 #pragma once
 
 #include <cstdint>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "cache/manifest/file_digests.h"
@@ -49,10 +51,13 @@ class Fingerprints {
  private:
   std::string Locate(const TargetRead& read) const;
   std::string Probe(const TargetRead& read);
-  std::string OfTool(const std::string& path, const std::vector<std::string>& patterns);
+  const std::string& OfTool(const std::string& path, const std::vector<std::string>& patterns);
+  std::string Hash(const std::string& path, const std::vector<std::string>& patterns);
 
   const std::map<std::string, std::string>& options_;
   cache::FileDigests& files_;
+  // Every job lists the same packages.
+  std::map<std::pair<std::string, std::vector<std::string>>, std::string> tools_;
 };
 
 // It does not tell how the tools were found.

@@ -1,5 +1,6 @@
 #include "compiler/targets/places.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 #include <vector>
@@ -24,6 +25,18 @@ bool IsOurAtc(const fs::path& program) {
   } catch (const Error&) {
     return false;  // A program need not be readable.
   }
+}
+
+// Its name may have a tag, as stem.cpython-311-x86_64-linux-gnu.so has.
+std::string ExtensionModule(const fs::path& stem) {
+  const std::string start = stem.string() + ".";
+  std::string found;
+  std::error_code absent;
+  for (const fs::path& path : fs::directory_iterator(stem.parent_path(), absent)) {
+    if (path.native().starts_with(start) && path.extension() == ".so")
+      found = std::max(found, path.native());
+  }
+  return found;
 }
 
 }  // namespace
@@ -69,13 +82,16 @@ std::string FindTarget(const std::string& name) {
 
 std::string FindPackage(const std::string& name) {
   std::error_code absent;
+  std::string bare_folder;  // A namespace package, which any other kind of module comes before.
   for (const std::string& folder : ModuleFolders()) {
     const fs::path package = fs::path(folder) / name;
     if (fs::exists(package / "__init__.py", absent)) return package;
+    if (std::string module = ExtensionModule(package); !module.empty()) return module;
     if (const std::string module = package.string() + ".py"; fs::exists(module, absent))
       return module;
+    if (bare_folder.empty() && fs::is_directory(package, absent)) bare_folder = package;
   }
-  return "";
+  return bare_folder;
 }
 
 std::string FindVendorProgram(const std::string& name) {

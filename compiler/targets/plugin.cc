@@ -34,39 +34,74 @@ void RefuseUnreadOptions(const TargetSettings& settings, const Introduction& int
   }
 }
 
+json ToJson(const std::vector<TargetRead>& reads) {
+  json list = json::array();
+  for (const TargetRead& read : reads) {
+    list.push_back({{"kind", static_cast<int>(read.kind)},
+                    {"name", read.name},
+                    {"files", read.files},
+                    {"seen", read.seen}});
+  }
+  return list;
+}
+
+std::vector<TargetRead> ReadsOf(const json& list) {
+  std::vector<TargetRead> reads;
+  for (const json& read : list) {
+    reads.push_back({static_cast<TargetRead::Kind>(read.at("kind").get<uint8_t>()), read.at("name"),
+                     read.at("files"), read.at("seen")});
+  }
+  return reads;
+}
+
 }  // namespace
 
 std::string Encode(const Introduction& introduction) {
-  json reads = json::array();
-  for (const TargetRead& read : introduction.reads) {
-    reads.push_back({{"kind", static_cast<int>(read.kind)},
-                     {"name", read.name},
-                     {"files", read.files},
-                     {"seen", read.seen}});
-  }
   const TargetDescription& description = introduction.description;
   return Dump({{"device", description.device},
                {"call_cost", description.call_cost},
                {"byte_cost", description.byte_cost},
                {"tolerance", description.tolerance},
-               {"reads", reads},
+               {"reads", ToJson(introduction.reads)},
                {"seconds", introduction.seconds}});
 }
 
+std::string Encode(const std::vector<TargetRead>& reads) { return Dump(ToJson(reads)); }
+
 Introduction DecodeIntroduction(std::string_view text) try {
   const json fields = ParseJson(text);
-  Introduction introduction = {.description = {.device = fields.at("device"),
-                                               .call_cost = fields.at("call_cost"),
-                                               .byte_cost = fields.at("byte_cost"),
-                                               .tolerance = fields.at("tolerance")},
-                               .seconds = fields.value("seconds", 0.0)};
-  for (const json& read : fields.at("reads")) {
-    introduction.reads.push_back({static_cast<TargetRead::Kind>(read.at("kind").get<uint8_t>()),
-                                  read.at("name"), read.at("files"), read.at("seen")});
-  }
-  return introduction;
+  return {.description = {.device = fields.at("device"),
+                          .call_cost = fields.at("call_cost"),
+                          .byte_cost = fields.at("byte_cost"),
+                          .tolerance = fields.at("tolerance")},
+          .reads = ReadsOf(fields.value("reads", json::array())),
+          .seconds = fields.value("seconds", 0.0)};
 } catch (const json::exception&) {
   throw Error(Code::kIo, "a target's description is malformed");
+}
+
+std::vector<TargetRead> DecodeReads(std::string_view text) try {
+  return ReadsOf(ParseJson(text));
+} catch (const json::exception&) {
+  throw Error(Code::kIo, "the list of what a target read is malformed");
+}
+
+Reply ReplyOf(const Worker& worker, Fingerprints* fingerprints) {
+  Reply reply = {.answer = worker.Reply()};
+  size_t start = 0;
+  const auto next_piece = [&] {
+    const size_t end = reply.answer.find('\0', start);
+    std::string piece = reply.answer.substr(start, end - start);
+    start = end + 1;
+    return piece;
+  };
+  reply.reads = DecodeReads(next_piece());
+  for (TargetRead& read : reply.reads) {
+    const std::string path = next_piece();
+    if (fingerprints != nullptr) fingerprints->Record(read, path);
+  }
+  reply.answer.erase(0, start);
+  return reply;
 }
 
 Refusals DecodeRefusals(std::string_view text, size_t node_count) {
@@ -95,13 +130,11 @@ std::vector<std::string> TargetPlugin::Arguments(const char* job) const {
 Introduction TargetPlugin::Introduce(Fingerprints* fingerprints) const try {
   Worker worker(Arguments("introduce"), {});
   Worker::WaitForAny(std::array{&worker});
-  // Paths need not be UTF-8, so each read's follows the JSON, after a NUL.
-  const std::vector<std::string> reply = rt2::Split(worker.Reply(), '\0');
-  Introduction introduction = DecodeIntroduction(reply.at(0));
+  Reply reply = ReplyOf(worker, fingerprints);
+  Introduction introduction = DecodeIntroduction(reply.answer);
+  introduction.reads = std::move(reply.reads);
   introduction.seconds = worker.seconds();
   RefuseUnreadOptions(settings_, introduction);
-  for (size_t i = 0; fingerprints != nullptr && i < introduction.reads.size(); ++i)
-    fingerprints->Record(introduction.reads[i], reply.at(i + 1));
   return introduction;
 } catch (const Error& error) {
   throw Error(error.code(), "--target={}: {}", name_, error.what());

@@ -22,10 +22,20 @@ struct Introduction {
   double seconds = 0;  // That it took.
 };
 
-// Both decoders throw Error(kIo), since a cache's entries are not trusted.
+// The decoders throw Error(kIo), since a cache's entries are not trusted.
 std::string Encode(const Introduction& introduction);
+std::string Encode(const std::vector<TargetRead>& reads);
 Introduction DecodeIntroduction(std::string_view text);
+std::vector<TargetRead> DecodeReads(std::string_view text);
 Refusals DecodeRefusals(std::string_view text, size_t node_count);
+
+struct Reply {
+  std::string answer;
+  std::vector<TargetRead> reads;  // Of a check or a compile, those that the introduction lacks.
+};
+
+// Throws as Worker::Reply does. Without `fingerprints`, what the reads saw is left out.
+Reply ReplyOf(const Worker& worker, Fingerprints* fingerprints);
 
 enum class Job : uint8_t { kCheck, kCompile };
 
@@ -37,7 +47,6 @@ class TargetPlugin {
   const std::string& path() const { return path_; }
   const std::string& soc_version() const { return soc_version_; }
 
-  // Without `fingerprints`, what the reads saw is left out.
   Introduction Introduce(Fingerprints* fingerprints) const;
   std::unique_ptr<Worker> Start(Job job, const AnonymousModel& model) const;
 

@@ -58,6 +58,7 @@ class Target::Session {
     description_ = host.cache() != nullptr ? cache_.emplace(plugin_, settings_, host).description()
                                            : plugin_.Introduce(nullptr).description;
     description_.name = plugin_.name();
+    description_.timeout = settings_.timeout;
     description_.call_cost = settings_.call_cost.value_or(description_.call_cost);
     description_.byte_cost = settings_.byte_cost.value_or(description_.byte_cost);
   }
@@ -161,17 +162,17 @@ class Target::Session {
       const auto ended = running.begin() + Worker::WaitForAny(workers);
       const size_t i = ended->first;
       const double seconds = ended->second->seconds();
-      std::string answer = ReplyOf(*ended->second, job, models[i].label, outlines[i].names);
+      Reply reply = NamedReply(*ended->second, job, models[i].label, outlines[i].names);
       running.erase(ended);
-      if (cache_) cache_->Store(job, outlines[i].digest, answer, seconds);
-      accept(i, std::move(answer), false);
+      if (cache_) cache_->Store(job, outlines[i].digest, reply, seconds);
+      accept(i, std::move(reply.answer), false);
     }
   }
 
-  std::string ReplyOf(const Worker& worker, Job job, const std::string& label,
-                      const OriginalNames& names) const {
+  Reply NamedReply(const Worker& worker, Job job, const std::string& label,
+                   const OriginalNames& names) {
     try {
-      return worker.Reply();
+      return ReplyOf(worker, cache_ ? &cache_->fingerprints() : nullptr);
     } catch (const Error& error) {
       throw Error(error.code(), "the target {} failed in {} {}: {}", plugin_.name(), Doing(job),
                   label, names.Restore(error.what()));

@@ -24,6 +24,7 @@ struct TargetDescription {
   double call_cost = 0;
   double byte_cost = 0;
   double tolerance = 0;  // The error of a sound part, as a share of its output's largest value.
+  double timeout = 0;    // The seconds that the vendor's software may take over one job.
 };
 
 // A standard ONNX model with fixed shapes and its weights inside. The target sees none of its

@@ -79,14 +79,19 @@ Digest TargetCache::KeyOf(Job job, const Digest& model) const {
       .Finish();
 }
 
+cache::LargeResults::Found TargetCache::FindResult(Job job, const Digest& model) {
+  return results_.Find(KeyOf(job, model), [&](const std::string& reads) {
+    return fingerprints_.FirstChange(DecodeReads(reads), /*needs_tools=*/borrowed_.empty());
+  });
+}
+
 // Settles on the first version of the tools that has judged all these models.
 void TargetCache::Borrow(Job job, std::span<const Digest> models) {
   const auto has_all = [&](const std::string& details) {
     introduction_ = DecodeIntroduction(details);
     for (const Digest& model : models) cache_.Expect(KeyOf(job, model));
-    return std::ranges::all_of(models, [&](const Digest& model) {
-      return results_.Find(KeyOf(job, model)).bytes.has_value();
-    });
+    return std::ranges::all_of(
+        models, [&](const Digest& model) { return FindResult(job, model).bytes.has_value(); });
   };
   const auto found = std::find_if(borrowed_.begin(), borrowed_.end() - 1, has_all);
   borrowed_ = {*found};
@@ -101,7 +106,7 @@ void TargetCache::Expect(Job job, std::span<const Digest> models) {
 
 bool TargetCache::Find(Job job, const Digest& model, const std::string& subject,
                        const std::function<void(std::string)>& accept) {
-  cache::LargeResults::Found found = results_.Find(KeyOf(job, model));
+  cache::LargeResults::Found found = FindResult(job, model);
   try {
     if (found.bytes) {
       accept(std::move(*found.bytes));
@@ -130,8 +135,9 @@ void TargetCache::RequireTools() {
   borrowed_.clear();
 }
 
-void TargetCache::Store(Job job, const Digest& model, std::string_view answer, double seconds) {
-  results_.Store(KeyOf(job, model), answer, seconds, /*holds_weights=*/job == Job::kCompile);
+void TargetCache::Store(Job job, const Digest& model, const Reply& reply, double seconds) {
+  results_.Store(KeyOf(job, model), reply.answer, Encode(reply.reads), seconds,
+                 /*holds_weights=*/job == Job::kCompile);
 }
 
 void TargetCache::PrintNotes() const {

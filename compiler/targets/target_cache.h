@@ -1,5 +1,6 @@
 // Where a target's answers are filed. Its introduction is found by its source, chip and options,
-// and lists the tools that it uses. The digest of all those is the root of its other keys.
+// and lists the tools that it uses. The digest of all those is the root of its other keys. An
+// answer holds only while what else its job was seen to read stays the same.
 #pragma once
 
 #include <functional>
@@ -19,6 +20,7 @@ class TargetCache {
   TargetCache(const TargetPlugin& plugin, const TargetSettings& settings, CachingHost& host);
 
   const TargetDescription& description() const { return introduction_.description; }
+  Fingerprints& fingerprints() { return fingerprints_; }
 
   // Before the lookups of these models.
   void Expect(Job job, std::span<const cache::Digest> models);
@@ -27,7 +29,7 @@ class TargetCache {
             const std::function<void(std::string answer)>& accept);
   // Before the first worker starts. Throws if the vendor's tools are not on this machine.
   void RequireTools();
-  void Store(Job job, const cache::Digest& model, std::string_view answer, double seconds);
+  void Store(Job job, const cache::Digest& model, const Reply& reply, double seconds);
 
   // Tells the user where the parts came from, and where they go.
   void PrintNotes() const;
@@ -36,6 +38,7 @@ class TargetCache {
   bool FindIntroduction(const cache::Cache::Validator& validate);
   void Introduce();
   void Borrow(Job job, std::span<const cache::Digest> models);
+  cache::LargeResults::Found FindResult(Job job, const cache::Digest& model);
   cache::Digest KeyOf(Job job, const cache::Digest& model) const;
 
   const TargetPlugin& plugin_;

@@ -104,6 +104,39 @@ def test_the_target_and_the_modules_that_it_imports_are_in_the_key():
     assert len(oms | {build(env={"PYTHONPATH": "lib"}).om}) == 3
 
 
+@pytest.mark.parametrize(
+    ("use", "file", "text"),
+    [
+        ("self.salt = __import__('outer').SALT", "lib/inner.py", "SALT = {}"),
+        ("self.salt = __import__('space.inner').inner.SALT", "lib/space/inner.py", "SALT = {}"),
+        ("self.salt = Path(os.environ['HERE'], 'salt').read_text()", "salt", "{}"),
+        ("run_tool('acmec'); self.salt = Path('out').read_text()", "bin/acmec", "echo {} > out"),
+    ],
+)
+def test_what_a_job_uses_without_asking_for_it_is_in_the_key(use, file, text):
+    """Even that it was absent."""
+    write_target(compile=f"try: {use}\nexcept (ImportError, OSError, TargetError): pass")
+    write("lib/outer.py", "from inner import SALT")
+    env = {"PYTHONPATH": "lib", "HERE": Path.cwd(), "PATH": Path("bin").absolute()}
+    oms = [build(env=env).om]
+    for salt in (1, 2):
+        write(file, "#!/bin/sh\n" + text.format(salt)).chmod(0o755)
+        oms.append(build(env=env).om)
+    assert len(set(oms)) == 3
+    write(file, "#!/bin/sh\n" + text.format(1))
+    again = build(env=env)
+    assert (again.jobs, again.om) == ([], oms[1])
+
+
+def test_a_package_that_another_imports_counts_by_its_content_and_not_by_its_place():
+    write_target(compile="import outer")
+    for place in ("here", "there"):
+        write(f"{place}/outer.py", "import space.inner")
+        write(f"{place}/space/inner/__init__.py", "")
+    build(env={"PYTHONPATH": "here"})
+    assert build(env={"PYTHONPATH": "there"}).jobs == []
+
+
 def test_a_module_that_a_pth_file_leads_to_counts_for_its_own_python():
     write_target(compile="import helper\nself.salt = helper.SALT")
     oms = set()

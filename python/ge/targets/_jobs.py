@@ -7,11 +7,11 @@ import importlib.util
 import json
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ge.targets._errors import TargetError
-from ge.targets._setup import Kind, Setup
+from ge.targets._setup import Kind, Read, Setup
 from ge.targets._target import Model, Node, Registration, Target, registrations
 
 
@@ -38,7 +38,7 @@ def create(registration: Registration, setup: Setup) -> Target:
 
 
 def _imported_packages(path: Path) -> set[str]:
-    """From the source, since a target imports what is slow only in the jobs that need it."""
+    """From the source, since a Watch does not see a module that Python loaded as it started."""
     modules: set[str] = set()
     for source in path.rglob("*.py") if path.is_dir() else [path]:
         for node in ast.walk(ast.parse(source.read_bytes(), source)):
@@ -56,12 +56,16 @@ def introduce(path: Path, registration: Registration, setup: Setup) -> bytes:
         setup.package(name)
     setup._is_open = False
     target.probe()
-    reads = [
-        {"kind": read.kind, "name": read.name, "files": read.files, "seen": ""}
-        for read in setup._reads
+    return json.dumps(registration.description).encode()
+
+
+def head_of_reply(reads: Sequence[Read]) -> bytes:
+    """Paths need not be UTF-8, so they follow the JSON. A NUL ends each piece."""
+    fields = [
+        {"kind": read.kind, "name": read.name, "files": read.files, "seen": ""} for read in reads
     ]
-    fields = json.dumps({**registration.description, "reads": reads}).encode()
-    return b"\0".join([fields, *(os.fsencode(read.found or "") for read in setup._reads)])
+    paths = [os.fsencode(read.found or "") for read in reads]
+    return b"\0".join([json.dumps(fields).encode(), *paths, b""])
 
 
 def read_model(descriptor: int) -> Model:

@@ -24,6 +24,7 @@ from typing import NoReturn
 from ge.targets import _jobs
 from ge.targets._errors import TargetError, ToolError, describe_end, without_colours
 from ge.targets._setup import Setup
+from ge.targets._watching import Watch
 
 _REQUEST, _REPLY = 3, 4
 # An outcome is one of these, and a message.
@@ -38,11 +39,11 @@ def _prctl(option: int, value: int) -> None:
     ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
-def _outcome_of(work: Callable[[], bytes]) -> str:
+def _outcome_of(work: Callable[[], list[bytes]]) -> str:
     try:
         answer = work()
         with open(_REPLY, "wb") as reply:
-            reply.write(answer)
+            reply.writelines(answer)
         return _ANSWERED
     except TargetError as error:
         return f"{_REFUSED}{error}"
@@ -54,7 +55,7 @@ def _outcome_of(work: Callable[[], bytes]) -> str:
         return _FAILED + describe(error, error.__traceback__).decode()
 
 
-def _be_child(work: Callable[[], bytes], folder: Path, outcome_file: int) -> NoReturn:
+def _be_child(work: Callable[[], list[bytes]], folder: Path, outcome_file: int) -> NoReturn:
     try:
         os.setpgid(0, 0)
         _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -117,7 +118,7 @@ def _kill_children() -> bool:
     return bool(children)
 
 
-def _supervise(work: Callable[[], bytes], folder: Path, timeout: float) -> str:
+def _supervise(work: Callable[[], list[bytes]], folder: Path, timeout: float) -> str:
     outcome_file = os.memfd_create("outcome")
     alive, held = os.pipe()
     child = os.fork()
@@ -172,7 +173,7 @@ def _remove(folder: Path) -> None:
 
 
 def _run(job: str, path: Path, setup: Setup, timeout: float, keep: str) -> str:
-    def work() -> bytes:
+    def answer() -> bytes:
         registration = _jobs.load(path)
         if job == "introduce":
             return _jobs.introduce(path, registration, setup)
@@ -181,6 +182,14 @@ def _run(job: str, path: Path, setup: Setup, timeout: float, keep: str) -> str:
             _ = model.path
         target = _jobs.create(registration, setup)
         return (_jobs.check if job == "check" else _jobs.compile_part)(target, model)
+
+    def work() -> list[bytes]:
+        watch = Watch(path)
+        body = answer()
+        # The introduction has told what the target asks for.
+        declared = 0 if job == "introduce" else len(setup._reads)
+        watch.add_reads(setup)
+        return [_jobs.head_of_reply(setup._reads[declared:]), body]
 
     try:
         if keep:
