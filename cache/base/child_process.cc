@@ -52,6 +52,12 @@ enum Outcome : int8_t { kSucceeded = -1, kFailed = -2, kFoundDamage = -3 };
   _exit(0);
 }
 
+std::string DescribeEnd(int status) {
+  if (WIFEXITED(status)) return rt2::Text("exited with status {}", WEXITSTATUS(status));
+  if (WTERMSIG(status) == SIGKILL) return "was killed, perhaps for want of memory";
+  return rt2::Text("crashed ({})", strsignal(WTERMSIG(status)));  // NOLINT(concurrency-mt-unsafe)
+}
+
 }  // namespace
 
 void InChildProcess(const std::function<void(const Channel&)>& body, const Channel& receive,
@@ -75,8 +81,6 @@ void InChildProcess(const std::function<void(const Channel&)>& body, const Chann
       pollfd readable = {reader.number(), POLLIN, 0};
       if (milliseconds_left && poll(&readable, 1, milliseconds_left()) <= 0) continue;
       const ssize_t size = TEMP_FAILURE_RETRY(read(reader.number(), packet.data(), packet.size()));
-      number = kFailed;
-      message = "its process was killed, perhaps for want of memory";
       if (size <= 0) break;
       std::memcpy(&number, packet.data(), sizeof(number));
       message = std::string_view(packet.data(), size).substr(sizeof(number));
@@ -86,7 +90,9 @@ void InChildProcess(const std::function<void(const Channel&)>& body, const Chann
     kill(child, SIGKILL);
     throw;
   }
-  TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
+  int status = SIGKILL;  // If another has reaped it.
+  TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+  if (number >= 0) throw rt2::Error(rt2::Code::kIo, "its process {}", DescribeEnd(status));
   if (number == kFoundDamage) throw Damaged(message);
   if (number == kFailed) throw rt2::Error(rt2::Code::kIo, "{}", message);
 }

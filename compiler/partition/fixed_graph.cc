@@ -12,6 +12,7 @@
 #include "compiler/lowering/core/constants.h"
 #include "compiler/lowering/core/core_builder.h"
 #include "compiler/lowering/core/graph_copier.h"
+#include "compiler/lowering/rewrites/activations.h"
 #include "compiler/ops/core/control_flow.h"
 #include "compiler/ops/inference.h"
 #include "compiler/ops/liveness.h"
@@ -74,9 +75,30 @@ bool IsBiasOfGemm(const Node& sum) {
          bias.dims()[0] == product.dims()[1];
 }
 
+struct GeluFormula {
+  const Value* x;
+  const Node* erf;
+};
+
+// By their last nodes.
+std::unordered_map<const Node*, GeluFormula> GeluFormulas(const Graph& graph) {
+  std::unordered_map<const Node*, GeluFormula> formulas;
+  for (const Node* erf : graph.Nodes("Erf")) {
+    for (const Value* x : erf->input(0)->producer().inputs()) {
+      if (x == nullptr || x->constant() != nullptr || !x->type().known()) continue;
+      const Matched<ActivationMatch> match = MatchActivationThrough(*x, *erf);
+      if (match && std::ranges::none_of(match->nodes,
+                                        [](const Node* node) { return HasControlEdges(*node); }))
+        formulas.emplace(match->nodes.back(), GeluFormula{x, erf});
+    }
+  }
+  return formulas;
+}
+
 class Fixer {
  public:
-  Fixer(Graph& graph, Sizes sizes) : graph_(graph), renamings_(std::move(sizes)) {}
+  Fixer(Graph& graph, Sizes sizes, Gelus gelus)
+      : graph_(graph), renamings_(std::move(sizes)), gelus_(gelus) {}
 
   void Run(const Graph& model) {
     Values inputs;
@@ -102,6 +124,8 @@ class Fixer {
   Values Inline(const Graph& source, std::span<Value* const> inputs) {
     std::vector<Values> results(source.id_limit());
     std::unordered_map<const Node*, Node*> ordered;  // The copies of those with control edges.
+    std::unordered_map<const Node*, GeluFormula> gelus;
+    if (gelus_ == Gelus::kWhole) gelus = GeluFormulas(source);
     Values outputs;
     for (const Node* node : FindLiveNodes(source).live) {
       Values read;
@@ -124,6 +148,13 @@ class Fixer {
         for (Node* earlier : before) graph_.AddControlEdge(*earlier, copy);
         now = copy.outputs();
         ordered.emplace(node, &copy);
+      } else if (const auto gelu = gelus.find(node); gelu != gelus.end()) {
+        const auto [x, erf] = gelu->second;
+        Node& whole = graph_.AddNode({.type = "Gelu",
+                                      .inputs = {results[x->producer().id()][x->port()]},
+                                      .name = erf->name()});
+        TryInferNode(whole, OnError::kThrow);
+        now = whole.outputs();
       } else {
         now = Resolve(*node, std::move(read));
       }
@@ -146,13 +177,15 @@ class Fixer {
     }
     const Node& copy = Copy(node, std::move(inputs));
     const std::optional<std::vector<Tensor>> tensors = KnownResults(copy, kSmallConstant);
-    if (!tensors) return copy.outputs();
-    Values constants;
-    for (const Value* output : copy.outputs()) {
-      const Tensor& tensor = (*tensors)[output->port()];
-      constants.push_back(graph_.AddConst(tensor.WithFormat(output->type().format), node.name()));
+    if (!tensors && !IsFoldable(copy)) return copy.outputs();
+    Values results = copy.outputs();
+    for (Value*& result : results) {
+      const std::optional<Tensor> tensor =
+          tensors ? (*tensors)[result->port()] : KnownFromSizes(*result);
+      if (tensor) result = graph_.AddConst(tensor->WithFormat(result->type().format), node.name());
     }
-    return constants;
+    if (copy.Is("Dropout") && copy.shape_info().checks.empty()) results[0] = copy.input(0);
+    return results;
   }
 
   Node& Copy(const Node& node, Values inputs) {
@@ -227,6 +260,7 @@ class Fixer {
 
   Graph& graph_;
   Sizes renamings_;
+  Gelus gelus_;
   Node* last_effect_ = nullptr;
   std::vector<Node*> run_for_checks_;
 };
@@ -258,11 +292,11 @@ void RequireFixedSizes(const Graph& model, const std::optional<Gears>& gears) {
 }
 
 std::unique_ptr<Graph> FixedGraph(const Graph& model, const std::optional<Gears>& gears,
-                                  size_t gear) {
+                                  size_t gear, Gelus gelus) {
   auto graph = std::make_unique<Graph>(model.name());
   graph->SetSymbolScope("f");
   try {
-    Fixer(*graph, SizesOfGear(model, gears, gear)).Run(model);
+    Fixer(*graph, SizesOfGear(model, gears, gear), gelus).Run(model);
   } catch (const Error& error) {
     if (!gears || error.code() != Code::kShapeMismatch) throw;
     throw Error(error.code(), "the model cannot run at the gear {}, so remove that gear: {}",

@@ -24,13 +24,19 @@ double FixedBytes(const Value& value) {
   return FixedCount(value) * static_cast<double>(SizeOf(value.dtype()));
 }
 
+std::optional<Tensor> KnownFromSizes(const Value& value) {
+  const std::optional<Dims> elements =
+      value.constant() == nullptr ? value.elements() : std::nullopt;
+  const std::optional<Ints> values = elements ? Constants(*elements) : std::nullopt;
+  if (!values) return std::nullopt;
+  return Tensor::FromInts(value.dtype(), *Constants(value.dims()), *values);
+}
+
 std::optional<std::vector<Tensor>> KnownResults(const Node& node, double most_elements) {
   if ((!IsFoldable(node) && !node.Is("ShapeValue")) || node.Is("DequantizeLinear"))
     return std::nullopt;
-  const Value& first = *node.output();
-  const std::optional<Dims> elements = node.output_count() == 1 ? first.elements() : std::nullopt;
-  if (const std::optional<Ints> values = elements ? Constants(*elements) : std::nullopt)
-    return std::vector{Tensor::FromInts(first.dtype(), *Constants(first.dims()), *values)};
+  if (const auto tensor = node.output_count() == 1 ? KnownFromSizes(*node.output()) : std::nullopt)
+    return std::vector{*tensor};
   if (node.Is("ShapeValue")) return std::nullopt;
 
   double read = 0;

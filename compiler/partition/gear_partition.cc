@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/ops/liveness.h"
+#include "runtime_rt2/base/printable.h"
 #include "runtime_rt2/base/text.h"
 
 namespace ge {
@@ -36,6 +37,11 @@ std::string InputShapes(const Graph& graph) {
 
 }  // namespace
 
+std::string GearPartition::PlacedPart::Label() const {
+  return Text("{} ('{}' to '{}')", code.name, rt2::Printable(part.nodes.front()->name()),
+              rt2::Printable(part.nodes.back()->name()));
+}
+
 GearPartition::GearPartition(std::unique_ptr<Graph> graph, const std::set<std::string>& kept_nodes)
     : graph_(std::move(graph)), operations_(*graph_), refusals_(graph_->id_limit()) {
   for (const Operation& operation : operations_.all()) {
@@ -49,6 +55,12 @@ GearPartition::GearPartition(std::unique_ptr<Graph> graph, const std::set<std::s
 
 void GearPartition::Refuse(const Node& node, std::string reason) {
   if (refusals_[node.id()].empty()) refusals_[node.id()] = std::move(reason);
+}
+
+bool GearPartition::Refuses(std::string_view type) const {
+  return std::ranges::any_of(operations_.all(), [&](const Operation& operation) {
+    return operation.node->Is(type) && !refusals_[operation.node->id()].empty();
+  });
 }
 
 std::map<const Node*, const Node*> GearPartition::RefusedGroups() const {

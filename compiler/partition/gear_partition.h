@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "compiler/partition/cut.h"
@@ -23,6 +24,8 @@ class GearPartition {
     bool checked = false;  // The target has taken it just as it is.
     PartCode code;
     bool from_cache = false;
+
+    std::string Label() const;  // For messages.
   };
 
   // `graph` is a fixed graph (fixed_graph.h). `kept_nodes` stay on the CPU.
@@ -34,6 +37,7 @@ class GearPartition {
   const std::vector<PlacedPart>& parts() const { return parts_; }
 
   void Refuse(const Node& node, std::string reason);  // The first reason for a node stands.
+  bool Refuses(std::string_view type) const;          // Any node of that op.
   // Chooses the parts anew. One that is as before keeps what is known of it.
   void Recut(const std::optional<PartCosts>& costs);
 

@@ -78,7 +78,7 @@ std::string Obstacle(const Node& node) {
   if (node.def().has_side_effects) return "it gives other results each time";
   const ShapeInfo& info = node.shape_info();
   const auto holds_sizes = [](const Value* output) {
-    return output->constant() == nullptr && output->elements().has_value();
+    return output->constant() == nullptr && output->elements() && !output->uses().empty();
   };
   if (!std::ranges::all_of(node.inputs(), IsFixed) ||
       !std::ranges::all_of(node.outputs(), IsFixed) || !info.checks.empty() ||

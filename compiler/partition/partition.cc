@@ -4,9 +4,7 @@
 #include <span>
 #include <utility>
 
-#include "compiler/partition/fixed_graph.h"
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/base/printable.h"
 
 namespace ge {
 namespace {
@@ -15,10 +13,7 @@ using rt2::Text;
 using PlacedPart = GearPartition::PlacedPart;
 
 TargetModel ModelOf(const GearPartition& gear, const PlacedPart& placed) {
-  const Part& part = placed.part;
-  return {Text("{} ('{}' to '{}')", placed.code.name, rt2::Printable(part.nodes.front()->name()),
-               rt2::Printable(part.nodes.back()->name())),
-          [&gear, &part] { return OnnxOf(gear.operations(), part); }};
+  return {placed.Label(), [&gear, &placed] { return OnnxOf(gear.operations(), placed.part); }};
 }
 
 Tensor TensorOf(std::string bytes) {
@@ -30,13 +25,27 @@ Tensor TensorOf(std::string bytes) {
 
 Partition::Partition(const Graph& model, PartitionOptions options, Target& target)
     : options_(std::move(options)), target_(target) {
+  Settle(model, Gelus::kAsWritten);
+  // Qualcomm's compiler has no Erf. It finds a GELU in its formula, but not beside a quantiser.
+  if (!Refuses("Erf") || model.Nodes("QuantizeLinear").empty()) return;
+  std::deque<GearPartition> as_written;
+  gears_.swap(as_written);
+  Settle(model, Gelus::kWhole);
+  if (Refuses("Gelu")) gears_.swap(as_written);
+}
+
+bool Partition::Refuses(std::string_view type) const {
+  return std::ranges::any_of(gears_, [&](const GearPartition& gear) { return gear.Refuses(type); });
+}
+
+void Partition::Settle(const Graph& model, Gelus gelus) {
   for (size_t gear = 0; gear < (options_.gears ? options_.gears->values.size() : 1); ++gear)
-    gears_.emplace_back(FixedGraph(model, options_.gears, gear), options_.kept_nodes);
+    gears_.emplace_back(FixedGraph(model, options_.gears, gear, gelus), options_.kept_nodes);
   std::optional<PartCosts> costs;
   if (!options_.keep_small_parts) {
     // Copies count only once the refusals are known, as those decide what is copied.
-    CutAndCheck(PartCosts{.call = target.description().call_cost});
-    costs = {target.description().call_cost, target.description().byte_cost};
+    CutAndCheck(PartCosts{.call = target().call_cost});
+    costs = {target().call_cost, target().byte_cost};
   }
   // A vendor may take a node only beside certain others, or refuse a type at a part's edge. So each
   // part is checked as it will be compiled. Every round but the last refuses more nodes.

@@ -7,9 +7,11 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "compiler/lowering/core/options.h"
+#include "compiler/partition/fixed_graph.h"
 #include "compiler/partition/gear_partition.h"
 #include "compiler/report/npu_outcome.h"
 #include "compiler/targets/target.h"
@@ -37,6 +39,8 @@ class Partition {
   std::vector<std::unique_ptr<Graph>> GraphsToLower() const;  // One for each gear, once compiled.
 
  private:
+  void Settle(const Graph& model, Gelus gelus);
+  bool Refuses(std::string_view type) const;
   bool CutAndCheck(const std::optional<PartCosts>& costs);
 
   PartitionOptions options_;

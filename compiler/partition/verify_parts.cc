@@ -10,12 +10,12 @@
 
 #include "compiler/lowering/evaluate.h"
 #include "compiler/lowering/om_writer.h"
+#include "compiler/partition/device_runs.h"
 #include "compiler/report/explanation.h"
 #include "compiler/verify/perturbation.h"
 #include "compiler/verify/sample_inputs.h"
 #include "compiler/verify/trials.h"
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/npu/driver.h"
 
 namespace ge {
 namespace {
@@ -30,12 +30,6 @@ using Tensors = std::vector<Tensor>;
 constexpr double kRoundingMargin = 3;
 // What the nodes on the CPU may add under each Precision.
 constexpr double kModeErrors[] = {0, 1e-2, 1e-1};
-
-// Any code in the file is that of the plug-ins and the target which this process was told to use.
-rt2::Model Load(std::span<const std::byte> file, const std::string& device) {
-  return rt2::Model::FromMemory(
-      file, {.device = device, .allow_embedded_code = true, .allow_python_runtime = true});
-}
 
 // Narrow integers are quantised numbers. Wide ones are indices, of which none is near another.
 bool HoldsAmounts(DataType dtype) {
@@ -129,7 +123,9 @@ class Reference {
   }
 
  private:
-  Tensors Run(const Graph& graph) const { return Evaluate(Load(OmBytes(graph), "cpu"), inputs_); }
+  Tensors Run(const Graph& graph) const {
+    return Evaluate(LoadOwnOm(OmBytes(graph), "cpu"), inputs_);
+  }
 
   const Tensors& inputs_;
   std::unique_ptr<Graph> graph_;
@@ -144,8 +140,7 @@ class PartVerifier {
       : job_(job),
         target_(job.partition.target()),
         tolerance_(job.tolerance.value_or(target_.tolerance)),
-        cpu_(Load(job.cpu_om, "cpu")),
-        npu_(Load(job.om, target_.device)) {}
+        cpu_(LoadOwnOm(job.cpu_om, "cpu")) {}
 
   std::string Run(const std::string& hardware) {
     size_t all_parts = 0;
@@ -190,9 +185,9 @@ class PartVerifier {
     };
     Tensors results;
     try {
-      results = Evaluate(npu_, trial.inputs);
+      results = RunOnDevice(target_, "the model", job_.om, trial.inputs);
     } catch (const Error& error) {
-      if (RefusesInputs(error)) blame_a_part();
+      if (RefusesInputs(error) || error.code() == Code::kPluginFailed) blame_a_part();
       throw;
     }
     // The errors of several parts are independent.
@@ -242,17 +237,16 @@ class PartVerifier {
     }
     const Part& part = placed.part;
     alone.SetOutputs(AddPartNode(alone, placed.code, stand_ins, part.outputs).outputs());
-    const Tensors results = Evaluate(Load(OmBytes(alone), target_.device), inputs);
+    const Tensors results = RunOnDevice(target_, placed.Label(), OmBytes(alone), inputs);
     for (size_t i = 0; i < results.size(); ++i) {
       const double error = ErrorOf(reference.Of(part.outputs[i]), results[i]);
       if (error <= tolerance_ || IsOwnRounding(error, part.outputs[i], reference)) continue;
       throw Error(Code::kPluginFailed,
-                  "{} ('{}' to '{}') is the first that is off on the device '{}': the result of {} "
+                  "{} is the first that is off on the device '{}': the result of {} "
                   "{}, and the tolerance is {:g}. Keep nodes on the CPU with --keep_dtype or "
                   "--target_option=cpu_ops=OP to find the one at fault, or set --verify_tolerance",
-                  placed.code.name, part.nodes.front()->name(), part.nodes.back()->name(),
-                  target_.device, part.outputs[i]->producer().Label(), ErrorText(error),
-                  tolerance_);
+                  placed.Label(), target_.device, part.outputs[i]->producer().Label(),
+                  ErrorText(error), tolerance_);
     }
   }
 
@@ -260,7 +254,6 @@ class PartVerifier {
   const TargetDescription& target_;
   double tolerance_;
   rt2::Model cpu_;
-  rt2::Model npu_;
   double largest_error_ = 0;
   std::set<std::string> remarks_;
 };
@@ -268,14 +261,15 @@ class PartVerifier {
 }  // namespace
 
 std::string VerifyParts(const PartsToVerify& job) {
-  std::string hardware;
   try {
-    hardware = rt2::Driver::Open(job.partition.target().device).hardware();
-  } catch (const Error& error) {
-    return Text("Warning: the parts were not run, so only the model on the CPU is verified: {}.",
-                error.what());
-  }
-  try {
+    std::string hardware;
+    try {
+      hardware = HardwareOf(job.partition.target());
+    } catch (const Error& error) {
+      if (error.code() == Code::kPluginFailed) throw;
+      return Text("Warning: the parts were not run, so only the model on the CPU is verified: {}.",
+                  error.what());
+    }
     return PartVerifier(job).Run(hardware);
   } catch (const Error& error) {
     throw Error(error.code(), "--verify: {}", error.what());

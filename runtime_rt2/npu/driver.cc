@@ -78,6 +78,12 @@ Driver& Driver::Open(std::string_view name) {
   return *found->second;
 }
 
+bool Driver::IsOpen(std::string_view name) {
+  auto& [mutex, by_name] = Drivers();
+  const std::lock_guard lock(mutex);
+  return by_name.contains(name);
+}
+
 Driver::Driver(std::string_view name, const std::string& path)
     : name_(name), table_(LoadTable(name, path)), generation_(ProcessGeneration()) {
   const char* hardware = nullptr;

@@ -18,6 +18,7 @@ class Driver {
   // Throws Error(kUnsupported) if the driver, the vendor's libraries or the hardware are missing.
   // The name must come from the caller, never from a model's file.
   static Driver& Open(std::string_view name);
+  static bool IsOpen(std::string_view name);
 
   const std::string& name() const { return name_; }
   const std::string& hardware() const { return hardware_; }

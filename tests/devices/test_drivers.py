@@ -16,7 +16,7 @@ from support.devices import traced_kernels
 from support.drivers import compile_in, compile_with_code, run_python
 from support.models import assert_outputs, compile_model, onnx_model, random, save
 from support.npu import TESTNPU
-from support.programs import BIN, ROOT, omrun, run, write
+from support.programs import BIN, ROOT, atc, omrun, run, write
 
 EXAMPLE = ROOT / "docs/examples/driver"
 ACME = f"--target={EXAMPLE}/acme.py"
@@ -59,6 +59,31 @@ def probe(prefix, relu, monkeypatch):
             run_python(PROBE + "if True:" + script)
 
     return probe
+
+
+@pytest.mark.parametrize(
+    ("field", "fault", "said"),
+    [
+        ("run", "raise(SIGSEGV)", "running part1 .*: its process crashed .Segmentation fault"),
+        ("load", "exit(3)", "running part1 .*: its process exited with status 3"),
+        ("run", "pause()", "running part1 .*: it was stopped after 3 s; .*timeout=SECONDS"),
+        ("open", "abort()", "opening: its process crashed .Aborted"),
+    ],
+)
+def test_verify_outlives_a_driver_that_crashes_or_hangs(prefix, relu, field, fault, said):
+    source = (EXAMPLE / "acme.c").read_text()
+    start = re.search(rf"\* {field.title()}\(.*{{", source)[0]
+    write("faulty.c", source.replace(start, f"{start} {fault};"))
+    headers = [f"-include{name}.h" for name in ("signal", "stdlib", "unistd")]
+    flags = ["-shared", "-fPIC", f"-I{prefix}/include", *headers]
+    run("cc", *flags, "faulty.c", "-o", "libomkit_driver_acme.so")
+    write("model.om", "earlier")
+    flags = [f"--model={relu.with_suffix('.onnx')}", "--output=model", ACME]
+    atc(*flags[:1], "--output=cached", ACME)  # So that the timeout is for the driver alone.
+    flags += ["--verify", "--target_option=timeout=3"]
+    console = atc(*flags, env={"RT2_DRIVER_PATH": Path.cwd()}, status=255)
+    assert re.search(f"--verify: the device 'acme' failed in {said}", console)
+    assert Path("model.om").read_text() == "earlier"
 
 
 def test_a_vendor_adds_an_npu_as_the_manual_says(prefix):

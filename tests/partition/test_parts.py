@@ -263,3 +263,25 @@ def test_a_gelu_beside_a_quantiser_stays_whole():
     text = "(float[4, 8] x) => (y) { a = Gelu(x) y = QuantizeLinear(a, s) }"
     model = named_model(text, {"s": np.float32(0.05)}, opset=20)
     Build(model, "--require_npu", ops="Gelu,QuantizeLinear").check(X)
+
+
+@pytest.mark.parametrize("columns", [8, 400])
+@pytest.mark.parametrize("call", ["b = Dropout(a)", "b, mask = Dropout(a, ratio, training)"])
+def test_a_dropout_does_not_split_a_part(call, columns):
+    body = f"a = Relu(x) {call} y = Erf(b)"
+    outputs = "y, mask" if "mask" in call else "y"
+    constants = {"ratio": np.float32(0.1), "training": np.bool_(False)}
+    build = Build(graph(body, outputs, f"float[2, {columns}] x", **constants), "--require_npu")
+    assert len(build.parts()) == 1
+    build.check({"x": random(2, columns)})
+
+
+@pytest.mark.parametrize(("refused", "on_cpu"), [("Erf", []), ("Erf,Gelu", ["e"])])
+def test_the_formula_of_a_quantised_gelu_is_offered_whole_if_erf_is_refused(refused, on_cpu):
+    body = """
+        a = MatMul(x, w)  d = Div(a, root)  e = Erf(d)  f = Add(e, one)  g = Mul(half, f)
+        h = Mul(a, g)  q = QuantizeLinear(h, step)  y = DequantizeLinear(q, step)"""
+    numbers = {"root": 2**0.5, "one": 1, "half": 0.5, "step": 0.02}
+    build = Build(graph(body, **{k: np.float32(v) for k, v in numbers.items()}), refuse=refused)
+    assert list(build.reasons()) == on_cpu
+    build.check(X)

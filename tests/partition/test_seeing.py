@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from partition.building import Build, exported_parts, named_model
+from support.drivers import run_python
 from support.models import assert_outputs, onnxruntime_outputs, random, save
 from support.npu import TESTNPU
 from support.programs import atc, omrun, write
@@ -65,6 +66,18 @@ def test_verify_runs_the_parts_of_every_gear_or_says_which_it_left():
     assert "Verified on the device 'testnpu' (testnpu): with 2 parts" in build.console
     np.savez("x.npz", **X)
     assert "1 other part did not run" in Build(layers(), *GEARS, "--verify=x.npz").console
+
+
+def test_verify_runs_the_parts_in_a_program_that_has_opened_the_device():
+    Build(layers(), ONE_SHAPE)
+    options = {"target": TESTNPU.partition("=")[2], "input_shape": "x:4,8", "verify": ""}
+    script = f"""
+        from ge.graph import Graph
+        from ge.offline_compile import build_initialize, build_model
+        build_initialize({{}})
+        Model("model.om", device="testnpu")
+        build_model(Graph.from_onnx("model.onnx"), {options})"""
+    assert "Verified on the device 'testnpu'" in run_python(script)
 
 
 def test_verify_names_the_first_part_that_is_off():

@@ -53,7 +53,7 @@ Array Sum(Expansion& op) { return WideSum(op).As(op.dtype(0)); }
 Array Mean(Expansion& op) { return (WideSum(op) / op.input_count()).As(op.dtype(0)); }
 
 Arrays Dropout(Expansion& op, Array x, Array ratio, Array training_mode) {
-  if (training_mode) {
+  if (training_mode && training_mode.value()->elements() != Dims{0}) {
     const Array drops = ratio ? training_mode & (ratio > 0) : training_mode;
     op.Require(Equal(drops.ReadInt(), 0),
                "training_mode is not supported; export the model for inference");
