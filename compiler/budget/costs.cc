@@ -2,45 +2,71 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
+#include <numeric>
 
 namespace ge {
 namespace {
 
 using ByFormat = std::array<double, kLayerFormats>;
 
-// Operations in a nanosecond, on two cores with AVX-512 and VNNI. Only their ratios matter.
-constexpr ByFormat kProductRates = {440, 790, 1500};
-constexpr ByFormat kWinogradRates = {750, 1200, 1500};  // Counted as direct sums.
-constexpr ByFormat kDepthwiseRates = {100, 100, 150};
-constexpr ByFormat kBlockRates = {300, 400, 650};  // A depthwise filter with products around it.
+// Operations in a nanosecond, fitted to `omrun --profile` on two cores with AVX-512 and VNNI. Only
+// their ratios matter.
+constexpr ByFormat kProductRates = {470, 920, 1900};
+constexpr ByFormat kDepthwiseRates = {140, 140, 140};
+// These are counted as direct sums. A small image wastes much of its tiles.
+constexpr ByFormat kWinogradRates = {1100, 2100, 2100};
+constexpr ByFormat kSmallWinogradRates = {750, 1400, 1900};
+constexpr double kLeastWinogradPixels = 100;
+constexpr double kLeastLargePixels = 400;
+
+// Nanoseconds for each element.
+constexpr ByFormat kOutputCosts = {0.07, 0.08, 0.035};
+constexpr double kConversionCost = 0.1;
 
 constexpr ByFormat kWeightBytes = {4, 2, 1};
-constexpr double kBytesInANanosecond = 45;
-constexpr double kCostOfConvertingAnElement = 0.1;
+constexpr double kBytesInANanosecond = 60;
 
-bool SuitsWinograd(const ConstantProduct& product) {
-  constexpr int64_t kTaps = 9;
-  constexpr int64_t kLeastChannels = 32;
-  if (product.taps != kTaps || product.groups != 1 || product.depth < kTaps * kLeastChannels)
-    return false;
-  return std::ranges::all_of(product.node->attr<Ints>("strides"), [](int64_t n) { return n == 1; });
+int64_t StrideOf(const ConstantProduct& conv) {
+  const Ints& strides = conv.node->attr<Ints>("strides");
+  return std::accumulate(strides.begin(), strides.end(), int64_t{1}, std::multiplies());
 }
 
-const ByFormat& RatesOf(const Layer& layer) {
-  if (std::ranges::any_of(layer.products, &ConstantProduct::is_depthwise))
-    return layer.products.size() == 1 ? kDepthwiseRates : kBlockRates;
-  return std::ranges::any_of(layer.products, SuitsWinograd) ? kWinogradRates : kProductRates;
+const ByFormat& RatesOf(const ConstantProduct& product, double rows) {
+  constexpr int64_t kTaps = 9;
+  constexpr int64_t kLeastChannels = 32;
+  if (product.is_depthwise()) return kDepthwiseRates;
+  if (product.taps != kTaps || product.depth < kTaps * kLeastChannels || StrideOf(product) != 1 ||
+      rows < kLeastWinogradPixels)
+    return kProductRates;
+  return rows < kLeastLargePixels ? kSmallWinogradRates : kWinogradRates;
+}
+
+// Beside the others of its layer. They all have the same rows, or pixels, unless one has a stride.
+double ShareOfRows(const ConstantProduct& product) {
+  return product.is_conv ? 1.0 / StrideOf(product) : 1;
 }
 
 }  // namespace
 
 double CostOf(const Layer& layer, LayerFormat format) {
   const auto column = static_cast<size_t>(format);
-  double weights = 0;
-  for (const ConstantProduct& product : layer.products) weights += product.weights.count();
-  // Reading the weights goes on beside the arithmetic.
-  return std::max(layer.flops / RatesOf(layer)[column],
-                  weights * kWeightBytes[column] / kBytesInANanosecond);
+  if (layer.products.empty()) return layer.flops / kProductRates[column];
+  double flops_of_a_row = 0;
+  for (const ConstantProduct& product : layer.products)
+    flops_of_a_row += 2 * ShareOfRows(product) * product.weights.count();
+  double cost = 0;
+  for (const ConstantProduct& product : layer.products) {
+    const double rows = layer.flops / flops_of_a_row * ShareOfRows(product);
+    const double weights = product.weights.count();
+    // Reading the weights goes on beside the arithmetic.
+    cost += std::max(2 * rows * weights / RatesOf(product, rows)[column],
+                     weights * kWeightBytes[column] / kBytesInANanosecond);
+    // What a depthwise filter reads from its own step never leaves the cache.
+    const bool stays = layer.products.back().is_depthwise() && !product.is_depthwise();
+    cost += rows * product.outputs * (stays ? kOutputCosts.back() : kOutputCosts[column]);
+  }
+  return cost;
 }
 
 // A convolution hands its bytes to the next, and a matrix product always gives floats.
@@ -48,7 +74,7 @@ double ConversionCost(const Layer& layer, LayerFormat before, LayerFormat format
   const bool is_conv = !layer.products.empty() && layer.products[0].is_conv;
   const bool gets_bytes = is_conv && before == LayerFormat::kInt8;
   const bool wants_bytes = format == LayerFormat::kInt8;
-  return gets_bytes != wants_bytes ? layer.input_elements * kCostOfConvertingAnElement : 0;
+  return gets_bytes != wants_bytes ? layer.input_elements * kConversionCost : 0;
 }
 
 }  // namespace ge

@@ -29,6 +29,8 @@ constexpr double kLeastBudgetFor8Bits = 0.5 / 255;
 constexpr size_t kMostTrials = 7;
 // No trial is made for less than this share of the cost.
 constexpr double kLeastGain = 0.015;
+// Eight bits err a hundred times as much as 16, so they must save this share of the cost.
+constexpr double kLeastGainOfBytes = 0.06;
 constexpr size_t kMostAdopted = 2;
 // What each later rejection leaves of the noise. One more gives up the narrowest format.
 constexpr auto kRetreats = std::to_array({0.6, 0.4, 0.25});
@@ -54,7 +56,7 @@ class Searcher {
         Averages() ? 0 : std::min(samples_.held_out.size() / 4, kMostAdopted);
     while (true) {
       Calibrate();
-      const size_t rung = Climb();
+      const size_t rung = WithoutIdleBytes(Climb());
       const Judge::Finding finding = JudgeHeldOut(rung);
       if (finding.error <= request_.max_error) return Finish(rung, finding.error);
       if (adopted_.size() == most_adopted) return Retreat(rung);
@@ -172,6 +174,14 @@ class Searcher {
                      : (good + bad) / 2;
     }
     return good;
+  }
+
+  // The costs are a CPU's, and say little of what an NPU gains.
+  size_t WithoutIdleBytes(size_t rung) {
+    if (rung == 0 || request_.for_npu || Narrowest(rung) != LayerFormat::kInt8) return rung;
+    const size_t wider = LastWiderThan(LayerFormat::kInt8, rung);
+    const bool pays = ladder_[rung].cost < (1 - kLeastGainOfBytes) * ladder_[wider].cost;
+    return pays || ChoosingError(wider) > AimAt(wider) ? rung : wider;
   }
 
   Choice ChoiceAt(size_t rung) const {
