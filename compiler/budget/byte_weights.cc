@@ -64,10 +64,11 @@ void BalanceTaps(std::span<const float> exact, int8_t* codes) {
   float excess = 0;
   for (size_t t = 0; t < exact.size(); ++t) excess += codes[t] - exact[t];
   const int sign = excess > 0 ? 1 : -1;
-  for (size_t flips = 0; flips < exact.size() && excess * sign > 0.5F; ++flips, excess -= sign) {
+  for (size_t flips = 0; flips < exact.size() && excess * sign > 0.5F; ++flips) {
     const auto error = [&](size_t t) { return (codes[t] - exact[t]) * sign; };
     int8_t& code = codes[std::ranges::max(std::views::iota(size_t{0}, exact.size()), {}, error)];
     code = static_cast<int8_t>(std::clamp(code - sign, -INT8_MAX, INT8_MAX));
+    excess -= sign;
   }
 }
 

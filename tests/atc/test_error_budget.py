@@ -180,6 +180,58 @@ def test_sizes_may_differ_between_samples(flags):
     assert error_on([rows(30, 48), rows(31, 96 if flags else 7)]) <= 0.1
 
 
+IMAGE = (2, 64, 16, 16)
+SHAPES = {
+    "m": (64, 64),
+    "n": (64, 64),
+    "batch": (2, 64, 64),
+    "k1": (64, 64, 3),
+    "k2": (64, 64, 3, 3),
+    "k3": (32, 64, 1, 3, 3),
+    "grouped": (64, 16, 3, 3),
+    "point": (64, 64, 1, 1),
+    "lstm": (1, 256, 64),
+}
+
+
+@pytest.mark.parametrize(
+    ("shape", "body"),
+    [
+        ((2, 64, 200), "a = Conv<pads = [1, 1]>(x, k1)  b = Relu(a)  y = Conv(b, k1)"),
+        ((1, 64, 4, 12, 12), "y = Conv<dilations = [1, 2, 2]>(x, k3)"),
+        (IMAGE, "a = Conv(x, point)  y = Conv<group = 4>(a, grouped)"),
+        (IMAGE, "a = Conv(x, point)  b = LeakyRelu(a)  y = ConvTranspose(b, k2)"),
+        (IMAGE, "y = Conv(x, point)  a = Relu(y)  z = Conv<strides = [2, 2]>(a, k2)"),
+        (
+            IMAGE,
+            """a = Conv(x, point)  b = HardSwish(a)  c, d = Split<axis = 1, num_outputs = 2>(b)
+            e = Concat<axis = 1>(d, c)  f = AveragePool<kernel_shape = [2, 2]>(e)
+            y = Conv(f, point)""",
+        ),
+        ((300, 64), "a = MatMul(x, m)  b = Relu(a)  y = MatMul(b, m)"),
+        ((300, 64), "a = MatMul(x, m)  b = MatMul(x, n)  s = Sigmoid(a)  y = Mul(s, b)"),
+        ((300, 64), "y = Gemm<alpha = 0.5, transB = 1>(x, m, x)"),
+        ((64, 300), "a = MatMul(m, x)  y = Gemm<transA = 1>(a, n)"),
+        ((2, 100, 64), "y = MatMul(x, batch)"),
+        ((64,), "y = MatMul(x, m)"),
+        ((6, 20, 64), "y = LSTM<hidden_size = 64>(x, lstm, lstm)"),
+        ((300, 64), "h = Cast<to = 10>(x)  w = Cast<to = 10>(m)  y = MatMul(h, w)"),
+    ],
+)
+def test_models_of_other_forms_stay_within_the_budget(shape, body):
+    outputs = "y, z" if " z = " in body else "y"
+    weights = {
+        name: weight(*sizes, depth=np.prod(sizes[1:]), seed=len(name) + (name == "n"))
+        for name, sizes in SHAPES.items()
+        if re.search(rf"\b{name}\b", body)
+    }
+    model = onnx_model(f"(float{list(shape)} x) => ({outputs}) {{ {body} }}", weights)
+    prepare(model, lambda index: {"x": random(*shape, seed=index)}, count=8)
+    _, budget = build(0.05)
+    assert budget["layers"]
+    assert error_on([{"x": random(*shape, seed=9)}]) <= 0.05
+
+
 def test_a_kept_layer_stays_in_float32():
     prepare(perceptron(), rows)
     _, budget = build(0.1, f"--keep_dtype={write('keep.txt', 'second')}")
@@ -243,6 +295,13 @@ def test_an_npu_gets_qdq(model, make):
     assert error_on(load(budget["held_out_samples"]), run) <= 0.1
 
 
+def test_the_model_file_tells_its_budget():
+    prepare(perceptron(), rows, count=8)
+    _, budget = build(0.1)
+    shown = atc("--mode=6", "--om=model.om")
+    assert re.search(rf"measured_error\W+{budget['error']:.2e}", shown)
+
+
 def test_verify_judges_what_comes_before_the_budget():
     prepare(perceptron(), rows, count=8)
     text, budget = build(0.1, "--verify")
@@ -272,6 +331,31 @@ def test_the_choice_is_cached_under_all_that_it_depends_on():
     )
     save(model)
     assert searches()
+
+
+SCALE = """
+    from ge.custom_op import register_op, register_op_body
+    from ge.runtime import TensorDesc
+
+    @register_op(op_type="Scale")
+    def scale_meta(x: TensorDesc) -> TensorDesc:
+        return TensorDesc(x.shape, x.data_type)
+
+    @register_op_body(op_type="Scale")
+    def scale(x):
+        return x * {}
+"""
+
+
+def test_the_choice_is_cached_beside_python_ops_and_follows_their_source():
+    def searches(factor):
+        write("ops/scale.py", SCALE.format(factor))
+        return "Choosing formats" in build(0.1, "--py_op_path=ops")[0]
+
+    prepare(perceptron("y = user.Scale(logits)"), rows, count=8)
+    assert searches(2)
+    assert not searches(2)
+    assert searches(3)
 
 
 TOP_1 = """

@@ -3,6 +3,7 @@ import re
 from html.parser import HTMLParser
 from pathlib import Path
 
+import numpy as np
 from onnx import TensorProto, helper
 from pass_engine.pass_files import build, rule
 from support.models import onnx_model, random
@@ -97,3 +98,12 @@ def test_the_page_draws_5000_nodes_and_keeps_names_as_text():
     last = Page("#pass=0&find=layer2499/")
     assert last.tags.count("figure") == 1
     assert "2499. BatchMatMulV2 + Add → GEMM" in last.text
+
+
+def test_the_page_lists_the_layers_of_an_error_budget():
+    for index in range(8):
+        np.savez(f"{index}.npz", h0=random(2, 4, seed=index))
+    build(layers(3), flags=["--report=report.html", "--max_error=1e-3", "--samples=."])
+    page = Page()
+    assert "Error budget: " in page.text and "Layers and their formats (3)" in page.text
+    assert f"{HOSTILE}\nBatchMatMulV2\nfloat32" in page.text and "img" not in page.tags
