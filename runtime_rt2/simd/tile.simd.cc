@@ -114,6 +114,21 @@ int64_t ConvertColors(std::byte* pixels, std::byte* planes, int64_t plane_step, 
   return i;
 }
 
+// Two runs into one of pairs, as a channel shuffle has them. Returns the pairs that it has done.
+template <class T>
+int64_t Interleave(const std::byte* first, const std::byte* second, int64_t count, std::byte* to) {
+  const hn::ScalableTag<T> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  if (count < lanes) return 0;
+  for (int64_t next = 0; next < count; next += lanes) {
+    const int64_t i = std::min(next, count - lanes);
+    hn::StoreInterleaved2(hn::LoadU(d, reinterpret_cast<const T*>(first) + i),
+                          hn::LoadU(d, reinterpret_cast<const T*>(second) + i), d,
+                          reinterpret_cast<T*>(to) + 2 * i);
+  }
+  return count;
+}
+
 // The columns of `from` and the rows of `to` are contiguous.
 template <class T>
 void Transpose(Tile from, Tile to, int64_t rows, int64_t columns) {
@@ -125,6 +140,9 @@ void Transpose(Tile from, Tile to, int64_t rows, int64_t columns) {
     even_columns = ConvertColors<T, true>(from.data, to.data, to.row_step, columns);
   } else if (columns == 3 && to.row_step == kPixelBytes) {
     even_rows = ConvertColors<T, false>(to.data, from.data, from.column_step, rows);
+    even_columns = columns;
+  } else if (columns == 2 && to.row_step == 2 * sizeof(T)) {
+    even_rows = Interleave<T>(from.data, from.at(0, 1), rows, to.data);
     even_columns = columns;
   } else {
     // A band writes whole cache lines.

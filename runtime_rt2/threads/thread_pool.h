@@ -40,7 +40,9 @@ class ThreadPool {
       if (count > 0) body(int64_t{0}, count, 0);
       return;
     }
-    const int64_t tasks = std::min(count / std::max<int64_t>(grain, 1), kTasksPerThread * size_);
+    int64_t tasks = std::min(count / std::max<int64_t>(grain, 1), kTasksPerThread * size_);
+    // Equal shares end together, and are those that the steps before and after give each thread.
+    if (tasks > size_) tasks -= tasks % size_;
     ParallelFor(tasks, [&](int64_t task, int worker) {
       body(count * task / tasks, count * (task + 1) / tasks, worker);
     });

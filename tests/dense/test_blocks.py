@@ -46,6 +46,7 @@ class Block:
     def __init__(self, inputs, wide, window, excites, columns=10**6):
         self.wide, self.window, self.excites, self.columns = wide, window, excites, columns
         self.weights = {
+            "same": np.ones((inputs, 1, 1, 1), np.float32),
             "expand": filter_for(wide, inputs, (1, 1)),
             "each": filter_for(wide, 1, window.kernel),
             "project": filter_for(24, wide, (1, 1)),
@@ -60,7 +61,7 @@ class Block:
             self.weights["excite"] = filter_for(wide, wide, (1, 1))
         self.model = onnx_model(
             f"""(float[N,{inputs},H,W] x) => (y) {{
-                p = MaxPool<kernel_shape=[1,1]>(x)  s = Slice(p, start, end, axis)
+                p = Conv<group={inputs}>(x, same)  s = Slice(p, start, end, axis)
                 e = Conv(s, expand, bias)  {self.activation("e", "a")}
                 d = Conv<group={wide}, {window.attributes()}>(a, each, bias)
                 {self.activation("d", "b")}  {self.gate()}  y = Conv(c, project)
@@ -165,6 +166,7 @@ def test_group_norms_between_convolutions(check, shape, groups, offset):
     x, channels, ones = random(*shape) + offset, shape[1], [1] * (len(shape) - 2)
     gain, shift = random(channels, seed=1), random(channels, seed=2)
     weights = {
+        "same": np.eye(channels, dtype=np.float32).reshape(channels, channels, *ones),
         "gain": gain,
         "shift": shift,
         "gains": gain.reshape(-1, *ones),
@@ -174,7 +176,7 @@ def test_group_norms_between_convolutions(check, shape, groups, offset):
     }
     sizes = ",".join(f"S{axis}" for axis in range(len(ones)))
     text = f"""(float[N,{channels},{sizes}] x) => (silu, instance, exported) {{
-        p = MaxPool<kernel_shape={ones}>(x)
+        p = Conv(x, same)
         g = GroupNormalization<num_groups={groups}>(p, gain, shift)
         s = Sigmoid(g)  silu = Mul(g, s)
         instance = InstanceNormalization(p, shift, gain)
@@ -193,3 +195,22 @@ def test_group_norms_between_convolutions(check, shape, groups, offset):
     ]
     kernels = check(text, weights, {"x": x}, [y.astype(np.float32) for y in expected])
     assert kernels.count("GroupNorm") == 3
+
+
+@pytest.mark.parametrize("groups", [2, 3])
+def test_a_channel_shuffle_keeps_the_channels_last(check, groups):
+    """It takes one copy, and so does DepthToSpace. The others are of the input and the output."""
+    text = """(float[N,8,9,11] x) => (y) {
+        a = Conv(x, wide)  r = Reshape(a, split)  t = Transpose<perm=[0,2,1,3,4]>(r)
+        s = Reshape(t, joined)  b = Conv(s, mix)  d = DepthToSpace<blocksize=2, mode="CRD">(b)
+        y = Conv(d, narrow)
+    }"""
+    weights = {
+        "wide": filter_for(114, 8, (1, 1)),
+        "split": [0, groups, 114 // groups, 9, 11],
+        "joined": [0, 114, 9, 11],
+        "mix": filter_for(40, 114, (1, 1)),
+        "narrow": filter_for(5, 10, (1, 1)),
+    }
+    kernels = check(text, weights, {"x": random(2, 8, 9, 11)})
+    assert kernels == ["Copy", "Conv"] * 3 + ["Copy"]

@@ -90,6 +90,7 @@ PATHS = {
     "line": ((7, 90), 18, 1, Window((5,), stride=2), "Conv"),
     "volume": ((3, 5, 6, 7), 5, 1, Window((2, 3, 2), pads=(1, 0)), "Conv"),
     "grouped": ((12, 9, 10), 18, 3, SAME, "Conv"),
+    "narrow groups": ((20, 9, 10), 20, 5, SAME, "NarrowGroupsConv"),
     "depthwise": ((21, 14, 15), 21, 21, SAME, "DepthwiseConv"),
     "wide depthwise": (
         (16, 13, 17),
@@ -126,7 +127,7 @@ def test_convolution(each_target, path, extremes):
         (6, 1, Window((4, 4), stride=2, pads=(1, 1)), "Conv"),
         (6, 2, Window((3, 3), stride=2, pads=(1, 0)), "Conv"),
         (4, 1, Window((2, 1), stride=3), "Conv"),
-        (4, 2, Window((5, 3), stride=3, dilation=2), "Conv"),
+        (4, 2, Window((5, 3), stride=3, dilation=2), "NarrowGroupsConv"),
         (4, 1, Window((3, 4), stride=4, dilation=6, pads=(0, 1)), "Conv"),
         (4, 2, Window((9, 9), stride=18, dilation=2), "MatMul"),
         (32, 1, Window((5, 5), stride=2, pads=(2, 1)), "WinogradConv"),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from dense.windows import SAME, Window, filter_for, per_channel
-from support.models import random
+from support.models import onnx_model, onnxruntime_outputs, random
 
 # The input's shape, the outputs, the groups, the window, and the kernel that should take it.
 CONVOLUTIONS = [
@@ -17,11 +17,16 @@ CONVOLUTIONS = [
     ((2, 24, 17, 15), 40, 1, Window((1, 1)), "Conv"),
     ((1, 24, 9, 9), 16, 2, Window((1, 1), stride=2), "Conv"),
     ((2, 4, 5, 6, 7), 9, 1, Window((2, 3, 2), pads=(1, 0)), "Conv"),
-    ((1, 5, 4, 4, 4), 5, 5, Window((3, 3, 3), pads=(1, 1)), "Conv"),
+    ((1, 5, 4, 4, 4), 5, 5, Window((3, 3, 3), pads=(1, 1)), "NarrowGroupsConv"),
+    ((2, 70, 5, 3, 19), 70, 35, Window((2, 3, 3), 2, 2, pads=(4, 1)), "NarrowGroupsConv"),
+    ((2, 84, 30, 29), 84, 21, SAME, "NarrowGroupsConv"),
+    ((1, 24, 41), 24, 3, Window((5,), stride=2, pads=(2, 2)), "NarrowGroupsConv"),
+    ((1, 64, 31, 30), 128, 4, Window((3, 3), stride=2, pads=(1, 1)), "Conv"),
+    ((2, 80, 15, 30), 80, 5, Window((3, 3), stride=2, pads=(1, 1)), "Conv"),
     ((1, 80, 7, 7), 112, 1, SAME, "WinogradConv"),
     ((1, 144, 14, 13), 48, 1, SAME, "WinogradConv"),
     ((3, 48, 30, 33), 80, 1, Window((3, 3), pads=(0, 2)), "WinogradConv"),
-    ((2, 48, 20, 24), 48, 3, SAME, "WinogradConv"),
+    ((2, 48, 20, 24), 96, 3, SAME, "WinogradConv"),
     ((1, 64, 40, 36), 160, 2, SAME, "WinogradConv"),
     ((2, 37, 14, 14), 37, 37, SAME, "DepthwiseConv"),
     ((1, 16, 90, 67), 16, 16, Window((5, 5), stride=2, pads=(2, 2)), "DepthwiseConv"),
@@ -52,7 +57,34 @@ def test_convolution(check, shape, outputs, groups, window, kernel):
     expected = [np.maximum(biased + skip, 0), np.tanh(plain) * skip]
     feeds = {"x": x, "given": w, "skip": skip}
     kernels = check(text, {"w": w, "bias": bias}, feeds, [y.astype(np.float32) for y in expected])
-    assert kernels.count(kernel) == 2
+    # Groups of 16 channels are narrow only with AVX-512.
+    narrow = kernels.count("NarrowGroupsConv") if outputs == shape[1] == 16 * groups else 0
+    assert kernels.count(kernel) + narrow == 2
+
+
+@pytest.mark.parametrize(
+    ("depth", "attributes"),
+    [
+        (3, "pads=[1,1,1,1,1,1]"),
+        (1, "pads=[0,1,1,0,1,1]"),
+        (2, "pads=[3,0,1,0,2,1], strides=[2,1,1], dilations=[2,1,1]"),
+        (3, 'auto_pad="SAME_LOWER", strides=[2,1,1]'),
+    ],
+)
+def test_volumes_take_winograd_plane_by_plane(check, depth, attributes):
+    text = f"""(float[N,32,4,12,W] x) => (y) {{
+        a = Conv<{attributes}>(x, w, bias)  r = Relu(a)
+        b = Conv<pads=[1,1,1,1,1,1]>(r, v)  y = Add(b, r)
+    }}"""
+    weights = {
+        "w": filter_for(48, 32, (depth, 3, 3)),
+        "v": filter_for(48, 48, (3, 3, 3)),
+        "bias": random(48),
+    }
+    feeds = {"x": random(2, 32, 4, 12, 16)}
+    expected = onnxruntime_outputs(onnx_model(text, weights), feeds)
+    kernels = check(text, weights, feeds, expected, 5e-5)
+    assert [name for name in kernels if name != "Copy"] == ["WinogradConv"] * 2
 
 
 @pytest.mark.parametrize("special", [np.nan, np.inf, 3e38])
@@ -109,9 +141,14 @@ def test_float64_convolution(check):
         ((1, 75, 31, 30), Window((3, 3), stride=2, pads=(1, 1))),
         ((1, 200, 60, 60), Window((60, 60))),
         ((2, 9, 4, 5, 6), Window((2, 3, 2), pads=(1, 0))),
+        ((2, 75, 31, 13), Window((3, 3), stride=2, pads=(1, 1))),
+        ((2, 3, 5, 6, 37), Window((2, 3, 4), pads=(1, 1))),
+        ((1, 5, 70, 200), Window((3, 4), stride=3, dilation=2, pads=(2, 1))),
+        ((1, 1, 9000), Window((5,), stride=2, pads=(2, 2))),
     ],
 )
 def test_pooling(check, name, dtype, shape, window):
+    """Long rows of float32 are pooled as they lie, and all else with the channels last."""
     x = (random(*shape) - 3).astype(dtype)
     x.flat[5] = np.nan
     text = f"""({name}{list(shape)} x) => (largest, inside, padded) {{

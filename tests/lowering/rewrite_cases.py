@@ -406,6 +406,25 @@ case(
 )  # fmt: skip
 
 WINDOW = 'strides=[], dilations=[], pads=[], auto_pad="NOTSET"'
+VOLUME = "x: float32[1,16,2,4,4]"
+TAPS = "{" + ", ".join(str(i % 7 / 10) for i in range(16 * 16 * 9)) + "}"
+case(
+    "FlattenVolumes",
+    VOLUME,
+    f"w = Const(value=float32[16,16,1,3,3]{TAPS})  y = Conv(x, w)  return y",
+    f"""v = Transpose(x, {ints(0, 2, 3, 4, 1)})  p = Reshape(v, {ints(2, 4, 4, 16)}, allowzero=1)
+        i = Transpose(p, {ints(0, 3, 1, 2)})  w = Const(value=float32[16,16,1,3,3]{TAPS})
+        u = Transpose(w, {ints(0, 2, 1, 3, 4)})  f = Reshape(u, {ints(16, 16, 3, 3)}, allowzero=1)
+        c = FusedConv(i, f, dims=[2, 16, 2, 2], group=1, strides=[], dilations=[],
+                      pads=[0, 0, 0, 0], auto_pad="NOTSET")
+        t = Transpose(c, {ints(0, 2, 3, 1)})  r = Reshape(t, {ints(1, 2, 2, 2, 16)}, allowzero=1)
+        y = Transpose(r, {ints(0, 4, 1, 2, 3)})  return y""",
+    but=[
+        ("return y", "return y, w", "its filter is not a constant that it alone reads"),
+        ("16,2,4,4", "16,D,4,4", "the depth of its input [1,16,x[2],4,4] or its padding is open"),
+        ("Conv(x, w)", "Conv(x, w, strides=[1, 2, 2])", None),
+    ],
+)
 case(
     "FuseExpansions",
     IMAGE,

@@ -24,19 +24,21 @@ constexpr int64_t kFewChannels = 4;
 // Handmade filters may lie among trained ones. What passes, each of its beginnings must pass too.
 bool HasFilter(const Tensor& weights, bool (*passes)(std::span<const float>)) {
   const Ints& shape = weights.shape();
-  if (weights.dtype() != DataType::kFloat || shape.size() != 4 || shape[1] < rt2::kPanelWidth ||
-      shape[2] * shape[3] != kTaps)
+  if (weights.dtype() != DataType::kFloat || shape.size() < 4 || shape[1] < rt2::kPanelWidth ||
+      shape.end()[-2] * shape.back() != kTaps || weights.count() == 0)
     return false;
+  // The planes of a 3-D filter count as channels: see FlattenVolumes.
+  const int64_t inputs = weights.count() / shape[0] / kTaps;
   std::vector<float> filter;  // A copy, since weights in a file need not be aligned.
   for (int64_t index = 0; index < shape[0]; ++index) {
     const auto passes_over = [&](int64_t channels) {
       filter.resize(channels * kTaps);
-      std::memcpy(filter.data(), &weights.bytes()[index * shape[1] * kTaps * sizeof(float)],
+      std::memcpy(filter.data(), &weights.bytes()[index * inputs * kTaps * sizeof(float)],
                   filter.size() * sizeof(float));
       return passes(filter);
     };
     // The first few channels rule out nearly all trained filters.
-    if (passes_over(kFewChannels + 1) && passes_over(shape[1]) && !AreZeros(filter)) return true;
+    if (passes_over(kFewChannels + 1) && passes_over(inputs) && !AreZeros(filter)) return true;
   }
   return false;
 }

@@ -60,8 +60,12 @@ class ProductWeights {
   void EncodeConv() {
     if (!IsDepthwise(product_)) {
       const Expr depth = Product(std::span(product_.input(kWeights)->dims()).subspan(1));
-      return EncodeFilterAt(kWeights, product_.attr<int64_t>("group"),
-                            depth.constant().value_or(0));
+      const int64_t groups = product_.attr<int64_t>("group");
+      // Groups that fill no more than half a panel run side by side, in float32.
+      const int64_t width = product_.input(kWeights)->dims()[1].constant().value_or(0);
+      const bool narrow = groups > 1 && width > 0 && rt2::kPanelWidth / 2 % width == 0 &&
+                          product_.input(kWeights)->dims()[0] == groups * width;
+      return EncodeFilterAt(kWeights, groups, narrow ? 0 : depth.constant().value_or(0));
     }
     EncodeFilterAt(kWeights, std::nullopt, 0);
     if (const Value* expansion = product_.input(kExpansion))

@@ -5,6 +5,7 @@
 
 namespace ge {
 
+void FlattenVolumes(RewriteRun& run);
 void FoldScales(RewriteRun& run);
 void FuseAttention(RewriteRun& run);
 void FuseByteArithmetic(RewriteRun& run);

@@ -55,6 +55,8 @@ constexpr auto kRewrites = std::to_array<Rewrite>({
     {"JoinSiblings",
      "Makes one product of those that read the same rows, as for queries, keys and values",
      JoinSiblings},
+    {"FlattenVolumes", "Makes a 2-D convolution of a 3-D one, so that Winograd's algorithm applies",
+     FlattenVolumes},
     {"FuseExpansions", "Moves a 1x1 convolution into the depthwise convolution after it",
      FuseExpansions},
     {"FuseMeans", "Has a depthwise convolution begin the mean of a squeeze-and-excite block",

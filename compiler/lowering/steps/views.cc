@@ -12,12 +12,39 @@ namespace {
 // The emitter has read the elements.
 void LowerReadInts(OpLowering& op) { op.SetOutput(0, op.Input(0)); }
 
+// Whether the axes of x that become the channels of an image lie inside those of its pixels, as
+// after a channel shuffle between convolutions.
+bool HasChannelsInside(const View& x, const Dims& image) {
+  if (image.size() < 4 || x.rank() <= image.size() || x.dims[0] != image[0]) return false;
+  Expr channels = 1;
+  int64_t widest_stride = 0;
+  size_t axis = 1;
+  for (; axis < x.rank() && channels != image[1]; ++axis) {
+    channels = channels * x.dims[axis];
+    if (x.dims[axis] != 1) widest_stride = std::max(widest_stride, Estimate(x.strides[axis]));
+  }
+  int64_t outside = 0;
+  for (; axis < x.rank(); ++axis)
+    outside += x.dims[axis] != 1 && Estimate(x.strides[axis]) > widest_stride ? 1 : 0;
+  return widest_stride > 0 && outside >= 2;
+}
+
+// For a Reshape that has to copy x.
+View ReshapedOutput(OpLowering& op, const View& x) {
+  const Dims& dims = op.node().output()->dims();
+  if (!HasChannelsInside(x, dims)) return op.Output(0);
+  const AxisOrder order = ChannelsLast(dims.size());
+  const auto takes_x = [&](const View& y) { return y.Reshaped(x.dims).has_value(); };
+  return takes_x(View::Dense(0, x.dtype, dims, order)) ? op.Output(0, order, takes_x)
+                                                       : op.Output(0);
+}
+
 void LowerReshape(OpLowering& op) {
   const View x = op.Input(0);
   if (std::optional<View> view = x.Reshaped(op.node().output()->dims())) {
     op.SetOutput(0, *std::move(view));
   } else {
-    op.Copy({x}, {*op.Output(0).Reshaped(x.dims)});
+    op.Copy({x}, {*ReshapedOutput(op, x).Reshaped(x.dims)});
   }
 }
 

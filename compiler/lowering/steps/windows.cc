@@ -122,6 +122,24 @@ void LowerConv(OpLowering& op) {
               {Step::kPads, pads}});
 }
 
+// An image that lies channels first is pooled as it lies, if its rows fill half a vector.
+bool PoolsPlanes(const Node& pool, const View& x) {
+  constexpr int64_t kShortestRow = 8;
+  constexpr int64_t kWidestWindow = 16;
+  const WindowAxis along = WindowGeometry(pool).back();
+  return x.dtype == DataType::kFloat && x.IsDense() && !IsImage(x) &&
+         Estimate(along.output) >= kShortestRow &&
+         std::max({along.kernel, along.stride, along.dilation}) <= kWidestWindow;
+}
+
+// Each plane as an image of one channel.
+View AsPlanes(const View& dense) {
+  Dims dims = dense.dims;
+  dims[0] = dims[0] * dims[1];
+  dims[1] = 1;
+  return AsImage(*dense.Reshaped(dims));
+}
+
 void LowerPool(OpLowering& op) {
   using Step = contract::Pool;
   const Sliding sliding(op.node());
@@ -131,8 +149,9 @@ void LowerPool(OpLowering& op) {
   for (const auto side : {&WindowAxis::pad_before, &WindowAxis::pad_after}) {
     for (const Expr pad : sliding.Each(side)) counted.push_back(counts_padding ? pad : 0);
   }
-  const View x = ImageInput(op, 0, IsImage);
-  const View y = ImageOutput(op);
+  const bool planar = PoolsPlanes(op.node(), op.Input(0));
+  const View x = planar ? AsPlanes(op.Input(0)) : ImageInput(op, 0, IsImage);
+  const View y = planar ? AsPlanes(op.Output(0)) : ImageOutput(op);
   op.AddStep(fb::CreatePool(op.tables(), sliding.Write(op.tables()), average),
              {{Step::kX, x},
               {Step::kY, y},

@@ -25,11 +25,6 @@ using Step = contract::DepthwiseConv;
 using Task = DepthwiseTiling::Task;
 using Pass = DepthwiseTiling::Pass;
 
-// Where x is read as it lies, a strip takes so many neighbouring cache lines of each pixel.
-constexpr int64_t kPlainStrip = 64;
-// With its share of the loads and stores, a tap takes as long as so many multiply-adds of a GEMM.
-constexpr double kTapWork = 2;
-
 // Some rows of an image. Each pixel is a row of `pixels`.
 struct ImageRows {
   ConstAnyRows pixels;
@@ -205,7 +200,7 @@ class DepthwiseConv final : public Kernel {
   DepthwiseProblem Problem() const {
     DepthwiseProblem problem = {.window = window_,
                                 .channels = y_.columns,
-                                .strip = kPlainStrip,
+                                .strip = kDepthwiseStrip,
                                 .unit = kPanelWidth,
                                 .element_size = sizeof(float),
                                 .work = kTapWork * taps()};

@@ -11,6 +11,11 @@
 
 namespace rt2 {
 
+// Where x is read as it lies, a strip takes a few neighbouring cache lines of each pixel.
+inline constexpr int64_t kDepthwiseStrip = 64;
+// With its share of the loads and stores, a tap takes as long as so many multiply-adds of a GEMM.
+inline constexpr double kTapWork = 2;
+
 // Some output rows of one image, for some channels. Each operand begins at the first of those.
 struct DepthwiseRows {
   WindowAxis height;
@@ -19,14 +24,20 @@ struct DepthwiseRows {
   int64_t line_stride = 0;
   LineRing ring;
   Panels filter;
-  FusedEpilogue fused;  // With no addend.
+  FusedEpilogue fused;
   int64_t channels = 0;
   Range rows;
   Rows y;  // The pixels of those rows.
+  // Each channel reads so many neighbours, with a row of the filter for each of them and each tap.
+  int64_t group = 1;
+  // Of a volume, those that are under the filter.
+  int64_t planes = 1;
+  int64_t plane_stride = 0;
 };
 
 struct DepthwiseKernels {
   void (*convolve)(const DepthwiseRows& job);
+  int64_t widest_group;  // Any other divides it.
 };
 
 RT2_DECLARE_PER_TARGET(DepthwiseKernels, kDepthwiseKernels)

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
+#include <type_traits>
 
 #include "runtime_rt2/cpu/gemm/epilogue-inl.h"
 
@@ -11,169 +13,238 @@ HWY_BEFORE_NAMESPACE();
 namespace rt2::RT2_TARGET {
 namespace {
 
+// Calls body(i) for each constant i. GCC unrolls nested loops too late to keep the arrays that they
+// index in registers.
+template <int kCount, int kFirst = 0, class Body>
+HWY_INLINE void Unrolled(const Body& body) {
+  if constexpr (kFirst < kCount) {
+    body(std::integral_constant<int, kFirst>());
+    Unrolled<kCount, kFirst + 1>(body);
+  }
+}
+
 // What the tiles of one output row share.
 struct OutputRow {
   Range taps;    // The rows of the filter that fall inside the image,
   int64_t line;  // and the line of the ring under the first.
   Rows y;
+  ConstAnyRows addend;
 };
 
-// Calls add(line, weights) for those rows of the filter.
-template <class Add>
+// Calls add(line, weights) for those rows of the filter, each of which has so many rows of panels.
+template <bool kVolume, class Add>
 HWY_INLINE void ForEachFilterRow(const DepthwiseRows& job, const OutputRow& row, int64_t channel,
-                                 const Add& add) {
+                                 int64_t panel_rows, const Add& add) {
   const auto lane = static_cast<uint64_t>(channel);
-  const float* weights = job.filter.data + lane / kPanelWidth * job.filter.stride +
-                         lane % kPanelWidth + row.taps.begin * job.width.kernel * kPanelWidth;
-  int64_t line = row.line;
-  for (int64_t left = row.taps.size(); left > 0; --left) {
-    add(job.x.data + line * job.line_stride + channel, weights);
-    weights += job.width.kernel * kPanelWidth;
-    line += job.height.dilation;
-    if (line >= job.ring.lines) line -= job.ring.lines;
+  for (int64_t plane = 0; plane < (kVolume ? job.planes : 1); ++plane) {
+    const float* weights = job.filter.data + lane / kPanelWidth * job.filter.stride +
+                           lane % kPanelWidth +
+                           (plane * job.height.kernel + row.taps.begin) * panel_rows * kPanelWidth;
+    const float* x = job.x.data + plane * job.plane_stride + channel;
+    int64_t line = row.line;
+    for (int64_t left = row.taps.size(); left > 0; --left) {
+      add(x + line * job.line_stride, weights);
+      weights += panel_rows * kPanelWidth;
+      line += job.height.dilation;
+      if (line >= job.ring.lines) line -= job.ring.lines;
+    }
+  }
+}
+
+// What each lane of a vector reads: its own channel, those of its group, or all of the vector.
+enum class Reach : uint8_t { kOwn, kGroup, kVector };
+
+constexpr float kPadding[kLanes] = {};
+
+// One tap of a tile, whose first pixel reads the column `start`.
+template <int kPixels, Reach kReach>
+HWY_INLINE void AddTap(const WindowAxis& width, ConstRows x, int64_t start, int64_t count,
+                       const float* weights, int64_t group, Floats (&sums)[kPixels]) {
+  const float* pixels[kPixels];
+  const float* pixel = x.row(start);
+  Unrolled<kPixels>([&](auto p) RT2_INLINE_LAMBDA {
+    const bool inside =
+        static_cast<uint64_t>(start + p * width.stride) < static_cast<uint64_t>(width.inputs);
+    if constexpr (kReach == Reach::kOwn) {
+      if (inside) AddProduct(sums[p], LoadSome(pixel, count), LoadFloats(weights));
+    } else {
+      const float* chosen = inside ? pixel : kPadding;
+      asm("" : "+r"(chosen));  // Otherwise GCC copies the known zeros to the stack.
+      pixels[p] = chosen;
+    }
+    pixel += width.stride * x.stride;
+  });
+  if constexpr (kReach == Reach::kGroup) {
+    Floats inputs[kPixels];
+    Unrolled<kPixels>([&](auto p) RT2_INLINE_LAMBDA { inputs[p] = LoadSome(pixels[p], count); });
+    Ints lanes = hn::Iota(kInts, 0) & hn::Set(kInts, static_cast<int32_t>(-group));
+    for (int64_t member = 0; member < group; ++member, lanes += hn::Set(kInts, 1)) {
+      const Floats weight = LoadFloats(weights + member * kPanelWidth);
+      const auto indices = hn::IndicesFromVec(kFloats, lanes);
+      Unrolled<kPixels>([&](auto p) RT2_INLINE_LAMBDA {
+        AddProduct(sums[p], hn::TableLookupLanes(inputs[p], indices), weight);
+      });
+    }
+  } else if constexpr (kReach == Reach::kVector) {
+    RT2_UNROLL
+    for (int member = 0; member < kLanes; ++member) {
+      const Floats weight = LoadFloats(weights + member * kPanelWidth);
+      Unrolled<kPixels>(
+          [&](auto p) RT2_INLINE_LAMBDA { AddProduct(sums[p], Splat(pixels[p][member]), weight); });
+    }
   }
 }
 
 // For any filter, from any channel on, and up to the end of the row.
-template <int kPixels>
+template <int kPixels, Reach kReach>
 HWY_NOINLINE void ConvolveAnyTiles(const DepthwiseRows& job, const OutputRow& row, int64_t first,
                                    int64_t channel) {
   const WindowAxis width = job.width;
+  const int64_t group = job.group;
   const int64_t pixel_stride = job.x.stride;
   const int64_t pixels = std::min<int64_t>(kPixels, width.outputs - first);
+  const FusedEpilogue fused = {.addend = row.addend, .clamp = job.fused.clamp};
   for (; channel < job.channels; channel += kLanes) {
     const int64_t count = std::min(kLanes, job.channels - channel);
-    Floats tile[1][kPixels];
-    auto& sums = tile[0];
-    RT2_UNROLL
-    for (int p = 0; p < kPixels; ++p) sums[p] = LoadBias<float>(job.fused, channel, count);
-    ForEachFilterRow(job, row, channel, [&](const float* x, const float* filter) RT2_INLINE_LAMBDA {
-      for (int64_t tap = 0; tap < width.kernel; ++tap) {
-        const Floats weight = LoadFloats(filter + tap * kPanelWidth);
+    Floats sums[kPixels];
+    const Floats bias = LoadBias<float>(job.fused, channel, count);
+    Unrolled<kPixels>([&](auto p) RT2_INLINE_LAMBDA { sums[p] = bias; });
+    const auto add = [&](const float* line, const float* weights) RT2_INLINE_LAMBDA {
+      for (int64_t tap = 0; tap < width.kernel; ++tap, weights += group * kPanelWidth) {
         const int64_t start = width.InputAt(first, tap);
-        if (count == kLanes && start >= 0 && start + (kPixels - 1) * width.stride < width.inputs) {
-          RT2_UNROLL
-          for (int p = 0; p < kPixels; ++p)
-            AddProduct(sums[p], LoadFloats(x + (start + p * width.stride) * pixel_stride), weight);
+        if (kReach != Reach::kOwn || count < kLanes || start < 0 ||
+            start + (kPixels - 1) * width.stride >= width.inputs) {
+          AddTap<kPixels, kReach>(width, {line, pixel_stride}, start, count, weights, group, sums);
           continue;
         }
-        RT2_UNROLL
-        for (int p = 0; p < kPixels; ++p) {
-          const int64_t column = start + p * width.stride;
-          if (width.Holds(column))
-            AddProduct(sums[p], LoadSome(x + column * pixel_stride, count), weight);
-        }
+        const Floats weight = LoadFloats(weights);
+        Unrolled<kPixels>([&](auto p) RT2_INLINE_LAMBDA {
+          AddProduct(sums[p], LoadFloats(line + (start + p * width.stride) * pixel_stride), weight);
+        });
       }
+    };
+    ForEachFilterRow<true>(job, row, channel, width.kernel * group, add);
+    Unrolled<kPixels>([&](auto p) RT2_INLINE_LAMBDA {
+      if (p < pixels) StoreVector<float>(fused, sums[p], row.y, first + p, channel, count);
     });
-    ApplyFused<float>({.clamp = job.fused.clamp}, tile);
-    RT2_UNROLL
-    for (int p = 0; p < kPixels; ++p) {
-      if (p < pixels) StoreSome(sums[p], row.y.row(first + p) + channel, count);
-    }
   }
+}
+
+template <int kPixels, Reach kReach>
+void ConvolveAnyRow(const DepthwiseRows& job, const OutputRow& row) {
+  for (int64_t first = 0; first < job.width.outputs; first += kPixels)
+    ConvolveAnyTiles<kPixels, kReach>(job, row, first, 0);
 }
 
 // With a known width and stride each input is loaded once. At most half of the filter hangs over
 // either end of the row, and `inside` are the columns of the tile that do not.
-template <int kPixels, int kWidth, int kStride>
+template <int kPixels, int kWidth, int kStride, bool kVolume>
 HWY_INLINE void ConvolveTile(const DepthwiseRows& job, const OutputRow& row, int64_t offset,
                              Range inside, int64_t channel, float* y) {
   constexpr int kColumns = (kPixels - 1) * kStride + kWidth;
   const int64_t pixel_stride = job.x.stride;
-  Floats tile[1][kPixels];
-  auto& sums = tile[0];
+  Floats sums[kPixels];
   const Floats bias = LoadBias<float>(job.fused, channel);
-  RT2_UNROLL
-  for (int p = 0; p < kPixels; ++p) sums[p] = bias;
-  ForEachFilterRow(job, row, channel, [&](const float* x, const float* filter) RT2_INLINE_LAMBDA {
+  Unrolled<kPixels>([&](auto p) RT2_INLINE_LAMBDA { sums[p] = bias; });
+  const auto add = [&](const float* x, const float* filter) RT2_INLINE_LAMBDA {
     Floats weights[kWidth];
-    RT2_UNROLL
-    for (int j = 0; j < kWidth; ++j) weights[j] = LoadFloats(filter + j * kPanelWidth);
-    x += offset;
-    RT2_UNROLL
-    for (int column = 0; column < kColumns; ++column, x += pixel_stride) {
+    Unrolled<kWidth>([&](auto j)
+                         RT2_INLINE_LAMBDA { weights[j] = LoadFloats(filter + j * kPanelWidth); });
+    x += offset - pixel_stride;
+    Unrolled<kColumns>([&](auto column) RT2_INLINE_LAMBDA {
+      x += pixel_stride;
       asm("" : "+r"(x));  // Otherwise GCC keeps an offset for each column, on the stack.
-      if (column < kWidth / 2 && column < inside.begin) continue;
-      if (column >= kColumns - kWidth / 2 && column >= inside.end) continue;
+      constexpr int kColumn = decltype(column)::value;
+      if (kColumn < kWidth / 2 && kColumn < inside.begin) return;
+      if (kColumn >= kColumns - kWidth / 2 && kColumn >= inside.end) return;
       const Floats input = LoadFloats(x);
-      RT2_UNROLL
-      for (int p = 0; p < kPixels; ++p) {
-        const int j = column - p * kStride;
-        if (j >= 0 && j < kWidth) AddProduct(sums[p], input, weights[j]);
-      }
-    }
-  });
-  ApplyFused<float>({.clamp = job.fused.clamp}, tile);
+      Unrolled<kPixels>([&](auto p) RT2_INLINE_LAMBDA {
+        constexpr int kTap = kColumn - decltype(p)::value * kStride;
+        if constexpr (kTap >= 0 && kTap < kWidth) AddProduct(sums[p], input, weights[kTap]);
+      });
+    });
+  };
+  ForEachFilterRow<kVolume>(job, row, channel, kWidth, add);
+  if (const std::optional<Bounds>& clamp = job.fused.clamp) {
+    const Floats low = Splat(clamp->low);
+    const Floats high = Splat(clamp->high);
+    Unrolled<kPixels>([&](auto p) RT2_INLINE_LAMBDA { sums[p] = Clamped(sums[p], low, high); });
+  }
   const int64_t y_stride = row.y.stride;
-  RT2_UNROLL
-  for (int p = 0; p < kPixels; ++p, y += y_stride) {
+  Unrolled<kPixels>([&](auto p) RT2_INLINE_LAMBDA {
     asm("" : "+r"(y));
     StoreFloats(sums[p], y);
-  }
+    y += y_stride;
+  });
 }
 
-// kWidth is 0 for any other filter.
-template <int kPixels, int kWidth, int kStride>
+// For a row that is at least one tile long.
+template <int kPixels, int kWidth, int kStride, bool kVolume = false>
 HWY_NOINLINE void ConvolveRow(const DepthwiseRows& job, const OutputRow& row) {
   constexpr int kColumns = (kPixels - 1) * kStride + kWidth;
   const WindowAxis& width = job.width;
   for (int64_t next = 0; next < width.outputs; next += kPixels) {
     // The last tile overlaps the one before it.
-    const int64_t first = std::max<int64_t>(0, std::min(next, width.outputs - kPixels));
+    const int64_t first = std::min(next, width.outputs - kPixels);
+    const int64_t start = first * kStride - width.pad;
+    const Range inside = {-start, width.inputs - start};
     int64_t channel = 0;
-    if constexpr (kWidth > 0) {
-      const int64_t start = first * kStride - width.pad;
-      const Range inside = {-start, width.inputs - start};
-      if (inside.begin <= kWidth / 2 && inside.end >= kColumns - kWidth / 2) {
-        const int64_t offset = start * job.x.stride;
-        float* y = row.y.row(first);
-        for (const int64_t last = job.channels - kLanes; channel <= last; channel += kLanes)
-          ConvolveTile<kPixels, kWidth, kStride>(job, row, offset, inside, channel, y + channel);
+    if (inside.begin <= kWidth / 2 && inside.end >= kColumns - kWidth / 2) {
+      const int64_t offset = start * job.x.stride;
+      float* y = row.y.row(first);
+      for (const int64_t last = job.channels - kLanes; channel <= last; channel += kLanes) {
+        ConvolveTile<kPixels, kWidth, kStride, kVolume>(job, row, offset, inside, channel,
+                                                        y + channel);
       }
     }
-    if (channel < job.channels) ConvolveAnyTiles<kPixels>(job, row, first, channel);
+    if (channel < job.channels) ConvolveAnyTiles<kPixels, Reach::kOwn>(job, row, first, channel);
   }
 }
 
 using RowFunction = void (*)(const DepthwiseRows& job, const OutputRow& row);
 
 template <int kPixels>
-RowFunction RowFunctionFor(const WindowAxis& width) {
+RowFunction RowFunctionFor(const DepthwiseRows& job) {
+  if (job.group == kLanes) return ConvolveAnyRow<kPixels, Reach::kVector>;
+  if (job.group > 1) return ConvolveAnyRow<kPixels, Reach::kGroup>;
+  const WindowAxis& width = job.width;
   const auto is = [&](int kernel, int stride) {
     return width.kernel == kernel && width.stride == stride && width.dilation == 1 &&
-           width.outputs >= kPixels;
+           width.outputs >= kPixels && !job.fused.addend;
   };
+  if (job.planes != 1)
+    return is(3, 1) ? ConvolveRow<kPixels, 3, 1, true> : ConvolveAnyRow<kPixels, Reach::kOwn>;
   if (is(3, 1)) return ConvolveRow<kPixels, 3, 1>;
   if (is(3, 2)) return ConvolveRow<kPixels, 3, 2>;
   if (is(5, 1)) return ConvolveRow<kPixels, 5, 1>;
   if (is(5, 2)) return ConvolveRow<kPixels, 5, 2>;
   if (is(7, 1)) return ConvolveRow<kPixels, 7, 1>;
   if (is(7, 2)) return ConvolveRow<kPixels, 7, 2>;
-  return ConvolveRow<kPixels, 0, 0>;
+  return ConvolveAnyRow<kPixels, Reach::kOwn>;
 }
 
 // Widths tend to be multiples of 7 or of 8.
-RowFunction ChooseRowFunction(const WindowAxis& width) {
-  if (width.outputs < 7) return RowFunctionFor<4>(width);
-  return RoundUp(width.outputs, 7) < RoundUp(width.outputs, 8) ? RowFunctionFor<7>(width)
-                                                               : RowFunctionFor<8>(width);
+RowFunction ChooseRowFunction(const DepthwiseRows& job) {
+  const WindowAxis& width = job.width;
+  if (width.outputs < 7) return RowFunctionFor<4>(job);
+  return RoundUp(width.outputs, 7) < RoundUp(width.outputs, 8) ? RowFunctionFor<7>(job)
+                                                               : RowFunctionFor<8>(job);
 }
 
 void Convolve(const DepthwiseRows& job) {
-  const RowFunction convolve_row = ChooseRowFunction(job.width);
-  Rows y = job.y;
+  const RowFunction convolve_row = ChooseRowFunction(job);
   for (int64_t output = job.rows.begin; output < job.rows.end; ++output) {
     const Range taps = job.width.inputs > 0 ? job.height.TapsInside(output) : Range();
     const int64_t line =
         taps.size() > 0 ? job.ring.LineOf(job.height.InputAt(output, taps.begin)) : 0;
-    convolve_row(job, {taps, line, y});
-    y = y.At(job.width.outputs, 0);
+    const int64_t pixel = (output - job.rows.begin) * job.width.outputs;
+    convolve_row(job, {taps, line, job.y.At(pixel, 0), job.fused.addend.At(pixel, 0)});
   }
 }
 
 }  // namespace
 
-const DepthwiseKernels kDepthwiseKernels = {Convolve};
+const DepthwiseKernels kDepthwiseKernels = {.convolve = Convolve, .widest_group = kLanes};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

@@ -104,6 +104,11 @@ class GroupNorm final : public Kernel {
     const int64_t width = channels_ / groups_;
     const float* means = chunk_means_.In(data.scratch);
     const float* squares = chunk_squares_.In(data.scratch);
+    // Other cores wrote them, and would each be waited for in turn.
+    for (int64_t chunk = image * chunks_; chunk < (image + 1) * chunks_; ++chunk) {
+      __builtin_prefetch(means + chunk * channels_ + group * width);
+      __builtin_prefetch(squares + chunk * channels_ + group * width);
+    }
     // Distances from one of the means keep their digits, however far from 0 that is.
     const double origin = means[image * chunks_ * channels_ + group * width];
     double sum = 0;

@@ -24,6 +24,8 @@ HWY_INLINE Floats SumOverRows(int64_t rows, const Term& term) {
 
 void Measure(ConstRows x, int64_t rows, int64_t columns, float* means, float* squares) {
   ForEachVector(columns, [&](int64_t column, int64_t count) RT2_INLINE_LAMBDA {
+    PrefetchToWrite(means + column);
+    PrefetchToWrite(squares + column);
     const auto load = [&](int64_t row)
                           RT2_INLINE_LAMBDA { return LoadSome(x.row(row) + column, count); };
     const Floats mean = SumOverRows(rows, load) / Splat(static_cast<float>(rows));

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 #include <memory>
+#include <optional>
+#include <vector>
 
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/contracts/steps.h"
@@ -21,6 +23,9 @@ constexpr int64_t kChannelBlock = 32;
 constexpr double kCellWork = 4;
 // Between two looks for an interruption.
 constexpr int64_t kLongestRun = 64;
+// So many stay in the L1 cache between the two passes over a plane.
+constexpr int64_t kLineFloats = 4096;
+constexpr int64_t kWidestLineWindow = 64;
 
 void PoolCells(const PoolBox<double>& box, bool average, double* y) {
   std::fill_n(y, box.channels, average ? 0 : -std::numeric_limits<double>::infinity());
@@ -59,9 +64,10 @@ class Pool final : public Kernel {
   using Step = contract::Pool;
 
  public:
-  Pool(const Window& window, bool average) : window_(window), average_(average) {}
+  Pool(const Window& window, bool average) : given_(window), average_(average) {}
 
   size_t Prepare(const StepShapes& shapes) override {
+    window_ = given_;
     window_.Prepare(shapes);
     dtype_ = shapes[Step::kX].dtype;
     y_ = RowLayoutOf(shapes[Step::kY]);
@@ -70,17 +76,21 @@ class Pool final : public Kernel {
       const int64_t after = shapes[Step::kCountedPads][counted_.size() + i];
       counted_[i] = {-before, window_.axes[i].inputs + after};
     }
+    TakePlanes();
     const WindowAxis& width = window_.width();
     unclipped_ = {width.OutputsInside(0).begin, width.OutputsInside(width.kernel - 1).end};
-    channel_blocks_ = y_.rows < shapes.threads ? DivideUp(y_.columns, kChannelBlock) : 1;
-    return 0;
+    channel_blocks_ =
+        y_.rows < shapes.threads && !planes_ ? DivideUp(y_.columns, kChannelBlock) : 1;
+    return planes_ ? ScratchSize({planes_->lines, planes_->length, sizeof(float)}) : 0;
   }
 
   void Run(const StepData& data) override {
     if (y_.rows == 0 || y_.columns == 0) return;
-    const double work = kCellWork * window_.taps() * y_.columns / channel_blocks_;
+    const double cells = window_.taps() + (planes_ ? planes_->along.kernel : 0);
+    const double work = kCellWork * cells * y_.columns / channel_blocks_;
     data.pool.ParallelRanges(y_.rows * channel_blocks_, static_cast<int64_t>(kTaskWork / work) + 1,
-                             [&](int64_t begin, int64_t end, int /*worker*/) {
+                             [&](int64_t begin, int64_t end, int worker) {
+                               if (planes_) return RunOnPlanes(data, {begin, end}, worker);
                                if (dtype_ == DataType::kUint8)
                                  return RunTasks<uint8_t>(data, {begin, end});
                                dtype_ == DataType::kFloat ? RunTasks<float>(data, {begin, end})
@@ -91,8 +101,62 @@ class Pool final : public Kernel {
   std::string_view name() const override { return average_ ? "AveragePool" : "MaxPool"; }
 
  private:
+  // Images of one channel would fill one lane. They are pooled down their columns first, which take
+  // the place of channels, into padded lines. Then those are pooled along their length.
+  struct Planes {
+    WindowAxis along;
+    int64_t length;  // Of a line.
+    int64_t lines;
+    std::vector<float> divisors;
+  };
+
+  void TakePlanes() {
+    planes_.reset();
+    const WindowAxis along = window_.width();
+    if (dtype_ != DataType::kFloat || y_.columns != 1 || y_.stride != 1 || y_.rows == 0 ||
+        along.input_stride != 1 ||
+        std::max({along.kernel, along.stride, along.dilation}) > kWidestLineWindow)
+      return;
+    const int64_t whole_vectors = RoundUp(along.outputs, kPanelWidth);
+    const int64_t length =
+        RoundUp(along.pad + std::max(along.inputs, along.InputAt(whole_vectors, along.kernel - 1)),
+                kPanelWidth);
+    planes_ = Planes{along, length, std::clamp<int64_t>(kLineFloats / length, 1, kLongestRun)};
+    for (int64_t output = 0; average_ && output < whole_vectors; ++output)
+      planes_->divisors.push_back(static_cast<float>(along.TapsOn(counted_[2], output).size()));
+    window_.axes = {WindowAxis{.inputs = 1, .outputs = 1}, window_.axes[0], window_.axes[1]};
+    counted_ = {Range{0, 1}, counted_[0], counted_[1]};
+    y_ = {.rows = y_.rows / along.outputs, .columns = along.inputs, .stride = length};
+  }
+
+  void RunOnPlanes(const StepData& data, Range rows, int worker) const {
+    const WindowAxis& along = planes_->along;
+    const Rows lines = {reinterpret_cast<float*>(data.ScratchOf(worker)), planes_->length};
+    std::fill_n(lines.data, std::min(rows.size(), planes_->lines) * lines.stride,
+                average_ ? 0 : -std::numeric_limits<float>::infinity());
+    for (int64_t row = rows.begin; row < rows.end; row += planes_->lines) {
+      const Range some = {row, std::min(rows.end, row + planes_->lines)};
+      RunTasks(data, some, lines.data + along.pad, row);
+      RT2_DISPATCH(kPoolKernels)
+          .pool_lines({.x = lines,
+                       .lines = some.size(),
+                       .kernel = along.kernel,
+                       .stride = along.stride,
+                       .dilation = along.dilation,
+                       .outputs = along.outputs,
+                       .divisors = average_ ? planes_->divisors.data() : nullptr,
+                       .y = Rows{data.output<float>(Step::kY), along.outputs}.At(row, 0)});
+    }
+  }
+
   template <class T>
   void RunTasks(const StepData& data, Range tasks) const {
+    RunTasks(data, tasks, data.output<T>(Step::kY), 0);
+  }
+
+  // `y` is for the output pixel of that number.
+  template <class T>
+  void RunTasks(const StepData& data, Range tasks, T* y, int64_t first) const {
     const WindowAxis& width = window_.width();
     for (int64_t task = tasks.begin, turn = 0; task < tasks.end; ++turn) {
       if (turn % 16 == 0) ThrowIfInterrupted();  // Most turns take only nanoseconds.
@@ -108,7 +172,7 @@ class Pool final : public Kernel {
         run.outputs = std::min({unclipped_.end - pixel.at[2], tasks.end - task, kLongestRun});
         run.x_step = width.stride * width.input_stride;
       }
-      PoolBoxes(box, run, average_, data.output<T>(Step::kY) + index * y_.stride + channels.begin);
+      PoolBoxes(box, run, average_, y + (index - first) * y_.stride + channels.begin);
       task += run.outputs;
     }
   }
@@ -133,13 +197,15 @@ class Pool final : public Kernel {
     return box;
   }
 
-  Window window_;
+  Window given_;
   bool average_;
+  Window window_;
   DataType dtype_ = DataType::kUndefined;
   RowLayout y_;
   std::array<Range, 3> counted_;  // The cells of each axis that an average divides by.
   Range unclipped_;               // The outputs of a row whose windows reach no padding along it.
   int64_t channel_blocks_ = 0;
+  std::optional<Planes> planes_;  // If so, the members above describe the first pass.
 };
 
 }  // namespace

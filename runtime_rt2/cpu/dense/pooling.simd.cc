@@ -55,9 +55,39 @@ void Pool(const PoolBox<float>& first, const PoolRun& run, float* y) {
   }
 }
 
+// kStride is 0 for any other.
+template <bool kAverage, int kStride>
+void PoolAlongLinesBy(const PoolLines job) {
+  const Ints offsets = hn::Iota(kInts, 0) * hn::Set(kInts, static_cast<int32_t>(job.stride));
+  const auto load = [&](const float* x) RT2_INLINE_LAMBDA {
+    if (kStride == 1) return LoadFloats(x);
+    if (kStride == 2) return hn::ConcatEven(kFloats, LoadFloats(x + kLanes), LoadFloats(x));
+    return hn::GatherIndex(kFloats, x, offsets);
+  };
+  for (int64_t line = 0; line < job.lines; ++line) {
+    ForEachVector(job.outputs, [&](int64_t output, int64_t count) RT2_INLINE_LAMBDA {
+      const float* x = job.x.row(line) + output * job.stride;
+      Floats result = load(x);
+      for (int64_t tap = 1; tap < job.kernel; ++tap)
+        result = Pooled<kAverage>(result, load(x + tap * job.dilation));
+      if constexpr (kAverage) result = result / LoadFloats(job.divisors + output);
+      StoreSome(result, job.y.row(line) + output, count);
+    });
+  }
+}
+
+void PoolAlongLines(const PoolLines& job) {
+  static constexpr void (*kByStride[][2])(PoolLines) = {
+      {PoolAlongLinesBy<false, 0>, PoolAlongLinesBy<true, 0>},
+      {PoolAlongLinesBy<false, 1>, PoolAlongLinesBy<true, 1>},
+      {PoolAlongLinesBy<false, 2>, PoolAlongLinesBy<true, 2>}};
+  kByStride[job.stride <= 2 ? job.stride : 0][job.divisors != nullptr](job);
+}
+
 }  // namespace
 
-const PoolKernels kPoolKernels = {.max_pool = Pool<false>, .average_pool = Pool<true>};
+const PoolKernels kPoolKernels = {
+    .max_pool = Pool<false>, .average_pool = Pool<true>, .pool_lines = PoolAlongLines};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

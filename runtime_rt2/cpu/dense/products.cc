@@ -1,9 +1,11 @@
 // MatMul and Conv in every number format, and the packing of weights that are not constant.
 #include <algorithm>
 #include <memory>
+#include <optional>
 
 #include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/contracts/window.h"
+#include "runtime_rt2/cpu/dense/narrow_groups.h"
 #include "runtime_rt2/cpu/dense/quantized_depthwise.h"
 #include "runtime_rt2/cpu/dense/step_epilogue.h"
 #include "runtime_rt2/cpu/gemm/gemm.h"
@@ -104,6 +106,9 @@ class Conv final : public ProductKernel {
                              .a = x.rounded ? GemmActivations::OfRoundedImage(window_, groups)
                                             : GemmActivations::OfImage(x.dtype, window_, groups)});
     took_winograd_ = false;
+    narrow_groups_.reset();
+    if (!quantized() && NarrowGroups::Applies(problem_))
+      return narrow_groups_.emplace().Prepare(problem_, shapes.threads);
     tries_winograd_ = !direct_ && Winograd::Pays(problem_);
     if (!tries_winograd_) return scratch_bytes;
     return std::max(scratch_bytes, winograd_.Prepare(problem_, shapes.threads));
@@ -112,17 +117,20 @@ class Conv final : public ProductKernel {
   void Run(const StepData& step) override {
     Bind(step);
     if (!quantized()) data_.a_gate = {step.input<float>(contract::Conv::kGate), window_.channels};
+    if (narrow_groups_) return narrow_groups_->Run(data_, step);
     took_winograd_ = tries_winograd_ && winograd_.Run(data_, step);
     if (!took_winograd_) gemm_.Run(data_, step);
   }
 
   std::string_view name() const override {
+    if (narrow_groups_) return "NarrowGroupsConv";
     return took_winograd_ ? winograd_.name() : format().conv_name;
   }
 
  private:
   Window window_;
   bool direct_;
+  std::optional<NarrowGroups> narrow_groups_;
   Winograd winograd_;
   bool tries_winograd_ = false;
   bool took_winograd_ = false;  // In the last run.

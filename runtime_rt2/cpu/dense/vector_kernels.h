@@ -41,9 +41,22 @@ struct PoolRun {
   int64_t y_step = 0;
 };
 
+// Along padded lines of single floats, which can be read for whole vectors of outputs.
+struct PoolLines {
+  ConstRows x;
+  int64_t lines = 0;
+  int64_t kernel = 0;
+  int64_t stride = 0;
+  int64_t dilation = 0;
+  int64_t outputs = 0;
+  const float* divisors = nullptr;  // For each output of an average. Absent for a maximum.
+  Rows y;
+};
+
 struct PoolKernels {
   void (*max_pool)(const PoolBox<float>& first, const PoolRun& run, float* y);
   void (*average_pool)(const PoolBox<float>& first, const PoolRun& run, float* y);
+  void (*pool_lines)(const PoolLines& job);
 };
 
 // Both ends are NaN if an element is.

@@ -143,8 +143,11 @@ void Gemm::Run(const GemmData& data, const StepData& step) {
 }
 
 void Gemm::RunTask(const GemmData& data, const StepData& step, int64_t index, int worker) {
-  const int64_t batch = index / (row_blocks_ * column_blocks_);
-  const int64_t block = index % (row_blocks_ * column_blocks_);
+  // The groups of an image lie side by side, so a thread takes all of them for its rows.
+  const bool groups_first = problem_.a.window() && column_blocks_ == 1;
+  const int64_t blocks = row_blocks_ * column_blocks_;
+  const int64_t batch = groups_first ? index % problem_.batches : index / blocks;
+  const int64_t block = groups_first ? index / problem_.batches : index % blocks;
   const int64_t row_block = columns_first_ ? block / column_blocks_ : block % row_blocks_;
   const int64_t column_block = columns_first_ ? block % column_blocks_ : block / row_blocks_;
   const Task task = {data,

@@ -45,6 +45,7 @@ void LoopNest::ChoosePatches(bool square, int64_t cost, int64_t least_rows) {
 }
 
 LoopNest::Patch LoopNest::PatchAt(int64_t index) const {
+  if (patches_ == planes()) return {index, 0, 0, rows(), columns()};
   const int64_t across = CeilDiv(columns(), patch_columns_);
   const int64_t down = CeilDiv(rows(), patch_rows_);
   const int64_t column = index % across * patch_columns_;

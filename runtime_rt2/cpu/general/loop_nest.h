@@ -25,10 +25,11 @@ class LoopNest : public LoopAxes {
 
   // One operand's view of a plane. `origin` is the address of its element (0, 0, ...).
   Tile Plane(size_t operand, const std::byte* origin, int64_t plane) const {
-    for (size_t axis = kRowAxis + 1; axis < rank(); ++axis) {
+    for (size_t axis = kRowAxis + 1; axis + 1 < rank(); ++axis) {
       origin += plane % size(axis) * step(operand, axis);
       plane /= size(axis);
     }
+    origin += plane * step(operand, rank() - 1);
     return Tile::Reading(origin, step(operand, kRowAxis), step(operand, kColumnAxis));
   }
 
