@@ -232,11 +232,13 @@ def test_operands_that_are_broadcast(shape):
     feeds |= {"m": np.uint8(abs(x) * 50), "n": np.uint8(abs(row) * 60)}
     expected = {
         "Add(scaled, row)": x * row + row,
+        "Mul(shifted, square)": (column + x * x) * (x * x),
         "Sub(x, column)": x - column,
         "Xor(both, a)": (x > 0) & (row <= 0),
         "Max(sum, n)": np.maximum(feeds["m"] + feeds["n"] + feeds["m"], feeds["n"]),
     }
     before = "scaled = Mul(x, row) both = And(a, b) part = Add(m, n) sum = Add(part, m)"
+    before += " square = Mul(x, x) shifted = Add(column, square)"
     check(feeds, expected, before=before, rtol=0, atol=0)
 
 

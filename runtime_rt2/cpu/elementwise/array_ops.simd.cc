@@ -57,6 +57,16 @@ void Select(const ArrayRef* operands, void* result, size_t count) {
   });
 }
 
+void ProductPlus(const ArrayRef* operands, void* result, size_t count) {
+  const ArrayRef a = operands[0], b = operands[1], c = operands[2];
+  ForEachVector(count, [=](size_t block, size_t offset) HWY_ATTR {
+    const V product = hn::Mul(hn::LoadU(D(), a.at<float>(block) + offset),
+                              hn::LoadU(D(), b.at<float>(block) + offset));
+    hn::StoreU(hn::Add(product, hn::LoadU(D(), c.at<float>(block) + offset)), D(),
+               static_cast<float*>(result) + block + offset);
+  });
+}
+
 // The int32 values 0 and 1, in the clothes of a float vector.
 HWY_INLINE V Truth(hn::Mask<D> mask) {
   return hn::IfThenElseZero(mask, hn::BitCast(D(), hn::Set(Integers(), 1)));
@@ -248,7 +258,8 @@ ArrayOp FindVectorConversion(DataType from, DataType to) {
 }  // namespace
 
 const VectorArrayOps kVectorArrayOps = {.find_float_op = FindFloatOp,
-                                        .find_conversion = FindVectorConversion};
+                                        .find_conversion = FindVectorConversion,
+                                        .product_plus = ProductPlus};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstring>
 #include <initializer_list>
+#include <utility>
 #include <vector>
 
 #include "runtime_rt2/base/element.h"
@@ -50,15 +51,34 @@ class ScalarCompiler {
     program_.outputs_.push_back({array, 0, static_cast<int64_t>(SizeOf(dtype))});
   }
 
+  // A product that only the next call reads, to add to it, saves a pass by joining that.
+  void JoinProductsAndSums() {
+    const ArrayOp mul = FindArrayOp(Op::Mul, DataType::kFloat),
+                  add = FindArrayOp(Op::Add, DataType::kFloat);
+    const std::vector<uint32_t> readers = CountReaders();
+    std::vector<ScalarProgram::Call> joined;
+    for (const ScalarProgram::Call& call : program_.calls_) {
+      if (call.op == add && !joined.empty() && joined.back().op == mul) {
+        ScalarProgram::Call& product = joined.back();
+        const ArrayId a = call.operands[0], b = call.operands[1];
+        if (a != b && readers[product.result] > 0 &&
+            readers[product.result] == std::ranges::count(call.operands, product.result)) {
+          product.op = RT2_DISPATCH(kVectorArrayOps).product_plus;
+          product.operands[2] = a == product.result ? b : a;
+          product.result = call.result;
+          continue;
+        }
+      }
+      joined.push_back(call);
+    }
+    program_.calls_ = std::move(joined);
+  }
+
   // A slot is free again after the last call that reads its array. An input keeps its own, so that
   // the next chunk may find there what it needs.
   void AssignSlots() {
     constexpr uint32_t kNoSlot = ~uint32_t{0};
-    std::vector<uint32_t> readers(array_count_, 0);
-    for (const ScalarProgram::Call& call : program_.calls_) {
-      for (const ArrayId operand : call.operands) ++readers[operand];
-    }
-    for (const ScalarProgram::Port& output : program_.outputs_) ++readers[output.array];
+    std::vector<uint32_t> readers = CountReaders();
     std::vector<uint32_t> slots(array_count_, kNoSlot);
     std::vector<uint32_t> free_slots;
     const auto take_slot = [&](ArrayId array) {
@@ -89,6 +109,15 @@ class ScalarCompiler {
     ArrayId held = kNotMade;    // Of the type HeldAs(dtype).
     ArrayId stored = kNotMade;  // Of its own.
   };
+
+  std::vector<uint32_t> CountReaders() const {
+    std::vector<uint32_t> readers(array_count_, 0);
+    for (const ScalarProgram::Call& call : program_.calls_) {
+      for (const ArrayId operand : call.operands) ++readers[operand];
+    }
+    for (const ScalarProgram::Port& output : program_.outputs_) ++readers[output.array];
+    return readers;
+  }
 
   ArrayId Held(Value& value) {
     if (value.held == kNotMade)
@@ -179,6 +208,7 @@ ScalarProgram::ScalarProgram(const fb::Elementwise& source, std::span<const Data
   for (size_t i = 0; i < outputs.size(); ++i) {
     compiler.AddOutput(source.results()->Get(i), outputs[i], outputs.size() == 1);
   }
+  compiler.JoinProductsAndSums();
   compiler.AssignSlots();
 }
 

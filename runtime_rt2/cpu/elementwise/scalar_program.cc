@@ -10,7 +10,7 @@ namespace {
 
 constexpr auto kBlock = static_cast<int64_t>(kArrayBlock);
 // From this width on, a row at a time is quicker than gathering several rows into one chunk.
-constexpr int64_t kWideRow = 128;
+constexpr int64_t kWideRow = 512;
 
 }  // namespace
 
