@@ -1,5 +1,7 @@
 """Quantised networks run on bytes, and give exactly what integer arithmetic gives."""
 
+import platform
+
 import numpy as np
 import pytest
 from support.models import random
@@ -48,6 +50,12 @@ CONVOLUTIONS = {
     "volume": ((1, 4, 5, 6, 7), (9, 4, 3, 3, 3), {"pad": 1}, "QuantizedConv"),
     "depthwise": ((2, 75, 13, 9), (75, 1, 3, 3), {"group": 75, "pad": 1}, "QuantizedDepthwiseConv"),
     "one axis": ((2, 20, 150), (20, 1, 9), {"group": 20, "pad": 12}, "QuantizedDepthwiseConv"),
+    "halving": (
+        (2, 130, 15, 8),
+        (130, 1, 3, 3),
+        {"group": 130, "stride": 2, "pad": 3},
+        "QuantizedDepthwiseConv",
+    ),
     "five": ((1, 112, 30, 23), (112, 1, 5, 5), {"group": 112, "pad": 2}, "QuantizedDepthwiseConv"),
     "sparse": (
         (2, 24, 17, 31),
@@ -100,11 +108,6 @@ def integer_conv(check, x, w, pad):
     return check(text, {"w": w, "zero": U8(200)}, {"x": x}, [convolve(x - 200.0, w, pad=pad)])
 
 
-def has_byte_dots():
-    with open("/proc/cpuinfo") as info:
-        return bool({"avx512_vnni", "avx_vnni", "asimddp"} & set(info.read().split()))
-
-
 @pytest.mark.parametrize(
     ("x_shape", "outputs", "pad"), [((2, 64, 23, 27), 90, 1), ((1, 192, 18, 130), 64, 0)]
 )
@@ -114,7 +117,7 @@ def test_winograd_is_exact(check, x_shape, outputs, pad):
     x[0, :, :6, :6] = 255 * (np.outer([1, 0, -1, 0, 1, 0], [1, 0, -1, 0, 1, 0]) > 0)
     w[0, :64] = -128
     kernels = integer_conv(check, x, w, pad)
-    assert "QuantizedWinogradConv" in kernels or has_byte_dots()
+    assert "QuantizedWinogradConv" in kernels or platform.machine() != "x86_64"
 
 
 @pytest.mark.parametrize("weight", [114, 115, -114, -115])

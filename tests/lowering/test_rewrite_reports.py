@@ -116,7 +116,7 @@ def test_only_its_own_name_switches_a_rewrite_off():
     [
         ("--optimization_switch=MarkDirectSums:off", "'MarkDirectSums' cannot be switched off"),
         ("--explain=FuseAtention", "did you mean 'FuseAttention'?"),
-        ("--explain=?", "FuseAttention, FuseEpilogues"),
+        ("--explain=?", "FuseAttention, FuseByteArithmetic"),
     ],
 )
 def test_bad_flags(flag, message):

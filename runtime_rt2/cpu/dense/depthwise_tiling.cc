@@ -53,6 +53,7 @@ void DepthwiseTiling::SplitIntoTasks(int threads) {
     }
   }
   tasks_ = window.images * bands_ * strips_;
+  shares_ = problem_.keeps_bands ? RoundUp(window.images * bands_, threads) : tasks_;
   strip_ = DivideUp(units, strips_) * problem_.unit;
 }
 

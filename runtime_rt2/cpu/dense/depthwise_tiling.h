@@ -35,6 +35,8 @@ struct DepthwiseProblem {
   int64_t ring_size = 0;     // and of the ring's elements. It is 0 if x is read where it lies.
   double work = 0;           // In multiply-adds of float32,
   double fill_work = 0;      // and what one element of the ring takes of that.
+  // For a kernel so quick that it would wait for a strip that it took over from another core.
+  bool keeps_bands = false;
 };
 
 class DepthwiseTiling {
@@ -65,9 +67,13 @@ class DepthwiseTiling {
   // Calls run(task) for each, on any thread.
   template <class Run>
   void ForEachTask(ThreadPool& pool, const Run& run) const {
-    const auto at = [&](int64_t index, int worker) { run(TaskAt(index, worker)); };
-    if (parallel_) return pool.ParallelFor(tasks_, at);
-    for (int64_t index = 0; index < tasks_; ++index) at(index, 0);
+    const auto run_share = [&](int64_t share, int worker) {
+      for (int64_t index = tasks_ * share / shares_; index < tasks_ * (share + 1) / shares_;
+           ++index)
+        run(TaskAt(index, worker));
+    };
+    if (parallel_) return pool.ParallelFor(shares_, run_share);
+    for (int64_t share = 0; share < shares_; ++share) run_share(share, 0);
   }
 
   // Calls run(pass) for each, from the top.
@@ -112,6 +118,7 @@ class DepthwiseTiling {
   int64_t bands_ = 0;  // Of one image.
   int64_t strips_ = 0;
   int64_t tasks_ = 0;
+  int64_t shares_ = 0;  // The tasks of one stay on one thread.
   int64_t strip_ = 0;
   int64_t pass_rows_ = 0;
   int64_t ring_lines_ = 0;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 #include "runtime_rt2/cpu/dense/quantized_depthwise_kernels.h"
 #include "runtime_rt2/cpu/gemm/kernels/int8-inl.h"
@@ -40,7 +41,7 @@ void PackFilter(const WordLayout& layout, RowsOf<const int8_t> weights, const in
 template <int kPixels, int kVectors>
 HWY_INLINE void PackLineColumns(const WordLayout& layout, ConstAnyRows x, uint8_t padding,
                                 int64_t channels, int32_t* line) {
-  const int64_t inputs = layout.width.inputs;
+  const int64_t inputs = x ? layout.width.inputs : 0;
   const int64_t strip = layout.strip;
   const int64_t step = layout.step;
   const int64_t fresh = std::min(step, layout.cover);
@@ -63,13 +64,17 @@ HWY_INLINE void PackLineColumns(const WordLayout& layout, ConstAnyRows x, uint8_
                                             v + 1 < kVectors ? kLanes : last_lanes);
     }
   };
-  int64_t end = layout.cover - layout.width.pad;
-  for (int64_t pixel = -layout.width.pad; pixel < end - fresh; ++pixel) push(pixel);
-  for (int64_t left = layout.words; left > 0; --left, end += step, line += strip) {
-    for (int64_t pixel = end - fresh; pixel < end - 1; ++pixel) push(pixel);
-    push(end - 1);
+  const auto store = [&]() RT2_INLINE_LAMBDA {
     RT2_UNROLL
     for (int v = 0; v < kVectors; ++v) StoreInts(words[v], line + v * kLanes);
+    line += strip;
+  };
+  int64_t pixel = -layout.width.pad;
+  for (int64_t left = layout.cover - fresh; left > 0; --left) push(pixel++);
+  for (int64_t left = layout.words; left > 0; --left, pixel += step) {
+    push(pixel);
+    for (int64_t more = 1; more < fresh; ++more) push(pixel + more);
+    store();
   }
 }
 
@@ -96,9 +101,8 @@ HWY_NOINLINE void ConvolveTiles(const WordLayout& layout, const DepthwiseWords& 
                                 int64_t channel, const TileWriter& writer) {
   const int64_t strip = layout.strip;
   const int64_t output_stride = layout.width.stride / layout.step * strip;
-  const int64_t group_stride = layout.taps * layout.width.dilation / layout.step * strip;
+  const int64_t entries = layout.filter_rows * layout.groups;
   for (int64_t row = 0; row < block.rows; ++row) {
-    const int32_t* const* lines = block.lines + row * layout.filter_rows;
     for (int64_t pixel = pixels.begin; pixel < pixels.end; pixel += kOutputs) {
       Ints sums[kOutputs][kVectors];
       RT2_UNROLL
@@ -108,22 +112,23 @@ HWY_NOINLINE void ConvolveTiles(const WordLayout& layout, const DepthwiseWords& 
         for (int i = 0; i < kOutputs; ++i) sums[i][v] = start;
       }
       const int32_t* filter = block.filter + channel;
-      for (int64_t line = 0; line < layout.filter_rows; ++line) {
-        const int32_t* words = lines[line] + pixel * output_stride + channel;
-        int64_t groups = layout.groups;
-        do {
+      const int64_t offset = pixel * output_stride + channel;
+      const int32_t* const* entry = block.words + row * entries;
+      const int32_t* const* end = entry + entries;
+      do {
+        Ints weights[kVectors];
+        RT2_UNROLL
+        for (int v = 0; v < kVectors; ++v) weights[v] = LoadInts(filter + v * kLanes);
+        const int32_t* words = *entry + offset;
+        RT2_UNROLL
+        for (int i = 0; i < kOutputs; ++i, words += output_stride) {
+          Obscure(words);
           RT2_UNROLL
-          for (int v = 0; v < kVectors; ++v) {
-            const Ints weights = LoadInts(filter + v * kLanes);
-            RT2_UNROLL
-            for (int i = 0; i < kOutputs; ++i)
-              AddWordProducts<kPixels>(sums[i][v], LoadInts(words + i * output_stride + v * kLanes),
-                                       weights);
-          }
-          filter += strip;
-          words += group_stride;
-        } while (--groups > 0);
-      }
+          for (int v = 0; v < kVectors; ++v)
+            AddWordProducts<kPixels>(sums[i][v], LoadInts(words + v * kLanes), weights[v]);
+        }
+        filter += strip;
+      } while (++entry != end);
       writer.Write(sums, row * layout.width.outputs + pixel);
     }
   }
@@ -143,18 +148,153 @@ void Convolve(const WordLayout& layout, const DepthwiseWords& block) {
       });
 }
 
+#if HWY_ARCH_X86 && RT2_INT8_DOTS
+// A word for each channel of a vector of bytes, in the order that Rounder::InBlocks undoes.
+struct Column {
+  Ints words[4];
+
+  HWY_INLINE Column(Bytes top, Bytes middle, Bytes bottom, Bytes last) {
+    const Shorts upper[] = {hn::BitCast(kShorts, hn::InterleaveLower(kBytes, top, middle)),
+                            hn::BitCast(kShorts, hn::InterleaveUpper(kBytes, top, middle))};
+    const Shorts lower[] = {hn::BitCast(kShorts, hn::InterleaveLower(kBytes, bottom, last)),
+                            hn::BitCast(kShorts, hn::InterleaveUpper(kBytes, bottom, last))};
+    RT2_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      words[2 * i] = hn::BitCast(kInts, hn::InterleaveLower(kShorts, upper[i], lower[i]));
+      words[2 * i + 1] = hn::BitCast(kInts, hn::InterleaveUpper(kShorts, upper[i], lower[i]));
+    }
+  }
+};
+
+// In that order too.
+template <class T>
+HWY_INLINE void Reorder(const T* from, T (&to)[kByteLanes]) {
+  RT2_UNROLL
+  for (int quad = 0; quad < kLanes; ++quad)
+    std::memcpy(to + quad % 4 * kLanes + quad / 4 * 4, from + 4 * quad, 4 * sizeof(T));
+}
+
+template <int kStride, bool kTable>
+HWY_NOINLINE void ConvolveSmallColumns(const SmallDepthwise& block, int64_t channel) {
+  const WindowAxis height = block.window.height();
+  const WindowAxis width = block.window.width();
+  const int64_t count = std::min(kByteLanes, block.channels - channel);
+  struct alignas(kCacheLine) {
+    int32_t start[kByteLanes];
+    float scales[kByteLanes];
+    float bias[kByteLanes];
+  } reordered;
+  alignas(kCacheLine) uint8_t padding[kByteLanes];
+  Reorder(&block.output.scaling->start[channel], reordered.start);
+  Reorder(&block.output.scaling->scales[channel], reordered.scales);
+  Reorder(&block.output.scaling->bias[channel], reordered.bias);
+  hn::Store(hn::Set(kBytes, block.padding), kBytes, padding);
+  const auto taps = [&](int first) RT2_INLINE_LAMBDA {
+    const auto tap = [&](int index) RT2_INLINE_LAMBDA {
+      const auto* weights = reinterpret_cast<const uint8_t*>(block.weights.row(index));
+      return LoadSomeBytes(kBytes, weights + channel, count);
+    };
+    return Column(tap(first), tap(first + 3), tap(first + 6), hn::Zero(kBytes));
+  };
+  const Column left_taps = taps(0);
+  const Column middle_taps = taps(1);
+  const Column right_taps = taps(2);
+  const auto* terms = &reordered;
+  const Rounder rounder(block.output.requantization->rounding);
+  const ByteTable table = block.output.requantization->table;
+  const uint8_t outside = block.padding;
+  AnyRows y = block.output.y.At(0, channel);
+
+  for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
+    RowsOf<const uint8_t> lines[3];
+    RT2_UNROLL
+    for (int tap = 0; tap < 3; ++tap) {
+      const int64_t line = height.InputAt(row, tap);
+      lines[tap] = {padding, 0};
+      if (height.Holds(line))
+        lines[tap] = {
+            reinterpret_cast<const uint8_t*>(block.image) + line * height.input_stride + channel,
+            width.input_stride};
+    }
+    int64_t pixel = -width.pad;
+    const auto next_column = [&]() RT2_INLINE_LAMBDA {
+      Bytes x[3];
+      RT2_UNROLL
+      for (Bytes& some : x) some = hn::Set(kBytes, outside);
+      if (HWY_LIKELY(static_cast<uint64_t>(pixel) < static_cast<uint64_t>(width.inputs))) {
+        RT2_UNROLL
+        for (int tap = 0; tap < 3; ++tap)
+          x[tap] = LoadSomeBytes(kBytes, lines[tap].row(pixel), count);
+      }
+      ++pixel;
+      return Column(x[0], x[1], x[2], x[2]);
+    };
+    const auto add = [](Ints(&sums)[4], const Column& x, const Column& weights) RT2_INLINE_LAMBDA {
+      RT2_UNROLL
+      for (int i = 0; i < 4; ++i) AddDots(sums[i], x.words[i], weights.words[i]);
+    };
+    const auto begin = [&](Ints(&sums)[4], const Column& x) RT2_INLINE_LAMBDA {
+      RT2_UNROLL
+      for (int i = 0; i < 4; ++i) sums[i] = LoadInts(terms->start + i * kLanes);
+      add(sums, x, left_taps);
+    };
+    // A column is used up as soon as it is made, so only these sums last from output to output.
+    Ints sums[4];
+    Ints next_sums[4];
+    begin(sums, next_column());
+    if constexpr (kStride == 1) {
+      const Column x = next_column();
+      add(sums, x, middle_taps);
+      begin(next_sums, x);
+    }
+    for (int64_t left = width.outputs; left > 0; --left, y.data += y.stride) {
+      Obscure(terms);  // The registers are for the taps, and not for what can be loaded.
+      if constexpr (kStride == 2) add(sums, next_column(), middle_taps);
+      const Column x = next_column();
+      add(sums, x, right_taps);
+      FourVectors v;
+      RT2_UNROLL
+      for (int i = 0; i < 4; ++i) v[i] = hn::ConvertTo(kFloats, sums[i]);
+      if constexpr (kStride == 1) {
+        RT2_UNROLL
+        for (int i = 0; i < 4; ++i) sums[i] = next_sums[i];
+        add(sums, x, middle_taps);
+      }
+      begin(kStride == 1 ? next_sums : sums, x);
+      RT2_UNROLL
+      for (int i = 0; i < 4; ++i)
+        v[i] = FusedMulAdd(v[i], LoadFloats(terms->scales + i * kLanes),
+                           LoadFloats(terms->bias + i * kLanes));
+      Bytes bytes = rounder.InBlocks(v);
+      if constexpr (kTable) bytes = TableLookup(table)(bytes);
+      StoreSomeBytes(bytes, kBytes, y.Row<uint8_t>(0), count);
+    }
+  }
+}
+
+void ConvolveSmall(const SmallDepthwise& block) {
+  constexpr void (*kKernels[2][2])(const SmallDepthwise&, int64_t) = {
+      {ConvolveSmallColumns<1, false>, ConvolveSmallColumns<1, true>},
+      {ConvolveSmallColumns<2, false>, ConvolveSmallColumns<2, true>}};
+  const bool has_table = static_cast<bool>(block.output.requantization->table);
+  for (int64_t channel = 0; channel < block.channels; channel += kByteLanes)
+    kKernels[block.window.width().stride - 1][has_table ? 1 : 0](block, channel);
+}
+#endif
+
 template <int kPixels>
-constexpr DepthwiseWordKernels KernelsOf(CpuFeatures features) {
-  return {features, kPixels, PackFilter<kPixels>, PackLine<kPixels>, Convolve<kPixels>};
+constexpr DepthwiseWordKernels KernelsOf(CpuFeatures features,
+                                         void (*small)(const SmallDepthwise&) = nullptr) {
+  return {features, kPixels, PackFilter<kPixels>, PackLine<kPixels>, Convolve<kPixels>, small};
 }
 
 }  // namespace
 
 const QuantizedDepthwiseKernels kQuantizedDepthwiseKernels = {
 #if HWY_TARGET == HWY_AVX3
-    .best = KernelsOf<4>(CpuFeatures::kAvx512Vnni),
+    .best = KernelsOf<4>(CpuFeatures::kAvx512Vnni, ConvolveSmall),
 #elif HWY_TARGET == HWY_AVX2
-    .best = KernelsOf<4>(CpuFeatures::kAvxVnni),
+    .best = KernelsOf<4>(CpuFeatures::kAvxVnni, ConvolveSmall),
 #else
     .best = KernelsOf<2>(CpuFeatures::kNone),
 #endif

@@ -28,7 +28,7 @@ struct WordLayout {
 
 // Some whole rows of the output, for one strip of channels.
 struct DepthwiseWords {
-  const int32_t* const* lines = nullptr;  // [rows, filter_rows]
+  const int32_t* const* words = nullptr;  // [rows, filter_rows, groups], for each first output.
   const int32_t* filter = nullptr;
   const int32_t* start = nullptr;  // Of each channel's sums.
   int64_t rows = 0;
@@ -38,16 +38,30 @@ struct DepthwiseWords {
   const ScaledOutput* scaled = nullptr;
 };
 
+// Some whole rows of the output of an undilated 3x3 filter with no zero point, for one strip of
+// channels. The stride along a row is 1 or 2, and the output is bytes with no addend.
+struct SmallDepthwise {
+  const Window& window;
+  const std::byte* image;
+  uint8_t padding;
+  RowsOf<const int8_t> weights;
+  Range rows;
+  int64_t channels;
+  const ScaledOutput& output;
+};
+
 struct DepthwiseWordKernels {
   CpuFeatures features;
   int64_t pixels;  // In a word. Only words of two have room for a zero point of the weights.
   // `weights` has a row for each tap, and `zeros` may be null.
   void (*pack_filter)(const WordLayout& layout, RowsOf<const int8_t> weights, const int8_t* zeros,
                       int64_t channels, int32_t* filter);
-  // `x` has a row for each pixel.
+  // `x` has a row for each pixel. If it is absent, all are padding.
   void (*pack_line)(const WordLayout& layout, ConstAnyRows x, uint8_t padding, int64_t channels,
                     int32_t* line);
   void (*convolve)(const WordLayout& layout, const DepthwiseWords& block);
+  // May be null. It needs no lines, as its words hold columns of pixels and stay in registers.
+  void (*convolve_small)(const SmallDepthwise& block) = nullptr;
 };
 
 struct QuantizedDepthwiseKernels {

@@ -42,13 +42,22 @@ HWY_INLINE Floats FusedMulAdd(Floats a, Floats b, Floats c) {
 #endif
 }
 
+#if HWY_TARGET == HWY_AVX3
+// hn::FirstN, less its care for counts that are out of range.
+template <class Tag>
+HWY_INLINE auto FirstBytes(Tag tag, int64_t count) {
+  using Mask = decltype(hn::FirstN(tag, 0));
+  return Mask{static_cast<decltype(Mask::raw)>(_bzhi_u64(UINT64_MAX, count))};
+}
+#endif
+
 // As LoadSome and StoreSome, for a vector of bytes of any width.
 template <class Tag>
 HWY_INLINE hn::Vec<Tag> LoadSomeBytes(Tag tag, const hn::TFromD<Tag>* from, int64_t count) {
   constexpr int64_t kAll = hn::MaxLanes(Tag());
 #if HWY_TARGET == HWY_AVX3
   if (__builtin_constant_p(count) && count == kAll) return hn::LoadU(tag, from);
-  return hn::MaskedLoad(hn::FirstN(tag, count), tag, from);
+  return hn::MaskedLoad(FirstBytes(tag, count), tag, from);
 #else
   if (HWY_LIKELY(count == kAll)) return hn::LoadU(tag, from);
   if constexpr (kAll > 4) {
@@ -66,7 +75,7 @@ HWY_INLINE void StoreSomeBytes(hn::Vec<Tag> value, Tag tag, uint8_t* to, int64_t
   constexpr int64_t kAll = hn::MaxLanes(Tag());
 #if HWY_TARGET == HWY_AVX3
   if (__builtin_constant_p(count) && count == kAll) return hn::StoreU(value, tag, to);
-  hn::BlendedStore(value, hn::FirstN(tag, count), tag, to);
+  hn::BlendedStore(value, FirstBytes(tag, count), tag, to);
 #else
   if (HWY_LIKELY(count == kAll)) return hn::StoreU(value, tag, to);
   if constexpr (kAll > 4) {
@@ -223,31 +232,49 @@ class Rounder {
   Bytes least_;
 };
 
-// Applies a ByteTable.
+// Applies a ByteTable of which IsPermuted() holds. It is so quick that it belongs inline.
+class PermutedTable {
+ public:
+  static HWY_INLINE bool IsPermuted(const ByteTable& table) {
+    return HWY_TARGET == HWY_AVX3 && table.permutes;
+  }
+
+  HWY_INLINE explicit PermutedTable(const ByteTable& table) {
+    RT2_UNROLL
+    for (int i = 0; i < 4; ++i) quarters_[i] = hn::LoadU(kBytes, table.entries + i * kByteLanes);
+  }
+
+  HWY_INLINE Bytes operator()(Bytes x) const {
+#if HWY_TARGET == HWY_AVX3
+    // Each instruction leaves the indices into the other half as they are.
+    const __mmask64 high = _mm512_movepi8_mask(x.raw);
+    asm volatile("vpermi2b %2, %1, %0%{%3%}"
+                 : "+v"(x.raw)
+                 : "v"(quarters_[0].raw), "v"(quarters_[1].raw), "Yk"(_knot_mask64(high)));
+    asm volatile("vpermi2b %2, %1, %0%{%3%}"
+                 : "+v"(x.raw)
+                 : "v"(quarters_[2].raw), "v"(quarters_[3].raw), "Yk"(high));
+#endif
+    return x;
+  }
+
+ private:
+  Bytes quarters_[4];
+};
+
+// Applies any ByteTable.
 class TableLookup {
  public:
   HWY_INLINE explicit TableLookup(const ByteTable& table) : table_(table) {}
 
   HWY_INLINE Bytes operator()(Bytes x) const {
-#if HWY_TARGET == HWY_AVX3
-    if (HWY_LIKELY(table_.permutes))
-      return hn::IfThenElse(hn::TestBit(x, hn::Set(kBytes, 0x80)), InHalf(x, 128), InHalf(x, 0));
-#endif
+    if (PermutedTable::IsPermuted(table_)) return PermutedTable(table_)(x);
     // An index with the high bit gives 0, so each of these two reads one half of the table.
     const Bytes low = x & hn::Set(kBytes, 0x8F);
     return InEighths<8>(x, low, low ^ hn::Set(kBytes, 0x80), 0);
   }
 
  private:
-#if HWY_TARGET == HWY_AVX3
-  HWY_INLINE Bytes InHalf(Bytes x, int first) const {
-    const Bytes some = hn::LoadU(kBytes, table_.entries + first);
-    const Bytes more = hn::LoadU(kBytes, table_.entries + first + kByteLanes);
-    asm volatile("vpermi2b %2, %1, %0" : "+v"(x.raw) : "v"(some.raw), "v"(more.raw));
-    return x;
-  }
-#endif
-
   // Chooses among so many blocks of 16 entries in each half of the table.
   template <int kCount>
   HWY_INLINE Bytes InEighths(Bytes x, Bytes low, Bytes high, int first) const {

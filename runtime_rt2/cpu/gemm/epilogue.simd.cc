@@ -3,7 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "runtime_rt2/cpu/gemm/requantize-inl.h"
+#include "runtime_rt2/cpu/gemm/bytes-inl.h"
+#include "runtime_rt2/cpu/gemm/epilogue-inl.h"
 #include "runtime_rt2/encodings/int8_panels.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -53,8 +54,10 @@ void GatherColumns(const Epilogue& epilogue, Range columns, int32_t activation_o
   const Dequantization from = *epilogue.dequantization;
   const float* bias = epilogue.bias;
   const Ints zero = hn::Set(kInts, from.x_zero - activation_offset);
-  ForEachVector(columns.size(), [&](int64_t i, int64_t count) RT2_INLINE_LAMBDA {
-    const int64_t column = columns.begin + i;
+  ForEachVector(RoundUp(columns.size(), kByteLanes), [&](int64_t i,
+                                                         int64_t /*count*/) RT2_INLINE_LAMBDA {
+    const int64_t count = std::clamp<int64_t>(columns.size() - i, 0, kLanes);
+    const int64_t column = columns.begin + (count > 0 ? i : 0);
     StoreInts(LoadSome(from.column_sums.row(kSumOffset) + column, count) -
                   zero * LoadSome(from.column_sums.row(kCentredSum) + column, count),
               &scaling.start[i]);
@@ -64,6 +67,11 @@ void GatherColumns(const Epilogue& epilogue, Range columns, int32_t activation_o
     StoreFloats(scales * Splat(from.x_scale), &scaling.scales[i]);
     StoreFloats(bias != nullptr ? LoadSome(bias + column, count) : Splat(0), &scaling.bias[i]);
   });
+}
+
+HWY_INLINE Floats Scaled(Ints sums, const ColumnScaling& scaling, int64_t column) {
+  return FusedMulAdd(hn::ConvertTo(kFloats, sums), LoadFloats(&scaling.scales[column]),
+                     LoadFloats(&scaling.bias[column]));
 }
 
 // The arguments are copies, which the stores cannot alias.
@@ -79,7 +87,8 @@ void Dequantize(const QuantizedBlock block, const ScaledOutput output) {
 
 void Requantize(const QuantizedBlock block, const ScaledOutput output) {
   const Rounder rounder(output.requantization->rounding);
-  const ByteFinisher finisher(output);
+  const ByteTable table = output.requantization->table;
+  const ByteAdder adder(output.requantization->residual);
   ForEachPiece(block.rows, block.columns, [&](const auto& piece) RT2_INLINE_LAMBDA {
     FourVectors v;
     RT2_UNROLL
@@ -88,7 +97,10 @@ void Requantize(const QuantizedBlock block, const ScaledOutput output) {
       const Ints sums = LoadInts(block.accumulators.Row<int32_t>(piece.RowOfVector(i)) + column);
       v[i] = Scaled(sums, *output.scaling, column);
     }
-    finisher.Finish(rounder.InOrder(v), piece);
+    Bytes bytes = rounder.InOrder(v);
+    if (table) bytes = TableLookup(table)(bytes);
+    if (output.fused.addend) bytes = adder(bytes, piece.Load(output.fused.addend));
+    piece.Store(bytes, output.y);
   });
 }
 

@@ -58,7 +58,10 @@ void Gemm::SplitForCaches() {
   holds_depth_ =
       narrows() || (kernel().rounds() && problem_.rows * problem_.depth <= cached * 3 / 2);
   // A deeper block has fewer rows, but enough to share each load of the weights.
-  const int64_t rows = cached / std::max(FetchedDepth(0).size(), blocking.block_depth);
+  int64_t rows = cached / std::max(FetchedDepth(0).size(), blocking.block_depth);
+  // Where no sums are kept, a short row is so quick that it takes more to pay for setting up.
+  if (kernel().scales)
+    rows = std::max(rows, kStagedBytes / (SpacedStride(problem_.depth) + problem_.columns));
   row_blocks_ =
       DivideUp(problem_.rows, std::max({rows, blocking.tile_rows, blocking.block_rows / 2}));
   column_blocks_ = 1;

@@ -11,132 +11,144 @@
 HWY_BEFORE_NAMESPACE();
 namespace rt2::RT2_TARGET {
 
-HWY_INLINE Floats Scaled(Ints sums, const ColumnScaling& scaling, int64_t column) {
-  return FusedMulAdd(hn::ConvertTo(kFloats, sums), LoadFloats(&scaling.scales[column]),
-                     LoadFloats(&scaling.bias[column]));
+// Keeps GCC from working out every address that follows from this one in advance, and spilling
+// them.
+template <class T>
+HWY_INLINE void Obscure(T*& pointer) {
+  asm("" : "+r"(pointer));
 }
-
-// All that follows the first rounding.
-class ByteFinisher {
- public:
-  HWY_INLINE explicit ByteFinisher(const ScaledOutput& output)
-      : adder_(output.requantization->residual),
-        table_(output.requantization->table),
-        addend_(output.fused.addend),
-        y_(output.y) {}
-
-  HWY_INLINE bool only_stores() const { return !table_ && !addend_; }
-  HWY_INLINE AnyRows y() const { return y_; }
-
-  template <int kHeight>
-  HWY_INLINE void Finish(Bytes rounded, const Piece<kHeight>& piece) const {
-    if (table_) rounded = TableLookup(table_)(rounded);
-    if (addend_) rounded = adder_(rounded, piece.Load(addend_));
-    piece.Store(rounded, y_);
-  }
-
-  // For `first` and the pieces below it. Each kind of tile would otherwise have its own copies.
-  template <int kHeight>
-  HWY_NOINLINE void FinishDown(const Bytes* rounded, Piece<kHeight> first) const {
-    const ByteFinisher own = *this;  // A copy, which the stores cannot alias.
-    for (; first.rows > 0; first.rows -= kHeight, first.row += kHeight)
-      own.Finish(*rounded++, first);
-  }
-
- private:
-  ByteAdder adder_;
-  ByteTable table_;
-  ConstAnyRows addend_;
-  AnyRows y_;
-};
 
 // Stores the tiles of some neighbouring columns, which fill at most one vector of bytes.
 class TileWriter {
  public:
   // Without an output, the sums go to `c` as they are.
   HWY_INLINE TileWriter(const ScaledOutput* output, AnyRows c, int64_t column, int64_t columns)
-      : TileWriter(output, c, column, columns, IsBytes(output) ? *output : kNoBytes) {}
+      : rounder_(RequantizationOf(output).rounding),
+        adder_(RequantizationOf(output).residual),
+        table_(RequantizationOf(output).table),
+        columns_(columns) {
+    if (output == nullptr) {
+      y_ = c.At(0, column * kAccumulatorSize);
+      return;
+    }
+    const bool floats = output->requantization == nullptr;
+    const int64_t byte = column * (floats ? kAccumulatorSize : 1);
+    scales_ = &output->scaling->scales[column];
+    bias_ = &output->scaling->bias[column];
+    y_ = output->y.At(0, byte);
+    fused_ = {.addend = output->fused.addend.At(0, byte), .clamp = output->fused.clamp};
+    const bool more = fused_.addend || (table_ && !PermutedTable::IsPermuted(table_));
+    kind_ = floats ? kToFloats : more ? kToMore : table_ ? kToTable : kToBytes;
+  }
 
   // Asks for the lines that Write will touch, which may be far from this core.
-  template <int kRows>
+  template <int kRows, int kVectors>
   HWY_INLINE void Prefetch(int64_t row) const {
-    if (output_ == nullptr) return;
-    // The line before is that of the row or the columns before.
-    const int64_t byte = (column_ + columns_) * (IsBytes(output_) ? 1 : kAccumulatorSize) - 1;
-    const AnyRows y = output_->y.At(row, byte);
-    const ConstAnyRows addend = output_->fused.addend.At(row, byte);
-    RT2_UNROLL
-    for (int r = 0; r < kRows; ++r) PrefetchToWrite(y.row(r));
-    if (!addend) return;
-    RT2_UNROLL
-    for (int r = 0; r < kRows; ++r) __builtin_prefetch(addend.row(r));
+    if (HWY_LIKELY(kind_ >= kToBytes)) return PrefetchLines<kRows, 1>(row, columns_ - 1);
+    if (kind_ == kToFloats)
+      PrefetchLines<kRows, DivideUp(kVectors * kByteLanes, kCacheLine)>(row, 0);
   }
 
   template <int kRows, int kVectors>
   HWY_INLINE void Write(Ints (&sums)[kRows][kVectors], int64_t row) const {
-    if (HWY_LIKELY(IsBytes(output_))) return WriteBytes(sums, row);
-    if (output_ == nullptr) return StoreTile<int32_t>({}, sums, c_, row, column_);
+    if (HWY_UNLIKELY(kind_ == kToSums)) return StoreTile<int32_t>({}, sums, y_, row);
     Floats v[kRows][kVectors];
     RT2_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      v[i / kVectors][i % kVectors] = Scaled(sums[i / kVectors][i % kVectors], *output_->scaling,
-                                             column_ + i % kVectors * kLanes);
+    for (int i = 0; i < kVectors; ++i) {
+      const Floats scale = LoadFloats(scales_ + i * kLanes);
+      const Floats bias = LoadFloats(bias_ + i * kLanes);
+      RT2_UNROLL
+      for (int r = 0; r < kRows; ++r)
+        v[r][i] = FusedMulAdd(hn::ConvertTo(kFloats, sums[r][i]), scale, bias);
     }
-    StoreTile<float>(output_->fused, v, output_->y, row, column_);
+    if (kind_ == kToFloats) return StoreTile<float>(fused_, v, y_, row);
+    WriteBytes(v, row);
   }
 
  private:
-  static constexpr Requantization kNoRequantization = {};
-  static inline const ScaledOutput kNoBytes = {.requantization = &kNoRequantization};
+  enum Kind : uint8_t { kToSums, kToFloats, kToBytes, kToTable, kToMore };
 
-  static HWY_INLINE bool IsBytes(const ScaledOutput* output) {
-    return output != nullptr && output->requantization != nullptr;
+  static HWY_INLINE const Requantization& RequantizationOf(const ScaledOutput* output) {
+    static constexpr Requantization kNone = {};
+    return output != nullptr && output->requantization != nullptr ? *output->requantization : kNone;
   }
 
-  HWY_INLINE TileWriter(const ScaledOutput* output, AnyRows c, int64_t column, int64_t columns,
-                        const ScaledOutput& bytes)
-      : rounder_(bytes.requantization->rounding),
-        finisher_(bytes),
-        output_(output),
-        c_(c),
-        column_(column),
-        columns_(columns) {}
+  template <int kRows, int kLines>
+  HWY_INLINE void PrefetchLines(int64_t row, int64_t byte) const {
+    const auto each = [&](ConstAnyRows rows, auto prefetch) RT2_INLINE_LAMBDA {
+      const std::byte* at = rows.row(row) + byte;
+      RT2_UNROLL
+      for (int r = 0; r < kRows; ++r, at += rows.stride) {
+        RT2_UNROLL
+        for (int line = 0; line < kLines; ++line) prefetch(at + line * kCacheLine);
+      }
+    };
+    each(y_, [](const std::byte* at) { PrefetchToWrite(at); });
+    if (fused_.addend) each(fused_.addend, [](const std::byte* at) { __builtin_prefetch(at); });
+  }
 
   template <int kRows, int kVectors>
-  HWY_INLINE void WriteBytes(const Ints (&sums)[kRows][kVectors], int64_t row) const {
+  HWY_INLINE void WriteBytes(const Floats (&v)[kRows][kVectors], int64_t row) const {
     constexpr int kHeight = 4 / kVectors;
     constexpr int kPieces = DivideUp(kRows, kHeight);
     Bytes rounded[kPieces];
     RT2_UNROLL
     for (int p = 0; p < kPieces; ++p) {
-      FourVectors v;
+      FourVectors four;
       RT2_UNROLL
       for (int i = 0; i < 4; ++i) {
-        const int r = std::min(p * kHeight + i / Piece<kHeight>::kRowVectors, kRows - 1);
-        const int vector = std::min(i % Piece<kHeight>::kRowVectors, kVectors - 1);
-        v[i] = Scaled(sums[r][vector], *output_->scaling, column_ + vector * kLanes);
+        four[i] = v[std::min(p * kHeight + i / Piece<kHeight>::kRowVectors, kRows - 1)]
+                   [std::min(i % Piece<kHeight>::kRowVectors, kVectors - 1)];
       }
-      rounded[p] = rounder_.InOrder(v);
+      rounded[p] = rounder_.InOrder(four);
     }
-    if (!finisher_.only_stores()) {
+    if (kind_ == kToMore) {
       Bytes stored[kPieces];  // Its address is taken, which would keep `rounded` out of registers.
       RT2_UNROLL
       for (int p = 0; p < kPieces; ++p) stored[p] = rounded[p];
-      return finisher_.FinishDown(stored, Piece<kHeight>{row, column_, kRows, columns_});
+      return Finish<kHeight>(stored, row, kRows);
     }
-    const AnyRows y = finisher_.y().At(row, column_);
+    if (HWY_TARGET == HWY_AVX3 && kind_ == kToTable) {
+      const PermutedTable table(table_);
+      RT2_UNROLL
+      for (Bytes& some : rounded) some = table(some);
+    }
+    AnyRows y = {y_.row(row), y_.stride};
     const int64_t columns = columns_;
     RT2_UNROLL
-    for (int p = 0; p < kPieces; ++p)
-      Piece<kHeight>{p * kHeight, 0, kRows - p * kHeight, columns}.Store(rounded[p], y);
+    for (int p = 0; p < kPieces; ++p, y.data += kHeight * y.stride)
+      Piece<kHeight>{0, 0, kRows - p * kHeight, columns}.Store(rounded[p], y);
+  }
+
+  // What is too long for each kind of tile to have a copy of.
+  template <int kHeight>
+  HWY_NOINLINE void Finish(const Bytes* rounded, int64_t row, int64_t rows) const {
+    const ByteAdder adder = adder_;  // Copies, which the stores cannot alias.
+    const ByteTable table = table_;
+    const int64_t columns = columns_;
+    ConstAnyRows addend = fused_.addend.At(row, 0);
+    AnyRows y = {y_.row(row), y_.stride};
+    for (; rows > 0; rows -= kHeight, y.data += kHeight * y.stride) {
+      const Piece<kHeight> piece = {0, 0, rows, columns};
+      Bytes bytes = *rounded++;
+      if (table) bytes = TableLookup(table)(bytes);
+      if (addend) {
+        bytes = adder(bytes, piece.Load(addend));
+        addend.data += kHeight * addend.stride;
+      }
+      piece.Store(bytes, y);
+    }
   }
 
   Rounder rounder_;
-  ByteFinisher finisher_;
-  const ScaledOutput* output_;
-  AnyRows c_;
-  int64_t column_;
+  ByteAdder adder_;
+  ByteTable table_;
+  Kind kind_ = kToSums;
   int64_t columns_;
+  const float* scales_ = nullptr;
+  const float* bias_ = nullptr;
+  FusedEpilogue fused_;
+  AnyRows y_;
 };
 
 // Calls body(height, rows) for runs of equal tiles that cover so many rows. The height is an

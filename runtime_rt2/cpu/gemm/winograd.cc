@@ -214,6 +214,7 @@ WinogradFilter Winograd::StoredFilter(const GemmData& data, int64_t group, int64
 
 WinogradFilter Winograd::FilterChunk(const Task& task, Range channels, Range columns) const {
   const GemmWeights& weights = problem_.b;
+  if (task.holds_filter) return {};
   if (!widens()) return StoredFilter(task.data, task.group, channels.begin, columns.begin);
   const auto widen = [&](int64_t tap) {
     const Range rows = GemmProblem::Shifted(channels, tap * window().channels);
@@ -356,12 +357,18 @@ bool Winograd::Run(const GemmData& data, const StepData& step) {
   std::ranges::fill(held_blocks_, -1);
   std::atomic<bool> finite = true;
   const int64_t strips = DivideUp(problem_.columns, strip_);
+  const bool one_filter = transforms().filter_buffers == kWinogradPoints && groups == 1 &&
+                          window().channels <= kWinogradChunk &&
+                          problem_.columns <= product_columns();
   step.pool.ParallelFor(blocks_ * groups * strips, [&](int64_t index, int worker) {
     ThrowIfInterrupted();
     const int64_t block = index / strips;
-    const Task task = {data, step.ScratchOf(worker), block % groups,
+    const Task task = {data,
+                       step.ScratchOf(worker),
+                       block % groups,
                        PartOf(tiles_, blocks_, block / groups),
-                       PartOf(problem_.columns, strips, index % strips, strip_)};
+                       PartOf(problem_.columns, strips, index % strips, strip_),
+                       one_filter && held_blocks_[worker] >= 0};
     if (std::exchange(held_blocks_[worker], block) != block) TransformInput(task);
     if (!RunStrip(task)) finite = false;
   });

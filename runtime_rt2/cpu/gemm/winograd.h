@@ -41,6 +41,7 @@ class Winograd {
     int64_t group;
     Range tiles;
     Range columns;
+    bool holds_filter;  // Whether its points are in scratch memory, from the worker's last task.
   };
   // Where the sums of a tile go.
   struct Target {

@@ -22,6 +22,17 @@ HWY_INLINE void AddPairProducts(Ints& sum, Ints a, Ints b) {
 #endif
 }
 
+// The same with one instruction, which comes with x86's int8 dots.
+HWY_INLINE void AddPairDots(Ints& sum, Ints a, Ints b) {
+#if HWY_TARGET == HWY_AVX3
+  asm volatile("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#elif HWY_TARGET == HWY_AVX2
+  asm volatile("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#else
+  AddPairProducts(sum, a, b);
+#endif
+}
+
 // The weights of an encoding for 16-bit products, as such words.
 template <Encoding kEncoding>
 struct WeightPairs : WordWeights<int32_t, 2> {};

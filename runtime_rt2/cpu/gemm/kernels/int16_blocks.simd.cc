@@ -13,13 +13,7 @@ namespace {
 template <Encoding kEncoding, bool kDots>
 struct Pairs : WeightPairs<kEncoding> {
   static HWY_INLINE void MultiplyAdd(Ints& sum, Ints a, Ints b) {
-    if constexpr (!kDots) {
-      AddPairProducts(sum, a, b);
-    } else if constexpr (HWY_TARGET == HWY_AVX3) {
-      asm volatile("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-    } else {
-      asm volatile("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
-    }
+    kDots ? AddPairDots(sum, a, b) : AddPairProducts(sum, a, b);
   }
 };
 

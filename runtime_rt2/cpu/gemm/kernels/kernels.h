@@ -41,6 +41,7 @@ struct ScaledKernels {
 };
 
 void MultiplyInt16(const GemmBlock& block);
+void MultiplyInt16Dots(const GemmBlock& block);
 
 // With kDots it takes the instruction set of the int8 dots.
 template <Encoding kEncoding, bool kDots>
@@ -55,6 +56,7 @@ void MultiplyInt8Dots(const GemmBlock& block);
 void MultiplyInt8Hinted(const GemmBlock& block);
 void MultiplyInt8Widened(const GemmBlock& block);
 extern const WinogradKernels kInt8Winograd;
+extern const WinogradKernels kInt8DotsWinograd;
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

@@ -121,6 +121,13 @@ constexpr MicroKernel kRows[] = {
     kWidenedInRegisters<Encoding::kScaledInt8Pairs>,
 #endif
 
+#if RT2_INT16_PRODUCTS && RT2_INT8_DOTS
+    {.name = "int16 dots",
+     .format = kInt16Format,
+     .features = kTarget | kDots,
+     .blocking = kRegisterTiles,
+     .multiply = MultiplyInt16Dots},
+#endif
     {.name = "int16",
      .format = kInt16Format,
      .features = kTarget,
@@ -134,7 +141,8 @@ constexpr MicroKernel kRows[] = {
      .blocking = kInt8RegisterTiles,
      .multiply = MultiplyInt8Dots,
      .activation_offset = kInt8DotOffset,
-     .scales = true},
+     .scales = true,
+     .winograd = RT2_INT16_PRODUCTS ? &kInt8DotsWinograd : nullptr},
 #endif
 #if HWY_ARCH_X86
     // Fewer rows gain less from a hint than its mispredicted branch costs.

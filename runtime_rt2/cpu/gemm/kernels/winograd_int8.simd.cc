@@ -125,11 +125,12 @@ HWY_INLINE void TransformFilterHalf(const std::byte* line, int64_t tap_stride, A
   }
 }
 
-// All points are made when the first is asked for, each into its own buffer.
+// All points are made when the first is asked for, each into its own buffer. With no filter,
+// the buffers still hold them.
 int64_t TransformFilter(const WinogradFilter& filter, int point, GemmBlock& product) {
   constexpr int64_t kHalfBytes = kChunkWords * kCacheLine;
   product.b = {filter.buffers.row(point), 2 * kHalfBytes};
-  if (point > 0) return 0;
+  if (point > 0 || filter.first_tap.data == nullptr) return 0;
   const WinogradFilter own = filter;  // A copy, which the stores cannot alias.
   for (int64_t panel = 0; panel < PanelCount(product.columns); ++panel) {
     const std::byte* from = own.first_tap.At(0, panel * kPanelWidth).data;
@@ -187,23 +188,28 @@ bool TransformOutput(const WinogradOutput& arguments) {
   return true;
 }
 
+constexpr WinogradKernels TransformsThatCost(const WinogradCosts& costs) {
+  return {.conv_name = "QuantizedWinogradConv",
+          .points = DataType::kInt32,
+          .channels_per_element = 2,
+          .input_unit = kWinogradChunk,
+          .output_unit = 1,
+          .block_tiles = 30,
+          .filter_buffers = kWinogradPoints,
+          .costs = costs,
+          .suits = Suits,
+          .transform_input = TransformInput,
+          .transform_filter = TransformFilter,
+          .transform_output = TransformOutput};
+}
+
 }  // namespace
 
-// The costs were measured on Zen 3.
-const WinogradKernels kInt8Winograd = {
-    .conv_name = "QuantizedWinogradConv",
-    .points = DataType::kInt32,
-    .channels_per_element = 2,
-    .input_unit = kWinogradChunk,
-    .output_unit = 1,
-    .block_tiles = 30,
-    .filter_buffers = kWinogradPoints,
-    .costs = {.product = 2, .filter = 190, .tile = 400, .im2col = 0},
-    .suits = Suits,
-    .measure = nullptr,
-    .transform_input = TransformInput,
-    .transform_filter = TransformFilter,
-    .transform_output = TransformOutput};
+// The costs were measured on Zen 3, and those beside dot instructions on Zen 5.
+const WinogradKernels kInt8Winograd =
+    TransformsThatCost({.product = 2, .filter = 190, .tile = 400, .im2col = 0});
+const WinogradKernels kInt8DotsWinograd =
+    TransformsThatCost({.product = 2.4, .filter = 360, .tile = 1000, .im2col = 10});
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();
