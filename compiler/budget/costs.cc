@@ -15,7 +15,7 @@ using ByFormat = std::array<double, kLayerFormats>;
 constexpr ByFormat kProductRates = {470, 920, 1900};
 constexpr ByFormat kDepthwiseRates = {140, 140, 140};
 // These are counted as direct sums. A small image wastes much of its tiles.
-constexpr ByFormat kWinogradRates = {1100, 2100, 2100};
+constexpr ByFormat kWinogradRates = {1100, 2100, 2600};
 constexpr ByFormat kSmallWinogradRates = {750, 1400, 1900};
 constexpr double kLeastWinogradPixels = 100;
 constexpr double kLeastLargePixels = 400;
