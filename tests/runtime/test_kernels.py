@@ -258,6 +258,23 @@ def test_remainders_and_angles_of_floats():
     check({"x": x}, expected, rtol=3e-7, atol=0)
 
 
+def test_a_lone_silu():
+    x = np.concatenate([np.linspace(-80, 80, 9999, dtype="f"), edge_values("float32")])
+    exact = np.float32(x / (1 + np.exp(-np.float64(x))))
+    check({"x": x}, {"Mul(x, gate)": exact}, before="gate = Sigmoid(x)", rtol=1e-5, atol=1e-37)
+
+
+@pytest.mark.parametrize("index", [-201, 200, 1 << 62, -(1 << 63)])
+def test_one_bad_index_among_many_fails_the_run(index):
+    model = compile_model(onnx_model("(float[200] x, int64[999] i) => (y) { y = Gather(x, i) }"))
+    feeds = {"x": random(200), "i": np.arange(999) % 200}
+    feeds["i"][300] = -200
+    assert_outputs(model.run(feeds), [feeds["x"][feeds["i"]]])
+    feeds["i"][500] = index
+    with pytest.raises(Exception, match="out of range"):
+        model.run(feeds)
+
+
 def test_floats_saturate_in_int64():
     x = np.float32([np.nan, np.inf, -np.inf, 2.0**63, -1e30, 2.0**62, -2.5, 0.9, -(2.0**40)])
     most = np.iinfo(np.int64).max

@@ -73,8 +73,10 @@ const Placement::ConcatMemory& Placement::OfConcat(const Node& concat, const Axi
   const std::optional<Use> use = depth < kMostLookAhead ? DecidingUse(result) : std::nullopt;
   const bool continued = use && use->port == 0 && Continues(*use->node, concat) &&
                          !plan_.integers().FindUnbound(use->node->output()->dims());
+  // So a tensor that is padded along several axes is copied once.
+  const auto is_only_joined = [&](const View& /*view*/) { return use && use->node->Is("ConcatD"); };
   ConcatMemory memory = {continued ? OfConcat(*use->node, wanted, depth + 1).parts[0]
-                                   : Place(result, wanted, {}, depth)};
+                                   : Place(result, wanted, is_only_joined, depth)};
   memory.parts = PartsOfConcat(concat, memory.whole);
   return concats_[&concat] = std::move(memory);
 }

@@ -50,6 +50,7 @@ struct VectorArrayOps {
   ArrayOp (*find_float_op)(fb::ScalarOp op);
   ArrayOp (*find_conversion)(DataType from, DataType to);
   ArrayOp product_plus;  // a * b + c for floats. The product is rounded, as if by Mul.
+  ArrayOp silu;          // a * sigmoid(a)
 };
 RT2_DECLARE_PER_TARGET(VectorArrayOps, kVectorArrayOps)
 

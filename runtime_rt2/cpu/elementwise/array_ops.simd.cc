@@ -89,6 +89,15 @@ HWY_INLINE V Sqrt(D, V x) { return hn::Sqrt(x); }
 HWY_INLINE V Square(D, V x) { return hn::Mul(x, x); }
 HWY_INLINE V Cube(D, V x) { return hn::Mul(hn::Mul(x, x), x); }
 HWY_INLINE V Relu(D d, V x) { return AtLeast(x, hn::Zero(d)); }
+HWY_INLINE V UsualSilu(D d, V x) { return Silu(d, x, hn::Set(d, 1.0F)); }
+// The same as Exp. Far from the ends of its range, the power of two needs no halves.
+HWY_INLINE V QuickExp(D d, V x) {
+  if (HWY_UNLIKELY(!hn::AllTrue(d, hn::Lt(hn::Abs(x), hn::Set(d, 80.0F))))) return Exp(d, x);
+  V biased;
+  const V rest = math::ReducedExpm1(d, x, biased);
+  const V power = math::PowerOfTwo(d, biased);
+  return hn::MulAdd(rest, power, power);
+}
 HWY_INLINE V UsualGeluTanh(D d, V x) {
   return GeluTanh(d, x, hn::Set(d, float{kGeluTanhLinear}), hn::Set(d, float{kGeluTanhCubic}));
 }
@@ -163,7 +172,7 @@ ArrayOp FindFloatOp(Op op) {
     case Op::Ceil: return Unary<Ceil>;
     case Op::Round: return Unary<Round>;
     case Op::Sqrt: return Unary<Sqrt>;
-    case Op::Exp: return Unary<Exp<D, V>>;
+    case Op::Exp: return Unary<QuickExp>;
     case Op::Expm1: return Unary<Expm1<D, V>>;
     case Op::Log: return Unary<Log<D, V>>;
     case Op::Log1p: return Unary<Log1p<D, V>>;
@@ -259,7 +268,8 @@ ArrayOp FindVectorConversion(DataType from, DataType to) {
 
 const VectorArrayOps kVectorArrayOps = {.find_float_op = FindFloatOp,
                                         .find_conversion = FindVectorConversion,
-                                        .product_plus = ProductPlus};
+                                        .product_plus = ProductPlus,
+                                        .silu = Unary<UsualSilu>};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

@@ -51,27 +51,18 @@ class ScalarCompiler {
     program_.outputs_.push_back({array, 0, static_cast<int64_t>(SizeOf(dtype))});
   }
 
-  // A product that only the next call reads, to add to it, saves a pass by joining that.
-  void JoinProductsAndSums() {
-    const ArrayOp mul = FindArrayOp(Op::Mul, DataType::kFloat),
-                  add = FindArrayOp(Op::Add, DataType::kFloat);
+  // A call whose result only the next one reads saves a pass by joining that, where an op does
+  // both.
+  void JoinCalls() {
     const std::vector<uint32_t> readers = CountReaders();
-    std::vector<ScalarProgram::Call> joined;
+    std::vector<ScalarProgram::Call> calls;
     for (const ScalarProgram::Call& call : program_.calls_) {
-      if (call.op == add && !joined.empty() && joined.back().op == mul) {
-        ScalarProgram::Call& product = joined.back();
-        const ArrayId a = call.operands[0], b = call.operands[1];
-        if (a != b && readers[product.result] > 0 &&
-            readers[product.result] == std::ranges::count(call.operands, product.result)) {
-          product.op = RT2_DISPATCH(kVectorArrayOps).product_plus;
-          product.operands[2] = a == product.result ? b : a;
-          product.result = call.result;
-          continue;
-        }
-      }
-      joined.push_back(call);
+      const bool is_sole_reader =
+          !calls.empty() && readers[calls.back().result] > 0 &&
+          readers[calls.back().result] == std::ranges::count(call.operands, calls.back().result);
+      if (!is_sole_reader || !Join(calls.back(), call)) calls.push_back(call);
     }
-    program_.calls_ = std::move(joined);
+    program_.calls_ = std::move(calls);
   }
 
   // A slot is free again after the last call that reads its array. An input keeps its own, so that
@@ -109,6 +100,24 @@ class ScalarCompiler {
     ArrayId held = kNotMade;    // Of the type HeldAs(dtype).
     ArrayId stored = kNotMade;  // Of its own.
   };
+
+  static bool Join(ScalarProgram::Call& first, const ScalarProgram::Call& second) {
+    const auto are = [&](Op one, Op other) {
+      return first.op == FindArrayOp(one, DataType::kFloat) &&
+             second.op == FindArrayOp(other, DataType::kFloat);
+    };
+    const ArrayId other = second.operands[second.operands[0] == first.result ? 1 : 0];
+    if (are(Op::Mul, Op::Add) && other != first.result) {
+      first.op = RT2_DISPATCH(kVectorArrayOps).product_plus;
+      first.operands[2] = other;
+    } else if (are(Op::Sigmoid, Op::Mul) && other == first.operands[0]) {
+      first.op = RT2_DISPATCH(kVectorArrayOps).silu;
+    } else {
+      return false;
+    }
+    first.result = second.result;
+    return true;
+  }
 
   std::vector<uint32_t> CountReaders() const {
     std::vector<uint32_t> readers(array_count_, 0);
@@ -208,7 +217,7 @@ ScalarProgram::ScalarProgram(const fb::Elementwise& source, std::span<const Data
   for (size_t i = 0; i < outputs.size(); ++i) {
     compiler.AddOutput(source.results()->Get(i), outputs[i], outputs.size() == 1);
   }
-  compiler.JoinProductsAndSums();
+  compiler.JoinCalls();
   compiler.AssignSlots();
 }
 

@@ -18,7 +18,12 @@ class CopyKernel final : public Kernel {
       const Operand& from = shapes.inputs[i];
       const Operand& to = shapes.outputs[i];
       pairs_[i].element_size = SizeOf(to.dtype);
-      pairs_[i].nest.Reset(std::array{to, from}, LoopNest::Order::kFastest);
+      LoopNest& nest = pairs_[i].nest;
+      nest.Reset(std::array{to, from}, LoopNest::Order::kFastest);
+      // A narrow border costs a cache line for each row, however little of it is written.
+      constexpr int64_t kLineBytes = 64, kLineCost = 16;
+      if (nest.row_step(0) > kLineBytes && nest.columns() > 0 && nest.columns() < kLineCost / 2)
+        nest.Reset(std::array{to, from}, LoopNest::Order::kFastest, kLineCost / nest.columns());
     }
     return 0;
   }

@@ -35,7 +35,13 @@ void IndexedAxis::FindOffsets(const std::byte* indices, int64_t step, int64_t co
                               int64_t* offsets) const {
   const auto find = wide_ ? (adds ? Find<int64_t, true> : Find<int64_t, false>)
                           : (adds ? Find<int32_t, true> : Find<int32_t, false>);
-  find(indices, step, count, size_, step_, offsets);
+  int64_t done = 0;
+  if (wide_ && !adds && step == sizeof(int64_t)) {
+    done =
+        RT2_DISPATCH(kIndexKernels)
+            .scale_within(reinterpret_cast<const int64_t*>(indices), count, size_, step_, offsets);
+  }
+  find(indices + done * step, step, count - done, size_, step_, offsets + done);
 }
 
 }  // namespace rt2

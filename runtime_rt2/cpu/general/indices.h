@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "runtime_rt2/contracts/operand.h"
+#include "runtime_rt2/simd/dispatch.h"
 
 namespace rt2 {
 
@@ -23,5 +24,12 @@ class IndexedAxis {
   int64_t step_ = 0;
   bool wide_ = false;
 };
+
+struct IndexKernels {
+  // offsets = indices * step. Returns for how many leading indices, all in [0, size), that is done.
+  int64_t (*scale_within)(const int64_t* indices, int64_t count, int64_t size, int64_t step,
+                          int64_t* offsets);
+};
+RT2_DECLARE_PER_TARGET(IndexKernels, kIndexKernels)
 
 }  // namespace rt2

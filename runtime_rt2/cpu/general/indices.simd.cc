@@ -1,0 +1,31 @@
+#include "runtime_rt2/cpu/general/indices.h"
+
+#include "runtime_rt2/simd/simd.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rt2::RT2_TARGET {
+namespace {
+
+// Blocks of a fixed size let the compiler vectorise the loops.
+int64_t ScaleWithin(const int64_t* HWY_RESTRICT indices, int64_t count, int64_t size, int64_t step,
+                    int64_t* HWY_RESTRICT offsets) {
+  constexpr int64_t kBlock = 64;
+  int64_t done = 0;
+  for (; done + kBlock <= count; done += kBlock) {
+    uint64_t signs = 0;
+    for (int64_t i = 0; i < kBlock; ++i) {
+      const auto index = static_cast<uint64_t>(indices[done + i]);
+      signs |= index | (size - 1 - index);
+      offsets[done + i] = static_cast<int64_t>(index * step);
+    }
+    if (static_cast<int64_t>(signs) < 0) break;
+  }
+  return done;
+}
+
+}  // namespace
+
+const IndexKernels kIndexKernels = {.scale_within = ScaleWithin};
+
+}  // namespace rt2::RT2_TARGET
+HWY_AFTER_NAMESPACE();
