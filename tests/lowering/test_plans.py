@@ -42,6 +42,17 @@ def test_producers_write_into_a_concat_and_it_into_the_output():
     assert build(model, {"a": random(4, 3), "b": random(4, 2)}).steps == 2
 
 
+def test_a_concat_writes_into_the_one_that_reads_it_along_another_axis():
+    model = onnx_model("""(float[2,3,4] a, float[2,3,2] b, float[2,5,6] c) => (y) {
+      p = Neg(a) q = Tanh(b) r = Abs(c)
+      wide = Concat<axis=2>(p, q)
+      y = Concat<axis=1>(r, wide)
+    }""")
+    assert (
+        build(model, {"a": random(2, 3, 4), "b": random(2, 3, 2), "c": random(2, 5, 6)}).steps == 3
+    )
+
+
 @pytest.mark.parametrize("layers", [4, 20])
 def test_a_concat_that_extends_an_earlier_one_shares_its_memory(layers):
     body = ["p0 = Neg(x) c0 = Identity(p0)"]
