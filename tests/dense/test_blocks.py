@@ -214,3 +214,23 @@ def test_a_channel_shuffle_keeps_the_channels_last(check, groups):
     }
     kernels = check(text, weights, {"x": random(2, 8, 9, 11)})
     assert kernels == ["Copy", "Conv"] * 3 + ["Copy"]
+
+
+def test_a_batch_norm_before_its_convolution_takes_one_pass(check):
+    """It reads the first channels of a Concat that goes on."""
+    text = """(float[N,5,9,W] x) => (y) {
+        a = Conv(x, first)  b = Conv(x, second)  c = Concat<axis=1>(a, b)
+        n = BatchNormalization(c, gain, shift, gain, variance)  r = Relu(n)  d = Conv(r, third)
+        e = Concat<axis=1>(a, b, d)  y = GlobalMaxPool(e)
+    }"""
+    weights = {
+        "first": filter_for(64, 5, (1, 1)),
+        "second": filter_for(21, 5, (1, 1)),
+        "third": filter_for(16, 85, (1, 1)),
+        "gain": random(85),
+        "shift": random(85, seed=1),
+        "variance": 1 + random(85, seed=2) ** 2,
+    }
+    kernels = check(text, weights, {"x": random(2, 5, 9, 17)})
+    assert "DepthwiseConv" in kernels
+    assert "Elementwise" not in kernels

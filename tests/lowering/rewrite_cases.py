@@ -467,6 +467,26 @@ case(
 )
 
 case(
+    "FusePreactivations",
+    IMAGE,
+    f"""p = Conv(x, {DEPTHWISE}, group=2)  c = ConcatD(p, p, concat_dim=2)
+        g = Mul(c, float32[2,1,1]{{2, 3}})  s = Add(g, float32[2,1,1]{{4, 5}})
+        t = Tanh(s)  y = Conv(t, {POINTWISE})  return y""",
+    f"""p = Conv(x, {DEPTHWISE}, group=2)  c = ConcatD(p, p, concat_dim=2)
+        t = FusedConv(c, float32[2,1,1,1]{{2, 3}}, float32[2]{{4, 5}}, activation=[4.0, 0.0, 0.0],
+                      dims=[1, 2, 8, 3], group=2, strides=[], dilations=[], pads=[],
+                      auto_pad="NOTSET")
+        y = Conv(t, {POINTWISE})  return y""",
+    but=[
+        (
+            f"Conv(t, {POINTWISE})",
+            "Abs(t)",
+            "it reads the result of node 'g' (Mul), and is no conv",
+        ),
+        ("ConcatD(p, p,", "ConcatD(x, x,", None),
+    ],
+)
+case(
     "FuseGelu",
     ROWS,
     f"""a = RealDiv(x, {number(2**0.5)})  e = Erf(a)  s = Add(e, {number(1)})

@@ -1,14 +1,13 @@
 // A group or instance norm is built as a layer norm of each group's planes. Between convolutions an
 // image lies channels last, and would be transposed there and back for that.
-#include <algorithm>
 #include <optional>
 #include <utility>
 #include <vector>
 
 #include "compiler/lowering/core/fused_ops.h"
 #include "compiler/lowering/core/matching.h"
-#include "compiler/lowering/emit/chain.h"
 #include "compiler/lowering/rewrites/activations.h"
+#include "compiler/lowering/rewrites/layouts.h"
 #include "compiler/lowering/rewrites/rewrite_functions.h"
 
 namespace ge {
@@ -28,18 +27,6 @@ struct GroupNorm {
   rt2::Activation activation;
   Value* result;
 };
-
-// Element-wise steps and Concats keep the layout that a window gives its result.
-bool LiesChannelsLast(const Value& image, int reach = 4) {
-  const Node& node = image.producer();
-  if (IsConv(node) || node.Is("MaxPool") || node.Is("AveragePool") || node.Is("FusedGroupNorm"))
-    return true;
-  if (reach == 0 || !(IsElementwise(node) || node.Is("ConcatD"))) return false;
-  return std::ranges::any_of(node.inputs(), [&](const Value* input) {
-    return input->rank() == image.rank() && !IsConstant(*input) &&
-           LiesChannelsLast(*input, reach - 1);
-  });
-}
 
 bool TakeReshapeOrAffine(GroupNorm& match) {
   const Value& result = *match.result;

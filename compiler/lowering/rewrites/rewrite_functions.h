@@ -18,6 +18,7 @@ void FuseGelu(RewriteRun& run);
 void FuseGroupNorms(RewriteRun& run);
 void FuseMeans(RewriteRun& run);
 void FuseNorms(RewriteRun& run);
+void FusePreactivations(RewriteRun& run);
 void FuseQuantizedAverages(RewriteRun& run);
 void FuseQuantizedProducts(RewriteRun& run);
 void FuseQuantizedResiduals(RewriteRun& run);

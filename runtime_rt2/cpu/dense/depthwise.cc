@@ -25,6 +25,9 @@ using Step = contract::DepthwiseConv;
 using Task = DepthwiseTiling::Task;
 using Pass = DepthwiseTiling::Pass;
 
+// Fetching and storing an element takes as long as so many multiply-adds.
+constexpr double kOutputWork = 8;
+
 // Some rows of an image. Each pixel is a row of `pixels`.
 struct ImageRows {
   ConstAnyRows pixels;
@@ -203,7 +206,9 @@ class DepthwiseConv final : public Kernel {
                                 .strip = kDepthwiseStrip,
                                 .unit = kPanelWidth,
                                 .element_size = sizeof(float),
-                                .work = kTapWork * taps()};
+                                .work = kTapWork * taps() + kOutputWork * y_.rows * y_.columns};
+    // No row is read twice, so memory is best read in order.
+    if (window_.height().kernel == 1) problem.strip = std::max(y_.columns, kDepthwiseStrip);
     if (expansion_) {
       problem.strip = expansion_->kernel().blocking.tile_columns;
       problem.ring_size = sizeof(float);

@@ -214,6 +214,7 @@ RowFunction RowFunctionFor(const DepthwiseRows& job) {
   };
   if (job.planes != 1)
     return is(3, 1) ? ConvolveRow<kPixels, 3, 1, true> : ConvolveAnyRow<kPixels, Reach::kOwn>;
+  if (is(1, 1)) return ConvolveRow<kPixels, 1, 1>;
   if (is(3, 1)) return ConvolveRow<kPixels, 3, 1>;
   if (is(3, 2)) return ConvolveRow<kPixels, 3, 2>;
   if (is(5, 1)) return ConvolveRow<kPixels, 5, 1>;
