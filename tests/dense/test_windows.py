@@ -26,7 +26,7 @@ CONVOLUTIONS = [
     ((1, 80, 7, 7), 112, 1, SAME, "WinogradConv"),
     ((1, 144, 14, 13), 48, 1, SAME, "WinogradConv"),
     ((3, 48, 30, 33), 80, 1, Window((3, 3), pads=(0, 2)), "WinogradConv"),
-    ((2, 48, 20, 24), 96, 3, SAME, "WinogradConv"),
+    ((2, 48, 20, 24), 48, 3, SAME, "WinogradConv"),
     ((1, 64, 40, 36), 160, 2, SAME, "WinogradConv"),
     ((2, 37, 14, 14), 37, 37, SAME, "DepthwiseConv"),
     ((1, 16, 90, 67), 16, 16, Window((5, 5), stride=2, pads=(2, 2)), "DepthwiseConv"),

@@ -107,9 +107,12 @@ class Conv final : public ProductKernel {
                                             : GemmActivations::OfImage(x.dtype, window_, groups)});
     took_winograd_ = false;
     narrow_groups_.reset();
-    if (!quantized() && NarrowGroups::Applies(problem_))
-      return narrow_groups_.emplace().Prepare(problem_, shapes.threads);
     tries_winograd_ = !direct_ && Winograd::Pays(problem_);
+    // Over so many pixels, transforming the filter of each group pays.
+    constexpr int64_t kManyPixels = 256;
+    if (!quantized() && NarrowGroups::Applies(problem_) &&
+        !(tries_winograd_ && problem_.rows >= kManyPixels))
+      return narrow_groups_.emplace().Prepare(problem_, shapes.threads);
     if (!tries_winograd_) return scratch_bytes;
     return std::max(scratch_bytes, winograd_.Prepare(problem_, shapes.threads));
   }
