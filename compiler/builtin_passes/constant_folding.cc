@@ -28,8 +28,13 @@ double ByteCount(const Value& value) {
 bool WidensWeights(const Node& node) {
   if (!node.Is("DequantizeLinear") && !node.Is("Cast")) return false;
   const Value& x = *node.input(0);
+  const auto is_term = [](const Use& use) { return use.node->Is("Add") || use.node->Is("Mul"); };
+  if (node.Is("DequantizeLinear")) {
+    return SizeOf(x.dtype()) == 1 &&
+           (x.rank() >= 2 ||
+            (x.rank() == 1 && std::ranges::any_of(node.output()->uses(), is_term)));
+  }
   if (x.rank() < 2) return false;
-  if (node.Is("DequantizeLinear")) return SizeOf(x.dtype()) == 1;
   const DataType to = node.output()->dtype();
   return IsFloat(to) && SizeOf(to) > SizeOf(x.dtype()) && x.dtype() != DataType::kBool &&
          (IsFloat(x.dtype()) || SizeOf(x.dtype()) == 1) &&

@@ -243,3 +243,40 @@ def test_every_target_rounds_alike_at_any_scales(each_target):
     assert len(np.unique(first[0])) > 30
     for outputs in others:
         np.testing.assert_array_equal(outputs, first)
+
+
+@pytest.mark.parametrize(("dtype", "outputs", "group"), [(U8, 75, 1), (S8, 24, 1), (U8, 40, 40)])
+def test_a_residual_of_bytes_joins_the_sums_before_they_are_rounded(check, dtype, outputs, group):
+    text = f"""({NAMES[dtype]}[2,40,9,9] x, {NAMES[dtype]}[2,{outputs},9,9] skip) => (y) {{
+        x_d = DequantizeLinear(x, s16, mid)
+        skip_d = DequantizeLinear(skip, s256, mid)
+        w_d = DequantizeLinear(w, s256)
+        c = Conv<group={group}, pads=[1,1,1,1]>(x_d, w_d)
+        sum = Add(skip_d, c)
+        r = Relu(sum)  {qdq("r", "s16", "mid")}
+        n = Neg(r_d)
+        y = QuantizeLinear(n, s16, mid)
+    }}"""
+    known = constants(dtype, w=trained(outputs, 40 // group, 3, 3, spread=8))
+    x, skip = integers(dtype, 2, 40, 9, 9), integers(dtype, 2, outputs, 9, 9)[::-1]
+    mid = float(known["mid"])
+    sums = convolve(x - mid, known["w"], group=group, pad=1) / 4096 + (skip - mid) / 256
+    expected = quantize(-16 * rounded(np.maximum(sums, 0), 1 / 16, known["mid"]), known["mid"])
+    kernels = check(text, known, {"x": x, "skip": skip}, [expected])
+    assert len(steps_of(kernels)) == 1
+    assert dtype is S8 or "Elementwise" not in kernels
+
+
+def test_a_bias_that_is_quantised_by_itself_joins_the_product(check):
+    text = f"""(uint8[N,M,50] x) => (y) {{
+        x_d = DequantizeLinear(x, s16, mid)
+        w_d = DequantizeLinear(w, s256)
+        p = MatMul(x_d, w_d)  {qdq("p", "s16", "mid")}
+        bias_d = DequantizeLinear(bias, s256, low)
+        sum = Add(bias_d, p_d)
+        y = QuantizeLinear(sum, s16, mid)
+    }}"""
+    x, known = integers(U8, 2, 9, 50), constants(U8, w=trained(50, 70), bias=integers(U8, 70))
+    product = rounded((x - 131.0) @ known["w"] / 4096, 1 / 16, U8(131))
+    expected = quantize(16 * (product + (known["bias"] - 5.0) / 256), U8(131))
+    assert check(text, known, {"x": x}, [expected]) == ["QuantizedMatMul"]

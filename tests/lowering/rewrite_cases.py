@@ -196,7 +196,7 @@ case(
         ("Relu", "Tanh", "node 's' (Sub): an activation other than Relu or Clip follows it"),
         ("return y", "return s", "node 's' (Sub): its result is not quantised again"),
         ("return y", "return y, r", "its result is also an output of the graph"),
-        (f"(r, {number(0.5)}", f"(r, {number(0.0001)}", "the scale of its result is too small"),
+        (f"(r, {number(0.5)}", f"(r, {number(0.0001)}", "the scale of its result is too far"),
         ("Sub(a, b)", f"Sub(a, {BIAS})", None),
     ],
 )

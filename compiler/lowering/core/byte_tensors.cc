@@ -38,8 +38,9 @@ bool HoldsBytes(const Value& value) {
 }
 
 bool IsDequantizationStep(const Node& node) {
-  if (node.output_count() != 1 || node.output()->rank() < 2 || node.input(0) == nullptr)
-    return false;
+  if (node.output_count() != 1 || node.input(0) == nullptr) return false;
+  const Value& output = *node.output();
+  if (output.rank() == 0 || (output.rank() == 1 && output.dims()[0] == 1)) return false;
   const Value& input = *node.input(0);
   const std::string& type = node.type();
   if (type == "Cast" && HoldsBytes(input)) return node.output()->dtype() == DataType::kFloat;

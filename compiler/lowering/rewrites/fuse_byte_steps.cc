@@ -14,10 +14,6 @@
 namespace ge {
 namespace {
 
-// A sum is taken before its zero points are subtracted, so each term must be small enough to leave
-// the other its fraction of a step.
-constexpr float kGreatestScaleRatio = 1024;
-
 struct Arithmetic {
   std::vector<const Node*> nodes;  // The Add, Sub or Mul, and then the quantiser's.
   Dequantized first;
@@ -40,8 +36,10 @@ Matched<Arithmetic> MatchArithmetic(const Node& node) {
       .zero = second->zero,
       .rounding = quantizer->rounding,
       .own_zero = first->zero};
-  if (!(terms.own_scale <= kGreatestScaleRatio && std::abs(terms.scale) <= kGreatestScaleRatio))
-    return Decline{&node, "the scale of its result is too small beside those of its operands"};
+  if (multiplies && !std::isnormal(terms.own_scale))
+    return Decline{&node, "the ratio of its scales is no float32"};
+  const Decline inexact = WhyNoByteSum(node, first->scale, second->scale, *quantizer);
+  if (inexact && !multiplies) return inexact;
   Arithmetic match = {quantizer->nodes, first->source, second->source, terms, *quantizer};
   match.nodes.insert(match.nodes.begin(), &node);
   return match;

@@ -1,4 +1,5 @@
 // Has a quantised product give bytes, so that no floats lie between the layers of a network.
+#include <cmath>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -18,6 +19,7 @@ struct Requantization {
   std::vector<const Node*> nodes;  // From the product on.
   Quantizer quantizer;
   bool keeps_epilogue = false;  // Whether more than a clamp comes before the quantiser.
+  std::optional<PerTensorDequantized> addend;
 };
 
 Matched<Requantization> MatchRequantization(const Node& product) {
@@ -27,11 +29,15 @@ Matched<Requantization> MatchRequantization(const Node& product) {
       MatchQuantizerOf(*(reshape != nullptr ? *reshape : product).output());
   if (!quantizer) return quantizer.decline();
   const rt2::Activation activation = ActivationOf(product);
-  const bool keeps_epilogue = HasOperands(product) || (activation.kind != ActivationKind::kNone &&
-                                                       activation.kind != ActivationKind::kClamp);
+  std::optional<PerTensorDequantized> addend;
+  if (product.input(kAddend) != nullptr) addend = MatchPerTensorDequantized(product.input(kAddend));
+  if (addend && !std::isfinite(addend->scale / quantizer->scale)) addend.reset();
+  const bool keeps_epilogue =
+      (product.input(kAddend) != nullptr && !addend) || product.input(kAfter) != nullptr ||
+      (activation.kind != ActivationKind::kNone && activation.kind != ActivationKind::kClamp);
   if (!keeps_epilogue && activation.kind == ActivationKind::kClamp)
     quantizer->Clamp(activation.alpha, activation.beta);
-  Requantization match = {quantizer->nodes, *quantizer, keeps_epilogue};
+  Requantization match = {quantizer->nodes, *quantizer, keeps_epilogue, std::move(addend)};
   match.nodes.insert(match.nodes.begin(), &product);
   return match;
 }
@@ -48,6 +54,10 @@ void ApplyRequantization(CoreBuilder& builder, const Requantization& match) {
       if (*term != nullptr && quantizer.scale != 1) *term = builder.Op("RealDiv", {*term, divisor});
     }
     SetActivation(spec.attrs, kActivation, {});
+    if (const auto& addend = match.addend) {
+      spec.inputs[kAddend] = addend->source.ViewedUnsigned(builder);
+      SetResidual(spec.attrs, {.scale = addend->scale / quantizer.scale, .zero = addend->zero});
+    }
   }
   SetRounding(spec.attrs, quantizer.rounding);
   quantizer.Replace(builder,
@@ -88,10 +98,18 @@ Matched<QuantizedSum> MatchQuantizedSum(const Node& add) {
     product = MatchProductOf(*own);
     if (!product) return first ? first : product.decline();
   }
-  if (add.input(0)->dims() != add.input(1)->dims())
+  // A bias that is quantised by itself is a residual whose rows are all one.
+  const Dims& dims = add.output()->dims();
+  const bool is_bias =
+      IsConstant(*other->source.bytes) && other->source.views.empty() &&
+      (*product)->output()->dims() == dims &&
+      RunsAlong(*other->source.bytes, dims, IsConv(**product) ? 1 : dims.size() - 1);
+  if (add.input(0)->dims() != add.input(1)->dims() && !is_bias)
     return Decline{&add, "its terms {} and {} differ in shape", {add.input(0), add.input(1)}};
   const Matched<Quantizer> quantizer = MatchQuantizerAfter(add);
   if (!quantizer) return quantizer.decline();
+  if (const Decline decline = WhyNoByteSum(add, own->scale, other->scale, *quantizer))
+    return decline;
   QuantizedSum match = {quantizer->nodes, *std::move(own), *std::move(other), *quantizer};
   match.nodes.insert(match.nodes.begin(), {*product, &add});
   return match;
@@ -100,7 +118,8 @@ Matched<QuantizedSum> MatchQuantizedSum(const Node& add) {
 void ApplyQuantizedSum(CoreBuilder& builder, const QuantizedSum& match) {
   const auto& [nodes, own, other, quantizer] = match;
   NodeSpec spec = WithInputs(*nodes[0]);
-  spec.inputs[kAddend] = other.source.ViewedUnsigned(builder);
+  spec.inputs[kAddend] =
+      builder.BroadcastTo(other.source.ViewedUnsigned(builder), nodes[1]->output()->dims());
   SetResidual(spec.attrs, {own.scale / quantizer.scale, other.scale / quantizer.scale, other.zero,
                            quantizer.rounding, own.zero});
   quantizer.Replace(builder, AddFused(builder, std::move(spec), nodes[1]->output()->dims(), nodes));

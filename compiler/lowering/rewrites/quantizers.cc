@@ -203,4 +203,15 @@ Matched<Quantizer> MatchQuantizerAfter(const Node& node) {
   return quantizer;
 }
 
+// The terms are added before their zero points are subtracted, so each must be small enough to
+// leave the other its fraction of a step.
+Decline WhyNoByteSum(const Node& sum, float first_scale, float second_scale,
+                     const Quantizer& result) {
+  constexpr float kGreatestRatio = 1024;
+  if (std::max(first_scale, second_scale) / result.scale > kGreatestRatio ||
+      std::min(first_scale, second_scale) / result.scale == 0)
+    return {&sum, "the scale of its result is too far from those of its terms"};
+  return {};
+}
+
 }  // namespace ge

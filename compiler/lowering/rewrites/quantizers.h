@@ -64,5 +64,8 @@ Matched<Quantizer> MatchQuantizer(const Node* first);
 Matched<Quantizer> MatchQuantizerOf(const Value& value);
 // The quantiser that alone reads the result of `node`, with any clamp between them taken in.
 Matched<Quantizer> MatchQuantizerAfter(const Node& node);
+// Declines a sum of terms with these scales if an rt2::Residual would be inexact.
+Decline WhyNoByteSum(const Node& sum, float first_scale, float second_scale,
+                     const Quantizer& result);
 
 }  // namespace ge

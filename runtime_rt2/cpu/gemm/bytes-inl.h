@@ -19,14 +19,19 @@ using FourVectors = Floats[4];
 // a * b + c, rounded once even where the CPU has no instruction for that.
 HWY_INLINE Floats FusedMulAdd(Floats a, Floats b, Floats c) {
 #if HWY_ARCH_X86 && !HWY_NATIVE_FMA
-  // The product is exact in float64. A sum that is rounded to odd can be rounded again unharmed.
+  if (hn::AllTrue(kFloats, hn::Eq(c, Splat(0)))) return a * b + c;
   const hn::ScalableTag<double> doubles;
   const hn::ScalableTag<int64_t> longs;
   const hn::Half<FloatTag> half;
-  const auto fused = [&](auto x, auto y, auto z) HWY_ATTR {
+  const auto fused = [&](auto x, auto y, auto z) RT2_INLINE_LAMBDA {
+    // The product is exact in float64. Rounding the sum twice only harms one that lands halfway
+    // between two floats, which is then rounded to odd instead.
     const auto product = hn::PromoteTo(doubles, x) * hn::PromoteTo(doubles, y);
     const auto term = hn::PromoteTo(doubles, z);
     const auto sum = product + term;
+    const auto dropped = hn::BitCast(longs, sum) & hn::Set(longs, (1 << 29) - 1);
+    if (HWY_LIKELY(hn::AllFalse(longs, hn::Eq(dropped, hn::Set(longs, 1 << 28)))))
+      return hn::DemoteTo(half, sum);
     const auto taken = sum - product;
     const auto error = (product - (sum - taken)) + (term - taken);
     const auto truncated =
@@ -292,7 +297,24 @@ class TableLookup {
   ByteTable table_;
 };
 
-// Applies a Residual.
+// Applies a Residual whose addend joins the sums before they are rounded.
+class EarlyAdder {
+ public:
+  static HWY_INLINE bool IsEarly(const Residual& terms) { return terms.own_scale == 0; }
+
+  HWY_INLINE explicit EarlyAdder(const Residual& terms)
+      : zero_(hn::Set(kInts, terms.zero)), scale_(Splat(terms.scale)) {}
+
+  HWY_INLINE Floats operator()(Floats v, const uint8_t* addend, int64_t count) const {
+    return FusedMulAdd(hn::ConvertTo(kFloats, LoadSomeWidened(addend, count) - zero_), scale_, v);
+  }
+
+ private:
+  Ints zero_;
+  Floats scale_;
+};
+
+// Applies any other Residual.
 class ByteAdder {
  public:
   HWY_INLINE explicit ByteAdder(const Residual& terms)

@@ -89,6 +89,9 @@ void Requantize(const QuantizedBlock block, const ScaledOutput output) {
   const Rounder rounder(output.requantization->rounding);
   const ByteTable table = output.requantization->table;
   const ByteAdder adder(output.requantization->residual);
+  const EarlyAdder early_adder(output.requantization->residual);
+  const ConstAnyRows addend = output.fused.addend;
+  const bool early = addend && EarlyAdder::IsEarly(output.requantization->residual);
   ForEachPiece(block.rows, block.columns, [&](const auto& piece) RT2_INLINE_LAMBDA {
     FourVectors v;
     RT2_UNROLL
@@ -96,10 +99,13 @@ void Requantize(const QuantizedBlock block, const ScaledOutput output) {
       const int64_t column = piece.ColumnOfVector(i);
       const Ints sums = LoadInts(block.accumulators.Row<int32_t>(piece.RowOfVector(i)) + column);
       v[i] = Scaled(sums, *output.scaling, column);
+      if (early)
+        v[i] = early_adder(v[i], addend.Row<uint8_t>(piece.RowOfVector(i)) + column,
+                           piece.LanesOfVector(i));
     }
     Bytes bytes = rounder.InOrder(v);
     if (table) bytes = TableLookup(table)(bytes);
-    if (output.fused.addend) bytes = adder(bytes, piece.Load(output.fused.addend));
+    if (addend && !early) bytes = adder(bytes, piece.Load(addend));
     piece.Store(bytes, output.y);
   });
 }

@@ -83,7 +83,8 @@ void Gemm::SplitForThreads(int threads) {
     row_blocks_ = even_blocks;
   // Half a tile of AVX-512 is still nearly as quick, and evens out a few columns.
   const bool uneven = most_column_blocks % threads != 0 && most_column_blocks < 8 * threads;
-  if (uneven && !narrows() && row_blocks_ % threads != 0 && column_cut_ == 4 * kPanelWidth)
+  if (uneven && (!narrows() || kernel().scales) && row_blocks_ % threads != 0 &&
+      column_cut_ == 4 * kPanelWidth)
     column_cut_ /= 2;
   while (true) {
     const int64_t tasks = problem_.batches * row_blocks_ * column_blocks_;

@@ -25,6 +25,7 @@ class TileWriter {
   HWY_INLINE TileWriter(const ScaledOutput* output, AnyRows c, int64_t column, int64_t columns)
       : rounder_(RequantizationOf(output).rounding),
         adder_(RequantizationOf(output).residual),
+        early_adder_(RequantizationOf(output).residual),
         table_(RequantizationOf(output).table),
         columns_(columns) {
     if (output == nullptr) {
@@ -37,7 +38,8 @@ class TileWriter {
     bias_ = &output->scaling->bias[column];
     y_ = output->y.At(0, byte);
     fused_ = {.addend = output->fused.addend.At(0, byte), .clamp = output->fused.clamp};
-    const bool more = fused_.addend || (table_ && !PermutedTable::IsPermuted(table_));
+    early_ = fused_.addend && EarlyAdder::IsEarly(RequantizationOf(output).residual);
+    const bool more = (fused_.addend && !early_) || (table_ && !PermutedTable::IsPermuted(table_));
     kind_ = floats ? kToFloats : more ? kToMore : table_ ? kToTable : kToBytes;
   }
 
@@ -62,6 +64,7 @@ class TileWriter {
         v[r][i] = FusedMulAdd(hn::ConvertTo(kFloats, sums[r][i]), scale, bias);
     }
     if (kind_ == kToFloats) return StoreTile<float>(fused_, v, y_, row);
+    if (early_) AddEarly(v, row);
     WriteBytes(v, row);
   }
 
@@ -85,6 +88,19 @@ class TileWriter {
     };
     each(y_, [](const std::byte* at) { PrefetchToWrite(at); });
     if (fused_.addend) each(fused_.addend, [](const std::byte* at) { __builtin_prefetch(at); });
+  }
+
+  template <int kRows, int kVectors>
+  HWY_INLINE void AddEarly(Floats (&v)[kRows][kVectors], int64_t row) const {
+    const int64_t last_lanes = columns_ - (kVectors - 1) * kLanes;
+    const uint8_t* addend = fused_.addend.Row<uint8_t>(row);
+    RT2_UNROLL
+    for (int r = 0; r < kRows; ++r, addend += fused_.addend.stride) {
+      RT2_UNROLL
+      for (int i = 0; i < kVectors; ++i)
+        v[r][i] =
+            early_adder_(v[r][i], addend + i * kLanes, i + 1 < kVectors ? kLanes : last_lanes);
+    }
   }
 
   template <int kRows, int kVectors>
@@ -126,7 +142,7 @@ class TileWriter {
     const ByteAdder adder = adder_;  // Copies, which the stores cannot alias.
     const ByteTable table = table_;
     const int64_t columns = columns_;
-    ConstAnyRows addend = fused_.addend.At(row, 0);
+    ConstAnyRows addend = early_ ? ConstAnyRows() : fused_.addend.At(row, 0);
     AnyRows y = {y_.row(row), y_.stride};
     for (; rows > 0; rows -= kHeight, y.data += kHeight * y.stride) {
       const Piece<kHeight> piece = {0, 0, rows, columns};
@@ -142,8 +158,10 @@ class TileWriter {
 
   Rounder rounder_;
   ByteAdder adder_;
+  EarlyAdder early_adder_;
   ByteTable table_;
   Kind kind_ = kToSums;
+  bool early_ = false;
   int64_t columns_;
   const float* scales_ = nullptr;
   const float* bias_ = nullptr;
