@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ge.targets import Model, Node, Setup, Target, TargetError, register_target
 from ge.targets._errors import ToolError, describe_end
+from ge.targets._qnn_faults import known_faults
 from ge.targets._qnn_log import CHIP_REMEDY, Verdicts, read_verdicts
 
 _OPTIONS = (
@@ -68,7 +69,7 @@ class Qnn(Target):
         if not verdicts.are_all_ours:
             verdicts = self._judge(model, rewrite=False)
         if verdicts.refusals or verdicts.began_compiling:
-            return verdicts.refusals
+            return known_faults(model) | verdicts.refusals
         reason = "its provider makes no part of a lone quantiser, or of nodes that change nothing"
         return dict.fromkeys(model.nodes, reason)
 
