@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/base/large_strings.h"
 
 namespace cache {
 namespace {
@@ -62,7 +63,8 @@ LargeResults::Found LargeResults::Find(const Digest& key,
   for (size_t at = 0; at + Digest::kSize <= list.size(); at += Digest::kSize)
     keys.push_back(Digest::FromBytes(list.substr(at, Digest::kSize)));
   std::string bytes;
-  bytes.reserve(std::min(whole.bytes, uint64_t{2} << 30));  // An entry may claim any size.
+  // An entry may claim any size.
+  rt2::ClearWithRoom(bytes, std::min(whole.bytes, uint64_t{2} << 30));
   for (size_t i = 0; i < keys.size() && bytes.size() < whole.bytes; i += kPiecesAtOnce) {
     if (!AppendPieces(std::span(keys).subspan(i, std::min(kPiecesAtOnce, keys.size() - i)), bytes))
       return {.why_not = "a piece of its result has been evicted"};

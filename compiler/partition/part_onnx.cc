@@ -29,6 +29,9 @@ class PartBuilder final : public Expander {
     std::vector<Value*> results = Expander::Finish(node);
     if (node.removed()) return results;
     if (node.Is("Identity")) return {node.input(0)};
+    if (node.Is("Cast") && node.output()->dtype() == DataType::kBool &&
+        IsSignedInteger(node.input(0)->dtype()))
+      return {IsNotZero(node)};
     if (node.Is("Reshape")) SpellOutShape(node);
     double read = 0;
     for (const Value* input : node.inputs()) {
@@ -44,6 +47,12 @@ class PartBuilder final : public Expander {
   // By their contents: which tensors share memory depends on whether the cache replayed a pass.
   Value* Merged(Node& node) {
     return constants_.try_emplace(numbers_.Mark(node), node.output()).first->second;
+  }
+
+  // An NPU's casts saturate, which would make a negative number false.
+  Value* IsNotZero(const Node& cast) {
+    Value* x = cast.input(0);
+    return Op("LogicalNot", {Op("Equal", {x, IntScalar(x->dtype(), 0)})});
   }
 
   // Vendors' compilers refuse `allowzero`, which means nothing where no size is 0.
@@ -145,9 +154,9 @@ PartOutline OutlineOf(const Operations& operations, const Part& part) {
   return outline;
 }
 
-std::string OnnxOf(const Operations& operations, const Part& part) {
+void WriteOnnx(const Operations& operations, const Part& part, std::string& bytes) {
   const PartGraph own(operations, part);
-  return onnx::FixedExport(own.graph()).Bytes();
+  onnx::FixedExport(own.graph()).WriteTo(bytes);
 }
 
 }  // namespace ge

@@ -23,6 +23,6 @@ struct PartOutline {
 // Ops that ONNX lacks are expanded, and what follows from constants is folded. Each op has
 // dequantisers of its own. The bytes are made anew each time, so that few weights are in memory.
 PartOutline OutlineOf(const Operations& operations, const Part& part);
-std::string OnnxOf(const Operations& operations, const Part& part);
+void WriteOnnx(const Operations& operations, const Part& part, std::string& bytes);
 
 }  // namespace ge

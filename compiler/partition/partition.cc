@@ -13,7 +13,9 @@ using rt2::Text;
 using PlacedPart = GearPartition::PlacedPart;
 
 TargetModel ModelOf(const GearPartition& gear, const PlacedPart& placed) {
-  return {placed.Label(), [&gear, &placed] { return OnnxOf(gear.operations(), placed.part); }};
+  return {placed.Label(), [&gear, &placed](std::string& bytes) {
+            WriteOnnx(gear.operations(), placed.part, bytes);
+          }};
 }
 
 Tensor TensorOf(std::string bytes) {

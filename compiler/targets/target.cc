@@ -103,9 +103,10 @@ class Target::Session {
   std::vector<Outline> Outlines(std::span<const TargetModel> models) {
     std::vector<Outline> outlines;
     std::map<cache::Digest, size_t> firsts;
+    std::string onnx;
     for (const TargetModel& source : models) {
       rt2::ThrowIfInterrupted();
-      const std::string onnx = source.onnx();
+      source.write(onnx);
       const AnonymousModel model(onnx);
       Outline outline = {model.Digest(weights_), model.names(), {}, onnx.size()};
       for (const AnonymousModel::Node& node : model.nodes()) outline.op_types.push_back(node.type);
@@ -152,7 +153,8 @@ class Target::Session {
     std::vector<std::pair<size_t, std::unique_ptr<Worker>>> running;
     for (size_t done = 0; done < total; ++done) {
       for (; !waiting.empty() && running.size() < jobs; waiting.pop_back()) {
-        const std::string onnx = models[waiting.back()].onnx();
+        std::string onnx;
+        models[waiting.back()].write(onnx);
         running.emplace_back(waiting.back(), plugin_.Start(job, AnonymousModel(onnx)));
       }
       progress_.ShowEverywhere(Text("{} for {}: {} of {} done, {} running", Doing(job),

@@ -30,8 +30,9 @@ struct TargetDescription {
 // A standard ONNX model with fixed shapes and its weights inside. The target sees none of its
 // names or metadata, so they cost no hit, and a driver knows inputs and outputs by position.
 struct TargetModel {
-  std::string label;                  // For messages, as "part 2 (conv1 to fc)".
-  std::function<std::string()> onnx;  // Called when its turn comes, so that few are in memory.
+  std::string label;  // For messages, as "part 2 (conv1 to fc)".
+  // Called when its turn comes, so that all models pass through the same memory.
+  std::function<void(std::string& onnx)> write;
 };
 
 // The reasons, by the node's position in the ONNX graph.

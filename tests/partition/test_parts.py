@@ -276,6 +276,13 @@ def test_a_dropout_does_not_split_a_part(call, columns):
     build.check({"x": random(2, columns)})
 
 
+@pytest.mark.parametrize("policy", ["not_larger", "not_smaller"])
+def test_a_resize_that_keeps_its_aspect_ratio_has_fixed_sizes(policy):
+    resize = f'Resize<axes = [0, 1], keep_aspect_ratio_policy = "{policy}">(x, "", "", sizes)'
+    model = graph(f"a = {resize} y = Relu(a)", inputs="float[12, 9] x", sizes=np.array([6, 7]))
+    Build(model, "--require_npu").check({"x": random(12, 9)})
+
+
 @pytest.mark.parametrize(("refused", "on_cpu"), [("Erf", []), ("Erf,Gelu", ["e"])])
 def test_the_formula_of_a_quantised_gelu_is_offered_whole_if_erf_is_refused(refused, on_cpu):
     body = """

@@ -27,7 +27,7 @@ class FixedExport {
   // The nodes that ONNX cannot express, and why. If there are any, the model is incomplete.
   const std::vector<Remark>& failures() const { return failures_; }
 
-  std::string Bytes() const { return model_->Bytes(*writer_); }
+  void WriteTo(std::string& bytes) const { model_->WriteTo(bytes, *writer_); }
 
  private:
   void Write(const Graph& graph);

@@ -11,6 +11,7 @@
 #include "compiler/onnx/proto/message.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
+#include "runtime_rt2/base/large_strings.h"
 #include "runtime_rt2/base/leased_mapping.h"
 
 namespace ge::onnx {
@@ -264,7 +265,7 @@ void ModelWriter::Save(const GraphWriter& graph, const rt2::Metadata& metadata,
   file.Commit();
 }
 
-std::string ModelWriter::Bytes(const GraphWriter& graph) const {
+void ModelWriter::WriteTo(std::string& bytes, const GraphWriter& graph) const {
   if (!FitsOneMessage(graph)) {
     throw rt2::Error(rt2::Code::kLimitExceeded,
                      "the weights of one part exceed the 2 GB that an ONNX message holds; keep a "
@@ -273,12 +274,10 @@ std::string ModelWriter::Bytes(const GraphWriter& graph) const {
   const std::vector<Piece> pieces = Pieces(graph, {}, nullptr);
   size_t size = 0;
   for (const auto& [head, raw] : pieces) size += head.size() + raw.size();
-  std::string bytes;
-  bytes.reserve(size);
+  rt2::ClearWithRoom(bytes, size);
   for (const auto& [head, raw] : pieces)
     bytes.append(head).append(reinterpret_cast<const char*>(raw.data()), raw.size());
   rt2::LeasedMapping::ConfirmAll();
-  return bytes;
 }
 
 }  // namespace ge::onnx

@@ -74,7 +74,8 @@ class ModelWriter {
   std::string Constant(const Tensor& tensor, std::string_view wanted_name = "");
 
   void Save(const GraphWriter& graph, const rt2::Metadata& metadata, const std::string& path) const;
-  std::string Bytes(const GraphWriter& graph) const;  // Throws if the weights do not fit inside.
+  // Replaces what `bytes` holds. Throws if the weights do not fit inside.
+  void WriteTo(std::string& bytes, const GraphWriter& graph) const;
 
  private:
   using Piece = std::pair<std::string, std::span<const std::byte>>;

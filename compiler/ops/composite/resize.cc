@@ -55,6 +55,18 @@ void ApplyScales(std::vector<ResizedAxis>& axes, Array scales) {
   }
 }
 
+// With it, the result has fixed sizes if the input has.
+std::optional<float> KnownCommonScale(const std::vector<ResizedAxis>& axes, bool takes_least) {
+  std::vector<float> scales;
+  for (const ResizedAxis& axis : axes) {
+    const std::optional<int64_t> from = axis.from.constant();
+    const std::optional<int64_t> to = axis.to.constant();
+    if (!from || !to || *from == 0) return std::nullopt;
+    scales.push_back(static_cast<float>(*to) / static_cast<float>(*from));
+  }
+  return takes_least ? std::ranges::min(scales) : std::ranges::max(scales);
+}
+
 void ApplySizes(std::vector<ResizedAxis>& axes, Expansion& op) {
   const std::string_view policy =
       Choice(op, "keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
@@ -70,10 +82,12 @@ void ApplySizes(std::vector<ResizedAxis>& axes, Expansion& op) {
              : policy == "not_larger" ? Minimum(common, axis.scale)
                                       : Maximum(common, axis.scale);
   }
+  if (!common) return;
+  const std::optional<float> known = KnownCommonScale(axes, policy == "not_larger");
   for (ResizedAxis& axis : axes) {
-    if (!common) break;
     axis.scale = common;
-    axis.to = Floor(common * axis.from + 0.5).ReadInt();
+    axis.to = known ? Expr(std::lround(*known * static_cast<float>(*axis.from.constant())))
+                    : Floor(common * axis.from + 0.5).ReadInt();
   }
 }
 
