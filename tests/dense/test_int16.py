@@ -138,6 +138,7 @@ PATHS = {
     "grouped": ((15, 9, 10), 18, 3, SAME, "Conv16Bit"),
     "winograd": ((48, 15, 18), 64, 1, SAME, "WinogradConv16Bit"),
     "deep winograd": ((144, 7, 11), 80, 1, Window((3, 3), pads=(2, 1)), "WinogradConv16Bit"),
+    "ragged winograd": ((70, 12, 15), 35, 1, SAME, "WinogradConv16Bit"),
     "grouped winograd": ((128, 8, 12), 128, 2, SAME, "WinogradConv16Bit"),
 }
 
@@ -200,6 +201,7 @@ def test_a_tensor_stays_float32_for_any_other_reader(each_target, other):
         (Window((1, 1)), Window((2, 3), dilation=2, pads=(0, 3)), 2),
         (SAME, Window((1, 1), stride=2), 1),
         (SAME, Window((1, 1)), 2),
+        (Window((3, 3), dilation=2, pads=(2, 2)), Window((1, 1)), 1),
     ],
 )
 def test_images_cross_memory_rounded(each_target, first, second, groups):
@@ -209,11 +211,11 @@ def test_images_cross_memory_rounded(each_target, first, second, groups):
     }}"""
     weights = {"u": filter_for(128, 64, first.kernel), "bias": random(128)}
     weights["v"] = filter_for(40, 128 // groups, second.kernel)
-    x = random(2, 64, 13, 18) * per_channel(np.float32([1, 2] * 32), 4)
-    x[1, :, 4:9, 3:8] = 0  # Winograd sums these windows directly.
-    feeds = {"x": x, "skip": random(2, 128, 13, 18, seed=1)}
+    x = random(2, 64, 15, 17) * per_channel(np.float32([1, 2] * 32), 4)
+    x[1, :, 4:11, 3:10] = 0  # Winograd sums these windows directly.
+    feeds = {"x": x, "skip": random(2, 128, 15, 17, seed=1)}
     assert ROUNDED in check_chain(each_target, text, weights, feeds)
-    assert ("WinogradConv16Bit" in kernels_in_trace()) == (first is SAME)
+    assert ("WinogradConv16Bit" in kernels_in_trace()) == (first.kernel == (3, 3))
 
 
 def test_bfloat16_takes_winograd_in_16_bits(each_target):

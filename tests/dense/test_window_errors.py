@@ -103,6 +103,14 @@ PATHS = {
     "deep winograd": ((80, 7, 11), 48, 1, SAME, "WinogradConv"),
     "unpadded winograd": ((32, 14, 17), 16, 1, Window((3, 3)), "WinogradConv"),
     "overpadded winograd": ((32, 6, 7), 32, 1, Window((3, 3), pads=(7, 3)), "WinogradConv"),
+    "ragged winograd": ((42, 13, 14), 21, 1, SAME, "WinogradConv"),
+    "dilated winograd": (
+        (48, 17, 23),
+        40,
+        1,
+        Window((3, 3), dilation=2, pads=(2, 2)),
+        "WinogradConv",
+    ),
     "grouped winograd": ((32, 12, 16), 64, 2, SAME, "WinogradConv"),
 }
 

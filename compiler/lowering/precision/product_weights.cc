@@ -159,11 +159,12 @@ class ProductWeights {
 
 bool MayTakeWinograd(const Node& conv) {
   const Dims& filter = conv.input(kWeights)->dims();
-  const auto fills_panels = [](Expr channels) { return FloorMod(channels, rt2::kPanelWidth) == 0; };
-  return filter.size() == 4 && fills_panels(FloorDiv(filter[0], conv.attr<int64_t>("group"))) &&
-         fills_panels(filter[1]) &&
-         std::ranges::all_of(WindowGeometry(conv), [](const WindowAxis& axis) {
-           return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  if (filter.size() != 4) return false;
+  const int64_t channels = filter[1].constant().value_or(0);
+  const auto axes = WindowGeometry(conv);
+  return channels >= rt2::kPanelWidth && channels % 2 == 0 &&
+         std::ranges::all_of(axes, [&](const WindowAxis& axis) {
+           return axis.kernel == 3 && axis.stride == 1 && axis.dilation == axes[0].dilation;
          });
 }
 

@@ -83,7 +83,12 @@ struct RoundableImages {
 
 RoundableImages RoundableImagesOf(const Node& conv, bool direct) {
   if (!RoundsRows(conv)) return {};
-  const bool transforms_floats = !direct && MayTakeWinograd(conv);
+  // Winograd's algorithm reads floats. With so few pixels it gains nothing on 16-bit products.
+  constexpr int64_t kFewPixels = 64;
+  const Dims& dims = conv.output()->dims();
+  const auto pixels = (dims[0] * Product(std::span(dims).subspan(2))).constant();
+  const bool transforms_floats =
+      !direct && MayTakeWinograd(conv) && !(pixels && *pixels <= kFewPixels);
   const FilterSizes sizes(conv.input(kWeights)->dims(), conv.attr<int64_t>("group"));
   const auto is_whole = [](Expr channels) { return FloorMod(channels, rt2::kBlockDepth) == 0; };
   return {.x = !transforms_floats && conv.input(kInputGate) == nullptr &&

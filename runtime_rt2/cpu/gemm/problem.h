@@ -71,9 +71,10 @@ class GemmWeights {
   Encoding encoding() const { return in_panels() ? operand_.encoding : Encoding::kPanels; }
   int64_t bytes() const { return bytes_; }
 
-  // These are for weights in panels. `row` is a multiple of kDepthUnit.
+  // These are for weights in panels. `row` is a multiple of kDepthUnit, or of Winograd's
+  // input_unit.
   static constexpr int64_t kDepthUnit = 16;
-  int64_t OffsetOfRow(int64_t row) const { return row / kDepthUnit * unit_bytes_; }
+  int64_t OffsetOfRow(int64_t row) const { return row * unit_bytes_ / kDepthUnit; }
   AnyPanels PanelsAt(const std::byte* data, int64_t batch, int64_t row, int64_t column) const {
     return AnyPanels(data + batch * batch_panels_ * panel_bytes_, panel_bytes_)
         .At(OffsetOfRow(row), column);

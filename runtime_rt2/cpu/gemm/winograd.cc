@@ -19,23 +19,24 @@ constexpr int64_t kFewestBlockTiles = 24;
 // A load that follows a store 4 KB away waits for it, so buffers start about 1 KB apart in a page.
 constexpr int64_t kBufferGap = 1024;
 
-int64_t TilesAlong(const WindowAxis& axis) { return DivideUp(axis.outputs, kWinogradTile); }
-
-int64_t TileCount(const Window& window) {
-  return window.images * TilesAlong(window.height()) * TilesAlong(window.width());
-}
-
 bool Applies(const GemmProblem& problem) {
   const WinogradKernels* transforms = problem.kernel->winograd;
   if (transforms == nullptr || !problem.a.window() || problem.a.rounded()) return false;
   const Window& window = *problem.a.window();
-  const auto plain_three = [](const WindowAxis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 && axis.inputs > 0;
+  const auto suits = [&](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == window.width().dilation &&
+           axis.inputs > 0;
   };
-  return window.flat() && plain_three(window.height()) && plain_three(window.width()) &&
+  return window.flat() && suits(window.height()) && suits(window.width()) &&
+         window.channels >= kFewestWinogradChannels &&
          window.channels % transforms->input_unit == 0 &&
-         problem.columns % transforms->output_unit == 0 &&
-         TileCount(window) >= kFewestWinogradTiles;
+         WinogradTiles(window).size() >= kFewestWinogradTiles;
+}
+
+// From a tile to the next, in a tensor of those strides. It is only a guess, for prefetching.
+int64_t StepToNext(const WinogradTile& tile, int64_t dilation, int64_t line, int64_t pixel) {
+  if (tile.neighbours > 1 || dilation > 1) return kWinogradTile * pixel;
+  return kWinogradTile * line - tile.left * pixel;
 }
 
 // The addresses of a patch's pixels, a chunk of channels at a time.
@@ -48,15 +49,10 @@ class Patch {
   void MoveTo(const WinogradTile& tile) {
     const WindowAxis& height = window_.height();
     const WindowAxis& width = window_.width();
-    // After the last tile of a line comes the first of the next.
-    const int64_t next = tile.left + kWinogradTile < width.outputs
-                             ? kWinogradTile * width.input_stride
-                             : kWinogradTile * height.input_stride - tile.left * width.input_stride;
-    patch_.next = next * image_.element_size;
     const int64_t pixel_bytes = width.input_stride * image_.element_size;
-    const int64_t left = width.InputAt(tile.left, 0);
-    const int64_t first = std::clamp<int64_t>(-left, 0, kWinogradPatch);
-    const int64_t end = std::clamp<int64_t>(width.inputs - left, first, kWinogradPatch);
+    patch_.next = StepToNext(tile, width.dilation, height.input_stride * image_.element_size,
+                             width.dilation * pixel_bytes);
+    const Range inside = CellsInside(width, tile.left, kWinogradPatch);
     patch_.pixels.fill(padding_.data());
     for (int i = 0; i < kWinogradPatch; ++i) {
       const int64_t row = height.InputAt(tile.top, i);
@@ -64,8 +60,8 @@ class Patch {
       const std::byte* line =
           image_.data +
           (tile.image * window_.image_stride + row * height.input_stride) * image_.element_size;
-      for (int64_t j = first; j < end; ++j)
-        patch_.pixels[i * kWinogradPatch + j] = line + (left + j) * pixel_bytes;
+      for (int64_t j = inside.begin; j < inside.end; ++j)
+        patch_.pixels[i * kWinogradPatch + j] = line + width.InputAt(tile.left, j) * pixel_bytes;
     }
   }
   void NextChunk() {
@@ -88,11 +84,12 @@ bool Winograd::Pays(const GemmProblem& problem) {
   const WinogradKernels& transforms = *problem.kernel->winograd;
   const WinogradCosts& costs = transforms.costs;
   const int64_t channels = problem.a.window()->channels;
-  const int64_t tiles = TileCount(*problem.a.window());
-  const double pairs = 1.0 * channels * problem.columns;
+  const int64_t tiles = WinogradTiles(*problem.a.window()).size();
+  const int64_t columns = RoundUp(problem.columns, kPanelWidth);
+  const double pairs = 1.0 * channels * columns;
   const double cost = pairs * kWinogradPoints * tiles * costs.product +
                       pairs * DivideUp(tiles, transforms.block_tiles) * costs.filter +
-                      costs.tile * tiles * (channels + problem.columns);
+                      costs.tile * tiles * (RoundUp(channels, kPanelWidth) + columns);
   return pairs > 0 && cost < (pairs + costs.im2col * channels) * kFilterTaps * problem.rows;
 }
 
@@ -101,7 +98,7 @@ size_t Winograd::Prepare(const GemmProblem& problem, int threads) {
   products_ = &SelectMicroKernel(transforms().points, transforms().filter_points);
   // It reads the whole depth, which is too much to widen for so few rows.
   direct_ = widens() ? &SelectMicroKernel(DataType::kFloat, problem.b.encoding()) : problem.kernel;
-  tiles_ = TileCount(window());
+  tiles_ = WinogradTiles(window());
   strip_ = narrows() ? kQuantizedStrip : product_columns();
   SplitForThreads(threads);
   held_blocks_.resize(threads);
@@ -114,17 +111,18 @@ size_t Winograd::Prepare(const GemmProblem& problem, int threads) {
 }
 
 void Winograd::SplitForThreads(int threads) {
-  blocks_ = DivideUp(tiles_, transforms().block_tiles);
+  blocks_ = DivideUp(tiles_.size(), transforms().block_tiles);
   if (problem_.batches == 1)
-    blocks_ = std::clamp(tiles_ / kFewestBlockTiles, blocks_, RoundUp(blocks_, threads));
+    blocks_ = std::clamp(tiles_.size() / kFewestBlockTiles, blocks_, RoundUp(blocks_, threads));
   // Where that leaves a thread idle, smaller blocks are the lesser evil.
   const int64_t block_tasks = problem_.batches * DivideUp(problem_.columns, strip_);
-  blocks_ = std::max(blocks_, std::min(threads / block_tasks, tiles_ / (2 * kFewestWinogradTiles)));
+  blocks_ = std::max(blocks_,
+                     std::min(threads / block_tasks, tiles_.size() / (2 * kFewestWinogradTiles)));
 }
 
 size_t Winograd::PlanScratch() {
   const int64_t channels = window().channels;
-  const int64_t tiles = DivideUp(tiles_, blocks_);
+  const int64_t tiles = DivideUp(tiles_.size(), blocks_);
   const int64_t depth = std::min(channels, kWinogradChunk) / transforms().channels_per_element;
   tile_bytes_ = products_->rounds() ? RoundedBytes(depth) : depth * SizeOf(transforms().points);
   input_stride_ = SpacedStride(tiles * tile_bytes_);
@@ -147,19 +145,15 @@ size_t Winograd::PlanScratch() {
   return scratch.bytes();
 }
 
-WinogradTile Winograd::TileAt(int64_t index) const {
-  const int64_t across = TilesAlong(window().width());
-  const int64_t down = TilesAlong(window().height());
-  return {index / across / down, index / across % down * kWinogradTile,
-          index % across * kWinogradTile};
-}
-
 Winograd::Target Winograd::TargetOf(const Task& task, const EpilogueStrip& epilogue,
                                     int64_t index) const {
-  const WinogradTile tile = TileAt(index);
+  const WinogradTile tile = tiles_[index];
   const int64_t width = window().width().outputs;
   const int64_t pixel = (tile.image * window().height().outputs + tile.top) * width + tile.left;
-  if (!narrows()) return {tile, pixel, epilogue.Output(pixel), width};
+  if (!narrows()) {
+    const AnyRows y = epilogue.Output(pixel);
+    return {tile, pixel, {y.data, y.stride * dilation()}, width};
+  }
   const AnyRows all = {accumulators_.In(task.scratch), kQuantizedStripStride};
   return {tile, pixel, all.At((index - task.tiles.begin) * kWinogradTile, 0),
           task.tiles.size() * kWinogradTile};
@@ -177,12 +171,12 @@ void Winograd::TransformInput(const Task& task) const {
   TileRows* direct_rows = direct_rows_.In(task.scratch);
   const AnyRows points = InputPoints(task, 0);
   for (int64_t index = 0; index < task.tiles.size();) {
-    WinogradTile tile = TileAt(task.tiles.begin + index);
-    const int64_t count = std::min({task.tiles.size() - index, WinogradGuard::kMostTiles,
-                                    DivideUp(window().width().outputs - tile.left, kWinogradTile)});
-    guard.FindDirectRows(tile, {direct_rows + index, static_cast<size_t>(count)});
-    for (const int64_t end = index + count; index < end; ++index, tile.left += kWinogradTile) {
-      patch.MoveTo(tile);
+    const WinogradTile first = tiles_[task.tiles.begin + index];
+    const int64_t count =
+        std::min({task.tiles.size() - index, WinogradGuard::kMostTiles, first.neighbours});
+    guard.FindDirectRows(first, {direct_rows + index, static_cast<size_t>(count)});
+    for (const int64_t end = index + count; index < end; ++index) {
+      patch.MoveTo(tiles_[task.tiles.begin + index]);
       for (int64_t channel = 0; channel < image.channels; channel += kWinogradChunk) {
         if (channel > 0) patch.NextChunk();
         transforms().transform_input(
@@ -268,8 +262,11 @@ void Winograd::SumDirectly(const Task& task, Range columns, const WinogradOutput
   const AnyRows patches = {patches_.In(task.scratch), problem_.depth * image.element_size};
   for (int64_t line = 0; line < tile.height; ++line) {
     if (!lines[line]) continue;
-    const int64_t pixel = first_pixel + line * window().width().outputs;
-    Im2col(window(), image, {pixel, pixel + tile.width}, {0, problem_.depth}, patches);
+    const int64_t together = dilation() == 1 ? tile.width : 1;
+    for (int64_t j = 0; j < tile.width; j += together) {
+      const int64_t pixel = first_pixel + (line * window().width().outputs + j) * dilation();
+      Im2col(window(), image, {pixel, pixel + together}, {0, problem_.depth}, patches.At(j, 0));
+    }
     GemmBlock block = {.a = patches,
                        .c = tile.c.At(line * tile.line_pixels, 0),
                        .rows = tile.width,
@@ -295,18 +292,19 @@ bool Winograd::TransformOutput(const Task& task, const EpilogueStrip& epilogue,
   bool finite = true;
   for (int64_t index = 0; index < task.tiles.size(); ++index) {
     const Target target = TargetOf(task, epilogue, task.tiles.begin + index);
-    const WinogradOutput tile = {
+    if (target.tile.height == 0 || target.tile.width == 0) continue;
+    WinogradOutput tile = {
         .points = points.At(0, index * product_columns() * kAccumulatorSize),
         .columns = columns.size(),
-        .height = std::min<int64_t>(kWinogradTile, window().height().outputs - target.tile.top),
-        .width = std::min<int64_t>(kWinogradTile, window().width().outputs - target.tile.left),
+        .height = target.tile.height,
+        .width = target.tile.width,
         .line_pixels = target.line_pixels,
         .addend_line_pixels = window().width().outputs,
         .fused = fused.At(target.first_pixel, within),
         .c = target.c.At(0, within * kAccumulatorSize),
-        .next = narrows() || target.tile.left + kWinogradTile < window().width().outputs
-                    ? kWinogradTile
-                    : kWinogradTile * target.line_pixels - target.tile.left};
+        .next =
+            narrows() ? kWinogradTile : StepToNext(target.tile, dilation(), target.line_pixels, 1)};
+    tile.fused.addend.stride *= dilation();
     const TileRows direct = direct_rows[index];
     if (!direct.all()) finite = transforms().transform_output(tile) && finite;
     if (direct.any()) SumDirectly(task, columns, tile, target.first_pixel, direct);
@@ -314,20 +312,23 @@ bool Winograd::TransformOutput(const Task& task, const EpilogueStrip& epilogue,
   return finite;
 }
 
-// A line of neighbouring tiles is a range of pixels in the output.
+// Without a dilation, a line of neighbouring tiles is a range of pixels in the output.
 void Winograd::Finish(const Task& task, const EpilogueStrip& epilogue) const {
-  const WindowAxis& width = window().width();
+  const int64_t width = window().width().outputs;
   for (int64_t index = task.tiles.begin; index < task.tiles.end;) {
     const Target target = TargetOf(task, epilogue, index);
+    const int64_t tiles = std::min(task.tiles.end - index, target.tile.neighbours);
     const int64_t pixels =
-        std::min((task.tiles.end - index) * kWinogradTile, width.outputs - target.tile.left);
-    const int64_t lines =
-        std::min<int64_t>(kWinogradTile, window().height().outputs - target.tile.top);
-    for (int64_t line = 0; line < lines; ++line) {
-      const int64_t first = target.first_pixel + line * width.outputs;
-      epilogue.Finish(target.c.At(line * target.line_pixels, 0), {first, first + pixels});
+        std::min(tiles * kWinogradTile, DivideUp(width - target.tile.left, dilation()));
+    const int64_t together = dilation() == 1 ? pixels : 1;
+    for (int64_t line = 0; line < target.tile.height; ++line) {
+      for (int64_t pixel = 0; pixel < pixels; pixel += together) {
+        const int64_t first = target.first_pixel + (line * width + pixel) * dilation();
+        epilogue.Finish(target.c.At(line * target.line_pixels + pixel, 0),
+                        {first, first + together});
+      }
     }
-    index += DivideUp(pixels, kWinogradTile);
+    index += tiles;
   }
 }
 
@@ -366,7 +367,7 @@ bool Winograd::Run(const GemmData& data, const StepData& step) {
     const Task task = {data,
                        step.ScratchOf(worker),
                        block % groups,
-                       PartOf(tiles_, blocks_, block / groups),
+                       PartOf(tiles_.size(), blocks_, block / groups),
                        PartOf(problem_.columns, strips, index % strips, strip_),
                        one_filter && held_blocks_[worker] >= 0};
     if (std::exchange(held_blocks_[worker], block) != block) TransformInput(task);

@@ -17,6 +17,7 @@
 #include "runtime_rt2/cpu/gemm/scratch_plan.h"
 #include "runtime_rt2/cpu/gemm/winograd_guard.h"
 #include "runtime_rt2/cpu/gemm/winograd_kernels.h"
+#include "runtime_rt2/cpu/gemm/winograd_tiles.h"
 
 namespace rt2 {
 
@@ -56,12 +57,12 @@ class Winograd {
   // Whether the sums lie in scratch memory.
   bool narrows() const { return problem_.kernel->format.quantized() || problem_.rounds_output; }
   bool widens() const { return problem_.kernel->widen_weights != nullptr; }
+  int64_t dilation() const { return window().width().dilation; }
   int64_t product_columns() const { return products_->blocking.tile_columns; }
 
   void SplitForThreads(int threads);
   size_t PlanScratch();
 
-  WinogradTile TileAt(int64_t index) const;
   Target TargetOf(const Task& task, const EpilogueStrip& epilogue, int64_t index) const;
   AnyRows InputPoints(const Task& task, int64_t chunk) const;
   void TransformInput(const Task& task) const;
@@ -79,7 +80,7 @@ class Winograd {
   GemmProblem problem_;
   const MicroKernel* products_ = nullptr;  // At the points.
   const MicroKernel* direct_ = nullptr;    // For the outputs that are summed directly.
-  int64_t tiles_ = 0;
+  WinogradTiles tiles_;
   int64_t blocks_ = 0;
   int64_t strip_ = 0;  // Output channels.
   // In bytes.

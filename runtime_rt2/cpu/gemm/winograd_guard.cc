@@ -16,18 +16,16 @@ constexpr float kLeastEnergy = 0x1p-100F;
 void WinogradGuard::MeasurePatches(const WinogradTile& first, int64_t tiles) {
   const WindowAxis& height = window_.height();
   const WindowAxis& width = window_.width();
-  const int64_t left = first.left - width.pad;
-  const int64_t pixels = (tiles - 1) * kWinogradTile + kWinogradPatch;
-  const Range inside = {std::max<int64_t>(0, -left), std::min(pixels, width.inputs - left)};
+  const Range inside = CellsInside(width, first.left, (tiles - 1) * kWinogradTile + kWinogradPatch);
   const auto* x = reinterpret_cast<const float*>(image_.data);
   energies_ = {};
   for (int i = 0; i < kWinogradPatch; ++i) {
-    const int64_t row = first.top - height.pad + i;
+    const int64_t row = height.InputAt(first.top, i);
     if (!height.Holds(row) || inside.size() <= 0) continue;
     const float* line = x + first.image * window_.image_stride + row * height.input_stride +
-                        (left + inside.begin) * width.input_stride;
-    transforms_.measure({line, width.input_stride}, inside.size(), window_.channels,
-                        &energies_[i][inside.begin]);
+                        width.InputAt(first.left, inside.begin) * width.input_stride;
+    transforms_.measure({line, width.dilation * width.input_stride}, inside.size(),
+                        window_.channels, &energies_[i][inside.begin]);
   }
 }
 
@@ -60,7 +58,8 @@ void WinogradGuard::FindDirectRows(const WinogradTile& first, std::span<TileRows
     return;
   }
   MeasurePatches(first, std::ssize(direct));
-  const int64_t outputs = window_.width().outputs - first.left;
+  const WindowAxis& width = window_.width();
+  const int64_t outputs = DivideUp(width.outputs - first.left, width.dilation);
   for (int64_t index = 0, left = 0; index < std::ssize(direct); ++index, left += kWinogradTile)
     direct[index] = DirectRows(left, std::min<int64_t>(kWinogradTile, outputs - left));
 }

@@ -13,15 +13,9 @@
 #include "runtime_rt2/contracts/window.h"
 #include "runtime_rt2/cpu/gemm/im2col.h"
 #include "runtime_rt2/cpu/gemm/winograd_kernels.h"
+#include "runtime_rt2/cpu/gemm/winograd_tiles.h"
 
 namespace rt2 {
-
-// Where a tile begins in the output.
-struct WinogradTile {
-  int64_t image = 0;
-  int64_t top = 0;
-  int64_t left = 0;
-};
 
 using TileRows = std::bitset<kWinogradTile>;
 

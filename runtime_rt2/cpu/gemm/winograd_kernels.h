@@ -17,6 +17,8 @@ inline constexpr int kWinogradPatch = 6;
 inline constexpr int kWinogradPoints = kWinogradPatch * kWinogradPatch;
 // The input channels that are transformed together.
 inline constexpr int64_t kWinogradChunk = 64;
+// With fewer, the compiler does not look for filters that need direct sums.
+inline constexpr int64_t kFewestWinogradChannels = kPanelWidth;
 // No product has fewer rows.
 inline constexpr int kFewestWinogradTiles = 4;
 
@@ -79,9 +81,7 @@ struct WinogradKernels {
   DataType points;
   Encoding filter_points = Encoding::kPanels;
   int64_t channels_per_element;
-  // Counts of channels must be multiples of these.
-  int64_t input_unit;
-  int64_t output_unit;
+  int64_t input_unit;  // The count of channels must be a multiple of it.
   // Enough to make the filter's transform a small share, and few enough to stay in the L2 cache.
   int64_t block_tiles;
   int64_t filter_buffers;

@@ -376,15 +376,19 @@ class WinogradRow : public MicroKernelRow {};
 
 TEST_P(WinogradRow, ConvolvesRaggedTiles) {
   const WinogradKernels& transforms = *GetParam()->winograd;
-  const int64_t outputs = RoundUp(67, transforms.output_unit);
+  const int64_t outputs = 67;
   const Window deep = WindowOver(5, 6, kWinogradChunk + transforms.input_unit, 3, 1);
   Trial(*GetParam(), {1, deep.output_pixels(), 9 * deep.channels, outputs}, random_)
       .Convolve<Winograd>(deep, 1e-5);
-  const Window groups = WindowOver(3, 9, 2 * transforms.input_unit, 3, 1);
-  Trial(*GetParam(),
-        {2, groups.output_pixels(), 9 * transforms.input_unit, RoundUp(5, transforms.output_unit)},
-        random_)
+  const int64_t inputs = RoundUp(kFewestWinogradChannels + 1, transforms.input_unit);
+  const Window groups = WindowOver(3, 9, 2 * inputs, 3, 1);
+  Trial(*GetParam(), {2, groups.output_pixels(), 9 * inputs, 5}, random_)
       .Convolve<Winograd>(groups, 1e-5);
+  Window dilated = WindowOver(9, 13, inputs, 3, 1);
+  for (const int axis : {1, 2}) dilated.axes[axis].pad = dilated.axes[axis].dilation = 3;
+  dilated.axes[1].pad = 2;
+  Trial(*GetParam(), {1, dilated.output_pixels(), 9 * inputs, 21}, random_)
+      .Convolve<Winograd>(dilated, 1e-5);
 }
 
 std::vector<const MicroKernel*> AllowedRows(bool with_winograd) {

@@ -27,7 +27,8 @@ bool Suits(std::span<const std::byte> filter, int64_t /*outputs*/, const Epilogu
 
 bool AreZeros(const float* x, int64_t count) {
   Floats bits = Splat(0);
-  for (int64_t i = 0; i < count; i += kLanes) bits = hn::Or(bits, LoadFloats(x + i));
+  ForEachVector(count, [&](int64_t i, int64_t lanes)
+                           RT2_INLINE_LAMBDA { bits = hn::Or(bits, LoadSome(x + i, lanes)); });
   return hn::AllTrue(kFloats, hn::Eq(bits, Splat(0)));
 }
 
@@ -154,19 +155,21 @@ HWY_INLINE void OutputLine(const Six& sums, Floats (&y)[kWinogradTile]) {
   y[3] = PlusTimes(PlusTimes(sums[5], kASquared, odd_a), kBSquared, odd_b);
 }
 
-template <bool kWholeLines>
+// With kWhole, its lines and vectors are whole.
+template <bool kWhole>
 HWY_INLINE bool TransformOutput(const WinogradOutput& tile) {
   // Copies, which the stores below cannot alias.
   const ConstRows points = tile.points.As<float>();
   const Rows c = tile.c.As<float>();
   const ConstRows addend = tile.fused.addend.As<float>();
-  const int64_t width = kWholeLines ? kWinogradTile : tile.width;
+  const int64_t width = kWhole ? kWinogradTile : tile.width;
   const int64_t next = tile.next;
   constexpr float kNoBound = std::numeric_limits<float>::infinity();
   const Bounds bounds = tile.fused.clamp.value_or(Bounds{-kNoBound, kNoBound});
   Floats total = Splat(0);
   for (int64_t channel = 0; channel < tile.columns; channel += kLanes) {
-    const Floats bias = LoadBias<float>(tile.fused, channel);
+    const int64_t lanes = kWhole ? kLanes : std::min(tile.columns - channel, kLanes);
+    const Floats bias = LoadBias<float>(tile.fused, channel, lanes);
     Floats down[kWinogradPatch][kWinogradTile];
     Six line;
     for (int j = 0; j < kWinogradPatch; ++j) {
@@ -191,14 +194,14 @@ HWY_INLINE bool TransformOutput(const WinogradOutput& tile) {
         RT2_UNROLL
         for (int j = 0; j < kWinogradTile; ++j, terms += addend.stride) {
           __builtin_prefetch(terms + next * addend.stride);
-          if (j < width) y[j] += LoadFloats(terms);
+          if (j < width) y[j] += LoadSome(terms, lanes);
         }
       }
       float* to = c.row(i * tile.line_pixels) + channel;
       RT2_UNROLL
       for (int j = 0; j < kWinogradTile; ++j, to += c.stride) {
         PrefetchToWrite(to + next * c.stride);
-        if (j < width) StoreFloats(Clamped(y[j], Splat(bounds.low), Splat(bounds.high)), to);
+        if (j < width) StoreSome(Clamped(y[j], Splat(bounds.low), Splat(bounds.high)), to, lanes);
       }
     }
   }
@@ -213,8 +216,10 @@ void MeasurePixels(ConstRows pixels, int64_t count, int64_t channels, float* ene
     const auto squares = [&](int pixel) RT2_INLINE_LAMBDA {
       Floats sum = Splat(0);
       const float* x = pixels.row(first + pixel);
-      for (const float* end = pixel < size ? x + channels : x; x < end; x += kLanes)
-        sum = hn::MulAdd(LoadFloats(x), LoadFloats(x), sum);
+      ForEachVector(pixel < size ? channels : 0, [&](int64_t i, int64_t lanes) RT2_INLINE_LAMBDA {
+        const Floats some = LoadSome(x + i, lanes);
+        sum = hn::MulAdd(some, some, sum);
+      });
       return sum;
     };
     const Floats totals = Totals<kLanes>(squares, 0);
@@ -228,7 +233,7 @@ void MeasurePixels(ConstRows pixels, int64_t count, int64_t channels, float* ene
 }
 
 void TransformFloatInput(const WinogradPatch& patch, int64_t channels, AnyRows points) {
-  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+  ForEachVector(channels, [&](int64_t channel, int64_t lanes) RT2_INLINE_LAMBDA {
     Six across[kWinogradPatch];
     Six line;
     for (int i = 0; i < kWinogradPatch; ++i) {
@@ -236,7 +241,7 @@ void TransformFloatInput(const WinogradPatch& patch, int64_t channels, AnyRows p
       for (int j = 0; j < kWinogradPatch; ++j) {
         const int point = i * kWinogradPatch + j;
         const std::byte* pixel = patch.pixels[point] + channel * sizeof(float);
-        line[j] = LoadAs<float>(pixel);
+        line[j] = LoadSome(reinterpret_cast<const float*>(pixel), lanes);
         if (j >= kWinogradPatch - kWinogradTile) __builtin_prefetch(pixel + patch.next);
       }
       InputLine(line, across[i]);
@@ -248,13 +253,13 @@ void TransformFloatInput(const WinogradPatch& patch, int64_t channels, AnyRows p
       InputLine(line, down);
       RT2_UNROLL
       for (int i = 0; i < kWinogradPatch; ++i)
-        StoreFloats(down[i], points.Row<float>(i * kWinogradPatch + j) + channel);
+        StoreSome(down[i], points.Row<float>(i * kWinogradPatch + j) + channel, lanes);
     }
-  }
+  });
 }
 
 bool TransformFloatOutput(const WinogradOutput& tile) {
-  if (tile.width < kWinogradTile) return TransformOutput<false>(tile);
+  if (tile.width < kWinogradTile || tile.columns % kLanes != 0) return TransformOutput<false>(tile);
   return TransformOutput<true>(tile);
 }
 
@@ -263,8 +268,7 @@ const WinogradKernels kFloat32Winograd = {
     .conv_name = "WinogradConv",
     .points = DataType::kFloat,
     .channels_per_element = 1,
-    .input_unit = kPanelWidth,
-    .output_unit = kPanelWidth,
+    .input_unit = 2,
     .block_tiles = 54,
     .filter_buffers = kWinogradPatch,
     .costs = {.product = 1, .filter = kWide ? 200 : 150, .tile = kWide ? 500 : 350, .im2col = 8},

@@ -193,7 +193,6 @@ constexpr WinogradKernels TransformsThatCost(const WinogradCosts& costs) {
           .points = DataType::kInt32,
           .channels_per_element = 2,
           .input_unit = kWinogradChunk,
-          .output_unit = 1,
           .block_tiles = 30,
           .filter_buffers = kWinogradPoints,
           .costs = costs,
