@@ -267,3 +267,15 @@ def test_scales_that_vary_along_the_depth_are_left_to_floats(check):
     expected = np.float32(x / 64 @ (w * scales[:, None]))
     weights = {"w": w, "scales": scales, "scale": np.float32(1 / 64)}
     assert "MatMul" in check(text, weights, {"x": x}, [expected])
+
+
+def test_depthwise_sums_of_the_largest_bytes_do_not_saturate(check):
+    text = """(uint8[1,40,6,6] x) => (y) {
+        y = QLinearConv<group=40>(x, one, zero, w, small, w_zero, one, middle)
+    }"""
+    x = 255 * (integers(U8, 1, 40, 6, 6) > 64).astype(U8)
+    x[0, :2], x[0, 2:4] = 255, 0
+    w = np.resize(S8([-128, 127]), 40).reshape(40, 1, 1, 1) * np.ones((3, 3), S8)
+    weights = {"w": w, "zero": U8(0), "w_zero": S8(0), "middle": U8(128)}
+    weights |= {"one": np.float32(1), "small": np.float32(1 / 4096)}
+    check(text, weights, {"x": x}, [quantize(convolve(x, w, group=40) / 4096, U8(128))])

@@ -217,6 +217,38 @@ def static_int8():
     return Fixture(onnx_model(text, weights), {"x": x})
 
 
+def byte_steps():
+    """Scales are powers of two, as above."""
+
+    def requantized(name):
+        return f"""{name}_q = QuantizeLinear({name}, step, zero)
+                   {name}_d = DequantizeLinear({name}_q, step, zero)"""
+
+    text = f"""(float[N,20,4,4] x) => (y) {{
+        doubled = Mul(x, two)  {requantized("doubled")}
+        w_d = DequantizeLinear(w, fine)
+        a = Conv(doubled_d, w_d)  {requantized("a")}
+        b = Abs(a_d)  {requantized("b")}
+        c = Add(b_d, doubled_d)  {requantized("c")}
+        d = Conv(c_d, w_d)
+        e = LeakyRelu<alpha=0.5>(d)  {requantized("e")}
+        f = GlobalAveragePool(e_d)  {requantized("f")}
+        g = Neg(f_d)  {requantized("g")}
+        h = Mul(e_d, g_d)  {requantized("h")}
+        i = Conv(h_d, w_d)
+        j = Add(i, c_d)  {requantized("j")}
+        y = Sub(j_d, g_d)
+    }}"""
+    weights = {
+        "step": np.float32(1 / 16),
+        "fine": np.float32(1 / 256),
+        "two": np.float32(2),
+        "zero": np.uint8(120),
+        "w": integers(np.int8, -128, 127, 20, 20, 1, 1),
+    }
+    return Fixture(onnx_model(text, weights), {"x": random(2, 20, 4, 4)})
+
+
 def dynamic_int8():
     """The weights are so small that ONNX Runtime's 16-bit sums cannot saturate."""
     text = """(float[N,40] rows, float[N,5,6,7] image) => (y, z) {
@@ -432,7 +464,7 @@ def main(elsewhere=None):
     folder.mkdir(parents=True, exist_ok=True)
     makers = [convolution, attention, control_flow, indexing, element_types, winograd_and_blocks]
     makers += [static_int8, dynamic_int8, bfloat16, gears, aipp, traced_op, packed_operands]
-    makers += [narrow_weights, int16_products]
+    makers += [narrow_weights, int16_products, byte_steps]
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         for make in makers:

@@ -102,7 +102,7 @@ class QuantizedDepthwiseConv final : public Kernel {
     return kernels_->convolve_small != nullptr && three(window_.height()) &&
            three(window_.width()) && window_.width().stride <= 2 && window_.width().inputs > 0 &&
            epilogue_.dtype == DataType::kUint8 && !epilogue_.divides() &&
-           !shapes[Step::kAddend].present();
+           !shapes[Step::kAddend].present() && !shapes[Step::kWZero].present();
   }
 
   // A row for each pixel of the image's first line, and for each tap.

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "runtime_rt2/cpu/dense/quantized_depthwise_kernels.h"
+#include "runtime_rt2/cpu/gemm/kernels/int16-inl.h"
 #include "runtime_rt2/cpu/gemm/kernels/int8-inl.h"
 #include "runtime_rt2/cpu/gemm/requantize-inl.h"
 
@@ -92,7 +93,7 @@ HWY_INLINE void AddWordProducts(Ints& sum, Ints x, Ints weights) {
 #if HWY_ARCH_X86 && RT2_INT8_DOTS
   if constexpr (kPixels == 4) return AddDots(sum, x, weights);
 #endif
-  sum += PairProducts(hn::BitCast(kShorts, x), hn::BitCast(kShorts, weights));
+  AddPairProducts(sum, x, weights);
 }
 
 // The outputs `pixels` of each row, in tiles of kOutputs.
@@ -148,7 +149,7 @@ void Convolve(const WordLayout& layout, const DepthwiseWords& block) {
       });
 }
 
-#if HWY_ARCH_X86 && RT2_INT8_DOTS
+#if HWY_ARCH_X86
 // A word for each channel of a vector of bytes, in the order that Rounder::InBlocks undoes.
 struct Column {
   Ints words[4];
@@ -166,7 +167,45 @@ struct Column {
   }
 };
 
-// In that order too.
+#if RT2_INT8_DOTS
+// A column of the filter, and how it multiplies one of the input.
+struct TapsByDots {
+  Column weights;
+
+  HWY_INLINE explicit TapsByDots(const Column& column) : weights(column) {}
+  HWY_INLINE void AddTo(Ints (&sums)[4], const Column& x) const {
+    RT2_UNROLL
+    for (int i = 0; i < 4; ++i) AddDots(sums[i], x.words[i], weights.words[i]);
+  }
+};
+#endif
+
+// Two products of uint8 and int8 could overflow int16. So each weight gives its magnitude, and x
+// takes its sign, as x - 128 or 127 - x. The sums are then off by what they are for an x of 0.
+struct TapsByMagnitudes {
+  Shorts magnitudes[4];
+  Shorts flips[4];
+
+  HWY_INLINE explicit TapsByMagnitudes(const Column& column) {
+    const hn::ScalableTag<int8_t> bytes;
+    RT2_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const auto weights = hn::BitCast(bytes, column.words[i]);
+      magnitudes[i] = hn::BitCast(kShorts, hn::Abs(weights));
+      flips[i] = hn::BitCast(kShorts, hn::BroadcastSignBit(weights) ^ hn::Set(bytes, INT8_MIN));
+    }
+  }
+  HWY_INLINE void AddTo(Ints (&sums)[4], const Column& x) const {
+    RT2_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const Shorts pairs =
+          BytePairProducts(magnitudes[i], hn::BitCast(kShorts, x.words[i]) ^ flips[i]);
+      AddPairProducts(sums[i], hn::BitCast(kInts, pairs), hn::BitCast(kInts, hn::Set(kShorts, 1)));
+    }
+  }
+};
+
+// In the order of a Column.
 template <class T>
 HWY_INLINE void Reorder(const T* from, T (&to)[kByteLanes]) {
   RT2_UNROLL
@@ -174,7 +213,7 @@ HWY_INLINE void Reorder(const T* from, T (&to)[kByteLanes]) {
     std::memcpy(to + quad % 4 * kLanes + quad / 4 * 4, from + 4 * quad, 4 * sizeof(T));
 }
 
-template <int kStride, bool kTable>
+template <class Taps, int kStride, bool kTable>
 HWY_NOINLINE void ConvolveSmallColumns(const SmallDepthwise& block, int64_t channel) {
   const WindowAxis height = block.window.height();
   const WindowAxis width = block.window.width();
@@ -194,11 +233,20 @@ HWY_NOINLINE void ConvolveSmallColumns(const SmallDepthwise& block, int64_t chan
       const auto* weights = reinterpret_cast<const uint8_t*>(block.weights.row(index));
       return LoadSomeBytes(kBytes, weights + channel, count);
     };
-    return Column(tap(first), tap(first + 3), tap(first + 6), hn::Zero(kBytes));
+    return Taps(Column(tap(first), tap(first + 3), tap(first + 6), hn::Zero(kBytes)));
   };
-  const Column left_taps = taps(0);
-  const Column middle_taps = taps(1);
-  const Column right_taps = taps(2);
+  const Taps left_taps = taps(0);
+  const Taps middle_taps = taps(1);
+  const Taps right_taps = taps(2);
+  const Bytes zeros = hn::Zero(kBytes);
+  Ints errors[4] = {hn::Zero(kInts), hn::Zero(kInts), hn::Zero(kInts), hn::Zero(kInts)};
+  const Column nothing(zeros, zeros, zeros, zeros);
+  left_taps.AddTo(errors, nothing);
+  middle_taps.AddTo(errors, nothing);
+  right_taps.AddTo(errors, nothing);
+  RT2_UNROLL
+  for (int i = 0; i < 4; ++i)
+    StoreInts(LoadInts(reordered.start + i * kLanes) - errors[i], reordered.start + i * kLanes);
   const auto* terms = &reordered;
   const Rounder rounder(block.output.requantization->rounding);
   const ByteTable table = block.output.requantization->table;
@@ -229,14 +277,10 @@ HWY_NOINLINE void ConvolveSmallColumns(const SmallDepthwise& block, int64_t chan
       ++pixel;
       return Column(x[0], x[1], x[2], x[2]);
     };
-    const auto add = [](Ints(&sums)[4], const Column& x, const Column& weights) RT2_INLINE_LAMBDA {
-      RT2_UNROLL
-      for (int i = 0; i < 4; ++i) AddDots(sums[i], x.words[i], weights.words[i]);
-    };
     const auto begin = [&](Ints(&sums)[4], const Column& x) RT2_INLINE_LAMBDA {
       RT2_UNROLL
       for (int i = 0; i < 4; ++i) sums[i] = LoadInts(terms->start + i * kLanes);
-      add(sums, x, left_taps);
+      left_taps.AddTo(sums, x);
     };
     // A column is used up as soon as it is made, so only these sums last from output to output.
     Ints sums[4];
@@ -244,21 +288,21 @@ HWY_NOINLINE void ConvolveSmallColumns(const SmallDepthwise& block, int64_t chan
     begin(sums, next_column());
     if constexpr (kStride == 1) {
       const Column x = next_column();
-      add(sums, x, middle_taps);
+      middle_taps.AddTo(sums, x);
       begin(next_sums, x);
     }
     for (int64_t left = width.outputs; left > 0; --left, y.data += y.stride) {
       Obscure(terms);  // The registers are for the taps, and not for what can be loaded.
-      if constexpr (kStride == 2) add(sums, next_column(), middle_taps);
+      if constexpr (kStride == 2) middle_taps.AddTo(sums, next_column());
       const Column x = next_column();
-      add(sums, x, right_taps);
+      right_taps.AddTo(sums, x);
       FourVectors v;
       RT2_UNROLL
       for (int i = 0; i < 4; ++i) v[i] = hn::ConvertTo(kFloats, sums[i]);
       if constexpr (kStride == 1) {
         RT2_UNROLL
         for (int i = 0; i < 4; ++i) sums[i] = next_sums[i];
-        add(sums, x, middle_taps);
+        middle_taps.AddTo(sums, x);
       }
       begin(kStride == 1 ? next_sums : sums, x);
       RT2_UNROLL
@@ -272,10 +316,11 @@ HWY_NOINLINE void ConvolveSmallColumns(const SmallDepthwise& block, int64_t chan
   }
 }
 
+template <class Taps>
 void ConvolveSmall(const SmallDepthwise& block) {
   constexpr void (*kKernels[2][2])(const SmallDepthwise&, int64_t) = {
-      {ConvolveSmallColumns<1, false>, ConvolveSmallColumns<1, true>},
-      {ConvolveSmallColumns<2, false>, ConvolveSmallColumns<2, true>}};
+      {ConvolveSmallColumns<Taps, 1, false>, ConvolveSmallColumns<Taps, 1, true>},
+      {ConvolveSmallColumns<Taps, 2, false>, ConvolveSmallColumns<Taps, 2, true>}};
   const bool has_table = static_cast<bool>(block.output.requantization->table);
   for (int64_t channel = 0; channel < block.channels; channel += kByteLanes)
     kKernels[block.window.width().stride - 1][has_table ? 1 : 0](block, channel);
@@ -284,21 +329,28 @@ void ConvolveSmall(const SmallDepthwise& block) {
 
 template <int kPixels>
 constexpr DepthwiseWordKernels KernelsOf(CpuFeatures features,
-                                         void (*small)(const SmallDepthwise&) = nullptr) {
+                                         void (*small)(const SmallDepthwise&)) {
   return {features, kPixels, PackFilter<kPixels>, PackLine<kPixels>, Convolve<kPixels>, small};
 }
+
+#if HWY_ARCH_X86
+constexpr DepthwiseWordKernels kPairs =
+    KernelsOf<2>(CpuFeatures::kNone, ConvolveSmall<TapsByMagnitudes>);
+#else
+constexpr DepthwiseWordKernels kPairs = KernelsOf<2>(CpuFeatures::kNone, nullptr);
+#endif
 
 }  // namespace
 
 const QuantizedDepthwiseKernels kQuantizedDepthwiseKernels = {
 #if HWY_TARGET == HWY_AVX3
-    .best = KernelsOf<4>(CpuFeatures::kAvx512Vnni, ConvolveSmall),
+    .best = KernelsOf<4>(CpuFeatures::kAvx512Vnni, ConvolveSmall<TapsByDots>),
 #elif HWY_TARGET == HWY_AVX2
-    .best = KernelsOf<4>(CpuFeatures::kAvxVnni, ConvolveSmall),
+    .best = KernelsOf<4>(CpuFeatures::kAvxVnni, ConvolveSmall<TapsByDots>),
 #else
-    .best = KernelsOf<2>(CpuFeatures::kNone),
+    .best = kPairs,
 #endif
-    .pairs = KernelsOf<2>(CpuFeatures::kNone)};
+    .pairs = kPairs};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

@@ -85,13 +85,14 @@ void Dequantize(const QuantizedBlock block, const ScaledOutput output) {
   }
 }
 
+template <bool kAdds>
 void Requantize(const QuantizedBlock block, const ScaledOutput output) {
   const Rounder rounder(output.requantization->rounding);
   const ByteTable table = output.requantization->table;
   const ByteAdder adder(output.requantization->residual);
   const EarlyAdder early_adder(output.requantization->residual);
   const ConstAnyRows addend = output.fused.addend;
-  const bool early = addend && EarlyAdder::IsEarly(output.requantization->residual);
+  const bool early = kAdds && EarlyAdder::IsEarly(output.requantization->residual);
   ForEachPiece(block.rows, block.columns, [&](const auto& piece) RT2_INLINE_LAMBDA {
     FourVectors v;
     RT2_UNROLL
@@ -105,13 +106,14 @@ void Requantize(const QuantizedBlock block, const ScaledOutput output) {
     }
     Bytes bytes = rounder.InOrder(v);
     if (table) bytes = TableLookup(table)(bytes);
-    if (addend && !early) bytes = adder(bytes, piece.Load(addend));
+    if (kAdds && !early) bytes = adder(bytes, piece.Load(addend));
     piece.Store(bytes, output.y);
   });
 }
 
 void Scale(const QuantizedBlock& block, const ScaledOutput& output) {
-  output.requantization != nullptr ? Requantize(block, output) : Dequantize(block, output);
+  if (output.requantization == nullptr) return Dequantize(block, output);
+  output.fused.addend ? Requantize<true>(block, output) : Requantize<false>(block, output);
 }
 
 void Quantize(const FloatBlock& arguments, float divisor, const Rounding& rounding, AnyRows y) {

@@ -24,6 +24,19 @@ HWY_INLINE void AddDots(Ints& sum, Ints a, Ints b) {
 }
 #endif
 
+#if HWY_ARCH_X86
+// The sums of the products of neighbouring uint8 in `a` and int8 in `b`, which saturate.
+HWY_INLINE Shorts BytePairProducts(Shorts a, Shorts b) {
+#if HWY_TARGET == HWY_AVX3
+  return {_mm512_maddubs_epi16(a.raw, b.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return {_mm256_maddubs_epi16(a.raw, b.raw)};
+#else
+  return {_mm_maddubs_epi16(a.raw, b.raw)};
+#endif
+}
+#endif
+
 // Bytes 0 and 2, and bytes 1 and 3, of each 32-bit word.
 struct ByteHalves {
   Shorts even;

@@ -90,13 +90,7 @@ struct InInt16 {
   static HWY_INLINE Shorts Right(Shorts b) { return b; }
   static HWY_INLINE Shorts Begin(const int32_t* /*sums*/) { return hn::Zero(kShorts); }
   static HWY_INLINE void Add(Shorts& partial, Shorts a, Shorts b) {
-#if HWY_TARGET == HWY_AVX3
-    partial += Shorts{_mm512_maddubs_epi16(a.raw, b.raw)};
-#elif HWY_TARGET == HWY_AVX2
-    partial += Shorts{_mm256_maddubs_epi16(a.raw, b.raw)};
-#else
-    partial += Shorts{_mm_maddubs_epi16(a.raw, b.raw)};
-#endif
+    partial += BytePairProducts(a, b);
   }
   static HWY_INLINE Ints End(Shorts partial, const int32_t* sums) {
     return LoadInts(sums) + PairProducts(partial, hn::Set(kShorts, 1));
