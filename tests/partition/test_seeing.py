@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from partition.building import Build, exported_parts, named_model
+from support.custom_ops import write_ops
 from support.drivers import run_python
 from support.models import assert_outputs, onnxruntime_outputs, random, save
 from support.npu import TESTNPU
@@ -78,6 +79,21 @@ def test_verify_runs_the_parts_in_a_program_that_has_opened_the_device():
         Model("model.om", device="testnpu")
         build_model(Graph.from_onnx("model.onnx"), {options})"""
     assert "Verified on the device 'testnpu'" in run_python(script)
+
+
+def test_verify_runs_a_python_op_between_two_parts():
+    ops = write_ops("""
+        @register_op(op_type="Flip")
+        def meta(x: TensorDesc) -> TensorDesc:
+            return TensorDesc(x.shape, x.data_type)
+
+        @register_op_body(op_type="Flip")
+        def flip(x):
+            return -x if float(x.sum()) > 0 else x
+        """)
+    text = "(float[4, 8] x) => (y) { a = MatMul(x, w) b = ops.Flip(a) y = Tanh(b) }"
+    flags = [f"--py_op_path={ops}", "--allow_python_runtime", "--verify"]
+    assert "with 2 parts" in Build(named_model(text, {"w": W}), *flags, timeout=60).console
 
 
 def test_verify_names_the_first_part_that_is_off():
