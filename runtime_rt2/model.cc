@@ -86,6 +86,7 @@ const std::vector<TensorInfo>& Model::inputs() const { return loaded_->plan->sig
 const std::vector<TensorInfo>& Model::outputs() const {
   return loaded_->plan->signature().outputs();
 }
+const std::vector<TensorInfo>& Model::states() const { return loaded_->plan->signature().states(); }
 int Model::threads() const { return loaded_->plan->options().threads; }
 const std::string& Model::device() const { return loaded_->plan->options().device; }
 Metadata Model::metadata() const { return ReadMetadata(plan()); }
@@ -95,6 +96,10 @@ uint32_t Model::format_version() const { return loaded_->plan->format_version();
 size_t Model::InputIndex(std::string_view name) const {
   const auto found = std::ranges::find(inputs(), name, &TensorInfo::name);
   if (found != inputs().end()) return found - inputs().begin();
+  if (std::ranges::count(states(), name, &TensorInfo::name) > 0) {
+    throw Error(Code::kInvalidInput, "'{}' is state, which the session keeps; feed only {}", name,
+                loaded_->plan->signature().InputsText());
+  }
   std::vector<std::string> names;
   for (const TensorInfo& input : inputs()) names.push_back(input.name);
   throw Error(Code::kInvalidInput, "the model has no input '{}'; expected {}{}", name,

@@ -46,6 +46,8 @@ class Model {
 
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
+  // What each session keeps between runs (atc --state). These are not among the inputs or outputs.
+  const std::vector<TensorInfo>& states() const;
   // Throws, naming the inputs that there are, if there is none of that name.
   size_t InputIndex(std::string_view name) const;
   int threads() const;
@@ -58,7 +60,7 @@ class Model {
 
   Session OpenSession() const;
 
-  // Each run borrows a session that is idle, or opens one.
+  // Each run borrows a session that is idle, or opens one. A model with state refuses.
   // `inputs` are in the order of inputs(). `profile`, if given, gains a record for each step.
   std::vector<Tensor> Run(std::span<const TensorView> inputs,
                           std::vector<StepRecord>* profile = nullptr) const;

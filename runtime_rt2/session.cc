@@ -16,6 +16,16 @@ struct Session::State {
   std::shared_ptr<const LoadedPlan> plan;
   ForkSafeLock in_use;
   std::unique_ptr<Executor> executor;
+  SessionState tensors{plan->plan(), plan->signature(), plan->device()};
+
+  std::unique_lock<ForkSafeLock> Lock() {
+    std::unique_lock held(in_use, std::try_to_lock);
+    if (held) return held;
+    throw Error(Code::kInvalidArgument,
+                "this session is already running, and serves one run at a time; open a session "
+                "for each thread{}",
+                plan->signature().states().empty() ? ", or run the model itself" : "");
+  }
 };
 
 Session::Session(std::shared_ptr<const LoadedPlan> plan) : state_(new State{std::move(plan)}) {}
@@ -52,15 +62,25 @@ std::vector<Tensor> Session::RunOnDevice(std::span<const TensorView> inputs) {
 
 void Session::Run(std::span<const TensorView> inputs, OutputAllocator& outputs,
                   std::vector<StepRecord>* profile) {
-  auto& [plan, in_use, executor] = state();
-  const std::unique_lock held(in_use, std::try_to_lock);
-  if (!held) {
-    throw Error(Code::kInvalidArgument,
-                "this session is already running, and serves one run at a time; open a session "
-                "for each thread, or run the model itself");
-  }
+  const auto held = state().Lock();
+  auto& [plan, in_use, executor, tensors] = state();
   const Runtime::Caller caller(plan->threads());
-  plan->Run(executor, inputs, outputs, profile);
+  plan->Run(executor, inputs, outputs, profile, &tensors);
+}
+
+int64_t Session::length() const {
+  const auto held = state().Lock();
+  return state().tensors.length();
+}
+
+void Session::Rewind(int64_t length) {
+  const auto held = state().Lock();
+  state().tensors.Rewind(length);
+}
+
+void Session::Reset() {
+  const auto held = state().Lock();
+  state().tensors.Reset();
 }
 
 }  // namespace rt2

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <initializer_list>
 #include <memory>
 #include <span>
@@ -12,7 +13,7 @@ namespace rt2 {
 
 class LoadedPlan;
 
-// The work memory and prepared kernels for one run at a time; see Model::OpenSession. It may
+// The state, work memory and prepared kernels for one run at a time; see Model::OpenSession. It may
 // outlive its Model, pass from thread to thread, and be used in the child after fork. A run that
 // begins while another is in progress throws, and leaves that one undisturbed.
 class Session {
@@ -21,7 +22,7 @@ class Session {
   Session& operator=(Session&&) noexcept;
   ~Session();
 
-  // As those of Model.
+  // As those of Model. A run that fails leaves the state as it was.
   std::vector<Tensor> Run(std::span<const TensorView> inputs,
                           std::vector<StepRecord>* profile = nullptr);
   std::vector<Tensor> Run(std::initializer_list<TensorView> inputs) {
@@ -30,6 +31,14 @@ class Session {
   std::vector<Tensor> RunOnDevice(std::span<const TensorView> inputs);
   void Run(std::span<const TensorView> inputs, OutputAllocator& outputs,
            std::vector<StepRecord>* profile = nullptr);
+
+  // How far the state has grown: for a language model, in tokens. 0 if none of it only appends.
+  int64_t length() const;
+  // Forgets what was appended after `length`. With state that keeps no history, such as an RNN's,
+  // it can only go back to 0. State that is set once, such as an encoder's keys, stays.
+  void Rewind(int64_t length);
+  // Forgets all the state, and frees its memory.
+  void Reset();
 
  private:
   friend class Model;

@@ -17,6 +17,7 @@
 #include "compiler/ir/metadata.h"
 #include "compiler/lowering/om_writer.h"
 #include "compiler/model_io/model_io.h"
+#include "compiler/model_io/state_pairs.h"
 #include "compiler/onnx/export/export.h"
 #include "compiler/ops/inference.h"
 #include "compiler/partition/fixed_graph.h"
@@ -51,6 +52,23 @@ void PrintNotes(const CompileOptions& options) {
                        ? ": a CPU multiplies scaled 16-bit integers, and the CUDA device float16"
                        : ", but every device keeps the model's own"));
   }
+}
+
+void SuggestState(const Graph& graph) {
+  const std::string flag = SuggestedState(graph);
+  if (flag.empty()) return;
+  PrintLine(
+      Text("Note: the model takes back what it gave in the run before. With --state=\"{}\", "
+           "a session keeps that, and does not copy it in every run.",
+           flag));
+}
+
+void NoteCopiedStates(const std::vector<std::string>& names) {
+  if (names.empty()) return;
+  PrintLine(
+      Text("Note: the state '{}'{} is copied in every run, since the model does more than "
+           "append to it.",
+           names[0], names.size() > 1 ? Text(", like {} more,", names.size() - 1) : ""));
 }
 
 std::vector<Plugin> FindPlugins(const CompileOptions& options) {
@@ -185,6 +203,7 @@ class Compilation {
     const std::optional<ErrorBudget> budget =
         ErrorBudget::From(options_.budget, options_.precision_mode, !options_.target.name.empty());
     const std::unique_ptr<Graph> graph = Import();
+    if (io_.States(*graph).empty()) SuggestState(*graph);
     // What a pass can see is part of its key in the cache, and a new version number should hit.
     const rt2::Metadata metadata = ExchangeMetadata(*graph, {});
     host_.NoteModel(*graph);
@@ -208,16 +227,22 @@ class Compilation {
     if (!options_.soc_version.empty())
       lowering.properties.emplace_back("soc_version", options_.soc_version);
     // The passes and lowering are judged first, so that the leeway of a budget or an NPU is not
-    // theirs. A budget measures its own error.
+    // theirs. A budget measures its own error. All of them feed the state as an input.
+    std::vector<StatePair> states = io_.States(*graph);
     const bool verifies = options_.passes.verify.has_value();
-    const bool verified = verifies && (budget || npu_);
+    const bool verified = verifies && (budget || npu_ || !states.empty());
     if (verified)
       executor_.VerifyOm({OmBytes(*graph, lowering), lowering, options_.precision_mode, convert});
     if (budget) executor_.NoteBudget(budget->Spend(*graph, lowering, host_, progress_));
     if (npu_) gear_graphs_ = npu_->MakeParts(*graph, lowering.gears, kept.names());
-    const OmSummary om = verifies && (!verified || !gear_graphs_.empty())
+    const bool verifies_file = verifies && (!verified || !gear_graphs_.empty());
+    if (verifies_file && !states.empty())
+      npu_->Verify(OmBytes(*graph, lowering, gear_graphs_), OmBytes(*graph, lowering));
+    lowering.states = std::move(states);
+    const OmSummary om = verifies_file && lowering.states.empty()
                              ? WriteVerifiedOm(*graph, lowering, convert, sink)
                              : Lower(*graph, lowering, sink);
+    NoteCopiedStates(om.copied_states);
     log_.Stage(Text("wrote {} steps and {} bytes of weights", om.steps, om.weight_bytes));
     if (!options_.export_onnx.empty()) ExportOnnx(*graph, options_.export_onnx);
   }

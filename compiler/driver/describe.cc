@@ -86,6 +86,7 @@ Description Describe(std::span<const std::byte> file) {
              {"properties", Json::object()},
              {"inputs", TensorsJson(signature.inputs())},
              {"outputs", TensorsJson(signature.outputs())},
+             {"states", TensorsJson(signature.states())},
              {"gears", GearsJson(plan.gears())}};
   for (const rt2::Feature& feature : rt2::FeaturesOf(plan))
     om["features"].push_back(feature.name());
@@ -143,7 +144,7 @@ std::string OmFacts(const std::string& path) {
                                     Text("weights: {} bytes", om["weight_bytes"].dump())};
   for (const auto& [key, value] : om["properties"].items())
     facts.push_back(Text("{}: {}", key, value.get<std::string>()));
-  for (const std::string side : {"input", "output"}) {
+  for (const std::string side : {"input", "output", "state"}) {
     for (const Json& tensor : om[side + "s"]) {
       facts.push_back(Text("{} '{}': {}", side, tensor["name"].get<std::string>(),
                            tensor["type"].get<std::string>()));

@@ -86,6 +86,8 @@ void AddIoOptions(const Group& group) {
             &IoOptions::input_fp16_nodes);
   group.Add("insert_op_conf", "ge.insertOpFile", "A static AIPP file: image preprocessing", kIo,
             &IoOptions::insert_op_conf);
+  group.Add("state", "", "What a session keeps between runs, as past.*:present.*;h_in:h_out", kIo,
+            &IoOptions::state);
 }
 
 void StorePair(auto& values, const std::string& pair) {

@@ -1,5 +1,6 @@
 #include "compiler/lowering/lowered_model.h"
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <utility>
@@ -10,6 +11,9 @@
 #include "compiler/lowering/plan/usual_case.h"
 #include "compiler/lowering/precision/precision.h"
 #include "compiler/lowering/rewrites/rewrites.h"
+#include "compiler/lowering/state/marks.h"
+#include "compiler/lowering/state/narrow_appends.h"
+#include "compiler/lowering/state/states.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -33,11 +37,18 @@ std::vector<SubgraphInput> DeclaredInputs(const Graph& source) {
   return inputs;
 }
 
+std::unique_ptr<Graph> BuildBlock(const Graph& source, std::span<const SubgraphInput> inputs,
+                                  CoreContext& context) {
+  std::unique_ptr<Graph> core = BuildCoreGraph(source, inputs, context);
+  NarrowAppends(*core, context);
+  return core;
+}
+
 // Null if the exporter gave one name to sizes that cannot be equal.
 std::unique_ptr<Graph> BuildUsualCase(const Graph& source, const UsualCase& usual,
                                       CoreContext& context) {
   try {
-    return BuildCoreGraph(source, usual.inputs(), context);
+    return BuildBlock(source, usual.inputs(), context);
   } catch (const Error& error) {
     if (error.code() != Code::kShapeMismatch) throw;
     return nullptr;
@@ -49,17 +60,18 @@ struct Blocks {
   std::vector<std::unique_ptr<Graph>> graphs;  // The last is the general case, or the last gear.
   std::optional<UsualCase> usual;              // What the first assumes, if there are two.
   std::unique_ptr<Graph> general;              // If there is one for each gear. It never runs.
+  std::vector<State> states;
 
-  const Graph& for_any_sizes() const { return general != nullptr ? *general : *graphs.back(); }
+  Graph& for_any_sizes() const { return general != nullptr ? *general : *graphs.back(); }
 };
 
 Blocks BuildGearBlocks(const Graph& source, std::span<const std::unique_ptr<Graph>> gear_graphs,
                        CoreContext& context) {
   Blocks blocks;
   for (const std::unique_ptr<Graph>& graph : gear_graphs)
-    blocks.graphs.push_back(BuildCoreGraph(*graph, DeclaredInputs(*graph), context));
-  if (gear_graphs.size() > 1)
-    blocks.general = BuildCoreGraph(source, DeclaredInputs(source), context);
+    blocks.graphs.push_back(BuildBlock(*graph, DeclaredInputs(*graph), context));
+  if (gear_graphs.size() > 1) blocks.general = BuildBlock(source, DeclaredInputs(source), context);
+  blocks.states = FindStates(source, blocks.for_any_sizes(), context.options.states);
   return blocks;
 }
 
@@ -77,9 +89,10 @@ Register GearOfRun(const Graph& model, const Gears& gears, PlanBuilder& plan) {
 }
 
 Blocks BuildBlocks(const Graph& source, CoreContext& context) {
-  std::unique_ptr<Graph> general = BuildCoreGraph(source, DeclaredInputs(source), context);
-  std::optional<UsualCase> usual = context.options.optimize ? UsualCase::Of(source) : std::nullopt;
-  Blocks blocks;
+  std::unique_ptr<Graph> general = BuildBlock(source, DeclaredInputs(source), context);
+  Blocks blocks = {.states = FindStates(source, *general, context.options.states)};
+  std::optional<UsualCase> usual =
+      context.options.optimize ? UsualCase::Of(source, blocks.states) : std::nullopt;
   if (std::unique_ptr<Graph> graph = usual ? BuildUsualCase(source, *usual, context) : nullptr) {
     blocks.graphs.push_back(std::move(graph));
     blocks.usual = std::move(usual);
@@ -90,35 +103,49 @@ Blocks BuildBlocks(const Graph& source, CoreContext& context) {
 
 class ModelEmitter {
  public:
-  ModelEmitter(PlanBuilder& plan, const LoweringOptions& options, size_t input_count)
-      : plan_(plan), options_(options) {
-    for (uint32_t i = 0; i < input_count; ++i) inputs_.push_back(plan.memory().Input(i));
-  }
+  ModelEmitter(PlanBuilder& plan, const LoweringOptions& options, std::span<const State> states)
+      : plan_(plan), options_(options), states_(states) {}
 
   void Emit(const Graph& core) {
     std::vector<View> inputs;
-    for (const Node* input : core.InputNodes()) {
-      const Value& value = *input->output();
-      inputs.push_back(View::Dense(inputs_[inputs.size()], value.dtype(), value.dims()));
-    }
+    for (const Node* input : core.InputNodes())
+      inputs.push_back(ViewOf(*input->output(), inputs.size()));
     std::vector<OutputSink> sinks;
-    for (uint32_t i = 0; i < core.outputs().size(); ++i) {
-      sinks.push_back({.reserve = [this, i](DataType dtype, const Dims& dims) {
-        return plan_.Result(i, dtype, dims);
+    uint32_t results = 0;
+    for (uint32_t output = 0; output < core.outputs().size(); ++output) {
+      const std::optional<uint32_t> state = StateAt(&StatePair::output, output);
+      const uint32_t index = state ? *state : results++;
+      sinks.push_back({.reserve = [this, state, index](DataType dtype, const Dims& dims) {
+        return state ? plan_.ReplaceState(index, dtype, dims, states_[index].axis)
+                     : plan_.Result(index, dtype, dims);
       }});
     }
     GraphEmitter(plan_, options_, core, std::move(sinks)).Emit(inputs);
   }
 
  private:
+  std::optional<uint32_t> StateAt(uint32_t StatePair::* side, uint32_t index) const {
+    const auto found = std::ranges::find(options_.states, index, side);
+    if (found == options_.states.end()) return std::nullopt;
+    return found - options_.states.begin();
+  }
+
+  View ViewOf(const Value& input, uint32_t index) {
+    if (const std::optional<uint32_t> state = StateAt(&StatePair::input, index))
+      return plan_.StateView(*state, input.dtype(), input.dims(), states_[*state].axis);
+    const BufferId buffer =
+        plan_.memory().External(fb::BufferKind::Input, PlanInputIndex(index, options_.states));
+    return View::Dense(buffer, input.dtype(), input.dims());
+  }
+
   PlanBuilder& plan_;
   const LoweringOptions& options_;
-  std::vector<BufferId> inputs_;
+  std::span<const State> states_;
 };
 
 // Returns how many steps the first block has.
 size_t EmitBlocks(const Blocks& blocks, const LoweringOptions& options, PlanBuilder& plan) {
-  ModelEmitter emitter(plan, options, blocks.graphs.back()->InputNodes().size());
+  ModelEmitter emitter(plan, options, blocks.states);
   size_t steps = 0;
   const auto emit = [&](size_t index) {
     emitter.Emit(*blocks.graphs[index]);
@@ -143,6 +170,19 @@ size_t EmitBlocks(const Blocks& blocks, const LoweringOptions& options, PlanBuil
   return steps;
 }
 
+// Returns the names of the states that the first block copies as they grow.
+std::vector<std::string> MarkStates(const Graph& source, const Blocks& blocks) {
+  std::vector<std::string> copied;
+  for (const std::unique_ptr<Graph>& block : blocks.graphs) {
+    for (uint32_t index = 0; index < blocks.states.size(); ++index) {
+      const State& state = blocks.states[index];
+      if (MarkStateUpdates(*block, state, index) && block == blocks.graphs.front())
+        copied.push_back(source.InputNodes()[state.pair.input]->name());
+    }
+  }
+  return copied;
+}
+
 std::vector<std::byte> BytesOf(const flatbuffers::DetachedBuffer& buffer) {
   const auto bytes = std::as_bytes(std::span(buffer.data(), buffer.size()));
   return {bytes.begin(), bytes.end()};
@@ -158,13 +198,16 @@ LoweredModel LowerModel(const Graph& source, const LoweringOptions& options,
                                       : BuildGearBlocks(source, gear_graphs, context);
   if (options.optimize) RewriteBlocks(blocks.graphs, context, observer);
   ChoosePrecision(blocks.graphs, context);
+  std::vector<std::string> copied_states = MarkStates(source, blocks);
   if (observer != nullptr) observer->AfterAll(blocks.graphs);
 
   PlanBuilder plan;
-  const PlanInterface interface = DescribeModel(source, blocks.for_any_sizes(), options, plan);
+  const PlanInterface interface =
+      DescribeModel(source, blocks.for_any_sizes(), options, blocks.states, plan);
   const size_t steps = EmitBlocks(blocks, options, plan);
   std::vector<std::byte> bytes = BytesOf(plan.Finish(interface));  // This plans the memory.
-  return {std::move(bytes), std::move(plan.memory().weights()), std::move(blocks.graphs), steps};
+  return {std::move(bytes), std::move(plan.memory().weights()), std::move(blocks.graphs), steps,
+          std::move(copied_states)};
 }
 
 }  // namespace ge

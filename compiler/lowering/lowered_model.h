@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "compiler/ir/graph.h"
@@ -18,6 +19,7 @@ struct LoweredModel {
   WeightSection weights;
   std::vector<std::unique_ptr<Graph>> graphs;  // What the weights are computed from.
   size_t steps = 0;
+  std::vector<std::string> copied_states;  // Those that grow, but not in place.
 };
 
 class RewriteObserver;

@@ -16,14 +16,18 @@ OmSummary WriteOm(const Graph& graph, const LoweringOptions& options,
     stream.WriteWeight(offset, bytes);
   });
   stream.Finish();
-  return {model.steps, model.plan.size(), model.weights.byte_count()};
+  return {model.steps, model.plan.size(), model.weights.byte_count(), model.copied_states};
 }
 
-std::vector<std::byte> OmBytes(const Graph& graph, const LoweringOptions& options) {
+std::vector<std::byte> OmBytes(const Graph& graph, const LoweringOptions& options,
+                               std::span<const std::unique_ptr<Graph>> gear_graphs) {
   std::vector<std::byte> file;
-  WriteOm(graph, options, [&](std::span<const std::byte> bytes) {
-    file.insert(file.end(), bytes.begin(), bytes.end());
-  });
+  WriteOm(
+      graph, options,
+      [&](std::span<const std::byte> bytes) {
+        file.insert(file.end(), bytes.begin(), bytes.end());
+      },
+      nullptr, gear_graphs);
   return file;
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "compiler/ir/graph.h"
@@ -19,6 +20,7 @@ struct OmSummary {
   size_t steps = 0;  // Where sizes are open, those of the usual case.
   uint64_t plan_bytes = 0;
   uint64_t weight_bytes = 0;
+  std::vector<std::string> copied_states;  // Those that grow, but not in place.
 };
 
 // `graph` is verified and its inputs are typed; the bounds of their symbols are the ranges that the
@@ -29,6 +31,7 @@ OmSummary WriteOm(const Graph& graph, const LoweringOptions& options,
                   const rt2::OmStream::Sink& sink, RewriteObserver* observer = nullptr,
                   std::span<const std::unique_ptr<Graph>> gear_graphs = {});
 
-std::vector<std::byte> OmBytes(const Graph& graph, const LoweringOptions& options = {});
+std::vector<std::byte> OmBytes(const Graph& graph, const LoweringOptions& options = {},
+                               std::span<const std::unique_ptr<Graph>> gear_graphs = {});
 
 }  // namespace ge

@@ -16,6 +16,7 @@ struct IoOptions {
   std::string output_type;
   std::string input_fp16_nodes;
   std::string insert_op_conf;
+  std::string state;
 };
 
 }  // namespace ge

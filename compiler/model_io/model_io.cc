@@ -8,6 +8,7 @@
 #include "compiler/model_io/aipp.h"
 #include "compiler/model_io/flag_syntax.h"
 #include "compiler/model_io/gears.h"
+#include "compiler/model_io/state_pairs.h"
 #include "compiler/ops/inference.h"
 
 namespace ge {
@@ -90,6 +91,7 @@ ModelIo::ModelIo(const IoOptions& options)
       gears_(ParseGears(options, shapes_)),
       out_nodes_(SplitList(options.out_nodes, ';')),
       fp16_inputs_(SplitList(options.input_fp16_nodes, ';')),
+      state_(options.state),
       channels_last_(options.input_format == "NHWC") {
   const std::vector<std::string> formats = {"NCHW", "NHWC", "NCDHW", "ND"};
   if (!options.input_format.empty() && std::ranges::count(formats, options.input_format) == 0) {
@@ -146,6 +148,19 @@ void ModelIo::ApplyGears(Graph& graph) {
   if (gears_) placed_gears_ = PlaceGears(*gears_, shapes_, graph);
 }
 
+std::vector<StatePair> ModelIo::States(const Graph& graph) const {
+  std::vector<StatePair> states = PairStates(state_, graph);
+  if (!placed_gears_) return states;
+  for (const Gears::Slot& slot : placed_gears_->slots) {
+    if (std::ranges::count(states, slot.input, &StatePair::input) == 0) continue;
+    throw Error(Code::kInvalidArgument,
+                "--state: '{}' has a size that gears choose, and a session chooses its state's "
+                "sizes itself; leave it out of --input_shape, or fix its sizes",
+                graph.InputNodes()[slot.input]->name());
+  }
+  return states;
+}
+
 void ModelIo::ConvertImageInputs(Graph& graph) {
   const std::vector<Node*> inputs = graph.InputNodes();
   for (const AippConfig& config : aipp_) {
@@ -179,8 +194,10 @@ void ModelIo::AddConversions(Graph& graph) {
   for (const std::string& name : fp16_inputs_) {
     TakeAsFloat16(graph, *InputNamed(graph, "input_fp16_nodes", name).output());
   }
+  const std::vector<StatePair> states = PairStates(state_, graph);
   for (const auto& [only, dtype] : output_types_) {
     for (size_t i = 0; i < graph.outputs().size(); ++i) {
+      if (!only && std::ranges::count(states, i, &StatePair::output) > 0) continue;
       if (only.value_or(i) != i || graph.outputs()[i]->dtype() == dtype) continue;
       Value* cast = AddCast(graph, graph.outputs()[i], dtype);
       TryInferNode(cast->producer(), OnError::kThrow);

@@ -24,6 +24,7 @@ class ModelIo {
   void Select(Graph& graph) const;
 
   void ApplyGears(Graph& graph);
+  std::vector<StatePair> States(const Graph& graph) const;
   // Casts and image preprocessing. They come after the passes, which so see the model as exported.
   void AddConversions(Graph& graph);
   const std::optional<Gears>& gears() const { return placed_gears_; }
@@ -43,6 +44,7 @@ class ModelIo {
   std::vector<std::string> out_nodes_;
   std::vector<OutputType> output_types_;
   std::vector<std::string> fp16_inputs_;
+  std::string state_;
   bool channels_last_ = false;
   std::vector<AippConfig> aipp_;
 };

@@ -7,6 +7,7 @@ model = Model("resnet50.om")
 from __future__ import annotations
 
 import importlib
+import operator
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -23,7 +24,7 @@ __all__ = ["DeviceArray", "Error", "Metadata", "Model", "Session", "TensorInfo"]
 
 
 class TensorInfo(NamedTuple):
-    """An input or output of a model."""
+    """An input, output or state of a model."""
 
     name: str
     dtype: np.dtype[Any]
@@ -111,6 +112,7 @@ class Model(_Runner):
         self._native = _rt2.Model(os.fsencode(source), is_path, options, _dtype_named, _as_array)
         self.inputs = [_tensor_info(*described) for described in self._native.inputs()]
         self.outputs = [_tensor_info(*described) for described in self._native.outputs()]
+        self.states = [_tensor_info(*described) for described in self._native.states()]
         self.threads = self._native.threads()
         self.device = self._native.device()
 
@@ -119,21 +121,40 @@ class Model(_Runner):
         return Metadata(**self._native.metadata())
 
     def session(self) -> Session:
-        """Opens a session. `run` on the model itself borrows an idle one for each call."""
+        """Opens a session, which a model with `states` needs. Any other borrows one for each run."""
         return Session(self)
 
 
 class Session(_Runner):
-    """The work memory for one run of a model at a time. It keeps the model alive.
+    """The state and work memory for one run of a model at a time. It keeps the model alive.
 
-    A run that begins while another is in progress raises `Error`.
+    A run that fails leaves the state as it was. Any call while a run is in progress raises `Error`.
     """
+
+    _native: _rt2.Session
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self.inputs = model.inputs
         self.outputs = model.outputs
         self._native = model._native.session()
+
+    @property
+    def length(self) -> int:
+        """How far the state has grown: for a language model, in tokens."""
+        return self._native.length()
+
+    def rewind(self, length: int) -> None:
+        """Forgets what was appended after `length`.
+
+        With state that keeps no history, such as an RNN's, it can only go back to 0. State that is
+        set once, such as an encoder's keys, stays.
+        """
+        self._native.rewind(operator.index(length))
+
+    def reset(self) -> None:
+        """Forgets all the state, and frees its memory."""
+        self._native.reset()
 
 
 def _tensor_info(name: str, dtype: str, dims: list[tuple[int, int, str]]) -> TensorInfo:

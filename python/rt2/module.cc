@@ -198,9 +198,11 @@ void Bind(py::module_& module) {
       .def("__dlpack__", &DeviceArray::Dlpack, py::arg("stream") = py::none());
 
   py::class_<NativeSession>(module, "Session")
-      .def("run", [](NativeSession& self, const py::dict& feeds, bool on_device) {
-        return self.model.Run(self.session, feeds, on_device);
-      });
+      .def("run", [](NativeSession& self, const py::dict& feeds,
+                     bool on_device) { return self.model.Run(self.session, feeds, on_device); })
+      .def("length", [](const NativeSession& self) { return self.session.length(); })
+      .def("rewind", [](NativeSession& self, int64_t length) { self.session.Rewind(length); })
+      .def("reset", [](NativeSession& self) { self.session.Reset(); });
 
   py::class_<NativeModel>(module, "Model")
       .def(py::init([](const py::bytes& source, bool is_path, const ModelOptions& options,
@@ -210,6 +212,7 @@ void Bind(py::module_& module) {
       }))
       .def("inputs", [](const NativeModel& self) { return Describe(self.model().inputs()); })
       .def("outputs", [](const NativeModel& self) { return Describe(self.model().outputs()); })
+      .def("states", [](const NativeModel& self) { return Describe(self.model().states()); })
       .def("metadata", [](const NativeModel& self) { return Describe(self.model().metadata()); })
       .def("threads", [](const NativeModel& self) { return self.model().threads(); })
       .def("device", [](const NativeModel& self) { return self.model().device(); })

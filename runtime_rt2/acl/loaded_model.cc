@@ -115,6 +115,11 @@ aclError Register(uint32_t* id, const Load& load) {
   return Guarded([&] {
     NotNull(id, "modelId");
     Model model = load();
+    if (!model.states().empty()) {
+      throw Error(Code::kUnsupported,
+                  "the model keeps state between runs, and ACL has no sessions; compile it without "
+                  "--state, or use rt2::Session");
+    }
     std::shared_ptr<Description> description = Describe(model);
     auto loaded =
         std::make_shared<const LoadedModel>(LoadedModel{std::move(model), std::move(description)});

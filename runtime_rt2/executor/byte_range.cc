@@ -12,6 +12,10 @@ bool IsModest(int64_t value) { return value >= -kMaxElements && value <= kMaxEle
 
 }  // namespace
 
+int64_t ByteCount(DataType dtype, std::span<const int64_t> dims) {
+  return CheckedElementCount(dims) * static_cast<int64_t>(SizeOf(dtype));
+}
+
 ByteRange RangeOf(const Operand& operand, int64_t base, int64_t offset) {
   const int64_t count = CheckedElementCount(operand.dims);
   Require(std::ranges::all_of(operand.strides, IsModest), "strides within the limits");

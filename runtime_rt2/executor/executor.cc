@@ -14,10 +14,6 @@
 namespace rt2 {
 namespace {
 
-int64_t ByteCount(DataType dtype, std::span<const int64_t> dims) {
-  return CheckedElementCount(dims) * static_cast<int64_t>(SizeOf(dtype));
-}
-
 bool CanHold(const void* address, int64_t bytes, DataType dtype) {
   return bytes == 0 ||
          (address != nullptr && (reinterpret_cast<uintptr_t>(address) & (SizeOf(dtype) - 1)) == 0);
@@ -42,22 +38,30 @@ Executor::Executor(const VerifiedPlan& plan, std::span<const std::byte> weights,
       registers_(plan_.registers()->begin(), plan_.registers()->end()),
       steps_(plan_.blocks()->size()),
       output_allocated_(OrEmpty(plan_.outputs()).size()) {
-  for (uint32_t input = 0; input < OrEmpty(plan_.inputs()).size(); ++input) {
-    const auto& dims = OrEmpty(plan_.inputs()->Get(input)->dims());
-    for (uint32_t axis = 0; axis < dims.size(); ++axis) {
-      if (dims[axis]->min() != dims[axis]->max())
-        open_sizes_.push_back({input, axis, dims[axis]->result()});
-    }
+  for (uint32_t input = 0; input < OrEmpty(plan_.inputs()).size(); ++input)
+    ListOpenSizes(*plan_.inputs()->Get(input), input, open_sizes_);
+  for (uint32_t state = 0; state < OrEmpty(plan_.states()).size(); ++state)
+    ListOpenSizes(*plan_.states()->Get(state)->input(), state, open_state_sizes_);
+}
+
+void Executor::ListOpenSizes(const fb::Input& input, uint32_t index, std::vector<OpenSize>& sizes) {
+  const auto& dims = OrEmpty(input.dims());
+  for (uint32_t axis = 0; axis < dims.size(); ++axis) {
+    if (dims[axis]->min() != dims[axis]->max())
+      sizes.push_back({index, axis, dims[axis]->result()});
   }
 }
 
-void Executor::Run(std::span<const TensorView> inputs, OutputAllocator& outputs, Profile* profile) {
+void Executor::Run(std::span<const TensorView> inputs, OutputAllocator& outputs, Profile* profile,
+                   SessionState* state) {
+  state_ = state;
   outputs_ = &outputs;
   profile_ = profile;
   iterations_ = 0;
   memory_.BeginRun();
   BindSizes(inputs);
   BindInputs(inputs);
+  if (state != nullptr) BindState(inputs);
   RunBlock(0);
   for (uint8_t& allocated : output_allocated_)
     Require(std::exchange(allocated, 0) == 1, "one Result for each output");
@@ -79,6 +83,12 @@ void Executor::BindInputs(std::span<const TensorView> inputs) {
       throw BadAddress(plan_.inputs()->Get(i)->name(), input.dtype);
     memory_.BindInput(i, input.data, bytes);
   }
+}
+
+void Executor::BindState(std::span<const TensorView> inputs) {
+  state_->BeginRun(inputs, memory_, *stream_);
+  for (const OpenSize& size : open_state_sizes_)
+    registers_[size.result] = state_->dims(size.input)[size.axis];
 }
 
 void Executor::RunBlock(uint32_t block) {
@@ -120,6 +130,7 @@ void Executor::RunSegment(const fb::Segment& segment, std::unique_ptr<StepList>&
                     reserve->keep());
   }
   for (const fb::Result* result : OrEmpty(segment.results())) AllocateOutput(*result);
+  for (const fb::StateUpdate* update : OrEmpty(segment.updates())) UpdateState(*update);
   if (OrEmpty(segment.steps()).size() == 0) return;
   if (!steps) steps = std::make_unique<StepList>(segment, verified_, memory_, *stream_);
   steps->Run(registers_, memory_, pool_, profile_);
@@ -137,17 +148,39 @@ int64_t Executor::ReadElement(const fb::View& view) const {
   });
 }
 
-std::span<const int64_t> Executor::DimsOf(const fb::Result& result) {
+std::vector<int64_t> Executor::ReadVector(const fb::View& view) const {
+  const int64_t count = registers_[view.dims()->Get(0)];
+  const int64_t stride = 1;
+  const Operand vector = {DataType::kInt64, {&count, 1}, {&stride, 1}};
+  const ByteRange range = RangeOf(vector, registers_[view.base()], registers_[view.offset()]);
+  const RunMemory::Slot slot = memory_.SlotOf(view.buffer());
+  Require(range.end <= memory_.size(slot), "views within their buffers");
+  std::vector<int64_t> values(count);
+  if (count == 0) return values;
+  stream_->Copy(values.data(), memory_.address(slot) + range.origin, count * sizeof(int64_t));
+  stream_->Wait();
+  return values;
+}
+
+std::span<const int64_t> Executor::DimsIn(const flatbuffers::Vector<uint32_t>* registers) {
   result_dims_.clear();
-  for (const uint32_t index : OrEmpty(result.dims())) result_dims_.push_back(registers_[index]);
+  for (const uint32_t index : OrEmpty(registers)) result_dims_.push_back(registers_[index]);
   return result_dims_;
+}
+
+void Executor::UpdateState(const fb::StateUpdate& update) {
+  const std::span<const int64_t> dims = DimsIn(update.dims());
+  if (!update.in_place()) return state_->Replace(update.state(), dims, memory_, *stream_);
+  state_->Grow(update.state(), dims, memory_, *stream_);
+  if (update.overwritten() != nullptr)
+    state_->SaveRows(update.state(), ReadVector(*update.overwritten()), memory_, *stream_);
 }
 
 void Executor::AllocateOutput(const fb::Result& result) {
   Require(std::exchange(output_allocated_[result.output()], 1) == 0, "one Result for each output");
   const fb::Output& output = *plan_.outputs()->Get(result.output());
   const auto dtype = static_cast<DataType>(output.dtype());
-  const std::span<const int64_t> dims = DimsOf(result);
+  const std::span<const int64_t> dims = DimsIn(result.dims());
   const int64_t bytes = ByteCount(dtype, dims);
   memory_.Charge(bytes);
   void* address = outputs_->Allocate(result.output(), dims, bytes);
@@ -175,7 +208,7 @@ bool Executor::FollowSizes(uint32_t block, OutputDims& dims) {
     if (OrEmpty(segment->reads()).size() > 0) return false;
     RunIntegerProgram(plan_, *segment, registers_);
     for (const fb::Result* result : OrEmpty(segment->results())) {
-      CheckedElementCount(DimsOf(*result));
+      CheckedElementCount(DimsIn(result->dims()));
       dims[result->output()] = result_dims_;
     }
     if (segment->control_as_Loop() != nullptr) return false;

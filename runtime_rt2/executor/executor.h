@@ -12,6 +12,7 @@
 #include "runtime_rt2/api/tensor.h"
 #include "runtime_rt2/device/device.h"
 #include "runtime_rt2/executor/run_memory.h"
+#include "runtime_rt2/executor/session_state.h"
 #include "runtime_rt2/executor/step_list.h"
 #include "runtime_rt2/format/verifier.h"
 #include "runtime_rt2/threads/thread_pool.h"
@@ -27,7 +28,9 @@ class Executor {
            std::unique_ptr<Stream> stream, int threads, const ModelOptions& options);
 
   // The inputs have passed Signature::CheckInputs. An executor that has thrown is of no more use.
-  void Run(std::span<const TensorView> inputs, OutputAllocator& outputs, Profile* profile);
+  // `state` is null if the plan has none. The caller commits it, or rolls it back.
+  void Run(std::span<const TensorView> inputs, OutputAllocator& outputs, Profile* profile,
+           SessionState* state);
   OutputDims FindOutputDims(std::span<const TensorView> inputs);
 
  private:
@@ -36,14 +39,18 @@ class Executor {
     uint32_t result;  // A register.
   };
 
+  static void ListOpenSizes(const fb::Input& input, uint32_t index, std::vector<OpenSize>& sizes);
   void BindSizes(std::span<const TensorView> inputs);
   void BindInputs(std::span<const TensorView> inputs);
+  void BindState(std::span<const TensorView> inputs);
   void RunBlock(uint32_t block);
   void RunSegment(const fb::Segment& segment, std::unique_ptr<StepList>& steps);
   void RunLoop(const fb::Loop& loop);
   uint32_t BranchTaken(const fb::If& branch) const;
   int64_t ReadElement(const fb::View& view) const;
-  std::span<const int64_t> DimsOf(const fb::Result& result);
+  std::vector<int64_t> ReadVector(const fb::View& view) const;
+  std::span<const int64_t> DimsIn(const flatbuffers::Vector<uint32_t>* registers);
+  void UpdateState(const fb::StateUpdate& update);
   void AllocateOutput(const fb::Result& result);
   bool FollowSizes(uint32_t block, OutputDims& dims);
 
@@ -57,11 +64,13 @@ class Executor {
   // [block][segment]. Each is made when it first runs.
   std::vector<std::vector<std::unique_ptr<StepList>>> steps_;
   std::vector<OpenSize> open_sizes_;
+  std::vector<OpenSize> open_state_sizes_;
   std::vector<int64_t> result_dims_;
 
   // Of the current run.
   OutputAllocator* outputs_ = nullptr;
   Profile* profile_ = nullptr;
+  SessionState* state_ = nullptr;
   std::vector<uint8_t> output_allocated_;
   uint64_t iterations_ = 0;
 };

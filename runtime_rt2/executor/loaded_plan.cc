@@ -3,6 +3,7 @@
 #include <optional>
 #include <utility>
 
+#include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/leased_mapping.h"
 #include "runtime_rt2/executor/default_options.h"
 #include "runtime_rt2/executor/open_device.h"
@@ -40,19 +41,29 @@ LoadedPlan::LoadedPlan(std::shared_ptr<const void> storage, std::span<const std:
       on_device_(device_.Load(*verified_.plan, weights_, options_)) {}
 
 void LoadedPlan::Run(std::unique_ptr<Executor>& executor, std::span<const TensorView> inputs,
-                     OutputAllocator& outputs, std::vector<StepRecord>* profile) const {
+                     OutputAllocator& outputs, std::vector<StepRecord>* profile,
+                     SessionState* state) const {
+  if (state == nullptr) RequireNoState();
   signature_.CheckInputs(inputs);
   ConfirmWeights();
   std::unique_ptr<Executor> held = TakeOrMake(executor);
   std::optional<Profile> recording;
   if (profile != nullptr) recording.emplace(Profile{*profile});
-  held->Run(inputs, outputs, recording ? &*recording : nullptr);
-  executor = std::move(held);
-  ConfirmWeights();
+  try {
+    held->Run(inputs, outputs, recording ? &*recording : nullptr, state);
+    executor = std::move(held);
+    ConfirmWeights();
+  } catch (...) {
+    held.reset();  // Its stream may still be writing the state.
+    if (state != nullptr) state->RollBack();
+    throw;
+  }
+  if (state != nullptr) state->Commit();
 }
 
 Executor::OutputDims LoadedPlan::FindOutputDims(std::unique_ptr<Executor>& executor,
                                                 std::span<const TensorView> inputs) const {
+  RequireNoState();
   signature_.CheckInputs(inputs);
   std::unique_ptr<Executor> held = TakeOrMake(executor);
   Executor::OutputDims dims = held->FindOutputDims(inputs);
@@ -64,6 +75,13 @@ std::unique_ptr<Executor> LoadedPlan::TakeOrMake(std::unique_ptr<Executor>& exec
   if (executor) return std::move(executor);
   return std::make_unique<Executor>(verified_, weights_, device_, on_device_->OpenStream(),
                                     threads_, options_);
+}
+
+void LoadedPlan::RequireNoState() const {
+  if (signature_.states().empty()) return;
+  throw Error(Code::kInvalidArgument,
+              "the model keeps state between runs, so only a session can run it; open one with "
+              "model.session() or Model::OpenSession(), or compile without --state");
 }
 
 void LoadedPlan::ConfirmWeights() const {

@@ -34,13 +34,16 @@ class LoadedPlan {
 
   // These two make an executor if there is none. They hold it themselves meanwhile, so one that
   // throws is dropped with all the memory that it took, and a forked child never sees one in use.
+  // A plan with state runs only with a session's, which changes only if the run succeeds.
   void Run(std::unique_ptr<Executor>& executor, std::span<const TensorView> inputs,
-           OutputAllocator& outputs, std::vector<StepRecord>* profile) const;
+           OutputAllocator& outputs, std::vector<StepRecord>* profile,
+           SessionState* state = nullptr) const;
   Executor::OutputDims FindOutputDims(std::unique_ptr<Executor>& executor,
                                       std::span<const TensorView> inputs) const;
 
  private:
   std::unique_ptr<Executor> TakeOrMake(std::unique_ptr<Executor>& executor) const;
+  void RequireNoState() const;
   void ConfirmWeights() const;
 
   std::shared_ptr<const void> storage_;

@@ -17,14 +17,18 @@ RunMemory::RunMemory(const fb::Plan& plan, std::span<const std::byte> weights, S
       limit_(static_cast<int64_t>(std::min<uint64_t>(limit, INT64_MAX / 4))),
       first_input_(kFirstWeight + OrEmpty(plan.weights()).size()),
       first_output_(first_input_ + OrEmpty(plan.inputs()).size()),
+      first_state_(first_output_ + OrEmpty(plan.outputs()).size()),
+      first_next_state_(first_state_ + OrEmpty(plan.states()).size()),
       staged_outputs_(stages ? OrEmpty(plan.outputs()).size() : 0) {
-  Slot next = first_output_ + OrEmpty(plan.outputs()).size();
+  Slot next = first_next_state_ + OrEmpty(plan.states()).size();
   for (const fb::Buffer* buffer : OrEmpty(plan.buffers())) {
     const fb::BufferKind kind = buffer->kind();
     if (kind == fb::BufferKind::Input) slots_.push_back(first_input_ + buffer->index());
     if (kind == fb::BufferKind::Output) slots_.push_back(first_output_ + buffer->index());
     if (kind == fb::BufferKind::Weights) slots_.push_back(kFirstWeight + buffer->index());
     if (kind == fb::BufferKind::Work) slots_.push_back(next++);
+    if (kind == fb::BufferKind::State) slots_.push_back(first_state_ + buffer->index());
+    if (kind == fb::BufferKind::NextState) slots_.push_back(first_next_state_ + buffer->index());
   }
   regions_.resize(next);
   Slot slot = kFirstWeight;
@@ -74,10 +78,13 @@ void RunMemory::EndRun() {
 
 void RunMemory::Charge(int64_t bytes) {
   if (bytes > limit_ - in_use_) {
+    const bool has_state = first_next_state_ > first_state_;
     throw Error(Code::kOutOfMemory,
-                "this run needs at least {} bytes of memory, and the limit is {}; use smaller "
+                "this run needs at least {} bytes of memory{}, and the limit is {}; {}use smaller "
                 "inputs, or raise the limit (memory_limit or RT2_MEMORY_LIMIT) if there is room",
-                static_cast<uint64_t>(in_use_) + bytes, limit_);
+                static_cast<uint64_t>(in_use_) + bytes,
+                has_state ? " with the session's state" : "", limit_,
+                has_state ? "rewind or reset the session, " : "");
   }
   in_use_ += bytes;
 }

@@ -35,6 +35,13 @@ class RunMemory {
   void BeginRun();
   void BindInput(size_t input, const void* address, int64_t bytes);
   void BindOutput(size_t output, void* address, int64_t bytes);
+  // The session's memory, which is the stream's kind already and has been charged.
+  void BindState(size_t state, std::byte* address, int64_t bytes) {
+    regions_[first_state_ + state] = {address, bytes};
+  }
+  void BindNextState(size_t state, std::byte* address, int64_t bytes) {
+    regions_[first_next_state_ + state] = {address, bytes};
+  }
   // Completes the outputs.
   void EndRun();
   // Counts memory that someone else is about to allocate against the limit.
@@ -68,10 +75,12 @@ class RunMemory {
   int64_t limit_;
   Slot first_input_;
   Slot first_output_;
+  Slot first_state_;
+  Slot first_next_state_;
   std::vector<Slot> slots_;
   std::vector<Region> regions_;
   std::vector<void*> staged_outputs_;  // Where the caller wants each.
-  int64_t in_use_ = 0;                 // The sizes of outputs, work buffers and scratch.
+  int64_t in_use_ = 0;                 // The sizes of outputs, state, work buffers and scratch.
   int64_t allocated_ = 0;              // The capacities.
 };
 

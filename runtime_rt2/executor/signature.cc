@@ -35,6 +35,7 @@ bool Accepts(const DimInfo& dim, int64_t size) {
 Signature::Signature(const fb::Plan& plan) : gears_(plan.gears()) {
   for (const fb::Input* input : OrEmpty(plan.inputs())) inputs_.push_back(InfoOf(*input));
   for (const fb::Output* output : OrEmpty(plan.outputs())) outputs_.push_back(InfoOf(*output));
+  for (const fb::State* state : OrEmpty(plan.states())) states_.push_back(InfoOf(*state->input()));
 }
 
 void Signature::CheckInputs(std::span<const TensorView> given) const {
@@ -54,6 +55,15 @@ void Signature::CheckInputs(std::span<const TensorView> given) const {
     }
   }
   if (gears_ != nullptr) CheckGear(given);
+}
+
+void Signature::CheckState(size_t state, std::span<const int64_t> dims) const {
+  const TensorInfo& info = states_[state];
+  if (std::ranges::equal(info.dims, dims, Accepts)) return;
+  throw Error(Code::kInvalidInput,
+              "state '{}' would have the shape [{}], but the model takes {}; rewind or reset the "
+              "session, or allow more with atc's --input_shape",
+              info.name, Join(dims), info.TypeText());
 }
 
 void Signature::CheckGear(std::span<const TensorView> given) const {

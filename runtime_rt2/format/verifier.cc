@@ -18,6 +18,10 @@ void CheckType(uint8_t dtype) {
   Require(SizeOf(static_cast<DataType>(dtype)) != 0, "a known element type");
 }
 
+bool IsState(fb::BufferKind kind) {
+  return kind == fb::BufferKind::State || kind == fb::BufferKind::NextState;
+}
+
 void CheckRank(size_t rank) {
   if (rank > kMaxRank) {
     throw Error(Code::kLimitExceeded, "a tensor has {} axes; the limit is {}", rank, kMaxRank);
@@ -58,6 +62,7 @@ class PlanChecker {
   VerifiedPlan Check() {
     for (const fb::Input* input : OrEmpty(plan_.inputs())) CheckInput(*input);
     for (const fb::Output* output : OrEmpty(plan_.outputs())) CheckOutput(*output);
+    for (const fb::State* state : OrEmpty(plan_.states())) CheckState(*state);
     if (plan_.gears() != nullptr) CheckGears(*plan_.gears());
     for (const fb::Buffer* buffer : OrEmpty(plan_.buffers())) CheckBuffer(*buffer);
     for (const fb::Check* check : OrEmpty(plan_.checks())) CheckReads(check->values());
@@ -100,6 +105,34 @@ class PlanChecker {
     Require(names == 0 || names == rank, "a name for each axis of an output, or for none");
   }
 
+  void CheckState(const fb::State& state) {
+    CheckInput(*state.input());
+    const size_t rank = OrEmpty(state.input()->dims()).size();
+    Require(OrEmpty(state.start()).size() == rank, "a start for each axis of a state");
+    Require(state.rewind() <= fb::Rewind::MAX, "a known way to rewind");
+    Require(state.axis() < rank || (state.axis() == 0 && state.rewind() != fb::Rewind::Truncate),
+            "an axis of the state");
+    const auto& inputs = OrEmpty(plan_.inputs());
+    for (const fb::StartSize* start : OrEmpty(state.start())) {
+      Require(
+          start->input() < 0 || (static_cast<uint32_t>(start->input()) < inputs.size() &&
+                                 start->axis() < OrEmpty(inputs[start->input()]->dims()).size()),
+          "states that start with sizes of inputs");
+    }
+  }
+
+  void CheckUpdate(const fb::StateUpdate& update) {
+    Require(update.state() < OrEmpty(plan_.states()).size(), "states in range");
+    CheckRank(OrEmpty(update.dims()).size());
+    CheckReads(update.dims());
+    if (const fb::View* places = update.overwritten()) {
+      Require(static_cast<DataType>(places->dtype()) == DataType::kInt64 &&
+                  OrEmpty(places->dims()).size() == 1,
+              "a vector of overwritten places");
+      CheckView(*places, false);
+    }
+  }
+
   void CheckGears(const fb::Gears& gears) const {
     const uint32_t width = gears.width();
     Require(gears.kind() <= fb::GearKind::MAX && width > 0 && gears.values()->size() > 0 &&
@@ -126,6 +159,8 @@ class PlanChecker {
     Require(buffer.kind() != fb::BufferKind::Weights ||
                 buffer.index() < OrEmpty(plan_.weights()).size(),
             "weights in range");
+    Require(!IsState(buffer.kind()) || buffer.index() < OrEmpty(plan_.states()).size(),
+            "states in range");
   }
 
   fb::BufferKind KindOf(uint32_t buffer) const {
@@ -141,7 +176,7 @@ class PlanChecker {
     if (static_cast<DataType>(view.dtype()) == DataType::kUndefined) return;
     CheckType(view.dtype());
     const fb::BufferKind kind = KindOf(view.buffer());
-    Require(!written || kind == fb::BufferKind::Work || kind == fb::BufferKind::Output,
+    Require(!written || (kind != fb::BufferKind::Input && kind != fb::BufferKind::Weights),
             "no writes to inputs or weights");
     CheckRank(OrEmpty(view.dims()).size());
     Require(OrEmpty(view.dims()).size() == OrEmpty(view.strides()).size(),
@@ -220,6 +255,7 @@ class PlanChecker {
       CheckRank(OrEmpty(result->dims()).size());
       CheckReads(result->dims());
     }
+    for (const fb::StateUpdate* update : OrEmpty(segment.updates())) CheckUpdate(*update);
     for (const fb::Step* step : OrEmpty(segment.steps())) CheckStep(*step);
   }
 

@@ -15,6 +15,9 @@ void AddFlags(CLI::App& app, CommandLine& line) {
       ->allow_extra_args(false);
   app.add_option("--input", line.input_arrays, "NAME=FILE.npy: one input; may be repeated")
       ->allow_extra_args(false);
+  app.add_option("--then", line.later_archives,
+                 "An .npz file of inputs for one more run, with the state that the last one left")
+      ->allow_extra_args(false);
   app.add_option("--outputs", line.output_path, "The .npz file to write the outputs to");
   app.add_flag("--info", line.info,
                "List the model's inputs, outputs and parts, and do not run it");

@@ -12,7 +12,8 @@ struct CommandLine {
   std::string model_path;
   ModelOptions options;
   std::vector<std::string> input_archives;
-  std::vector<std::string> input_arrays;  // Each is NAME=FILE.
+  std::vector<std::string> input_arrays;    // Each is NAME=FILE.
+  std::vector<std::string> later_archives;  // The inputs of one more run each.
   std::string output_path;
   std::string trace_path;
   bool info = false;

@@ -25,6 +25,8 @@ std::vector<std::string> Describe(std::span<const std::byte> file) {
     lines.push_back(Text("input  {}: {}", input.name, input.TypeText()));
   for (const TensorInfo& output : signature.outputs())
     lines.push_back(Text("output {}: {}", output.name, output.TypeText()));
+  for (const TensorInfo& state : signature.states())
+    lines.push_back(Text("state  {}: {}", state.name, state.TypeText()));
   for (std::string& line : FormatSummary(sections.version, *verified.plan))
     lines.push_back(std::move(line));
   for (const auto& [name, value] : ReadMetadata(*verified.plan).Entries())

@@ -22,6 +22,7 @@
 #include "runtime_rt2/omrun/command_line.h"
 #include "runtime_rt2/omrun/info.h"
 #include "runtime_rt2/omrun/report.h"
+#include "runtime_rt2/omrun/run_sequence.h"
 
 namespace rt2 {
 namespace {
@@ -53,18 +54,14 @@ FileRoles FilesOf(const CommandLine& line) {
   FileRoles files;
   files.Reads("the model", line.model_path);
   for (const std::string& path : line.input_archives) files.Reads("--inputs", path);
+  for (const std::string& path : line.later_archives) files.Reads("--then", path);
   files.Writes("--outputs", line.output_path);
   files.Writes("--trace", line.trace_path);
   return files;
 }
 
 // In the model's order. One that is missing is left undefined, for the model to refuse.
-std::vector<Tensor> ReadInputs(const Model& model, const CommandLine& line, FileRoles& files) {
-  std::vector<NamedTensor> given;
-  for (const std::string& path : line.input_archives)
-    std::ranges::move(ReadNpz(path), std::back_inserter(given));
-  for (const std::string& argument : line.input_arrays)
-    given.push_back(ReadNamedArray(model, argument, files));
+std::vector<Tensor> InOrder(const Model& model, std::vector<NamedTensor> given) {
   LeasedMapping::ConfirmAll();
   std::vector<Tensor> inputs(model.inputs().size());
   for (auto& [name, tensor] : given) {
@@ -73,6 +70,19 @@ std::vector<Tensor> ReadInputs(const Model& model, const CommandLine& line, File
     input = std::move(tensor);
   }
   return inputs;
+}
+
+// Those of each run.
+std::vector<std::vector<Tensor>> ReadInputs(const Model& model, const CommandLine& line,
+                                            FileRoles& files) {
+  std::vector<NamedTensor> first;
+  for (const std::string& path : line.input_archives)
+    std::ranges::move(ReadNpz(path), std::back_inserter(first));
+  for (const std::string& argument : line.input_arrays)
+    first.push_back(ReadNamedArray(model, argument, files));
+  std::vector<std::vector<Tensor>> runs = {InOrder(model, std::move(first))};
+  for (const std::string& path : line.later_archives) runs.push_back(InOrder(model, ReadNpz(path)));
+  return runs;
 }
 
 void ReportOutputs(const Model& model, const std::vector<Tensor>& tensors,
@@ -85,35 +95,36 @@ void ReportOutputs(const Model& model, const std::vector<Tensor>& tensors,
   if (!path.empty()) WriteNpz(path, outputs);
 }
 
-void Benchmark(const Model& model, Session& session, std::span<const TensorView> inputs,
-               double duration) {
+void Benchmark(const Model& model, RunSequence& sequence, double duration) {
   constexpr size_t kFewestRuns = 5;
   std::vector<double> seconds;
   for (const auto start = Clock::now();
        seconds.size() < kFewestRuns || SecondsSince(start) < duration;) {
+    sequence.GoToLast();
     const auto run_start = Clock::now();
-    session.Run(inputs);
+    sequence.RunLast();
     seconds.push_back(SecondsSince(run_start));
   }
   PrintLine(BenchmarkSummary(std::move(seconds), model));
 }
 
-void Profile(const Model& model, Session& session, std::span<const TensorView> inputs,
-             double duration) {
+void Profile(const Model& model, RunSequence& sequence, double duration) {
   constexpr size_t kEnoughRecords = 100'000;
   std::vector<StepRecord> records;
   int runs = 0;
   const auto start = Clock::now();
   do {
-    session.Run(inputs, &records);
+    sequence.GoToLast();
+    sequence.RunLast(&records);
     ++runs;
   } while (SecondsSince(start) < duration && records.size() < kEnoughRecords);
   std::puts(ProfileTable(records, runs, model).c_str());
 }
 
-void Trace(Session& session, std::span<const TensorView> inputs, const std::string& path) {
+void Trace(RunSequence& sequence, const std::string& path) {
   std::vector<StepRecord> records;
-  session.Run(inputs, &records);
+  sequence.GoToLast();
+  sequence.RunLast(&records);
   WriteFileAtomically(path, ChromeTrace(records));
 }
 
@@ -139,21 +150,19 @@ void Run(const CommandLine& line) {
   const double load_seconds = SecondsSince(load_start);
   NoteIdleNpu(model);
 
-  const std::vector<Tensor> tensors = ReadInputs(model, line, files);
-  std::vector<TensorView> inputs;
-  for (const Tensor& tensor : tensors) inputs.push_back(tensor.view());
+  RunSequence sequence(model, ReadInputs(model, line, files));
+  sequence.GoToLast();
   const auto run_start = Clock::now();
-  Session session = model.OpenSession();
-  const std::vector<Tensor> outputs = session.Run(inputs);
+  const std::vector<Tensor> outputs = sequence.RunLast();
   const double run_seconds = SecondsSince(run_start);
   ReportOutputs(model, outputs, line.output_path);
 
   if (line.bench) {
     PrintLine(Text("load {:.4g} ms, first run {:.4g} ms", load_seconds * 1e3, run_seconds * 1e3));
-    Benchmark(model, session, inputs, line.seconds);
+    Benchmark(model, sequence, line.seconds);
   }
-  if (line.profile) Profile(model, session, inputs, line.seconds);
-  if (!line.trace_path.empty()) Trace(session, inputs, line.trace_path);
+  if (line.profile) Profile(model, sequence, line.seconds);
+  if (!line.trace_path.empty()) Trace(sequence, line.trace_path);
 }
 
 }  // namespace

@@ -24,6 +24,12 @@ struct Gears {
   std::vector<Slot> slots;
 };
 
+// An input and an output that a session connects: what one run gives, the next one takes.
+struct StatePair {
+  uint32_t input;
+  uint32_t output;
+};
+
 // The 16-bit type that may stand in for float32.
 enum class Precision : uint8_t { kOrigin, kFloat16, kBFloat16 };
 
@@ -32,6 +38,7 @@ struct LoweringOptions {
   bool optimize = true;
   std::set<std::string> rewrites_off;  // By their names in rewrites/rewrites.cc.
   std::optional<Gears> gears;
+  std::vector<StatePair> states;
   Precision precision = Precision::kOrigin;
   bool narrow_storage = true;  // Whether `precision` applies to results too, or only to factors.
   std::set<std::string> kept_nodes;  // They keep the model's precision.

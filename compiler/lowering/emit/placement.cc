@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/lowering/plan/plan_builder.h"
+#include "compiler/lowering/state/marks.h"
 
 namespace ge {
 namespace {
@@ -19,6 +20,21 @@ bool Continues(const Node& reader, const Node& concat) {
   };
   return reader.Is("ConcatD") && axis(reader) == axis(concat) &&
          !reader.output()->is_graph_output();
+}
+
+Placement::ConcatMemory InState(const Node& concat, uint32_t state, PlanBuilder& plan) {
+  const Value& result = *concat.output();
+  const size_t axis = AxisFromStart(concat.attr<int64_t>("concat_dim"), result.rank());
+  plan.UpdateStateInPlace(state, result.dims());
+  Placement::ConcatMemory memory = {plan.StateView(state, result.dtype(), result.dims(), axis)};
+  memory.parts = PartsOfConcat(concat, memory.whole);
+  memory.parts[0] = plan.StateView(state, result.dtype(), concat.input(0)->dims(), axis);
+  return memory;
+}
+
+// Whether a scatter will write into the state where this Concat leaves its parts.
+bool IsOverwritten(const Node& concat) {
+  return UpdatedState(concat) && !concat.output()->is_graph_output();
 }
 
 }  // namespace
@@ -41,7 +57,9 @@ Placement::Placement(PlanBuilder& plan, const Graph& graph, std::vector<OutputSi
       graph_(graph),
       sinks_(std::move(sinks)),
       updates_(updates),
-      outputs_(sinks_.size()) {}
+      outputs_(sinks_.size()) {
+  for (const int64_t output : OutputsInPlace(graph)) sinks_[output] = {};
+}
 
 View Placement::Temporary(DataType dtype, Dims dims, const AxisOrder& order) {
   View view = View::Dense(0, dtype, std::move(dims), order);
@@ -67,6 +85,8 @@ View Placement::Place(const Value& value, const AxisOrder& order, const ViewTest
 const Placement::ConcatMemory& Placement::OfConcat(const Node& concat, const AxisOrder& order,
                                                    int depth) {
   if (const auto found = concats_.find(&concat); found != concats_.end()) return found->second;
+  if (const std::optional<uint32_t> state = UpdatedState(concat))
+    return concats_[&concat] = InState(concat, *state, plan_);
   const Value& result = *concat.output();
   // The parts are copied anyway, so they may as well go where the graph must leave them.
   const AxisOrder wanted = result.is_graph_output() ? AxisOrder() : order;
@@ -123,7 +143,7 @@ std::optional<Placement::Destination> Placement::Find(const Value& value, const 
     const View output = OfOutput(use->port);
     return output.present() ? std::optional(Destination{output, exclusive}) : std::nullopt;
   }
-  const bool is_concat = reader.type() == "ConcatD" && !IsUpdate(reader);
+  const bool is_concat = reader.type() == "ConcatD" && !IsUpdate(reader) && !IsOverwritten(reader);
   const bool is_view =
       use->port == 0 && (reader.type() == "Transpose" || reader.type() == "Reshape");
   if ((!is_concat && !is_view) || plan_.integers().FindUnbound(reader.output()->dims())) {

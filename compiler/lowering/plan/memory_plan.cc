@@ -94,13 +94,10 @@ uint32_t MemoryPlan::NewPlanBuffer(BufferKind kind, uint32_t index) {
   return plan_buffers_.size() - 1;
 }
 
-BufferId MemoryPlan::NewExternal(BufferKind kind, uint32_t index) {
-  return Add({.kind = Kind::kExternal, .location = {NewPlanBuffer(kind, index)}});
-}
-
-BufferId MemoryPlan::Output(uint32_t index) {
-  const auto [entry, is_new] = outputs_.try_emplace(index);
-  if (is_new) entry->second = NewExternal(BufferKind::Output, index);
+BufferId MemoryPlan::External(BufferKind kind, uint32_t index) {
+  const auto [entry, is_new] = externals_.try_emplace({kind, index});
+  if (is_new)
+    entry->second = Add({.kind = Kind::kExternal, .location = {NewPlanBuffer(kind, index)}});
   return entry->second;
 }
 

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -38,8 +39,8 @@ class MemoryPlan {
  public:
   explicit MemoryPlan(IntegerProgram& integers) : integers_(integers) {}
 
-  BufferId Input(uint32_t index) { return NewExternal(rt2::fb::BufferKind::Input, index); }
-  BufferId Output(uint32_t index);
+  // An input, output or state.
+  BufferId External(rt2::fb::BufferKind kind, uint32_t index);
   BufferId Weight(WeightSpec spec);
   BufferId Temporary(Expr bytes);
   // A work buffer whose size is set by Reserve and Swap.
@@ -94,7 +95,6 @@ class MemoryPlan {
   };
 
   BufferId Add(Buffer buffer);
-  BufferId NewExternal(rt2::fb::BufferKind kind, uint32_t index);
   uint32_t NewPlanBuffer(rt2::fb::BufferKind kind, uint32_t index = 0);
   void FirstTouch(BufferId id, Instructions& code);
   Register LayOutArena(std::span<const BufferId> ids, uint32_t arena, Instructions& code);
@@ -104,7 +104,7 @@ class MemoryPlan {
   std::deque<Buffer> buffers_;
   std::vector<BufferId> touched_;  // Temporaries and variables, by their first touch.
   std::vector<OpenLoop> loops_;
-  std::unordered_map<uint32_t, BufferId> outputs_;
+  std::map<std::pair<rt2::fb::BufferKind, uint32_t>, BufferId> externals_;
   std::deque<std::string> weight_keys_;
   NameMap<BufferId> weights_by_key_;
   std::unordered_map<BufferId, WeightSpec> unplaced_weights_;

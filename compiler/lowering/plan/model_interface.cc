@@ -1,5 +1,6 @@
 #include "compiler/lowering/plan/model_interface.h"
 
+#include <algorithm>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -102,18 +103,36 @@ Offset<fb::Output> DescribeOutput(const Graph& source, size_t index, const Tenso
                           static_cast<int>(value.type().format));
 }
 
-Offset<fb::Gears> DescribeGears(const Gears& gears, FlatBufferBuilder& tables) {
+Offset<fb::Gears> DescribeGears(const Gears& gears, std::span<const StatePair> states,
+                                FlatBufferBuilder& tables) {
   static_assert(static_cast<int>(Gears::Kind::kDims) == static_cast<int>(fb::GearKind::Dims));
   Ints values;
   for (const Ints& gear : gears.values) values.insert(values.end(), gear.begin(), gear.end());
   std::vector<fb::GearSlot> slots;
   for (const Gears::Slot& slot : gears.slots)
-    slots.emplace_back(slot.input, slot.axis, slot.column);
+    slots.emplace_back(PlanInputIndex(slot.input, states), slot.axis, slot.column);
   return fb::CreateGearsDirect(tables, static_cast<fb::GearKind>(gears.kind),
                                gears.values.at(0).size(), &values, &slots);
 }
 
+Offset<fb::State> DescribeState(const Graph& source, const State& state,
+                                std::span<const StatePair> states, PlanBuilder& plan) {
+  std::vector<fb::StartSize> start = state.start;
+  for (fb::StartSize& size : start) {
+    if (size.input() >= 0)
+      size = {static_cast<int32_t>(PlanInputIndex(size.input(), states)), size.axis(), 0};
+  }
+  const auto input = DescribeInput(*source.InputNodes()[state.pair.input], plan);
+  const auto output = plan.tables().CreateString(source.output_names()[state.pair.output]);
+  return fb::CreateState(plan.tables(), input, output, plan.tables().CreateVectorOfStructs(start),
+                         state.axis, state.rewind);
+}
+
 }  // namespace
+
+uint32_t PlanInputIndex(uint32_t input, std::span<const StatePair> states) {
+  return input - std::ranges::count_if(states, [&](StatePair pair) { return pair.input < input; });
+}
 
 std::string DimName(const Node& input, size_t axis) {
   const auto* names = std::get_if<std::vector<std::string>>(input.FindAttr(Graph::kDimNames));
@@ -121,16 +140,22 @@ std::string DimName(const Node& input, size_t axis) {
 }
 
 PlanInterface DescribeModel(const Graph& source, const Graph& core, const LoweringOptions& options,
-                            PlanBuilder& plan) {
+                            std::span<const State> states, PlanBuilder& plan) {
   PlanInterface interface;
-  for (const Node* input : source.InputNodes())
-    interface.inputs.push_back(DescribeInput(*input, plan));
+  const std::vector<Node*> inputs = source.InputNodes();
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (std::ranges::count(options.states, index, &StatePair::input) == 0)
+      interface.inputs.push_back(DescribeInput(*inputs[index], plan));
+  }
+  for (const State& state : states)
+    interface.states.push_back(DescribeState(source, state, options.states, plan));
   SizeTexts names(source);
   for (size_t index = 0; index < core.outputs().size(); ++index) {
+    if (std::ranges::count(options.states, index, &StatePair::output) > 0) continue;
     interface.outputs.push_back(
         DescribeOutput(source, index, core.outputs()[index]->type(), names, plan.tables()));
   }
-  if (options.gears) interface.gears = DescribeGears(*options.gears, plan.tables());
+  if (options.gears) interface.gears = DescribeGears(*options.gears, options.states, plan.tables());
   for (const auto& [key, value] : options.properties) {
     interface.properties.push_back(
         fb::CreatePropertyDirect(plan.tables(), key.c_str(), value.c_str()));

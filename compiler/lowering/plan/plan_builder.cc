@@ -15,6 +15,13 @@ const std::vector<T>* UnlessEmpty(const std::vector<T>& list) {
   return list.empty() ? nullptr : &list;
 }
 
+// A branch that is never taken may give a state any rank.
+AxisOrder WithOutermost(size_t axis, size_t rank) {
+  AxisOrder order = RowMajor(rank);
+  if (axis < rank) std::rotate(order.begin(), order.begin() + axis, order.begin() + axis + 1);
+  return order;
+}
+
 }  // namespace
 
 PlanBuilder::PlanBuilder() : segments_(1), blocks_({{0}}) {}
@@ -41,7 +48,28 @@ void PlanBuilder::Reserve(BufferId variable, Expr bytes, bool keep) {
 
 View PlanBuilder::Result(uint32_t output, DataType dtype, const Dims& dims) {
   current().results.push_back(fb::CreateResult(tables_, output, ComputeAll(dims)));
-  return View::Dense(memory_.Output(output), dtype, dims);
+  return View::Dense(memory_.External(fb::BufferKind::Output, output), dtype, dims);
+}
+
+View PlanBuilder::StateView(uint32_t state, DataType dtype, const Dims& dims, size_t axis) {
+  return View::Dense(memory_.External(fb::BufferKind::State, state), dtype, dims,
+                     WithOutermost(axis, dims.size()));
+}
+
+View PlanBuilder::ReplaceState(uint32_t state, DataType dtype, const Dims& dims, size_t axis) {
+  current().updates.push_back({state, ComputeAll(dims), false});
+  return View::Dense(memory_.External(fb::BufferKind::NextState, state), dtype, dims,
+                     WithOutermost(axis, dims.size()));
+}
+
+void PlanBuilder::UpdateStateInPlace(uint32_t state, const Dims& dims, const View& overwritten) {
+  std::optional<UnplacedView> places;
+  if (overwritten.present()) {
+    // They are read before the steps of their segment.
+    if (current().Writes(overwritten.buffer)) StartSegment();
+    places = Use({&overwritten, 1})[0];
+  }
+  current().updates.push_back({state, ComputeAll(dims), true, places});
 }
 
 void PlanBuilder::AddStep(const StepSpec& step) {
@@ -155,7 +183,14 @@ std::vector<PlanBuilder::UnplacedView> PlanBuilder::Use(std::span<const View> vi
 
 bool PlanBuilder::Segment::empty() const {
   return reads.empty() && swaps.empty() && program.empty() && variable_reserves.empty() &&
-         reserves.empty() && results.empty() && steps.empty() && control.IsNull();
+         reserves.empty() && results.empty() && updates.empty() && steps.empty() &&
+         control.IsNull();
+}
+
+bool PlanBuilder::Segment::Writes(BufferId buffer) const {
+  return std::ranges::any_of(steps, [&](const Step& step) {
+    return std::ranges::count(step.outputs, buffer, &UnplacedView::buffer) > 0;
+  });
 }
 
 size_t PlanBuilder::ViewHash::operator()(const ViewKey& key) const {
@@ -202,12 +237,17 @@ flatbuffers::Offset<fb::Segment> PlanBuilder::Write(Segment& segment) {
   for (const auto& [variable, bytes, keep] : segment.variable_reserves) {
     segment.reserves.emplace_back(memory_.Locate(variable).buffer, bytes, keep);
   }
+  std::vector<flatbuffers::Offset<fb::StateUpdate>> updates;
+  for (const auto& [state, dims, in_place, overwritten] : segment.updates) {
+    updates.push_back(fb::CreateStateUpdate(tables_, state, dims, in_place,
+                                            overwritten ? Write(*overwritten) : 0));
+  }
   std::vector<flatbuffers::Offset<fb::Step>> steps;
   for (const Step& step : segment.steps) steps.push_back(Write(step));
   return fb::CreateSegmentDirect(tables_, UnlessEmpty(reads), UnlessEmpty(swaps),
                                  UnlessEmpty(segment.program), UnlessEmpty(segment.reserves),
                                  UnlessEmpty(segment.results), UnlessEmpty(steps),
-                                 segment.control_type, segment.control);
+                                 segment.control_type, segment.control, UnlessEmpty(updates));
 }
 
 std::vector<flatbuffers::Offset<fb::Weight>> PlanBuilder::WriteWeightTable() {
@@ -237,7 +277,7 @@ flatbuffers::DetachedBuffer PlanBuilder::Finish(const PlanInterface& interface) 
   tables_.Finish(fb::CreatePlanDirect(tables_, &integers_.initial_values(), &memory_.buffers(),
                                       &interface.inputs, &interface.outputs, interface.gears,
                                       &blocks, &checks_, &interface.properties, &weights,
-                                      interface.metadata));
+                                      interface.metadata, UnlessEmpty(interface.states)));
   return tables_.Release();
 }
 

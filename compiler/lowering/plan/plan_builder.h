@@ -39,6 +39,7 @@ struct StepSpec {
 struct PlanInterface {
   std::vector<flatbuffers::Offset<fb::Input>> inputs;
   std::vector<flatbuffers::Offset<fb::Output>> outputs;
+  std::vector<flatbuffers::Offset<fb::State>> states;
   flatbuffers::Offset<fb::Gears> gears;
   std::vector<flatbuffers::Offset<fb::Property>> properties;
   flatbuffers::Offset<fb::Metadata> metadata;
@@ -69,6 +70,13 @@ class PlanBuilder {
   void Reserve(BufferId variable, Expr bytes, bool keep = false);
   // Sizes an output of the model.
   View Result(uint32_t output, DataType dtype, const Dims& dims);
+  // A state as it lies, with `axis` outermost.
+  View StateView(uint32_t state, DataType dtype, const Dims& dims, size_t axis);
+  // Memory in that layout, for what is to replace it.
+  View ReplaceState(uint32_t state, DataType dtype, const Dims& dims, size_t axis);
+  // Lets the steps from here on append to it up to `dims`, and change the places along its axis
+  // that the dense vector `overwritten` holds.
+  void UpdateStateInPlace(uint32_t state, const Dims& dims, const View& overwritten = {});
 
   void AddStep(const StepSpec& step);
 
@@ -101,6 +109,12 @@ class PlanBuilder {
     flatbuffers::Offset<flatbuffers::Vector<flatbuffers::Offset<flatbuffers::String>>> nodes;
     fb::Precision precision;
   };
+  struct StateUpdate {
+    uint32_t state;
+    Registers dims;
+    bool in_place;
+    std::optional<UnplacedView> overwritten;
+  };
   struct Segment {
     std::vector<std::pair<UnplacedView, Register>> reads;
     std::vector<std::pair<BufferId, BufferId>> swaps;
@@ -108,11 +122,13 @@ class PlanBuilder {
     std::vector<std::tuple<BufferId, Register, bool>> variable_reserves;
     std::vector<fb::Reserve> reserves;
     std::vector<flatbuffers::Offset<fb::Result>> results;
+    std::vector<StateUpdate> updates;
     std::deque<Step> steps;
     fb::Control control_type = fb::Control::NONE;
     flatbuffers::Offset<void> control;
 
     bool empty() const;
+    bool Writes(BufferId buffer) const;
   };
 
   Segment& current() { return segments_.back(); }

@@ -4,12 +4,27 @@
 #include <map>
 #include <string>
 #include <unordered_map>
-
-#include "compiler/lowering/plan/model_interface.h"
+#include <unordered_set>
 
 namespace ge {
+namespace {
 
-std::optional<UsualCase> UsualCase::Of(const Graph& model) {
+std::unordered_set<Expr, ExprHash> SizesThatStartAsZero(const Graph& model,
+                                                        std::span<const State> states) {
+  std::unordered_set<Expr, ExprHash> sizes;
+  const std::vector<Node*> inputs = model.InputNodes();
+  for (const State& state : states) {
+    for (size_t axis = 0; axis < state.start.size(); ++axis) {
+      if (state.start[axis].input() < 0 && state.start[axis].size() == 0)
+        sizes.insert(inputs[state.pair.input]->output()->dims()[axis]);
+    }
+  }
+  return sizes;
+}
+
+}  // namespace
+
+std::optional<UsualCase> UsualCase::Of(const Graph& model, std::span<const State> states) {
   UsualCase usual;
   std::map<std::string, size_t> by_name;
   std::unordered_map<Expr, size_t, ExprHash> group_of;
@@ -31,8 +46,12 @@ std::optional<UsualCase> UsualCase::Of(const Graph& model) {
       group_of.emplace(dims[axis], index);
     }
   }
+  const auto empty_at_first = SizesThatStartAsZero(model, states);
   bool simpler = false;
   for (Group& group : usual.groups_) {
+    if (std::ranges::all_of(group.members,
+                            [&](Expr size) { return empty_at_first.contains(size); }))
+      group.bounds.min = 0;
     group.size = Expr::Symbol(ToString(group.members[0]), group.bounds);
     simpler |= group.members != Dims{group.size};
   }
@@ -50,6 +69,7 @@ Register UsualCase::EmitGuard(PlanBuilder& plan) const {
   for (const Group& group : groups_) {
     const Expr first = group.members[0];
     for (const Expr member : group.members) {
+      if (member == first && group.bounds.min == 0) continue;
       const Expr condition = member == first ? Less(0, first) : Equal(member, first);
       holds = plan.Apply(fb::IntegerOp::Min, holds, plan.Compute(condition));
     }

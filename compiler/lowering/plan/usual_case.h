@@ -4,8 +4,10 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
+#include "compiler/lowering/plan/model_interface.h"
 #include "compiler/lowering/plan/plan_builder.h"
 #include "compiler/ops/core/control_flow.h"
 
@@ -13,8 +15,8 @@ namespace ge {
 
 class UsualCase {
  public:
-  // Nothing if it would be no simpler than the general case.
-  static std::optional<UsualCase> Of(const Graph& model);
+  // Nothing if it would be no simpler than the general case. State may start empty in it.
+  static std::optional<UsualCase> Of(const Graph& model, std::span<const State> states);
 
   const std::vector<SubgraphInput>& inputs() const { return inputs_; }
 

@@ -6,7 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/emit/graph_emitter.h"
+#include "compiler/lowering/state/marks.h"
 
 namespace ge {
 namespace {
@@ -95,10 +97,19 @@ void LowerGatherNd(OpLowering& op) {
   AddGather(op, SelectSlices(x, batch, batch, tuples), op.Output(0));
 }
 
+// The indices of a ScatterElements as a vector, without the repeats that a broadcast makes.
+View ScatteredPlaces(OpLowering& op) {
+  const Value* indices = op.node().input(1);
+  if (const Node* broadcast = MadeBy(indices, "BroadcastTo")) indices = broadcast->input(0);
+  return op.Reshaped(op.Dense(op.ViewOf(*indices)), {Product(indices->dims())});
+}
+
 // The output, holding the data.
 View DataToUpdate(OpLowering& op) {
   View data = op.Input(0);
-  if (op.emitter().TakeOver(op.node(), 0)) {
+  const std::optional<uint32_t> state = UpdatedState(op.node());
+  if (state) op.emitter().plan().UpdateStateInPlace(*state, data.dims, ScatteredPlaces(op));
+  if (state || op.emitter().TakeOver(op.node(), 0)) {
     op.SetOutput(0, data);
     return data;
   }
