@@ -121,7 +121,7 @@ class Model(_Runner):
         return Metadata(**self._native.metadata())
 
     def session(self) -> Session:
-        """Opens a session, which a model with `states` needs. Any other borrows one for each run."""
+        """Opens a session, which a model with `states` needs. Others borrow one for each run."""
         return Session(self)
 
 

@@ -27,6 +27,9 @@ from lowering.test_control_flow import (  # noqa: F401
 )
 from runtime.test_format import check_outputs, each_fixture, flags
 from runtime.test_kernels import test_gather_and_scatter, test_non_maximum_suppression  # noqa: F401
+from state.test_random_sessions import (  # noqa: F401
+    test_a_session_answers_as_the_model_does_without_state,
+)
 from support.devices import assert_within_rounding, run_thrice, traced_kernels
 from support.models import assert_outputs, compile_model, onnx_model, random
 from support.programs import ROOT, omrun

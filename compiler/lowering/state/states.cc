@@ -77,7 +77,9 @@ class StateFinder {
 
  private:
   void CheckTypes(const Value& output, const std::string& name) const {
-    const auto may_be_equal = [](Expr a, Expr b) { return !Provably(NotEqual(a, b)); };
+    const auto may_be_equal = [](Expr a, Expr b) {
+      return a == b || !a.is_constant() || !b.is_constant();
+    };
     if (output.dtype() == input_.output()->dtype() &&
         (!output.type().dims || std::ranges::equal(output.dims(), dims_, may_be_equal))) {
       return;
