@@ -83,6 +83,7 @@ def decoder(form, vocabulary=50, layers=2, dtype=np.float32):
     }
     inputs = ["int64[batch, tokens] input_ids", "int64[batch, total] attention_mask"]
     outputs = ["logits"]
+    size = "kv_cache_dim" if form == "group_query" else SIZE
     if form == "group_query":
         body = LENGTHS + "x0 = Gather(words, input_ids)"
     else:
@@ -92,14 +93,14 @@ def decoder(form, vocabulary=50, layers=2, dtype=np.float32):
         )
     for layer in range(layers):
         sizes = {"q": HEADS * SIZE, "k": GROUPS * SIZE, "v": GROUPS * SIZE}
-        for seed, (name, size) in enumerate(sizes.items()):
-            weights[f"w{name}{layer}"] = random(WIDTH, size, seed=3 * layer + seed) / 6
+        for seed, (name, columns) in enumerate(sizes.items()):
+            weights[f"w{name}{layer}"] = random(WIDTH, columns, seed=3 * layer + seed) / 6
             body += f" {name}{layer} = MatMul(x{layer}, w{name}{layer})"
         weights[f"wo{layer}"] = random(HEADS * SIZE, WIDTH, seed=layer) / 4
         body += ATTENTION[form].replace("#", str(layer))
         body += f"o{layer} = MatMul(a{layer}, wo{layer}) x{layer + 1} = Add(x{layer}, o{layer})"
         for part in (f"{layer}.key", f"{layer}.value"):
-            inputs.append(f'{TYPES[dtype]}[batch, {GROUPS}, past, {SIZE}] "past_key_values.{part}"')
+            inputs.append(f'{TYPES[dtype]}[batch, {GROUPS}, past, {size}] "past_key_values.{part}"')
             outputs.append(f'"present.{part}"')
     body += f" logits = MatMul(x{layers}, head)"
     text = f"({', '.join(inputs)}) => ({', '.join(outputs)}) {{ {body} }}"

@@ -4,22 +4,30 @@
 #include <map>
 #include <string>
 #include <unordered_map>
-#include <unordered_set>
 
 namespace ge {
 namespace {
 
-std::unordered_set<Expr, ExprHash> SizesThatStartAsZero(const Graph& model,
-                                                        std::span<const State> states) {
-  std::unordered_set<Expr, ExprHash> sizes;
+using Starts = std::unordered_map<Expr, int64_t, ExprHash>;
+
+// What the sizes of states start as, where no input decides that.
+Starts FixedStarts(const Graph& model, std::span<const State> states) {
+  Starts starts;
   const std::vector<Node*> inputs = model.InputNodes();
   for (const State& state : states) {
     for (size_t axis = 0; axis < state.start.size(); ++axis) {
-      if (state.start[axis].input() < 0 && state.start[axis].size() == 0)
-        sizes.insert(inputs[state.pair.input]->output()->dims()[axis]);
+      if (state.start[axis].input() < 0)
+        starts.emplace(inputs[state.pair.input]->output()->dims()[axis], state.start[axis].size());
     }
   }
-  return sizes;
+  return starts;
+}
+
+std::optional<int64_t> CommonStart(const Dims& sizes, const Starts& starts) {
+  const auto agrees = [&](Expr size) {
+    return starts.contains(size) && starts.at(size) == starts.at(sizes[0]);
+  };
+  return std::ranges::all_of(sizes, agrees) ? std::optional(starts.at(sizes[0])) : std::nullopt;
 }
 
 }  // namespace
@@ -46,13 +54,12 @@ std::optional<UsualCase> UsualCase::Of(const Graph& model, std::span<const State
       group_of.emplace(dims[axis], index);
     }
   }
-  const auto empty_at_first = SizesThatStartAsZero(model, states);
+  const Starts starts = FixedStarts(model, states);
   bool simpler = false;
   for (Group& group : usual.groups_) {
-    if (std::ranges::all_of(group.members,
-                            [&](Expr size) { return empty_at_first.contains(size); }))
-      group.bounds.min = 0;
-    group.size = Expr::Symbol(ToString(group.members[0]), group.bounds);
+    const std::optional<int64_t> start = CommonStart(group.members, starts);
+    if (start == 0) group.bounds.min = 0;
+    group.size = start > 0 ? Expr(*start) : Expr::Symbol(ToString(group.members[0]), group.bounds);
     simpler |= group.members != Dims{group.size};
   }
   for (SubgraphInput& input : usual.inputs_) {
@@ -67,13 +74,13 @@ std::optional<UsualCase> UsualCase::Of(const Graph& model, std::span<const State
 Register UsualCase::EmitGuard(PlanBuilder& plan) const {
   Register holds = plan.Compute(1);
   for (const Group& group : groups_) {
-    const Expr first = group.members[0];
+    const Expr first = group.size.is_constant() ? group.size : group.members[0];
     for (const Expr member : group.members) {
       if (member == first && group.bounds.min == 0) continue;
       const Expr condition = member == first ? Less(0, first) : Equal(member, first);
       holds = plan.Apply(fb::IntegerOp::Min, holds, plan.Compute(condition));
     }
-    plan.integers().Bind(group.size, plan.Compute(first));
+    if (!group.size.is_constant()) plan.integers().Bind(group.size, plan.Compute(first));
   }
   return holds;
 }

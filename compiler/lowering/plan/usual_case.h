@@ -15,7 +15,8 @@ namespace ge {
 
 class UsualCase {
  public:
-  // Nothing if it would be no simpler than the general case. State may start empty in it.
+  // Nothing if it would be no simpler than the general case. A size of a state that starts as 0 may
+  // be 0, and one that starts as another number is taken to keep it.
   static std::optional<UsualCase> Of(const Graph& model, std::span<const State> states);
 
   const std::vector<SubgraphInput>& inputs() const { return inputs_; }

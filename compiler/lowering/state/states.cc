@@ -138,7 +138,11 @@ class StateFinder {
     };
     if (const std::optional<fb::StartSize> namesake = FindInputSize(is_namesake)) return namesake;
     for (const Outcome& change : changes_) {
-      if (const std::optional<int64_t> given = change.next().dims()[axis].constant())
+      // GroupQueryAttention's result has the sizes of its cache, which exporters leave open.
+      const std::optional<InPlaceUpdate> update = MatchInPlace(change);
+      const bool scatters = update && update->scatter != nullptr && update->axis != axis;
+      const Value& written = scatters ? *update->scatter->input(2) : change.next();
+      if (const std::optional<int64_t> given = written.dims()[axis].constant())
         return Fixed(*given);
     }
     return std::nullopt;
