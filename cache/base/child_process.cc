@@ -11,6 +11,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 
 #include "cache/base/system.h"
@@ -28,6 +29,8 @@ enum Outcome : int8_t { kSucceeded = -1, kFailed = -2, kFoundDamage = -3 };
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGABRT}) std::signal(fault, SIG_DFL);
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size is then an error like a full disk.
+  // If a library calls exit, the handlers that the parent set must not run.
+  on_exit([](int status, void* /*unused*/) { _exit(status); }, nullptr);
   if (!keeps_descriptors) {
     socket = dup2(socket, STDERR_FILENO + 1);
     closefrom(socket + 1);

@@ -18,14 +18,16 @@ using namespace std::chrono_literals;
 constexpr auto kLongestWait = 10s;
 
 std::atomic<int> calls = 0;
+thread_local int own_calls = 0;  // A driver may itself call exit.
 std::atomic<bool> exiting = false;
 
-[[maybe_unused]] const int kForkHook = pthread_atfork(nullptr, nullptr, [] { calls = 0; });
+[[maybe_unused]] const int kForkHook = pthread_atfork(nullptr, nullptr, [] { calls = own_calls; });
 
 void AwaitCalls() {
   if (exiting.exchange(true)) return;
   const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
-  while (calls > 0 && std::chrono::steady_clock::now() < deadline) std::this_thread::sleep_for(1ms);
+  while (calls > own_calls && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(1ms);
 }
 
 bool Admit() {
@@ -37,12 +39,15 @@ bool Admit() {
 
 }  // namespace
 
-DriverCall::DriverCall(std::once_flag& first) : first_(first), admitted_(Admit()) {}
+DriverCall::DriverCall(std::once_flag& first) : first_(first), admitted_(Admit()) {
+  if (admitted_) ++own_calls;
+}
 
 DriverCall::~DriverCall() {
   if (!admitted_) return;
   // The last handler runs first, so this precedes the end of all that the call has set up.
   std::call_once(first_, [] { std::atexit(AwaitCalls); });
+  --own_calls;
   --calls;
 }
 
