@@ -9,7 +9,8 @@ from dense.test_window_errors import harsh_images, reference
 from dense.windows import SAME, Window, filter_for, per_channel
 from onnx.reference import ReferenceEvaluator
 from support.devices import kernels_in_trace
-from support.models import compile_model, onnx_model, random
+from support.models import compile_model, onnx_model, random, save
+from support.programs import atc
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -249,6 +250,29 @@ def test_a_tied_embedding_is_stored_once():
     assert_within(e, w[ids], 2e-5 * block_norms(w[ids]).max(1, keepdims=True))
     assert_within(y, e @ w.T, product_bound(e, w.T))
     assert Path("model.om").stat().st_size < 0.55 * w.nbytes
+
+
+def test_every_cpu_compiles_the_same_file():
+    w = harsh_rows(0, 200, extremes=True).T
+    source = save(onnx_model("(float[M,200] x) => (y) { y = MatMul(x, w) }", {"w": w}))
+    files = set()
+    for target in ["avx2", "avx512"]:
+        atc(f"--model={source}", "--output=model", *MODE, env={"RT2_MAX_SIMD": target})
+        files.add(Path("model.om").read_bytes())
+    assert len(files) == 1
+
+
+def test_one_model_takes_every_size_and_none():
+    text = f"""(float[N,64,H,W] x) => (y) {{
+        a = Conv<{SAME.attributes()}>(x, u) y = Conv(a, v)
+    }}"""
+    u, v = filter_for(64, 64, (3, 3)), filter_for(20, 64, (1, 1))
+    model = compile_model(onnx_model(text, {"u": u, "v": v}), *MODE)
+    for batch, side in [(1, 16), (1, 1), (3, 23), (1, 16)]:
+        x = random(batch, 64, side, side)
+        wanted = Window((1, 1)).convolve(SAME.convolve(x, u), v)
+        assert_within(model.run({"x": x})[0], wanted, 1e-3 * abs(wanted).max())
+    assert model.run({"x": random(0, 64, 8, 8)})[0].shape == (0, 20, 8, 8)
 
 
 def test_small_integers_stay_exact():
