@@ -104,8 +104,9 @@ class FunctionMatcher {
     const auto follows = [&](Argument& argument) {
       if (argument.view() != first.view()) return false;
       std::optional<ByteTable> table = TableBetween(match_.source.bytes, argument.bytes());
-      if (table) argument.table = *std::move(table);
-      return table.has_value();
+      if (!table) return false;
+      argument.table = *std::move(table);
+      return true;
     };
     for (size_t steps = 0; !std::ranges::all_of(match_.arguments, follows); ++steps) {
       const Node* map = MadeBy(match_.source.bytes, "MapBytes");

@@ -340,17 +340,17 @@ constexpr DepthwiseWordKernels kPairs =
 constexpr DepthwiseWordKernels kPairs = KernelsOf<2>(CpuFeatures::kNone, nullptr);
 #endif
 
+#if HWY_ARCH_X86 && RT2_INT8_DOTS
+constexpr DepthwiseWordKernels kBest =
+    KernelsOf<4>(HWY_TARGET == HWY_AVX3 ? CpuFeatures::kAvx512Vnni : CpuFeatures::kAvxVnni,
+                 ConvolveSmall<TapsByDots>);
+#else
+constexpr DepthwiseWordKernels kBest = kPairs;
+#endif
+
 }  // namespace
 
-const QuantizedDepthwiseKernels kQuantizedDepthwiseKernels = {
-#if HWY_TARGET == HWY_AVX3
-    .best = KernelsOf<4>(CpuFeatures::kAvx512Vnni, ConvolveSmall<TapsByDots>),
-#elif HWY_TARGET == HWY_AVX2
-    .best = KernelsOf<4>(CpuFeatures::kAvxVnni, ConvolveSmall<TapsByDots>),
-#else
-    .best = kPairs,
-#endif
-    .pairs = kPairs};
+const QuantizedDepthwiseKernels kQuantizedDepthwiseKernels = {kBest, kPairs};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();
