@@ -9,6 +9,7 @@
 #include "runtime_rt2/contracts/bytes.h"
 #include "runtime_rt2/contracts/checker.h"
 #include "runtime_rt2/contracts/steps.h"
+#include "runtime_rt2/encodings/code_panels.h"
 #include "runtime_rt2/encodings/int16_blocks.h"
 #include "runtime_rt2/encodings/int8_panels.h"
 #include "runtime_rt2/encodings/scaled_panels.h"
@@ -172,6 +173,36 @@ void CheckRequantization(const fb::Requantization& table, const Checker& step) {
   step.RequireDense(QuantizedProduct::kScales, {y.dims.back()});
 }
 
+// Returns how many rows or columns they choose, of `size`.
+int64_t CheckIndices(int64_t size, const Checker& step) {
+  const Operand& indices = step[Lookup::kIndices];
+  step.Require(Lookup::kIndices,
+               !indices.present() || indices.dtype == kInt32 || indices.dtype == kInt64,
+               "to be int32 or int64");
+  return indices.present() ? indices.dims[0] : size;
+}
+
+template <class Step>
+void CheckBlocks(const fb::BlockCoding& coding, const Checker& step) {
+  const Operand& w = step[Step::kW];
+  step.RequireType(Step::kW, kUint8);
+  step.RequireRank(Step::kW, 2);
+  step.Require(Step::kW, IsCodePanels(w.encoding), "to be panels of codes");
+  const int64_t size = coding.block_size();
+  step.Require(size > 0 && size % kCodeDepthUnit == 0, "blocks of a multiple of 16 rows");
+  const auto is_float = [](DataType dtype) { return IsFloat(dtype) && dtype != kDouble; };
+  const Operand& zeros = step[Step::kZeros];
+  step.Require(Step::kScales, is_float(step[Step::kScales].dtype), "to be floats of 16 or 32 bits");
+  step.Require(Step::kZeros, !zeros.present() || is_float(zeros.dtype) || zeros.dtype == kUint8,
+               "to be uint8, or floats of 16 or 32 bits");
+  for (const Input& port : {Step::kScales, Step::kZeros})
+    step.RequireDense(port, {PanelCount(w.dims[1]), DivideUp(w.dims[0], size), kPanelWidth});
+  if (coding.levels() == nullptr) return;
+  step.Require(
+      coding.levels()->size() == 16 && w.encoding == Encoding::kUint4Panels && !zeros.present(),
+      "no levels but 16, for codes of 4 bits with no zeros");
+}
+
 }  // namespace
 
 void MatMul::Check(const Table& op, const Checker& step) {
@@ -191,14 +222,28 @@ void MatMul::Check(const Table& op, const Checker& step) {
 
 void Lookup::Check(const Table& op, const Checker& step) {
   const Operand& w = step[kW];
-  const Operand& indices = step[kIndices];
   step.Require(kW, w.encoding != Encoding::kPlain && CodecOf(w.encoding).holds(w.dtype),
                "to be panels");
-  step.Require(kIndices, !indices.present() || indices.dtype == kInt32 || indices.dtype == kInt64,
-               "to be int32 or int64");
+  step.Require(kW, !IsCodePanels(w.encoding), "not to be block-quantised");
   const size_t axis = op.columns() ? 1 : 0;
   step.RequireType(kY, LookupType(w.encoding, w.dtype));
-  step.RequireDims(kY, {indices.present() ? indices.dims[0] : w.dims[axis], w.dims[1 - axis]});
+  step.RequireDims(kY, {CheckIndices(w.dims[axis], step), w.dims[1 - axis]});
+}
+
+void BlockMatMul::Check(const Table& op, const Checker& step) {
+  step.RequireType(kY, kFloat);
+  step.RequireRank(kY, 2);
+  CheckLeftFactor(step);
+  CheckBlocks<BlockMatMul>(*op.coding(), step);
+  step.RequireDims(kW, {step[kX].dims[1], step[kY].dims[1]});
+  step.Require(!op.byte_activations() || op.coding()->levels() == nullptr,
+               "no levels if it rounds its activations");
+  CheckEpilogue(op.epilogue(), step);
+}
+
+void BlockLookup::Check(const Table& op, const Checker& step) {
+  CheckBlocks<BlockLookup>(*op.coding(), step);
+  step.RequireDims(kY, {CheckIndices(step[kW].dims[1], step), step[kW].dims[0]});
 }
 
 void PackPanels::Check(const Table& /*op*/, const Checker& step) {

@@ -309,6 +309,27 @@ struct Lookup {
   static void Check(const Table& op, const Checker& step);
 };
 
+// w is [k, n], in an encoding of encodings/code_panels.h. The scales and zeros are dense
+// [ceil(n / 16), blocks, 16], and of any float type but float64. The zeros may also be uint8.
+struct BlockMatMul : Product {
+  using Table = fb::BlockMatMul;
+  static constexpr Input kScales{5, "scales", Port::kAnyType, 3},
+      kZeros{6, "zeros?", Port::kAnyType, 3};
+  static constexpr auto kPorts = Ports(kX, kW, kBias, kAddend, kAfter, kScales, kZeros, kY);
+  static void Check(const Table& op, const Checker& step);
+};
+
+// The weights are as in BlockMatMul, and the indices as in Lookup.
+struct BlockLookup {
+  using Table = fb::BlockLookup;
+  static constexpr Input kW = Lookup::kW, kIndices = Lookup::kIndices,
+                         kScales{2, "scales", Port::kAnyType, 3},
+                         kZeros{3, "zeros?", Port::kAnyType, 3};
+  static constexpr Output kY{0, "y", kFloat, 2};
+  static constexpr auto kPorts = Ports(kW, kIndices, kScales, kZeros, kY);
+  static void Check(const Table& op, const Checker& step);
+};
+
 // x is [groups, k, n], and y the same as panels.
 struct PackPanels {
   using Table = fb::PackPanels;
@@ -404,11 +425,12 @@ struct QuantizedConv : QuantizedProduct, Sliding {
 
 template <class... Steps>
 struct List {};
-using AllSteps = List<Copy, Iota, RandomBits, Reduce, Cumulate, Gather, WeightedGather, Scatter,
-                      NonZero, TopK, Unique, NonMaxSuppression, Elementwise, Custom, Part, Softmax,
-                      Normalize, DynamicQuantize, Rotary, Attention, MatMul, PackPanels, Conv,
-                      DepthwiseConv, Pool, PlainMatMul, PlainConv, QuantizedMatMul, QuantizedConv,
-                      Lookup, GroupNorm, Quantize, MapBytes, CombineBytes, QuantizedMean>;
+using AllSteps =
+    List<Copy, Iota, RandomBits, Reduce, Cumulate, Gather, WeightedGather, Scatter, NonZero, TopK,
+         Unique, NonMaxSuppression, Elementwise, Custom, Part, Softmax, Normalize, DynamicQuantize,
+         Rotary, Attention, MatMul, PackPanels, Conv, DepthwiseConv, Pool, PlainMatMul, PlainConv,
+         QuantizedMatMul, QuantizedConv, Lookup, GroupNorm, Quantize, MapBytes, CombineBytes,
+         QuantizedMean, BlockMatMul, BlockLookup>;
 
 // Whether a plan holds the table inside an fb::Dense.
 template <class Table>

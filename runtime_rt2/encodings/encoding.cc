@@ -6,7 +6,8 @@ namespace rt2 {
 
 extern const Codec kPlainCodec, kPanelsCodec, kBfloat16PanelsCodec, kInt8PanelsCodec,
     kScaledFloat16Codec, kScaledBfloat16Codec, kScaledInt8Codec, kScaledInt8ToFloat16Codec,
-    kScaledInt8ToBfloat16Codec, kInt16PanelsCodec, kScaledInt8PairsCodec;
+    kScaledInt8ToBfloat16Codec, kInt16PanelsCodec, kScaledInt8PairsCodec, kUint2PanelsCodec,
+    kUint4PanelsCodec, kUint8PanelsCodec;
 
 std::span<const Codec* const> Codecs() {
   static constexpr const Codec* kCodecs[] = {
@@ -21,6 +22,9 @@ std::span<const Codec* const> Codecs() {
       &kScaledInt8ToBfloat16Codec,
       &kInt16PanelsCodec,
       &kScaledInt8PairsCodec,
+      &kUint2PanelsCodec,
+      &kUint4PanelsCodec,
+      &kUint8PanelsCodec,
   };
   return kCodecs;
 }

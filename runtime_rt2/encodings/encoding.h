@@ -27,6 +27,9 @@ enum class Encoding : uint8_t {
   kScaledInt8ToBfloat16,
   kInt16Panels,
   kScaledInt8Pairs,
+  kUint2Panels,
+  kUint4Panels,
+  kUint8Panels,
 };
 
 // A tensor [..., depth, columns] as `count` matrices, each the right factor of a product.
@@ -68,6 +71,7 @@ struct PanelLayout {
   DataType stored = DataType::kUndefined;  // Undefined if it is the logical type.
   int64_t interleave = 1;                  // So many rows of a column lie side by side.
   int64_t depth_multiple = 1;              // Rows of zeros round the depth up to it.
+  int64_t sharing = 1;                     // So many rows share each stored element.
 };
 
 // One encoding. Types and shapes are logical: those of what `unpack` yields.

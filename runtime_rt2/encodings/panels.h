@@ -21,7 +21,7 @@ constexpr int64_t PanelCount(int64_t columns) { return DivideUp(columns, kPanelW
 
 // Of one panel.
 constexpr int64_t PanelElements(const PanelLayout& layout, int64_t depth) {
-  return RoundUp(depth, layout.depth_multiple) * kPanelWidth;
+  return RoundUp(depth, layout.depth_multiple) / layout.sharing * kPanelWidth;
 }
 inline int64_t PanelBytes(Encoding encoding, DataType dtype, int64_t depth) {
   return PanelElements(CodecOf(encoding).layout, depth) *

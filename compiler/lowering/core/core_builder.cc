@@ -165,6 +165,8 @@ std::vector<Value*> CoreBuilder::WithSizesRead(const Node& node) {
 }
 
 std::vector<Value*> CoreBuilder::Folded(Node& node) {
+  // It is stored as its codes, however much larger its result is.
+  if (node.Is("DequantizeBlocks")) return Merged(node);
   const int64_t read = CountElements(node.inputs());
   const bool is_static = HasStaticOutputs(node);
   const bool small = (is_static ? CountElements(node.outputs()) : read) <= kSmallConstant;

@@ -22,27 +22,6 @@
 namespace ge {
 namespace {
 
-// While it lasts, nodes that read only constants are left for the run to compute.
-class AtRunTime {
- public:
-  explicit AtRunTime(CoreContext& context)
-      : evaluator_(context.evaluator), fold_(std::exchange(evaluator_.fold, nullptr)) {}
-  AtRunTime(const AtRunTime&) = delete;
-  AtRunTime& operator=(const AtRunTime&) = delete;
-  ~AtRunTime() { evaluator_.fold = fold_; }
-
- private:
-  ConstantEvaluator& evaluator_;
-  decltype(ConstantEvaluator::fold) fold_;
-};
-
-// Attention reads its mask through views that a decoded copy would lose. The others either pack
-// their constants or hand them on.
-bool TakesAnyTensor(const Node& reader) {
-  return !reader.Is("FusedAttention") && !reader.Is("MatMulInt16") && !IsQuantized(reader) &&
-         reader.subgraph_count() == 0 && !BindsSymbols(reader);
-}
-
 // Where a step reads a matrix or a long vector that is computed from a weight, and has no encoding.
 std::vector<Use> PlainReads(const Graph& graph) {
   std::vector<const Value*> open;
@@ -216,6 +195,14 @@ class Reader {
 };
 
 }  // namespace
+
+// Attention reads its mask through views that a decoded copy would lose. The others either pack
+// their constants or hand them on.
+bool TakesAnyTensor(const Node& reader) {
+  return !reader.Is("FusedAttention") && !reader.Is("MatMulInt16") && !IsQuantized(reader) &&
+         !reader.Is("BlockMatMul") && !reader.Is("BlockLookup") && reader.subgraph_count() == 0 &&
+         !BindsSymbols(reader);
+}
 
 bool MayDecodeInEachRun(const Value& constant) {
   for (const Node* owner = constant.producer().graph().owner(); owner != nullptr;

@@ -4,11 +4,29 @@
 #pragma once
 
 #include <deque>
+#include <utility>
 
 #include "compiler/lowering/precision/lazy_builder.h"
 #include "compiler/lowering/precision/packed_matrices.h"
 
 namespace ge {
+
+// While it lasts, nodes that read only constants are left for the run to compute.
+class AtRunTime {
+ public:
+  explicit AtRunTime(CoreContext& context)
+      : evaluator_(context.evaluator), fold_(std::exchange(evaluator_.fold, nullptr)) {}
+  AtRunTime(const AtRunTime&) = delete;
+  AtRunTime& operator=(const AtRunTime&) = delete;
+  ~AtRunTime() { evaluator_.fold = fold_; }
+
+ private:
+  ConstantEvaluator& evaluator_;
+  decltype(ConstantEvaluator::fold) fold_;
+};
+
+// Whether a reader could as well take its constants from another step.
+bool TakesAnyTensor(const Node& reader);
 
 // Whether all of a constant may be decoded in each run. In a loop that would be in each trip.
 bool MayDecodeInEachRun(const Value& constant);

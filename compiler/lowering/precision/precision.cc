@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "compiler/lowering/precision/block_readers.h"
 #include "compiler/lowering/precision/number_formats.h"
 #include "compiler/lowering/precision/other_readers.h"
 #include "compiler/lowering/precision/product_weights.h"
@@ -18,6 +19,7 @@ void ChoosePrecision(std::span<const std::unique_ptr<Graph>> blocks, CoreContext
   PackedMatrices packed;
   for (LazyBuilder& builder : builders) {
     ChooseNumberFormats(builder.graph(), options);
+    KeepBlockWeights(builder);
     EncodeProductWeights(builder, packed);
   }
   if (options.optimize) DecodeForOtherReaders(builders, packed);

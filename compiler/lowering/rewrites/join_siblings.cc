@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/lowering/core/block_weights.h"
 #include "compiler/lowering/core/coded_weights.h"
 #include "compiler/lowering/core/fused_ops.h"
 #include "compiler/lowering/core/matching.h"
@@ -39,15 +40,19 @@ bool HasOnlyABias(const Node* product) {
 // is stored in. To join two types would widen one.
 std::vector<Products> GroupByRows(const RewriteRun& run) {
   std::vector<Products> groups;
-  std::map<std::tuple<const Value*, DataType, DataType>, size_t> places;
+  std::map<std::tuple<const Value*, DataType, DataType, std::string>, size_t> places;
   VisitEach(run.Nodes({"BatchMatMulV2", "FusedMatMul"}), [&](const Node& product) {
     const Value& weights = WeightsOf(&product);
     if (weights.dtype() != DataType::kFloat || !IsConstant(weights) || weights.rank() != 2) return;
     if (product.input(kX)->uses().size() == 1 && !run.follows()) return;
-    const Coding coding = HasNarrowSource(weights) ? CodingOf(weights, run.evaluator()) : Coding();
-    if (coding.axis == 0) return;  // Joined, they could not share their scales.
-    const auto [place, is_new] =
-        places.try_emplace({product.input(kX), coding.codes, coding.rounding}, groups.size());
+    const BlockWeights blocks = BlockWeightsOf(weights).value_or(BlockWeights{.channel_axis = 1});
+    const Coding coding = blocks.form.empty() && HasNarrowSource(weights)
+                              ? CodingOf(weights, run.evaluator())
+                              : Coding();
+    // Joined, they could not share their scales.
+    if (coding.axis == 0 || blocks.channel_axis == 0) return;
+    const auto [place, is_new] = places.try_emplace(
+        {product.input(kX), coding.codes, coding.rounding, blocks.form}, groups.size());
     (is_new ? groups.emplace_back() : groups[place->second]).push_back(&product);
   });
   return groups;

@@ -29,6 +29,7 @@ class Sources {
 
  private:
   static const Value* WholeInput(const Value& constant) {
+    if (constant.producer().Is("DequantizeBlocks")) return constant.producer().input(0);
     const Expr count = Product(constant.dims());
     for (const Value* input : constant.producer().inputs()) {
       if (input != nullptr && Product(input->dims()) == count) return input;

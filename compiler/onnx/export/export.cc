@@ -48,7 +48,7 @@ void ExportOnnx(const Graph& graph, const std::string& path) {
   const rt2::Metadata metadata = MetadataOf(graph);
   // How an op is spelled depends on the opset, so a need for a later one starts the work again.
   for (int64_t opset = onnx::kPreferredOpset;;) {
-    onnx::ModelWriter model(opset);
+    onnx::ModelWriter model(opset, /*keeps_blocks=*/true);
     onnx::GraphWriter writer(graph.name(), metadata.graph_description);
     onnx::Write(graph, model, writer);
     if (model.needed_opset() == opset) return model.Save(writer, metadata, path);

@@ -391,8 +391,56 @@ bool Recurrent(const Call& c) {
   return c.Emit(c.inputs(), attrs);
 }
 
+// Import has widened ONNX's 4-bit integers to bytes. An absent input fits.
+bool FitsFourBits(const Value* value) {
+  if (value == nullptr) return true;
+  const int shift = value->dtype() == DataType::kInt8 ? 8 : 0;
+  return value->constant() != nullptr &&
+         std::ranges::all_of(value->constant()->bytes(), [shift](std::byte byte) {
+           return static_cast<uint8_t>(static_cast<int>(byte) + shift) < 16;
+         });
+}
+
+// The node's inputs. With `four_bits`, the codes and their zero points are written in that many.
+Strings CodedInputs(const Call& c, size_t zero_port, bool four_bits) {
+  if (four_bits) c.out.model().NeedOpset(kOpsetOfWideCodes);
+  Strings names;
+  for (const Value* value : c.node.inputs()) {
+    const bool narrow =
+        four_bits && value != nullptr && (names.empty() || names.size() == zero_port);
+    names.push_back(narrow ? c.out.model().FourBitConstant(*value->constant(), value->name())
+                           : c.out.NameOf(value));
+  }
+  return names;
+}
+
+bool BlockQuantized(const Call& c) {
+  const bool unpacked = c.node.Is("GatherBlockQuantized") && c.node.attr<bool>("unpacked");
+  if (!c.out.model().keeps_blocks() ||
+      (unpacked && !(FitsFourBits(c.node.input(0)) && FitsFourBits(c.node.input(3)))))
+    return false;
+  c.out.model().NeedMicrosoftDomain();
+  c.out.Emit(c.node, {.type = c.target,
+                      .inputs = CodedInputs(c, 3, unpacked),
+                      .attrs = c.AttrsBut({"unpacked"}),
+                      .domain = kMicrosoftDomain});
+  return true;
+}
+
+bool DequantizeBlockedWeights(const Call& c) {
+  const Value& codes = *c.node.input(0);
+  if (!c.out.model().keeps_blocks() || codes.constant() == nullptr || !IsInteger(codes.dtype()) ||
+      rt2::SizeOf(codes.dtype()) != 1 || c.node.input(1)->dtype() != c.node.output()->dtype() ||
+      c.rank(1) != c.rank(0))
+    return false;
+  c.out.model().NeedOpset(kOpsetOfWideCodes);
+  return c.Emit(CodedInputs(c, 2, FitsFourBits(&codes) && FitsFourBits(c.node.input(2))),
+                c.AttrsBut({"output_dtype"}));
+}
+
 bool Quantize(const Call& c) {
   const bool to_integers = c.target == "QuantizeLinear";
+  if (!to_integers && c.Int("block_size") > 0) return DequantizeBlockedWeights(c);
   const DataType codes = (to_integers ? c.node.output() : c.node.input(0))->dtype();
   const DataType numbers = (to_integers ? c.node.input(0) : c.node.output())->dtype();
   const bool typed = !to_integers || codes == DataType::kUint8 || c.node.input(2) != nullptr;
@@ -537,6 +585,9 @@ constexpr std::pair<std::string_view, bool (*)(const Call&)> kWriters[] = {
     {"LSTM", Recurrent},
     {"QuantizeLinear", Quantize},
     {"DequantizeLinear", Quantize},
+    {"MatMulNBits", BlockQuantized},
+    {"MatMulBnb4", BlockQuantized},
+    {"GatherBlockQuantized", BlockQuantized},
     {"If", If},
     {"Loop", Loop},
 };

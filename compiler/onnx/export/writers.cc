@@ -9,6 +9,7 @@
 #include "compiler/onnx/proto/data_types.h"
 #include "compiler/onnx/proto/fields.h"
 #include "compiler/onnx/proto/message.h"
+#include "compiler/onnx/proto/model.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
 #include "runtime_rt2/base/large_strings.h"
@@ -99,11 +100,11 @@ void AddAttribute(pbf_writer& node, const std::string& name, uint32_t value_fiel
   node.add_message(field::node::kAttribute, value);
 }
 
-std::string TensorHead(const std::string& name, const Tensor& tensor) {
+std::string TensorHead(const std::string& name, const Tensor& tensor, bool four_bits = false) {
   std::string head;
   pbf_writer out(head);
   for (const int64_t size : tensor.shape()) out.add_int64(field::tensor::kDims, size);
-  out.add_int64(field::tensor::kDataType, NumberOf(tensor.dtype()));
+  out.add_int64(field::tensor::kDataType, NumberOf(tensor.dtype(), four_bits ? 4 : 0));
   out.add_string(field::tensor::kName, name);
   return head;
 }
@@ -143,7 +144,7 @@ class DataFile {
 // Readers refuse a version newer than their own, so it is no higher than the opset needs.
 int64_t IrVersionFor(int64_t opset) { return opset <= 18 ? 8 : opset <= 20 ? 9 : 13; }
 
-std::string ModelHead(int64_t opset, const rt2::Metadata& metadata) {
+std::string ModelHead(int64_t opset, bool microsoft_domain, const rt2::Metadata& metadata) {
   std::string head;
   pbf_writer out(head);
   out.add_int64(field::model::kIrVersion, IrVersionFor(opset));
@@ -162,6 +163,11 @@ std::string ModelHead(int64_t opset, const rt2::Metadata& metadata) {
     entry.add_string(field::entry::kValue, value);
   }
   pbf_writer(out, field::model::kOpset).add_int64(field::opset::kVersion, opset);
+  if (microsoft_domain) {
+    pbf_writer entry(out, field::model::kOpset);
+    entry.add_string(field::opset::kDomain, std::string(kMicrosoftDomain));
+    entry.add_int64(field::opset::kVersion, 1);
+  }
   return head;
 }
 
@@ -192,6 +198,7 @@ void GraphWriter::AddNode(const NodeRecord& node) {
   for (const std::string& output : node.outputs) out.add_string(field::node::kOutput, output);
   out.add_string(field::node::kName, node.name);
   out.add_string(field::node::kType, node.type);
+  if (!node.domain.empty()) out.add_string(field::node::kDomain, std::string(node.domain));
   for (const auto& [name, attr] : node.attrs) {
     std::string value;
     pbf_writer value_out(value);
@@ -221,6 +228,19 @@ std::string ModelWriter::Constant(const Tensor& tensor, std::string_view wanted_
   return initializers_[at->second].first;
 }
 
+std::string ModelWriter::FourBitConstant(const Tensor& bytes, std::string_view wanted_name) {
+  std::string& name = four_bit_names_[{bytes.identity(), bytes.shape()}];
+  if (!name.empty()) return name;
+  const std::span<const std::byte> codes = bytes.bytes();
+  std::vector<std::byte> packed((codes.size() + 1) / 2);
+  for (size_t i = 0; i < codes.size(); ++i)
+    packed[i / 2] |= (codes[i] & std::byte{0xF}) << (i % 2 * 4);
+  const Ints shape = {std::ssize(packed)};
+  name = Constant({DataType::kUint8, shape, std::move(packed)}, wanted_name);
+  unpacked_[name] = bytes;
+  return name;
+}
+
 bool ModelWriter::FitsOneMessage(const GraphWriter& graph) const {
   uint64_t total = graph.bytes().size();
   for (const auto& [name, tensor] : initializers_) total += tensor.byte_size();
@@ -235,14 +255,17 @@ std::vector<ModelWriter::Piece> ModelWriter::Pieces(
   for (const auto& [name, tensor] : initializers_) {
     const bool external = place && tensor.byte_size() >= kMinExternalBytes;
     const std::span<const std::byte> raw = external ? std::span<const std::byte>() : tensor.bytes();
+    const auto unpacked = unpacked_.find(name);
+    const bool four_bits = unpacked != unpacked_.end();
     const std::string head =
-        TensorHead(name, tensor) +
+        TensorHead(name, four_bits ? unpacked->second : tensor, four_bits) +
         (external ? place(tensor) : FieldHead(field::tensor::kRawData, raw.size()));
     pieces.emplace_back(FieldHead(field::graph::kInitializer, head.size() + raw.size()) + head,
                         raw);
     graph_size += pieces.back().first.size() + raw.size();
   }
-  pieces[0].first = ModelHead(opset_, metadata) + FieldHead(field::model::kGraph, graph_size);
+  pieces[0].first = ModelHead(opset_, needs_microsoft_domain_, metadata) +
+                    FieldHead(field::model::kGraph, graph_size);
   return pieces;
 }
 

@@ -32,6 +32,7 @@ struct NodeRecord {
   std::vector<std::string> outputs;
   std::string name;
   std::vector<std::pair<std::string, const GraphWriter*>> subgraphs;
+  std::string_view domain;  // Empty for ONNX's own.
 };
 
 class GraphWriter {
@@ -62,7 +63,12 @@ class NameTable {
 // Keeps the constants of all graphs, which become initializers of the outermost.
 class ModelWriter {
  public:
-  explicit ModelWriter(int64_t opset) : opset_(opset), needed_opset_(opset) {}
+  // With `keeps_blocks`, block-quantised weights keep their ops, most of which are ONNX Runtime's.
+  explicit ModelWriter(int64_t opset, bool keeps_blocks = false)
+      : opset_(opset), needed_opset_(opset), keeps_blocks_(keeps_blocks) {}
+
+  bool keeps_blocks() const { return keeps_blocks_; }
+  void NeedMicrosoftDomain() { needs_microsoft_domain_ = true; }
 
   int64_t opset() const { return opset_; }
   int64_t needed_opset() const { return needed_opset_; }
@@ -72,6 +78,8 @@ class ModelWriter {
   std::string NewNodeName(std::string_view wanted) { return nodes_.New(wanted); }
   // Tensors that share their bytes share a name.
   std::string Constant(const Tensor& tensor, std::string_view wanted_name = "");
+  // As int4 or uint4, for bytes that fit those.
+  std::string FourBitConstant(const Tensor& bytes, std::string_view wanted_name);
 
   void Save(const GraphWriter& graph, const rt2::Metadata& metadata, const std::string& path) const;
   // Replaces what `bytes` holds. Throws if the weights do not fit inside.
@@ -87,10 +95,14 @@ class ModelWriter {
 
   int64_t opset_;
   int64_t needed_opset_;
+  bool keeps_blocks_;
+  bool needs_microsoft_domain_ = false;
   NameTable values_;
   NameTable nodes_;
   std::vector<std::pair<std::string, Tensor>> initializers_;
   std::map<std::tuple<const void*, DataType, Ints>, size_t> positions_;
+  std::map<std::pair<const void*, Ints>, std::string> four_bit_names_;
+  std::map<std::string, Tensor> unpacked_;  // What those initializers were packed from.
 };
 
 }  // namespace ge::onnx

@@ -62,8 +62,11 @@ std::optional<DataType> DataTypeFromOnnx(int64_t number) {
 
 namespace onnx {
 
-int64_t NumberOf(DataType dtype) {
-  return std::ranges::find(kTypes, dtype, &ElementType::storage) - kTypes.begin();
+int64_t NumberOf(DataType dtype, int narrow_bits) {
+  const auto is_it = [&](const ElementType& type) {
+    return type.storage == dtype && type.narrow_bits == narrow_bits;
+  };
+  return std::ranges::find_if(kTypes, is_it) - kTypes.begin();
 }
 
 std::string TypeName(int64_t number) {

@@ -15,7 +15,8 @@ std::optional<DataType> DataTypeFromOnnx(int64_t number);
 
 namespace onnx {
 
-int64_t NumberOf(DataType dtype);
+// With `narrow_bits`, that of the type of so many bits which is held in `dtype`.
+int64_t NumberOf(DataType dtype, int narrow_bits = 0);
 std::string TypeName(int64_t number);  // For messages, also of the types that we do not have.
 
 // An integer type of under 8 bits. We hold each of its elements in a byte.

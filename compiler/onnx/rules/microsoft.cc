@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "compiler/onnx/import/rule.h"
-#include "compiler/onnx/proto/data_types.h"
 #include "compiler/onnx/rules/products.h"
 
 namespace ge::onnx {
@@ -19,11 +18,6 @@ Value* Plus(NodeImport& n, Value* x, Value* addend) {
 }
 
 void ThenAdd(NodeImport& n, Value* addend) { n.SetResult(0, {Plus(n, n.result(0), addend)}); }
-
-void RequireAbsent(const NodeImport& n, size_t port, std::string_view name) {
-  if (n.optional(port) != nullptr)
-    n.Fail(Code::kUnsupported, "its input {} is not supported", name);
-}
 
 // Accepts an attribute that we implement only at its default.
 void IgnoreIf(NodeImport& n, std::string_view key, int64_t value) {
@@ -216,50 +210,18 @@ void DynamicQuantizeMatMul(NodeImport& n) {
   n.SetResult(0, {AsFloats(n, n.result(0), a[1], n.input(2), n.optional(4))});
 }
 
-// A constant whose bytes each hold several codes, as `rows` rows of codes.
-Value* UnpackedRows(NodeImport& n, size_t port, int64_t rows, int64_t bits) {
-  const Tensor* packed = n.input(port)->constant();
-  if (packed == nullptr || packed->dtype() != DataType::kUint8 || rows < 1 ||
-      packed->count() % rows != 0) {
-    n.Fail(Code::kUnsupported, "its input {} must be a constant of uint8 with {} rows", port, rows);
-  }
-  return n.Const(Widen(*packed, {static_cast<int>(bits), DataType::kUint8},
-                       {rows, packed->count() / rows * (8 / bits)}));
-}
-
-Value* FirstColumns(NodeImport& n, Value* x, int64_t count) {
-  return n.Helper("Slice", {x, n.IntList({0, 0}), n.IntList({-1, count})});
-}
-
 void MatMulNBits(NodeImport& n) {
-  n.Ignore("accuracy_level");
   IgnoreIf(n, "weight_prepacked", 0);
-  RequireAbsent(n, 4, "g_idx");
-  const auto depth = n.Take<int64_t>("K");
-  const auto rows = n.Take<int64_t>("N");
-  const auto block = n.Take<int64_t>("block_size");
-  const int64_t bits = n.TakeInt("bits", 4);
-  if ((bits != 2 && bits != 4 && bits != 8) || block < 1 || depth < 1)
-    n.Fail(Code::kUnsupported, "it must have 2, 4 or 8 bits, and positive sizes");
-  const int64_t blocks = ((depth - 1) / block) + 1;
-  const auto per_block = [&](Value* x) {
-    return n.Helper("Reshape", {x, n.IntList({rows, blocks, -1})});
-  };
-  Value* scales = per_block(n.input(2));
-  Value* zero = n.optional(3);
-  if (zero == nullptr) {
-    zero = n.IntScalar(int64_t{1} << (bits - 1));
-  } else {
-    zero = per_block(zero->dtype() == DataType::kUint8
-                         ? FirstColumns(n, UnpackedRows(n, 3, rows, bits), blocks)
-                         : zero);
-  }
-  Value* codes = n.Helper("CastLike", {per_block(UnpackedRows(n, 1, rows, bits)), scales});
-  Value* weights =
-      n.Helper("Mul", {n.Helper("Sub", {codes, n.Helper("CastLike", {zero, scales})}), scales});
-  n.Emit(n.target(), {n.input(0), FirstColumns(n, n.Helper("Flatten", {weights}), depth)},
-         {{"adj_x2", true}});
-  ThenAdd(n, n.optional(5));
+  n.Emit(n.target(), n.inputs());
+}
+
+void MatMulBnb4(NodeImport& n) {
+  n.Ignore("training_mode");
+  n.Emit(n.target(), n.inputs());
+}
+
+void GatherBlockQuantized(NodeImport& n) {
+  n.Emit(n.target(), n.inputs(), {{"unpacked", n.NarrowTypeOf(0).has_value()}});
 }
 
 // The quantised tensor at `port` is followed by its scale and its zero point.
@@ -330,6 +292,8 @@ std::vector<Rule> MicrosoftRules() {
       {"MatMulIntegerToFloat", MatMulIntegerToFloat},
       {"DynamicQuantizeMatMul", DynamicQuantizeMatMul},
       {"MatMulNBits", MatMulNBits},
+      {"MatMulBnb4", MatMulBnb4},
+      {"GatherBlockQuantized", GatherBlockQuantized},
       {"QGemm", QGemm},
       {"QLinearAdd", QLinearBinary},
       {"QLinearMul", QLinearBinary},

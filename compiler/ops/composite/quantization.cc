@@ -1,5 +1,6 @@
 // Quantised arithmetic. Lowering finds the products with constant weights in these formulas, and
 // runs them on bytes (lowering/rewrites). Other matrix products run on 16-bit integers.
+#include "compiler/ops/composite/block_quantization.h"
 #include "compiler/ops/composite/windows.h"
 #include "compiler/ops/core/window.h"
 #include "compiler/ops/formula.h"
@@ -47,8 +48,15 @@ Array QuantizeLinear(Expansion& op, Array x, Array scale, Array zero_point) {
 }
 
 Array DequantizeLinear(Expansion& op, Array x, Array scale, Array zero_point) {
+  const DataType dtype = DataTypeOr(op, "output_dtype", scale.dtype());
+  const int64_t block = Int(op, "block_size");
+  const auto is_blocked = [&](Array array) { return !array || array.dims() == scale.dims(); };
+  if (block > 0 && IsFixed(*x.value()) && IsInteger(x.dtype()) && SizeOf(x.dtype()) == 1 &&
+      x.rank() >= 2 && x.count() != 0 && scale.rank() == x.rank() && scale.count() != 1 &&
+      is_blocked(zero_point) && (!zero_point || zero_point.dtype() == x.dtype()))
+    return DequantizedInBlocks(x, scale, zero_point, Int(op, "axis"), block, dtype);
   const Array y = Centred(x, Spread(zero_point, x)) * Spread(scale, x).As(DataType::kFloat);
-  return y.As(DataTypeOr(op, "output_dtype", scale.dtype()));
+  return y.As(dtype);
 }
 
 Arrays DynamicQuantizeLinear(Expansion& /*op*/, Array x) {

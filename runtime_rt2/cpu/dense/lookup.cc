@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "runtime_rt2/contracts/index_error.h"
 #include "runtime_rt2/contracts/steps.h"
+#include "runtime_rt2/cpu/dense/lookup_indices.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/encodings/panels.h"
 #include "runtime_rt2/threads/thread_pool.h"
@@ -20,15 +20,14 @@ class Lookup final : public Kernel {
 
   size_t Prepare(const StepShapes& shapes) override {
     w_ = shapes[Step::kW];
-    indices_ = shapes[Step::kIndices];
+    indices_ = {shapes[Step::kIndices], w_.dims[columns_ ? 1 : 0]};
     y_ = shapes[Step::kY];
     return 0;
   }
 
   void Run(const StepData& data) override {
     if (y_.ElementCount() == 0) return;
-    // Here, so that the first bad index is the one reported, whichever thread is quicker.
-    for (int64_t i = 0; indices_.present() && i < y_.dims[0]; ++i) IndexAt(data, i);
+    indices_.Bind(data.input<std::byte>(Step::kIndices));
     // Each element of a column lies in a cache line of its own.
     const int64_t elements_per_task = columns_ && indices_.present() ? 1 << 11 : 1 << 15;
     data.pool.ParallelRanges(y_.dims[0], DivideUp(elements_per_task, y_.dims[1]),
@@ -40,24 +39,9 @@ class Lookup final : public Kernel {
   std::string_view name() const override { return "Lookup"; }
 
  private:
-  int64_t IndexAt(const StepData& data, int64_t position) const {
-    if (!indices_.present()) return position;
-    const int64_t at = position * indices_.strides[0];
-    const int64_t index = indices_.dtype == DataType::kInt64
-                              ? data.input<int64_t>(Step::kIndices)[at]
-                              : data.input<int32_t>(Step::kIndices)[at];
-    const int64_t size = w_.dims[columns_ ? 1 : 0];
-    if (index < -size || index >= size) throw IndexError(index, size);
-    return index < 0 ? index + size : index;
-  }
-
   // Copies for the first positions, as long as their indices count up. Returns how many.
   int64_t CopyNeighbours(const StepData& data, Range positions) const {
-    const int64_t first = IndexAt(data, positions.begin);
-    int64_t count = 1;
-    while (count < positions.size() && IndexAt(data, positions.begin + count) == first + count)
-      ++count;
-    const Range chosen = {first, first + count};
+    const Range chosen = indices_.FirstNeighbours(positions);
     const Range whole = {0, y_.dims[1]};
     const auto size = static_cast<int64_t>(SizeOf(y_.dtype));
     const Tile all = {data.output<std::byte>(Step::kY), y_.strides[0] * size, y_.strides[1] * size};
@@ -71,12 +55,12 @@ class Lookup final : public Kernel {
     } else {
       CodecOf(w_.encoding).unpack(w, w_.dtype, shape, block, to);
     }
-    return count;
+    return chosen.size();
   }
 
   bool columns_;
   Operand w_;
-  Operand indices_;
+  LookupIndices indices_;
   Operand y_;
 };
 

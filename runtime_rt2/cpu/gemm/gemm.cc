@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/encodings/code_panels.h"
 #include "runtime_rt2/encodings/int16_blocks.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
@@ -105,7 +106,9 @@ void Gemm::SplitForThreads(int threads) {
 
 Range Gemm::DepthBlock(int64_t index) const {
   return PartOf(problem_.depth, depth_blocks_, index,
-                kernel().rounds() ? kBlockDepth : GemmWeights::kDepthUnit);
+                kernel().rounds() || IsCodePanels(kernel().format.weights)
+                    ? kBlockDepth
+                    : GemmWeights::kDepthUnit);
 }
 
 // The wider blocks are spread among the others, so that each thread gets as many of them.
@@ -259,7 +262,10 @@ void Gemm::MultiplyStrip(const Task& task, ConstAnyRows a, Range depth, Range co
       .rows = rows.size(),
       .depth = depth.size(),
       .columns = columns.size(),
-      .fused = epilogue.Fused(rows.begin)};
+      .fused = epilogue.Fused(rows.begin),
+      .b_scaling = task.data.b_scaling,
+      .b_row = depth.begin,
+      .b_column = columns.begin};
   const bool finishes = depth.end == problem_.depth;
   if (depth.begin > 0) block.fused = {.addend = block.c, .clamp = block.fused.clamp};
   if (!finishes) block.fused.clamp.reset();

@@ -27,10 +27,12 @@ std::span<const MicroKernel* const> MicroKernels() {
   return *rows;
 }
 
-const MicroKernel& SelectMicroKernel(DataType activations, Encoding weights, int64_t rows) {
+const MicroKernel& SelectMicroKernel(DataType activations, Encoding weights, int64_t rows,
+                                     int64_t byte_block) {
   for (const MicroKernel* kernel : MicroKernels()) {
     if (kernel->format.activations == activations && kernel->format.weights == weights &&
-        rows >= kernel->fewest_rows && CpuAllows(kernel->features))
+        kernel->format.byte_block == byte_block && rows >= kernel->fewest_rows &&
+        CpuAllows(kernel->features))
       return *kernel;
   }
   throw Error(Code::kUnsupported, "this runtime cannot multiply {} by {} with {} instructions",

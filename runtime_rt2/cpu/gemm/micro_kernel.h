@@ -18,6 +18,7 @@
 
 namespace rt2 {
 
+struct BlockScaling;
 struct WinogradKernels;
 
 // c = fused(a b), for activations `a` and weights `b`.
@@ -36,6 +37,10 @@ struct GemmBlock {
   AnyPanels upcoming;  // The weights that the caller needs next, if it knows. They are prefetched.
   // If given, the sums go there and not to `c`. Only for a kernel that `scales`.
   const ScaledOutput* scaled = nullptr;
+  // For block-quantised weights: the scaling of the whole matrix, and where in it `b` begins.
+  const BlockScaling* b_scaling = nullptr;
+  int64_t b_row = 0;
+  int64_t b_column = 0;
 };
 
 struct NumberFormat {
@@ -49,6 +54,8 @@ struct NumberFormat {
   double cost = 1;
   // Whether the activations are multiplied as rounded rows: see encodings/int16_blocks.h.
   bool rounds_rows = false;
+  // If not 0, they are rounded to int8, with a scale for so many: see block_scaling.h.
+  int64_t byte_block = 0;
 
   // Such accumulators are not yet of the output's kind, so they lie in scratch memory.
   bool quantized() const { return activations == DataType::kUint8; }
@@ -92,7 +99,8 @@ std::span<const MicroKernel* const> MicroKernels();
 
 // The first row for such operands that this CPU allows. Throws Error(kUnsupported) if there is
 // none.
-const MicroKernel& SelectMicroKernel(DataType activations, Encoding weights, int64_t rows = 0);
+const MicroKernel& SelectMicroKernel(DataType activations, Encoding weights, int64_t rows = 0,
+                                     int64_t byte_block = 0);
 // The `widen_weights` of the first such row that has one, or null.
 decltype(MicroKernel::widen_weights) SelectWidening(Encoding weights);
 

@@ -17,6 +17,7 @@ namespace rt2 {
 struct GemmData {
   const std::byte* a = nullptr;
   const std::byte* b = nullptr;
+  const BlockScaling* b_scaling = nullptr;  // If b is block-quantised.
   // Absent, or a row for each image, by which its pixels are multiplied first.
   ConstRows a_gate;
   Epilogue epilogue;

@@ -199,6 +199,8 @@ std::vector<Shape> QuantizedOperands(const Shape& x, const Shape& w, const Shape
 }
 
 std::vector<Step> ProductSteps() {
+  const Shape codes = {kUint8, {40, 20}, kAnyStrides, Encoding::kUint4Panels};
+  const Shape scales = {kFloat16, {2, 3, 16}}, zeros = {kUint8, scales.dims};
   const Sizes pads(3);
   const Shape bias = Floats({20});
   const Shape rows = Floats({2, 5, 20});
@@ -221,6 +223,15 @@ std::vector<Step> ProductSteps() {
        {{kFloat, {8, 20}, kAnyStrides | kAnyLeadingSize, Encoding::kScaledInt8},
         Strided(kInt32, {5}),
         Strided(kInt8, {5, 20})}},
+      {[](Builder& b) { return fb::CreateBlockMatMul(b, fb::CreateBlockCoding(b, 16)); },
+       {Strided(kFloat, {5, 40}), codes, bias, Floats({5, 20}), Floats({5, 20}), scales, zeros,
+        Floats({5, 20})}},
+      {[](Builder& b) { return fb::CreateBlockLookup(b, fb::CreateBlockCoding(b, 16)); },
+       {{kUint8, codes.dims, kAnyStrides | kAnyLastSize, codes.encoding},
+        Strided(kInt32, {5}),
+        scales,
+        zeros,
+        Strided(kFloat, {5, 40})}},
       {fb::CreatePackPanels, {left, Panels({2, 5, 8})}},
       {[](Builder& b) { return fb::CreateConv(b, Window(b, 1)); },
        {x, Panels({1, 8, 20}), bias, y, y, Floats({2, 8}), y},

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "runtime_rt2/base/half.h"
+#include "runtime_rt2/encodings/code_panels.h"
 #include "runtime_rt2/encodings/int8_panels.h"
 #include "runtime_rt2/encodings/scaled_panels.h"
 
@@ -76,10 +77,11 @@ void ExpectUnpacks(const Codec& codec, DataType dtype, const MatrixShape& shape,
       value = static_cast<float>(std::lround(value));
     }
   }
+  const int mask = codec.layout.sharing > 1 ? (1 << 8 / codec.layout.sharing) - 1 : -1;
   std::byte* next = expected.data();
   for (int64_t column = block.columns.begin; column < block.columns.end; ++column) {
     for (int64_t row = block.rows.begin; row < block.rows.end; ++row, next += size)
-      Store(dtype, Element(block.matrix, row, column), next);
+      Store(dtype, Element(block.matrix, row, column) & mask, next);
   }
   EXPECT_EQ(actual, expected);
 }
@@ -98,7 +100,7 @@ void ExpectRoundTrip(const Codec& codec, DataType dtype, const MatrixShape& shap
 
 TEST(Encodings, UnpackWhatTheyPackFromAnyLayout) {
   for (const Codec* codec : Codecs()) {
-    std::vector types = {DataType::kFloat, DataType::kInt32, DataType::kInt8};
+    std::vector types = {DataType::kFloat, DataType::kInt32, DataType::kInt8, DataType::kUint8};
     std::erase_if(types, [&](DataType dtype) { return !codec->holds(dtype); });
     EXPECT_FALSE(types.empty()) << codec->name;
     for (const DataType dtype : types) {
@@ -143,6 +145,18 @@ TEST(Encodings, KeepTheirNumbersAndLayouts) {
          int16_t{32766});
   expect(kScaledInt8Pairs, 10, "scaled_int8_pairs", DataType::kFloat, 384 + 4 * 80, kPairIndex,
          int8_t{1});
+  expect(kUint2Panels, 11, "uint2_panels", DataType::kUint8, 256, 128 + 2 * 4 + 3, uint8_t{1});
+  expect(kUint4Panels, 12, "uint4_panels", DataType::kUint8, 512, 256 + 2 * 4 + 3, uint8_t{1});
+  expect(kUint8Panels, 13, "uint8_panels", DataType::kUint8, 1024, 512 + 2 * 4 + 3, uint8_t{1});
+}
+
+TEST(CodePanels, KeepEachFourRowsInAPlaneOfBits) {
+  const MatrixShape shape = {1, 16, 1};
+  const Bytes packed =
+      Packed(CodecOf(CodePanelsOf(4)), DataType::kUint8, shape, RowMajor(DataType::kUint8, shape),
+             [](auto, int64_t row, auto) { return static_cast<int>(row); });
+  EXPECT_EQ(packed[1], std::byte{0x51});
+  EXPECT_EQ(packed[64 + 2], std::byte{0xEA});
 }
 
 TEST(ScaledPanels, KeepTheirTrailers) {

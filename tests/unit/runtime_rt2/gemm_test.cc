@@ -18,6 +18,7 @@
 
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/half.h"
+#include "runtime_rt2/cpu/gemm/block_scaling.h"
 #include "runtime_rt2/cpu/gemm/winograd.h"
 #include "runtime_rt2/encodings/int8_panels.h"
 #include "runtime_rt2/encodings/scaled_panels.h"
@@ -125,6 +126,8 @@ class Trial {
     Buffer buffer(count * SizeOf(activations_));
     for (int64_t i = 0; i < count; ++i) {
       if (activations_ == kFloat) buffer.as<float>()[i] = ShortFloat();
+      // Rounding to bytes keeps these, whichever share a scale.
+      if (kernel_.format.byte_block > 0) buffer.as<float>()[i] = 3.0F * Between(-1, 1);
       if (activations_ == kInt32) buffer.as<uint32_t>()[i] = random_();
       if (activations_ == kUint8) buffer.as<uint8_t>()[i] = Flip() ? UINT8_MAX : random_();
     }
@@ -160,12 +163,43 @@ class Trial {
     CodecOf(format.encoding).pack(source, shape, encoded_.data());
   }
 
+  // All batches share the scales and zeros.
+  void MakeBlockWeights() {
+    const MatrixShape shape = WeightShape();
+    const Codec& codec = CodecOf(kernel_.format.weights);
+    const int levels = 1 << 8 / codec.layout.sharing;
+    const int64_t unit = kernel_.format.byte_block > 0 ? kernel_.format.byte_block : 16;
+    scaling_.block_size = unit * (Flip() ? 3 : 1);
+    const MatrixShape numbers = {1, DivideUp(shape.depth, scaling_.block_size), shape.columns};
+    block_scales_ = ShortFloats(StoredElements({}, numbers));
+    for (float& scale : block_scales_) scale /= 4.0F * levels;
+    block_zeros_.assign(block_scales_.size(), levels / 2);
+    scaling_.scales = {kFloat, 64, {BytesOf(block_scales_.data()), 64 * numbers.depth}};
+    if (Flip()) {
+      for (uint8_t& zero : block_zeros_) zero = random_() % levels;
+      scaling_.zeros = {kUint8, 16, {BytesOf(block_zeros_.data()), 16 * numbers.depth}};
+    }
+    std::vector<uint8_t> codes(shape.count * shape.depth * shape.columns);
+    for (int64_t i = 0; i < std::ssize(codes); ++i) {
+      const int64_t block = i / shape.columns % shape.depth / scaling_.block_size;
+      const int64_t at = StoredIndex({}, numbers, 0, block, i % shape.columns);
+      codes[i] = random_() % levels;
+      weights_.as<float>()[i] = static_cast<float>(codes[i] - block_zeros_[at]) * block_scales_[at];
+    }
+    MatrixSource source = WeightSource();
+    source.data = BytesOf(codes.data());
+    source.dtype = weight_type_ = kUint8;
+    encoded_ = Buffer(codec.bytes(kUint8, shape));
+    codec.pack(source, shape, encoded_.data());
+  }
+
   // `weights_` ends up with the values that the encoding keeps.
   void MakeWeights() {
     const MatrixShape shape = WeightShape();
     const int64_t count = shape.count * shape.depth * shape.columns;
     const auto size = static_cast<int64_t>(SizeOf(weight_type_));
     weights_ = Buffer(count * size);
+    if (IsCodePanels(kernel_.format.weights)) return MakeBlockWeights();
     const int largest = 128 >> Between(0, 3);  // Smaller bytes give larger groups of lines.
     for (int64_t i = 0; i < count; ++i) {
       if (weight_type_ == kFloat)
@@ -256,7 +290,7 @@ class Trial {
     const std::vector<float> addend = ShortFloats(rows * columns);
     const std::vector<float> gate = ShortFloats(rows * columns);
 
-    GemmData data = {.a = a_.data(), .b = b};
+    GemmData data = {.a = a_.data(), .b = b, .b_scaling = &scaling_};
     Epilogue& epilogue = data.epilogue;
     epilogue.y = RowsOf<uint32_t>{y.data(), stride};
     epilogue.dtype = kernel_.format.quantized() && Flip() ? kFloat : kernel_.format.accumulators;
@@ -320,6 +354,9 @@ class Trial {
   uint8_t x_zero_ = 0;
   std::vector<int8_t> w_zero_;
   std::vector<int32_t> column_sums_;
+  BlockScaling scaling_;
+  std::vector<float> block_scales_;
+  std::vector<uint8_t> block_zeros_;
 };
 
 // A square filter over two images, padded by one.
@@ -339,7 +376,8 @@ class MicroKernelRow : public testing::TestWithParam<const MicroKernel*> {
   // So that small products have several blocks along every axis, and threads.
   static MicroKernel WithSmallBlocks(MicroKernel kernel) {
     kernel.blocking.block_rows = 14;
-    kernel.blocking.block_depth = kernel.rounds() ? kBlockDepth : 32;
+    kernel.blocking.block_depth =
+        kernel.rounds() || IsCodePanels(kernel.format.weights) ? kBlockDepth : 32;
     kernel.format.cost = 1e6;
     return kernel;
   }
@@ -415,6 +453,7 @@ TEST(MicroKernels, OfEachFormatIncludeOneThatNeedsOnlyItsTarget) {
     EXPECT_TRUE(std::ranges::any_of(MicroKernels(), [&](const MicroKernel* other) {
       return other->format.activations == kernel->format.activations &&
              other->format.weights == kernel->format.weights && other->fewest_rows == 0 &&
+             other->format.byte_block == kernel->format.byte_block &&
              std::has_single_bit(static_cast<uint32_t>(other->features)) &&
              Includes(kernel->features, other->features);
     })) << kernel->name;

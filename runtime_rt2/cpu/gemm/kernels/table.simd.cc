@@ -2,7 +2,9 @@
 // and the last needs neither a further CPU feature nor a number of rows.
 #include <span>
 
+#include "runtime_rt2/cpu/gemm/kernels/block_codes.h"
 #include "runtime_rt2/cpu/gemm/kernels/kernels.h"
+#include "runtime_rt2/encodings/code_panels.h"
 
 namespace rt2::RT2_TARGET {
 namespace {
@@ -61,6 +63,34 @@ constexpr MicroKernel kInt16Blocks = {
     .multiply = MultiplyInt16Blocks<kEncoding, kByDots>,
     .convert_activations = RoundRows,
     .winograd = kEncoding == Encoding::kInt16Panels ? &kInt16Winograd : &kInt8PairsWinograd};
+
+// The rows for block-quantised weights.
+template <int kBits>
+constexpr MicroKernel kCodesWidenedOnce = {
+    .name = "codes widened once",
+    .format = {kFloat, CodePanelsOf(kBits), kFloat, "BlockMatMul", {}},
+    .features = kTarget,
+    .fewest_rows = 2 * kFloatTileRows + 1,
+    .blocking = kRegisterTiles,
+    .multiply = MultiplyFloat32,
+    .widen_weights = BlockCodeKernels<kBits>::Widen};
+template <int kBits>
+constexpr MicroKernel kCodesWidenedInRegisters = {
+    .name = "codes widened in registers",
+    .format = kCodesWidenedOnce<kBits>.format,
+    .features = kTarget,
+    .blocking = {2 * kFloatTileRows, kCodeTilePanels* kPanelWidth, 2 * kFloatTileRows, 4096},
+    .multiply = BlockCodeKernels<kBits>::Multiply,
+    .convert_activations = PadRowsForCodes};
+template <int kBits, int kBlock, bool kByDots>
+constexpr MicroKernel kCodesByBytes = {
+    .name = kByDots ? "codes by byte dots" : "codes by bytes",
+    .format = {kFloat, CodePanelsOf(kBits), kFloat, "BlockMatMul8Bit", {}, 0.5, false, kBlock},
+    .features = kByDots ? kTarget | kDots : kTarget,
+    .blocking = {kByteTileRows, kCodeTilePanels* kPanelWidth, 144, 2048},
+    .multiply = ByteBlockKernels<kBits, kByDots>::Multiply,
+    .convert_activations = kBlock == 16 ? ByteBlockKernels<kBits, kByDots>::RoundBy16
+                                        : ByteBlockKernels<kBits, kByDots>::RoundBy32};
 
 constexpr MicroKernel kRows[] = {
     {.name = "float32",
@@ -160,6 +190,27 @@ constexpr MicroKernel kRows[] = {
      .blocking = kInt8Passes,
      .multiply = MultiplyInt8Widened,
      .winograd = &kInt8Winograd},
+
+    kCodesWidenedOnce<2>,
+    kCodesWidenedInRegisters<2>,
+    kCodesWidenedOnce<4>,
+    kCodesWidenedInRegisters<4>,
+    kCodesWidenedOnce<8>,
+    kCodesWidenedInRegisters<8>,
+#if RT2_INT8_DOTS
+    kCodesByBytes<2, 16, true>,
+    kCodesByBytes<2, 32, true>,
+    kCodesByBytes<4, 16, true>,
+    kCodesByBytes<4, 32, true>,
+    kCodesByBytes<8, 16, true>,
+    kCodesByBytes<8, 32, true>,
+#endif
+    kCodesByBytes<2, 16, false>,
+    kCodesByBytes<2, 32, false>,
+    kCodesByBytes<4, 16, false>,
+    kCodesByBytes<4, 32, false>,
+    kCodesByBytes<8, 16, false>,
+    kCodesByBytes<8, 32, false>,
 };
 
 }  // namespace

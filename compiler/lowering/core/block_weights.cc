@@ -1,0 +1,116 @@
+#include "compiler/lowering/core/block_weights.h"
+
+#include <utility>
+#include <vector>
+
+#include "compiler/ir/text_form.h"
+#include "compiler/lowering/core/axes.h"
+#include "compiler/lowering/core/matching.h"
+#include "compiler/ops/composite/block_quantization.h"
+
+namespace ge {
+namespace {
+
+// Bounds the walk through a recipe, whose nodes may have several readers.
+constexpr int kMostNodes = 256;
+
+struct Match {
+  const Node* first;  // The DequantizeBlocks of the first channels.
+  DataType scale_type;
+  std::vector<Value*> inputs;  // Those of the whole, if there is a builder.
+  size_t channel_axis = 0;
+  bool exact = true;
+};
+
+std::string FormOf(const Match& match) {
+  const Node& node = *match.first;
+  std::string form(Name(match.scale_type));
+  for (const auto& [key, attr] : node.attrs()) {
+    if (!key.starts_with('_')) form += ' ' + ToText(attr);
+  }
+  for (const size_t port : {kBlockCodes, kBlockZeros}) {
+    if (const Value* input = node.input(port))
+      form += rt2::Text(" {}[{}]", Name(input->dtype()), ToString(input->dims()[1]));
+  }
+  if (const Value* order = node.input(kBlockOrder)) form += ' ' + ConstantKey(*order);
+  return form;
+}
+
+class Matcher {
+ public:
+  explicit Matcher(CoreBuilder* builder) : builder_(builder) {}
+
+  std::optional<Match> Of(const Value& matrix) {
+    if (matrix.rank() != 2 || ++visited_ > kMostNodes) return {};
+    const Node& node = matrix.producer();
+    if (node.Is("DequantizeBlocks")) {
+      return Match{&node, node.input(kBlockScales)->dtype(), WithInputs(node).inputs};
+    }
+    if (node.Is("Cast") && matrix.dtype() == DataType::kFloat) return Of(*node.input(0));
+    if (node.Is("ConcatD")) return ThroughConcat(node);
+    if (node.Is("Mul") || node.Is("RealDiv")) return ThroughScale(node);
+    if (!SwapsLastAxes(MadeBy(&matrix, "Transpose"))) return {};
+    std::optional<Match> match = Of(*node.input(0));
+    if (match) match->channel_axis = 1 - match->channel_axis;
+    return match;
+  }
+
+ private:
+  std::optional<Match> ThroughScale(const Node& node) {
+    const Value& result = *node.output();
+    Value* factors = node.input(1);
+    if (!IsConstant(result) || result.dtype() != DataType::kFloat ||
+        node.input(0)->dims() != result.dims())
+      return {};
+    std::optional<Match> match = Of(*node.input(0));
+    if (!match || !RunsAlong(*factors, result.dims(), match->channel_axis)) return {};
+    match->scale_type = DataType::kFloat;
+    match->exact = false;
+    if (builder_ == nullptr) return match;
+    Value*& scales = match->inputs[kBlockScales];
+    scales = builder_->Op(node.type(), {builder_->Cast(scales, DataType::kFloat),
+                                        builder_->Reshape(factors, {Product(factors->dims()), 1})});
+    return match;
+  }
+
+  std::optional<Match> ThroughConcat(const Node& node) {
+    if (!IsConstant(*node.output())) return {};
+    const size_t axis = AxisFromStart(node.attr<int64_t>("concat_dim"), 2);
+    std::vector<Match> parts;
+    for (const Value* input : node.inputs()) {
+      std::optional<Match> part = Of(*input);
+      if (!part || part->channel_axis != axis) return {};
+      if (!parts.empty() && FormOf(*part) != FormOf(parts[0])) return {};
+      parts.push_back(*std::move(part));
+    }
+    Match whole = parts[0];
+    for (const Match& part : parts) whole.exact = whole.exact && part.exact;
+    for (const size_t port : {kBlockCodes, kBlockScales, kBlockZeros}) {
+      if (builder_ == nullptr || whole.first->input(port) == nullptr) continue;
+      std::vector<Value*> pieces;
+      for (const Match& part : parts) pieces.push_back(part.inputs[port]);
+      whole.inputs[port] = builder_->Concat(pieces, 0);
+    }
+    return whole;
+  }
+
+  CoreBuilder* builder_;
+  int visited_ = 0;
+};
+
+}  // namespace
+
+std::optional<BlockWeights> BlockWeightsOf(const Value& matrix) {
+  const std::optional<Match> match = Matcher(nullptr).Of(matrix);
+  if (!match) return std::nullopt;
+  return BlockWeights{match->channel_axis, match->exact, FormOf(*match)};
+}
+
+Value* AsOneDequantization(CoreBuilder& builder, Value* matrix) {
+  Match match = Matcher(&builder).Of(*matrix).value();
+  NodeSpec spec = CopyOf(*match.first);
+  spec.inputs = std::move(match.inputs);
+  return builder.Add(std::move(spec))[0];
+}
+
+}  // namespace ge
