@@ -28,6 +28,8 @@ std::string Encode(const Choice& choice) {
   std::vector<flatbuffers::Offset<stored::Product>> products;
   for (const ByteProduct& product : choice.products)
     products.push_back(stored::CreateProductDirect(builder, product.node, &product.correction));
+  std::vector<stored::BlockProduct> blocks;
+  for (const auto [node, bits] : choice.block_products) blocks.emplace_back(node, bits);
   const BudgetOutcome& outcome = choice.outcome;
   std::vector<flatbuffers::Offset<stored::Layer>> layers;
   for (const BudgetOutcome::Layer& layer : outcome.layers) {
@@ -38,7 +40,7 @@ std::string Encode(const Choice& choice) {
   return cache::Finished(
       builder, stored::CreateChoiceDirect(builder, &names, &pairs, &products, choice.integer_biases,
                                           &choice.adopted, outcome.error, outcome.choosing_error,
-                                          outcome.rejections, &layers));
+                                          outcome.rejections, &layers, &blocks));
 }
 
 Choice DecodeChoice(const std::string& bytes) {
@@ -59,6 +61,8 @@ Choice DecodeChoice(const std::string& bytes) {
   }
   for (const stored::Product* product : *root.products())
     choice.products.push_back({product->node(), Floats(product->correction())});
+  for (const stored::BlockProduct* product : *root.block_products())
+    choice.block_products.push_back({product->node(), product->bits()});
   for (const stored::Layer* layer : *root.layers()) {
     choice.outcome.layers.push_back({layer->name()->str(), layer->op()->str(),
                                      layer->format()->str(), layer->share_of_error(),

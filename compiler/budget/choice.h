@@ -40,10 +40,16 @@ struct ByteProduct {
   std::vector<float> correction;  // Added to its bias.
 };
 
+struct BlockProduct {
+  NodeId node;
+  uint32_t bits;
+};
+
 struct Choice {
   std::set<std::string> int16_nodes;
   std::vector<QuantizerPair> pairs;  // Each rounds what those before it have left.
   std::vector<ByteProduct> products;
+  std::vector<BlockProduct> block_products;
   bool integer_biases = false;
   std::vector<uint32_t> adopted;  // What Samples::Adopt was given, in turn.
   BudgetOutcome outcome;

@@ -11,20 +11,20 @@ namespace {
 using ByFormat = std::array<double, kLayerFormats>;
 
 // Operations in a nanosecond, fitted to `omrun --profile` on two cores with AVX-512 and VNNI. Only
-// their ratios matter.
-constexpr ByFormat kProductRates = {470, 920, 1900};
-constexpr ByFormat kDepthwiseRates = {140, 140, 140};
+// their ratios matter. Convolutions have no block-quantised weights.
+constexpr ByFormat kProductRates = {470, 920, 400, 1900, 1400};
+constexpr ByFormat kDepthwiseRates = {140, 140, 0, 140, 0};
 // These are counted as direct sums. A small image wastes much of its tiles.
-constexpr ByFormat kWinogradRates = {1100, 2100, 2600};
-constexpr ByFormat kSmallWinogradRates = {750, 1400, 1900};
+constexpr ByFormat kWinogradRates = {1100, 2100, 0, 2600, 0};
+constexpr ByFormat kSmallWinogradRates = {750, 1400, 0, 1900, 0};
 constexpr double kLeastWinogradPixels = 100;
 constexpr double kLeastLargePixels = 400;
 
 // Nanoseconds for each element.
-constexpr ByFormat kOutputCosts = {0.07, 0.08, 0.035};
+constexpr ByFormat kOutputCosts = {0.07, 0.08, 0.07, 0.035, 0.07};
 constexpr double kConversionCost = 0.1;
 
-constexpr ByFormat kWeightBytes = {4, 2, 1};
+constexpr ByFormat kWeightBytes = {4, 2, 1.125, 1, 0.625};
 constexpr double kBytesInANanosecond = 60;
 
 int64_t StrideOf(const ConstantProduct& conv) {
@@ -49,6 +49,12 @@ double ShareOfRows(const ConstantProduct& product) {
 
 }  // namespace
 
+bool WaitsForMemory(const Layer& layer) {
+  double weights = 0;
+  for (const ConstantProduct& product : layer.products) weights += product.weights.count();
+  return weights * kWeightBytes[0] / kBytesInANanosecond > layer.flops / kProductRates[0];
+}
+
 double CostOf(const Layer& layer, LayerFormat format) {
   const auto column = static_cast<size_t>(format);
   if (layer.products.empty()) return layer.flops / kProductRates[column];
@@ -64,7 +70,8 @@ double CostOf(const Layer& layer, LayerFormat format) {
                      weights * kWeightBytes[column] / kBytesInANanosecond);
     // What a depthwise filter reads from its own step never leaves the cache.
     const bool stays = layer.products.back().is_depthwise() && !product.is_depthwise();
-    cost += rows * product.outputs * (stays ? kOutputCosts.back() : kOutputCosts[column]);
+    cost += rows * product.outputs *
+            (stays ? kOutputCosts[static_cast<size_t>(LayerFormat::kInt8)] : kOutputCosts[column]);
   }
   return cost;
 }

@@ -5,6 +5,9 @@
 
 namespace ge {
 
+// Whether reading its float32 weights takes longer than multiplying them.
+bool WaitsForMemory(const Layer& layer);
+
 double CostOf(const Layer& layer, LayerFormat format);
 
 // Of converting the layer's input, if the layer before it has the format `before`.

@@ -17,11 +17,16 @@ constexpr int kDearest = 64;
 constexpr int kCheapest = -16;
 constexpr int kPricesInAnOctave = 8;
 
+constexpr std::array<double, kLayerFormats> kUnreachable = [] {
+  std::array<double, kLayerFormats> costs = {};
+  costs.fill(kInfinity);
+  return costs;
+}();
+
 // A layer in one format.
 struct Option {
   double noise = 0;
-  std::array<double, kLayerFormats> costs = {kInfinity, kInfinity,
-                                             kInfinity};  // After each format.
+  std::array<double, kLayerFormats> costs = kUnreachable;  // After each format.
 };
 using Options = std::array<Option, kLayerFormats>;
 
@@ -42,10 +47,11 @@ Options OptionsOf(const Layer& layer, const NoiseTable& noise, size_t index) {
 // The formats with the least cost + price * noise. A layer's cost depends on the format before it,
 // so this is a shortest path.
 Rung CheapestAt(double price, std::span<const Options> layers) {
-  std::array<double, kLayerFormats> totals = {0, kInfinity, kInfinity};
+  std::array<double, kLayerFormats> totals = kUnreachable;
+  totals[0] = 0;
   std::vector<std::array<size_t, kLayerFormats>> befores(layers.size());
   for (size_t i = 0; i < layers.size(); ++i) {
-    std::array<double, kLayerFormats> next = {kInfinity, kInfinity, kInfinity};
+    std::array<double, kLayerFormats> next = kUnreachable;
     for (size_t f = 0; f < kLayerFormats; ++f) {
       const Option& option = layers[i][f];
       for (size_t before = 0; before < kLayerFormats; ++before) {

@@ -114,7 +114,8 @@ void StepCounter::Add(std::span<const rt2::StepRecord> profile, double weight) {
 
 bool Layer::Takes(LayerFormat format) const {
   if (format == LayerFormat::kInt16) return std::ranges::any_of(members, &Member::takes_int16);
-  return format == LayerFormat::kFloat32 || takes_int8;
+  if (format == LayerFormat::kInt8) return takes_int8;
+  return format == LayerFormat::kFloat32 || takes_blocks;
 }
 
 std::vector<Layer> FindLayers(Graph& graph, std::span<const ProductStep> steps,

@@ -16,8 +16,9 @@
 
 namespace ge {
 
-enum class LayerFormat : uint8_t { kFloat32, kInt16, kInt8 };
-inline constexpr size_t kLayerFormats = 3;
+// In the order of their errors. kWeights8 and kWeights4 are those of block_weights.h.
+enum class LayerFormat : uint8_t { kFloat32, kInt16, kWeights8, kInt8, kWeights4 };
+inline constexpr size_t kLayerFormats = 5;
 
 struct ProductStep {
   std::vector<std::string> nodes;  // By their names in the model.
@@ -48,6 +49,7 @@ struct Layer {
   double flops = 0;
   double input_elements = 0;  // Known once it is calibrated.
   bool takes_int8 = false;
+  bool takes_blocks = false;
   std::string note;
 
   bool Takes(LayerFormat format) const;

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/budget/block_weights.h"
 #include "compiler/ops/inference.h"
 #include "compiler/ops/liveness.h"
 #include "runtime_rt2/base/error.h"
@@ -71,6 +72,13 @@ Value* Bias(const Node& node, std::span<const float> bias, std::span<const float
   }
   return Dequantized(graph, node.name() + "/bias", Vector(graph, DataType::kInt32, codes), scales,
                      0);
+}
+
+ConstantProduct ProductAt(NodeId id, const Graph& graph) {
+  std::optional<ConstantProduct> product;
+  if (Node* node = graph.Find(id)) product = MatchConstantProduct(*node);
+  RequireFit(product.has_value());
+  return *std::move(product);
 }
 
 Value& InputOf(const QuantizerPair& pair, const Graph& graph) {
@@ -143,13 +151,16 @@ void SetByteWeights(Node& node, const ConstantProduct& product, const ByteWeight
 void ApplyChoice(const Choice& choice, WeightRounder& rounder, Graph& graph,
                  LoweringOptions& lowering) {
   lowering.int16_nodes = choice.int16_nodes;
-  if (choice.products.empty()) return;
+  if (choice.products.empty() && choice.block_products.empty()) return;
   std::vector<ConstantProduct> products;
   for (const auto& [id, correction] : choice.products) {
-    std::optional<ConstantProduct> product;
-    if (Node* node = graph.Find(id)) product = MatchConstantProduct(*node);
-    RequireFit(product && product->outputs == std::ssize(correction));
-    products.push_back(*std::move(product));
+    products.push_back(ProductAt(id, graph));
+    RequireFit(products.back().outputs == std::ssize(correction));
+  }
+  std::vector<ConstantProduct> in_blocks;
+  for (const auto [id, bits] : choice.block_products) {
+    in_blocks.push_back(ProductAt(id, graph));
+    RequireFit(!in_blocks.back().is_conv && (bits == 4 || bits == 8));
   }
   std::map<NodeId, std::span<const float>> result_gains = GainsOfResults(choice, graph);
   std::map<NodeId, const QuantizerPair*> last_before;
@@ -174,6 +185,8 @@ void ApplyChoice(const Choice& choice, WeightRounder& rounder, Graph& graph,
     if (product.bias_add != nullptr) graph.ReplaceUses(product.result(), *product.node->output());
   }
   for (const auto& [id, gains] : result_gains) ScaleResult(*graph.Find(id), gains);
+  for (size_t i = 0; i < in_blocks.size(); ++i)
+    SetBlockWeights(*in_blocks[i].node, in_blocks[i], choice.block_products[i].bits);
   for (Node* node : FindLiveNodes(graph).dead) graph.RemoveNode(*node);
   graph.FreeRemovedNodes();
   InferGraph(graph);

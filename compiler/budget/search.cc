@@ -8,6 +8,7 @@
 #include <optional>
 #include <utility>
 
+#include "compiler/budget/block_weights.h"
 #include "compiler/budget/costs.h"
 #include "compiler/budget/judge.h"
 #include "compiler/budget/ladder.h"
@@ -22,7 +23,7 @@ using rt2::Text;
 
 // The share of the budget that the choosing samples may use, by the narrowest format. Others do
 // worse in 8 bits, since the ranges were not made for them, and the error has a long tail.
-constexpr std::array<double, kLayerFormats> kAims = {1, 0.9, 0.8};
+constexpr std::array<double, kLayerFormats> kAims = {1, 0.9, 0.8, 0.8, 0.8};
 // Half a step of 8 bits. Within less, so few layers could have them that calibrating is not worth
 // it.
 constexpr double kLeastBudgetFor8Bits = 0.5 / 255;
@@ -35,7 +36,10 @@ constexpr size_t kMostAdopted = 2;
 // What each later rejection leaves of the noise. One more gives up the narrowest format.
 constexpr auto kRetreats = std::to_array({0.6, 0.4, 0.25});
 
-constexpr std::array<const char*, kLayerFormats> kFormatNames = {"float32", "int16", "int8"};
+constexpr std::array<const char*, kLayerFormats> kFormatNames = {
+    "float32", "int16", "8-bit weights", "int8", "4-bit weights"};
+constexpr std::array<const char*, kLayerFormats> kManners = {
+    "in float32", "in 16 bits", "with 8-bit weights", "in 8 bits", "with 4-bit weights"};
 
 class Searcher {
  public:
@@ -66,9 +70,12 @@ class Searcher {
   }
 
  private:
+  bool IsWide() const {
+    return request_.measure != nullptr || request_.max_error >= kLeastBudgetFor8Bits;
+  }
+
   bool MayUse8Bits() const {
-    return (request_.measure != nullptr || request_.max_error >= kLeastBudgetFor8Bits) &&
-           !request_.lowering.rewrites_off.contains("FuseQuantizedProducts") &&
+    return IsWide() && !request_.lowering.rewrites_off.contains("FuseQuantizedProducts") &&
            std::ranges::any_of(layers_, [](const Layer& layer) { return !layer.products.empty(); });
   }
 
@@ -77,15 +84,15 @@ class Searcher {
   // Each later call adds one sample, the adopted one, to what the others have shown.
   void Probe(LayerFormat format) {
     const bool in_bytes = format == LayerFormat::kInt8;
-    request_.show_progress(Text("trying each layer in {} bits", in_bytes ? 8 : 16));
+    request_.show_progress(Text("trying each layer {}", kManners[static_cast<size_t>(format)]));
     size_t& probed = probed_[static_cast<size_t>(format)];
-    // Sixteen bits take their scales from each input, so one sample tells as much as several.
+    // The others take no scales from the samples, so one sample tells as much as several.
     const size_t count = in_bytes && probed == 0
                              ? std::min(AffordableSamples(layers_), samples_.choosing.size())
                              : 1;
     probed += count;
     const std::vector<double> found = MeasureNoise(request_.graph, request_.lowering, layers_,
-                                                   in_bytes ? &*quantization_ : nullptr,
+                                                   format, in_bytes ? &*quantization_ : nullptr,
                                                    std::span(samples_.choosing).first(count));
     std::vector<double>& noise = noise_[static_cast<size_t>(format)];
     for (size_t i = 0; i < noise.size(); ++i) noise[i] += (found[i] - noise[i]) * count / probed;
@@ -105,11 +112,19 @@ class Searcher {
                              [&](const Sample& sample) { return errors.at(sample.digest()); });
   }
 
+  void ProbeBlockWeights() {
+    for (Layer& layer : layers_) layer.takes_blocks = SuitsBlockWeights(layer);
+    if (std::ranges::none_of(layers_, &Layer::takes_blocks)) return;
+    Probe(LayerFormat::kWeights8);
+    Probe(LayerFormat::kWeights4);
+  }
+
   // Makes anew all that depends on which samples choose.
   void Calibrate() {
     model_.reset();
     errors_.clear();
     if (!quantization_) Probe(LayerFormat::kInt16);  // Beside 8 bits, its noise hardly counts.
+    if (adopted_.empty() && IsWide() && !request_.for_npu) ProbeBlockWeights();
     if (MayUse8Bits()) {
       request_.show_progress("calibrating on " + Counted(samples_.choosing.size(), "sample"));
       quantization_.emplace(request_.graph, request_.lowering, layers_, samples_.choosing,
@@ -178,8 +193,8 @@ class Searcher {
 
   // The costs are a CPU's, and say little of what an NPU gains.
   size_t WithoutIdleBytes(size_t rung) {
-    if (rung == 0 || request_.for_npu || Narrowest(rung) != LayerFormat::kInt8) return rung;
-    const size_t wider = LastWiderThan(LayerFormat::kInt8, rung);
+    if (rung == 0 || request_.for_npu || Narrowest(rung) < LayerFormat::kWeights8) return rung;
+    const size_t wider = LastWiderThan(LayerFormat::kWeights8, rung);
     const bool pays = ladder_[rung].cost < (1 - kLeastGainOfBytes) * ladder_[wider].cost;
     return pays || ChoosingError(wider) > AimAt(wider) ? rung : wider;
   }
@@ -190,6 +205,10 @@ class Searcher {
     for (size_t i = 0; i < layers_.size(); ++i) {
       const LayerFormat format = ladder_[rung].formats[i];
       if (format == LayerFormat::kInt8) in_bytes.push_back(&layers_[i]);
+      for (const ConstantProduct& product : layers_[i].products) {
+        if (const int64_t bits = BlockBits(format); bits > 0)
+          choice.block_products.push_back({product.node->id(), static_cast<uint32_t>(bits)});
+      }
       for (const Layer::Member& member : layers_[i].members) {
         if (format == LayerFormat::kInt16) choice.int16_nodes.insert(member.name);
       }
@@ -253,7 +272,7 @@ class Searcher {
     for (size_t i = 0; i < layers_.size(); ++i) {
       const Layer& layer = layers_[i];
       const auto is_narrow = [format = rung.formats[i]](const Layer::Member& member) {
-        return format == LayerFormat::kInt8 ||
+        return format > LayerFormat::kInt16 ||
                (format == LayerFormat::kInt16 && member.takes_int16);
       };
       const auto format = static_cast<size_t>(rung.formats[i]);
@@ -306,7 +325,13 @@ std::string FormatCounts(std::span<const BudgetOutcome::Layer> layers) {
     return static_cast<size_t>(std::ranges::count(layers, kFormatNames[static_cast<size_t>(format)],
                                                   &BudgetOutcome::Layer::format));
   };
-  return Text("{} in 8 bits, {} in 16 and {} in float32",
+  std::string blocks;
+  for (const LayerFormat format : {LayerFormat::kWeights4, LayerFormat::kWeights8}) {
+    if (count(format) > 0)
+      blocks +=
+          Text("{} {}, ", Counted(count(format), "layer"), kManners[static_cast<size_t>(format)]);
+  }
+  return Text("{}{} in 8 bits, {} in 16 and {} in float32", blocks,
               Counted(count(LayerFormat::kInt8), "layer"), count(LayerFormat::kInt16),
               count(LayerFormat::kFloat32));
 }

@@ -10,6 +10,7 @@
 #include <string>
 #include <utility>
 
+#include "compiler/budget/block_weights.h"
 #include "compiler/budget/narrowing.h"
 #include "compiler/lowering/evaluate.h"
 #include "compiler/ops/inference.h"
@@ -73,8 +74,8 @@ void RoundInBranch(Graph& branch, const ConstantProduct& product,
     branch.SetInput(*branch.net_output(), 0, AddQuantizerPair(*node.output(), *rounding.result));
 }
 
-void AddSwitch(Graph& graph, Value& on, const Layer& layer, const Quantization* quantization,
-               LoweringOptions& lowering) {
+void AddSwitch(Graph& graph, Value& on, const Layer& layer, LayerFormat format,
+               const Quantization* quantization, LoweringOptions& lowering) {
   for (const ConstantProduct& product : layer.products) {
     Node& node = *graph.Find(product.node->id());
     const std::string narrow_name = node.name() + "/narrow";
@@ -82,8 +83,10 @@ void AddSwitch(Graph& graph, Value& on, const Layer& layer, const Quantization* 
     std::ranges::copy_if(node.inputs(), std::back_inserter(spec.inputs), std::identity());
     spec.subgraphs.push_back(BranchOf(*product.node, narrow_name));
     spec.subgraphs.push_back(BranchOf(*product.node, node.name()));
-    if (quantization != nullptr) {
+    if (format == LayerFormat::kInt8) {
       RoundInBranch(*spec.subgraphs[0], product, quantization->RoundingOf(node));
+    } else if (const int64_t bits = BlockBits(format); bits > 0) {
+      SetBlockWeights(spec.subgraphs[0]->outputs()[0]->producer(), product, bits);
     } else {
       lowering.int16_nodes.insert(narrow_name);
     }
@@ -102,13 +105,14 @@ class Probe {
         samples_(samples),
         noise_(layers.size()) {}
 
-  void MeasureEach(std::span<const Group> groups, const Quantization* quantization) {
+  void MeasureEach(std::span<const Group> groups, LayerFormat format,
+                   const Quantization* quantization) {
     const std::unique_ptr<Graph> graph = WithFloatOutputs(graph_);
     LoweringOptions lowering = lowering_;
     for (const Group& group : groups) {
       Value* on = graph->AddInput(rt2::Text("switch {}", group[0]), {DataType::kBool, Dims()});
       for (const size_t layer : group)
-        AddSwitch(*graph, *on, layers_[layer], quantization, lowering);
+        AddSwitch(*graph, *on, layers_[layer], format, quantization, lowering);
     }
     graph->FreeRemovedNodes();
     InferGraph(*graph);
@@ -184,9 +188,9 @@ size_t AffordableSamples(std::span<const Layer> layers) {
 }
 
 std::vector<double> MeasureNoise(const Graph& graph, const LoweringOptions& lowering,
-                                 std::span<const Layer> layers, const Quantization* quantization,
+                                 std::span<const Layer> layers, LayerFormat format,
+                                 const Quantization* quantization,
                                  std::span<const Sample> samples) {
-  const LayerFormat format = quantization != nullptr ? LayerFormat::kInt8 : LayerFormat::kInt16;
   Group switched;
   Group others;
   for (size_t i = 0; i < layers.size(); ++i) {
@@ -197,11 +201,11 @@ std::vector<double> MeasureNoise(const Graph& graph, const LoweringOptions& lowe
   for (size_t i = 0; i < switched.size(); ++i)
     groups[i * groups.size() / switched.size()].push_back(switched[i]);
   Probe probe(graph, lowering, layers, samples);
-  probe.MeasureEach(groups, quantization);
+  probe.MeasureEach(groups, format, quantization);
   if (!others.empty()) probe.MeasureTogether(others);
   std::vector<double> noise = std::move(probe).noise();
   // A layer that showed none on so few samples is still not free.
-  const double least = quantization != nullptr ? 1e-14 : 1e-18;
+  const double least = format == LayerFormat::kInt16 ? 1e-18 : 1e-14;
   for (size_t i = 0; i < layers.size(); ++i) {
     if (layers[i].Takes(format)) noise[i] += least;
   }

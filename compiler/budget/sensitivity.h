@@ -18,9 +18,9 @@ size_t AffordableSamples(std::span<const Layer> layers);
 
 // For each layer, about the mean square of the error when it alone is narrow, in squares of the
 // outputs' ranges. Those of several layers roughly add up. It is 0 only for a layer that cannot be
-// narrow. The format is 8 bits if there is a `quantization`, and else 16.
+// narrow. `quantization` is for kInt8.
 std::vector<double> MeasureNoise(const Graph& graph, const LoweringOptions& lowering,
-                                 std::span<const Layer> layers, const Quantization* quantization,
-                                 std::span<const Sample> samples);
+                                 std::span<const Layer> layers, LayerFormat format,
+                                 const Quantization* quantization, std::span<const Sample> samples);
 
 }  // namespace ge

@@ -449,3 +449,39 @@ def test_bad_samples_are_refused_and_the_old_model_stays(spoil, message):
 def test_flags_that_do_not_fit_are_refused(flags, message):
     prepare(perceptron(), rows, count=8)
     assert message in attempt(*flags.split(), status=255)
+
+
+def wide_perceptron():
+    return onnx_model(
+        """(float[N, 520] x) => (y) {
+            [first] a = Gemm<transB = 1>(x, w1, b1)  b = Tanh(a)
+            [second] c = MatMul(b, w2)  y = Add(c, b2)
+        }""",
+        {
+            "w1": weight(600, 520, depth=520),
+            "b1": random(600) / 4,
+            "w2": weight(600, 500, depth=600),
+            "b2": random(500),
+        },
+    )
+
+
+@pytest.mark.parametrize(
+    ("count", "max_error", "chosen"),
+    [(1, 0.2, "4-bit weights"), (1, 6e-3, "8-bit weights"), (96, 0.2, "int8")],
+)
+def test_only_layers_that_wait_for_memory_get_block_quantised_weights(count, max_error, chosen):
+    prepare(wide_perceptron(), lambda index: {"x": random(count, 520, seed=index)})
+    flags = "--export_onnx=exported.onnx", "--cache_dir=cache"
+    text, budget = build(max_error, *flags)
+    assert formats(budget) == {"first": chosen, "second": chosen}
+    assert (f"2 layers with {chosen}" in text) == (count == 1)
+    held_out = load(budget["held_out_samples"])
+    assert error_on(held_out) == pytest.approx(budget["error"], abs=2e-6)
+    assert budget["error"] <= max_error
+    exported = onnxruntime_session("exported.onnx")
+    assert error_on(held_out, lambda feeds: exported.run(None, feeds)) <= max_error
+    first = Path("model.om").read_bytes()
+    assert len(first) < Path("model.onnx").stat().st_size / (5 if "4" in chosen else 3)
+    assert "Choosing formats" not in build(max_error, *flags)[0]
+    assert Path("model.om").read_bytes() == first
