@@ -115,7 +115,7 @@ std::string SuggestedState(const Graph& graph) {
   if (past.empty() || present.empty()) return "";
   // The * stands for the longest ending that they share after a separator, or else for nothing.
   size_t shared = 0;
-  for (size_t at = past.size(); at-- > 0 && present.ends_with(past.substr(at));) {
+  for (size_t at = past.size() - 1; at > 0 && present.ends_with(past.substr(at)); --at) {
     if (past[at] == '.' || past[at] == '_') shared = past.size() - at - 1;
   }
   const std::string input_pattern = past.substr(0, past.size() - shared) + "*";

@@ -49,8 +49,15 @@ void Run(const rt2::Model& model, int64_t open_size) {
   for (const rt2::TensorInfo& info : model.inputs()) tensors.push_back(InputFor(info, open_size));
   for (const rt2::Tensor& tensor : tensors) views.push_back(tensor.view());
   std::vector<rt2::StepRecord> profile;
-  model.Run(views, &profile);
-  model.OutputDims(views);
+  rt2::Session session = model.OpenSession();
+  session.Run(views, &profile);
+  if (model.states().empty()) {
+    model.OutputDims(views);
+  } else {
+    session.Run(views);
+    session.Rewind(session.length() / 2);
+    session.Run(views);
+  }
 }
 
 }  // namespace

@@ -401,6 +401,22 @@ def int16_products():
     return Fixture(onnx_model(text, weights), feeds, ["--precision_mode_v2=mixed_float16"])
 
 
+def state():
+    """One state is appended to, one is scattered into, and one is replaced."""
+    text = """(float[N,T,4] x, float[N,P,4] past_rows, float[N,9,4] past_slots,
+        float[N,1,4] past_sum) => (y, present_rows, present_slots, present_sum) {
+        present_rows = Concat<axis=1>(past_rows, x)
+        present_slots = TensorScatter<axis=1>(past_slots, x)
+        sum = ReduceSum(x, axis)
+        present_sum = Add(past_sum, sum)
+        y = Concat<axis=1>(present_rows, present_slots, present_sum)
+    }"""
+    x = random(2, 3, 4)
+    y = np.hstack([x, x, np.zeros((2, 6, 4), np.float32), x.sum(1, keepdims=True)])
+    model = onnx_model(text, {"axis": [1]}, opset=24)
+    return Fixture(model, {"x": x}, ["--state=past_*:present_*"], [y])
+
+
 def graph():
     """With open sizes, subgraphs, attributes of several types, and small and large constants."""
     text = """(float[N,3,H,W] x, int64 trips, bool flip) => (y, sums) {
@@ -433,6 +449,7 @@ def freeze(fixture, stem):
         return
     outputs = fixture.outputs or onnxruntime_outputs(fixture.model, fixture.feeds)
     names = [output.name for output in fixture.model.graph.output]
+    names = [name for name in names if not name.startswith("present_")]  # These are state.
     np.savez_compressed(f"{stem}.inputs.npz", **fixture.feeds)
     np.savez_compressed(f"{stem}.outputs.npz", **dict(zip(names, outputs, strict=True)))
     source = save(fixture.model)
@@ -464,7 +481,7 @@ def main(elsewhere=None):
     folder.mkdir(parents=True, exist_ok=True)
     makers = [convolution, attention, control_flow, indexing, element_types, winograd_and_blocks]
     makers += [static_int8, dynamic_int8, bfloat16, gears, aipp, traced_op, packed_operands]
-    makers += [narrow_weights, int16_products, byte_steps]
+    makers += [narrow_weights, int16_products, byte_steps, state]
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         for make in makers:

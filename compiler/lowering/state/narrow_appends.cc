@@ -48,7 +48,9 @@ void NarrowAppends(Graph& model, CoreContext& context) {
       outcome.graph->ReplaceUses(wide, *builder.Cast(narrow, wide.dtype()));
     }
   }
-  for (auto& [graph, builder] : builders) builder.RemoveDeadNodes();
+  for (Graph* graph : WithSubgraphs(model)) {
+    if (builders.contains(graph)) builders.at(graph).RemoveDeadNodes();
+  }
 }
 
 }  // namespace ge
