@@ -277,3 +277,19 @@ def test_operands_of_the_wrong_size_are_named(name, message):
     weights[name] = weights[name][1:]
     model = onnx_model(f"(float[M,256] x) => (y) {{ y = {node('x')} }}", weights)
     assert message in atc(f"--model={save(model)}", "--output=model", status=255)
+
+
+def test_a_product_in_a_branch_shares_the_weights_and_passes_verification():
+    weights, node = n_bits("w", 512, 256)
+    text = f"""(float[M,512] x, bool first) => (y) {{
+        y = If(first) <
+            then_branch = one () => (a) {{ a = {node("x", level=4)} }},
+            else_branch = other () => (c) {{ b = {node("x")} c = Relu(b) }}>
+    }}"""
+    model = onnx_model(text, weights)
+    model.opset_import.add(domain="com.microsoft", version=1)
+    compiled = compile_model(model, "--verify")
+    assert_small()
+    for first in (True, False):
+        feeds = {"x": random(2, 512), "first": np.array(first)}
+        assert_outputs(compiled.run(feeds), onnxruntime_outputs(model, feeds), atol=2e-3)

@@ -11,6 +11,8 @@
 namespace ge {
 namespace {
 
+static_assert(kMostFoldedCodes == kSmallConstant);
+
 // Bounds the walk through a recipe, whose nodes may have several readers.
 constexpr int kMostNodes = 256;
 

@@ -102,7 +102,7 @@ class BlockOperands {
           uint8_t* codes = &panel[column * stride];
           recoding_.Unpack(RowOf(sources[0], first + column),
                            order.empty() ? codes : unordered.data());
-          for (const int64_t index : order) *codes++ = unordered[index];
+          for (const int64_t index : order) *codes++ = unordered.at(index);
         }
         rt2::CodecOf(encoding).pack(
             {std::as_bytes(std::span(panel)).data(), DataType::kUint8, 0, 1, stride},

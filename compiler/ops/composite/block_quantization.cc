@@ -15,9 +15,7 @@ namespace {
 
 using rt2::DivideUp;
 
-// Lowering computes a constant of so many elements at once, by its formula.
-constexpr int64_t kMostFoldedCodes = 1024;
-constexpr int64_t kLargestBlock = int64_t{1} << 30;
+constexpr int64_t kLargestSize = int64_t{1} << 30;
 constexpr int64_t kLevelOfBytes = 4;  // As MatMulNBits' accuracy_level.
 
 // The values of MatMulBnb4's codes, by its quant_type: FP4, and NF4.
@@ -30,17 +28,18 @@ constexpr float kBnb4Levels[2][16] = {
 
 Array Constant(Expansion& op, Tensor tensor) { return {op, op.builder().Const(std::move(tensor))}; }
 
-int64_t Bits(const Expansion& op) {
-  const int64_t bits = Int(op, "bits");
+int64_t Bits(const OpCall& op) {
+  const auto bits = op.attr<int64_t>("bits");
   if (bits != 2 && bits != 4 && bits != 8)
     op.Fail(Code::kUnsupported, "`bits` must be 2, 4 or 8, not {}", bits);
   return bits;
 }
 
 // One that keeps the products of such sizes from overflowing.
-int64_t Size(const Expansion& op, std::string_view key) {
-  const int64_t size = PositiveInt(op, key);
-  if (size > kLargestBlock) op.Fail(Code::kLimitExceeded, "`{}` is over {}", key, kLargestBlock);
+int64_t Size(const OpCall& op, std::string_view key) {
+  const auto size = op.attr<int64_t>(key);
+  if (size < 1 || size > kLargestSize)
+    op.Fail(Code::kShapeMismatch, "`{}` must be from 1 to {}, not {}", key, kLargestSize, size);
   return size;
 }
 
@@ -74,8 +73,8 @@ Array ZerosAsFloats(Array zeros, int64_t bits, Expr blocks) {
 }
 
 Array DequantizeBlocks(Expansion& op, Array bytes, Array scales, Array zeros, Array order) {
-  const int64_t bits = Int(op, "bits");
-  const int64_t depth = Int(op, "depth");
+  const int64_t bits = Bits(op);
+  const int64_t depth = Size(op, "depth");
   const auto spread = [&](Array numbers) {
     return numbers.Gather(1, Iota(op, depth) / Int(op, "block_size"));
   };
@@ -94,9 +93,26 @@ Array DequantizeBlocks(Expansion& op, Array bytes, Array scales, Array zeros, Ar
   return (values * spread(scales.As(DataType::kFloat))).As(op.attr<DataType>("dtype"));
 }
 
+// Packing relies on all of this.
 void InferDequantizeBlocks(Inference& op) {
-  op.SetOutput(0, op.attr<DataType>("dtype"),
-               Dims{op.dims(kBlockCodes)[0], op.attr<int64_t>("depth")});
+  const int64_t bits = Bits(op);
+  const int64_t depth = Size(op, "depth");
+  const int64_t blocks = DivideUp(depth, Size(op, "block_size"));
+  op.RequireRank(kBlockCodes, 2);
+  const Expr rows = op.dims(kBlockCodes)[0];
+  const auto is = [&](size_t port, bool floats, const Dims& dims) {
+    const DataType dtype = op.dtype(port);
+    return (floats ? IsFloat(dtype) : SizeOf(dtype) == 1) && op.dims(port) == dims;
+  };
+  const bool fits = SizeOf(op.dtype(kBlockCodes)) == 1 &&
+                    op.dims(kBlockCodes)[1].bounds().min >= DivideUp(depth * bits, 8) &&
+                    is(kBlockScales, true, {rows, blocks}) &&
+                    (!op.has(kBlockZeros) || is(kBlockZeros, true, {rows, blocks}) ||
+                     is(kBlockZeros, false, {rows, DivideUp(blocks * bits, 8)})) &&
+                    (!op.has(kBlockOrder) || op.dims(kBlockOrder) == Dims{depth});
+  if (!fits)
+    op.Fail(Code::kShapeMismatch, "its codes, scales and zero points do not fit each other");
+  op.SetOutput(0, op.attr<DataType>("dtype"), Dims{rows, depth});
 }
 
 bool HasNoStep(const Node& node) {

@@ -17,6 +17,9 @@ enum BlockPort : size_t {
   kBlockOrder,  // [depth]. If present, column i has the codes of column order[i].
 };
 
+// Lowering computes a constant of so many elements at once, and so by its formula.
+inline constexpr int64_t kMostFoldedCodes = 1024;
+
 namespace composite {
 
 // Whether it is known at compile time, also where lowering has not computed it yet.

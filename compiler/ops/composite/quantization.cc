@@ -53,7 +53,8 @@ Array DequantizeLinear(Expansion& op, Array x, Array scale, Array zero_point) {
   const auto is_blocked = [&](Array array) { return !array || array.dims() == scale.dims(); };
   if (block > 0 && IsFixed(*x.value()) && IsInteger(x.dtype()) && SizeOf(x.dtype()) == 1 &&
       x.rank() >= 2 && x.count() != 0 && scale.rank() == x.rank() && scale.count() != 1 &&
-      is_blocked(zero_point) && (!zero_point || zero_point.dtype() == x.dtype()))
+      IsFloat(scale.dtype()) && is_blocked(zero_point) &&
+      (!zero_point || zero_point.dtype() == x.dtype()))
     return DequantizedInBlocks(x, scale, zero_point, Int(op, "axis"), block, dtype);
   const Array y = Centred(x, Spread(zero_point, x)) * Spread(scale, x).As(DataType::kFloat);
   return y.As(dtype);

@@ -152,10 +152,11 @@ HWY_NOINLINE void MultiplyCodeTile(const GemmBlock& block, int64_t row, int64_t 
   at.a = at.a.At(row, 0);
   Floats sums[kRows][kVectors];
   RT2_UNROLL
-  for (int i = 0; i < kRows * kVectors; ++i) {
-    sums[i / kVectors][i % kVectors] = Splat(0);
-    if (i % kPanelVectors == 0)
-      PrefetchToWrite(block.c.Row<float>(row + i / kVectors) + column + i % kVectors * kLanes);
+  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = Splat(0);
+  for (int64_t i = 0; i < kRows * kPanels; ++i) {
+    const int64_t byte = (column + i % kPanels * kPanelWidth) * kAccumulatorSize;
+    PrefetchToWrite(block.c.row(row + i / kPanels) + byte);
+    if (block.fused.addend) __builtin_prefetch(block.fused.addend.row(row + i / kPanels) + byte);
   }
   const int64_t chunks = ByteBlockFor(at.block_size) / kCodeDepthUnit;
   for (int64_t left = DivideUp(block.depth, kCodeDepthUnit); left > 0; left -= chunks) {
