@@ -1,5 +1,6 @@
 """Turns a suite's rows into a Markdown table, and a chart for the terminal and for the docs."""
 
+import math
 import shutil
 from html import escape
 from statistics import geometric_mean
@@ -21,6 +22,10 @@ def ratio(row):
     return min(peers) / row.results["omkit"]
 
 
+def agrees(row):
+    return getattr(row, "agrees", True)
+
+
 def figure(value):
     return f"{value:.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
 
@@ -39,7 +44,8 @@ def table(rows, unit, mean):
         figures = {engine: figure(value * SCALES[unit]) for engine, value in row.results.items()}
         cells = [figures.get(engine, "") for engine in engines]
         error = "" if row.error is None else f"{row.error:.0e}"
-        lines.append([row.model, *cells, f"{ratio(row):.2f}", *[error] * checked])
+        verdict = f"{ratio(row):.2f}" if agrees(row) else "outputs differ"
+        lines.append([row.model, *cells, verdict, *[error] * checked])
     lines.append([MEAN, *[""] * len(engines), f"**{mean:.2f}**", *[""] * checked])
     return markdown(lines)
 
@@ -86,14 +92,15 @@ def summary_row(name, suite, ratios):
 def publish(name, suite, rows, folder):
     """Writes the table. A comparison with the peers also gets a chart and a row of the summary."""
     folder.mkdir(parents=True, exist_ok=True)
-    ratios, chart = {row.model: ratio(row) for row in rows if hasattr(row, "results")}, ""
+    counted = [row for row in rows if hasattr(row, "results") and agrees(row)]
+    ratios, chart = {row.model: ratio(row) for row in counted}, ""
     if ratios:
         ratios[MEAN] = mean_ratio(ratios)
         chart = text_chart(ratios)
         picture = svg_chart(suite.title.replace("`", ""), ratios)
         (folder / f"{name}.svg").write_text(picture, encoding="utf-8")
         (folder / f"{name}.row").write_text(summary_row(name, suite, ratios), encoding="utf-8")
-    text = suite.table(rows) if suite.table else table(rows, suite.unit, ratios[MEAN])
+    text = suite.table(rows) if suite.table else table(rows, suite.unit, ratios.get(MEAN, math.nan))
     (folder / f"{name}.md").write_text(text, encoding="utf-8")
     print(f"\n{suite.title}\n\n{text}\n{chart}\n\nWritten to {folder / name}.md\n", flush=True)
 

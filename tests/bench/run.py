@@ -4,6 +4,7 @@
 """
 
 import argparse
+import sys
 import tempfile
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def main():
     environment.install_peers()
     environment.compile_package()
     chosen = options.suite or ["budget"]
+    differing = []
     for name in SUITES if "all" in chosen else chosen:
         suite = SUITES[name]
         rows = []
@@ -50,6 +52,9 @@ def main():
         report.publish(name, suite, rows, options.out)
         if options.docs:
             report.update_docs(name, options.out, environment.ROOT / "docs")
+        differing += [f"{row.model} in {name}" for row in rows if not report.agrees(row)]
+    if differing:
+        sys.exit(f"Outputs differ from ONNX Runtime's, and are not counted: {', '.join(differing)}")
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ import single_ops
 from ways import as_exported, batch_of_eight, changing_length, decoding, sample_inputs
 from workers import (
     REFERENCE,
+    EngineError,
     Setting,
     Worker,
     greatest_error,
@@ -62,6 +63,7 @@ class Row:
     model: str
     results: dict[str, float]
     error: float | None = None
+    agrees: bool = True  # With the reference, within the suite's tolerance.
 
 
 class Bench:
@@ -91,20 +93,22 @@ class Bench:
     def race(self, model, source, inputs, tolerance=TOLERANCE):
         paths = self.save_inputs(inputs)
         with ExitStack() as stack:
-            workers = {
-                engine: stack.enter_context(start(self, source, Setting(engine), paths))
-                for engine in engines.ENGINES
-            }
+            workers = {}
+            for engine in engines.ENGINES:
+                try:
+                    worker = start(self, source, Setting(engine), paths)
+                except EngineError:
+                    if engine in ("omkit", REFERENCE):
+                        raise
+                    print(f"{engine} cannot run {model}, and is left out", flush=True)
+                else:
+                    workers[engine] = stack.enter_context(worker)
             both = (outputs(self, workers[one], paths) for one in ("omkit", REFERENCE))
             error = greatest_error(*both)
-            if not error <= tolerance:
-                sys.exit(
-                    f"{model}: outputs differ from {REFERENCE}'s by {error:.1e} of their range"
-                )
             turns = self.alternate(
                 workers, lambda engine: median(workers[engine].call("time", self.options.seconds))
             )
-        return Row(model, turns, error)
+        return Row(model, turns, error, agrees=error <= tolerance)
 
     def race_processes(self, model, ours, reference_script, memory):
         commands = {"omkit": ours, REFERENCE: [sys.executable, *reference_script]}

@@ -24,6 +24,10 @@ class Setting:
         return f"{self.engine}, {self.quantizer} int8" if self.quantizer else self.engine
 
 
+class EngineError(Exception):
+    pass
+
+
 class Worker:
     """An engine's Session. Between calls its process is stopped, with all its spinning threads."""
 
@@ -48,7 +52,7 @@ class Worker:
         print(json.dumps([method, *arguments], default=str), file=self.process.stdin, flush=True)
         answer = self.process.stdout.readline()
         if not answer:
-            sys.exit(f"{self.engine} failed to {method}: {arguments}")
+            raise EngineError(f"{self.engine} failed to {method}: {arguments}")
         self.process.send_signal(signal.SIGSTOP)
         return json.loads(answer)
 
