@@ -13,6 +13,7 @@
 #include "compiler/lowering/rewrites/rewrites.h"
 #include "compiler/lowering/state/marks.h"
 #include "compiler/lowering/state/narrow_appends.h"
+#include "compiler/lowering/state/narrow_caches.h"
 #include "compiler/lowering/state/states.h"
 #include "runtime_rt2/base/error.h"
 
@@ -63,6 +64,13 @@ struct Blocks {
   std::vector<State> states;
 
   Graph& for_any_sizes() const { return general != nullptr ? *general : *graphs.back(); }
+  std::vector<Graph*> All() const {
+    std::vector<Graph*> all;
+    all.reserve(graphs.size() + 1);
+    for (const std::unique_ptr<Graph>& graph : graphs) all.push_back(graph.get());
+    if (general != nullptr) all.push_back(general.get());
+    return all;
+  }
 };
 
 Blocks BuildGearBlocks(const Graph& source, std::span<const std::unique_ptr<Graph>> gear_graphs,
@@ -198,6 +206,7 @@ LoweredModel LowerModel(const Graph& source, const LoweringOptions& options,
                                       : BuildGearBlocks(source, gear_graphs, context);
   if (options.optimize) RewriteBlocks(blocks.graphs, context, observer);
   ChoosePrecision(blocks.graphs, context);
+  NarrowCaches(blocks.All(), context);
   std::vector<std::string> copied_states = MarkStates(source, blocks);
   if (observer != nullptr) observer->AfterAll(blocks.graphs);
 

@@ -36,6 +36,13 @@ void Rotary::Check(const Table& /*op*/, const Checker& step) {
   }
 }
 
+void Attention::CheckTypes(const Table& /*op*/, const Checker& step) {
+  for (const Input& port : {kK, kV}) {
+    if (step[port].dtype != kFloat16 && step[port].dtype != kBfloat16)
+      step.RequireType(port, kFloat);
+  }
+}
+
 void Attention::Check(const Table& /*op*/, const Checker& step) {
   const Operand& y = step[kY];
   const Operand& k = step[kK];
@@ -49,6 +56,9 @@ void Attention::Check(const Table& /*op*/, const Checker& step) {
   step.RequireDims(kBias, {batch, heads, queries, keys});
   step.RequireDims(kKeep, {batch, heads, queries, keys});
   step.RequireContiguousLastAxis(kQ);
+  for (const Input& port : {kK, kV}) {
+    if (step[port].dtype != kFloat) step.RequireContiguousLastAxis(port);
+  }
   step.RequireContiguousLastAxis(kY);
 }
 

@@ -225,13 +225,15 @@ struct Rotary {
 };
 
 // q is [b, h, s, d], k [b, g, t, d], v [b, g, t, e] and y [b, h, s, e], where g divides h. bias and
-// keep are [b, h, s, t]. The last axes of q and y are contiguous.
+// keep are [b, h, s, t]. The last axes of q and y are contiguous. k and v are float32, or in a plan
+// with state also float16 or bfloat16, and then their last axis is contiguous too.
 struct Attention {
   using Table = fb::Attention;
-  static constexpr Input kQ{0, "q", kFloat, 4}, kK{1, "k", kFloat, 4}, kV{2, "v", kFloat, 4},
-      kBias{3, "bias?", kFloat, 4}, kKeep{4, "keep?", kBool, 4};
+  static constexpr Input kQ{0, "q", kFloat, 4}, kK{1, "k", Port::kAnyType, 4},
+      kV{2, "v", Port::kAnyType, 4}, kBias{3, "bias?", kFloat, 4}, kKeep{4, "keep?", kBool, 4};
   static constexpr Output kY{0, "y", kFloat, 4};
   static constexpr auto kPorts = Ports(kQ, kK, kV, kBias, kKeep, kY);
+  static void CheckTypes(const Table& op, const Checker& step);
   static void Check(const Table& op, const Checker& step);
 };
 

@@ -13,14 +13,14 @@ AARCH64_OMRUN = os.environ.get("OMKIT_AARCH64_OMRUN")
 EMULATED = ["max", "cortex-a53"] if AARCH64_OMRUN else []
 
 
-def run_on(target):
+def run_on(target, *flags):
     """False if the runtime was built without a target as low as this."""
     if target in EMULATED:
         qemu = ["qemu-aarch64", "-cpu", target, "-L", "/usr/aarch64-linux-gnu"]
-        run(*qemu, AARCH64_OMRUN, "model.om", *FLAGS)
+        run(*qemu, AARCH64_OMRUN, "model.om", *FLAGS, *flags)
         return True
     try:
-        omrun("model.om", "--device=cpu", *FLAGS, env={"RT2_MAX_SIMD": target})
+        omrun("model.om", "--device=cpu", *FLAGS, *flags, env={"RT2_MAX_SIMD": target})
     except AssertionError as failure:
         if target == "avx512" or "allows none of them" not in str(failure):
             raise
@@ -51,14 +51,20 @@ def check_on_device(model, feeds, expected, tolerance, flags):
 
 @pytest.fixture
 def each_target():
-    """Compiles a model, and yields its outputs on the CPU for every vector target."""
+    """Compiles a model, and yields its outputs on the CPU for every vector target. With `then`,
+    they are those of a second run in the same session.
+    """
 
-    def compile_and_run(model, feeds, flags=()):
+    def compile_and_run(model, feeds, flags=(), then=None):
         atc(f"--model={save(model)}", "--output=model", *flags)
         np.savez("inputs.npz", **feeds)
-        for _ in filter(run_on, [*EMULATED, "baseline", "avx2", "avx512"]):
-            with np.load("outputs.npz") as outputs:
-                yield [outputs[value.name] for value in model.graph.output]
+        if then:
+            np.savez("then.npz", **then)
+        for target in [*EMULATED, "baseline", "avx2", "avx512"]:
+            if run_on(target, *["--then=then.npz"] * bool(then)):
+                with np.load("outputs.npz") as outputs:
+                    names = outputs if then else [value.name for value in model.graph.output]
+                    yield [outputs[name] for name in names]
 
     return compile_and_run
 

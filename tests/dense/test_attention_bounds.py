@@ -84,14 +84,7 @@ def bound(feeds, mode):
     return share * np.abs(v).max(2, keepdims=True) + 2**-126
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize(
-    ("masking", "guard", "sizes"),
-    [(masking, i % 2, SIZES[(i + j) % 4]) for i, masking in enumerate(MASKINGS) for j in (0, 2)]
-    + [("flags", False, SIZES[2]), ("bias", True, SIZES[1])],
-    ids=str,
-)
-def test_the_error_is_within_its_bound(each_target, mode, masking, guard, sizes):
+def check_bounds(each_target, mode, masking, guard, sizes):
     heads = list(heads_of(*sizes))
     feeds = {name: np.stack([head[name] for head in heads])[None] for name in heads[0]}
     feeds = {name: x if name == "keep" else x.astype(np.float32) for name, x in feeds.items()}
@@ -103,8 +96,35 @@ def test_the_error_is_within_its_bound(each_target, mode, masking, guard, sizes)
         np.testing.assert_array_equal(y[~finite], expected[~finite])
         within = np.abs(y - np.where(finite, expected, 0)) <= allowed
         assert not np.unique(np.nonzero(finite & ~within)[1]).tolist()
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("masking", "guard", "sizes"),
+    [(masking, i % 2, SIZES[(i + j) % 4]) for i, masking in enumerate(MASKINGS) for j in (0, 2)]
+    + [("flags", False, SIZES[2]), ("bias", True, SIZES[1])],
+    ids=str,
+)
+def test_the_error_is_within_its_bound(each_target, mode, masking, guard, sizes):
+    check_bounds(each_target, mode, masking, guard, sizes)
     rounds = mode != "origin" and sizes != SIZES[0] and platform.machine() == "x86_64"
     assert ("Attention16Bit" if rounds else "Attention") in kernels_in_trace()
+
+
+@pytest.mark.parametrize(
+    ("masking", "guard", "sizes"),
+    [
+        ("none", False, (1, 3, 7, 5)),
+        ("flags", True, (1, 255, 64, 64)),
+        ("flags", False, (4, 600, 81, 17)),
+        ("bias", True, (1, 2100, 16, 80)),
+        ("both", True, (3, 333, 33, 64)),
+    ],
+    ids=str,
+)
+def test_so_is_that_of_a_few_queries(each_target, masking, guard, sizes):
+    check_bounds(each_target, "origin", masking, guard, sizes)
+    assert "AttentionDecoding" in kernels_in_trace()
 
 
 @pytest.mark.parametrize("hidden", [1, 1e4, 1e30])

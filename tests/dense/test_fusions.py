@@ -143,7 +143,7 @@ def test_attention_with_a_mask_for_each_window(check, masking):
 
 @pytest.mark.parametrize(("queries", "keys"), [(1, 27), (5, 600), (3, 1)])
 def test_attention_at_other_sizes(check, queries, keys):
-    assert "Attention" in run_attention(
+    assert ("AttentionDecoding" if queries == 1 else "Attention") in run_attention(
         check, "s = MatMul(q, kt) t = Add(s, bias) p = Softmax(t)", queries, keys
     )
 

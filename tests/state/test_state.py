@@ -67,9 +67,15 @@ def test_only_a_file_with_state_needs_a_runtime_that_knows_it(flags):
     assert any("state" in name.lower() or "update" in name for name in features) == bool(flags)
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_attention_is_the_only_step_that_touches_the_whole_cache(form):
-    model = compile_model(decoder(form), STATE)
+@pytest.mark.parametrize(
+    ("form", "dtype", "mode", "cache"),
+    [(form, np.float32, "origin", "float32") for form in FORMS]
+    + [(form, np.float32, "mixed_float16", "float16") for form in FORMS]
+    + [(form, np.float16, "origin", "float16") for form in ("group_query", "attention")],
+)
+def test_attention_is_the_only_step_that_touches_the_whole_cache(form, dtype, mode, cache):
+    model = compile_model(decoder(form, dtype=dtype), STATE, f"--precision_mode_v2={mode}")
+    assert f"0.key: {cache}[" in omrun("model.om", "--info")
     steps = steps_of_last_run(feeds_of(model, 0, 76, batch=3), feeds_of(model, 76, 1, batch=3))
     whole = [
         name for name, shapes in steps if re.search(rf",7[67],{SIZE}\]|,{SIZE},7[67]\]", shapes)

@@ -36,13 +36,13 @@ Offset<fb::InputDim> DescribeSize(const Node& input, size_t axis, PlanBuilder& p
                                   DimName(input, axis).c_str());
 }
 
-Offset<fb::Input> DescribeInput(const Node& input, PlanBuilder& plan) {
+Offset<fb::Input> DescribeInput(const Node& input, DataType dtype, PlanBuilder& plan) {
   const Value& value = *input.output();
   std::vector<Offset<fb::InputDim>> dims;
   for (size_t axis = 0; axis < value.rank(); ++axis)
     dims.push_back(DescribeSize(input, axis, plan));
   const auto name = plan.tables().CreateString(input.name());
-  return fb::CreateInput(plan.tables(), name, static_cast<uint8_t>(value.dtype()),
+  return fb::CreateInput(plan.tables(), name, static_cast<uint8_t>(dtype),
                          plan.tables().CreateVector(dims), static_cast<int>(value.type().format));
 }
 
@@ -115,14 +115,15 @@ Offset<fb::Gears> DescribeGears(const Gears& gears, std::span<const StatePair> s
                                gears.values.at(0).size(), &values, &slots);
 }
 
-Offset<fb::State> DescribeState(const Graph& source, const State& state,
+Offset<fb::State> DescribeState(const Graph& source, const Graph& core, const State& state,
                                 std::span<const StatePair> states, PlanBuilder& plan) {
   std::vector<fb::StartSize> start = state.start;
   for (fb::StartSize& size : start) {
     if (size.input() >= 0)
       size = {static_cast<int32_t>(PlanInputIndex(size.input(), states)), size.axis(), 0};
   }
-  const auto input = DescribeInput(*source.InputNodes()[state.pair.input], plan);
+  const DataType dtype = core.outputs()[state.pair.output]->dtype();  // It may have been narrowed.
+  const auto input = DescribeInput(*source.InputNodes()[state.pair.input], dtype, plan);
   const auto output = plan.tables().CreateString(source.output_names()[state.pair.output]);
   return fb::CreateState(plan.tables(), input, output, plan.tables().CreateVectorOfStructs(start),
                          state.axis, state.rewind);
@@ -145,10 +146,11 @@ PlanInterface DescribeModel(const Graph& source, const Graph& core, const Loweri
   const std::vector<Node*> inputs = source.InputNodes();
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (std::ranges::count(options.states, index, &StatePair::input) == 0)
-      interface.inputs.push_back(DescribeInput(*inputs[index], plan));
+      interface.inputs.push_back(
+          DescribeInput(*inputs[index], inputs[index]->output()->dtype(), plan));
   }
   for (const State& state : states)
-    interface.states.push_back(DescribeState(source, state, options.states, plan));
+    interface.states.push_back(DescribeState(source, core, state, options.states, plan));
   SizeTexts names(source);
   for (size_t index = 0; index < core.outputs().size(); ++index) {
     if (std::ranges::count(options.states, index, &StatePair::output) > 0) continue;

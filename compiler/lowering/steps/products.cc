@@ -125,12 +125,17 @@ void LowerAttention(OpLowering& op) {
   const auto mask = [&](size_t port) {
     return node.input(port) != nullptr ? op.Input(port).BroadcastTo(scores) : View();
   };
+  const auto cache = [&](size_t port) {
+    return node.input(port)->dtype() == DataType::kFloat
+               ? op.Input(port)
+               : op.DenseInput(port, {}, HasContiguousRows);
+  };
   op.AddStep(fb::CreateAttention(op.tables(), static_cast<float>(node.attr<double>("scale")),
                                  static_cast<float>(node.attr<double>("fill")),
                                  node.attr<bool>("guard_nan"), AllowsInt16(node)),
              {{Step::kQ, op.DenseInput(0, {}, HasContiguousRows)},
-              {Step::kK, op.Input(1)},
-              {Step::kV, op.Input(2)},
+              {Step::kK, cache(1)},
+              {Step::kV, cache(2)},
               {Step::kBias, mask(3)},
               {Step::kKeep, mask(4)},
               {Step::kY, OutputByToken(op)}});

@@ -1,8 +1,8 @@
 // Attention for a block of queries at a time, so that the scores never leave the caches. Many
 // keys are taken a span at a time, with an online softmax, so that scratch memory has a bound.
+// A few queries go to attention_decoding.h instead.
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <memory>
 #include <optional>
@@ -10,8 +10,10 @@
 
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/contracts/steps.h"
+#include "runtime_rt2/cpu/dense/attention_decoding.h"
 #include "runtime_rt2/cpu/dense/attention_factor.h"
 #include "runtime_rt2/cpu/dense/attention_masks.h"
+#include "runtime_rt2/cpu/dense/cache_rows.h"
 #include "runtime_rt2/cpu/dense/softmax.h"
 #include "runtime_rt2/cpu/gemm/gemm.h"
 #include "runtime_rt2/cpu/general/fold.h"
@@ -72,7 +74,8 @@ class Attention final : public Kernel {
       : scale_(op.scale()),
         guard_nan_(op.guard_nan()),
         int16_(op.int16() && AttentionFactor::CanRound()),
-        masks_(op.fill()) {}
+        masks_(op.fill()),
+        decoding_(op.scale(), op.fill(), op.guard_nan()) {}
 
   size_t Prepare(const StepShapes& shapes) override {
     q_ = shapes[Step::kQ];
@@ -80,6 +83,8 @@ class Attention final : public Kernel {
     v_ = shapes[Step::kV];
     y_ = shapes[Step::kY];
     if (y_.ElementCount() == 0) return 0;
+    decodes_ = DecodingAttention::Suits(shapes);
+    if (decodes_) return decoding_.Prepare(shapes);
     blocks_ = DivideUp(queries(), kBlockQueries);
     spans_ = std::max<int64_t>(1, DivideUp(keys(), kSpanKeys));
     SplitForThreads(shapes.threads);
@@ -93,18 +98,25 @@ class Attention final : public Kernel {
     scores_ = scratch.Add<float>(rows * score_stride_);
     masks_.Prepare(shapes, rows, span, scratch);
     running_ = scratch.Add<RunningRow>(kBlocksPerTask * kBlockQueries);
+    const bool widens = k_.dtype != DataType::kFloat || v_.dtype != DataType::kFloat;
+    widened_ =
+        scratch.Add<float>(widens ? ScratchSize({span, std::max(key_size(), value_size())}) : 0);
     return scratch.bytes();
   }
 
   void Run(const StepData& data) override {
     if (y_.ElementCount() == 0) return;
+    if (decodes_) return decoding_.Run(data);
     const int64_t tasks = groups() * tasks_per_group_;
     const auto run = [&](int64_t task, int worker) { RunTask(data, task, worker); };
     if (pays_to_share()) return data.pool.ParallelFor(tasks, run);
     for (int64_t task = 0; task < tasks; ++task) run(task, 0);
   }
 
-  std::string_view name() const override { return rounds_ ? "Attention16Bit" : "Attention"; }
+  std::string_view name() const override {
+    if (decodes_) return "AttentionDecoding";
+    return rounds_ ? "Attention16Bit" : "Attention";
+  }
 
   double flops() const override {
     return 2.0 * y_.dims[0] * y_.dims[1] * queries() * keys() * (key_size() + value_size());
@@ -152,7 +164,7 @@ class Attention final : public Kernel {
       block.keys = masks_.VisibleKeys(data, block.head, block.queries);
       block.running = running_.For(data, worker) + count * kBlockQueries;
       if (block.keys.size() == keys()) continue;
-      if (!moderate) moderate = KeysAreModerate(data, shared);
+      if (!moderate) moderate = KeysAreModerate(data, shared, worker);
       if (!*moderate || !QueriesAreModerate(data, block)) block.keys = {0, keys()};
     }
     for (int64_t index = 0; index < spans_; ++index) {
@@ -179,26 +191,48 @@ class Attention final : public Kernel {
            IsModerate(q.data, block.queries.size(), q.stride, key_size(), 1);
   }
 
-  bool KeysAreModerate(const StepData& data, Head shared) const {
-    const ConstRows k = RowsFor(k_, data.input<float>(Step::kK), shared, 0);
-    const ConstRows v = RowsFor(v_, data.input<float>(Step::kV), shared, 0);
-    return IsModerate(k.data, keys(), k.stride, key_size(), k_.strides[3]) &&
-           IsModerate(v.data, keys(), v.stride, value_size(), v_.strides[3]);
+  // The keys or values of a span as float32. Those of 16 bits last until the next call.
+  ConstRows Floats(const StepData& data, const contract::Input& port, Head shared, Range span,
+                   int worker) const {
+    const Operand& x = port.index == Step::kK.index ? k_ : v_;
+    if (x.dtype == DataType::kFloat || x.ElementCount() == 0)
+      return RowsFor(x, data.input<float>(port), shared, span.begin);
+    const Rows floats = {widened_.For(data, worker), x.dims[3]};
+    RT2_DISPATCH(kCacheKernels)
+        .For(x.dtype)
+        .widen({.rows = AnyRowsFor(x, data.inputs[port], shared, span.begin),
+                .count = span.size(),
+                .size = x.dims[3]},
+               floats);
+    return floats;
+  }
+
+  bool KeysAreModerate(const StepData& data, Head shared, int worker) const {
+    for (int64_t index = 0; index < spans_; ++index) {
+      const Range span = Span(index);
+      const ConstRows k = Floats(data, Step::kK, shared, span, worker);
+      if (!IsModerate(k.data, span.size(), k.stride, key_size(), k_.strides[3])) return false;
+      const ConstRows v = Floats(data, Step::kV, shared, span, worker);
+      if (!IsModerate(v.data, span.size(), v.stride, value_size(), v_.strides[3])) return false;
+    }
+    return true;
   }
 
   PackedSpan Pack(const StepData& data, Head shared, Range span, int worker) const {
-    const ConstRows k = RowsFor(k_, data.input<float>(Step::kK), shared, span.begin);
-    const ConstRows v = RowsFor(v_, data.input<float>(Step::kV), shared, span.begin);
+    std::byte* scratch = data.ScratchOf(worker);
+    const ConstRows k = Floats(data, Step::kK, shared, span, worker);
+    const AttentionFactor transposed_keys(key_layout_, scratch,
+                                          StridedMatrix::Of(k.data, k_.strides[3], k.stride),
+                                          key_size(), span.size(), rounds_);
+    const ConstRows v = Floats(data, Step::kV, shared, span, worker);
     const StridedMatrix values = StridedMatrix::Of(v.data, v.stride, v_.strides[3]);
     const bool rounds_values =
         rounds_ && values.has_contiguous_rows() &&
         RT2_DISPATCH(kFoldKernels)
                 .spread_of_norms(Tile::Reading(v.data, values.row_stride, sizeof(float)),
                                  span.size(), value_size()) <= kWidestSpreadToRound;
-    std::byte* scratch = data.ScratchOf(worker);
     return {span,
-            {key_layout_, scratch, StridedMatrix::Of(k.data, k_.strides[3], k.stride), key_size(),
-             span.size(), rounds_},
+            transposed_keys,
             {value_layout_, scratch, values, span.size(), value_size(), rounds_values}};
   }
 
@@ -219,8 +253,7 @@ class Attention final : public Kernel {
         .result_size = value_size(),
         .continues = used.begin > block.keys.begin,
         .guard_nan = guard_nan_,
-        // The weights then add up to less than 1, so their products overflow no sooner.
-        .top_exponent = -static_cast<int>(std::bit_width(static_cast<uint64_t>(keys()))),
+        .top_exponent = TopExponentFor(keys()),
         .least_exponent = span.values.rounded() ? kLeastExponentToRound : kLeastExponent};
     for (int64_t row = 0; row < rows; row += kRowsAtOnce) {
       const int64_t first = block.queries.begin + row;
@@ -230,7 +263,7 @@ class Attention final : public Kernel {
                            .rows = some.size(),
                            .size = used.size(),
                            .scale = scale_};
-      masks_.AddTo(part, data, block.head, some, used, worker);
+      masks_.AddTo(part, data, block.head, first, used, worker);
       softmax.weigh(part, online.From(row));
       span.values.TakeLeft(scores, {row, row + some.size()}, used.size());
     }
@@ -243,7 +276,9 @@ class Attention final : public Kernel {
   bool guard_nan_;
   bool int16_;
   bool rounds_ = false;
+  bool decodes_ = false;
   AttentionMasks masks_;
+  DecodingAttention decoding_;
   Operand q_, k_, v_, y_;
   int64_t blocks_ = 0;  // Of each head.
   int64_t spans_ = 0;
@@ -252,6 +287,7 @@ class Attention final : public Kernel {
   AttentionFactor::Layout key_layout_;
   AttentionFactor::Layout value_layout_;
   ScratchPart<float> scores_;
+  ScratchPart<float> widened_;
   ScratchPart<RunningRow> running_;
 };
 

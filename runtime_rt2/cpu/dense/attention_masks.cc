@@ -97,15 +97,16 @@ Range AttentionMasks::VisibleKeys(const StepData& data, Head head, Range queries
   return visible;
 }
 
-void AttentionMasks::AddTo(SoftmaxBlock& block, const StepData& data, Head head, Range queries,
-                           Range keys, int worker) const {
+void AttentionMasks::Add(SoftmaxBlock& block, const StepData& data, Head head, int64_t query,
+                         size_t row_axis, Range keys, int worker) const {
+  const auto rows_of = [&](const Operand& mask, const auto* elements, auto* spare) {
+    auto rows = RowsFor(mask, elements, head, query);
+    if (rows) rows.stride = mask.strides[row_axis];
+    return ContiguousRows(mask, rows, block.rows, keys, spare);
+  };
   block.fill = fill_;
-  block.bias =
-      ContiguousRows(bias_, RowsFor(bias_, data.input<float>(Step::kBias), head, queries.begin),
-                     queries.size(), keys, bias_rows_.For(data, worker));
-  block.keep =
-      ContiguousRows(keep_, RowsFor(keep_, data.input<uint8_t>(Step::kKeep), head, queries.begin),
-                     queries.size(), keys, keep_rows_.For(data, worker));
+  block.bias = rows_of(bias_, data.input<float>(Step::kBias), bias_rows_.For(data, worker));
+  block.keep = rows_of(keep_, data.input<uint8_t>(Step::kKeep), keep_rows_.For(data, worker));
 }
 
 }  // namespace rt2
