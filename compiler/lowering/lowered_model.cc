@@ -11,6 +11,7 @@
 #include "compiler/lowering/plan/usual_case.h"
 #include "compiler/lowering/precision/precision.h"
 #include "compiler/lowering/rewrites/rewrites.h"
+#include "compiler/lowering/state/branch_casts.h"
 #include "compiler/lowering/state/marks.h"
 #include "compiler/lowering/state/narrow_appends.h"
 #include "compiler/lowering/state/narrow_caches.h"
@@ -41,6 +42,7 @@ std::vector<SubgraphInput> DeclaredInputs(const Graph& source) {
 std::unique_ptr<Graph> BuildBlock(const Graph& source, std::span<const SubgraphInput> inputs,
                                   CoreContext& context) {
   std::unique_ptr<Graph> core = BuildCoreGraph(source, inputs, context);
+  MoveStateCastsIntoBranches(*core, context);
   NarrowAppends(*core, context);
   return core;
 }

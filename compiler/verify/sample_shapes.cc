@@ -224,6 +224,27 @@ int64_t FirstSize(const Guess& guess, const Value& input, size_t axis) {
   return holds_samples ? guess.samples : guess.by_axis.at(std::min(axis, guess.by_axis.size() - 1));
 }
 
+// That a size named "a + b" is the sum of those named so. A model that only gathers from its mask
+// has no check that would tell.
+Dims SumsInNames(const Graph& graph) {
+  std::map<std::string, Expr> named;
+  for (const Node* input : graph.InputNodes()) {
+    for (size_t axis = 0; axis < input->output()->rank(); ++axis)
+      named.emplace(DimName(*input, axis), input->output()->dims()[axis]);
+  }
+  named.erase("");
+  Dims conditions;
+  for (const auto& [name, size] : named) {
+    const size_t plus = name.find('+');
+    if (plus == std::string::npos) continue;
+    const auto first = named.find(std::string(rt2::Trim(name.substr(0, plus))));
+    const auto second = named.find(std::string(rt2::Trim(name.substr(plus + 1))));
+    if (first != named.end() && second != named.end())
+      conditions.push_back(Equal(size, first->second + second->second));
+  }
+  return conditions;
+}
+
 }  // namespace
 
 SampleShapes::SampleShapes(const Graph& graph, std::optional<Gears> gears)
@@ -249,6 +270,7 @@ void SampleShapes::AddConditions(Graph& core) {
   for (const Graph* part : WithSubgraphs(core)) {
     for (const Check& check : part->checks()) add(check.condition, part == &core);
   }
+  for (const Expr sum : SumsInNames(graph_)) add(sum, false);
   // An axis that strides have shrunk to one element, or none, hides most faults.
   for (const Node* node : core.Nodes()) {
     for (const Value* output : node->outputs()) {

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from support.language_models import GROUPS, SIZE, STATE, decoder
+from support.language_models import GROUPS, POSITIONS, SIZE, STATE, decoder
 from support.models import assert_outputs, compile_model, onnxruntime_session, random
 from support.programs import ROOT, run
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -45,9 +45,11 @@ def test_chat_in_python(form):
     tokenizer.save("tokenizer.json")
     source = decoder(form)
     compile_model(source, STATE, LAST_LOGITS)
-    lines = "w7 w8\nw30\n/undo\nw9 a<|im_end|>\n/reset\nw7 w8\n"
+    too_long = "w5 " * POSITIONS
+    lines = f"{too_long}\nw7 w8\nw30\n/undo\nw9 a<|im_end|>\n/reset\nw7 w8\n"
     command = [EXAMPLES / "chat.py", "model.om", "tokenizer.json", f"--max_tokens={LIMIT}"]
-    printed = run(sys.executable, *command, input=lines)
+    refusal, *printed = run(sys.executable, *command, input=lines).splitlines()
+    assert "[taken back]" in refusal
 
     opening = [START, USER, 7, 8, END, START, ASSISTANT]
     first = answer(source, opening)
@@ -57,7 +59,7 @@ def test_chat_in_python(form):
     ]
     expected = [[WORDS[n] for n in tokens if n != START] for tokens in (first, *later, first)]
     assert all(expected)
-    assert [line.split() for line in printed.splitlines()] == expected
+    assert [line.split() for line in printed] == expected
 
 
 def test_chat_in_cpp(prefix):

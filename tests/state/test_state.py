@@ -128,6 +128,78 @@ def test_state_that_does_more_than_append_starts_empty_and_cannot_be_rewound(nod
     assert_outputs(session.run({"x": [1, 2, 3, 4]}), [np.float32(expected)])
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "all = Concat<axis = 0>(past, x)  present = ScatterElements(all, zero, x)",
+        """all = Pad(past, pads)  present = ScatterElements<reduction = "add">(all, zero, x)""",
+        """other = Neg(past)  present = If(on) <
+            then_branch = a () => (p) { p = Concat<axis = 0>(other, x) },
+            else_branch = b () => (q) { q = Concat<axis = 0>(past, x) }>""",
+    ],
+)
+def test_state_whose_earlier_rows_change_cannot_be_rewound(nodes):
+    text = f"(float[1] x, bool on, float[P] past) => (y, present) {{ {nodes}  y = Neg(x) }}"
+    session = compile_model(onnx_model(text, {"zero": [0], "pads": [0, 1]}), PAIR).session()
+    for _ in range(2):
+        session.run({"x": [1], "on": True})
+    with pytest.raises(Error, match="state 'past' keeps no history"):
+        session.rewind(1)
+
+
+def test_state_that_a_branch_makes_from_its_past_is_forgotten_at_the_start():
+    text = """(float[1] x, bool on, float[1] past) => (y, present) {
+        y = Add(past, x)  present = If(on) <
+            then_branch = a () => (p) { p = Abs(y) },
+            else_branch = b () => (q) { q = Identity(past) }>
+    }"""
+    session, feeds = compile_model(onnx_model(text), PAIR).session(), {"x": [1], "on": True}
+    assert [session.run(feeds)[0][0] for _ in range(2)] == [1, 2]
+    session.rewind(0)
+    assert session.run(feeds)[0][0] == 1
+
+
+def test_a_merged_decoder_may_convert_its_caches_outside_the_branches():
+    text = """(float[1, 1, T, 4] x, bool later, float[1, 1, P, 4] past_own,
+        float[N, 1, F, 4] past_cross) => (y, present_own, present_cross) {
+        x16 = Cast<to = 10>(x)
+        own16 = Cast<to = 10>(past_own)  cross16 = Cast<to = 10>(past_cross)
+        y, own, cross = If(later) <
+            then_branch = a () => (both, longer, empty) {
+                longer = Concat<axis = 2>(own16, x16)  both = Concat<axis = 2>(cross16, longer)
+                empty = Constant<value = float16[0, 1, 1, 4] {}>()
+            },
+            else_branch = b () => (same, first, negated) {
+                same = Identity(x16)  first = Identity(x16)  negated = Neg(x16)
+            }>
+        present_own = Cast<to = 1>(own)  present_cross = Cast<to = 1>(cross)
+    }"""
+    session = compile_model(onnx_model(text), "--state=past_*:present_*").session()
+    x = random(1, 1, 2, 4)
+    for run_number in range(3):
+        session.run({"x": x, "later": run_number > 0})
+    session.rewind(3)
+    expected = np.concatenate([-x, x, x[:, :, :1], x], 2, dtype=np.float16)
+    assert_outputs(session.run({"x": x, "later": True}), [expected])
+
+
+def test_a_stand_in_that_would_replace_a_cache_is_refused():
+    model = merged_decoder()
+    model.graph.node[0].output[2] = "result"
+    model.graph.node.add(op_type="Neg", input=["result"], output=["present_cross"])
+    said = atc(f"--model={save(model)}", "--output=model", "--state=past_*:present_*", status=255)
+    assert "an empty stand-in for 'present_cross'" in said
+
+
+def test_verification_makes_a_mask_as_long_as_its_name_says():
+    text = """(float[N, T, 4] x, float[N, "P + T"] mask, float[N, P, 4] past) => (y, present) {
+        present = Concat<axis = 1>(past, x)  sizes = Shape(present)  total = Gather(sizes, one)
+        last = Sub(total, one)  y = Gather<axis = 1>(mask, last)
+    }"""
+    model = onnx_model(text, {"one": 1})
+    assert "Verified" in atc(f"--model={save(model)}", "--output=model", PAIR, "--verify")
+
+
 def test_a_cache_of_fixed_size_is_written_in_place_and_restored_after_a_failure():
     text = """(float[2, 1, 4] x, int64[2] at, int64[1] row, float[2, 77, 4] past) => (y, present) {
         present = TensorScatter<axis = 1>(past, x, at)  y = Gather<axis = 1>(present, row)

@@ -1,6 +1,7 @@
 #include "compiler/lowering/state/outcomes.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "compiler/lowering/core/axes.h"
 #include "compiler/lowering/core/constants.h"
@@ -18,9 +19,10 @@ void Collect(const Outcome& outcome, std::vector<Outcome>& outcomes) {
   const bool is_captured = outcome.past != nullptr && port < captured.size();
   for (const size_t index : {0, 1}) {
     Graph& branch = node.subgraph(index);
-    Collect({&branch, next.port(), is_captured ? branch.InputNodes()[port]->output() : nullptr,
-             outcome.is_exclusive && is_captured && outcome.past->uses().size() == 1},
-            outcomes);
+    Collect(
+        {&branch, next.port(), is_captured ? branch.InputNodes()[port]->output() : nullptr,
+         outcome.is_exclusive && is_captured && outcome.past->uses().size() == 1, outcome.input},
+        outcomes);
   }
 }
 
@@ -37,24 +39,64 @@ bool MayScatterInPlace(const Node& scatter, const Outcome& outcome) {
          (rank == 1 || AxisOf(scatter, "axis") + 1 < rank);
 }
 
+// For keys and values that a branch of a merged decoder does not change, optimum has it give a
+// constant with a batch of 0.
+bool IsStandIn(const Value& value) {
+  return IsConstant(value) && value.rank() == 4 && value.dims()[0] == 0;
+}
+
+// The model's inputs whose elements reach `value`, which may lie in a branch.
+std::unordered_set<const Node*> InputsBehind(const Value& value) {
+  std::unordered_set<const Node*> inputs;
+  std::unordered_set<const Node*> seen;
+  for (std::vector<const Value*> open = {&value}; !open.empty();) {
+    const Value* next = open.back();
+    open.pop_back();
+    if (next == nullptr || !seen.insert(&next->producer()).second) continue;
+    const Node& node = next->producer();
+    if (!node.Is("Data")) {
+      open.insert(open.end(), node.inputs().begin(), node.inputs().end());
+    } else if (const Node* choice = node.graph().owner()) {
+      open.push_back(choice->input(1 + node.attr<int64_t>("index")));
+    } else {
+      inputs.insert(&node);
+    }
+  }
+  return inputs;
+}
+
 }  // namespace
 
 std::vector<Outcome> OutcomesOf(Graph& model, StatePair pair) {
   std::vector<Outcome> outcomes;
-  Collect({&model, pair.output, model.InputNodes()[pair.input]->output(), true}, outcomes);
+  const Node* input = model.InputNodes()[pair.input];
+  Collect({&model, pair.output, input->output(), true, input}, outcomes);
   return outcomes;
 }
 
-// For keys and values that a branch of a merged decoder does not change, optimum has it give a
-// constant with a batch of 0.
 bool Keeps(const Outcome& outcome) {
   const Value& next = outcome.next();
-  return &next == outcome.past || (outcome.graph->owner() != nullptr && IsConstant(next) &&
-                                   next.rank() == 4 && next.dims()[0] == 0);
+  return &next == outcome.past || (outcome.graph->owner() != nullptr && IsStandIn(next));
+}
+
+bool TakesStandIn(const Outcome& outcome) {
+  const Value* value = &outcome.next();
+  while (value != nullptr && !value->producer().Is("If")) value = value->producer().input(0);
+  const auto gives_one = [&](size_t branch) {
+    return IsStandIn(*value->producer().subgraph(branch).outputs()[value->port()]);
+  };
+  return value != nullptr && (gives_one(0) || gives_one(1));
 }
 
 bool IgnoresPast(const Outcome& outcome) {
-  return outcome.past == nullptr || outcome.past->uses().empty();
+  return !InputsBehind(outcome.next()).contains(outcome.input);
+}
+
+bool InPlaceUpdate::OnlyAppends() const {
+  if (concat == nullptr || scatter == nullptr) return concat != nullptr;
+  const auto is_blank = [](const Value* part) { return InputsBehind(*part).empty(); };
+  return scatter->attr<std::string>("reduction") == "none" &&
+         std::ranges::all_of(concat->inputs().subspan(1), is_blank);
 }
 
 std::optional<InPlaceUpdate> MatchInPlace(const Outcome& outcome) {

@@ -16,6 +16,7 @@ struct Outcome {
   size_t output;
   Value* past;        // The state's present value there. Null if the branch does not take it.
   bool is_exclusive;  // Nothing outside this graph reads it.
+  const Node* input;  // The model's input that it stands for.
 
   Value& next() const { return *graph->outputs()[output]; }
 };
@@ -25,12 +26,17 @@ std::vector<Outcome> OutcomesOf(Graph& model, StatePair pair);
 // Whether the state stays as it is.
 bool Keeps(const Outcome& outcome);
 bool IgnoresPast(const Outcome& outcome);
+// Whether it is made from what a branch gives in place of a cache that it leaves alone.
+bool TakesStandIn(const Outcome& outcome);
 
 // An update that can be made where the state lies: an append, a scatter, or both in that order.
 struct InPlaceUpdate {
   Node* concat = nullptr;
   Node* scatter = nullptr;
   size_t axis = 0;
+
+  // The scatter of GroupQueryAttention fills the blank rows that the Concat adds, or padding.
+  bool OnlyAppends() const;
 };
 std::optional<InPlaceUpdate> MatchInPlace(const Outcome& outcome);
 

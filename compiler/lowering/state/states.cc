@@ -50,6 +50,13 @@ class StateFinder {
         state_{pair} {
     CheckTypes(*core.outputs()[pair.output], source.output_names()[pair.output]);
     is_ever_kept_ = std::erase_if(changes_, Keeps) > 0;
+    if (std::ranges::any_of(changes_, TakesStandIn)) {
+      throw Error(Code::kUnsupported,
+                  "--state: a branch gives an empty stand-in for '{}', and other nodes read it, so "
+                  "the state would be lost; make that result of the If the model's output, or "
+                  "leave the pair out and feed it yourself",
+                  source.output_names()[pair.output]);
+    }
     // A branch of another rank fails any run that takes it.
     std::erase_if(changes_,
                   [&](const Outcome& change) { return change.next().rank() != dims_.size(); });
@@ -104,7 +111,8 @@ class StateFinder {
     return std::ranges::all_of(changes_, [&](const Outcome& change) {
       if (IgnoresPast(change)) return true;
       if (const std::optional<InPlaceUpdate> update = MatchInPlace(change))
-        return update->concat != nullptr && update->axis == state_.axis;
+        return update->OnlyAppends() && update->axis == state_.axis;
+      if (change.past == nullptr) return false;
       const Expr added = change.next().dims()[state_.axis] - size;
       return !Mentions({&added, 1}, size) && BeginsWith(change.next(), *change.past, size);
     });

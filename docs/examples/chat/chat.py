@@ -3,14 +3,14 @@
     pip install tokenizers
     python chat.py model.om tokenizer.json
 
-/undo takes back the last turn, and /reset all of them.
+/undo takes back the last turn, and /reset all of them. Ctrl-C takes back a turn in progress.
 """
 
 import argparse
 import sys
 
 import numpy as np
-from ge.rt2 import Model
+from ge.rt2 import Error, Model
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
@@ -73,8 +73,12 @@ def main():
             prompt = prompt_of(tokenizer, question, is_first=not turns)
             turns.append(session.length)
             text = DecodeStream(skip_special_tokens=True)  # A character may span tokens.
-            for token in generate(session, prompt, stop, args.max_tokens):
-                print(text.step(tokenizer, token) or "", end="", flush=True)
+            try:
+                for token in generate(session, prompt, stop, args.max_tokens):
+                    print(text.step(tokenizer, token) or "", end="", flush=True)
+            except (KeyboardInterrupt, Error) as error:  # Such as a chat that outgrows the model.
+                session.rewind(turns.pop())
+                print(f" [taken back] {error}", end="")
             print(flush=True)
 
 
