@@ -39,14 +39,14 @@ std::string Encode(const Choice& choice) {
   }
   return cache::Finished(
       builder, stored::CreateChoiceDirect(builder, &names, &pairs, &products, choice.integer_biases,
-                                          &choice.adopted, outcome.error, outcome.choosing_error,
+                                          choice.used_spares, outcome.error, outcome.choosing_error,
                                           outcome.rejections, &layers, &blocks));
 }
 
 Choice DecodeChoice(const std::string& bytes) {
   const auto& root = cache::VerifiedRoot<stored::Choice>(bytes);
   Choice choice = {.integer_biases = root.integer_biases(),
-                   .adopted = {root.adopted()->begin(), root.adopted()->end()},
+                   .used_spares = root.used_spares(),
                    .outcome = {.error = root.error(),
                                .choosing_error = root.choosing_error(),
                                .rejections = root.rejections()}};

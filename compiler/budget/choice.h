@@ -51,7 +51,7 @@ struct Choice {
   std::vector<ByteProduct> products;
   std::vector<BlockProduct> block_products;
   bool integer_biases = false;
-  std::vector<uint32_t> adopted;  // What Samples::Adopt was given, in turn.
+  bool used_spares = false;  // See Samples::UseSpares.
   BudgetOutcome outcome;
 };
 

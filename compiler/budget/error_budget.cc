@@ -109,8 +109,8 @@ std::string ErrorBudget::Summary(const BudgetOutcome& outcome) const {
       max_error_, outcome.choosing_error, outcome.choosing_samples.size());
   if (outcome.rejections > 0) {
     text += Text(
-        "\nNote: held-out samples rejected {} before this one, so other inputs may do worse "
-        "than that. More samples give a surer figure.",
+        "\nNote: the held-out samples found {} over the budget, so this one is wider. They had no "
+        "other say. More samples make for a faster model and a surer figure.",
         Counted(outcome.rejections, "choice"));
   }
   if (outcome.layers.empty()) {
@@ -148,7 +148,7 @@ BudgetOutcome ErrorBudget::Spend(Graph& graph, LoweringOptions& lowering, Cachin
   BudgetOutcome outcome = std::move(choice.outcome);
   outcome.max_error = max_error_;
   Samples samples = samples_;
-  for (const uint32_t index : choice.adopted) samples.Adopt(index);
+  if (choice.used_spares) samples.UseSpares();
   for (const Sample& sample : samples.choosing) outcome.choosing_samples.push_back(sample.path());
   for (const Sample& sample : samples.held_out) outcome.held_out_samples.push_back(sample.path());
   outcome.summary = Summary(outcome);

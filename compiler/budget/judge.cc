@@ -93,6 +93,7 @@ Judge::Finding Judge::Combine(std::span<const Sample> samples, double limit,
     if (error > greatest) finding.worst = &sample;
     greatest = std::max(greatest, error);
     sum += error;
+    finding.errors.push_back(error);
     finding.error = averages ? sum / samples.size() : greatest;
     if (finding.error > limit) break;
   }

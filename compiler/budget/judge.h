@@ -27,6 +27,7 @@ class Judge {
   struct Finding {
     double error = 0;
     const Sample* worst = nullptr;
+    std::vector<double> errors;  // Of the samples that were run.
   };
   // It may stop early once the error is sure to be over `limit`.
   Finding Measure(const rt2::Model& candidate, std::span<const Sample> samples, double limit);

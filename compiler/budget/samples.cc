@@ -13,6 +13,7 @@
 #include "compiler/report/explanation.h"
 #include "compiler/verify/sample_inputs.h"
 #include "runtime_rt2/base/interruption.h"
+#include "runtime_rt2/npy/npy.h"
 
 namespace ge {
 namespace {
@@ -25,21 +26,25 @@ using rt2::Text;
 constexpr size_t kLeastSamples = 8;
 // Each trial runs all of these, and more would hardly move a range.
 constexpr size_t kMostChoosingSamples = 32;
+constexpr size_t kMostSpareSamples = 32;
+constexpr size_t kLeastHeldOutSamples = 3;
 
 constexpr const char* kHowToSave = "save each sample with numpy.savez(path, INPUT_NAME=array, ...)";
+constexpr const char* kUnnamed = "arr_0";  // As numpy.savez(path, array) has it.
 
 std::vector<std::string> FilesInFolder(const std::string& folder) {
   std::error_code failure;
   const fs::directory_iterator entries(folder, failure);
   if (failure) throw Error(Code::kIo, "--samples: cannot list {}: {}", folder, failure.message());
-  std::vector<std::string> files;
+  std::map<fs::path, std::vector<std::string>> by_extension;
   for (const fs::path& path : entries) {
-    if (path.extension() == ".npz" && !path.filename().string().starts_with('.'))
-      files.push_back(path);
+    if (!path.filename().string().starts_with('.')) by_extension[path.extension()].push_back(path);
   }
+  // Beside .npz files, an .npy file holds something else, such as their labels.
+  std::vector<std::string> files = by_extension[by_extension.contains(".npz") ? ".npz" : ".npy"];
   if (files.empty()) {
-    throw Error(Code::kInvalidArgument, "--samples: the folder {} holds no .npz file; {}", folder,
-                kHowToSave);
+    throw Error(Code::kInvalidArgument, "--samples: the folder {} holds no .npz or .npy file; {}",
+                folder, kHowToSave);
   }
   std::ranges::sort(files);
   return files;
@@ -78,10 +83,41 @@ void AddFiles(const std::string& entry, std::vector<std::string>& files) {
 NamedTensors ReadArrays(const std::string& path) {
   rt2::ThrowIfInterrupted();
   try {
-    return ReadInputFile(path);
+    if (!path.ends_with(".npy")) return ReadInputFile(path);
+    const rt2::Tensor array = rt2::ReadNpy(path);
+    return {{kUnnamed,
+             Tensor(array.dtype, array.dims, {array.data.get(), array.byte_size}, array.data)}};
   } catch (const Error& error) {
     throw Error(error.code(), "--samples: {}; {}", error.what(), kHowToSave);
   }
+}
+
+// NumPy and tokenisers give float64 and int64 unasked. Integers for floats are left to be refused,
+// as they are more often pixels that nobody has normalised.
+Tensor AsInput(const Tensor& array, const Node& input) {
+  const DataType dtype = input.output()->dtype();
+  if (array.dtype() == dtype || IsFloat(array.dtype()) != IsFloat(dtype)) return array;
+  if (IsFloat(dtype)) return Tensor::FromFloats(dtype, array.shape(), array.ToFloats());
+  Tensor converted = Tensor::FromInts(dtype, array.shape(), array.ToInts());
+  if (converted.ToFloats() != array.ToFloats()) {
+    throw Error(Code::kInvalidArgument, "'{}' holds a number that the input's type, {}, cannot",
+                input.name(), Name(dtype));
+  }
+  return converted;
+}
+
+std::vector<Tensor> AsInputs(NamedTensors arrays, const Graph& graph) {
+  const auto nodes = graph.InputNodes();
+  if (arrays.size() == 1 && arrays.contains(kUnnamed)) {
+    if (nodes.size() != 1) {
+      throw Error(Code::kInvalidArgument, "it holds one array with no name, and the model has {}",
+                  Counted(nodes.size(), "input"));
+    }
+    arrays = {{nodes[0]->name(), arrays.at(kUnnamed)}};
+  }
+  std::vector<Tensor> inputs = InInputOrder(arrays, graph);
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = AsInput(inputs[i], *nodes[i]);
+  return inputs;
 }
 
 cache::Digest DigestOf(const NamedTensors& arrays) {
@@ -91,6 +127,18 @@ cache::Digest DigestOf(const NamedTensors& arrays) {
     hasher.Add(ConstantDigest(array));
   }
   return hasher.Finish();
+}
+
+// Files are often sorted by class or by length, so it takes from all over `samples`.
+std::vector<Sample> TakeEvenly(std::vector<Sample>& samples, size_t count) {
+  std::vector<Sample> taken;
+  std::vector<Sample> left;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    const bool takes = taken.size() < count && i == taken.size() * samples.size() / count;
+    (takes ? taken : left).push_back(std::move(samples[i]));
+  }
+  samples = std::move(left);
+  return taken;
 }
 
 }  // namespace
@@ -108,7 +156,7 @@ std::vector<Tensor> Sample::InputsOf(const Graph& graph) const {
   if (DigestOf(arrays) != digest_)
     throw Error(Code::kIo, "--samples: {} changed during the build; build again", path_);
   try {
-    return InInputOrder(arrays, graph);
+    return AsInputs(arrays, graph);
   } catch (const Error& error) {
     throw Error(error.code(), "--samples: {}: {}; {}", path_, error.what(), kHowToSave);
   }
@@ -138,7 +186,7 @@ Samples::Samples(std::span<const std::string> files) {
   if (count < kLeastSamples) {
     throw Error(Code::kInvalidArgument,
                 "--samples: {} too few to judge an error by{}; give at least {} different ones, "
-                "each in an .npz file of its own",
+                "each in a file of its own",
                 Counted(count, duplicates.empty() ? "sample" : "different sample") +
                     (count == 1 ? " is" : " are"),
                 duplicates.empty() ? "" : Text(" ({})", duplicates), kLeastSamples);
@@ -147,17 +195,18 @@ Samples::Samples(std::span<const std::string> files) {
     PrintLine(Text("Note: --samples leaves out {}: {}.", Counted(files.size() - count, "duplicate"),
                    duplicates));
   }
-  // Evenly spread, since files are often sorted by class or by length.
-  const size_t chosen = std::min(count / 2, kMostChoosingSamples);
-  for (size_t i = 0; i < count; ++i) {
-    const bool chooses = choosing.size() < chosen && i == choosing.size() * count / chosen;
-    (chooses ? choosing : held_out).push_back(std::move(distinct[i]));
-  }
+  choosing = TakeEvenly(distinct, std::min(count / 2, kMostChoosingSamples));
+  spare_count =
+      std::min({distinct.size() / 2, distinct.size() - kLeastHeldOutSamples, kMostSpareSamples});
+  const std::vector<Sample> last = TakeEvenly(distinct, distinct.size() - spare_count);
+  held_out = std::move(distinct);
+  held_out.insert(held_out.end(), last.begin(), last.end());
 }
 
-void Samples::Adopt(size_t index) {
-  choosing.insert(choosing.begin(), held_out.at(index));
-  held_out.erase(held_out.begin() + static_cast<ptrdiff_t>(index));
+void Samples::UseSpares() {
+  const auto end = held_out.begin() + static_cast<ptrdiff_t>(std::exchange(spare_count, 0));
+  choosing.insert(choosing.end(), held_out.begin(), end);
+  held_out.erase(held_out.begin(), end);
 }
 
 }  // namespace ge

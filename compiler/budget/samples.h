@@ -36,11 +36,15 @@ struct Samples {
   // Throws if they are too few to judge by.
   explicit Samples(std::span<const std::string> files);
 
-  // Makes this held-out sample the first of those that choose.
-  void Adopt(size_t index);
+  // The held-out samples that are tried first. The rest never choose.
+  std::span<const Sample> spares() const { return std::span(held_out).first(spare_count); }
+  // They all join those that choose, at the end. To take only the worst would flatter the error on
+  // the others.
+  void UseSpares();
 
   std::vector<Sample> choosing;  // The choice is calibrated and made on these.
   std::vector<Sample> held_out;  // These only accept or reject it.
+  size_t spare_count = 0;
 };
 
 }  // namespace ge

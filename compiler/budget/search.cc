@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <memory>
 #include <optional>
@@ -14,6 +15,7 @@
 #include "compiler/budget/ladder.h"
 #include "compiler/budget/narrowing.h"
 #include "compiler/budget/sensitivity.h"
+#include "compiler/budget/tail.h"
 #include "compiler/report/explanation.h"
 
 namespace ge {
@@ -21,9 +23,11 @@ namespace {
 
 using rt2::Text;
 
-// The share of the budget that the choosing samples may use, by the narrowest format. Others do
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// The share of the budget that the choosing samples may use, by format. Others do
 // worse in 8 bits, since the ranges were not made for them, and the error has a long tail.
-constexpr std::array<double, kLayerFormats> kAims = {1, 0.9, 0.8, 0.8, 0.8};
+constexpr std::array<double, kLayerFormats> kAims = {1, 0.9, 0.8, 0.7, 0.8};
 // Half a step of 8 bits. Within less, so few layers could have them that calibrating is not worth
 // it.
 constexpr double kLeastBudgetFor8Bits = 0.5 / 255;
@@ -32,8 +36,12 @@ constexpr size_t kMostTrials = 7;
 constexpr double kLeastGain = 0.015;
 // Eight bits err a hundred times as much as 16, so they must save this share of the cost.
 constexpr double kLeastGainOfBytes = 0.06;
-constexpr size_t kMostAdopted = 2;
-// What each later rejection leaves of the noise. One more gives up the narrowest format.
+// How far over the budget the worst of many inputs may be expected, by the narrowest format.
+constexpr std::array<double, kLayerFormats> kTailAims = {2, 1.75, 1.5, 1.5, 1.5};
+// Beyond 16 bits lies half the speed, so headroom is bought there only from a few noisy layers, for
+// this share of the cost.
+constexpr double kDearestHeadroom = 0.06;
+// What each rejection leaves of the noise. One more gives up the narrowest format.
 constexpr auto kRetreats = std::to_array({0.6, 0.4, 0.25});
 
 constexpr std::array<const char*, kLayerFormats> kFormatNames = {
@@ -46,6 +54,7 @@ class Searcher {
   Searcher(const SearchRequest& request, WeightRounder& rounder)
       : request_(request),
         samples_(request.samples),
+        calibrating_(samples_.choosing.size()),
         rounder_(rounder),
         judge_(request.graph, request.lowering, samples_, request.measure, request.host),
         layers_(FindLayers(request.graph, judge_.steps(), request.lowering)) {}
@@ -54,22 +63,69 @@ class Searcher {
     if (request_.measure != nullptr) JudgeOwn(samples_.choosing);
     noise_.fill(std::vector<double>(layers_.size()));
     PutTouchiestSamplesFirst();
-    // A held-out sample that rejects a choice has shown what the others lack. So it joins them,
-    // and judges no more.
-    const size_t most_adopted =
-        Averages() ? 0 : std::min(samples_.held_out.size() / 4, kMostAdopted);
-    while (true) {
-      Calibrate();
-      const size_t rung = WithoutIdleBytes(Climb());
-      const Judge::Finding finding = JudgeHeldOut(rung);
-      if (finding.error <= request_.max_error) return Finish(rung, finding.error);
-      if (adopted_.size() == most_adopted) return Retreat(rung);
-      adopted_.push_back(finding.worst - samples_.held_out.data());
-      samples_.Adopt(adopted_.back());
+    size_t rung = Choose();
+    if (const Sample* objector = ObjectorTo(rung)) {
+      UseSpares(objector->digest());
+      rung = Choose();
     }
+    const double error = HeldOutError(rung);
+    return error <= request_.max_error ? Finish(rung, error) : Retreat(rung);
   }
 
  private:
+  size_t Choose() {
+    Calibrate();
+    return WithoutIdleBytes(WithHeadroom(Climb()));
+  }
+
+  // The worst of the spare samples, if this rung would not have been chosen with them.
+  const Sample* ObjectorTo(size_t rung) {
+    if (rung == 0 || Averages()) return nullptr;
+    const std::span<const Sample> spares = samples_.spares();
+    request_.show_progress("checking on " + Counted(spares.size(), "more sample"));
+    auto [error, worst, errors] = judge_.Measure(ModelAt(rung), spares, kInfinity);
+    const std::vector<double>& others = OnChoosing(rung).errors;
+    errors.insert(errors.end(), others.begin(), others.end());
+    const bool lacks_headroom = Excess(rung, errors) > 1 && error > OnChoosing(rung).error;
+    if (error <= AimAt(rung) && !lacks_headroom) return nullptr;
+    request_.show_progress(
+        Text("{} leaves too little room, at {:.2g}; choosing again", worst->path(), error));
+    return worst;
+  }
+
+  // The objector has shown what the ranges lack, so it calibrates and is probed. The other spares
+  // do not, and so still show how inputs fare that the ranges were not made for.
+  void UseSpares(cache::Digest objector) {
+    samples_.UseSpares();
+    used_spares_ = true;
+    ++calibrating_;
+    std::ranges::stable_partition(
+        samples_.choosing, [&](const Sample& sample) { return sample.digest() == objector; });
+  }
+
+  // By what factor the worst of many inputs is expected over its aim. A user's measure may jump, as
+  // a count does, so nothing follows from its spread.
+  double Excess(size_t rung, const std::vector<double>& errors) const {
+    if (rung == 0 || request_.measure != nullptr) return 0;
+    const double aim = request_.max_error * kTailAims[static_cast<size_t>(Narrowest(rung))];
+    return ExpectedWorst(errors) / aim;
+  }
+
+  // Steps down while the tail is too long, to the rung with the shortest.
+  size_t WithHeadroom(size_t best) {
+    const auto excess_at = [&](size_t rung) { return Excess(rung, OnChoosing(rung).errors); };
+    double dearest = kInfinity;
+    for (size_t trial = 0, rung = best; trial < kMostTrials && excess_at(best) > 1; ++trial) {
+      if (Narrowest(rung) == LayerFormat::kInt16)
+        dearest = std::min(dearest, ladder_[rung].cost * (1 + kDearestHeadroom));
+      // The worst often falls faster than the root of the noise, so it goes only part of the way.
+      rung = std::min(LastWithin(ladder_[rung].noise / excess_at(best)), rung - 1);
+      if (ladder_[rung].cost > dearest) break;
+      if (OnChoosing(rung).error <= AimAt(rung) && excess_at(rung) < excess_at(best)) best = rung;
+    }
+    return best;
+  }
+
   bool IsWide() const {
     return request_.measure != nullptr || request_.max_error >= kLeastBudgetFor8Bits;
   }
@@ -81,7 +137,7 @@ class Searcher {
 
   bool Averages() const { return request_.measure != nullptr && request_.measure->averages(); }
 
-  // Each later call adds one sample, the adopted one, to what the others have shown.
+  // Each later call adds one sample, the objector, to what the others have shown.
   void Probe(LayerFormat format) {
     const bool in_bytes = format == LayerFormat::kInt8;
     request_.show_progress(Text("trying each layer {}", kManners[static_cast<size_t>(format)]));
@@ -122,13 +178,14 @@ class Searcher {
   // Makes anew all that depends on which samples choose.
   void Calibrate() {
     model_.reset();
-    errors_.clear();
+    findings_.clear();
     if (!quantization_) Probe(LayerFormat::kInt16);  // Beside 8 bits, its noise hardly counts.
-    if (adopted_.empty() && IsWide() && !request_.for_npu) ProbeBlockWeights();
+    if (!used_spares_ && IsWide() && !request_.for_npu) ProbeBlockWeights();
     if (MayUse8Bits()) {
-      request_.show_progress("calibrating on " + Counted(samples_.choosing.size(), "sample"));
-      quantization_.emplace(request_.graph, request_.lowering, layers_, samples_.choosing,
-                            request_.for_npu, rounder_);
+      request_.show_progress("calibrating on " + Counted(calibrating_, "sample"));
+      quantization_.emplace(request_.graph, request_.lowering, layers_,
+                            std::span(samples_.choosing).first(calibrating_), request_.for_npu,
+                            rounder_);
       Probe(LayerFormat::kInt8);
     }
     ladder_ = BuildLadder(layers_, noise_);
@@ -142,8 +199,8 @@ class Searcher {
       rung = in_format < kRetreats.size() ? LastWithin(ladder_[rung].noise * kRetreats[in_format])
                                           : LastWiderThan(narrowest, rung);
       in_format = Narrowest(rung) == narrowest ? in_format + 1 : 0;
-      if (ChoosingError(rung) > request_.max_error) continue;
-      if (const double error = JudgeHeldOut(rung).error; error <= request_.max_error)
+      if (OnChoosing(rung).error > request_.max_error) continue;
+      if (const double error = HeldOutError(rung); error <= request_.max_error)
         return Finish(rung, error);
     }
   }
@@ -151,7 +208,10 @@ class Searcher {
   LayerFormat Narrowest(size_t rung) const { return std::ranges::max(ladder_[rung].formats); }
 
   double AimAt(size_t rung) const {
-    return request_.max_error * kAims[rung > 0 ? static_cast<size_t>(Narrowest(rung)) : 0];
+    double share = 1;
+    for (const LayerFormat format : ladder_[rung].formats)
+      share = std::min(share, kAims[static_cast<size_t>(format)]);
+    return request_.max_error * share;
   }
 
   size_t LastWithin(double noise) const {
@@ -179,7 +239,7 @@ class Searcher {
       size_t rung = std::clamp(guess, good + 1, bad - 1);
       while (rung + 1 < bad && !gains(rung)) ++rung;
       if (good > 0 && (trial >= kMostTrials || !gains(rung))) break;
-      const double error = ChoosingError(rung);
+      const double error = OnChoosing(rung).error;
       aim = AimAt(rung);
       (error <= aim ? good : bad) = rung;
       // The built-in error grows as the root of the noise. Of any other, only the order is known.
@@ -196,7 +256,7 @@ class Searcher {
     if (rung == 0 || request_.for_npu || Narrowest(rung) < LayerFormat::kWeights8) return rung;
     const size_t wider = LastWiderThan(LayerFormat::kWeights8, rung);
     const bool pays = ladder_[rung].cost < (1 - kLeastGainOfBytes) * ladder_[wider].cost;
-    return pays || ChoosingError(wider) > AimAt(wider) ? rung : wider;
+    return pays || OnChoosing(wider).error > AimAt(wider) ? rung : wider;
   }
 
   Choice ChoiceAt(size_t rung) const {
@@ -230,37 +290,38 @@ class Searcher {
     return *model_;
   }
 
-  double JudgeOwn(std::span<const Sample> samples) {
-    const auto [error, worst] = judge_.MeasureOwn(samples);
-    if (error <= request_.max_error) return error;
+  Judge::Finding JudgeOwn(std::span<const Sample> samples) {
+    Judge::Finding finding = judge_.MeasureOwn(samples);
+    if (finding.error <= request_.max_error) return finding;
     throw rt2::Error(
         rt2::Code::kInvalidArgument,
         "--error_measure: '{}' gives {:g} for the model's own outputs, as on {}, which "
         "is over --max_error; it must return an error, which is 0 for equal outputs",
-        request_.measure->function(), error, worst->path());
+        request_.measure->function(), finding.error, finding.worst->path());
   }
 
-  double ChoosingError(size_t rung) {
-    if (const auto known = errors_.find(rung); known != errors_.end()) return known->second;
-    if (rung == 0) return errors_[rung] = JudgeOwn(samples_.choosing);
-    const double error =
-        judge_.Measure(ModelAt(rung), samples_.choosing, 2 * request_.max_error).error;
-    request_.show_progress(Text("{} give an error of {:.2g}", FormatCounts(RowsAt(rung)), error));
-    return errors_[rung] = error;
+  const Judge::Finding& OnChoosing(size_t rung) {
+    if (const auto known = findings_.find(rung); known != findings_.end()) return known->second;
+    if (rung == 0) return findings_[rung] = JudgeOwn(samples_.choosing);
+    Judge::Finding finding =
+        judge_.Measure(ModelAt(rung), samples_.choosing, 2 * request_.max_error);
+    request_.show_progress(
+        Text("{} give an error of {:.2g}", FormatCounts(RowsAt(rung)), finding.error));
+    return findings_[rung] = std::move(finding);
   }
 
-  Judge::Finding JudgeHeldOut(size_t rung) {
-    if (rung == 0) return {JudgeOwn(samples_.held_out)};
+  double HeldOutError(size_t rung) {
+    if (rung == 0) return JudgeOwn(samples_.held_out).error;
     request_.show_progress("judging on " + Counted(samples_.held_out.size(), "held-out sample"));
     const Judge::Finding finding =
         judge_.Measure(ModelAt(rung), samples_.held_out, request_.max_error);
     if (finding.error > request_.max_error) {
       ++rejections_;
-      request_.show_progress(Text("{} is over the budget, at {:.2g}; choosing again",
+      request_.show_progress(Text("{} is over the budget, at {:.2g}; stepping back",
                                   Averages() ? "their mean" : finding.worst->path(),
                                   finding.error));
     }
-    return finding;
+    return finding.error;
   }
 
   // The members of a layer divide its shares.
@@ -294,9 +355,9 @@ class Searcher {
 
   Choice Finish(size_t rung, double error) {
     Choice choice = ChoiceAt(rung);
-    choice.adopted = adopted_;
+    choice.used_spares = used_spares_;
     choice.outcome = {.error = error,
-                      .choosing_error = ChoosingError(rung),
+                      .choosing_error = OnChoosing(rung).error,
                       .rejections = rejections_,
                       .layers = RowsAt(rung)};
     return choice;
@@ -304,7 +365,8 @@ class Searcher {
 
   const SearchRequest& request_;
   Samples samples_;
-  std::vector<uint32_t> adopted_;
+  size_t calibrating_;  // So many of the choosing samples, from the first.
+  bool used_spares_ = false;
   size_t rejections_ = 0;
   std::array<size_t, kLayerFormats> probed_ = {};  // The samples behind each format's noise.
   WeightRounder& rounder_;
@@ -313,7 +375,7 @@ class Searcher {
   std::optional<Quantization> quantization_;
   NoiseTable noise_;
   std::vector<Rung> ladder_;
-  std::map<size_t, double> errors_;  // Of rungs, on the choosing samples.
+  std::map<size_t, Judge::Finding> findings_;  // Of rungs, on the choosing samples.
   std::shared_ptr<const rt2::Model> model_;
   size_t loaded_rung_ = 0;
 };

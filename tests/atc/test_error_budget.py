@@ -161,15 +161,65 @@ def test_the_layer_that_does_the_harm_stays_wide():
     assert budget["layers"][1]["share_of_error"] > 0.9
 
 
-@pytest.mark.parametrize("strange", [[1], range(1, 16, 2)], ids=["one", "all"])
-def test_held_out_samples_that_break_a_choice_reject_it(strange):
-    prepare(perceptron(), rows)
-    for power, index in enumerate(strange, 1):
+# Of 16 samples, the even ones choose.
+SPARES, NEVER_CHOOSING = range(3, 16, 4), range(1, 16, 4)
+
+
+def paths(indices):
+    return [f"samples/{index:02}.npz" for index in indices]
+
+
+def enlarge(indices):
+    for power, index in enumerate(indices, 1):
         np.savez(f"samples/{index:02}.npz", x=rows(index)["x"] * np.float32(4**power))
+
+
+@pytest.mark.parametrize("strange", [[3], SPARES, [1], range(1, 16, 2)], ids=str)
+def test_the_error_is_printed_for_samples_that_never_chose(strange):
+    prepare(perceptron(), rows)
+    enlarge(strange)
     text, budget = build(0.05)
-    assert budget["rejections"] > 0 and "held-out samples rejected" in text
-    assert "samples/01.npz" in budget["choosing_samples"]
-    assert error_on(load(Path("samples").iterdir())) <= 0.05
+    used_spares = 3 in strange
+    assert (set(paths(SPARES)) <= set(budget["choosing_samples"])) == used_spares
+    held_out = [*NEVER_CHOOSING, *([] if used_spares else SPARES)]
+    assert sorted(budget["held_out_samples"]) == sorted(paths(held_out))
+    assert error_on(load(paths(held_out))) == pytest.approx(budget["error"], abs=2e-5)
+    assert (budget["rejections"] > 0) == ("over the budget, so" in text) == (strange == [1])
+    assert error_on(load(paths(range(16)))) <= 0.05
+    assert build(0.05)[1] == budget  # From the cache.
+
+
+def test_held_out_samples_have_no_say_in_a_choice_that_they_accept():
+    def chosen():
+        _, budget = build(0.1, "--export_onnx=out.onnx")
+        assert "int8" in formats(budget).values()
+        return Path("out.onnx").read_bytes(), budget["layers"]
+
+    prepare(perceptron(), rows)
+    enlarge([3])
+    first = chosen()
+    for index in NEVER_CHOOSING:
+        np.savez(f"samples/{index:02}.npz", x=rows(index + 50)["x"] * np.float32(1.5))
+    assert chosen() == first
+
+
+@pytest.mark.parametrize(("spread", "chosen"), [(1, "int8"), (4, "int16")])
+def test_errors_that_lie_far_apart_get_more_headroom(spread, chosen):
+    """The worst sample is the same in both cases, and takes half of the budget in 8 bits."""
+    model = onnx_model(
+        "(float[N, 256] x, float[N, 256] z) => (y) { [only] a = MatMul(x, w)  y = Add(a, z) }",
+        {"w": weight(256, 256, depth=256)},
+    )
+
+    def make(index):
+        z = np.zeros((96, 256), np.float32)
+        z[0, 0] = 20 if index == 0 else 20 * spread  # It sets the output's range.
+        return {"x": random(96, 256, seed=index), "z": z}
+
+    prepare(model, make)
+    assert formats(build(1)[1]) == {"only": "int8"}
+    worst = error_on([make(0)])
+    assert formats(build(2 * worst)[1]) == {"only": chosen}
 
 
 @pytest.mark.parametrize("flags", [[], ["--input_shape=x:-1,64", "--dynamic_batch_size=48,96"]])
@@ -411,6 +461,49 @@ def test_samples_may_be_a_pattern_or_a_list(samples):
     assert "on 4 held-out samples" in attempt("--max_error=1e-3", f"--samples={samples}")
 
 
+@pytest.mark.parametrize(
+    "store",
+    [
+        lambda name, x: np.savez_compressed(name, x=x),
+        lambda name, x: np.savez(name, x=x.astype(np.float64)),
+        lambda name, x: np.savez(name, x=np.asfortranarray(x)),
+        lambda name, x: np.savez(name, x),
+        lambda name, x: np.save(name, x),
+    ],
+    ids=["compressed", "float64", "fortran", "unnamed", "npy"],
+)
+def test_samples_may_be_saved_in_other_ways(store):
+    prepare(perceptron(), rows, count=8)
+    build(0.1)
+    first = Path("model.om").read_bytes()
+    for index in range(8):
+        Path(f"samples/{index:02}.npz").unlink()
+        store(f"samples/{index:02}", rows(index)["x"])
+    for stray in ("README.md", "._00.npz", "more/08.npz"):
+        write(f"samples/{stray}", "text")
+    if Path("samples/00.npz").exists():
+        np.save("samples/labels.npy", np.arange(8))
+    build(0.1, "--cache_mode=off")
+    assert Path("model.om").read_bytes() == first
+
+
+def test_integers_take_the_type_of_their_input_if_they_fit():
+    model = onnx_model(
+        """(int64[N] ids, bool[N, 1] mask) => (y) {
+            a = Gather(w, ids)  b = MatMul(a, w)  y = Where(mask, b, a)
+        }""",
+        {"w": weight(64, 64, depth=64)},
+    )
+    ids, mask = np.arange(32, dtype=np.int32), np.ones((32, 1), np.int64)
+    prepare(model, lambda index: {"ids": ids + index, "mask": mask}, count=8)
+    assert build(1e-3)[1]["error"] > 0
+    flags = "--max_error=1e-3", "--samples=samples"
+    np.savez(BAD, ids=ids, mask=mask * 2)
+    assert f"{BAD}: 'mask' holds a number that" in attempt(*flags, status=255)
+    np.savez(BAD, ids)
+    assert "one array with no name, and the model has 2 inputs" in attempt(*flags, status=255)
+
+
 BAD = "samples/05.npz"
 
 
@@ -423,7 +516,7 @@ BAD = "samples/05.npz"
         (lambda: Path(BAD).write_text("text"), f"{BAD}.*numpy.savez"),
         (lambda: np.savez(BAD, z=rows(5)["x"]), f"{BAD}: the model has no input 'z'"),
         (lambda: np.savez(BAD, x=random(4, 63)), f"does not run on {BAD}"),
-        (lambda: np.savez(BAD, x=np.ones((4, 64))), f"does not run on {BAD}"),
+        (lambda: np.savez(BAD, x=np.ones((4, 64), np.uint8)), f"does not run on {BAD}"),
         (lambda: np.savez(BAD, x=rows(5)["x"] * np.float32("nan")), f"{BAD} .* only NaN"),
     ],
 )

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from support.caching import build, machine, make_project, pass_source
 from support.models import onnx_model, random, save
+from support.programs import atc
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
@@ -100,3 +101,24 @@ def test_weights_stay_on_the_machine_unless_they_are_shared(carrier):
     assert len(readable("remote")) < 64 << 10
     build(*flags, "--share_weights").assert_all_hits()
     build(*flags, env=machine("other")).assert_all_hits()
+
+
+@pytest.mark.parametrize("measure", [[], ["--error_measure=measure.py:gap"]])
+@pytest.mark.parametrize(("max_error", "calibrated"), [(1e-3, False), (0.5, True)])
+def test_what_samples_calibrate_stays_on_the_machine(max_error, calibrated, measure):
+    save(onnx_model("(float[96,256] x) => (y) { y = MatMul(x, w) }", {"w": random(256, 256) / 64}))
+    Path("measure.py").write_text("def gap(own, other): return abs(own['y'] - other['y']).max()")
+    for index in range(8):
+        np.savez(f"patient{index}.npz", x=random(96, 256, seed=index))
+
+    def searches(name, *more):
+        flags = [remote(), f"--max_error={max_error}", "--samples=patient*.npz", *measure, *more]
+        text = atc("--model=model.onnx", "--output=model", *flags, env=machine(name))
+        assert ("budget: 1 layer in 8 bits" in text) == calibrated
+        return "Choosing formats" in text
+
+    assert searches("first")
+    assert searches("guest", "--remote_cache_mode=readonly") == calibrated
+    assert b"patient" not in readable("remote")
+    assert not searches("first", "--share_weights")
+    assert not searches("other")
