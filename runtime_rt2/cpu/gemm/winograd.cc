@@ -18,6 +18,8 @@ constexpr int64_t kFilterTaps = 9;
 constexpr int64_t kFewestBlockTiles = 24;
 // A load that follows a store 4 KB away waits for it, so buffers start about 1 KB apart in a page.
 constexpr int64_t kBufferGap = 1024;
+// Within a row of points. The filter's inner points may be made from its outer ones.
+constexpr std::array<int, kWinogradPatch> kPointOrder = {0, 5, 1, 2, 3, 4};
 
 bool Applies(const GemmProblem& problem) {
   const WinogradKernels* transforms = problem.kernel->winograd;
@@ -239,7 +241,8 @@ void Winograd::Multiply(const Task& task, Range columns) const {
     filter.output_stride = output_stride_;
     filter.next = {next, tap_bytes, tap_bytes / channels / 2};
     product.depth = chunk.size() / transforms().channels_per_element;
-    for (int point = 0; point < kWinogradPoints; ++point) {
+    for (int index = 0; index < kWinogradPoints; ++index) {
+      const int point = index - index % kWinogradPatch + kPointOrder[index % kWinogradPatch];
       product.rows = task.tiles.size();
       product.a = {inputs.row(point), tile_bytes_};
       product.c = {outputs.row(point), product_columns() * kAccumulatorSize};

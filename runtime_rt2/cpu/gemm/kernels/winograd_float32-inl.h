@@ -32,6 +32,7 @@ HWY_INLINE Floats MinusTimes(Floats sum, float factor, Floats x) {
 // Those of kFloat32Winograd.
 void MeasurePixels(ConstRows pixels, int64_t count, int64_t channels, float* energies);
 void TransformFloatInput(const WinogradPatch& patch, int64_t channels, AnyRows points);
+int64_t TransformFloatFilter(const WinogradFilter& filter, int point, GemmBlock& product);
 bool TransformFloatOutput(const WinogradOutput& tile);
 
 }  // namespace rt2::RT2_TARGET

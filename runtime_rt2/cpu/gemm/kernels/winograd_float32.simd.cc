@@ -1,4 +1,4 @@
-// Winograd's transforms and products in float32.
+// Winograd's transforms of the input and the output in float32.
 //
 // Filters are transformed on every run, so the interpolation's divisors are kept out of their
 // transform, and in that of the output.
@@ -8,7 +8,7 @@
 #include <limits>
 #include <span>
 
-#include "runtime_rt2/cpu/gemm/kernels/tile-inl.h"
+#include "runtime_rt2/cpu/gemm/epilogue-inl.h"
 #include "runtime_rt2/cpu/gemm/kernels/totals-inl.h"
 #include "runtime_rt2/cpu/gemm/kernels/winograd_float32-inl.h"
 #include "runtime_rt2/cpu/gemm/small_integers.h"
@@ -43,105 +43,6 @@ HWY_INLINE void InputLine(const Six& x, Six& points) {
   points[3] = PlusTimes(even_b, kB, odd_b);
   points[4] = MinusTimes(even_b, kB, odd_b);
   points[5] = MinusTimes(x[1] + x[5], kASquared + kBSquared, x[3]);
-}
-
-// So many tiles are multiplied by a row of points while it is made. That takes 32 registers.
-constexpr int kFusedTiles = kWide ? kFewestWinogradTiles : 0;
-constexpr int kInfinity = kWinogradPatch - 1;
-constexpr int64_t kStepBytes = Float32Weights::kStepBytes;
-
-// sum += weights * *activation, with no register for the activation.
-HWY_INLINE void AddProductInPlace(Floats& sum, Floats weights, const float* activation) {
-#if HWY_TARGET == HWY_AVX3
-  asm volatile("vfmadd231ps %2%{1to16%}, %1, %0"
-               : "+v"(sum.raw)
-               : "v"(weights.raw), "m"(*activation));
-#else
-  AddProduct(sum, Splat(*activation), weights);
-#endif
-}
-
-// Calls visit(j, a + b p + c p^2) for each point p. Sums are cheaper than products on some CPUs.
-template <class Visit>
-HWY_INLINE void VisitFilterLine(Floats a, Floats b, Floats c, const Visit& visit) {
-  visit(0, a);
-  visit(kInfinity, c);
-  const Floats odd = b * Splat(kA);
-  const Floats even_a = PlusTimes(a, kASquared, c);
-  const Floats even_b = a + (c + c);
-  visit(1, even_a + odd);
-  visit(2, even_a - odd);
-  visit(3, even_b + (odd + odd));
-  visit(4, even_b - (odd + odd));
-}
-
-// One row of points, for one panel. At 0 a polynomial is its first tap, and at infinity
-// its last. It prefetches the next filter, unless the products take far longer and do that.
-template <bool kOuter, bool kStores>
-void MakePointRow(const WinogradFilter& filter, int row, int64_t column, const GemmBlock& product) {
-  constexpr float kPoints[] = {0, kA, -kA, kB, -kB, 0};
-  const Floats point = Splat(kPoints[row]);
-  const int64_t tap_stride = filter.tap_stride;
-  const std::byte* taps = filter.first_tap.At(row == kInfinity ? 6 * tap_stride : 0, column).data;
-  AnyRows to = filter.buffers.At(0, column / kPanelWidth * product.depth * kStepBytes);
-  const WinogradPrefetch next = filter.next;
-  const std::byte* upcoming =
-      next.first_tap.At(row / 2 * 3 * next.tap_stride + row % 2 * product.depth * next.step, column)
-          .data;
-  ConstAnyRows a = product.a;
-  const int64_t point_stride = filter.input_stride;
-  Floats sums[std::max(kFusedTiles, 1) * kWinogradPatch];
-  RT2_UNROLL
-  for (int i = 0; i < kFusedTiles * kWinogradPatch; ++i) sums[i] = Splat(0);
-  for (int64_t left = product.depth; left > 0; --left) {
-    const auto down = [&](int j, int v) RT2_INLINE_LAMBDA {
-      const auto tap = [&](int i) RT2_INLINE_LAMBDA {
-        return LoadAs<float>(taps + (3 * i + j) * tap_stride + v * kByteLanes);
-      };
-      if (v == 0 && (!kStores || kFusedTiles == 0))
-        __builtin_prefetch(upcoming + j * next.tap_stride, 0, 2);
-      return kOuter ? tap(0) : hn::MulAdd(hn::MulAdd(tap(2), point, tap(1)), point, tap(0));
-    };
-    RT2_UNROLL
-    for (int v = 0; v < kPanelVectors; ++v) {
-      VisitFilterLine(
-          down(0, v), down(1, v), down(2, v), [&](int j, Floats weights) RT2_INLINE_LAMBDA {
-            if (kStores) StoreFloats(weights, to.Row<float>(j) + v * kLanes);
-            RT2_UNROLL
-            for (int tile = 0; tile < kFusedTiles; ++tile) {
-              AddProductInPlace(sums[j * kFusedTiles + tile], weights,
-                                reinterpret_cast<const float*>(a.row(tile) + j * point_stride));
-            }
-          });
-    }
-    taps += kStepBytes;
-    to.data += kStepBytes;
-    a.data += kStepSize;
-    upcoming += next.step;
-  }
-  const AnyRows c = product.c.At(0, column * kAccumulatorSize);
-  const int64_t output_stride = filter.output_stride;
-  const bool adds = static_cast<bool>(product.fused.addend);
-  RT2_UNROLL
-  for (int i = 0; i < kFusedTiles * kWinogradPatch; ++i) {
-    constexpr int kTiles = std::max(kFusedTiles, 1);
-    auto* output = reinterpret_cast<float*>(c.row(i % kTiles) + i / kTiles * output_stride);
-    StoreFloats(adds ? sums[i] + LoadFloats(output) : sums[i], output);
-  }
-}
-
-// A row of points is made when its first is asked for, each into its own buffer.
-int64_t TransformFilter(const WinogradFilter& filter, int point, GemmBlock& product) {
-  product.b = {filter.buffers.row(point % kWinogradPatch), product.depth * kStepBytes};
-  if (point % kWinogradPatch != 0) return kFusedTiles;
-  const int row = point / kWinogradPatch;
-  const bool outer = row == 0 || row == kInfinity;
-  auto* make = outer ? MakePointRow<true, true> : MakePointRow<false, true>;
-  if (kFusedTiles > 0 && product.rows == kFusedTiles)
-    make = outer ? MakePointRow<true, false> : MakePointRow<false, false>;
-  for (int64_t column = 0; column < product.columns; column += kPanelWidth)
-    make(filter, row, column, product);
-  return kFusedTiles;
 }
 
 HWY_INLINE void OutputLine(const Six& sums, Floats (&y)[kWinogradTile]) {
@@ -270,12 +171,12 @@ const WinogradKernels kFloat32Winograd = {
     .channels_per_element = 1,
     .input_unit = 2,
     .block_tiles = 54,
-    .filter_buffers = kWinogradPatch,
-    .costs = {.product = 1, .filter = kWide ? 200 : 150, .tile = kWide ? 500 : 350, .im2col = 8},
+    .filter_buffers = kWide ? kWinogradPatch : 4,
+    .costs = {.product = 1, .filter = kWide ? 200 : 100, .tile = kWide ? 500 : 350, .im2col = 8},
     .suits = Suits,
     .measure = MeasurePixels,
     .transform_input = TransformFloatInput,
-    .transform_filter = TransformFilter,
+    .transform_filter = TransformFloatFilter,
     .transform_output = TransformFloatOutput};
 
 }  // namespace rt2::RT2_TARGET
