@@ -96,6 +96,17 @@ def test_one_infinity_keeps_its_sign_and_the_largest_floats_stay_finite(each_tar
         np.testing.assert_allclose(y, x.astype(float) @ w, rtol=1e-3)
 
 
+def test_an_infinite_mask_or_bias_stays_as_it_is(each_target):
+    text = "(float[6,64] x, float[6,20] mask) => (y) { a = Gemm(x, w, bias) y = Add(a, mask) }"
+    x, w, bias, mask = random(6, 64), random(64, 20), random(20), random(6, 20)
+    bias[[3, 4]] = mask[mask < 0] = -np.inf
+    model, exact = onnx_model(text, {"w": w, "bias": bias}), x.astype(float) @ w + bias + mask
+    for (y,) in each_target(model, {"x": x, "mask": mask}, MODE):
+        assert not np.isnan(y).any()
+        assert_within(y, exact, product_bound(x, w))
+    assert kernels_in_trace() == ["MatMul16Bit"]
+
+
 def test_a_weight_that_is_not_finite_spoils_only_its_column(each_target):
     x, w = random(7, 70), random(70, 20)
     w[[0, 69, 5], [1, 17, 19]] = [np.nan, np.inf, -np.inf]
@@ -130,6 +141,7 @@ def test_no_sum_overflows_at_winograds_points(each_target):
     assert "WinogradConv16Bit" in kernels_in_trace()
 
 
+DILATED = Window((3, 3), dilation=2, pads=(2, 2))
 # An image's shape, the outputs, the groups, the window, and the kernel that must take it.
 PATHS = {
     "first layer": ((3, 15, 17), 19, 1, Window((7, 7), stride=2, pads=(3, 3)), "Conv16Bit"),
@@ -140,6 +152,7 @@ PATHS = {
     "winograd": ((48, 15, 18), 64, 1, SAME, "WinogradConv16Bit"),
     "deep winograd": ((144, 7, 11), 80, 1, Window((3, 3), pads=(2, 1)), "WinogradConv16Bit"),
     "ragged winograd": ((70, 12, 15), 35, 1, SAME, "WinogradConv16Bit"),
+    "dilated winograd": ((64, 15, 23), 64, 1, DILATED, "WinogradConv16Bit"),
     "grouped winograd": ((128, 8, 12), 128, 2, SAME, "WinogradConv16Bit"),
 }
 
@@ -195,6 +208,29 @@ def test_a_tensor_stays_float32_for_any_other_reader(each_target, other):
     assert ROUNDED not in check_chain(each_target, text, weights, feeds)
 
 
+BODY = """b (int64 i, bool on, float[?,64] before) => (bool still, float[?,64] after) {
+    still = Identity(on) inner = MatMul(before, a) after = MatMul(inner, b)
+}"""
+# From h to g, and whether any tensor is then rounded.
+BETWEEN_PRODUCTS = {
+    "first rows": ("g = Slice(h, zero, three, zero)", True),
+    "later rows": ("g = Slice(h, three, end, zero)", False),
+    "joined rows": ("k = MatMul(x, b) g = Concat<axis=0>(h, k)", False),
+    "shorter rows": ("k = MatMul(h, wide) g = Reshape(k, shape)", True),
+    "loop": (f"g = Loop(times, yes, h) <body={BODY}>", True),
+}
+
+
+@pytest.mark.parametrize("between", BETWEEN_PRODUCTS)
+def test_rounded_rows_meet_views_and_loops(each_target, between):
+    nodes, rounded = BETWEEN_PRODUCTS[between]
+    text = f"(float[9,64] x) => (y) {{ h = MatMul(x, a) {nodes} y = MatMul(g, b) }}"
+    weights = {"a": random(64, 64) / 8, "b": random(64, 64, seed=1) / 8, "wide": random(64, 128)}
+    weights |= {"zero": [0], "three": [3], "end": [9], "shape": [-1, 64], "times": 2, "yes": True}
+    plan = check_chain(each_target, text, weights, {"x": random(9, 64)})
+    assert (ROUNDED in plan) == rounded
+
+
 @pytest.mark.parametrize(
     ("first", "second", "groups"),
     [
@@ -202,7 +238,7 @@ def test_a_tensor_stays_float32_for_any_other_reader(each_target, other):
         (Window((1, 1)), Window((2, 3), dilation=2, pads=(0, 3)), 2),
         (SAME, Window((1, 1), stride=2), 1),
         (SAME, Window((1, 1)), 2),
-        (Window((3, 3), dilation=2, pads=(2, 2)), Window((1, 1)), 1),
+        (DILATED, Window((1, 1)), 1),
     ],
 )
 def test_images_cross_memory_rounded(each_target, first, second, groups):
@@ -273,6 +309,24 @@ def test_one_model_takes_every_size_and_none():
         wanted = Window((1, 1)).convolve(SAME.convolve(x, u), v)
         assert_within(model.run({"x": x})[0], wanted, 1e-3 * abs(wanted).max())
     assert model.run({"x": random(0, 64, 8, 8)})[0].shape == (0, 20, 8, 8)
+
+
+@pytest.mark.parametrize("mode", ["origin", "mixed_float16"])
+def test_results_do_not_depend_on_the_threads(mode):
+    from ge.rt2 import Model
+
+    text = f"""(float[1,70,H,W] x) => (y) {{
+        a = Conv<{DILATED.attributes()}>(x, u) b = Conv<{SAME.attributes()}>(a, v) y = Conv(b, w)
+    }}"""
+    weights = {"u": filter_for(66, 70, (3, 3)), "v": filter_for(100, 66, (3, 3))}
+    weights["w"] = filter_for(150, 100, (1, 1))
+    compile_model(onnx_model(text, weights), f"--precision_mode_v2={mode}")
+    models = [Model("model.om", threads=threads, device="cpu") for threads in (1, 2, 7)]
+    for side in (7, 30):
+        x = random(1, 70, side, side + 1)
+        x[..., 2:12, 3:11] = 0  # Winograd sums these windows directly.
+        first, *others = (model.run({"x": x})[0] for model in models)
+        assert all((first == other).all() for other in others)
 
 
 def test_small_integers_stay_exact():
