@@ -226,6 +226,18 @@ def test_blocked_dequantize_linear(check, dtype, zeros, axis):
     assert_exported_as_it_is(model, feeds, "DequantizeLinear")
 
 
+def test_a_sibling_of_8_bits_does_not_widen_those_of_4(check):
+    types = {"q": ml_dtypes.int4, "k": ml_dtypes.int4, "v": np.int8}
+    weights, nodes = {}, ""
+    for seed, (w, dtype) in enumerate(types.items()):
+        weights |= {w: narrow(dtype, 512, 256, seed=seed), f"s{w}": random(16, 256, seed=seed)}
+        nodes += f" d{w} = DequantizeLinear<axis=0, block_size=32>({w}, s{w})"
+        nodes += f" y{w} = MatMul(x, d{w})"
+    text = f"(float[M,512] x) => (yq, yk, yv) {{ {nodes} }}"
+    assert check(text, weights, {"x": random(2, 512)}).count("BlockMatMul") == 2
+    assert_small()
+
+
 @pytest.mark.parametrize(("gathered", "blocked"), [(0, 1), (1, 0), (1, 1)])
 def test_gathering_from_4_bit_integers(check, gathered, blocked):
     blocks = (400, 10) if blocked == 1 else (13, 300)

@@ -1,5 +1,6 @@
 #include "compiler/lowering/core/block_weights.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -100,12 +101,45 @@ class Matcher {
   int visited_ = 0;
 };
 
+// Whether a constant of bytes is known to hold only numbers that fit so many bits once shifted.
+bool Fits(const Value& bytes, int bits, int shift) {
+  return std::ranges::all_of(ConstantRecipe(bytes.producer()), [&](const Node* part) {
+    const Tensor* tensor = part->output()->constant();
+    if (tensor == nullptr)
+      return part->Is("Transpose") || part->Is("Reshape") || part->Is("ConcatD");
+    return tensor->dtype() != bytes.dtype() ||
+           std::ranges::all_of(tensor->bytes(), [&](std::byte byte) {
+             return static_cast<uint8_t>(static_cast<int>(byte) + shift) >> bits == 0;
+           });
+  });
+}
+
 }  // namespace
 
 std::optional<BlockWeights> BlockWeightsOf(const Value& matrix) {
   const std::optional<Match> match = Matcher(nullptr).Of(matrix);
   if (!match) return std::nullopt;
-  return BlockWeights{match->channel_axis, match->exact, FormOf(*match)};
+  return BlockWeights{match->channel_axis, match->exact, FormOf(*match), match->first};
+}
+
+// ONNX's integers of 2 and 4 bits lie in bytes by now, so their values must tell.
+int StoredBits(const Node& weights) {
+  const auto source_bits = static_cast<int>(weights.attr<int64_t>("bits"));
+  if (source_bits < 8) return source_bits;
+  const Value* zeros = weights.input(kBlockZeros);
+  for (const int bits : {2, 4}) {
+    const int shift = CodeShift(weights, bits);
+    const bool zeros_fit = zeros != nullptr ? IsFloat(zeros->dtype()) || Fits(*zeros, bits, shift)
+                                            : weights.attr<int64_t>("zero") < 1 << bits;
+    if (zeros_fit && Fits(*weights.input(kBlockCodes), bits, shift)) return bits;
+  }
+  return source_bits;
+}
+
+int CodeShift(const Node& weights, int bits) {
+  const bool is_signed =
+      weights.attr<int64_t>("bits") == 8 && weights.input(kBlockCodes)->dtype() == DataType::kInt8;
+  return is_signed ? 1 << (bits - 1) : 0;
 }
 
 Value* AsOneDequantization(CoreBuilder& builder, Value* matrix) {

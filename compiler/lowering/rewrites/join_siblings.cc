@@ -40,7 +40,7 @@ bool HasOnlyABias(const Node* product) {
 // is stored in. To join two types would widen one.
 std::vector<Products> GroupByRows(const RewriteRun& run) {
   std::vector<Products> groups;
-  std::map<std::tuple<const Value*, DataType, DataType, std::string>, size_t> places;
+  std::map<std::tuple<const Value*, DataType, DataType, std::string, int>, size_t> places;
   VisitEach(run.Nodes({"BatchMatMulV2", "FusedMatMul"}), [&](const Node& product) {
     const Value& weights = WeightsOf(&product);
     if (weights.dtype() != DataType::kFloat || !IsConstant(weights) || weights.rank() != 2) return;
@@ -51,8 +51,9 @@ std::vector<Products> GroupByRows(const RewriteRun& run) {
                               : Coding();
     // Joined, they could not share their scales.
     if (coding.axis == 0 || blocks.channel_axis == 0) return;
+    const int bits = blocks.first != nullptr ? StoredBits(*blocks.first) : 0;
     const auto [place, is_new] = places.try_emplace(
-        {product.input(kX), coding.codes, coding.rounding, blocks.form}, groups.size());
+        {product.input(kX), coding.codes, coding.rounding, blocks.form, bits}, groups.size());
     (is_new ? groups.emplace_back() : groups[place->second]).push_back(&product);
   });
   return groups;

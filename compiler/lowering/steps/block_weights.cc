@@ -1,4 +1,6 @@
 // Lowers the readers of block-quantised weights, and packs those weights.
+#include "compiler/lowering/core/block_weights.h"
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -39,31 +41,9 @@ struct Recoding {
   }
 };
 
-// Whether a constant of bytes is known to hold only numbers that fit so many bits once shifted.
-bool Fits(const Value& bytes, int bits, int shift) {
-  return std::ranges::all_of(ConstantRecipe(bytes.producer()), [&](const Node* part) {
-    const Tensor* tensor = part->output()->constant();
-    if (tensor == nullptr)
-      return part->Is("Transpose") || part->Is("Reshape") || part->Is("ConcatD");
-    return tensor->dtype() != bytes.dtype() ||
-           std::ranges::all_of(tensor->bytes(), [&](std::byte byte) {
-             return static_cast<uint8_t>(static_cast<int>(byte) + shift) >> bits == 0;
-           });
-  });
-}
-
-// ONNX's integers of 2 and 4 bits lie in bytes by now, so their values must tell.
 Recoding RecodingOf(const Node& weights) {
-  const auto source_bits = static_cast<int>(weights.attr<int64_t>("bits"));
-  if (source_bits < 8) return {source_bits, source_bits, 0};
-  const Value& codes = *weights.input(kBlockCodes);
-  const Value* zeros = weights.input(kBlockZeros);
-  for (int bits = 2;; bits *= 2) {
-    const int shift = codes.dtype() == DataType::kInt8 ? 1 << (bits - 1) : 0;
-    const bool zeros_fit = zeros != nullptr ? IsFloat(zeros->dtype()) || Fits(*zeros, bits, shift)
-                                            : weights.attr<int64_t>("zero") < 1 << bits;
-    if (bits == 8 || (zeros_fit && Fits(codes, bits, shift))) return {8, bits, shift};
-  }
+  const int bits = StoredBits(weights);
+  return {static_cast<int>(weights.attr<int64_t>("bits")), bits, CodeShift(weights, bits)};
 }
 
 std::span<const std::byte> RowOf(const Tensor& matrix, int64_t row) {
