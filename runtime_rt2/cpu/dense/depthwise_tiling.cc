@@ -53,7 +53,8 @@ void DepthwiseTiling::SplitIntoTasks(int threads) {
     }
   }
   tasks_ = window.images * bands_ * strips_;
-  shares_ = problem_.keeps_bands ? RoundUp(window.images * bands_, threads) : tasks_;
+  // A thread that took over one strip of a band would spend its time on fetching the band.
+  shares_ = RoundUp(window.images * bands_, threads);
   strip_ = DivideUp(units, strips_) * problem_.unit;
 }
 

@@ -35,8 +35,6 @@ struct DepthwiseProblem {
   int64_t ring_size = 0;     // and of the ring's elements. It is 0 if x is read where it lies.
   double work = 0;           // In multiply-adds of float32,
   double fill_work = 0;      // and what one element of the ring takes of that.
-  // For a kernel so quick that it would wait for a strip that it took over from another core.
-  bool keeps_bands = false;
 };
 
 class DepthwiseTiling {

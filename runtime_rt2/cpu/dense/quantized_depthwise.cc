@@ -63,8 +63,7 @@ class QuantizedDepthwiseConv final : public Kernel {
                      .unit = small_ ? kQuantizedStrip : kPanelWidth,
                      .element_size = 1,
                      .ring_size = small_ ? 0 : DivideUp(kRingSize, layout_.step),
-                     .work = kTapWork * flops() / 2,
-                     .keeps_bands = true},
+                     .work = kTapWork * flops() / 2},
                     shapes.threads);
     if (small_) return 0;
     layout_.strip = tiling_.strip();

@@ -18,8 +18,12 @@ constexpr int64_t kCachedResults = 16 * 1024;
 constexpr int64_t kCacheWays = 8;
 // More than one, so that a thread that is held up does not hold up the step.
 constexpr int64_t kTasksPerThread = 2;
-// With fewer, each thread would wait for the weights that it reads.
+// A share of so few times kTaskWork ends sooner than another core could fetch a part of it.
+constexpr double kShortShare = 64;
+// With fewer, each thread would wait for the weights that it reads,
 constexpr int64_t kFewestThreadRows = 54;
+// though not for as long as for a thread that has one strip more.
+constexpr int64_t kFewestRowsForBalance = 24;
 // The floats that are gathered at once, on their way to being rounded.
 constexpr int64_t kStagedDepth = 3 * kBlockDepth;
 constexpr int64_t kStagedBytes = 28 * 1024;
@@ -80,12 +84,19 @@ void Gemm::SplitForThreads(int threads) {
   const int64_t most_column_blocks = DivideUp(problem_.columns, column_unit());
   // Threads can then keep to their own rows.
   const int64_t even_blocks = RoundUp(row_blocks_, threads);
-  if (problem_.batches == 1 && problem_.rows / even_blocks >= kFewestThreadRows)
-    row_blocks_ = even_blocks;
-  // Half a tile of AVX-512 is still nearly as quick, and evens out a few columns.
   const bool uneven = most_column_blocks % threads != 0 && most_column_blocks < 8 * threads;
-  if (uneven && (!narrows() || kernel().scales) && row_blocks_ % threads != 0 &&
-      column_cut_ == 4 * kPanelWidth)
+  const bool whole_strips = narrows() && !kernel().scales;
+  const bool lopsided = uneven && whole_strips && most_column_blocks < 4 * threads;
+  if (problem_.batches == 1 &&
+      problem_.rows / even_blocks >= (lopsided ? kFewestRowsForBalance : kFewestThreadRows))
+    row_blocks_ = even_blocks;
+  if (problem_.batches == 1 && row_blocks_ % threads == 0) {
+    if (affordable < kShortShare * threads) return;
+    if (problem_.rows / wanted >= kFewestThreadRows)
+      row_blocks_ = std::max(row_blocks_, RoundUp(wanted, threads));
+  }
+  // Half a tile of AVX-512 is still nearly as quick, and evens out a few columns.
+  if (uneven && !whole_strips && row_blocks_ % threads != 0 && column_cut_ == 4 * kPanelWidth)
     column_cut_ /= 2;
   while (true) {
     const int64_t tasks = problem_.batches * row_blocks_ * column_blocks_;
