@@ -66,8 +66,9 @@ class DepthwiseTiling {
   template <class Run>
   void ForEachTask(ThreadPool& pool, const Run& run) const {
     const auto run_share = [&](int64_t share, int worker) {
-      for (int64_t index = tasks_ * share / shares_; index < tasks_ * (share + 1) / shares_;
-           ++index)
+      // The caller begins first, so it takes the larger share.
+      const int64_t end = DivideUp(tasks_ * (share + 1), shares_);
+      for (int64_t index = DivideUp(tasks_ * share, shares_); index < end; ++index)
         run(TaskAt(index, worker));
     };
     if (parallel_) return pool.ParallelFor(shares_, run_share);

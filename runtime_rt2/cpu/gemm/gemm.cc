@@ -153,9 +153,13 @@ size_t Gemm::PlanScratch() {
 }
 
 void Gemm::Run(const GemmData& data, const StepData& step) {
-  for (Held& held : held_) held.block = -1;
+  // Each line that is written here is one that a worker must wait for.
+  if (column_blocks_ > 1) std::ranges::fill(held_, Held());
   const int64_t tasks = problem_.batches * row_blocks_ * column_blocks_;
-  const auto run = [&](int64_t task, int worker) { RunTask(data, step, task, worker); };
+  // With copies, since a worker fetches the whole closure at once.
+  const auto run = [this, data, step](int64_t task, int worker) {
+    RunTask(data, step, task, worker);
+  };
   if (parallel_) return step.pool.ParallelFor(tasks, run);
   for (int64_t task = 0; task < tasks; ++task) run(task, 0);
 }
@@ -195,7 +199,7 @@ void Gemm::RunTask(const GemmData& data, const StepData& step, int64_t index, in
 ConstAnyRows Gemm::FetchActivations(const Task& task, Range depth) {
   Held& held = held_[task.worker];
   const int64_t block = task.batch * row_blocks_ + task.row_block;
-  if (holds_depth() && held.block == block) return held.a;
+  if (column_blocks_ > 1 && holds_depth() && held.block == block) return held.a;
   if (kernel().rounds() && converts()) {
     held = {block, RoundActivations(task, depth)};
     return held.a;
