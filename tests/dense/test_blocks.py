@@ -197,6 +197,18 @@ def test_group_norms_between_convolutions(check, shape, groups, offset):
     assert kernels.count("GroupNorm") == 3
 
 
+def test_the_norm_of_a_flat_image_is_its_shift(check):
+    text = """(float[1,8,H,W] x) => (y) {
+        p = Conv(x, same)  y = InstanceNormalization(p, gain, shift)
+    }"""
+    shift = random(8, seed=1)
+    same = np.eye(8, dtype=np.float32).reshape(8, 8, 1, 1)
+    x = np.full((1, 8, 50, 50), 100.1, np.float32)
+    expected = np.broadcast_to(shift[:, None, None], x.shape)
+    weights = {"same": same, "gain": random(8), "shift": shift}
+    assert "GroupNorm" in check(text, weights, {"x": x}, [expected])
+
+
 @pytest.mark.parametrize("groups", [2, 3])
 def test_a_channel_shuffle_keeps_the_channels_last(check, groups):
     """It takes one copy, and so does DepthToSpace. The others are of the input and the output."""

@@ -28,7 +28,10 @@ void Measure(ConstRows x, int64_t rows, int64_t columns, float* means, float* sq
     PrefetchToWrite(squares + column);
     const auto load = [&](int64_t row)
                           RT2_INLINE_LAMBDA { return LoadSome(x.row(row) + column, count); };
-    const Floats mean = SumOverRows(rows, load) / Splat(static_cast<float>(rows));
+    // A flat image must have an exact mean, since only epsilon is left to divide the error by.
+    const Floats origin = load(0);
+    const auto offset = [&](int64_t row) RT2_INLINE_LAMBDA { return load(row) - origin; };
+    const Floats mean = origin + SumOverRows(rows, offset) / Splat(static_cast<float>(rows));
     const auto square = [&](int64_t row) RT2_INLINE_LAMBDA {
       const Floats distance = load(row) - mean;
       return distance * distance;
