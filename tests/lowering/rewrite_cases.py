@@ -422,6 +422,7 @@ case(
     but=[
         ("return y", "return y, w", "its filter is not a constant that it alone reads"),
         ("16,2,4,4", "16,D,4,4", "the depth of its input [1,16,x[2],4,4] or its padding is open"),
+        ("16,2,4,4", "16,99,512,512", "planes of [1,16,99,512,512] would take over 1 GiB"),
         ("Conv(x, w)", "Conv(x, w, strides=[1, 2, 2])", None),
     ],
 )

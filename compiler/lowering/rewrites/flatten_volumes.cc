@@ -19,6 +19,8 @@ namespace {
 
 // The planes are copied once for each tap.
 constexpr int64_t kDeepestFilter = 7;
+// Beyond this, the copies of one volume may decide whether a model fits the memory.
+constexpr double kMostCopiedBytes = 1 << 30;
 
 struct Volume {
   std::vector<const Node*> nodes;
@@ -46,6 +48,11 @@ Matched<Volume> MatchVolume(const Node& conv) {
       Constants(Dims{axes[1].pad_before, axes[2].pad_before, axes[1].pad_after, axes[2].pad_after});
   if (!pads || depth.input.constant().value_or(0) == 0)
     return Decline{&conv, "the depth of its input {} or its padding is open", {conv.input(kX)}};
+  double copied_bytes = 1.0 * depth.kernel * sizeof(float);
+  for (const Expr size : {filter.dims()[1], depth.output, axes[1].input, axes[2].input})
+    copied_bytes *= static_cast<double>(size.constant().value_or(1));
+  if (copied_bytes > kMostCopiedBytes)
+    return Decline{&conv, "copies of the planes of {} would take over 1 GiB", {conv.input(kX)}};
   return Volume{{&conv}, depth, *pads};
 }
 
