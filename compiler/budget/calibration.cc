@@ -15,6 +15,7 @@ namespace ge {
 namespace {
 
 constexpr double kDeviationsOfRoom = 4;
+constexpr double kLeastRoom = 1.3;  // A few runs may agree by chance.
 // Fewer pixels or tokens than this, as in the pooled features of a classifier, say little of what
 // another input will bring. Their ranges get more room.
 constexpr double kEnoughPositions = 128;
@@ -57,7 +58,7 @@ class Peaks {
   double Bound() const {
     const double mean = sum_ / count_;
     const double deviation = std::sqrt(std::max((squares_ / count_) - (mean * mean), 0.0));
-    return std::max(greatest_, mean + (kDeviationsOfRoom * deviation));
+    return std::max(greatest_ * kLeastRoom, mean + (kDeviationsOfRoom * deviation));
   }
 
  private:

@@ -27,7 +27,9 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // The share of the budget that the choosing samples may use, by format. Others do
 // worse in 8 bits, since the ranges were not made for them, and the error has a long tail.
-constexpr std::array<double, kLayerFormats> kAims = {1, 0.9, 0.8, 0.7, 0.8};
+constexpr std::array<double, kLayerFormats> kAims = {1, 0.9, 0.8, 0.8, 0.8};
+// Ranges from fewer choosing samples than this flatter them more, so 8 bits get a smaller share.
+constexpr double kEnoughForRanges = 8;
 // Half a step of 8 bits. Within less, so few layers could have them that calibrating is not worth
 // it.
 constexpr double kLeastBudgetFor8Bits = 0.5 / 255;
@@ -208,9 +210,12 @@ class Searcher {
   LayerFormat Narrowest(size_t rung) const { return std::ranges::max(ladder_[rung].formats); }
 
   double AimAt(size_t rung) const {
+    std::array aims = kAims;
+    aims[static_cast<size_t>(LayerFormat::kInt8)] *=
+        std::sqrt(std::min(samples_.choosing.size() / kEnoughForRanges, 1.0));
     double share = 1;
     for (const LayerFormat format : ladder_[rung].formats)
-      share = std::min(share, kAims[static_cast<size_t>(format)]);
+      share = std::min(share, aims[static_cast<size_t>(format)]);
     return request_.max_error * share;
   }
 

@@ -203,6 +203,17 @@ def test_held_out_samples_have_no_say_in_a_choice_that_they_accept():
     assert chosen() == first
 
 
+def test_ranges_have_room_though_all_samples_agree():
+    def make(index):
+        return {"x": np.clip(random(96, 256, seed=index), -1, 1)}
+
+    weights = {"w": weight(256, 256, depth=256)}
+    prepare(onnx_model("(float[N, 256] x) => (y) { [only] y = MatMul(x, w) }", weights), make)
+    _, budget = build(0.05)
+    assert formats(budget) == {"only": "int8"}
+    assert error_on([{"x": make(20)["x"] * np.float32(1.25)}]) < 2 * budget["error"]
+
+
 @pytest.mark.parametrize(("spread", "chosen"), [(1, "int8"), (4, "int16")])
 def test_errors_that_lie_far_apart_get_more_headroom(spread, chosen):
     """The worst sample is the same in both cases, and takes half of the budget in 8 bits."""
