@@ -280,3 +280,15 @@ def test_a_bias_that_is_quantised_by_itself_joins_the_product(check):
     product = rounded((x - 131.0) @ known["w"] / 4096, 1 / 16, U8(131))
     expected = quantize(16 * (product + (known["bias"] - 5.0) / 256), U8(131))
     assert check(text, known, {"x": x}, [expected]) == ["QuantizedMatMul"]
+
+
+@pytest.mark.parametrize(("dtype", "axis", "zeros"), [(U8, 1, True), (S8, 2, True), (S8, 0, False)])
+def test_a_quantiser_with_a_scale_for_each_channel(check, dtype, axis, zeros):
+    x = np.rint(random(3, 21, 130) * 200) / 32  # Many are ties.
+    x[0, 0, :4] = [np.inf, -np.inf, 3e30, -3e30]
+    size = x.shape[axis]
+    scale = np.float32(2.0 ** -(np.arange(size) % 6))
+    zero = integers(dtype, size) * dtype(zeros)
+    text = f"(float[3,21,130] x) => (y) {{ y = QuantizeLinear<axis={axis}>(x, scale, zero) }}"
+    expected = quantize(x / channels(scale, 4 - axis), channels(zero, 4 - axis))
+    check(text, {"scale": scale, "zero": zero}, {"x": x}, [expected])

@@ -322,3 +322,16 @@ def test_non_maximum_suppression(centered):
         }
         reference = feeds | {"limit": np.array([min(limit, count)])}
         assert_outputs(model.run(feeds), onnxruntime_outputs(source, reference))
+
+
+@pytest.mark.parametrize("bounds", [(-128, 127), (0.5, 200.5), (9, 3), (-1000, 70000)])
+def test_a_clamp_and_a_cast_to_bytes_are_as_if_apart(bounds):
+    text = """(float[3,2100] x, float low, float high) => (y) {
+        above = Max(x, low)  within = Min(above, high)  y = Cast<to=2>(within)
+    }"""
+    x = random(3, 2100) * 300
+    x[1, :4] = [np.nan, np.inf, -np.inf, 3e30]
+    low, high = (np.array(bound, np.float32) for bound in bounds)
+    expected = np.nan_to_num(np.minimum(np.maximum(x, low), high)).astype(np.int32).astype(np.uint8)
+    y = compile_model(onnx_model(text)).run({"x": x, "low": low, "high": high})
+    assert_outputs(y, [expected])

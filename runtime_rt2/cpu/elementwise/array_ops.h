@@ -51,6 +51,10 @@ struct VectorArrayOps {
   ArrayOp (*find_conversion)(DataType from, DataType to);
   ArrayOp product_plus;  // a * b + c for floats. The product is rounded, as if by Mul.
   ArrayOp silu;          // a * sigmoid(a)
+  // The two halves of a quantiser.
+  ArrayOp rounded_quotient;       // round(a / b)
+  ArrayOp rounded_quotient_plus;  // round(round(a / b) + c)
+  ArrayOp clamped_byte;           // min(max(a, b), c) as int32, and then as uint8 or int8
 };
 RT2_DECLARE_PER_TARGET(VectorArrayOps, kVectorArrayOps)
 

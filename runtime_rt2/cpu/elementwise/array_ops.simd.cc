@@ -57,13 +57,14 @@ void Select(const ArrayRef* operands, void* result, size_t count) {
   });
 }
 
-void ProductPlus(const ArrayRef* operands, void* result, size_t count) {
+template <class To, hn::Vec<hn::Rebind<To, D>> (*kFunction)(V, V, V)>
+void Ternary(const ArrayRef* operands, void* result, size_t count) {
   const ArrayRef a = operands[0], b = operands[1], c = operands[2];
   ForEachVector(count, [=](size_t block, size_t offset) HWY_ATTR {
-    const V product = hn::Mul(hn::LoadU(D(), a.at<float>(block) + offset),
-                              hn::LoadU(D(), b.at<float>(block) + offset));
-    hn::StoreU(hn::Add(product, hn::LoadU(D(), c.at<float>(block) + offset)), D(),
-               static_cast<float*>(result) + block + offset);
+    const auto value = kFunction(hn::LoadU(D(), a.at<float>(block) + offset),
+                                 hn::LoadU(D(), b.at<float>(block) + offset),
+                                 hn::LoadU(D(), c.at<float>(block) + offset));
+    hn::StoreU(value, hn::Rebind<To, D>(), static_cast<To*>(result) + block + offset);
   });
 }
 
@@ -76,6 +77,11 @@ HWY_INLINE V Add(V a, V b) { return hn::Add(a, b); }
 HWY_INLINE V Sub(V a, V b) { return hn::Sub(a, b); }
 HWY_INLINE V Mul(V a, V b) { return hn::Mul(a, b); }
 HWY_INLINE V Div(V a, V b) { return hn::Div(a, b); }
+HWY_INLINE V ProductPlus(V a, V b, V c) { return hn::Add(hn::Mul(a, b), c); }
+HWY_INLINE V RoundedQuotient(V a, V b) { return hn::Round(hn::Div(a, b)); }
+HWY_INLINE V RoundedQuotientPlus(V a, V b, V c) {
+  return hn::Round(hn::Add(RoundedQuotient(a, b), c));
+}
 HWY_INLINE V Equal(V a, V b) { return Truth(hn::Eq(a, b)); }
 HWY_INLINE V NotEqual(V a, V b) { return Truth(hn::Not(hn::Eq(a, b))); }
 HWY_INLINE V Less(V a, V b) { return Truth(hn::Lt(a, b)); }
@@ -228,7 +234,27 @@ HWY_INLINE hn::Vec<Integers> Widened(hn::Vec<hn::Rebind<T, D>> x) {
 }
 
 HWY_INLINE hn::Vec<Bytes> LowByte(hn::Vec<Integers> x) {
-  return hn::DemoteTo(Bytes(), hn::And(x, hn::Set(Integers(), 0xFF)));
+  return hn::TruncateTo(Bytes(), hn::BitCast(hn::RebindToUnsigned<D>(), x));
+}
+
+HWY_INLINE hn::Vec<Bytes> ClampedByte(V x, V least, V most) {
+  return LowByte(IntegerOfFloat(Minimum(Maximum(x, least), most)));
+}
+
+// The same for bounds that are small numbers, which leave nothing to saturate.
+HWY_INLINE hn::Vec<Bytes> NarrowlyClampedByte(V x, V least, V most) {
+  const V whole = hn::Trunc(AtMost(AtLeast(x, least), most));
+  const V biased = hn::IfThenElseZero(hn::Eq(x, x), hn::Add(whole, hn::Set(D(), math::kRounder)));
+  return LowByte(hn::BitCast(Integers(), biased));
+}
+
+void ClampedBytes(const ArrayRef* operands, void* result, size_t count) {
+  const auto is_small = [](ArrayRef bound) {
+    return bound.mask == ArrayRef::kUniform && std::abs(*bound.at<float>(0)) <= UINT8_MAX;
+  };
+  if (is_small(operands[1]) && is_small(operands[2]))
+    return Ternary<uint8_t, NarrowlyClampedByte>(operands, result, count);
+  Ternary<uint8_t, ClampedByte>(operands, result, count);
 }
 
 HWY_INLINE hn::Vec<Integers> IntegerOfBool(hn::Vec<Bytes> x) {
@@ -266,10 +292,14 @@ ArrayOp FindVectorConversion(DataType from, DataType to) {
 
 }  // namespace
 
-const VectorArrayOps kVectorArrayOps = {.find_float_op = FindFloatOp,
-                                        .find_conversion = FindVectorConversion,
-                                        .product_plus = ProductPlus,
-                                        .silu = Unary<UsualSilu>};
+const VectorArrayOps kVectorArrayOps = {
+    .find_float_op = FindFloatOp,
+    .find_conversion = FindVectorConversion,
+    .product_plus = Ternary<float, ProductPlus>,
+    .silu = Unary<UsualSilu>,
+    .rounded_quotient = Binary<RoundedQuotient>,
+    .rounded_quotient_plus = Ternary<float, RoundedQuotientPlus>,
+    .clamped_byte = ClampedBytes};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();

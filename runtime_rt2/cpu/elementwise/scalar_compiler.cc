@@ -1,8 +1,10 @@
 // Turns an element-wise program into calls of array ops.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 #include <initializer_list>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -23,9 +25,43 @@ int64_t CostOf(Op op) {
   return op >= Op::Exp || op == Op::Pow ? 4 : 1;
 }
 
+// One of a chain of ops. Each after the first reads the result before it, and is commutative.
+struct Link {
+  enum Other { kNone, kFirst, kThird };
+
+  ArrayOp op;
+  Other other = kNone;  // Which operand of the joined op it reads too.
+};
+
+struct Chain {
+  std::vector<Link> links;
+  ArrayOp joined;
+};
+
+std::array<Chain, 5> Chains() {
+  using enum DataType;
+  const VectorArrayOps& ops = RT2_DISPATCH(kVectorArrayOps);
+  const auto link = [](Op op, Link::Other other = Link::kNone) {
+    return Link{FindArrayOp(op, kFloat), other};
+  };
+  const Link divide = link(Op::Div), round = link(Op::Round), add = link(Op::Add, Link::kThird);
+  return {{{{link(Op::Mul), add}, ops.product_plus},
+           {{link(Op::Sigmoid), link(Op::Mul, Link::kFirst)}, ops.silu},
+           {{divide, round, add, round}, ops.rounded_quotient_plus},
+           {{divide, round, round}, ops.rounded_quotient},
+           {{link(Op::Max),
+             link(Op::Min, Link::kThird),
+             {FindConversion(kFloat, kInt32)},
+             {FindConversion(kInt32, kUint8)}},
+            ops.clamped_byte}}};
+}
+
 }  // namespace
 
 class ScalarCompiler {
+  using ArrayId = ScalarProgram::ArrayId;
+  using Call = ScalarProgram::Call;
+
  public:
   explicit ScalarCompiler(ScalarProgram& program) : program_(program) {}
 
@@ -43,7 +79,7 @@ class ScalarCompiler {
     Value& value = values_[result];
     ArrayId array = Stored(value);
     // RunChunk relies on this, to write outputs that share memory with inputs.
-    const auto makes_it = [&](const ScalarProgram::Call& call) { return call.result == array; };
+    const auto makes_it = [&](const Call& call) { return call.result == array; };
     const auto& calls = program_.calls_;
     if (sole ? calls.empty() || !makes_it(calls.back()) : std::ranges::none_of(calls, makes_it)) {
       array = Emit(FindConversion(HeldAs(dtype), dtype), {Held(value)});
@@ -51,16 +87,15 @@ class ScalarCompiler {
     program_.outputs_.push_back({array, 0, static_cast<int64_t>(SizeOf(dtype))});
   }
 
-  // A call whose result only the next one reads saves a pass by joining that, where an op does
-  // both.
+  // Calls whose results only the next one reads save passes by joining it, where an op does all.
   void JoinCalls() {
     const std::vector<uint32_t> readers = CountReaders();
-    std::vector<ScalarProgram::Call> calls;
-    for (const ScalarProgram::Call& call : program_.calls_) {
-      const bool is_sole_reader =
-          !calls.empty() && readers[calls.back().result] > 0 &&
-          readers[calls.back().result] == std::ranges::count(call.operands, calls.back().result);
-      if (!is_sole_reader || !Join(calls.back(), call)) calls.push_back(call);
+    const auto chains = Chains();
+    const std::span<const Call> given = program_.calls_;
+    std::vector<Call> calls;
+    for (size_t i = 0; i < given.size();) {
+      calls.push_back(given[i]);
+      i += JoinFirst(given.subspan(i), chains, readers, calls.back());
     }
     program_.calls_ = std::move(calls);
   }
@@ -79,7 +114,7 @@ class ScalarCompiler {
       return slots[array];
     };
     for (ScalarProgram::Port& input : program_.inputs_) input.slot = program_.slot_count_++;
-    for (ScalarProgram::Call& call : program_.calls_) {
+    for (Call& call : program_.calls_) {
       call.slot = take_slot(call.result);
       for (const ArrayId operand : call.operands) {
         if (--readers[operand] == 0 && slots[operand] != kNoSlot)
@@ -90,8 +125,6 @@ class ScalarCompiler {
   }
 
  private:
-  using ArrayId = ScalarProgram::ArrayId;
-
   static constexpr ArrayId kNotMade = ~ArrayId{0};
 
   // It has at least one of its two arrays, and gets the other when that is first needed.
@@ -101,27 +134,43 @@ class ScalarCompiler {
     ArrayId stored = kNotMade;  // Of its own.
   };
 
-  static bool Join(ScalarProgram::Call& first, const ScalarProgram::Call& second) {
-    const auto are = [&](Op one, Op other) {
-      return first.op == FindArrayOp(one, DataType::kFloat) &&
-             second.op == FindArrayOp(other, DataType::kFloat);
-    };
-    const ArrayId other = second.operands[second.operands[0] == first.result ? 1 : 0];
-    if (are(Op::Mul, Op::Add) && other != first.result) {
-      first.op = RT2_DISPATCH(kVectorArrayOps).product_plus;
-      first.operands[2] = other;
-    } else if (are(Op::Sigmoid, Op::Mul) && other == first.operands[0]) {
-      first.op = RT2_DISPATCH(kVectorArrayOps).silu;
-    } else {
-      return false;
+  // Sets `joined` to a call that stands for the first ones, and returns how many those are.
+  static size_t JoinFirst(std::span<const Call> calls, std::span<const Chain> chains,
+                          std::span<const uint32_t> readers, Call& joined) {
+    for (const Chain& chain : chains) {
+      const size_t length = chain.links.size();
+      if (length > calls.size() ||
+          !std::ranges::equal(chain.links, calls.first(length), {}, &Link::op, &Call::op))
+        continue;
+      Call call = {chain.joined, calls[0].operands, calls[0].result, 0};
+      size_t taken = 1;
+      while (taken < length && Append(call, calls[taken], chain.links[taken].other, readers))
+        ++taken;
+      if (taken < length) continue;
+      joined = call;
+      return length;
     }
-    first.result = second.result;
+    return 1;
+  }
+
+  static bool Append(Call& call, const Call& next, Link::Other other,
+                     std::span<const uint32_t> readers) {
+    if (readers[call.result] == 0 ||
+        readers[call.result] != std::ranges::count(next.operands, call.result))
+      return false;
+    const ArrayId operand = next.operands[next.operands[0] == call.result ? 1 : 0];
+    if (other == Link::kFirst && operand != call.operands[0]) return false;
+    if (other == Link::kThird) {
+      if (operand == call.result) return false;
+      call.operands[2] = operand;
+    }
+    call.result = next.result;
     return true;
   }
 
   std::vector<uint32_t> CountReaders() const {
     std::vector<uint32_t> readers(array_count_, 0);
-    for (const ScalarProgram::Call& call : program_.calls_) {
+    for (const Call& call : program_.calls_) {
       for (const ArrayId operand : call.operands) ++readers[operand];
     }
     for (const ScalarProgram::Port& output : program_.outputs_) ++readers[output.array];
@@ -194,7 +243,7 @@ class ScalarCompiler {
   }
 
   ArrayId Emit(ArrayOp op, std::initializer_list<ArrayId> operands) {
-    ScalarProgram::Call call{op, {}, array_count_++, 0};
+    Call call{op, {}, array_count_++, 0};
     call.operands.fill(*operands.begin());
     std::ranges::copy(operands, call.operands.begin());
     program_.calls_.push_back(call);

@@ -104,7 +104,9 @@ void ScalarProgram::RunChunk(const Tile* operands, const Chunk& chunk, ArrayRef*
                              std::byte* slots) const {
   for (const Port& input : inputs_) {
     const Tile& tile = *operands++;
+    // What is the same as in the chunk before is still in its slot.
     if (chunk.repeats && tile.row_step == 0) continue;
+    if (chunk.column > 0 && chunk.rows == 1 && tile.column_step == 0) continue;
     arrays[input.array] = chunk.Fetch(tile, input.element_size, slots + input.slot * kSlotBytes);
   }
   // A sole output is the last call's result. With several, one might overwrite another's input.
