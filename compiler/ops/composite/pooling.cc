@@ -1,4 +1,6 @@
 // Pools that come down to the two core ones.
+#include <algorithm>
+
 #include "compiler/ops/composite/image_layout.h"
 #include "compiler/ops/composite/windows.h"
 #include "compiler/ops/core/window.h"
@@ -61,30 +63,35 @@ Array SumPool(Expansion& op, Array x) {
 
 Array LpPool(Expansion& op, Array x) { return RootOf(SumPool(op, Pow(Abs(x), Int(op, "p")))); }
 
-// Each element's place in x, with the spatial axes counted in either order.
+// Each element's place in one plane of x, with the spatial axes counted in either order.
 Array Places(Array x, bool column_major) {
-  const Array flat = Iota(x.op(), x.count());
-  if (!column_major) return flat.Reshape(x.dims());
-  Ints reverse = {0, 1};
-  Dims dims = x.dims(0, 2);
-  for (int64_t axis = x.rank() - 1; axis >= 2; --axis) {
-    reverse.push_back(axis);
-    dims.push_back(x.dim(axis));
-  }
+  Dims dims = Joined({1, 1}, x.dims(2, x.rank()));
+  const Array flat = Iota(x.op(), Product(dims));
+  if (!column_major) return flat.Reshape(dims);
+  Ints reverse = AxesBetween(0, x.rank());
+  std::reverse(reverse.begin() + 2, reverse.end());
+  std::reverse(dims.begin() + 2, dims.end());
   return flat.Reshape(dims).Transpose(reverse);
 }
 
 Arrays MaxPoolWithIndices(Expansion& op, Array x) {
   const Array y = Apply("MaxPool", {x}, AttrsFor(op, "MaxPool"));
   const Arrays values = WindowTaps(x, 0);
-  const Arrays places = WindowTaps(Places(x, Flag(op, "storage_order")), -1);
-  Array index = Scalar(op, DataType::kInt64, -1);
+  const Array plane = Places(x, Flag(op, "storage_order"));
+  const Arrays places = WindowTaps(plane, -1);
+  const bool pads = Int(op, "ceil_mode") != 0 ||
+                    std::ranges::any_of(WindowGeometry(op.node()), [](const WindowAxis& axis) {
+                      return axis.pad_before != 0 || axis.pad_after != 0;
+                    });
   // From the last tap to the first, which therefore wins a tie. NaN is the greatest.
-  for (size_t tap = values.size(); tap-- > 0;) {
+  Array place = places.back();
+  for (size_t tap = values.size() - 1; tap-- > 0;) {
     const Array greatest = Equals(values[tap], y) | ~Equals(values[tap], values[tap]);
-    index = Where(greatest & (places[tap] >= 0), places[tap], index);
+    place = Where(pads ? greatest & (places[tap] >= 0) : greatest, places[tap], place);
   }
-  return {y, index};
+  const Array start =
+      (Iota(op, x.dim(0) * x.dim(1)) * plane.count()).Reshape(x.dims(0, 2)).Along(0, x.rank());
+  return {y, pads ? Where(place < 0, -1, start + place) : start + place};
 }
 
 Array MaxUnpool(Expansion& op, Array x, Array indices, Array output_shape) {

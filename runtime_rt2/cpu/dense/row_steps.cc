@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <memory>
+#include <utility>
 
 #include "runtime_rt2/contracts/steps.h"
 #include "runtime_rt2/cpu/dense/vector_kernels.h"
@@ -91,15 +92,17 @@ class Rotary final : public Kernel {
     ForEachRow(data, dims[0] * dims[2], dims[1] * dims[3], [&](int64_t token) {
       const int64_t batch = token / dims[2];
       const int64_t position = token % dims[2];
-      for (int64_t head = 0; head < dims[1]; ++head) {
-        const auto offset = [&](size_t operand) {
-          const std::span<const int64_t> strides = operands_[operand].strides;
-          return batch * strides[0] + head * strides[1] + position * strides[2];
-        };
-        rotate(data.input<float>(Step::kX) + offset(0), data.input<float>(Step::kCos) + offset(1),
-               data.input<float>(Step::kSin) + offset(2), dims[3],
-               data.output<float>(Step::kY) + offset(3));
-      }
+      const auto heads = [&]<class T>(T* origin, size_t operand) {
+        const std::span<const int64_t> strides = operands_[operand].strides;
+        return std::pair(origin + batch * strides[0] + position * strides[2], strides[1]);
+      };
+      const auto [x, x_step] = heads(data.input<float>(Step::kX), 0);
+      const auto [cos, cos_step] = heads(data.input<float>(Step::kCos), 1);
+      const auto [sin, sin_step] = heads(data.input<float>(Step::kSin), 2);
+      const auto [y, y_step] = heads(data.output<float>(Step::kY), 3);
+      for (int64_t head = 0, count = dims[1], size = dims[3]; head < count; ++head)
+        rotate(x + head * x_step, cos + head * cos_step, sin + head * sin_step, size,
+               y + head * y_step);
     });
   }
 

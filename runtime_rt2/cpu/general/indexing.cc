@@ -156,7 +156,13 @@ class GatherKernel final : public Kernel {
 
   void Run(const StepData& data) override {
     const auto copy = [this](const Tile& y, const Tile& chosen, int64_t rows, int64_t columns) {
-      CopyTile(chosen, y, rows, columns, element_size_);
+      const auto size = static_cast<int64_t>(element_size_);
+      // A short row of a table is copied sooner than CopyTile has chosen how.
+      if (rows == 1 && y.column_step == size && chosen.column_step == size) {
+        std::memcpy(y.data, chosen.data, columns * size);
+      } else {
+        CopyTile(chosen, y, rows, columns, element_size_);
+      }
     };
     walk_.nest().ForEachPatch(data.pool, [&](const LoopNest::Patch& patch, int) {
       walk_.Visit(patch, data.outputs[Step::kY], data.inputs[Step::kData],
