@@ -2,9 +2,12 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "compiler/ops/composite/image_layout.h"
+#include "compiler/ops/composite/interpolation.h"
 #include "compiler/ops/core/window.h"
 #include "compiler/ops/formula.h"
 
@@ -256,7 +259,28 @@ Arrays CausalConvWithState(Expansion& op, Array x, Array weight, Array bias, Arr
   return {plain ? y : y * Sigmoid(y), all.Slice(2, length, history)};
 }
 
-// Adds each column's elements at their places in the padded image, and crops that.
+// So many positions, `step` apart, that lie `pitch` apart in memory.
+struct Comb {
+  Expr count;
+  int64_t step;
+  Expr pitch;
+};
+
+// For each place, the elements that have it as the sum of their positions in both combs. Few of the
+// coarser comb's positions are near enough to count.
+Taps TapsThatReach(Array place, Comb coarse, Comb fine) {
+  if (coarse.step < fine.step) std::swap(coarse, fine);
+  const Expr near = FloorDiv((fine.count - 1) * fine.step, coarse.step) + 1;
+  const Array first = Minimum(place / coarse.step, coarse.count - 1) -
+                      Iota(place.op(), Max(Min(near, coarse.count), 1)).Unsqueeze(1);
+  const Array rest = place - first * coarse.step;
+  const Array second = rest / fine.step;
+  const Array reaches =
+      (first >= 0) & (rest >= 0) & (second < fine.count) & Equals(second * fine.step, rest);
+  return {Where(reaches, first * coarse.pitch + second * fine.pitch, 0), reaches};
+}
+
+// One axis after the other, each pixel sums the elements of the blocks that cover it.
 Array Col2Im(Expansion& op, Array x) {
   op.RequireRank(0, 3);
   const Dims image = op.ReadInts(1);
@@ -267,26 +291,28 @@ Array Col2Im(Expansion& op, Array x) {
   const Ints strides = PerAxis(op.node(), "strides", count, 1);
   const Ints dilations = PerAxis(op.node(), "dilations", count, 1);
   const Ints pads = PerAxis(op.node(), "pads", 2 * count, 0);
-  Dims padded;
-  Array place = Scalar(op, DataType::kInt64, 0).Reshape({1, 1});  // [taps, windows]
+  Dims windows;
   for (int64_t i = 0; i < count; ++i) {
-    padded.push_back(image[i] + pads[i] + pads[count + i]);
-    const Expr windows = FloorDiv(padded[i] - ((block[i] - 1) * dilations[i]) - 1, strides[i]) + 1;
-    const Array along =
-        (Iota(op, block[i]) * dilations[i]).Along(1, 4) + Iota(op, windows) * strides[i];
-    place = (place.Unsqueeze(1).Unsqueeze(3) * padded[i] + along).MergeAxes(2, 4).MergeAxes(0, 2);
+    const Expr padded = image[i] + pads[i] + pads[count + i];
+    windows.push_back(
+        Max(FloorDiv(padded - ((block[i] - 1) * dilations[i]) - 1, strides[i]) + 1, 0));
   }
-  op.Require(Equal(place.dim(1), x.dim(2)), "the image has {} blocks, but x has {}",
-             {place.dim(1), x.dim(2)});
-  const Dims planes = {x.dim(0), ExactQuotient(op, x.dim(1), place.dim(0))};
-  const Array values = x.Reshape(Joined(planes, {place.count()}));
-  Array y = Apply("ScatterElements",
-                  {x.Like(0).BroadcastTo(Joined(planes, {Product(padded)})),
-                   place.Flatten().BroadcastTo(values.dims()), values},
-                  {{"axis", 2}, {"reduction", "add"}})
-                .SplitAxis(2, padded);
-  for (int64_t i = 0; i < count; ++i) y = y.Slice(2 + i, pads[i], image[i]);
-  return y;
+  op.Require(Equal(Product(windows), x.dim(2)), "the image has {} blocks, but x has {}",
+             {Product(windows), x.dim(2)});
+  Dims done = {x.dim(0), ExactQuotient(op, x.dim(1), Product(block))};
+  for (int64_t i = 0; i < count; ++i) {
+    // x is [done, this axis of the block, its later axes, this axis of the windows, their later].
+    const Expr later = Product(std::span(block).subspan(i + 1));
+    const Taps taps = TapsThatReach(Iota(op, image[i]) + pads[i], {windows[i], strides[i], 1},
+                                    {block[i], dilations[i], later * windows[i]});
+    const Array index = taps.index.Unsqueeze(2) + Iota(op, later) * windows[i];
+    const Taps spread = {index, x.Like(taps.weight).Unsqueeze(2).BroadcastTo(index.dims())};
+    x = Sampled(x.Reshape({Product(done), block[i] * later * windows[i],
+                           Product(std::span(windows).subspan(i + 1))}),
+                1, spread.Reshape({1, image[i] * later, 1}));
+    done.push_back(image[i]);
+  }
+  return x.Reshape(done);
 }
 
 std::vector<OpDef> ConvolutionOps() {

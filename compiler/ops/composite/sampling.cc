@@ -30,7 +30,9 @@ Array GridSample(Expansion& op, Array x, Array grid) {
   for (int64_t i = 0; i < count; ++i) {
     const Expr size = x.dim(2 + i);
     const Array shifted = points.At(-1, count - 1 - i) + 1;
-    const Array point = corners ? shifted / 2 * (size - 1) : (shifted * size - 1) / 2;
+    Array point = corners ? shifted / 2 * (size - 1) : (shifted * size - 1) / 2;
+    // From there on all taps read the edge, and an infinite point would have no weights.
+    if (border == "edge") point = Clamp(point, -2, size + 1);
     const Taps along =
         mode == "nearest" ? NearestTap(point) : TapsAround(point, {.cubic = mode == "cubic"});
     taps = Combined(taps, Bounded(along, size, border), size);
@@ -151,6 +153,19 @@ Array RoiAlignStep(Expansion& /*op*/, Array trip, Array images, Array rois, Arra
   return AlignedRois(images, rois.Gather(0, one), batch_indices.Gather(0, one)).Without({0});
 }
 
+// Without a ratio each box has its own number of taps. With one, those of all boxes may take little
+// memory, or no more than the results.
+bool AlignsAtOnce(const Expansion& op, Expr boxes, Expr channels) {
+  constexpr double kTapBytes = sizeof(int64_t) + sizeof(float), kLittle = 16 << 20;
+  const auto number = [](int64_t value) { return static_cast<double>(value); };
+  const double ratio = number(Int(op, "sampling_ratio"));
+  const double bin_bytes = 4 * ratio * ratio * kTapBytes;
+  const double bins = number(boxes.bounds().max) * number(Int(op, "output_height")) *
+                      number(Int(op, "output_width"));
+  return ratio > 0 && (bin_bytes <= number(channels.bounds().min) * sizeof(float) ||
+                       bins * bin_bytes <= kLittle);
+}
+
 Array RoiAlign(Expansion& op, Array x, Array rois, Array batch_indices) {
   op.RequireRank(0, 4);
   op.RequireRank(1, 2);
@@ -159,11 +174,7 @@ Array RoiAlign(Expansion& op, Array x, Array rois, Array batch_indices) {
              {rois.dim(0), batch_indices.dim(0)});
   const Array images = ChannelsLast(x).SplitAxis(1, x.dims(2, 4));
   const Array which = batch_indices.As(DataType::kInt64);
-  // Without a ratio each box has its own number of taps. With a large one, those of all boxes
-  // would take more memory than the results.
-  constexpr int64_t kLargestRatioAtOnce = 4;
-  const int64_t ratio = Int(op, "sampling_ratio");
-  return (ratio > 0 && ratio <= kLargestRatioAtOnce
+  return (AlignsAtOnce(op, rois.dim(0), x.dim(1))
               ? AlignedRois(images, rois, which)
               : Repeat(op, rois.dim(0), "RoiAlignStep", {}, {images, rois, which})[0])
       .MoveAxis(3, 1);

@@ -207,11 +207,11 @@ bool IsNotFloat32(const Node& node) { return node.input(0)->dtype() != DataType:
 
 Array WeightedGather(Expansion& op, Array x, Array indices, Array weights) {
   const Dims taps = {indices.dim(0)};
-  const Array terms =
+  const Array read =
       x.BroadcastTo(Joined(taps, x.dims()))
           .GatherElements(1 + op.attr<int64_t>("axis"),
-                          indices.BroadcastTo(Joined(taps, WeightedGatherShape(op)))) *
-      weights;
+                          indices.BroadcastTo(Joined(taps, WeightedGatherShape(op))));
+  const Array terms = Where(Equals(weights, 0), 0, read * weights);
   return (op.attr<bool>("maximum") ? terms.Amax({0}) : terms.Sum({0})).Without({0});
 }
 
@@ -236,7 +236,8 @@ std::vector<OpDef> IndexingOps() {
        .infer = InferGatherElements},
       {.name = "WeightedGather",
        .doc = "The sum or maximum of GatherElements times a weight, over the taps. Those are the "
-              "first axis of the indices and the weights, whose other axes broadcast.",
+              "first axis of the indices and the weights, whose other axes broadcast. "
+              "A weight of 0 gives 0, also for infinity and NaN.",
        .inputs = {"x", "indices", "weights"},
        .attrs = {{"axis", AttrType::kInt}, {"maximum", false}},
        .internal = true,

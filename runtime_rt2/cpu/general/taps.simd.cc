@@ -1,6 +1,9 @@
 // Both loops take the same steps for each result, so its value does not depend on the layout.
+// A tap of weight 0 gives 0 whatever it reads: it may stand for one that lies outside the image.
 #include "runtime_rt2/cpu/general/taps.h"
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 
@@ -21,6 +24,10 @@ struct Maximising {
   static HWY_INLINE float Combine(float a, float b) { return Larger(a, b); }
 };
 
+HWY_INLINE Floats Weighted(Floats x, Floats weight) {
+  return hn::IfThenZeroElse(hn::Eq(weight, Splat(0)), x * weight);
+}
+
 // For contiguous channels.
 template <class Rule, int kTaps>
 void MixVectors(const TapBatch& batch, Tile data, Tile y, int64_t channels) {
@@ -35,21 +42,23 @@ void MixVectors(const TapBatch& batch, Tile data, Tile y, int64_t channels) {
     }
     auto* results = reinterpret_cast<float*>(y.at(point, 0));
     ForEachVector(channels, [&](int64_t i, int64_t count) RT2_INLINE_LAMBDA {
-      Floats total = LoadSome(sources[0] + i, count) * weights[0];
+      Floats total = Weighted(LoadSome(sources[0] + i, count), weights[0]);
       if (continues) total = Rule::Combine(LoadSome(results + i, count), total);
       RT2_UNROLL
       for (int t = 1; t < kTaps; ++t)
-        total = Rule::Combine(total, LoadSome(sources[t] + i, count) * weights[t]);
+        total = Rule::Combine(total, Weighted(LoadSome(sources[t] + i, count), weights[t]));
       StoreSome(total, results + i, count);
     });
   }
 }
 
 // Plain loads beat the gather instructions of most CPUs. A few channels share those of the taps.
-template <class Rule, int kTaps, int kChannels>
-void MixElements(const TapBatch& batch, Tile data, Tile y) {
+// Unless kCareful, it does not look for weights of 0, and stops at a point whose results hold NaN.
+// Returns where it stopped.
+template <class Rule, int kTaps, int kChannels, bool kCareful>
+HWY_INLINE int64_t MixPoints(const TapBatch& batch, Tile data, Tile y, int64_t point) {
   const bool continues = batch.continues;
-  for (int64_t point = 0, points = batch.points; point < points; ++point) {
+  for (const int64_t points = batch.points; point < points; ++point) {
     float totals[kChannels];
     RT2_UNROLL
     for (int t = 0; t < kTaps; ++t) {
@@ -57,15 +66,31 @@ void MixElements(const TapBatch& batch, Tile data, Tile y) {
       const float weight = batch.weights[t][point];
       RT2_UNROLL
       for (int c = 0; c < kChannels; ++c) {
-        const float term = ValueAt<float>(source + c * data.column_step) * weight;
+        const float x = ValueAt<float>(source + c * data.column_step);
+        const float term = kCareful && weight == 0 ? 0 : x * weight;
         totals[c] = t > 0       ? Rule::Combine(totals[c], term)
                     : continues ? Rule::Combine(ValueAt<float>(y.at(point, c)), term)
                                 : term;
       }
     }
+    if constexpr (!kCareful) {
+      bool unordered = false;
+      RT2_UNROLL
+      for (int c = 0; c < kChannels; c += 2)
+        unordered =
+            unordered || std::isunordered(totals[c], totals[std::min(c + 1, kChannels - 1)]);
+      if (HWY_UNLIKELY(unordered)) break;
+    }
     RT2_UNROLL
     for (int c = 0; c < kChannels; ++c) StoreAt<float>(y.at(point, c), totals[c]);
   }
+  return point;
+}
+
+template <class Rule, int kTaps, int kChannels>
+void MixElements(const TapBatch& batch, Tile data, Tile y) {
+  const int64_t done = MixPoints<Rule, kTaps, kChannels, false>(batch, data, y, 0);
+  MixPoints<Rule, kTaps, kChannels, true>(batch, data, y, done);
 }
 
 template <class Rule, int kTaps = TapBatch::kMostTaps>

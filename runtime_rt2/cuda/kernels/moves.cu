@@ -140,8 +140,8 @@ __global__ void WeightedGather(const __grid_constant__ WeightedGatherJob job) {
       return;
     }
     const std::byte* source = first + (index < 0 ? index + job.axis.size : index) * job.axis.step;
-    const float term = LoadFloat(source, data.dtype) *
-                       LoadFloat(own_weights, weights.dtype, tap * job.weight_stride);
+    const float weight = LoadFloat(own_weights, weights.dtype, tap * job.weight_stride);
+    const float term = weight == 0 ? 0.0F : LoadFloat(source, data.dtype) * weight;
     if (tap > 0 && !job.maximum) {
       total += term;
     } else if (tap == 0 || term > total || isnan(term)) {
