@@ -17,6 +17,7 @@ EXPORTER_PACKAGES = ("torchvision", "transformers", "timm", "scikit-image", "onn
 
 def install_peers():
     """Makes the peers importable in the processes that we start."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It would report to Microsoft as it loads.
     if all(map(importlib.util.find_spec, ("onnxruntime", "onnxscript", "openvino", "nncf"))):
         return
     wanted = (HERE / "requirements.txt").read_text()
