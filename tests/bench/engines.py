@@ -63,13 +63,26 @@ class OnnxRuntime:
         )
         self.api.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
+    def path(self, source, folder):
+        return f"{folder}/optimized.onnx"
+
     def load(self, source, folder, threads):
         options = self.options(threads)
         options.graph_optimization_level = self.api.GraphOptimizationLevel.ORT_DISABLE_ALL
         session = self.api.InferenceSession(
-            f"{folder}/optimized.onnx", options, providers=["CPUExecutionProvider"]
+            self.path(source, folder), options, providers=["CPUExecutionProvider"]
         )
         return lambda feeds: session.run(None, feeds)
+
+
+class OnnxRuntimeAsWritten(OnnxRuntime):
+    """Runs each node of the model itself, as a reference."""
+
+    def compile(self, source, folder, threads):
+        pass
+
+    def path(self, source, folder):
+        return source
 
 
 class OpenVino:
@@ -101,7 +114,7 @@ class OpenVinoBfloat16(OpenVino):
             self.precision = "bf16"
 
 
-VARIANTS = {"OpenVINO bf16": OpenVinoBfloat16}
+VARIANTS = {"OpenVINO bf16": OpenVinoBfloat16, "ONNX Runtime as written": OnnxRuntimeAsWritten}
 ENGINES = {"omkit": Omkit, "ONNX Runtime": OnnxRuntime, "OpenVINO": OpenVino}
 
 

@@ -35,6 +35,8 @@ from workers import (
 TOLERANCE = 1e-4  # Of the range of the reference's output.
 # A value that rounds the other way is a whole step off, and changes all that follows it.
 INT8_TOLERANCE = 5e-2
+# ONNX Runtime's optimiser alone moves a quantised ViT by more than that.
+INT8_REFERENCE = "ONNX Runtime as written"
 
 OWN_OUTPUT = "C++, own output memory"
 
@@ -90,8 +92,10 @@ class Bench:
                 worker.call("compile", source, self.folder, self.threads)
         return source, self.folder, self.threads, self.save_inputs(inputs)
 
-    def race(self, model, source, inputs, tolerance=TOLERANCE):
+    def race(self, model, source, inputs, tolerance=TOLERANCE, reference=REFERENCE):
         paths = self.save_inputs(inputs)
+        with start(self, source, Setting(reference), paths) as worker:
+            expected = outputs(self, worker, paths)
         with ExitStack() as stack:
             workers = {}
             for engine in engines.ENGINES:
@@ -103,8 +107,7 @@ class Bench:
                     print(f"{engine} cannot run {model}, and is left out", flush=True)
                 else:
                     workers[engine] = stack.enter_context(worker)
-            both = (outputs(self, workers[one], paths) for one in ("omkit", REFERENCE))
-            error = greatest_error(*both)
+            error = greatest_error(outputs(self, workers["omkit"], paths), expected)
             turns = self.alternate(
                 workers, lambda engine: median(workers[engine].call("time", self.options.seconds))
             )
@@ -132,7 +135,7 @@ def latency(bench, model, way=as_exported):
 
 def int8_latency(bench, model, way=as_exported):
     source, inputs = way(model, lambda name: environment.quantized_path(bench.source(name)))
-    return bench.race(model, source, inputs, INT8_TOLERANCE)
+    return bench.race(model, source, inputs, INT8_TOLERANCE, INT8_REFERENCE)
 
 
 def within_budget(bench, model, way=as_exported, max_error=1e-3):
