@@ -1,6 +1,6 @@
 """A streaming chat with a model that speaks ChatML, such as SmolLM2 or Qwen.
 
-    pip install tokenizers
+    pip install 'tokenizers<1'  # The interface that transformers installs too.
     python chat.py model.om tokenizer.json
 
 /undo takes back the last turn, and /reset all of them. Ctrl-C takes back a turn in progress.
