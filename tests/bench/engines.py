@@ -157,8 +157,12 @@ class Session:
         return passes[1:]
 
     def peak_bytes(self):
-        status = Path("/proc/self/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) * 1024
+        return peak_bytes()
+
+
+def peak_bytes():
+    status = Path("/proc/self/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
 
 def serve(session):

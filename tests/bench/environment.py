@@ -15,20 +15,24 @@ PEERS = HOME / "peers"
 EXPORTER_PACKAGES = ("torchvision", "transformers", "timm", "scikit-image", "onnx", "onnxscript")
 
 
-def install_peers():
-    """Makes the peers importable in the processes that we start."""
+def install(modules, requirements, folder):
+    """Makes the modules importable in the processes that we start."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It would report to Microsoft as it loads.
-    if all(map(importlib.util.find_spec, ("onnxruntime", "onnxscript", "openvino", "nncf"))):
+    if all(map(importlib.util.find_spec, modules)):
         return
-    wanted = (HERE / "requirements.txt").read_text()
-    installed = PEERS / "requirements.txt"
+    wanted = requirements.read_text()
+    installed = folder / "requirements.txt"
     if not installed.exists() or installed.read_text() != wanted:
-        shutil.rmtree(PEERS, ignore_errors=True)
-        print(f"Installing the peers in {PEERS}", flush=True)
-        install = ["-m", "pip", "install", "--quiet", f"--target={PEERS}"]
-        subprocess.run([sys.executable, *install, "-r", HERE / "requirements.txt"], check=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        print(f"Installing the peers in {folder}", flush=True)
+        pip = ["-m", "pip", "install", "--quiet", f"--target={folder}"]
+        subprocess.run([sys.executable, *pip, "-r", requirements], check=True)
         installed.write_text(wanted)
-    os.environ["PYTHONPATH"] = str(PEERS)
+    os.environ["PYTHONPATH"] = str(folder)
+
+
+def install_peers():
+    install(("onnxruntime", "onnxscript", "openvino", "nncf"), HERE / "requirements.txt", PEERS)
 
 
 def compile_package():

@@ -31,10 +31,10 @@ class EngineError(Exception):
 class Worker:
     """An engine's Session. Between calls its process is stopped, with all its spinning threads."""
 
-    def __init__(self, engine):
+    def __init__(self, engine, script=engines.__file__):
         self.engine = engine
         self.process = subprocess.Popen(
-            [sys.executable, engines.__file__, engine],
+            [sys.executable, script, engine],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
