@@ -188,7 +188,7 @@ bool TransformOutput(const WinogradOutput& arguments) {
   return true;
 }
 
-constexpr WinogradKernels TransformsThatCost(const WinogradCosts& costs) {
+constexpr WinogradKernels TransformsThatCost(const WinogradCosts& costs) noexcept {
   return {.conv_name = "QuantizedWinogradConv",
           .points = DataType::kInt32,
           .channels_per_element = 2,
