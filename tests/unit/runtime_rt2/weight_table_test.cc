@@ -105,8 +105,9 @@ TEST(Features, AreWhatThePlanUses) {
 }
 
 TEST(Features, UnknownOnesAreNamed) {
-  for (const std::string name : {"DenseOp.Fft", "Conv.layout", "Encoding.int3", "DataType.float8",
-                                 "ActivationKind.mish", "State.axis", "Encoding.", "telepathy"}) {
+  for (const std::string name :
+       {"DenseOp.Fft", "Conv.layout", "Encoding.int3", "DataType.float8", "ActivationKind.mish",
+        "Hologram.axis", "Encoding.", "telepathy"}) {
     EXPECT_THAT([&] { RequireFeatures("Conv.direct\n" + name + "\nOp.Copy\n"); },
                 testing::ThrowsMessage<Error>(HasSubstr("lacks: " + name + ";")));
   }
