@@ -150,4 +150,22 @@ void NonMaxSuppression::Check(const Table& /*op*/, const Checker& step) {
   step.Require(kSelected, step[kSelected].dims[1] == 3, "to hold triples");
 }
 
+void Forest::CheckTypes(const Table& op, const Checker& step) {
+  using enum fb::ReduceOp;
+  step.Require(op.op() == Sum || op.op() == Min || op.op() == Max, "a known way to combine votes");
+  const DataType dtype = step[kX].dtype;
+  step.Require(kX, dtype == kFloat || dtype == kDouble, "to be float32 or float64");
+  step.RequireType(kNodes, dtype == kFloat ? kUint32 : kUint64);
+  step.RequireType(kVotes, dtype);
+  step.RequireType(kY, dtype);
+}
+
+void Forest::Check(const Table& op, const Checker& step) {
+  step.RequireRows(kX);
+  step.Require(kX, step[kX].dims[1] >= op.features(), "to have each column that the trees read");
+  step.RequireDense(kNodes, {op.nodes(), 4});
+  step.RequireDense(kVotes, {op.votes()});
+  step.RequireDense(kY, {step[kX].dims[0], op.targets()});
+}
+
 }  // namespace rt2::contract

@@ -142,6 +142,19 @@ struct NonMaxSuppression {
   static void Check(const Table& op, const Checker& step);
 };
 
+// x is rows [n, features or more], and y dense [n, targets]. They and the dense votes are float32
+// or float64. The nodes are a whole row [nodes, 4] of the weight table, of unsigned integers as
+// wide as those floats. Their values are checked as the plan is loaded: see format/forest.h.
+struct Forest {
+  using Table = fb::Forest;
+  static constexpr Input kX{0, "x", Port::kAnyType, 2}, kNodes{1, "nodes", Port::kAnyType, 2},
+      kVotes{2, "votes", Port::kAnyType, 1};
+  static constexpr Output kY{0, "y", Port::kAnyType, 2};
+  static constexpr auto kPorts = Ports(kX, kNodes, kVotes, kY);
+  static void CheckTypes(const Table& op, const Checker& step);
+  static void Check(const Table& op, const Checker& step);
+};
+
 // Programs: elementwise.cc, custom.cc and part.cc.
 
 // All operands have the same dims. An output may be the very same view as an input, but may not
@@ -432,7 +445,7 @@ using AllSteps =
          Unique, NonMaxSuppression, Elementwise, Custom, Part, Softmax, Normalize, DynamicQuantize,
          Rotary, Attention, MatMul, PackPanels, Conv, DepthwiseConv, Pool, PlainMatMul, PlainConv,
          QuantizedMatMul, QuantizedConv, Lookup, GroupNorm, Quantize, MapBytes, CombineBytes,
-         QuantizedMean, BlockMatMul, BlockLookup>;
+         QuantizedMean, BlockMatMul, BlockLookup, Forest>;
 
 // Whether a plan holds the table inside an fb::Dense.
 template <class Table>

@@ -17,6 +17,7 @@ namespace ge::onnx {
 
 inline constexpr std::string_view kDefaultDomain = "ai.onnx";
 inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+inline constexpr std::string_view kMlDomain = "ai.onnx.ml";
 inline constexpr int64_t kNewestOpset = 29;
 inline constexpr int64_t kMaxNodes = 10'000'000;
 

@@ -130,6 +130,11 @@ std::vector<Step> GeneralSteps() {
       {fb::CreateGather, {data, indices, x}},
       {[](Builder& b) { return fb::CreateWeightedGather(b); },
        {data, Strided(kInt64, {4, 6, 2}), Strided(kFloat, {4, 6, 2}), x}},
+      {[](Builder& b) {
+         const std::vector<fb::Tree> trees = {{0, 1, 0, 2}};
+         return fb::CreateForestDirect(b, &trees, fb::ReduceOp::Sum, 6, 3, 4, 2);
+       },
+       {{kFloat, {4, 6}, kAnyLastSize}, {kUint32, {3, 4}}, Floats({4}), Floats({4, 2})}},
       {[](Builder& b) { return fb::CreateScatter(b); }, {x, indices, data}},
       {fb::CreateNonZero,
        {Strided(kBool, {4, 6}), Strided(kInt64, {2, 24}, kAnyLastSize), count},
