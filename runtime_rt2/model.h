@@ -45,10 +45,13 @@ class Model {
   ~Model();
 
   const std::vector<TensorInfo>& inputs() const;
+  // Inputs that have a default. A run may add them, in this order, after inputs(). It leaves one out
+  // by ending before it, or with an empty TensorView.
+  const std::vector<TensorInfo>& optional_inputs() const;
   const std::vector<TensorInfo>& outputs() const;
   // What each session keeps between runs (atc --state). These are not among the inputs or outputs.
   const std::vector<TensorInfo>& states() const;
-  // Throws, naming the inputs that there are, if there is none of that name.
+  // Counts on through the optional ones. Throws, naming the inputs, if there is none of that name.
   size_t InputIndex(std::string_view name) const;
   int threads() const;
   const std::string& device() const;

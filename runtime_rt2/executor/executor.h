@@ -27,7 +27,8 @@ class Executor {
   Executor(const VerifiedPlan& plan, std::span<const std::byte> weights, const Device& device,
            std::unique_ptr<Stream> stream, int threads, const ModelOptions& options);
 
-  // The inputs have passed Signature::CheckInputs. An executor that has thrown is of no more use.
+  // The inputs have passed Signature::CheckInputs, and hold all of the optional ones or none. An
+  // executor that has thrown is of no more use.
   // `state` is null if the plan has none. The caller commits it, or rolls it back.
   void Run(std::span<const TensorView> inputs, OutputAllocator& outputs, Profile* profile,
            SessionState* state);

@@ -15,6 +15,7 @@ class Signature {
   explicit Signature(const fb::Plan& plan);
 
   const std::vector<TensorInfo>& inputs() const { return inputs_; }
+  const std::vector<TensorInfo>& optional_inputs() const { return optional_inputs_; }
   const std::vector<TensorInfo>& outputs() const { return outputs_; }
   const std::vector<TensorInfo>& states() const { return states_; }
 
@@ -32,6 +33,7 @@ class Signature {
 
   const fb::Gears* gears_;
   std::vector<TensorInfo> inputs_;
+  std::vector<TensorInfo> optional_inputs_;
   std::vector<TensorInfo> outputs_;
   std::vector<TensorInfo> states_;
 };

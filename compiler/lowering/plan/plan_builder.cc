@@ -250,6 +250,12 @@ flatbuffers::Offset<fb::Segment> PlanBuilder::Write(Segment& segment) {
                                  segment.control_type, segment.control, UnlessEmpty(updates));
 }
 
+uint32_t PlanBuilder::StoreWeight(WeightSpec spec) {
+  const BufferId weight = memory_.Weight(std::move(spec));
+  Touch(weight);
+  return memory_.buffers()[memory_.Locate(weight).buffer].index();
+}
+
 std::vector<flatbuffers::Offset<fb::Weight>> PlanBuilder::WriteWeightTable() {
   std::vector<flatbuffers::Offset<fb::Weight>> table;
   for (const auto& [offset, spec] : memory_.weights().rows()) {
@@ -277,7 +283,8 @@ flatbuffers::DetachedBuffer PlanBuilder::Finish(const PlanInterface& interface) 
   tables_.Finish(fb::CreatePlanDirect(tables_, &integers_.initial_values(), &memory_.buffers(),
                                       &interface.inputs, &interface.outputs, interface.gears,
                                       &blocks, &checks_, &interface.properties, &weights,
-                                      interface.metadata, UnlessEmpty(interface.states)));
+                                      interface.metadata, UnlessEmpty(interface.states),
+                                      interface.defaults));
   return tables_.Release();
 }
 

@@ -43,6 +43,7 @@ struct PlanInterface {
   flatbuffers::Offset<fb::Gears> gears;
   std::vector<flatbuffers::Offset<fb::Property>> properties;
   flatbuffers::Offset<fb::Metadata> metadata;
+  flatbuffers::Offset<fb::Defaults> defaults;
 };
 
 class PlanBuilder {
@@ -79,6 +80,8 @@ class PlanBuilder {
   void UpdateStateInPlace(uint32_t state, const Dims& dims, const View& overwritten = {});
 
   void AddStep(const StepSpec& step);
+  // Stores a weight even if no step reads it, and returns its row.
+  uint32_t StoreWeight(WeightSpec spec);
 
   // Starts a segment, which first loads these views of rank 0 and then makes the swaps.
   std::vector<Register> StartSegment(std::span<const View> elements = {},

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -53,6 +54,11 @@ struct ImportOptions {
   NodeImporter* custom_nodes = nullptr;
   // Is told of each file of external data, before any is read.
   std::function<void(const std::string& path)> on_external_file;
+  // Inputs with a default are constants, but for these, which follow the other inputs.
+  std::vector<std::string> fed_defaults;
+  // Is told of each input with a default, unless `input_shapes` names it. It has a value unless it
+  // is a weight, which the file lists as an input only because old exporters listed them all.
+  std::function<void(const std::string& name, std::optional<Tensor> value)> on_default;
 };
 
 // The graph is not inferred: only inputs and constants have types.

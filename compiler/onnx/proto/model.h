@@ -85,6 +85,7 @@ struct FunctionProto {
 };
 
 struct ModelProto {
+  int64_t ir_version = 0;
   Opsets opsets;
   GraphProto graph;
   std::vector<FunctionProto> functions;
