@@ -15,6 +15,7 @@
 #include "runtime_rt2/executor/idle_cache.h"
 #include "runtime_rt2/executor/loaded_plan.h"
 #include "runtime_rt2/executor/tensor_allocator.h"
+#include "runtime_rt2/format/bundle.h"
 #include "runtime_rt2/format/metadata.h"
 #include "runtime_rt2/threads/affinity.h"
 #include "runtime_rt2/threads/runtime.h"
@@ -31,7 +32,20 @@ size_t IdleSessionSlots() {
   return kCount;
 }
 
-std::shared_ptr<const LoadedPlan> LoadFile(const std::string& path, const ModelOptions& options) {
+// The bytes of an OM file or a bundle, and what keeps them.
+struct Source {
+  std::shared_ptr<const void> storage;
+  std::span<const std::byte> bytes;
+  LeasedMapping* mapping = nullptr;
+
+  std::shared_ptr<const LoadedPlan> Load(std::span<const std::byte> om,
+                                         const ModelOptions& options) const {
+    return std::make_shared<LoadedPlan>(storage, om, SplitOm(om), options, mapping);
+  }
+};
+
+template <class Load>
+auto LoadFile(const std::string& path, const Load& load) {
   const auto file = std::make_shared<const MappedFile>(path);
   if (file->mapping() != nullptr) {
     file->mapping()->ConfirmSeparately();
@@ -39,11 +53,16 @@ std::shared_ptr<const LoadedPlan> LoadFile(const std::string& path, const ModelO
     madvise(const_cast<std::byte*>(file->bytes().data()), file->bytes().size(), MADV_HUGEPAGE);
   }
   try {
-    return std::make_shared<LoadedPlan>(file, file->bytes(), SplitOm(file->bytes()), options,
-                                        file->mapping());
+    return load(Source{file, file->bytes(), file->mapping()});
   } catch (const Error& error) {
     throw Error(error.code(), "cannot load '{}': {}", path, error.what());
   }
+}
+
+Source CopyOf(std::span<const std::byte> file) {
+  const std::shared_ptr<std::byte> storage = SharedHostMemory(file.size());
+  std::memcpy(storage.get(), file.data(), file.size());
+  return {storage, {storage.get(), file.size()}};
 }
 
 }  // namespace
@@ -54,14 +73,26 @@ struct Model::Loaded {
 };
 
 Model::Model(const std::string& path, const ModelOptions& options)
-    : Model(LoadFile(path, options)) {}
+    : Model(LoadFile(path, [&](const Source& file) { return file.Load(file.bytes, options); })) {}
 
 Model Model::FromMemory(std::span<const std::byte> file, const ModelOptions& options) {
   SplitOm(file);  // A foreign file is refused before it is copied.
-  const std::shared_ptr<std::byte> storage = SharedHostMemory(file.size());
-  std::memcpy(storage.get(), file.data(), file.size());
-  const std::span<const std::byte> copy(storage.get(), file.size());
-  return Model(std::make_shared<LoadedPlan>(storage, copy, SplitOm(copy), options));
+  const Source copy = CopyOf(file);
+  return Model(copy.Load(copy.bytes, options));
+}
+
+std::vector<Model> Model::FromBundle(const std::string& path, const ModelOptions& options) {
+  return LoadFile(path, [&](const Source& file) {
+    std::vector<Model> models;
+    for (const auto om : SplitBundle(file.bytes)) models.push_back(Model(file.Load(om, options)));
+    return models;
+  });
+}
+
+std::vector<Model> Model::FromBundle(std::span<const std::byte> file, const ModelOptions& options) {
+  std::vector<Model> models;
+  for (const auto om : SplitBundle(file)) models.push_back(FromMemory(om, options));
+  return models;
 }
 
 Model Model::FromPlan(std::span<const std::byte> plan, std::span<const std::byte> weights,

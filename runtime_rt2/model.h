@@ -36,6 +36,10 @@ class Model {
   explicit Model(const std::string& path, const ModelOptions& options = {});
   // Copies the bytes of an OM file.
   static Model FromMemory(std::span<const std::byte> file, const ModelOptions& options = {});
+  // The models of a file that bundle_save_model wrote, in order. Bytes are copied.
+  static std::vector<Model> FromBundle(const std::string& path, const ModelOptions& options = {});
+  static std::vector<Model> FromBundle(std::span<const std::byte> file,
+                                       const ModelOptions& options = {});
   // Borrows a bare plan (8-byte aligned) and its weights. With threads = 1 this takes only
   // microseconds, so the compiler folds constants with it.
   static Model FromPlan(std::span<const std::byte> plan, std::span<const std::byte> weights,

@@ -224,6 +224,7 @@ class Compilation {
                                 .precision = options_.precision,
                                 .narrow_storage = !options_.precision_mode.ends_with("fp32out"),
                                 .kept_nodes = kept.names()};
+    lowering.properties = io_.properties();
     if (!options_.soc_version.empty())
       lowering.properties.emplace_back("soc_version", options_.soc_version);
     // The passes and lowering are judged first, so that the leeway of a budget or an NPU is not

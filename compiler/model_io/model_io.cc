@@ -10,6 +10,7 @@
 #include "compiler/model_io/gears.h"
 #include "compiler/model_io/state_pairs.h"
 #include "compiler/ops/inference.h"
+#include "runtime_rt2/format/properties.h"
 
 namespace ge {
 namespace {
@@ -99,6 +100,8 @@ ModelIo::ModelIo(const IoOptions& options)
                 options.input_format, rt2::Join(formats),
                 rt2::Suggestion(options.input_format, formats));
   }
+  if (!options.input_format.empty())
+    properties_.emplace_back(rt2::kInputFormatProperty, options.input_format);
   for (const std::string& item : SplitList(options.output_type, ';'))
     output_types_.push_back(ParseOutputType(item));
   if (options.insert_op_conf.empty()) return;
@@ -175,6 +178,8 @@ void ModelIo::ConvertImageInputs(Graph& graph) {
     }
     const Aipp aipp(config, input, channels_last_);
     Retype(graph, *input.output(), aipp.image_type(), [&] { return aipp.Build(); });
+    if (config.pixels == AippConfig::Pixels::kYuv420Sp)
+      properties_.emplace_back(rt2::ImageProperty(input.name()), rt2::kNv12);
     if (channels_last_) continue;
     // Height and width have moved one axis forward.
     if (const auto* hints =

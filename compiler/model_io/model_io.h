@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "compiler/lowering/core/options.h"
@@ -27,6 +28,8 @@ class ModelIo {
   std::vector<StatePair> States(const Graph& graph) const;
   // Casts and image preprocessing. They come after the passes, which so see the model as exported.
   void AddConversions(Graph& graph);
+  // What ACL reports of these flags, as properties of the OM file.
+  const std::vector<std::pair<std::string, std::string>>& properties() const { return properties_; }
   const std::optional<Gears>& gears() const { return placed_gears_; }
 
  private:
@@ -47,6 +50,7 @@ class ModelIo {
   std::string state_;
   bool channels_last_ = false;
   std::vector<AippConfig> aipp_;
+  std::vector<std::pair<std::string, std::string>> properties_;
 };
 
 }  // namespace ge

@@ -13,6 +13,8 @@
 #include "python/bridge/convert.h"
 #include "python/bridge/graph_handle.h"
 #include "python/gil/without_gil.h"
+#include "runtime_rt2/base/file.h"
+#include "runtime_rt2/format/bundle.h"
 #include "runtime_rt2/format/loader.h"
 #include "runtime_rt2/format/parts.h"
 #include "runtime_rt2/model.h"
@@ -40,6 +42,27 @@ CompiledOm Compile(const GraphHandle& handle, const OptionMaps& maps,
 }
 
 void Save(const CompiledOm& om, const std::string& path) { SaveOm(om.bytes, om.files, path); }
+
+using Bundle = std::vector<const CompiledOm*>;
+
+void Write(const Bundle& bundle, const rt2::OmStream::Sink& sink) {
+  std::vector<std::span<const std::byte>> oms;
+  for (const CompiledOm* om : bundle) oms.emplace_back(om->bytes);
+  rt2::WriteBundle(oms, sink);
+}
+
+size_t BundleSize(const Bundle& bundle) {
+  size_t size = 0;
+  Write(bundle, [&](std::span<const std::byte> bytes) { size += bytes.size(); });
+  return size;
+}
+
+void SaveBundle(const Bundle& bundle, const std::string& path) {
+  for (const CompiledOm* om : bundle) om->files.Renewed().Writes("the bundle", path);
+  rt2::AtomicFile file(path);
+  Write(bundle, [&](std::span<const std::byte> bytes) { file.Write(bytes); });
+  file.Commit();
+}
 
 // That of the file's NPU parts, or else the default.
 std::string DeviceFor(const CompiledOm& om) {
@@ -103,6 +126,8 @@ void BindCompile(py::module_& module) {
       .def("save", &Save);
   py::class_<Runner>(module, "Runner").def(py::init<const CompiledOm&>()).def("run", &Runner::Run);
   module.def("check_options", [](const OptionMaps& maps) { ParseOptions(maps); })
+      .def("bundle_size", &BundleSize)
+      .def("save_bundle", &SaveBundle)
       .def("infer", &Infer)
       .def("compare_results", &CompareResults)
       .def("vouch_for_interpreter", &GePythonRuntimeManager::VouchForInterpreter)

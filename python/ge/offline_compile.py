@@ -29,12 +29,13 @@ _globals = GlobalOptions("build_initialize")
 class ModelBuffer:
     """A compiled model, or a bundle of them, in memory."""
 
-    def __init__(self, files: list[_bridge.OmFile], /) -> None:
+    def __init__(self, files: list[_bridge.OmFile], /, *, is_bundle: bool = False) -> None:
         self._files = files
+        self._is_bundle = is_bundle
 
     @property
     def length(self) -> int:
-        return sum(file.size() for file in self._files)
+        return _bridge.bundle_size(self._files) if self._is_bundle else self._files[0].size()
 
     def get_length(self) -> int:
         return self.length
@@ -63,7 +64,7 @@ def build_model(graph: Graph, build_options: Mapping[str, str] | None = None) ->
 
 def save_model(output_file: str | os.PathLike[str], model: ModelBuffer) -> None:
     """Writes `output_file` + ".om"."""
-    if len(expect(model, ModelBuffer, "model")._files) != 1:
+    if expect(model, ModelBuffer, "model")._is_bundle:
         raise GeError("this is a bundle; save it with bundle_save_model", "save_model")
     model._files[0].save(os.fsencode(output_file) + b".om")
 
@@ -72,12 +73,11 @@ def bundle_build_model(graph_with_options: Iterable[GraphWithOptions]) -> ModelB
     entries = [expect(entry, GraphWithOptions, "an entry") for entry in graph_with_options]
     if not entries:
         raise ValueError("a bundle needs at least one graph")
-    return ModelBuffer(
-        [build_model(entry.graph, entry.build_options)._files[0] for entry in entries]
-    )
+    files = [build_model(entry.graph, entry.build_options)._files[0] for entry in entries]
+    return ModelBuffer(files, is_bundle=True)
 
 
 def bundle_save_model(output_file: str | os.PathLike[str], model: ModelBuffer) -> None:
-    """An OM file holds one model, so this writes `output_file` + "_0.om", "_1.om" and so on."""
-    for index, file in enumerate(expect(model, ModelBuffer, "model")._files):
-        file.save(os.fsencode(output_file) + b"_%d.om" % index)
+    """Writes `output_file` + ".om", which aclmdlBundleLoadFromFile loads."""
+    files = expect(model, ModelBuffer, "model")._files
+    _bridge.save_bundle(files, os.fsencode(output_file) + b".om")

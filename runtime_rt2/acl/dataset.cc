@@ -1,6 +1,7 @@
 #include "runtime_rt2/acl/dataset.h"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "runtime_rt2/base/data_type.h"
@@ -14,7 +15,15 @@ size_t TensorDesc::ElementCount() const {
   return open ? 0 : CheckedElementCount(dims);
 }
 
+aclTensorDesc* AddDescList(std::vector<TensorDesc> items) {
+  if (items.empty()) return nullptr;
+  for (TensorDesc& item : std::span(items).subspan(1))
+    items[0].rest_of_list.push_back(Handles<TensorDesc>::Add<aclTensorDesc>(std::move(item)));
+  return Handles<TensorDesc>::Add<aclTensorDesc>(std::move(items[0]));
+}
+
 void Dataset::Entry::SetDesc(TensorDesc value) {
+  value.rest_of_list.clear();
   if (!Handles<TensorDesc>::All().contains(desc))
     desc = Handles<TensorDesc>::Add<aclTensorDesc>({});
   Handles<TensorDesc>::Get(desc) = std::move(value);
@@ -28,8 +37,22 @@ using Descs = Handles<TensorDesc>;
 using Datasets = Handles<Dataset>;
 
 size_t aclDataTypeSize(aclDataType dataType) {
-  return rt2::SizeOf(static_cast<rt2::DataType>(dataType));
+  // clang-format off
+  switch (dataType) {
+    case ACL_HIFLOAT8:
+    case ACL_FLOAT8_E5M2:
+    case ACL_FLOAT8_E4M3FN: return 1;
+    case ACL_COMPLEX32: return 4;
+    case ACL_COMPLEX64: return 8;
+    case ACL_COMPLEX128: return 16;
+    case ACL_STRING:
+    case ACL_INT4:
+    case ACL_UINT1: return 0;
+    default: return rt2::SizeOf(static_cast<rt2::DataType>(dataType));
+  }
+  // clang-format on
 }
+
 float aclFloat16ToFloat(aclFloat16 value) { return rt2::Float16ToFloat(value); }
 aclFloat16 aclFloatToFloat16(float value) { return rt2::FloatToFloat16(value); }
 
@@ -71,7 +94,11 @@ aclTensorDesc* aclCreateTensorDesc(aclDataType dataType, int numDims, const int6
 }
 
 void aclDestroyTensorDesc(const aclTensorDesc* desc) {
-  Locked([&] { Descs::All().erase(desc); });
+  Locked([&] {
+    const auto removed = Descs::All().extract(desc);
+    if (removed.empty()) return;
+    for (const aclTensorDesc* item : removed.mapped().rest_of_list) Descs::All().erase(item);
+  });
 }
 
 aclDataType aclGetTensorDescType(const aclTensorDesc* desc) {
@@ -91,11 +118,39 @@ size_t aclGetTensorDescElementCount(const aclTensorDesc* desc) {
 }
 
 size_t aclGetTensorDescNumDims(const aclTensorDesc* desc) {
-  return LockedOr<size_t>(0, [&] { return Descs::Get(desc).dims.size(); });
+  return LockedOr<size_t>(0, [&] {
+    constexpr int64_t kAnyRank = -2;
+    const std::vector<int64_t>& dims = Descs::Get(desc).dims;
+    return dims.size() == 1 && dims[0] == kAnyRank ? ACL_UNKNOWN_RANK : dims.size();
+  });
 }
 
 aclError aclGetTensorDescDimV2(const aclTensorDesc* desc, size_t index, int64_t* dimSize) {
   return Locked([&] { *NotNull(dimSize, "dimSize") = ItemAt(Descs::Get(desc).dims, index); });
+}
+
+int64_t aclGetTensorDescDim(const aclTensorDesc* desc, size_t index) {
+  return LockedOr<int64_t>(-1, [&] { return ItemAt(Descs::Get(desc).dims, index); });
+}
+
+void aclSetTensorDescName(aclTensorDesc* desc, const char* name) {
+  Locked([&] { Descs::Get(desc).name = NotNull(name, "name"); });
+}
+
+const char* aclGetTensorDescName(aclTensorDesc* desc) {
+  return LockedOr<const char*>("", [&] { return Descs::Get(desc).name.c_str(); });
+}
+
+aclTensorDesc* aclGetTensorDescByIndex(aclTensorDesc* desc, size_t index) {
+  return LockedOr<aclTensorDesc*>(nullptr, [&] {
+    const std::vector<aclTensorDesc*>& rest = Descs::Get(desc).rest_of_list;
+    CheckIndex(index, 1 + rest.size());
+    return index == 0 ? desc : rest[index - 1];
+  });
+}
+
+void* aclGetTensorDescAddress(const aclTensorDesc* desc) {
+  return LockedOr<void*>(nullptr, [&] { return Descs::Get(desc).address; });
 }
 
 aclmdlDataset* aclmdlCreateDataset() {

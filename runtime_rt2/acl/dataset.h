@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -23,11 +24,18 @@ struct TensorDesc {
   aclDataType dtype = ACL_DT_UNDEFINED;
   aclFormat format = ACL_FORMAT_ND;
   std::vector<int64_t> dims;
+  std::string name;
+  void* address = nullptr;
+  // A list of descriptions is its first item, which owns the others.
+  std::vector<aclTensorDesc*> rest_of_list;
 
   // Both are 0 if a size is open.
   size_t ElementCount() const;
   size_t ByteCount() const { return ElementCount() * aclDataTypeSize(dtype); }
 };
+
+// NULL if there are no items. The caller holds HandleMutex.
+aclTensorDesc* AddDescList(std::vector<TensorDesc> items);
 
 struct Dataset {
   static constexpr std::string_view kName = "dataset";

@@ -1,10 +1,13 @@
 // Running a model on datasets.
 #include <algorithm>
+#include <future>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "runtime_rt2/acl/context.h"
+#include "runtime_rt2/acl/exception_hook.h"
 #include "runtime_rt2/acl/loaded_model.h"
 #include "runtime_rt2/acl/memory.h"
 
@@ -21,24 +24,50 @@ bool Overlap(const DataBuffer& a, const DataBuffer& b) {
 // program may change them while it waits in a stream.
 class Execution final : private OutputAllocator {
  public:
-  Execution(uint32_t model, const aclmdlDataset* inputs, aclmdlDataset* outputs, bool may_allocate)
-      : loaded_(ModelOf(model)), output_dataset_(outputs), may_allocate_(may_allocate) {
+  Execution(uint32_t model, const aclmdlDataset* inputs, aclmdlDataset* outputs, uint32_t stream_id)
+      : loaded_(ModelOf(model)), output_dataset_(outputs), stream_id_(stream_id) {
     RequireContext();
     NoteInputs(Handles<Dataset>::Get(inputs));
     NoteOutputs(Handles<Dataset>::Get(outputs));
   }
 
   void Run() {
-    std::vector<TensorView> views;
-    views.reserve(inputs_.size());
-    for (Slot& input : inputs_) {
-      KeepApartFromOutputs(input);
-      views.push_back(
-          {static_cast<DataType>(input.desc.dtype), input.desc.dims, input.buffer.data});
+    try {
+      for (Slot& input : inputs_) KeepApartFromOutputs(input);
+      loaded_->model.Run(InputViews(), *this);
+    } catch (const std::exception& failure) {
+      CallExceptionHook(failure, stream_id_, DescsOf(inputs_, description().inputs),
+                        DescsOf(outputs_, description().outputs));
+      throw;
     }
-    loaded_->model.Run(views, *this);
-    const std::lock_guard lock(HandleMutex());
-    PublishOutputs();
+  }
+
+  // Does before the run what PublishOutputs needs. Returns false if only the run can.
+  bool ForeseeOutputs() {
+    std::vector<std::optional<Dims>> known;
+    try {
+      known = loaded_->model.OutputDims(InputViews());
+    } catch (const Error&) {
+      return false;  // The run fails in the same way, and reports it.
+    }
+    if (std::ranges::count(known, std::optional<Dims>()) > 0) return false;
+    for (size_t i = 0; i < known.size(); ++i) {
+      outputs_[i].desc.dims = std::move(*known[i]);
+      AllocateIfNull(i, outputs_[i].desc.ByteCount());
+    }
+    return true;
+  }
+
+  // The caller holds HandleMutex.
+  void PublishOutputs() const {
+    Dataset& dataset = Handles<Dataset>::Get(output_dataset_);
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const Slot& output = outputs_[i];
+      dataset.entries[i].SetDesc(output.desc);
+      if (!output.own_memory) continue;
+      Handles<DataBuffer>::Get(dataset.entries[i].buffer) = output.buffer;
+      GiveToProgram(output.own_memory);
+    }
   }
 
  private:
@@ -46,11 +75,33 @@ class Execution final : private OutputAllocator {
     DataBuffer buffer;
     TensorDesc desc;
     std::shared_ptr<std::byte> own_memory;
+    bool is_in_use = false;  // The buffer is known to hold a tensor of these dims.
   };
+
+  static std::vector<TensorDesc> DescsOf(const std::vector<Slot>& slots,
+                                         const std::vector<Port>& ports) {
+    std::vector<TensorDesc> descs;
+    for (size_t i = 0; i < slots.size(); ++i) {
+      const Slot& slot = slots[i];
+      descs.push_back({slot.desc.dtype, ports[i].desc.format,
+                       slot.is_in_use ? slot.desc.dims : Dims{0}, ports[i].name, slot.buffer.data});
+    }
+    return descs;
+  }
+
+  std::vector<TensorView> InputViews() const {
+    std::vector<TensorView> views;
+    views.reserve(inputs_.size());
+    for (const Slot& input : inputs_) {
+      views.push_back(
+          {static_cast<DataType>(input.desc.dtype), input.desc.dims, input.buffer.data});
+    }
+    return views;
+  }
 
   const Description& description() const { return *loaded_->description; }
 
-  const Dims& InputDims(const Dataset& dataset, size_t index) const {
+  Dims InputDims(const Dataset& dataset, size_t index) const {
     const Description& model = description();
     if (model.gear_kind) {
       const size_t gear = dataset.gear.empty() ? model.largest_gear : model.GearIndex(dataset.gear);
@@ -61,7 +112,8 @@ class Execution final : private OutputAllocator {
     if (const aclTensorDesc* handle = dataset.entries[index].desc) {
       // One model's outputs may be another's inputs, in a different shape of the same size.
       const TensorDesc& desc = Handles<TensorDesc>::Get(handle);
-      return fixed && desc.ElementCount() == port.desc.ElementCount() ? port.desc.dims : desc.dims;
+      if (fixed && desc.ElementCount() == port.desc.ElementCount()) return port.desc.dims;
+      return port.StoredDims(desc.dims);
     }
     if (fixed) return port.desc.dims;
     throw Refusal(ACL_ERROR_MODEL_INPUT_NOT_MATCH,
@@ -87,7 +139,7 @@ class Execution final : private OutputAllocator {
                       "input '{}' of shape [{}] needs {} bytes, but its buffer has {}",
                       ports[i].name, Join(desc.dims), bytes, buffer.size);
       }
-      inputs_.push_back({{buffer.data, bytes}, std::move(desc), nullptr});
+      inputs_.push_back({{buffer.data, bytes}, std::move(desc), nullptr, buffer.data != nullptr});
     }
   }
 
@@ -108,44 +160,40 @@ class Execution final : private OutputAllocator {
 
   // Programs feed a state back by giving one buffer as both an input and an output.
   void KeepApartFromOutputs(Slot& input) const {
-    const auto overlaps = [&](const Slot& output) { return Overlap(input.buffer, output.buffer); };
+    const auto overlaps = [&](const Slot& output) {
+      return output.buffer.data != nullptr && Overlap(input.buffer, output.buffer);
+    };
     if (input.buffer.data == nullptr || std::ranges::none_of(outputs_, overlaps)) return;
     input.own_memory = ProgramDevice().Allocate(input.buffer.size);
     ProgramDevice().Copy(input.own_memory.get(), input.buffer.data, input.buffer.size);
     input.buffer.data = input.own_memory.get();
   }
 
-  void* Allocate(size_t index, std::span<const int64_t> dims, size_t bytes) override {
+  void AllocateIfNull(size_t index, size_t bytes) {
     Slot& output = outputs_[index];
-    output.desc.dims.assign(dims.begin(), dims.end());
-    if (may_allocate_ && output.buffer.data == nullptr && output.buffer.size == 0) {
-      output.own_memory = ProgramDevice().Allocate(bytes);
-      output.buffer = {output.own_memory.get(), bytes};
-    }
+    if (output.buffer.data != nullptr) return;
+    // The program keeps the buffer, and may go on to a larger gear.
+    if (description().gear_kind) bytes = std::max(bytes, description().outputs[index].most_bytes);
+    output.own_memory = ProgramDevice().Allocate(bytes);
+    output.buffer = {output.own_memory.get(), bytes};
+  }
+
+  void* Allocate(size_t index, std::span<const int64_t> dims, size_t bytes) override {
+    AllocateIfNull(index, bytes);
+    Slot& output = outputs_[index];
     if (output.buffer.size < bytes) {
       throw Refusal(ACL_ERROR_MODEL_OUTPUT_NOT_MATCH,
                     "output '{}' of shape [{}] needs {} bytes, but its buffer has {}",
                     description().outputs[index].name, Join(dims), bytes, output.buffer.size);
     }
+    output.desc.dims.assign(dims.begin(), dims.end());
+    output.is_in_use = true;
     return output.buffer.data;
-  }
-
-  void PublishOutputs() {
-    // The program may have destroyed the dataset while the run was in a stream.
-    if (!Handles<Dataset>::All().contains(output_dataset_)) return;
-    Dataset& dataset = Handles<Dataset>::Get(output_dataset_);
-    for (size_t i = 0; i < outputs_.size(); ++i) {
-      Slot& output = outputs_[i];
-      dataset.entries[i].SetDesc(std::move(output.desc));
-      if (!output.own_memory) continue;
-      Handles<DataBuffer>::Get(dataset.entries[i].buffer) = output.buffer;
-      GiveToProgram(std::move(output.own_memory));
-    }
   }
 
   std::shared_ptr<const LoadedModel> loaded_;
   aclmdlDataset* output_dataset_;
-  bool may_allocate_;
+  uint32_t stream_id_;
   std::vector<Slot> inputs_;
   std::vector<Slot> outputs_;
 };
@@ -158,16 +206,33 @@ using namespace rt2::acl;
 aclError aclmdlExecute(uint32_t modelId, const aclmdlDataset* input, aclmdlDataset* output) {
   return Guarded([&] {
     std::unique_lock lock(HandleMutex());
-    Execution execution(modelId, input, output, /*may_allocate=*/true);
+    Execution execution(modelId, input, output, /*stream_id=*/0);
     lock.unlock();
     execution.Run();
+    lock.lock();
+    execution.PublishOutputs();
   });
 }
 
 aclError aclmdlExecuteAsync(uint32_t modelId, const aclmdlDataset* input, aclmdlDataset* output,
                             aclrtStream stream) {
-  return Locked([&] {
-    Execution execution(modelId, input, output, /*may_allocate=*/false);
-    StreamOf(stream)->Enqueue([execution = std::move(execution)]() mutable { execution.Run(); });
+  return Guarded([&] {
+    std::unique_lock lock(HandleMutex());
+    Execution execution(modelId, input, output, StreamOf(stream)->id());
+    lock.unlock();
+    const bool foreseen = execution.ForeseeOutputs();
+    lock.lock();
+    Stream& target = *StreamOf(stream);
+    if (foreseen) {
+      execution.PublishOutputs();
+      return target.Enqueue([execution = std::move(execution)]() mutable { execution.Run(); });
+    }
+    const auto run = std::make_shared<std::packaged_task<void()>>([&] { execution.Run(); });
+    std::future<void> done = run->get_future();
+    target.Enqueue([run] { (*run)(); });
+    lock.unlock();
+    done.get();
+    lock.lock();
+    execution.PublishOutputs();
   });
 }

@@ -2,6 +2,8 @@
 // the policy of an allocation.
 #include "runtime_rt2/acl/memory.h"
 
+#include <acl/ops/acl_dvpp.h>
+
 #include <utility>
 
 #include "runtime_rt2/acl/context.h"
@@ -40,6 +42,13 @@ auto CheckedCopy(void* destination, size_t room, const void* source, size_t coun
   };
 }
 
+auto CheckedFill(void* destination, size_t room, int32_t value, size_t count) {
+  CheckDestination(destination, room, count);
+  return [=] {
+    if (count > 0) ProgramDevice().Fill(destination, value, count);
+  };
+}
+
 }  // namespace
 
 void* GiveToProgram(std::shared_ptr<std::byte> memory) {
@@ -66,11 +75,19 @@ aclError aclrtFreeHost(void* hostPtr) {
 
 aclError aclrtFree(void* devPtr) { return aclrtFreeHost(devPtr); }
 
+aclError acldvppMalloc(void** devPtr, size_t size) {
+  return aclrtMalloc(devPtr, size, ACL_MEM_MALLOC_HUGE_FIRST);
+}
+
+aclError acldvppFree(void* devPtr) { return aclrtFree(devPtr); }
+
 aclError aclrtMemset(void* devPtr, size_t maxCount, int32_t value, size_t count) {
-  return Guarded([&] {
-    CheckDestination(devPtr, maxCount, count);
-    if (count > 0) ProgramDevice().Fill(devPtr, value, count);
-  });
+  return Guarded([&] { CheckedFill(devPtr, maxCount, value, count)(); });
+}
+
+aclError aclrtMemsetAsync(void* devPtr, size_t maxCount, int32_t value, size_t count,
+                          aclrtStream stream) {
+  return Locked([&] { StreamOf(stream)->Enqueue(CheckedFill(devPtr, maxCount, value, count)); });
 }
 
 aclError aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,

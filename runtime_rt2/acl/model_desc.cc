@@ -45,6 +45,7 @@ void FillDims(const std::string& name, const Dims& dims, aclmdlIODims* result) {
 size_t IndexByName(const std::vector<Port>& ports, std::string_view name) {
   auto found = std::ranges::find(ports, name, &Port::name);
   if (found == ports.end()) found = std::ranges::find(ports, name, &Port::short_name);
+  if (found == ports.end()) found = std::ranges::find(ports, name, &Port::alias);
   if (found != ports.end()) return found - ports.begin();
   throw Refusal(ACL_ERROR_INVALID_PARAM, "the model has no '{}'; expected one of '{}'", name,
                 Join(ports, "', '", [](const Port& port) { return port.name; }));
@@ -122,12 +123,30 @@ size_t aclmdlGetOutputSizeByIndex(aclmdlDesc* modelDesc, size_t index) {
 
 aclError aclmdlGetInputDims(const aclmdlDesc* modelDesc, size_t index, aclmdlIODims* dims) {
   return Locked(
-      [&] { FillDims(Input(modelDesc, index).name, Input(modelDesc, index).desc.dims, dims); });
+      [&] { FillDims(Input(modelDesc, index).alias, Input(modelDesc, index).ImageDims(), dims); });
+}
+
+aclError aclmdlGetInputDimsV2(const aclmdlDesc* modelDesc, size_t index, aclmdlIODims* dims) {
+  return Locked(
+      [&] { FillDims(Input(modelDesc, index).alias, Input(modelDesc, index).desc.dims, dims); });
 }
 
 aclError aclmdlGetOutputDims(const aclmdlDesc* modelDesc, size_t index, aclmdlIODims* dims) {
   return Locked(
-      [&] { FillDims(Output(modelDesc, index).name, Output(modelDesc, index).desc.dims, dims); });
+      [&] { FillDims(Output(modelDesc, index).alias, Output(modelDesc, index).desc.dims, dims); });
+}
+
+const char* aclmdlGetTensorRealName(const aclmdlDesc* modelDesc, const char* name) {
+  return LockedOr<const char*>(nullptr, [&] {
+    const Description& model = DescriptionOf(modelDesc);
+    const std::string_view wanted = NotNull(name, "name");
+    for (const std::vector<Port>* ports : {&model.inputs, &model.outputs}) {
+      for (const Port& port : *ports) {
+        if (port.alias == wanted || port.name == wanted) return port.name.c_str();
+      }
+    }
+    throw Refusal(ACL_ERROR_INVALID_PARAM, "the model has no input or output '{}'", wanted);
+  });
 }
 
 const char* aclmdlGetInputNameByIndex(const aclmdlDesc* modelDesc, size_t index) {
@@ -170,10 +189,18 @@ aclError aclmdlGetCurOutputDims(const aclmdlDesc* modelDesc, size_t index, aclmd
   return Locked([&] {
     const Description& model = DescriptionOf(modelDesc);
     const Port& output = Output(modelDesc, index);
-    FillDims(
-        output.name,
-        model.gear_kind ? model.gears[model.current_gear].output_dims[index] : output.desc.dims,
-        dims);
+    const Dims& current =
+        model.gear_kind ? model.gears[model.current_gear].output_dims[index] : output.desc.dims;
+    const auto is_open = [](const Dims& sizes) { return std::ranges::count(sizes, -1) > 0; };
+    const auto has_open_size = [&](const Port& port) { return is_open(port.desc.dims); };
+    if (is_open(current) ||
+        (!model.gear_kind && std::ranges::any_of(model.inputs, has_open_size))) {
+      throw Refusal(ACL_ERROR_API_NOT_SUPPORT,
+                    "the model has open sizes; after a run, get the dims of '{}' with "
+                    "aclmdlGetDatasetTensorDesc",
+                    output.name);
+    }
+    FillDims(output.alias, current, dims);
   });
 }
 

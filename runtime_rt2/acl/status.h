@@ -63,12 +63,14 @@ T* NotNull(T* pointer, std::string_view name) {
   return pointer;
 }
 
+inline void CheckIndex(size_t index, size_t count) {
+  if (index >= count)
+    throw Refusal(ACL_ERROR_INVALID_PARAM, "index {} is out of range; there are {}", index, count);
+}
+
 template <class Items>
 auto& ItemAt(Items& items, size_t index) {
-  if (index >= items.size()) {
-    throw Refusal(ACL_ERROR_INVALID_PARAM, "index {} is out of range; there are {}", index,
-                  items.size());
-  }
+  CheckIndex(index, items.size());
   return items[index];
 }
 

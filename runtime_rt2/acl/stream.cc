@@ -1,5 +1,6 @@
 #include "runtime_rt2/acl/stream.h"
 
+#include <memory>
 #include <utility>
 
 #include "runtime_rt2/acl/status.h"
@@ -43,6 +44,18 @@ void TaskQueue::Enqueue(std::function<void()> task) {
   tasks_.push_back(std::move(task));
   ++enqueued_;
   changed_.notify_all();
+}
+
+Arrival TaskQueue::Mark() {
+  const auto mark =
+      std::make_shared<std::packaged_task<std::chrono::steady_clock::time_point()>>([this] {
+        const std::lock_guard lock(mutex_);
+        if (failure_) std::rethrow_exception(failure_);
+        return std::chrono::steady_clock::now();
+      });
+  Arrival arrival = mark->get_future();
+  Enqueue([mark] { (*mark)(); });
+  return arrival;
 }
 
 std::exception_ptr TaskQueue::Synchronize() {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <exception>
 #include <functional>
+#include <future>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -13,6 +15,9 @@
 #include "runtime_rt2/acl/per_process.h"
 
 namespace rt2::acl {
+
+// When a stream came to a place, or the failure that it had by then.
+using Arrival = std::shared_future<std::chrono::steady_clock::time_point>;
 
 // Runs tasks in order on its own thread, which starts with the first task.
 class TaskQueue {
@@ -24,6 +29,8 @@ class TaskQueue {
   ~TaskQueue();  // Finishes the tasks first.
 
   void Enqueue(std::function<void()> task);
+  // At the end of the tasks enqueued so far. A failure stays for Synchronize too.
+  Arrival Mark();
   // Waits for the tasks enqueued so far. Returns the first failure since the last call, if any.
   std::exception_ptr Synchronize();
 
@@ -43,12 +50,18 @@ class TaskQueue {
 class Stream {
  public:
   void Enqueue(std::function<void()> task) { queue_.Get().Enqueue(std::move(task)); }
+  Arrival Mark() { return queue_.Get().Mark(); }
   std::exception_ptr Synchronize() { return queue_.Get().Synchronize(); }
+
+  // From 1. Streams are made under HandleMutex.
+  uint32_t id() const { return id_; }
 
   // The thread that runs its callbacks. HandleMutex guards it.
   std::optional<uint64_t> subscriber;
 
  private:
+  static inline uint32_t last_id_ = 0;
+  uint32_t id_ = ++last_id_;
   PerProcess<TaskQueue> queue_;
 };
 

@@ -12,10 +12,11 @@ std::vector<std::string_view> NodesOf(const fb::Step& step) {
   return nodes;
 }
 
-Error Blaming(const fb::Step& step, const Error& error) {
+StepError Blaming(const fb::Step& step, const Error& error) {
   const std::vector<std::string_view> nodes = NodesOf(step);
-  if (nodes.empty()) return error;
-  return Error(error.code(), "node '{}': {}", Join(nodes, "', '"), error.what());
+  if (nodes.empty()) return {error, ""};
+  return {Error(error.code(), "node '{}': {}", Join(nodes, "', '"), error.what()),
+          Join(nodes, ",")};
 }
 
 }  // namespace rt2

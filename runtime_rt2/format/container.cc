@@ -13,6 +13,7 @@
 #include "runtime_rt2/base/interruption.h"
 #include "runtime_rt2/base/leased_mapping.h"
 #include "runtime_rt2/encodings/encoding.h"
+#include "runtime_rt2/format/bundle.h"
 #include "runtime_rt2/format/features.h"
 #include "runtime_rt2/format/hash.h"
 #include "runtime_rt2/format/limits.h"
@@ -55,6 +56,11 @@ std::string_view DescribeForeignFile(std::string_view text) {
 
 OmHeader ReadHeader(std::span<const std::byte> file) {
   const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
+  if (text.starts_with(kBundleMagic)) {
+    throw Error(Code::kInvalidArgument,
+                "it is a bundle of models; load it with aclmdlBundleLoadFromFile or "
+                "rt2::Model::FromBundle, or save each model with save_model");
+  }
   if (!text.starts_with(std::string_view(kOmMagic.data(), kOmMagic.size()))) {
     throw Error(Code::kCorruptModel, "not an omkit OM file: {}", DescribeForeignFile(text));
   }

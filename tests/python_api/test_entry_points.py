@@ -88,8 +88,12 @@ def test_offline_compile(offline):
     assert model.length == model.get_length() == Path("out/negation.om").stat().st_size
     assert value_at_one("out/negation.om") == -1
     graphs = [Graph.from_text(NEGATION.replace("Neg", name)) for name in ("Neg", "Abs")]
-    oc.bundle_save_model("both", oc.bundle_build_model([oc.GraphWithOptions(g) for g in graphs]))
-    assert [value_at_one(f"both_{index}.om") for index in range(2)] == [-1, 1]
+    bundle = oc.bundle_build_model([oc.GraphWithOptions(g) for g in graphs])
+    oc.bundle_save_model("out/both", bundle)
+    assert sorted(path.name for path in Path("out").iterdir()) == ["both.om", "negation.om"]
+    assert bundle.length == Path("out/both.om").stat().st_size
+    with pytest.raises(RuntimeError, match="save it with bundle_save_model"):
+        oc.save_model("one", oc.bundle_build_model([oc.GraphWithOptions(graphs[0])]))
 
 
 def test_mistakes_in_options_and_in_the_order_of_calls():

@@ -4,6 +4,7 @@
 #define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier) */
 #include <acl/acl.h>
 #include <acl/omkit.h>
+#include <acl/ops/acl_dvpp.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -58,6 +59,19 @@ static void ExpectRunWrites(int count) {
   for (int i = 0; i < kRoom; ++i) EXPECT(y[i] == (i < count ? 2 * x[i] + 1 : 0));
 }
 
+static char bytes[1 << 16];
+
+static size_t ReadBytes(const char* name) {
+  FILE* file = fopen(name, "rb");
+  const size_t size = fread(bytes, 1, sizeof bytes, file);
+  fclose(file);
+  return size;
+}
+
+static int64_t OutputRows(void) {
+  return aclGetTensorDescDim(aclmdlGetDatasetTensorDesc(outputs, 0), 0);
+}
+
 /* x is [2, 3]. */
 static void Synchronous(void) {
   aclmdlIODims dims;
@@ -65,7 +79,7 @@ static void Synchronous(void) {
   EXPECT(aclmdlGetNumInputs(desc) == 1 && aclmdlGetNumOutputs(desc) == 1);
   EXPECT(aclmdlGetInputSizeByIndex(desc, 0) == 24 && aclmdlGetOutputSizeByIndex(desc, 0) == 24);
   EXPECT(aclmdlGetInputDataType(desc, 0) == ACL_FLOAT &&
-         aclmdlGetOutputFormat(desc, 0) == ACL_FORMAT_ND);
+         aclmdlGetOutputFormat(desc, 0) == ACL_FORMAT_NCHW);
   OK(aclmdlGetInputDims(desc, 0, &dims));
   EXPECT(strcmp(dims.name, "x") == 0 && dims.dimCount == 2 && dims.dims[1] == 3);
   EXPECT(strcmp(aclmdlGetOutputNameByIndex(desc, 0), "shift:0:y") == 0);
@@ -79,10 +93,7 @@ static void Synchronous(void) {
                                AddBuffer(aclmdlCreateDataset(), weights), weights));
   ExpectRunWrites(6);
 
-  static char bytes[1 << 16];
-  FILE* file = fopen(path, "rb");
-  const size_t size = fread(bytes, 1, sizeof bytes, file);
-  fclose(file);
+  const size_t size = ReadBytes(path);
   const uint32_t from_file = model;
   OK(aclmdlLoadFromMem(bytes, size, &model));
   EXPECT(model > from_file);
@@ -93,6 +104,53 @@ static void Synchronous(void) {
   OK(aclUpdateDataBuffer(aclmdlGetDatasetBuffer(outputs, 0), x + 1, 24));
   OK(aclmdlExecute(model, inputs, outputs));
   for (int i = 0; i < 6; ++i) EXPECT(x[i + 1] == 2 * i + 1);
+}
+
+static void OtherLoads(void) {
+  const size_t size = ReadBytes(path);
+  size_t work = 0, weights = 0;
+  void* memory = NULL;
+  FAILS(aclmdlQuerySizeFromMem(bytes, size - 1, &work, &weights), ACL_ERROR_PARSE_MODEL,
+        "truncated");
+  OK(aclmdlQuerySizeFromMem(bytes, size, &work, &weights));
+  OK(acldvppMalloc(&memory, work + weights));
+  OK(aclmdlUnload(model));
+  OK(aclmdlLoadFromMemWithMem(bytes, size, &model, memory, work, (char*)memory + work, weights));
+  ExpectRunWrites(6);
+  OK(acldvppFree(memory));
+
+  const void* address = bytes;
+  for (size_t type = ACL_MDL_LOAD_FROM_FILE; type <= ACL_MDL_LOAD_FROM_MEM_WITH_MEM; ++type) {
+    aclmdlConfigHandle* config = aclmdlCreateConfigHandle();
+    FAILS(aclmdlLoadWithConfig(config, &model), ACL_ERROR_INVALID_PARAM, "ACL_MDL_LOAD_TYPE_SIZET");
+    FAILS(aclmdlSetConfigOpt(config, ACL_MDL_MEM_SIZET, &size, 4), ACL_ERROR_INVALID_PARAM, "8");
+    OK(aclmdlSetConfigOpt(config, ACL_MDL_LOAD_TYPE_SIZET, &type, sizeof type));
+    if (type < ACL_MDL_LOAD_FROM_MEM) {
+      OK(aclmdlSetConfigOpt(config, ACL_MDL_PATH_PTR, (const void*)&path, sizeof path));
+    } else {
+      OK(aclmdlSetConfigOpt(config, ACL_MDL_MEM_ADDR_PTR, (const void*)&address, sizeof address));
+      OK(aclmdlSetConfigOpt(config, ACL_MDL_MEM_SIZET, &size, sizeof size));
+    }
+    OK(aclmdlUnload(model));
+    OK(aclmdlLoadWithConfig(config, &model));
+    OK(aclmdlDestroyConfigHandle(config));
+    ExpectRunWrites(6);
+  }
+}
+
+static void Descriptions(void) {
+  const int64_t any_rank = -2, dims[] = {2, 5};
+  aclTensorDesc* tensor = aclCreateTensorDesc(ACL_COMPLEX64, 2, dims, ACL_FORMAT_NC);
+  EXPECT(aclGetTensorDescSize(tensor) == 80 && aclGetTensorDescFormat(tensor) == 35);
+  EXPECT(aclGetTensorDescDim(tensor, 1) == 5 && aclGetTensorDescDim(tensor, 2) == -1);
+  aclSetTensorDescName(tensor, "z");
+  EXPECT(strcmp(aclGetTensorDescName(tensor), "z") == 0);
+  EXPECT(aclGetTensorDescByIndex(tensor, 0) == tensor && !aclGetTensorDescByIndex(tensor, 1));
+  tensor = aclCreateTensorDesc(ACL_FLOAT8_E5M2, 1, &any_rank, ACL_FORMAT_ND);
+  EXPECT(aclGetTensorDescNumDims(tensor) == ACL_UNKNOWN_RANK && aclGetTensorDescSize(tensor) == 0);
+  size_t index = 0;
+  FAILS(aclmdlGetInputIndexByName(desc, ACL_DYNAMIC_AIPP_NAME, &index), ACL_ERROR_INVALID_PARAM,
+        "ascend_dynamic_aipp_data");
 }
 
 static atomic_int stop_reporting;
@@ -142,10 +200,66 @@ static void Asynchronous(void) {
   OK(aclrtDestroyContext(context));
 }
 
+static void DoNothing(void* unused) { (void)unused; }
+
+/* The stream goes no further until this thread calls aclrtProcessReport. */
+static aclrtStream HeldStream(void) {
+  aclrtStream stream = NULL;
+  OK(aclrtCreateStream(&stream));
+  OK(aclrtSubscribeReport(pthread_self(), stream));
+  OK(aclrtLaunchCallback(DoNothing, NULL, ACL_CALLBACK_BLOCK, stream));
+  return stream;
+}
+
+static void Events(void) {
+  aclrtEvent start = NULL, done = NULL;
+  aclrtEventStatus status = ACL_EVENT_STATUS_COMPLETE;
+  aclrtEventRecordedStatus recorded = ACL_EVENT_RECORDED_STATUS_NOT_READY;
+  float copy[6] = {0}, ms = -1;
+  OK(aclrtCreateEventWithFlag(&start, ACL_EVENT_TIME_LINE));
+  OK(aclrtCreateEvent(&done));
+  OK(aclrtSynchronizeEvent(done));
+  OK(aclrtRecordEvent(start, NULL));
+  OK(aclrtSynchronizeEvent(start));
+
+  aclrtStream stream = HeldStream();
+  OK(aclmdlExecuteAsync(model, inputs, outputs, stream));
+  OK(aclrtRecordEvent(done, stream));
+  OK(aclrtStreamWaitEvent(NULL, done));
+  OK(aclrtMemcpyAsync(copy, sizeof copy, y, sizeof copy, ACL_MEMCPY_DEVICE_TO_HOST, NULL));
+  OK(aclrtMemsetAsync(y, sizeof copy, 0, sizeof copy, NULL));
+  OK(aclrtQueryEvent(done, &status));
+  EXPECT(status == ACL_EVENT_STATUS_NOT_READY);
+  FAILS(aclrtEventElapsedTime(&ms, start, done), ACL_ERROR_RT_PARAM_INVALID, "no time yet");
+  int child = 1;
+  if (fork() == 0) _exit(aclrtSynchronizeEvent(done) != ACL_ERROR_GE_FAILURE);
+  EXPECT(wait(&child) > 0 && child == 0);
+  OK(aclrtProcessReport(-1));
+  OK(aclrtSynchronizeStream(NULL));
+  EXPECT(copy[5] == 11 && y[5] == 0);
+  OK(aclrtQueryEventStatus(done, &recorded));
+  OK(aclrtEventElapsedTime(&ms, start, done));
+  EXPECT(recorded == ACL_EVENT_RECORDED_STATUS_COMPLETE && ms > 0);
+
+  /* Whoever waits for a run that failed hears of it. */
+  OK(aclUpdateDataBuffer(aclmdlGetDatasetBuffer(outputs, 0), y, 4));
+  OK(aclmdlExecuteAsync(model, inputs, outputs, stream));
+  OK(aclrtRecordEvent(done, stream));
+  OK(aclrtStreamWaitEvent(NULL, done));
+  FAILS(aclrtSynchronizeEvent(done), ACL_ERROR_MODEL_OUTPUT_NOT_MATCH, "needs 24 bytes");
+  FAILS(aclrtSynchronizeStream(NULL), ACL_ERROR_MODEL_OUTPUT_NOT_MATCH, "needs 24 bytes");
+  FAILS(aclrtDestroyStream(stream), ACL_ERROR_MODEL_OUTPUT_NOT_MATCH, "needs 24 bytes");
+  OK(aclrtResetEvent(done, NULL));
+  OK(aclrtSynchronizeEvent(done));
+  OK(aclrtDestroyEvent(done));
+  FAILS(aclrtRecordEvent(done, NULL), ACL_ERROR_RT_PARAM_INVALID, "event");
+}
+
 static size_t AddGearInput(void) {
   size_t index = 0;
   OK(aclmdlGetInputIndexByName(desc, ACL_DYNAMIC_TENSOR_NAME, &index));
   EXPECT(index == 1 && aclmdlGetNumInputs(desc) == 2);
+  EXPECT(aclmdlGetInputDataType(desc, index) == ACL_INT32);
   AddBuffer(inputs, aclmdlGetInputSizeByIndex(desc, index));
   return index;
 }
@@ -167,6 +281,16 @@ static void BatchGears(void) {
         "no gear (3)");
   FAILS(aclmdlSetDynamicHWSize(model, inputs, index, 2, 2), ACL_ERROR_MODEL_NOT_DYNAMIC,
         "--dynamic_image_size");
+
+  /* Memory that a small gear has made serves the largest. */
+  aclDataBuffer* buffer = aclmdlGetDatasetBuffer(outputs, 0);
+  OK(aclUpdateDataBuffer(buffer, NULL, 5));
+  OK(aclmdlExecute(model, inputs, outputs));
+  EXPECT(aclGetDataBufferSizeV2(buffer) == 96 && OutputRows() == 4);
+  OK(aclmdlSetDynamicBatchSize(model, inputs, index, 8));
+  OK(aclmdlExecute(model, inputs, outputs));
+  EXPECT(((float*)aclGetDataBufferAddr(buffer))[23] == 47);
+  OK(aclrtFree(aclGetDataBufferAddr(buffer)));
 }
 
 /* x is [1, 2, H, W], with the gears (2, 3) and (4, 5). */
@@ -220,6 +344,63 @@ static void OpenShapes(void) {
   OK(aclmdlExecute(model, inputs, outputs));
   EXPECT(aclGetDataBufferSizeV2(buffer) == 60 && ((float*)aclGetDataBufferAddr(buffer))[14] == 29);
   OK(aclrtFree(aclGetDataBufferAddr(buffer)));
+}
+
+/* x is [N, 3]. Each call describes its own run, though none has begun. */
+static void DimsAhead(void) {
+  aclmdlIODims dims;
+  FAILS(aclmdlGetCurOutputDims(desc, 0, &dims), ACL_ERROR_API_NOT_SUPPORT,
+        "aclmdlGetDatasetTensorDesc");
+  aclrtStream stream = HeldStream();
+  SetRows(7);
+  OK(aclmdlExecuteAsync(model, inputs, outputs, stream));
+  EXPECT(OutputRows() == 7);
+  aclDataBuffer* buffer = aclmdlGetDatasetBuffer(outputs, 0);
+  OK(aclUpdateDataBuffer(buffer, NULL, 1000));
+  SetRows(2);
+  OK(aclmdlExecuteAsync(model, inputs, outputs, stream));
+  EXPECT(OutputRows() == 2 && aclGetDataBufferSizeV2(buffer) == 24 && y[20] == 0);
+  OK(aclrtProcessReport(-1));
+  OK(aclrtSynchronizeStream(stream));
+  EXPECT(OutputRows() == 2 && y[20] == 41 && ((float*)aclGetDataBufferAddr(buffer))[5] == 11);
+  OK(aclrtFree(aclGetDataBufferAddr(buffer)));
+}
+
+/* pair.om holds the model, and then y = -x. */
+static void Bundle(void) {
+  const uint32_t alone = model;
+  uint32_t bundle = 0;
+  size_t count = 0;
+  FAILS(aclmdlLoadFromFile("pair.om", &bundle), ACL_ERROR_INVALID_PARAM,
+        "aclmdlBundleLoadFromFile");
+  FAILS(aclmdlBundleLoadFromFile(path, &bundle), ACL_ERROR_INVALID_PARAM, "aclmdlLoadFromFile");
+  const size_t size = ReadBytes("pair.om");
+  for (size_t cut = 0; cut < size; ++cut)
+    EXPECT(aclmdlBundleLoadFromMem(bytes, cut, &bundle) == ACL_ERROR_PARSE_MODEL);
+  FAILS(aclmdlBundleLoadFromMem(bytes, size + 1, &bundle), ACL_ERROR_PARSE_MODEL, "goes on");
+  bytes[size - 9] ^= 1;
+  FAILS(aclmdlBundleLoadFromMem(bytes, size, &bundle), ACL_ERROR_PARSE_MODEL, "checksum");
+  bytes[size - 9] ^= 1;
+
+  for (int from_file = 0; from_file < 2; ++from_file) {
+    OK(from_file ? aclmdlBundleLoadFromFile("pair.om", &bundle)
+                 : aclmdlBundleLoadFromMem(bytes, size, &bundle));
+    OK(aclmdlBundleGetModelNum(bundle, &count));
+    EXPECT(count == 2);
+    OK(aclmdlBundleGetModelId(bundle, 0, &model));
+    ExpectRunWrites(6);
+    OK(aclmdlBundleGetModelId(bundle, 1, &model));
+    OK(aclmdlExecute(model, inputs, outputs));
+    EXPECT(y[5] == -5);
+    FAILS(aclmdlBundleGetModelId(bundle, 2, &model), ACL_ERROR_INVALID_PARAM, "out of range");
+    FAILS(aclmdlGetDesc(desc, bundle), ACL_ERROR_GE_EXEC_MODEL_ID_INVALID,
+          "aclmdlBundleGetModelId");
+    FAILS(aclmdlUnload(model), ACL_ERROR_INVALID_PARAM, "aclmdlBundleUnload");
+    OK(aclmdlBundleUnload(bundle));
+    FAILS(aclmdlExecute(model, inputs, outputs), ACL_ERROR_GE_EXEC_MODEL_ID_INVALID, "no model");
+    FAILS(aclmdlBundleUnload(bundle), ACL_ERROR_INVALID_PARAM, "no bundle");
+  }
+  model = alone;
 }
 
 /* x is [1~10, 3]. */
@@ -311,10 +492,21 @@ static const struct {
   const char* name;
   void (*run)(void);
 } kScenarios[] = {
-    {"synchronous", Synchronous},    {"asynchronous", Asynchronous}, {"batch_gears", BatchGears},
-    {"image_gears", ImageGears},     {"dims_gears", DimsGears},      {"open_shapes", OpenShapes},
-    {"ranged_shapes", RangedShapes}, {"mistakes", Mistakes},         {"forking", Forking},
+    {"synchronous", Synchronous},
+    {"asynchronous", Asynchronous},
+    {"batch_gears", BatchGears},
+    {"image_gears", ImageGears},
+    {"dims_gears", DimsGears},
+    {"open_shapes", OpenShapes},
+    {"ranged_shapes", RangedShapes},
+    {"mistakes", Mistakes},
+    {"forking", Forking},
     {"metadata", Metadata},
+    {"other_loads", OtherLoads},
+    {"descriptions", Descriptions},
+    {"events", Events},
+    {"dims_ahead", DimsAhead},
+    {"bundle", Bundle},
 };
 
 int main(int argc, char** argv) {
