@@ -19,6 +19,8 @@ requirement_lists=(third_party/requirements.txt)
 if [[ $task == test ]]; then
   package_lists+=(third_party/packages-test.txt)
   requirement_lists+=(third_party/requirements-test.txt)
+elif [[ $task == dist ]]; then
+  requirement_lists+=(third_party/requirements-dist.txt)
 elif [[ $task == npu ]]; then
   requirement_lists+=(third_party/requirements-npu.txt)
 fi
@@ -69,13 +71,15 @@ build() {
   cmake --build build --parallel "$(nproc)"
 
   # Copies, not links: atc looks for Python beside itself.
-  install -C build/bin/{atc,omrun,pyatc} .venv/bin/
+  install -C build/bin/{atc,omrun,pyatc,set_env.sh} .venv/bin/
   site_packages=$(.venv/bin/python -c "import site; print(site.getsitepackages()[0])")
   echo "$PWD/build/site" > "$site_packages/omkit.pth"
 }
 
 make_packages() {
-  .venv/bin/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .
+  rm -rf build/wheel build/omkit-runtime
+  .venv/bin/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir build/wheel .
+  PATH=$PWD/.venv/bin:$PATH python/repair_wheel.sh build/wheel/*.whl dist
   cmake --install build --component runtime --strip --prefix build/omkit-runtime > /dev/null
   cp LICENSE build/omkit-runtime/
   tar -C build -czf "dist/omkit-runtime-$(uname -m).tar.gz" omkit-runtime

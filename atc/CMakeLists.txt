@@ -3,6 +3,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(atc_command STATIC ${sources})
 target_link_libraries(atc_command PUBLIC ge_compiler)
+# CANN has a libge_compiler.so too, and puts it on LD_LIBRARY_PATH. An RPATH comes before that.
+target_link_options(atc_command INTERFACE LINKER:--disable-new-dtags)
 target_compile_definitions(atc_command PRIVATE OMKIT_VERSION="${PROJECT_VERSION}")
 
 add_executable(atc main.cc)

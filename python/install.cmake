@@ -14,12 +14,23 @@ install(FILES ../cache/options.h DESTINATION include/cache COMPONENT package)  #
 install(DIRECTORY ../runtime_rt2/base DESTINATION include/runtime_rt2 COMPONENT package
   FILES_MATCHING PATTERN *.h)
 
+# The wheel holds code of these too: compiled in, or in the libraries that auditwheel adds.
+foreach(package libdlpack-dev liblmdb-dev libssl-dev libzstd-dev nlohmann-json3-dev robin-map-dev)
+  install(FILES /usr/share/doc/${package}/copyright DESTINATION licences RENAME ${package}.txt
+    OPTIONAL COMPONENT package)
+endforeach()
+file(GLOB pybind11_licence ${pybind11_DIR}/../../../../pybind11-*.dist-info/licenses/LICENSE)
+install(FILES ${pybind11_licence} DESTINATION licences RENAME pybind11.txt COMPONENT package)
+
 # The programs on PATH are native too: a Python launcher would take longer than a cached compile.
 if(SKBUILD)
   install(TARGETS atc omrun DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT package)
-  set(python_folder $ORIGIN/../lib/python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR})
+  set(packages ../lib/python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR})
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/set_env.sh)
+  omkit_write_set_env(${script} ${packages}/site-packages/ge/cann ${packages}/dist-packages/ge/cann)
+  install(FILES ${script} DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT package)
   foreach(program atc omrun)
     omkit_set_search_path(${program} ${SKBUILD_SCRIPTS_DIR} package
-      ${python_folder}/site-packages/ge/lib ${python_folder}/dist-packages/ge/lib)
+      $ORIGIN/${packages}/site-packages/ge/lib $ORIGIN/${packages}/dist-packages/ge/lib)
   endforeach()
 endif()

@@ -55,3 +55,4 @@ if(OMKIT_CUDA AND NOT (OMKIT_CUDA STREQUAL "AUTO" AND (CMAKE_CROSSCOMPILING OR O
   add_subdirectory(cuda)
 endif()
 include(install/install.cmake)
+include(install/cann.cmake)

@@ -14,7 +14,8 @@ install(DIRECTORY api DESTINATION include/runtime_rt2 COMPONENT runtime FILES_MA
 install(FILES base/data_type.h DESTINATION include/runtime_rt2/base COMPONENT runtime)
 
 # The binaries hold code of these, whose licences ask to be passed on.
-foreach(package libcli11-dev libflatbuffers-dev libfmt-dev libhwy-dev libxxhash-dev zlib1g-dev)
+foreach(package libcli11-dev libflatbuffers-dev libfmt-dev libhwy-dev libprotozero-dev libxxhash-dev
+    zlib1g-dev)
   install(FILES /usr/share/doc/${package}/copyright DESTINATION licences RENAME ${package}.txt
     OPTIONAL COMPONENT runtime)
 endforeach()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.deployment import BUILD, affine_model
+from support.deployment import BUILD, affine_model, cann_variables
 from support.drivers import compile_in, compile_with_code, run_python
 from support.models import assert_outputs, onnx_model, onnxruntime_outputs, random
 from support.programs import BIN, omrun, run
@@ -87,6 +87,14 @@ def test_ours_is_never_taken_unless_it_is_named(affine):
     assert "Huawei's libascendcl.so was not found; install CANN" in message
     message = omrun(affine, "--device=ascend", env=make_cann(is_ours=True), status=255)
     assert "lib64/libascendcl.so' is omkit's own" in message
+    message = omrun(affine, "--device=ascend", env=cann_variables(), status=255)
+    assert "cann/lib64/libascendcl.so' is omkit's own" in message
+
+
+def test_huaweis_is_still_found_after_our_set_env(acl_client, affine):
+    env = cann_variables(env=make_cann(is_ours=False))
+    env = cann_variables(env=env) | {"RT2_DEVICE": "ascend"}
+    assert run(acl_client, "synchronous", affine, env=env) == "synchronous passed\n"
 
 
 @pytest.mark.parametrize(

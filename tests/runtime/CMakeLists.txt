@@ -11,7 +11,8 @@ add_executable(rt2_throughput programs/throughput.cc)
 target_link_libraries(rt2_throughput PRIVATE rt2 rt2_npy omkit::z Threads::Threads)
 
 # The tests build these against an installed runtime. Here they get the warnings and the linter.
-add_library(acl_clients OBJECT programs/acl_client.c ${PROJECT_SOURCE_DIR}/docs/examples/deployment/infer.c)
+add_library(acl_clients OBJECT programs/acl_client.c programs/acl_tool.cc
+  ${PROJECT_SOURCE_DIR}/docs/examples/deployment/infer.c)
 target_link_libraries(acl_clients PRIVATE ascendcl)
 add_library(native_op_example OBJECT ${PROJECT_SOURCE_DIR}/docs/examples/custom_ops/native/nms.c)
 target_include_directories(native_op_example PRIVATE ${PROJECT_SOURCE_DIR}/runtime_rt2/custom)

@@ -1,8 +1,7 @@
-"""Programs built against an installed runtime: ACL, the C++ API, CMake and pkg-config."""
+"""Programs built against an installed runtime: the C++ API, CMake and pkg-config."""
 
 import os
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -14,37 +13,8 @@ from support.programs import ROOT, run
 EXAMPLES = ROOT / "docs/examples/deployment"
 
 
-def compile_affine(dims, *flags):
-    compile_model(affine_model(dims), *flags)
-
-
-SCENARIOS = {
-    "synchronous": ["2,3"],
-    "asynchronous": ["2,3"],
-    "mistakes": ["2,3"],
-    "forking": ["2,3"],
-    "metadata": ["2,3"],
-    "open_shapes": ["N,3"],
-    "ranged_shapes": ["N,3", "--input_shape=x:1~10,3"],
-    "batch_gears": ["N,3", "--input_shape=x:-1,3", "--dynamic_batch_size=1,8,4"],
-    "image_gears": ["1,2,H,W", "--input_shape=x:1,2,-1,-1", "--dynamic_image_size=2,3;4,5"],
-    "dims_gears": [
-        "A,2,B",
-        "--input_shape=x:-1,2,-1",
-        "--input_format=ND",
-        "--dynamic_dims=1,3;2,5",
-    ],
-}
-
-
-@pytest.mark.parametrize("scenario", SCENARIOS)
-def test_acl_program(acl_client, scenario):
-    compile_affine(*SCENARIOS[scenario])
-    assert run(acl_client, scenario, "model.om") == f"{scenario} passed\n"
-
-
 def test_examples_build_with_find_package(prefix):
-    compile_affine("2,3")
+    compile_model(affine_model("2,3"))
     run("cmake", "-S", EXAMPLES, "-B", "out", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", "out")
     assert run("out/infer_cpp", "model.om") == "y begins with 3\n"
@@ -100,15 +70,13 @@ def test_missing_system_packages_are_named_at_once():
 def test_the_manual_runs_as_written(prefix):
     page = (ROOT / "docs/deployment.md").read_text()
     array = random(2, 3)
-    compile_affine("2,3")
+    compile_model(affine_model("2,3"))
     np.savez("x.npz", x=array)
     np.save("x.npy", array)
     Path("omkit-runtime").symlink_to(prefix)
-    shutil.copy(EXAMPLES / "infer.c", ".")
-    commands = re.findall(r"^(?:omkit-runtime/bin/omrun|omrun|cc) .*", page, re.MULTILINE)
+    commands = re.findall(r"^(?:omkit-runtime/bin/omrun|omrun) .*", page, re.MULTILINE)
     path = f"{prefix}/bin:{os.environ['PATH']}"
     run("sh", "-ec", "\n".join(commands), env={"PATH": path})
-    assert run("./a.out", "model.om") == "shift:0:y begins with 3\n"
     names = {"array": array}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     assert_outputs([np.load("y.npz")["y"], *names["outputs"]], [2 * array + 1] * 2)

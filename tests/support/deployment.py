@@ -27,6 +27,17 @@ def build_acl_client(prefix):
     return program
 
 
+def in_cann(script, command, *arguments, **options):
+    """Runs a strict shell's command, with $1 and so on, after it has sourced a set_env.sh."""
+    return run("bash", "-euc", f'source "$0"\n{command}', script, *arguments, **options)
+
+
+def cann_variables(script=BUILD / "bin/set_env.sh", **options):
+    """The whole environment after the script."""
+    entries = in_cann(script, "env -0", **options).split("\0")[:-1]
+    return dict(entry.split("=", 1) for entry in entries)
+
+
 def affine_model(dims):
     """y = 2x + 1, as that program expects."""
     text = f"(float[{dims}] x) => (y) {{ t = Mul(x, two) [shift] y = Add(t, one) }}"

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support.deployment import cann_variables
 from support.programs import BIN, atc, write
 from support.targets import build, failure, save_two_parts
 
@@ -47,6 +48,17 @@ def test_huaweis_atc_is_found_behind_ours_and_is_given_the_chip_and_the_options(
     assert "ascend refuses Erf: no kernel" in done.output
     words = b"--framework=5 --precision_mode_v2=origin --soc_version=Ascend310P3 --output=part"
     assert b"--model=model.onnx " + words + b" passes=." in done.om
+
+
+def test_huaweis_atc_gets_its_own_variables_back_after_our_set_env():
+    names = ["ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "LD_LIBRARY_PATH", "PYTHONPATH", "DDK_PATH"]
+    shown = " ".join(f"${{{name}-unset}}" for name in names)
+    huaweis = install(f'#!/bin/sh\necho "<{shown}>" > part.om')
+    home = Path("cann").absolute()
+    huaweis |= {"ASCEND_HOME_PATH": home, "LD_LIBRARY_PATH": home / "lib64", "PYTHONPATH": home}
+    write("cann/lib64/libge_compiler.so", "CANN has a library of this name too")
+    done = build(*FLAGS, target="ascend", env=cann_variables(env=huaweis))
+    assert f"<{home} unset {home}/lib64 {home} unset>".encode() in done.om
 
 
 def test_our_own_atc_is_never_taken_for_huaweis():

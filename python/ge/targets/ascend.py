@@ -25,6 +25,17 @@ _COMPILER_FILES = ("atc.bin", "../lib64/*.so", "../version.info", "../../*/versi
 _OPERATOR_FILES = ("version.info", "vendors")
 # These were meant for the atc that the user started. Passes would run twice.
 _OUR_VARIABLES = ("ASCEND_GE_PY_PASS_PATH", "ASCEND_CUSTOM_OPP_PATH", "ASCEND_WORK_PATH", "DUMP_G")
+# What our set_env.sh points into omkit's folder "cann". It keeps Huawei's values of the first two.
+_CANN_VARIABLES = (
+    "ASCEND_HOME_PATH",
+    "ASCEND_TOOLKIT_HOME",
+    "CANN_PATH",
+    "DDK_PATH",
+    "INSTALL_DIR",
+    "LD_LIBRARY_PATH",
+    "NPU_HOST_LIB",
+    "PYTHONPATH",
+)
 _OUR_MAGIC = b"\x89OMKIT"
 _REMEDY = (
     "install CANN and source its set_env.sh, or name Huawei's program with --target_option=atc=PATH"
@@ -35,6 +46,21 @@ def _reason(cause: object) -> str:
     if isinstance(cause, list):
         return "; ".join(map(_reason, cause))
     return str((cause.get("message", cause) if isinstance(cause, dict) else cause) or "")
+
+
+def _is_in_our_cann(folder: str) -> bool:
+    homes = (home for home in (Path(folder), *Path(folder).parents) if home.name == "cann")
+    return any(os.path.exists(home / "include/acl/omkit.h") for home in homes)
+
+
+def _huaweis_environment() -> dict[str, str]:
+    env = {k: v for k, v in os.environ.items() if not k.startswith(_OUR_VARIABLES)}
+    for name in _CANN_VARIABLES:
+        folders = env.pop(name, "").split(os.pathsep)
+        kept = os.pathsep.join(folder for folder in folders if not _is_in_our_cann(folder))
+        if value := kept or env.get(f"OMKIT_SAVED_{name}"):
+            env[name] = value
+    return env
 
 
 @register_target(device="ascend", call_cost=1e6, byte_cost=2, tolerance=0.05)
@@ -80,7 +106,7 @@ class Ascend(Target):
         return code
 
     def _run(self, model: Model, *flags: str) -> None:
-        env = {k: v for k, v in os.environ.items() if not k.startswith(_OUR_VARIABLES)}
+        env = _huaweis_environment()
         run_tool(self._atc, f"--model={model.path}", "--framework=5", *self._flags, *flags, env=env)
 
     @staticmethod

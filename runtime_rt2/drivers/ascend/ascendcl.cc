@@ -36,8 +36,10 @@ bool IsOurs(void* library) {
 std::vector<std::string> CannFolders() {
   std::vector<std::string> folders = {
       PathInEnvironment("ASCEND_HOME_PATH"), PathInEnvironment("ASCEND_TOOLKIT_HOME"),
-      "/usr/local/Ascend/cann", "/usr/local/Ascend/ascend-toolkit/latest",
-      "/usr/local/Ascend/nnrt/latest"};
+      // What those two were before our set_env.sh.
+      PathInEnvironment("OMKIT_SAVED_ASCEND_HOME_PATH"),
+      PathInEnvironment("OMKIT_SAVED_ASCEND_TOOLKIT_HOME"), "/usr/local/Ascend/cann",
+      "/usr/local/Ascend/ascend-toolkit/latest", "/usr/local/Ascend/nnrt/latest"};
   std::erase(folders, "");
   return folders;
 }
