@@ -1,10 +1,12 @@
 #include "compiler/driver/compile_files.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <system_error>
 
 #include "compiler/budget/samples.h"
 #include "compiler/onnx/export/export.h"
+#include "compiler/plugins/discovery.h"
 #include "compiler/report/dumps.h"
 #include "compiler/report/report_files.h"
 
@@ -19,9 +21,12 @@ void NoteCacheFiles(const cache::Options& options, rt2::FileRoles& files) {
   if (!options.folder.empty()) files.Reads("the cache", options.folder + "/entries.mdb");
 }
 
-void NoteInputs(const ModelSource& source, const CompileOptions& options, rt2::FileRoles& files) {
+void NoteModel(const ModelSource& source, rt2::FileRoles& files) {
   if (const auto* file = std::get_if<OnnxFile>(&source)) files.Reads("the model", file->path);
   if (const auto* file = std::get_if<GraphFile>(&source)) files.Reads("the model", file->path);
+}
+
+void NoteInputs(const CompileOptions& options, rt2::FileRoles& files) {
   files.Reads("--insert_op_conf", options.io.insert_op_conf);
   files.Reads("--keep_dtype", options.keep_dtype);
   files.Reads("--fusion_switch_file", options.passes.fusion_switch_file);
@@ -30,7 +35,6 @@ void NoteInputs(const ModelSource& source, const CompileOptions& options, rt2::F
     files.Reads("--samples", path);
   for (const std::string& path : options.op_libraries) files.Reads("--op_library", path);
   for (const std::string& path : options.pass_libraries) files.Reads("--pass_library", path);
-  NoteCacheFiles(cache::ParseOptions(options.cache), files);
 }
 
 void NoteOutputs(const CompileOptions& options, rt2::FileRoles& files) {
@@ -60,12 +64,28 @@ void SpareCode(rt2::FileRoles& files) {
 rt2::FileRoles FilesOfCompile(const ModelSource& source, const CompileOptions& options,
                               std::span<const Plugin> plugins, bool builds) {
   rt2::FileRoles files = options.files;
-  NoteInputs(source, options, files);
+  NoteModel(source, files);
+  NoteInputs(options, files);
+  NoteCacheFiles(cache::ParseOptions(options.cache), files);
   for (const Plugin& plugin : plugins) files.Reads("a plug-in", plugin.path);
   if (builds) NoteOutputs(options, files);
   if (!plugins.empty() || !options.pass_libraries.empty() || !options.target.name.empty())
     SpareCode(files);
   return files;
+}
+
+std::optional<std::vector<std::string>> FilesThatSettleTheOm(const CompileOptions& options) {
+  const bool runs_users_code =
+      !options.py_pass_path.empty() || !options.py_op_path.empty() ||
+      !options.pass_libraries.empty() || !options.budget.error_measure.empty() ||
+      !options.target.name.empty() || HasPluginsInEnvironment();
+  rt2::FileRoles files;
+  NoteInputs(options, files);
+  NoteOutputs(options, files);
+  if (runs_users_code || !files.outputs().empty() || GraphDumper().is_on()) return std::nullopt;
+  std::vector<std::string> paths = files.inputs();
+  std::ranges::sort(paths);
+  return paths;
 }
 
 }  // namespace ge

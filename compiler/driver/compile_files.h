@@ -1,7 +1,10 @@
 // Which files a compile reads and writes, so that none of its outputs replaces another file of it.
 #pragma once
 
+#include <optional>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "compiler/driver/compile.h"
 #include "compiler/plugins/plugin_host.h"
@@ -14,5 +17,9 @@ namespace ge {
 // options write nothing.
 rt2::FileRoles FilesOfCompile(const ModelSource& source, const CompileOptions& options,
                               std::span<const Plugin> plugins, bool builds);
+
+// With the model and the options, the contents of these decide the OM, which may then stand for the
+// compile. Nothing if the compile writes other files too, or runs code that may read anything.
+std::optional<std::vector<std::string>> FilesThatSettleTheOm(const CompileOptions& options);
 
 }  // namespace ge

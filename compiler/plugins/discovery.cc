@@ -20,6 +20,12 @@ bool IsPythonFile(const fs::path& path) {
   return path.extension() == ".py" && fs::is_regular_file(path, unreadable);
 }
 
+std::vector<fs::path> PluginsOnVariable(Plugin::Kind kind) {
+  const bool ops = kind == Plugin::Kind::kOps;
+  const char* variable = ops ? "ASCEND_CUSTOM_OPP_PATH" : "ASCEND_GE_PY_PASS_PATH";
+  return PluginsOnPath(rt2::Environment(variable), variable, ops);
+}
+
 }  // namespace
 
 bool IsPlugin(const fs::path& path) {
@@ -66,14 +72,18 @@ std::vector<fs::path> PluginsOnPath(std::string_view search_path, std::string_vi
   return found;
 }
 
+bool HasPluginsInEnvironment() {
+  return !PluginsOnVariable(Plugin::Kind::kOps).empty() ||
+         !PluginsOnVariable(Plugin::Kind::kPasses).empty();
+}
+
 std::vector<Plugin> DiscoverPlugins(Plugin::Kind kind, std::string_view search_path) {
   const bool ops = kind == Plugin::Kind::kOps;
-  const char* variable = ops ? "ASCEND_CUSTOM_OPP_PATH" : "ASCEND_GE_PY_PASS_PATH";
   std::vector<Plugin> plugins;
   std::set<fs::path> seen;
   for (const auto& paths :
        {PluginsOnPath(search_path, ops ? "--py_op_path" : "--py_pass_path", false),
-        PluginsOnPath(rt2::Environment(variable), variable, ops)}) {
+        PluginsOnVariable(kind)}) {
     for (const fs::path& path : paths) {
       if (seen.insert(fs::canonical(path)).second) plugins.push_back({kind, path});
     }

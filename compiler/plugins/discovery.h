@@ -23,5 +23,7 @@ std::vector<std::filesystem::path> PluginsOnPath(std::string_view search_path,
 // If the program that calls the compiler is Python and has itself registered something of that
 // kind, a last plug-in with an empty path stands for it. Nothing about that one may be cached.
 std::vector<Plugin> DiscoverPlugins(Plugin::Kind kind, std::string_view search_path);
+// Whether either variable brings a plug-in.
+bool HasPluginsInEnvironment();
 
 }  // namespace ge

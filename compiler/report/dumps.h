@@ -21,6 +21,7 @@ class GraphDumper {
 
   GraphDumper();  // Throws for a value that means nothing.
 
+  bool is_on() const { return !formats_.empty(); }
   void Dump(const Graph& graph, std::string_view stage, Level level) const;
   // The files that have the name of a dump already, and which Dump may therefore replace.
   std::vector<std::string> EarlierFiles() const;

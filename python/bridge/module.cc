@@ -4,6 +4,7 @@
 
 #include "python/bridge/bindings.h"
 #include "python/bridge/convert.h"
+#include "python/bridge/om_cache_bindings.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge::bridge {
@@ -31,6 +32,7 @@ PYBIND11_MODULE(_bridge, module) {
   BindCompile(module);
   BindBodies(module);
   BindMessages(module);
+  BindOmCache(module);
 }
 
 }  // namespace ge::bridge

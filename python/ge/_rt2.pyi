@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 # Name, type name, and for each axis its least size, greatest size (or -1) and name.
 _Description: TypeAlias = tuple[str, str, list[tuple[int, int, str]]]
 
-class Error(RuntimeError): ...
+class Error(RuntimeError):
+    _code: int  # An rt2::Code, if the runtime raised it.
 
 class DeviceArray:
     @property

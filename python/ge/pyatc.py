@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 __all__ = ["main"]
@@ -35,10 +35,15 @@ def main(cmdline_argv0: str | None = None, args: Sequence[str] | None = None) ->
 
 def run_program() -> NoReturn:
     """The pyatc program. The cache needs a fixed hash seed, which takes a new interpreter."""
-    seed = os.environ.get("PYTHONHASHSEED", "")
+    os.execve(sys.executable, *_command(sys.argv[1:], os.environ))
+
+
+def _command(args: Sequence[str], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+    """The words and the environment of a process that runs atc in a new interpreter."""
+    seed = env.get("PYTHONHASHSEED", "")
     site = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-    command = [sys.executable, "-X", "utf8", "-c", _RESTARTED, seed, site, *sys.argv[1:]]
-    os.execve(sys.executable, command, os.environ | {"PYTHONHASHSEED": "0"})
+    words = [sys.executable, "-X", "utf8", "-c", _RESTARTED, seed, site, *args]
+    return words, {**env, "PYTHONHASHSEED": "0"}
 
 
 def _run_as_atc(args: Sequence[str]) -> NoReturn:

@@ -180,7 +180,9 @@ void Bind(py::module_& module) {
     try {
       std::rethrow_exception(std::move(failure));
     } catch (const Error& error) {
-      py::set_error(error_type, Printable(error.what(), "\n\t").c_str());
+      const py::object raised = error_type(Printable(error.what(), "\n\t"));
+      raised.attr("_code") = static_cast<int>(error.code());
+      py::set_error(error_type, raised);
     }
   });
 

@@ -76,6 +76,12 @@ FileRoles FileRoles::Renewed() const {
   return now;
 }
 
+std::vector<std::string> FileRoles::inputs() const {
+  std::vector<std::string> paths;
+  for (const auto& [identity, input] : inputs_) paths.push_back(input.path);
+  return paths;
+}
+
 std::vector<std::string> FileRoles::outputs() const {
   std::vector<std::string> paths;
   for (const auto& [identity, output] : outputs_) paths.push_back(output.path);

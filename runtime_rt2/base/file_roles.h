@@ -25,6 +25,7 @@ class FileRoles {
   // it was noted may have passed its inode on to any other.
   FileRoles Renewed() const;
 
+  std::vector<std::string> inputs() const;
   std::vector<std::string> outputs() const;
   // After a clash, not even a report of the failure may be written.
   bool clashed() const { return clashed_; }

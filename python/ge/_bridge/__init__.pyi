@@ -195,6 +195,33 @@ def vouch_for_interpreter() -> None: ...
 def atc_main(arguments: Sequence[bytes], /) -> int: ...
 def publish_custom_ops(registrations: bytes) -> None: ...
 
+# Name, kind ("" for a tensor), ONNX's number for its type, and its sizes or their names.
+_Declared: TypeAlias = tuple[str, str, int, list[int | str | None] | None]
+
+class OnnxOutline:
+    def __init__(self, source: bytes, is_path: bool, /) -> None: ...
+    inputs: list[_Declared]
+    outputs: list[_Declared]
+    initializers: set[str]
+    metadata: dict[str, Any]
+    external_files: list[str]
+
+class CompileNeeds:
+    def __init__(self, flags: Sequence[bytes], /) -> None: ...
+    files: list[str] | None
+    cache_folder: str
+    reads_cache: bool
+    writes_cache: bool
+    cache_limit: int | None
+
+class FileDigests:
+    def __init__(self, saved: bytes, /) -> None: ...
+    def of(self, path: bytes, /) -> str: ...
+    def learned(self) -> bool: ...
+    def serialize(self) -> bytes: ...
+
+def source_digest() -> str: ...
+
 # See compiler/python/messages.h and compiler/caching/tracker.h.
 class PluginKind(Enum):
     OPS = 0

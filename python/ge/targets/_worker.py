@@ -21,6 +21,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+from ge import _stand_in
 from ge.targets import _jobs
 from ge.targets._errors import TargetError, ToolError, describe_end, without_colours
 from ge.targets._setup import Setup
@@ -212,6 +213,7 @@ def main(job: str, path: str, soc_version: str, timeout: str, keep: str, *option
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    _stand_in.withdraw()  # A vendor's tools need the real ONNX Runtime.
     setup = Setup(soc_version, dict(pair.split("=", 1) for pair in options), Path.cwd())
     outcome = _run(job, Path(path), setup, float(timeout), "" if job == "introduce" else keep)
     with contextlib.suppress(OSError), open(1, "wb") as console:

@@ -1,0 +1,275 @@
+"""ge.onnxruntime's sessions, each beside one of ONNX Runtime."""
+
+import queue
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import ge.onnxruntime as ours
+import numpy as np
+import onnx
+import onnxruntime as theirs
+import pytest
+from ge.onnxruntime.capi import onnxruntime_pybind11_state as errors
+from support.models import assert_outputs, compile_model, onnx_model, random, save
+
+MODEL = onnx_model(
+    """(float[N, ?, 2] x, int64 k) => (float[A, "B + 1", C] y, float[?, ?, ?] z, int64 t) {
+      y = Add(x, w)
+      z = Relu(x)
+      t = Neg(k)
+    }""",
+    {"w": random(2)},
+)
+MODEL.producer_name, MODEL.model_version, MODEL.doc_string = "maker", 7, "Says what it is."
+onnx.helper.set_model_props(MODEL, {"characters": "a\n中\n", "stride": "32"})
+FEEDS = {"x": random(3, 4, 2), "k": np.array(5)}
+
+
+@pytest.fixture(scope="module")
+def sessions(tmp_path_factory):
+    flags = [f"--cache_dir={tmp_path_factory.mktemp('cache')}"]
+    source = MODEL.SerializeToString()
+    return ours.InferenceSession(source, atc_flags=flags), theirs.InferenceSession(source)
+
+
+@pytest.fixture
+def session(sessions):
+    return sessions[0]
+
+
+def described(args):
+    return [(arg.name, arg.type, arg.shape) for arg in args]
+
+
+@pytest.mark.parametrize("names", [None, [], ["t"], ("z", "y", "z")])
+def test_run_gives_the_outputs_that_are_named(sessions, names):
+    assert_outputs(*(session.run(names, FEEDS) for session in sessions))
+
+
+def test_inputs_outputs_and_metadata_are_onnx_runtimes(sessions):
+    def facts(session):
+        meta = session.get_modelmeta()
+        fields = "producer_name graph_name domain description graph_description version"
+        return (
+            described(session.get_inputs() + session.get_outputs()),
+            [getattr(meta, name) for name in [*fields.split(), "custom_metadata_map"]],
+            session.get_providers(),
+            session.get_provider_options(),
+        )
+
+    assert facts(sessions[0]) == facts(sessions[1])
+
+
+def test_each_type_has_onnx_runtimes_name():
+    types = "float double float16 bool int8 int16 int32 int64 uint8 uint16 uint32 uint64".split()  # noqa: SIM905
+    inputs, outputs = (", ".join(f"{t}[2] {side}_{t}" for t in types) for side in "xy")
+    nodes = "\n".join(f"y_{t} = Identity(x_{t})" for t in types)
+    path = save(onnx_model(f"({inputs}) => ({outputs}) {{ {nodes} }}"))
+    got, wanted = (described(api.InferenceSession(path).get_outputs()) for api in (ours, theirs))
+    assert got == wanted
+
+
+@pytest.mark.parametrize(
+    ("names", "feeds"),
+    [
+        (None, {"x": FEEDS["x"]}),
+        (["q"], FEEDS),
+        ("t", FEEDS),
+        ("logits", FEEDS),
+        (None, FEEDS | {"q": FEEDS["x"]}),
+        (None, FEEDS | {"x": FEEDS["x"].astype(np.float64)}),
+        (None, FEEDS | {"x": random(3, 2)}),
+        (None, FEEDS | {"x": random(3, 4, 5)}),
+    ],
+)
+def test_a_bad_call_raises_what_onnx_runtime_raises(sessions, names, feeds):
+    def kind(session):
+        with pytest.raises(Exception) as raised:
+            session.run(names, feeds)
+        return raised.type.__name__
+
+    assert kind(sessions[0]) == kind(sessions[1])
+
+
+def test_feeds_may_be_lists_values_strided_or_one_element_for_a_scalar(session):
+    expected, x = session.run(None, FEEDS), FEEDS["x"]
+    frozen = x.copy()
+    frozen.flags.writeable = False
+    values = [ours.OrtValue.ortvalue_from_numpy(array) for array in (x, frozen)]
+    for other in (x.tolist(), np.asfortranarray(x), *values):
+        assert_outputs(session.run(None, {"x": other, "k": np.array([5])}), expected, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("source", "kind", "message"),
+    [
+        ("absent.onnx", errors.NoSuchFile, "absent.onnx"),
+        (b"not a model", errors.InvalidProtobuf, "the model"),
+        (b"\x89OMKIT\r\n\x02" + bytes(99), errors.InvalidProtobuf, "copy it again"),
+        (onnx_model("(float[2] x) => (y) { y = acme.Foo(x) }"), errors.NotImplemented, "Foo"),
+        (3, TypeError, "int"),
+    ],
+)
+def test_a_bad_model_is_named(source, kind, message):
+    with pytest.raises(kind, match=message):
+        ours.InferenceSession(save(source) if isinstance(source, onnx.ModelProto) else source)
+
+
+def test_an_om_opens_by_path_or_as_bytes(session):
+    compile_model(MODEL)
+    for source in (Path("model.om"), Path("model.om").read_bytes()):
+        opened = ours.InferenceSession(source)
+        assert_outputs(opened.run(None, FEEDS), session.run(None, FEEDS))
+        assert described(opened.get_inputs()) == described(session.get_inputs())
+        assert opened.get_modelmeta().custom_metadata_map["stride"] == "32"
+    with pytest.raises(errors.InvalidArgument, match="compiled already"):
+        ours.InferenceSession("model.om", atc_flags="--output_type=FP16")
+
+
+def test_an_input_with_no_rank_takes_any():
+    model = onnx_model("(float[] x) => (float[] y) { y = Neg(x) }")
+    session = ours.InferenceSession(save(model))
+    assert described(session.get_inputs()) == [("x", "tensor(float)", [])]
+    save(MODEL)  # The session keeps the model that it opened.
+    for x in (random(2, 3), random(4), random(5, 1)):
+        assert_outputs(session.run(["y"], {"x": x}), [-x])
+    with pytest.raises(ValueError, match="'x'"):
+        session.run(None, {})
+
+
+def test_flags_come_from_the_variable_the_options_and_the_argument(monkeypatch):
+    def output_type(*options, **flags):
+        return ours.InferenceSession(path, *options, **flags).run(None, {"x": random(2)})[0].dtype
+
+    path = save(onnx_model("(float[N] x) => (y) { y = Neg(x) }"))
+    options = ours.SessionOptions()
+    options.add_session_config_entry("omkit.atc_flags", "--output_type=DOUBLE")
+    monkeypatch.setenv("ATC_SESSION_FLAGS", "--output_type=FP16")
+    assert output_type() == np.float16
+    assert output_type(options) == np.float64
+    assert output_type(options, atc_flags=["--output_type=INT32"]) == np.int32
+    for flags, message in [("--verfy", "--verify"), ("--output=m", "leave out"), ("'", "quot")]:
+        with pytest.raises(errors.InvalidArgument, match=message):
+            output_type(atc_flags=flags)
+
+
+def test_a_size_that_a_flag_opens_is_shown_as_open():
+    path = save(onnx_model("(float[1, 2] x) => (float[1, 2] y) { y = Neg(x) }"))
+    session = ours.InferenceSession(path, atc_flags="--input_shape=x:-1,2")
+    assert [arg.shape for arg in session.get_inputs() + session.get_outputs()] == [[None, 2]] * 2
+
+
+def test_options_fix_sizes_and_save_the_model(session):
+    options = ours.SessionOptions()
+    options.add_free_dimension_override_by_name("N", 3)
+    options.optimized_model_filepath = "saved.onnx"
+    fixed = ours.InferenceSession(save(MODEL), options)
+    assert fixed.get_inputs()[0].shape == [3, None, 2]
+    assert_outputs(theirs.InferenceSession("saved.onnx").run(None, FEEDS), session.run(None, FEEDS))
+
+
+def test_options_have_onnx_runtimes_fields_and_defaults():
+    for kind in ("SessionOptions", "RunOptions"):
+        mine, real = getattr(ours, kind)(), getattr(theirs, kind)()
+        for name in dir(real):
+            if not name.startswith("_") and not callable(value := getattr(real, name)):
+                assert getattr(mine, name) == getattr(value, "value", value)
+        with pytest.raises(AttributeError):
+            mine.misspelt = 1
+
+
+def test_what_is_not_supported_is_named(session):
+    options = ours.SessionOptions()
+    with pytest.raises(errors.NotImplemented, match="register_custom_ops_library"):
+        options.register_custom_ops_library("ops.so")
+    options.enable_profiling = True
+    with pytest.raises(errors.NotImplemented, match="enable_profiling"):
+        ours.InferenceSession(save(MODEL), options)
+    with pytest.raises(errors.NotImplemented, match="'cuda'"):
+        session.io_binding().bind_output("y", "cuda")
+    with pytest.raises(errors.NotImplemented, match="U1"):
+        ours.OrtValue.ortvalue_from_numpy(np.array(["a"]))
+    with pytest.raises(AttributeError, match=r"not support onnxruntime\.SparseTensor"):
+        _ = ours.SparseTensor
+
+
+def test_a_provider_that_is_missing_is_passed_over(session, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    providers = ["TensorrtExecutionProvider", ("CUDAExecutionProvider", {"device_id": 0})]
+    with pytest.warns(UserWarning) as warned:
+        opened = ours.InferenceSession(save(MODEL), providers=providers)
+    assert ["Tensorrt" in str(warning.message) for warning in warned] == [True, False]
+    assert opened.get_providers() == ["CPUExecutionProvider"]
+    assert_outputs(opened.run(None, FEEDS), session.run(None, FEEDS))
+
+
+def test_a_terminated_run_fails(session):
+    options = ours.RunOptions()
+    assert_outputs(session.run(["t"], FEEDS, options), [np.array(-5)])
+    options.terminate = True
+    with pytest.raises(errors.Fail, match="terminate"):
+        session.run(None, FEEDS, options)
+
+
+def test_runs_on_other_threads(session):
+    with ThreadPoolExecutor(4) as pool:
+        answers = pool.map(lambda k: session.run(["t"], FEEDS | {"k": np.array(k)}), range(40))
+    assert [t for (t,) in answers] == [-k for k in range(40)]
+    replies = queue.Queue()
+    session.run_async(["t"], FEEDS, lambda *reply: replies.put(reply), "mine")
+    assert replies.get(timeout=60) == ([-5], "mine", "")
+    session.run_async(["q"], FEEDS, lambda *reply: replies.put(reply), None)
+    assert "'q'" in replies.get(timeout=60)[2]
+
+
+def test_bindings_read_and_write_the_callers_memory(sessions):
+    def results(api, session):
+        x, y, t = FEEDS["x"].copy(), np.zeros((3, 4, 2), np.float32), np.array(0)
+        binding = session.io_binding()
+        binding.bind_input("x", "cpu", 0, np.float32, x.shape, x.ctypes.data)
+        binding.bind_ortvalue_input("k", api.OrtValue.ortvalue_from_numpy(FEEDS["k"]))
+        binding.bind_output("z")
+        binding.bind_output("y", "cpu", 0, onnx.TensorProto.FLOAT, y.shape, y.ctypes.data)
+        binding.bind_ortvalue_output("t", api.OrtValue.ortvalue_from_numpy(t))
+        session.run_with_iobinding(binding)
+        first = binding.copy_outputs_to_cpu()
+        x *= -2
+        session.run_with_iobinding(binding)
+        return [*first, y, t, *(value.numpy().copy() for value in binding.get_outputs())]
+
+    assert_outputs(*map(results, (ours, theirs), sessions))
+
+
+def test_a_buffer_of_another_shape_is_refused_and_left_alone(session):
+    binding, small = session.io_binding(), np.zeros((1, 4, 2), np.float32)
+    for name, array in FEEDS.items():
+        binding.bind_cpu_input(name, array)
+    with pytest.raises(RuntimeError, match="no output"):
+        session.run_with_iobinding(binding)
+    with pytest.raises(RuntimeError, match="'q'"):
+        binding.bind_cpu_input("q", small)
+    with pytest.raises(ValueError, match="null"):
+        binding.bind_input("x", "cpu", 0, np.float32, small.shape, 0)
+    binding.bind_output("y", "cpu", 0, np.float32, small.shape, small.ctypes.data)
+    with pytest.raises(RuntimeError, match=r"float32\[3, 4, 2\].*float32\[1, 4, 2\]"):
+        session.run_with_iobinding(binding)
+    assert not small.any()
+
+
+def test_values_are_as_onnx_runtimes(sessions):
+    def facts(api, session):
+        x = FEEDS["x"].copy()
+        feeds = {
+            name: api.OrtValue.ortvalue_from_numpy(a) for name, a in (FEEDS | {"x": x}).items()
+        }
+        feeds["x"].update_inplace(np.ones_like(x))
+        (z,) = session.run_with_ort_values(["z"], feeds)
+        made = api.OrtValue.ortvalue_from_shape_and_type([2, 3], np.int16)
+        asked = "shape data_type element_type device_name tensor_size_in_bytes is_tensor"
+        return (
+            [getattr(value, name)() for value in (z, made, feeds["k"]) for name in asked.split()],
+            feeds["x"].data_ptr() == x.ctypes.data,
+            np.from_dlpack(z).tolist(),
+        )
+
+    assert facts(ours, sessions[0]) == facts(theirs, sessions[1])
