@@ -1,13 +1,18 @@
 #include "atc/atc.h"
 
+#include <sys/utsname.h>
+
 #include <exception>
 #include <filesystem>
 #include <new>
+#include <optional>
 #include <set>
 #include <utility>
 
 #include "atc/cache_command.h"
 #include "atc/command_line.h"
+#include "atc/tensorflow.h"
+#include "compiler/driver/ascend_flags.h"
 #include "compiler/driver/compile.h"
 #include "compiler/driver/describe.h"
 #include "compiler/driver/single_op.h"
@@ -42,55 +47,98 @@ std::string Required(const std::string& value, std::string_view usage) {
   return value;
 }
 
-ge::ModelSource Source(const std::string& path, std::optional<int> framework) {
-  switch (framework.value_or(path.ends_with(".air") ? 1 : 5)) {
-    case 1:
-      return ge::GraphFile{path};
-    case 5:
-      return ge::OnnxFile{path};
-    case 0:
-    case 3:
-      throw Error(
-          Code::kUnsupported,
-          "{} models are not read; convert the model to ONNX with {}, and use --framework=5",
-          framework == 0 ? "Caffe" : "TensorFlow", framework == 0 ? "caffe2onnx" : "tf2onnx");
-    default:
-      throw Error(Code::kInvalidArgument,
-                  "--framework={}: it must be 5 (ONNX) or 1 (a saved graph)", *framework);
+// A model in a form that the compiler reads, and the options for it.
+struct Job {
+  Job(const std::string& path, const CommandLine& line) : options(line.options) {
+    switch (line.framework.value_or(path.ends_with(".air") ? 1 : 5)) {
+      case 0:
+        throw Error(Code::kUnsupported,
+                    "Caffe models are not read; convert the model to ONNX with caffe2onnx, and use "
+                    "--framework=5");
+      case 1:
+        source = ge::GraphFile{path};
+        return;
+      case 3:
+        options.files.Reads("the model", path);
+        if (options.io.input_format.empty()) options.io.input_format = "NHWC";
+        source = ge::OnnxFile{converted.emplace(path, options.io).onnx_path()};
+        return;
+      case 5:
+        source = ge::OnnxFile{path};
+        return;
+      default:
+        throw Error(Code::kInvalidArgument,
+                    "--framework={}: it must be 5 (ONNX), 3 (TensorFlow) or 1 (a saved graph)",
+                    *line.framework);
+    }
   }
+
+  ge::CompileOptions options;
+  std::optional<ConvertedGraph> converted;
+  ge::ModelSource source;
+};
+
+// GE's name for a model with open sizes, which scripts that were written for GE go on to use.
+// Empty for any other command line.
+std::string HostOmPath(const std::string& output, const ge::CompileOptions& options) {
+  const std::string system = ge::AscendFlagValue(options, "host_env_os");
+  const std::string cpu = ge::AscendFlagValue(options, "host_env_cpu");
+  const bool is_for_ge = options.soc_version.starts_with("Ascend") &&
+                         !(options.io.input_shape.empty() && options.io.input_shape_range.empty());
+  if (system.empty() && cpu.empty() && !is_for_ge) return "";
+  utsname host;
+  uname(&host);
+  return rt2::Text("{}_{}_{}.om", output, system.empty() ? "linux" : system,
+                   cpu.empty() ? std::string(host.machine) : cpu);
 }
 
-void Compile(const CommandLine& line) {
-  const ge::ModelSource source =
-      Source(Required(line.model, "the model to compile as --model=FILE.onnx"), line.framework);
+bool TakeSwitch(CommandLine& line, const std::string& name) {
+  const auto flag = line.options.ascend_flags.extract(name);
+  return flag && (flag.mapped() == "1" || flag.mapped() == "true");
+}
+
+void Compile(CommandLine line) {
+  const std::string model = Required(line.model, "the model to compile as --model=FILE.onnx");
   const std::string output =
       Required(line.output, "the file to write as --output=NAME, to which .om is added");
   if (!std::filesystem::path(output).has_filename()) {
     throw Error(Code::kInvalidArgument,
                 "--output={0} is a folder; add a name, as in --output={0}model", output);
   }
-  ge::CompileToFile(source, line.options, output + ".om");
+  const bool describes = TakeSwitch(line, "display_model_info");
+  const std::string path = output + ".om";
+  const std::string host_path = HostOmPath(output, line.options);
+  line.options.files.Writes("GE's name for an OM with open sizes", host_path);
+  const Job job(model, line);
+  ge::CompileToFile(job.source, job.options, path);
+  if (!std::filesystem::is_regular_file(path)) return;  // A pipe cannot be read back.
+  if (!host_path.empty() && ge::OmHasOpenSizes(path)) {
+    // A copy, since scripts move either file onto the other.
+    rt2::WriteFileAtomically(host_path, rt2::MappedFile(path).text());
+    PrintLine(rt2::Text(
+        "Note: the model has open sizes, so it is also written under GE's name, {}.", host_path));
+  }
+  if (describes) PrintLine(ge::OmFacts(path));
 }
 
 void WriteJson(const CommandLine& line) {
   const std::string model = Required(line.om, "the file to describe as --om=FILE");
   const std::string json = Required(line.json, "the file to write as --json=FILE");
-  ge::CompileOptions options = line.options;
-  options.files.Reads("--om", model);
-  options.files.Writes("--json", json);
-  rt2::WriteFileAtomically(json, line.framework
-                                     ? ge::ModelJson(Source(model, line.framework), options)
-                                     : ge::OmJson(model));
+  CommandLine noted = line;
+  noted.options.files.Reads("--om", model);
+  noted.options.files.Writes("--json", json);
+  if (!line.framework) return rt2::WriteFileAtomically(json, ge::OmJson(model));
+  const Job job(model, noted);
+  rt2::WriteFileAtomically(json, ge::ModelJson(job.source, job.options));
 }
 
 void CheckOps(const CommandLine& line) {
-  const ge::ModelSource source =
-      Source(Required(line.model, "the model to check as --model=FILE.onnx"), line.framework);
-  const auto* onnx = std::get_if<ge::OnnxFile>(&source);
-  if (onnx == nullptr) throw Error(Code::kInvalidArgument, "--mode=3 checks ONNX files only");
-  ge::CompileOptions options = line.options;
-  options.files.Writes("--check_report", line.check_report);
-  const std::vector<ge::NodeSupport> nodes = ge::CheckOps(*onnx, options);
+  Job job(Required(line.model, "the model to check as --model=FILE.onnx"), line);
+  const auto* onnx = std::get_if<ge::OnnxFile>(&job.source);
+  if (onnx == nullptr)
+    throw Error(Code::kInvalidArgument, "--mode=3 checks ONNX and TensorFlow files only");
+  job.options.files.Writes("--check_report", line.check_report);
+  const std::vector<ge::NodeSupport> nodes = ge::CheckOps(*onnx, job.options);
   rt2::WriteFileAtomically(line.check_report, ge::SupportJson(nodes));
   std::set<std::string> refused;
   for (const ge::NodeSupport& node : nodes) {

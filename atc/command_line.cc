@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 
+#include "atc/spelling.h"
 #include "runtime_rt2/base/error.h"
 
 namespace atc {
@@ -13,11 +14,11 @@ using rt2::Error;
 using Takes = ge::OptionDef::Takes;
 
 void AddOwnFlags(CLI::App& app, CommandLine& line) {
-  app.add_option("--model", line.model, "The ONNX file to compile");
+  app.add_option("--model", line.model, "The model to compile");
   app.add_option("--output", line.output, "The file to write, to which .om is added");
   app.add_option_function<int>(
       "--framework", [&](int number) { line.framework = number; },
-      "5: ONNX (default); 1: a graph from save_to_air");
+      "5: ONNX (default); 3: a frozen TensorFlow graph; 1: a graph from save_to_air");
   app.add_option(
       "--mode", line.mode,
       "0: compile (default); 1: --om to --json; 3: check the model's ops; 6: describe --om");
@@ -42,18 +43,18 @@ void AddCompileFlags(CLI::App& app, ge::CompileOptions& options) {
   }
 }
 
-[[noreturn]] void RefuseExtra(const CLI::App& app, const std::string& extra) {
-  if (!extra.starts_with('-')) {
-    throw Error(Code::kInvalidArgument,
-                "'{}' belongs to no flag; write --flag=value, with quotes around a value that has "
-                "blanks or ';'",
-                extra);
-  }
-  std::vector<std::string> names;
+FlagNames NamesOf(const CLI::App& app) {
+  FlagNames names;
   for (const CLI::Option* option : app.get_options())
-    names.push_back("--" + option->get_single_name());
-  const std::string flag = extra.substr(0, extra.find('='));
-  throw Error(Code::kInvalidArgument, "there is no flag {}{}", flag, rt2::Suggestion(flag, names));
+    names[option->get_single_name()] = option->get_expected_min() > 0;
+  return names;
+}
+
+[[noreturn]] void RefuseExtra(const std::string& extra) {
+  throw Error(Code::kInvalidArgument,
+              "'{}' belongs to no flag; write --flag=value, with quotes around a value that has "
+              "blanks or ';'",
+              extra);
 }
 
 }  // namespace
@@ -65,16 +66,15 @@ std::optional<CommandLine> ParseCommandLine(std::vector<std::string> arguments) 
       "Compiles an ONNX model, with your Python passes and ops, to an OM file that runs without "
       "Python.",
       "atc");
-  app.footer("atc cache stats|clear|export|import|keygen manages the cache.");
+  app.footer(
+      "GE's flags for Ascend devices are taken too, and --target=ascend passes them on.\n"
+      "atc cache stats|clear|export|import|keygen manages the cache.");
   app.set_version_flag("--version", "atc (omkit) " OMKIT_VERSION);
   app.allow_extras()->option_defaults()->take_last();
   AddOwnFlags(app, line);
   AddCompileFlags(app, line.options);
 
-  // Scripts write --flag=$UNSET, and CLI11 would take the next argument for its value.
-  std::erase_if(arguments, [](const std::string& argument) {
-    return argument.starts_with("--") && argument.find('=') == argument.size() - 1;
-  });
+  arguments = SpellFlagsOut(arguments, NamesOf(app));
   std::ranges::reverse(arguments);
   try {
     app.parse(arguments);
@@ -84,7 +84,7 @@ std::optional<CommandLine> ParseCommandLine(std::vector<std::string> arguments) 
   } catch (const CLI::ParseError& error) {
     throw Error(Code::kInvalidArgument, "{}", error.what());
   }
-  if (app.remaining_size() > 0) RefuseExtra(app, app.remaining().front());
+  if (app.remaining_size() > 0) RefuseExtra(app.remaining().front());
   return line;
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "compiler/lowering/core/matching.h"
+#include "compiler/ops/composite/image_layout.h"
 
 namespace ge {
 namespace {
@@ -24,7 +25,7 @@ bool TakeFilter(ConstantProduct& product) {
   if (filter == nullptr || filter->count() == 0) return false;
   if (node.Is("Conv2D")) {
     const Format format = node.input_format(kWeightsPort);
-    if (node.attr<std::string>("data_format") != "NCHW") return false;
+    if (composite::DataFormatOf(node) != "NCHW") return false;
     if (format != Format::kNchw && format != Format::kNd) return false;
   }
   product.is_conv = true;

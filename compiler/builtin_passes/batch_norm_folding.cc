@@ -12,6 +12,7 @@
 #include "compiler/lowering/core/exact_sums.h"
 #include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/evaluate.h"
+#include "compiler/ops/composite/image_layout.h"
 #include "compiler/passes/registry.h"
 
 namespace ge {
@@ -45,8 +46,7 @@ std::optional<std::vector<double>> ChannelValues(const Value* value, int64_t cha
 std::optional<size_t> ChannelAxis(const Node& conv, const Node& norm) {
   const auto& layout = norm.attr<std::string>("data_format");
   if (conv.type() == "Conv") return layout == "NCHW" ? std::optional(0) : std::nullopt;
-  if (conv.type() != "Conv2D" || conv.attr<std::string>("data_format") != layout)
-    return std::nullopt;
+  if (conv.type() != "Conv2D" || composite::DataFormatOf(conv) != layout) return std::nullopt;
   const Format format = conv.input_format(1);
   if (format == Format::kHwcn) return 3;
   const bool channels_first = format == Format::kNchw || format == Format::kNhwc ||

@@ -12,6 +12,7 @@
 #include "compiler/driver/compile_files.h"
 #include "compiler/driver/describe.h"
 #include "compiler/driver/kept_nodes.h"
+#include "compiler/driver/notes.h"
 #include "compiler/driver/npu_build.h"
 #include "compiler/driver/pass_executor.h"
 #include "compiler/ir/metadata.h"
@@ -33,26 +34,6 @@ namespace ge {
 namespace {
 
 using rt2::Text;
-
-void PrintNotes(const CompileOptions& options) {
-  if (!options.ignored.empty()) {
-    PrintLine(Text("Note: --{} {} nothing here.", rt2::Join(options.ignored, ", --"),
-                   options.ignored.size() == 1 ? "tunes" : "tune"));
-  }
-  if (options.soc_version.starts_with("Ascend") && options.target.name.empty()) {
-    PrintLine(
-        Text("Note: passes see soc_version {}, but this OM runs on a CPU or GPU with omkit's "
-             "runtime, not on "
-             "Ascend hardware. --target=ascend compiles for that, with Huawei's atc.",
-             options.soc_version));
-  }
-  if (!options.precision_mode.empty() && options.precision != Precision::kBFloat16) {
-    PrintLine(Text("Note: precision mode {} allows less precision{}.", options.precision_mode,
-                   options.precision == Precision::kFloat16
-                       ? ": a CPU multiplies scaled 16-bit integers, and the CUDA device float16"
-                       : ", but every device keeps the model's own"));
-  }
-}
 
 void SuggestState(const Graph& graph) {
   const std::string flag = SuggestedState(graph);
@@ -207,7 +188,7 @@ class Compilation {
     // What a pass can see is part of its key in the cache, and a new version number should hit.
     const rt2::Metadata metadata = ExchangeMetadata(*graph, {});
     host_.NoteModel(*graph);
-    KeptNodes kept(options_.keep_dtype);
+    KeptNodes kept(ReadPrecisionRequests(options_));
     kept.Find(*graph);
     executor_.Run(*graph);
     ExchangeMetadata(*graph, metadata);
@@ -235,7 +216,7 @@ class Compilation {
     if (verified)
       executor_.VerifyOm({OmBytes(*graph, lowering), lowering, options_.precision_mode, convert});
     if (budget) executor_.NoteBudget(budget->Spend(*graph, lowering, host_, progress_));
-    if (npu_) gear_graphs_ = npu_->MakeParts(*graph, lowering.gears, kept.names());
+    if (npu_) gear_graphs_ = npu_->MakeParts(*graph, lowering.gears, kept.cpu_names());
     const bool verifies_file = verifies && (!verified || !gear_graphs_.empty());
     if (verifies_file && !states.empty())
       npu_->Verify(OmBytes(*graph, lowering, gear_graphs_), OmBytes(*graph, lowering));

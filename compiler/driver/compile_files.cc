@@ -5,6 +5,7 @@
 #include <system_error>
 
 #include "compiler/budget/samples.h"
+#include "compiler/driver/ascend_flags.h"
 #include "compiler/onnx/export/export.h"
 #include "compiler/plugins/discovery.h"
 #include "compiler/report/dumps.h"
@@ -30,6 +31,10 @@ void NoteInputs(const CompileOptions& options, rt2::FileRoles& files) {
   files.Reads("--insert_op_conf", options.io.insert_op_conf);
   files.Reads("--keep_dtype", options.keep_dtype);
   files.Reads("--fusion_switch_file", options.passes.fusion_switch_file);
+  for (const AscendFlag& flag : AscendFlags()) {
+    if (flag.kind == AscendFlag::Kind::kInput)
+      files.Reads("--" + std::string(flag.name), AscendFlagValue(options, flag.name));
+  }
   files.Reads("--verify", options.passes.verify.value_or(""));
   for (const std::string& path : FindSampleFiles(options.budget.samples))
     files.Reads("--samples", path);

@@ -1,5 +1,6 @@
 #include "compiler/driver/describe.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "compiler/ir/text_form.h"
@@ -158,6 +159,16 @@ std::string OmFacts(const std::string& path) {
 }
 
 std::string OmJson(const std::string& path) { return Dump(DescribeFile(path).json); }
+bool OmHasOpenSizes(const std::string& path) {
+  const rt2::MappedFile file(path);
+  const rt2::VerifiedPlan verified = rt2::LoadPlan(rt2::SplitOm(file.bytes()));
+  const rt2::Signature signature(*verified.plan);
+  const auto is_open = [](const rt2::TensorInfo& input) {
+    return std::ranges::count(input.dims, -1, &rt2::DimInfo::size) > 0;
+  };
+  return verified.plan->gears() == nullptr && std::ranges::any_of(signature.inputs(), is_open);
+}
+
 std::string GraphJson(const Graph& graph) { return Dump(Describe(graph)); }
 
 std::string SupportJson(const std::vector<NodeSupport>& nodes) {

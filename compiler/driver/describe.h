@@ -11,6 +11,7 @@ namespace ge {
 
 std::string OmFacts(const std::string& path);  // A few lines for people.
 std::string OmJson(const std::string& path);   // The same facts, and each step.
+bool OmHasOpenSizes(const std::string& path);  // In its inputs, and with no gears.
 std::string GraphJson(const Graph& graph);     // Each node; large constants are left out.
 std::string SupportJson(const std::vector<NodeSupport>& nodes);
 

@@ -1,5 +1,6 @@
 #include "compiler/driver/npu_build.h"
 
+#include "compiler/driver/ascend_flags.h"
 #include "compiler/partition/verify_parts.h"
 #include "compiler/report/npu_summary.h"
 #include "runtime_rt2/base/error.h"
@@ -19,7 +20,7 @@ NpuBuild::NpuBuild(const CompileOptions& options, CachingHost& host, Progress& p
     : options_(options),
       progress_(progress),
       executor_(executor),
-      target_(options.target, options.soc_version, host, progress) {}
+      target_(WithPassedFlags(options), options.soc_version, host, progress) {}
 
 std::vector<std::unique_ptr<Graph>> NpuBuild::MakeParts(const Graph& graph,
                                                         const std::optional<Gears>& gears,
@@ -70,7 +71,7 @@ void NpuBuild::PrintSummary() const {
     PrintLine(
         "Warning: this OM runs on the CPU alone. --target_option=call_cost=0 and byte_cost=0 keep "
         "parts that are too small.");
-  } else if (!options_.precision_mode.empty()) {
+  } else if (!options_.precision_mode.empty() && !TargetsAscend(options_)) {
     PrintLine(
         rt2::Text("Note: precision mode {} is for the nodes on the CPU. The target and its "
                   "options decide the precision of parts.",

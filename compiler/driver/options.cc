@@ -6,7 +6,9 @@
 #include <cmath>
 #include <initializer_list>
 
+#include "compiler/driver/ascend_flags.h"
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/spelling.h"
 
 namespace ge {
 namespace {
@@ -70,7 +72,7 @@ void AddIoOptions(const Group& group) {
             &IoOptions::input_shape);
   group.Add("input_shape_range", "", "The older form, as a:[1~8,3,-1]", kIo,
             &IoOptions::input_shape_range);
-  group.Add("input_format", "", "NCHW, NHWC, NCDHW or ND; only AIPP depends on it", kIo,
+  group.Add("input_format", "", "NCHW, NHWC, NCDHW, NDHWC or ND; only AIPP depends on it", kIo,
             &IoOptions::input_format);
   group.Add("dynamic_batch_size", "ge.dynamicBatchSize",
             "The only batch sizes to accept, as 1,4,16", kIo, &IoOptions::dynamic_batch_size);
@@ -191,10 +193,11 @@ Precision PrecisionNamedBy(std::string_view mode) {
 }
 
 // The first `exact` choices keep the model's precision; the others allow less.
-Setter PrecisionFrom(std::vector<std::string> choices, size_t exact) {
-  return [choices = std::move(choices), exact](Options& options, const std::string& value) {
+Setter PrecisionFrom(std::string_view flag, std::vector<std::string> choices, size_t exact) {
+  return [flag, choices = std::move(choices), exact](Options& options, const std::string& value) {
     options.precision_mode = OneOf(value, choices) < exact ? "" : value;
     options.precision = PrecisionNamedBy(options.precision_mode);
+    options.precision_flag = {std::string(flag), value};
   };
 }
 
@@ -208,16 +211,18 @@ void AddTargetOptions(const Group& group) {
             &TargetOptions::require_npu);
   group.Add("precision_mode_v2", "ge.exec.precision_mode_v2",
             "origin (default), or a mode that allows less",
-            PrecisionFrom({"origin", "fp16", "cube_fp16in_fp32out", "mixed_float16",
+            PrecisionFrom("precision_mode_v2",
+                          {"origin", "fp16", "cube_fp16in_fp32out", "mixed_float16",
                            "mixed_bfloat16", "mixed_hif8", "cube_hif8"},
                           1));
   group.Add(
       "precision_mode", "ge.exec.precision_mode", "The older form",
-      PrecisionFrom({"must_keep_origin_dtype", "force_fp32", "force_fp16", "cube_fp16in_fp32out",
+      PrecisionFrom("precision_mode",
+                    {"must_keep_origin_dtype", "force_fp32", "force_fp16", "cube_fp16in_fp32out",
                      "allow_fp32_to_fp16", "allow_fp32_to_bf16", "allow_mix_precision",
                      "allow_mix_precision_fp16", "allow_mix_precision_bf16"},
                     2));
-  group.Add("keep_dtype", "", "A file of nodes that keep the model's precision, one name a line",
+  group.Add("keep_dtype", "", "A file of nodes or OpType::TYPE that keep the model's precision",
             &Options::keep_dtype);
 }
 
@@ -233,26 +238,38 @@ void AddBudgetOptions(const Group& group) {
             &BudgetOptions::error_measure);
 }
 
-void AddTuningOptions(const Group& group) {
-  for (const std::string_view name :
-       {"op_select_implmode", "optypelist_for_implmode", "enable_small_channel", "buffer_optimize",
-        "op_compiler_cache_mode", "op_compiler_cache_dir", "host_env_os", "host_env_cpu"}) {
-    group.Add(name, "", "",
-              [name](Options& options, const std::string&) { options.ignored.emplace_back(name); });
+void AddAscendOptions(const Group& group) {
+  for (const AscendFlag& flag : AscendFlags()) {
+    group.Add(flag.name, "", "", [&flag](Options& options, const std::string& value) {
+      SetAscendFlag(options, flag, value);
+    });
   }
+}
+
+std::string Letters(std::string_view text) {
+  std::string plain;
+  for (const unsigned char c : text) {
+    if (std::isalnum(c) != 0) plain += static_cast<char>(std::tolower(c));
+  }
+  return plain;
+}
+
+// GE's keys for these are their names after ge. or ge.exec., in one style or another.
+std::string_view AscendFlagFor(std::string_view key) {
+  const std::string letters = Letters(key);
+  for (const AscendFlag& flag : AscendFlags()) {
+    // Every session names a device, which is no request to tune.
+    if (flag.name == "device_id") continue;
+    const std::string name = Letters(flag.name);
+    if (letters == "ge" + name || letters == "geexec" + name) return flag.name;
+  }
+  return {};
 }
 
 // Passes may read any key with a dot, so one of ours in another case would be ignored unnoticed.
 void RefuseMisspeltKey(std::string_view key) {
-  const auto letters = [](std::string_view text) {
-    std::string plain;
-    for (const unsigned char c : text) {
-      if (std::isalnum(c) != 0) plain += static_cast<char>(std::tolower(c));
-    }
-    return plain;
-  };
   for (const OptionDef& def : OptionDefs()) {
-    if (def.ge_key.empty() || letters(def.ge_key) != letters(key)) continue;
+    if (def.ge_key.empty() || Letters(def.ge_key) != Letters(key)) continue;
     throw Error(Code::kInvalidArgument, "there is no option '{}'; did you mean '{}'?", key,
                 def.ge_key);
   }
@@ -269,7 +286,7 @@ std::span<const OptionDef> OptionDefs() {
     AddCacheOptions({"Cache", defs});
     AddTargetOptions({"Target", defs});
     AddBudgetOptions({"Error budget", defs});
-    AddTuningOptions({"", defs});
+    AddAscendOptions({"", defs});
     return defs;
   }();
   return kDefs;
@@ -285,6 +302,8 @@ void SetOption(CompileOptions& options, std::string_view key, const std::string&
   });
   if (def == defs.end() && key.find('.') != std::string_view::npos) {
     RefuseMisspeltKey(key);
+    if (const std::string_view flag = AscendFlagFor(key); !flag.empty())
+      SetOption(options, flag, value);
     options.passes.values[std::string(key)] = value;
     return;
   }
@@ -292,7 +311,7 @@ void SetOption(CompileOptions& options, std::string_view key, const std::string&
     std::vector<std::string> names;
     for (const OptionDef& known : defs) names.emplace_back(known.name);
     throw Error(Code::kInvalidArgument, "there is no option '{}'{}", key,
-                rt2::Suggestion(key, names));
+                rt2::Correction(key, names));
   }
   try {
     def->set(options, value);

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "cache/options.h"
@@ -35,11 +36,12 @@ struct CompileOptions {
   std::string soc_version;
   std::string precision_mode;  // As given, for the note; empty keeps the model's precision.
   Precision precision = Precision::kOrigin;
+  std::pair<std::string, std::string> precision_flag;  // The name and value of the last given.
   std::string keep_dtype;
   std::string export_onnx;
   LogLevel log = LogLevel::kNull;
-  std::vector<std::string> ignored;  // Tuning options that were given, and mean nothing here.
-  rt2::FileRoles files;              // What the caller reads and writes besides.
+  std::map<std::string, std::string> ascend_flags;  // See ascend_flags.h.
+  rt2::FileRoles files;                             // What the caller reads and writes besides.
 };
 
 struct OptionDef {

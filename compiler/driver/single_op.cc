@@ -124,6 +124,16 @@ void RequireDeclaredType(const Value& output, const TensorType& declared) {
               ToString(declared), ToString(output.type()));
 }
 
+// Lists give Cast this attribute of TensorFlow's, which matters only where floats are narrowed.
+void RefuseTruncation(const Node& cast) {
+  const DataType from = cast.input(0)->dtype();
+  const DataType to = cast.output()->dtype();
+  if (!IsFloat(from) || !IsFloat(to) || from == to || SizeOf(to) > SizeOf(from)) return;
+  throw Error(Code::kUnsupported,
+              "Cast rounds to the nearest {}, and cannot truncate; set 'truncate' to false",
+              Name(to));
+}
+
 std::unique_ptr<Graph> MakeGraph(const json& entry) {
   auto graph = std::make_unique<Graph>();
   const json& outputs = entry.at("output_desc");
@@ -133,9 +143,14 @@ std::unique_ptr<Graph> MakeGraph(const json& entry) {
   if (dynamic) spec.output_count = outputs.size();
   for (const json& desc : entry.at("input_desc"))
     spec.inputs.push_back(AddOperand(*graph, desc, spec.inputs.size()));
+  bool truncates = false;
   for (const json& attr : entry.value("attr", json::array())) {
     RequireKeysAmong(attr, {"name", "type", "value"});
     const auto name = attr.at("name").get<std::string>();
+    if (spec.def->name == "Cast" && name == "truncate") {
+      truncates = truncates || attr.at("value").get<bool>();
+      continue;
+    }
     if (spec.def->FindAttr(name) == nullptr)
       throw Error(Code::kInvalidArgument, "{} has no attribute '{}'", spec.def->name, name);
     if (spec.attrs.contains(name))
@@ -144,6 +159,7 @@ std::unique_ptr<Graph> MakeGraph(const json& entry) {
   }
   Node& node = graph->AddNode(std::move(spec));
   InferNode(node);
+  if (truncates) RefuseTruncation(node);
   std::vector<Value*> results;
   for (size_t port = 0; port < outputs.size(); ++port) {
     const std::string name = outputs[port].value("name", Text("output_{}", port));

@@ -97,7 +97,8 @@ void TextScanner::SkipBlanks() {
 
 void TextScanner::ScanString() {
   kind_ = Kind::kString;
-  for (++next_; next_ < text_.size() && text_[next_] != '"'; ++next_) {
+  const char quote = text_[next_];
+  for (++next_; next_ < text_.size() && text_[next_] != quote; ++next_) {
     if (text_.substr(next_).starts_with("\\x")) {
       const std::string_view digits = text_.substr(next_ + 2, 2);
       uint8_t code = 0;
@@ -123,7 +124,7 @@ void TextScanner::Advance() {
     return;
   }
   const auto first = static_cast<unsigned char>(text_[next_]);
-  if (first == '"') return ScanString();
+  if (first == '"' || first == '\'') return ScanString();
   const bool is_word = InWord(first) && std::isdigit(first) == 0;
   kind_ = is_word ? Kind::kWord : InNumber(first) ? Kind::kNumber : Kind::kPunctuation;
   ++next_;

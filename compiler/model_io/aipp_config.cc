@@ -1,9 +1,11 @@
 #include "compiler/model_io/aipp_config.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <variant>
 
@@ -21,22 +23,30 @@ struct Choice {
   std::vector<std::string> values;
   std::function<void(size_t)> store;
 };
-using Field = std::variant<int64_t*, double*, Choice>;
+// A number of GE's template for a step that is not supported, and so must stay 0.
+struct Zero {};
+using Field = std::variant<int64_t*, double*, std::string*, Choice, Zero>;
 
 Choice Switch(bool& field) {
-  return {{"false", "true", "False", "True", "0", "1"},
+  return {{"false", "true", "False", "True", "f", "t", "0", "1"},
           [&field](size_t place) { field = place % 2 == 1; }};
+}
+
+// The same for a switch.
+Choice Off() {
+  return {{"false", "False", "f", "0"}, [](size_t) {}};
 }
 
 std::string MatrixKey(size_t place) { return Text("matrix_r{}c{}", place / 3, place % 3); }
 
-std::map<std::string, Field> FieldsOf(AippConfig& config) {
+std::map<std::string, Field> FieldsOf(AippConfig& config, int64_t& unused) {
   const auto store_pixels = [&](size_t place) {
     config.pixels = static_cast<AippConfig::Pixels>(place);
   };
   std::map<std::string, Field> fields = {
       {"aipp_mode", Choice{{"static"}, [](size_t) {}}},
       {"related_input_rank", &config.input},
+      {"related_input_name", &config.input_name},
       {"input_format",
        Choice{{"RGB888_U8", "XRGB8888_U8", "YUV420SP_U8", "YUV400_U8"}, store_pixels}},
       {"src_image_size_w", &config.source_width},
@@ -55,6 +65,16 @@ std::map<std::string, Field> FieldsOf(AippConfig& config) {
       {"top_padding_size", &config.pad_top},
       {"bottom_padding_size", &config.pad_bottom},
       {"padding_value", &config.pad_value},
+      {"resize", Off()},
+      {"support_rotation", Off()},
+      {"single_line_mode", Off()},
+      {"rotation_angle", Zero()},
+      {"cpadding_value", Zero()},
+      // These count only with a mode, a switch or a format that is refused.
+      {"max_src_image_size", &unused},
+      {"resize_output_w", &unused},
+      {"resize_output_h", &unused},
+      {"raw_rgbir_to_f16_n", &unused},
   };
   for (size_t i = 0; i < 4; ++i) {
     fields[Text("mean_chn_{}", i)] = &config.mean[i];
@@ -70,23 +90,67 @@ std::map<std::string, Field> FieldsOf(AippConfig& config) {
   return fields;
 }
 
+template <class Number, class... Base>
+std::optional<double> Parsed(std::string_view text, Base... base) {
+  Number number = 0;
+  const auto [stop, problem] = std::from_chars(text.begin(), text.end(), number, base...);
+  if (problem != std::errc() || stop != text.end()) return std::nullopt;
+  return number;
+}
+
+// Protobuf's forms: 0x10 and 020 are 16, and a decimal may end in f. NaN for anything else.
+double NumberAt(TextScanner& in) {
+  const bool apart = in.Accept("-");
+  if (in.kind() != TextScanner::Kind::kNumber) return NAN;
+  std::string_view text = in.token();
+  const bool negative = apart || text.starts_with('-');
+  if (negative && !apart) text.remove_prefix(1);
+  std::optional<double> size;
+  if (text.starts_with("0x") || text.starts_with("0X")) {
+    size = Parsed<uint32_t>(text.substr(2), 16);
+  } else if (text.starts_with('0') && text.find_first_not_of("0123456789") == std::string::npos) {
+    size = Parsed<uint32_t>(text, 8);
+  } else if (!text.starts_with('-')) {
+    if (text.ends_with('f') || text.ends_with('F')) text.remove_suffix(1);
+    size = Parsed<double>(text);
+  }
+  return size.value_or(NAN) * (negative ? -1 : 1);
+}
+
+void ReadNumber(TextScanner& in, const std::string& key, const Field& field) {
+  const double number = NumberAt(in);
+  if (const auto* whole = std::get_if<int64_t*>(&field)) {
+    if (number < 0 || number > INT32_MAX || number != std::round(number))
+      in.FailExpecting("a whole number of at least 0");
+    **whole = static_cast<int64_t>(number);
+    return;
+  }
+  if (!std::isfinite(number)) in.FailExpecting("a number");
+  if (key.starts_with("matrix_") && number != std::round(number))
+    in.Fail(Text("{} is a whole number of 256ths; write {:.0f}", key, number * 256));
+  if (const auto* real = std::get_if<double*>(&field)) {
+    **real = number;
+  } else if (number != 0) {
+    in.Fail(Text("{} is not supported; leave it at 0", key));
+  }
+}
+
 void ReadValue(TextScanner& in, const std::string& key, const Field& field) {
+  const bool is_list = in.Accept("[");  // Most keys are repeated fields, of which one value counts.
   if (const auto* choice = std::get_if<Choice>(&field)) {
     const auto found = std::ranges::find(choice->values, in.token());
     if (found == choice->values.end()) {
       in.Fail(Text("{} cannot be '{}'; it takes {}", key, in.token(), rt2::Join(choice->values)));
     }
     choice->store(found - choice->values.begin());
-  } else if (const auto* number = std::get_if<double*>(&field)) {
-    **number = in.AsNumber<double>().value_or(NAN);
-    if (!std::isfinite(**number)) in.FailExpecting("a number");
-    if (key.starts_with("matrix_") && **number != std::round(**number))
-      in.Fail(Text("{} is a whole number of 256ths; write {:.0f}", key, **number * 256));
+  } else if (const auto* text = std::get_if<std::string*>(&field)) {
+    if (in.kind() != TextScanner::Kind::kString) in.FailExpecting("a name in quotes");
+    **text = in.token();
   } else {
-    if (in.AsNumber<int32_t>().value_or(-1) < 0) in.FailExpecting("a whole number of at least 0");
-    *std::get<int64_t*>(field) = *in.AsNumber<int32_t>();
+    ReadNumber(in, key, field);
   }
   in.Take();
+  if (is_list && !in.Accept("]")) in.FailExpecting(Text("']', as {} takes one value", key));
 }
 
 // BT.601 of limited range: from YUV to B, G, R, and from R, G, B to YUV.
@@ -101,12 +165,14 @@ void FillInMatrix(AippConfig& config, const std::set<std::string>& given) {
 
 AippConfig ReadBlock(TextScanner& in, const std::string& path) {
   AippConfig config = {.path = path};
-  const std::map<std::string, Field> fields = FieldsOf(config);
+  int64_t without_effect = 0;
+  const std::map<std::string, Field> fields = FieldsOf(config, without_effect);
   std::set<std::string> given;
   in.Expect("aipp_op");
   in.Accept(":");
-  in.Expect("{");
-  while (!in.Accept("}")) {
+  const bool is_angled = in.Accept("<");
+  if (!is_angled) in.Expect("{");
+  while (!in.Accept(is_angled ? ">" : "}")) {
     if (!in.AtName()) in.FailExpecting("a key or '}'");
     const auto field = fields.find(in.token());
     if (field == fields.end()) {
@@ -139,11 +205,8 @@ std::vector<AippConfig> ReadAippFile(const std::string& path) {
   TextScanner in(text, Text("'{}'", path));
   std::vector<AippConfig> configs;
   do {
-    const AippConfig config = ReadBlock(in, path);
-    if (std::ranges::count(configs, config.input, &AippConfig::input) > 0) {
-      config.Fail(Text("two aipp_op blocks have related_input_rank {}", config.input));
-    }
-    configs.push_back(config);
+    configs.push_back(ReadBlock(in, path));
+    if (!in.Accept(",")) in.Accept(";");
   } while (in.kind() != TextScanner::Kind::kEnd);
   return configs;
 }

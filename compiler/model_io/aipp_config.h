@@ -15,6 +15,7 @@ struct AippConfig {
 
   std::string path;
   int64_t input = 0;
+  std::string input_name;  // It wins over the rank.
   Pixels pixels = Pixels::kRgb;
   int64_t source_width = 0;  // 0: what the model takes.
   int64_t source_height = 0;

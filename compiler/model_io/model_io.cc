@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <set>
 #include <utility>
 
 #include "compiler/model_io/aipp.h"
 #include "compiler/model_io/flag_syntax.h"
 #include "compiler/model_io/gears.h"
 #include "compiler/model_io/state_pairs.h"
+#include "compiler/ops/composite/image_layout.h"
 #include "compiler/ops/inference.h"
 #include "runtime_rt2/format/properties.h"
 
@@ -54,6 +56,30 @@ Value* OutputNamed(const Graph& graph, const std::string& wanted) {
               wanted, rt2::Suggestion(wanted, names));
 }
 
+std::vector<Value*> UnreadResults(const Graph& graph) {
+  std::vector<Value*> results;
+  for (const Node* node : graph.Nodes()) {
+    const std::vector<Value*> outputs = node->outputs();
+    const auto is_read = [](const Value* value) { return !value->uses().empty(); };
+    if (!node->Is("Data") && !node->Is("Const") && std::ranges::none_of(outputs, is_read))
+      results.insert(results.end(), outputs.begin(), outputs.end());
+  }
+  return results;
+}
+
+size_t ImageInput(const AippConfig& config, const std::vector<Node*>& inputs) {
+  if (config.input_name.empty()) {
+    if (std::cmp_less(config.input, inputs.size())) return config.input;
+    config.Fail(rt2::Text("related_input_rank is {}, but the model has {} inputs", config.input,
+                          inputs.size()));
+  }
+  const auto named = std::ranges::find(inputs, config.input_name, &Node::name);
+  if (named != inputs.end()) return named - inputs.begin();
+  config.Fail(rt2::Text("related_input_name is '{}', but the model's inputs are {}",
+                        config.input_name,
+                        rt2::Join(inputs, ", ", [](const Node* input) { return input->name(); })));
+}
+
 Value* AddCast(Graph& graph, Value* x, DataType dtype) {
   const std::string name = x->producer().name();
   return graph
@@ -94,7 +120,7 @@ ModelIo::ModelIo(const IoOptions& options)
       fp16_inputs_(SplitList(options.input_fp16_nodes, ';')),
       state_(options.state),
       channels_last_(options.input_format == "NHWC") {
-  const std::vector<std::string> formats = {"NCHW", "NHWC", "NCDHW", "ND"};
+  const std::vector<std::string> formats = {"NCHW", "NHWC", "NCDHW", "NDHWC", "ND"};
   if (!options.input_format.empty() && std::ranges::count(formats, options.input_format) == 0) {
     throw Error(Code::kInvalidArgument, "--input_format={}: it must be one of {}{}",
                 options.input_format, rt2::Join(formats),
@@ -141,10 +167,11 @@ void ModelIo::Select(Graph& graph) const {
       type.dims->push_back(InputSize(shape.name, type.dims->size(), bounds));
     graph.SetType(input, std::move(type));
   }
-  if (out_nodes_.empty()) return;
+  composite::PinConvLayouts(graph);
   std::vector<Value*> outputs;
+  if (out_nodes_.empty() && graph.net_output() == nullptr) outputs = UnreadResults(graph);
   for (const std::string& name : out_nodes_) outputs.push_back(OutputNamed(graph, name));
-  graph.SetOutputs(std::move(outputs));
+  if (!outputs.empty()) graph.SetOutputs(std::move(outputs));
 }
 
 void ModelIo::ApplyGears(Graph& graph) {
@@ -166,12 +193,14 @@ std::vector<StatePair> ModelIo::States(const Graph& graph) const {
 
 void ModelIo::ConvertImageInputs(Graph& graph) {
   const std::vector<Node*> inputs = graph.InputNodes();
+  std::set<size_t> images;
   for (const AippConfig& config : aipp_) {
-    if (std::cmp_greater_equal(config.input, inputs.size())) {
-      config.Fail(rt2::Text("related_input_rank is {}, but the model has {} inputs", config.input,
-                            inputs.size()));
+    const size_t index = ImageInput(config, inputs);
+    Node& input = *inputs[index];
+    if (!images.insert(index).second) {
+      config.Fail(rt2::Text("two aipp_op blocks have related_input_rank {}, or name '{}'", index,
+                            input.name()));
     }
-    Node& input = *inputs[config.input];
     if (std::ranges::count(fp16_inputs_, input.name()) > 0) {
       config.Fail(rt2::Text("'{}' becomes a uint8 image, so --input_fp16_nodes cannot name it",
                             input.name()));
@@ -189,12 +218,13 @@ void ModelIo::ConvertImageInputs(Graph& graph) {
     }
     for (Gears::Slot& slot :
          placed_gears_ ? std::span(placed_gears_->slots) : std::span<Gears::Slot>()) {
-      if (slot.input == config.input && slot.axis > 1) --slot.axis;
+      if (slot.input == index && slot.axis > 1) --slot.axis;
     }
   }
 }
 
 void ModelIo::AddConversions(Graph& graph) {
+  composite::PinConvLayouts(graph);
   ConvertImageInputs(graph);
   for (const std::string& name : fp16_inputs_) {
     TakeAsFloat16(graph, *InputNamed(graph, "input_fp16_nodes", name).output());

@@ -59,23 +59,50 @@ void InferWithNumbers(Rewriter& rewriter, Node& node, const Node& source, OnErro
   TryInferNode(node, on_error);
 }
 
-// The node's rule gives the inputs of its subgraphs their types, even where it fails inside them.
-void InferSubgraphsWithNumbers(Rewriter& rewriter, Node& node) {
-  for (size_t i = 0; i < node.subgraph_count(); ++i) {
-    TryInferNode(node, OnError::kSkip);
-    for (Node* inner : node.subgraph(i).SortedNodes()) {
-      InferSubgraphsWithNumbers(rewriter, *inner);
-      InferWithNumbers(rewriter, *inner, *inner, OnError::kSkip);
-    }
+bool IsArithmetic(const Node* node) {
+  return node->Is("Add") || node->Is("Sub") || node->Is("Mul") || node->Is("Div") ||
+         node->Is("RealDiv");
+}
+
+// GE's graph scripts add integers to floats.
+void PromoteInteger(Rewriter& rewriter, Node& node) {
+  if (!IsArithmetic(&node) || node.inputs().size() != 2) return;
+  for (const size_t port : {0, 1}) {
+    Value* operand = node.input(port);
+    const Value* other = node.input(1 - port);
+    if (operand == nullptr || other == nullptr || IsUntyped(operand) || IsUntyped(other)) continue;
+    if (!rt2::IsInteger(operand->dtype()) || !rt2::IsFloat(other->dtype())) continue;
+    rewriter.SetInput(
+        node, port,
+        rewriter.AddOp(node.graph(), "Cast", {operand}, {{"dst_type", other->dtype()}}));
   }
 }
 
-void InferAllWithNumbers(Graph& graph, OnError on_error) {
-  Rewriter rewriter(graph);
+// In a replacement, mixed types are rather a pass's mistake.
+enum class MixedTypes : uint8_t { kRefuse, kPromote };
+
+void InferEachWithNumbers(Rewriter& rewriter, Graph& graph, OnError on_error, MixedTypes mixed);
+
+// The node's rule gives the inputs of its subgraphs their types, even where it fails inside them.
+void InferSubgraphsWithNumbers(Rewriter& rewriter, Node& node,
+                               MixedTypes mixed = MixedTypes::kRefuse) {
+  for (size_t i = 0; i < node.subgraph_count(); ++i) {
+    TryInferNode(node, OnError::kSkip);
+    InferEachWithNumbers(rewriter, node.subgraph(i), OnError::kSkip, mixed);
+  }
+}
+
+void InferEachWithNumbers(Rewriter& rewriter, Graph& graph, OnError on_error, MixedTypes mixed) {
   for (Node* node : graph.SortedNodes()) {
-    InferSubgraphsWithNumbers(rewriter, *node);
+    InferSubgraphsWithNumbers(rewriter, *node, mixed);
+    if (mixed == MixedTypes::kPromote) PromoteInteger(rewriter, *node);
     InferWithNumbers(rewriter, *node, *node, on_error);
   }
+}
+
+void InferAllWithNumbers(Graph& graph, OnError on_error, MixedTypes mixed) {
+  Rewriter rewriter(graph);
+  InferEachWithNumbers(rewriter, graph, on_error, mixed);
 }
 
 // How the region reads one of its inputs, which may differ from how the value is labelled.
@@ -322,18 +349,20 @@ void InferReplacement(Graph& replacement, const Region& region) {
     replacement.SetType(*data->output(), std::move(type),
                         is_index ? input->elements() : std::nullopt);
   }
-  InferAllWithNumbers(replacement, OnError::kThrow);
+  InferAllWithNumbers(replacement, OnError::kThrow, MixedTypes::kRefuse);
 }
 
 void ResolveUntypedConsts(Graph& graph) {
   std::vector<Node*> numbers;
+  bool may_mix = false;
   for (const Graph* part : WithSubgraphs(graph)) {
     for (Node* node : part->Nodes()) {
       if (node->FindAttr(kUntypedConst) != nullptr) numbers.push_back(node);
+      may_mix = may_mix || IsArithmetic(node);
     }
   }
-  if (numbers.empty()) return;
-  InferAllWithNumbers(graph, OnError::kSkip);
+  if (numbers.empty() && !may_mix) return;
+  InferAllWithNumbers(graph, OnError::kSkip, MixedTypes::kPromote);
   for (Node* node : numbers) node->graph().SetAttr(*node, kUntypedConst, std::nullopt);
 }
 

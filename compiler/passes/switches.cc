@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cctype>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <string_view>
 
+#include "compiler/console/console.h"
 #include "compiler/ir/text_file.h"
 #include "compiler/serial/json.h"
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/spelling.h"
 
 namespace ge {
 namespace {
@@ -47,6 +50,11 @@ class LayerReader {
 
   const std::map<std::string, bool>& switches() const { return switches_; }
 
+  void NoteForeignNames(std::string_view flag) const {
+    if (foreign_.empty()) return;
+    PrintLine(Text("Note: {} names {}, which no pass here is called.", flag, rt2::Join(foreign_)));
+  }
+
  private:
   void Set(std::string_view name_text, std::string_view state_text, const std::string& where) {
     const std::string name(rt2::Trim(name_text));
@@ -56,8 +64,17 @@ class LayerReader {
       throw Error(Code::kInvalidArgument, "{}: '{}' must be on or off, not '{}'", where, name,
                   rt2::Trim(state_text));
     }
-    if (name != kAll) RequirePassNamed(name, names_, where);
-    switches_[name] = state == "on";
+    if (name == kAll || std::ranges::binary_search(names_, name)) {
+      switches_[name] = state == "on";
+      return;
+    }
+    // Files that were written for GE name its own passes, so only a near miss is a mistake.
+    const std::string correction = rt2::Correction(name, names_);
+    if (name.empty() || !correction.empty() || name == "all" || name == "All") {
+      throw Error(Code::kInvalidArgument, "{}: there is no pass named '{}'{}", where, name,
+                  correction.empty() ? "; write a pass's name, or ALL" : correction);
+    }
+    foreign_.insert(name);
   }
 
   void ReadJson(std::string_view text, const std::string& where) {
@@ -84,6 +101,7 @@ class LayerReader {
 
   std::span<const std::string> names_;
   std::map<std::string, bool> switches_;
+  std::set<std::string> foreign_;
 };
 
 }  // namespace
@@ -101,6 +119,8 @@ PassSwitches::PassSwitches(const PassOptions& options, std::span<const std::stri
   flag.ReadList(options.optimization_switch, "--optimization_switch");
   LayerReader file(names);
   if (!options.fusion_switch_file.empty()) file.ReadFile(options.fusion_switch_file);
+  flag.NoteForeignNames("--optimization_switch");
+  file.NoteForeignNames("--fusion_switch_file");
   layers_ = {flag.switches(), file.switches()};
 }
 

@@ -66,31 +66,6 @@ std::string ReadToEnd(int descriptor) {
   }
 }
 
-// What the program printed. Its errors go to our console.
-std::string OutputOf(const std::string& program, std::vector<const char*> arguments) {
-  arguments.insert(arguments.begin(), program.c_str());
-  arguments.push_back(nullptr);
-  std::array<int, 2> ends;
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
-    throw Error(Code::kNoPython, "cannot run {}: {}", program, std::strerror(errno));
-  }
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
-  pid_t child = 0;
-  const int failure = posix_spawn(&child, program.c_str(), &actions, nullptr,
-                                  const_cast<char* const*>(arguments.data()), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  close(ends[1]);
-  std::string output = ReadToEnd(ends[0]);
-  close(ends[0]);
-  if (failure != 0)
-    throw Error(Code::kNoPython, "cannot run {}: {}", program, std::strerror(failure));
-  while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
-  }
-  return output;
-}
-
 // The value of a line "key = value" in pyvenv.cfg, or "".
 std::string VenvSetting(const std::string& config, std::string_view key) {
   for (const std::string& line : rt2::Split(rt2::MappedFile(config).text(), '\n')) {
@@ -124,6 +99,31 @@ std::vector<fs::path> SiteFolders(const PythonIdentity& python) {
 bool IsProgram(const std::string& path) {
   std::error_code missing;
   return fs::is_regular_file(path, missing) && access(path.c_str(), X_OK) == 0;
+}
+
+std::string OutputOf(const std::string& program, const std::vector<std::string>& words) {
+  std::vector<const char*> arguments = {program.c_str()};
+  for (const std::string& word : words) arguments.push_back(word.c_str());
+  arguments.push_back(nullptr);
+  std::array<int, 2> ends;
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    throw Error(Code::kNoPython, "cannot run {}: {}", program, std::strerror(errno));
+  }
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+  pid_t child = 0;
+  const int failure = posix_spawn(&child, program.c_str(), &actions, nullptr,
+                                  const_cast<char* const*>(arguments.data()), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  close(ends[1]);
+  std::string output = ReadToEnd(ends[0]);
+  close(ends[0]);
+  if (failure != 0)
+    throw Error(Code::kNoPython, "cannot run {}: {}", program, std::strerror(failure));
+  while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
+  }
+  return output;
 }
 
 std::string FindPython() {

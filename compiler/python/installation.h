@@ -8,6 +8,9 @@ namespace ge {
 
 bool IsProgram(const std::string& path);
 
+// What the program printed. Its errors go to our console.
+std::string OutputOf(const std::string& program, const std::vector<std::string>& words);
+
 // The first of: $ATC_PYTHON, a python beside this program, that of $VIRTUAL_ENV, and python3 or
 // python on $PATH. Links stay unresolved, since a virtual environment is known by its path.
 std::string FindPython();

@@ -7,6 +7,7 @@
 #include "compiler/driver/compile.h"
 #include "compiler/ops/inference.h"
 #include "compiler/passes/replace.h"
+#include "compiler/plugins/discovery.h"
 #include "compiler/python/runtime_manager.h"
 #include "compiler/verify/baseline.h"
 #include "python/bridge/bindings.h"
@@ -115,11 +116,19 @@ py::str CompareResults(const GraphHandle& before, const GraphHandle& after,
   }));
 }
 
+py::list OpPlugins() {
+  py::list paths;
+  for (const Plugin& plugin : DiscoverPlugins(Plugin::Kind::kOps, "")) {
+    if (!plugin.path.empty()) paths.append(PathToStr(plugin.path));
+  }
+  return paths;
+}
+
 }  // namespace
 
 void BindCompile(py::module_& module) {
   gil::ParkThreadsAtExit();
-  module.def("publish_custom_ops", &PublishProgramOps);
+  module.def("publish_custom_ops", &PublishProgramOps).def("op_plugins", &OpPlugins);
   py::class_<CompiledOm>(module, "OmFile")
       .def(py::init(&Compile))
       .def("size", [](const CompiledOm& om) { return om.bytes.size(); })

@@ -57,6 +57,16 @@ def import_plugin(path: str) -> None:
         _execute(name, file, path)
 
 
+def import_into_program(path: str) -> None:
+    """As if the program had imported it: it stays, and a compile does not run it again."""
+    name, folder = module_name(path), os.path.dirname(path)
+    if name in sys.modules:
+        return
+    if folder not in sys.path:
+        sys.path.append(folder)
+    _execute(name, _importing.file_of(path), owner="")
+
+
 def _require_same_file(name: str, file: str) -> None:
     other = getattr(sys.modules[name], "__file__", None)
     if other is None or os.path.realpath(other) != os.path.realpath(file):
@@ -66,11 +76,11 @@ def _require_same_file(name: str, file: str) -> None:
         )
 
 
-def _execute(name: str, file: str, path: str) -> None:
+def _execute(name: str, file: str, owner: str) -> None:
     spec = importlib.util.spec_from_file_location(name, file)
     assert spec is not None and spec.loader is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    token = _importing.plugin.set(path)
+    token = _importing.plugin.set(owner)
     try:
         spec.loader.exec_module(module)
     except BaseException:

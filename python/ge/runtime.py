@@ -10,7 +10,18 @@ from dataclasses import dataclass
 from ge._borrowed import Borrowed
 from ge.graph.types import DataType, Format, Placement
 
-__all__ = ["Shape", "StorageFormat", "StorageShape", "Tensor", "TensorDesc"]
+__all__ = [
+    "ExpandDimsType",
+    "Shape",
+    "StorageFormat",
+    "StorageShape",
+    "Tensor",
+    "TensorDesc",
+    "TensorPlacement",
+]
+
+TensorPlacement = Placement
+ExpandDimsType = int  # A mask of the axes that a private format adds, and so always 0 here.
 
 _ELEMENT_BYTES = {
     DataType.DT_BOOL: 1,

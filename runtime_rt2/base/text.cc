@@ -10,6 +10,8 @@
 #include <utility>
 #include <vector>
 
+#include "runtime_rt2/base/spelling.h"
+
 namespace rt2 {
 namespace {
 
@@ -26,6 +28,18 @@ size_t EditDistance(std::string_view from, std::string_view to) {
     }
   }
   return row.back();
+}
+
+std::string SuggestBelow(size_t limit, std::string_view name,
+                         std::span<const std::string> candidates) {
+  const std::string* nearest = nullptr;
+  for (const std::string& candidate : candidates) {
+    if (const size_t distance = EditDistance(name, candidate); distance < limit) {
+      nearest = &candidate;
+      limit = distance;
+    }
+  }
+  return nearest != nullptr ? Text("; did you mean '{}'?", *nearest) : "";
 }
 
 }  // namespace
@@ -57,15 +71,12 @@ std::string Environment(const char* name) {
 }
 
 std::string Suggestion(std::string_view name, std::span<const std::string> candidates) {
-  const std::string* nearest = nullptr;
-  size_t limit = std::max<size_t>(3, (name.size() / 2) + 1);
-  for (const std::string& candidate : candidates) {
-    if (const size_t distance = EditDistance(name, candidate); distance < limit) {
-      nearest = &candidate;
-      limit = distance;
-    }
-  }
-  return nearest != nullptr ? Text("; did you mean '{}'?", *nearest) : "";
+  return SuggestBelow(std::max<size_t>(3, (name.size() / 2) + 1), name, candidates);
+}
+
+std::string Correction(std::string_view name, std::span<const std::string> candidates) {
+  // Two letters that have changed places are two edits.
+  return SuggestBelow(name.size() < 6 ? 2 : 3, name, candidates);
 }
 
 }  // namespace rt2

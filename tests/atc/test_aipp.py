@@ -128,6 +128,12 @@ def test_image_size_gears_follow_the_image():
         ("crop: true crop: false", "crop is given twice"),
         ("src_image_size_w: 8", "it yields a width of 8, but input 'x' has 6"),
         ("src_image_size_w: 8 crop: true load_start_pos_w: 3", "the crop ends at 9"),
+        ("resize: true", "resize cannot be 'true'"),
+        ("rotation_angle: 90", "rotation_angle is not supported; leave it at 0"),
+        ("var_reci_chn_0: [1, 2]", "var_reci_chn_0 takes one value"),
+        ("mean_chn_0: 09", "expected a number"),
+        ("related_input_name: 'y'", "but the model's inputs are x"),
+        ("} aipp_op { input_format: RGB888_U8 related_input_name: 'x'", "two aipp_op blocks"),
         ("related_input_rank: 1", "the model has 1 inputs"),
     ],
 )
@@ -135,3 +141,19 @@ def test_a_bad_file_is_explained(keys, message):
     write("aipp.cfg", f"aipp_op {{ input_format: RGB888_U8 {keys} }}")
     flags = [f"--model={save(onnx_model(NCHW))}", "--output=m", "--insert_op_conf=aipp.cfg"]
     assert message in atc(*flags, status=255)
+
+
+def test_a_template_with_every_key_and_protobufs_values():
+    config = """aipp_op: <
+        aipp_mode: static  input_format: RGB888_U8  related_input_rank: 0
+        related_input_name: 'x'  max_src_image_size: 0  support_rotation: false
+        cpadding_value: 0.0  resize: f  resize_output_w: 0  resize_output_h: 0
+        rotation_angle: 0  single_line_mode: False  raw_rgbir_to_f16_n: 8
+        rbuv_swap_switch: t  src_image_size_w: 0x6
+        mean_chn_0: 020  min_chn_1: [- 1.5F]  var_reci_chn_0: .5f  var_reci_chn_2: [25e-2]
+    >;"""
+    model = "(float[2] first, float[N, 3, 4, 6] x) => (y, z) { y = Identity(x) z = Neg(first) }"
+    compiled = compile_model(onnx_model(model), f"--insert_op_conf={write('aipp.cfg', config)}")
+    image = pixels(1, 4, 6, 3)
+    y, _ = compiled.run({"first": np.float32([1, 2]), "x": image})
+    assert_outputs([y], channels_first((image[..., ::-1] - [16, -1.5, 0]) * [0.5, 1, 0.25]))

@@ -41,7 +41,7 @@ def test_a_ge_command_line_works_as_it_is(flags):
         ("stray", "'stray' belongs to no flag"),
         ("--log=verbose", "--log=verbose: it must be one of debug, info"),
         ("--precision_mode_v2=mixed_bflaot16", "did you mean 'mixed_bfloat16'?"),
-        ("--framework=3", "convert the model to ONNX with tf2onnx"),
+        ("--framework=2", "it must be 5 (ONNX), 3 (TensorFlow) or 1"),
         ("--mode=30", "it must be 0, 1, 3 or 6"),
         ("--output=out/", "is a folder; add a name"),
         ("--input_format=NCWH", "it must be one of NCHW"),

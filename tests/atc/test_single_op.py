@@ -52,3 +52,20 @@ def test_a_bad_entry_is_named_and_nothing_is_written(change, message):
     assert "entry 1" in printed
     assert message in printed
     assert not Path("oms").exists()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "truncate", "status"),
+    [("float16", False, 0), ("int32", True, 0), ("float16", True, 255)],
+)
+def test_cast_takes_truncate_where_rounding_gives_the_same(dtype, truncate, status):
+    attrs = [
+        {"name": "truncate", "type": "bool", "value": truncate},
+        {"name": "dst_type", "type": "data_type", "value": dtype},
+    ]
+    cast = {"op": "Cast", "name": "cast", "attr": attrs, "output_desc": [FLOATS | {"type": dtype}]}
+    printed = compile_ops(LEAKY_RELU | cast, status=status)
+    assert ("cannot truncate" in printed) == (status != 0)
+    if status == 0:
+        x = random(5, 7) * 9
+        assert_outputs(Model("oms/cast.om").run({"input_0": x}), [x.astype(dtype)], rtol=0, atol=0)

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pytest
 from support.models import onnx_model, random, save
 from support.programs import atc, write
 
@@ -51,3 +52,73 @@ def test_a_mode_with_float32_results_stores_nothing_in_16_bits():
     found = decisions("--precision_mode_v2=cube_fp16in_fp32out")
     assert (found["BatchMatMulV2"], found["Sin"]) == (["float16"] * 3, [""])
     assert found["EncodedWeight"] == ["int16_panels"] * 3
+
+
+NARROW = "bfloat16_panels"
+
+
+@pytest.mark.parametrize(
+    ("flag", "text", "encodings"),
+    [
+        ("keep_dtype", "OpType::BatchMatMulV2", ["panels", "panels", "scaled_float16"]),
+        ("keep_dtype", "OpType::MatMul", ["panels", "panels", "scaled_float16"]),
+        ("keep_dtype", "OpType::Conv2D", [NARROW] * 3),
+        (
+            "op_precision_mode",
+            "\ufeff[ByOpType]\r\nBatchMatMulV2=high_performance\r\n"
+            "[ByNodeName]\r\nfirst = high_precision # It overflows.\r\nabsent=high_precision\r\n",
+            ["panels", NARROW, NARROW],
+        ),
+        ("op_precision_mode", "MatMul=high_precision", ["panels", "panels", "scaled_float16"]),
+        (
+            "modify_mixlist",
+            '{"black-list": {"to-add": ["BatchMatMulV2"]}}',
+            ["panels", "panels", "scaled_float16"],
+        ),
+        ("modify_mixlist", '{"white-list": {"to-add": ["BatchMatMulV2"]}}', [NARROW] * 3),
+        (
+            "customize_dtypes",
+            "first::InputDtype:float16,float16,OutputDtype:float16\n"
+            "second::InputDtype:float32,float32,OutputDtype:float32",
+            [NARROW, "panels", NARROW],
+        ),
+        (
+            "customize_dtypes",
+            "OpType::BatchMatMulV2:InputDtype:float,float,OutputDtype:float",
+            ["panels", "panels", "scaled_float16"],
+        ),
+    ],
+)
+def test_ges_files_that_ask_for_precision_are_honoured(flag, text, encodings):
+    found = decisions("--precision_mode_v2=mixed_bfloat16", f"--{flag}={write('file', text)}")
+    assert found["EncodedWeight"] == encodings
+
+
+@pytest.mark.parametrize(
+    ("mode", "types", "first"),
+    [
+        ("high_precision", "", "panels"),
+        ("high_precision", "Pooling,BatchMatMulV2", "panels"),
+        ("high_precision", "Pooling", NARROW),
+        ("high_precision_for_all", "Pooling", "panels"),
+        ("high_performance", "BatchMatMulV2", NARROW),
+    ],
+)
+def test_a_precise_implementation_is_honoured(mode, types, first):
+    flags = [f"--op_select_implmode={mode}", f"--optypelist_for_implmode={types}"]
+    assert decisions("--precision_mode_v2=mixed_bfloat16", *flags)["EncodedWeight"][0] == first
+
+
+@pytest.mark.parametrize(
+    ("flag", "text", "message", "status"),
+    [
+        ("keep_dtype", "OpType::Sofmax", "lists Sofmax, which the model does not have", 0),
+        ("op_precision_mode", "[ByType]", "'[ByType]' should be NAME=MODE", 255),
+        ("modify_mixlist", '{"blacklist": {}}', "must have the form", 255),
+        ("customize_dtypes", "first:float32", "should be NODE::InputDtype", 255),
+    ],
+)
+def test_a_request_that_cannot_be_met_is_named(flag, text, message, status):
+    model = save(onnx_model("(float[2] x) => (y) { y = Neg(x) }"))
+    flags = ["--precision_mode=force_fp16", f"--{flag}={write('file', text)}"]
+    assert message in atc(f"--model={model}", "--output=m", *flags, status=status)

@@ -69,6 +69,20 @@ def test_a_bad_file_is_refused_with_the_cause(contents, message):
     assert message in switched(contents, status=255)
 
 
+@pytest.mark.parametrize(
+    "contents",
+    [
+        "ConvBatchnormFusionPass:off\nCancel:off\nTbeEltwisePass:on",
+        '{"Switch": {"GraphFusion": {"ConvBatchnormFusionPass": "off", "Cancel": "off"},'
+        ' "UBFusion": {"TbeEltwisePass": "on"}}}',
+    ],
+)
+def test_the_names_of_ges_own_passes_get_one_note(contents):
+    printed = switched(contents)
+    assert printed.count("names ConvBatchnormFusionPass, TbeEltwisePass, which no pass here") == 1
+    assert counts().keys() & PASS_NAMES == PASS_NAMES - {"Cancel"}
+
+
 def test_the_fusion_result_goes_where_ge_puts_it():
     build(MODEL, *PASSES, flags=["--export_compile_stat=0"])
     assert not Path("fusion_result.json").exists()

@@ -83,3 +83,46 @@ def test_our_own_atc_is_never_taken_for_huaweis():
 )
 def test_a_mistake_is_named(flags, script, message):
     assert message in failure(*flags, target="ascend", env=install(script))
+
+
+def test_tuning_flags_are_passed_on_and_are_part_of_the_key():
+    env = install(VENDOR.replace("passes=", "$(cat ../../ops.ini) passes="))
+    write("ops.ini", "[ByOpType]\nLeakyRelu=high_precision")
+    write("switch.cfg", "TbeSomethingPass:off")
+    flags = [*FLAGS, "--op_precision_mode=ops.ini", "--fusion_switch_file=switch.cfg"]
+    flags += ["--precision_mode=force_fp32", "--external_weight=1", "--debug_dir=debug"]
+    flags += ["--buffer_optimize=l1_optimize", "--target_option=buffer_optimize=off_optimize"]
+
+    def built(*more):
+        return build(*flags, *more, target="ascend", env=env)
+
+    first = built("--aicore_num=2")
+    for word in (
+        f"--op_precision_mode={Path('ops.ini').absolute()}",
+        f"--fusion_switch_file={Path('switch.cfg').absolute()}",
+        f"--debug_dir={Path('debug').absolute()}",
+        "--precision_mode=force_fp32",
+        "--buffer_optimize=off_optimize",
+        "--aicore_num=2",
+    ):
+        assert word.encode() in first.om
+    assert b"external_weight" not in first.om
+    assert "Note: --external_weight tunes nothing" in first.output
+    assert "LeakyRelu" not in first.output
+    assert built("--aicore_num=2").om == first.om
+    assert b"--aicore_num=4" in built("--aicore_num=4").om
+    write("ops.ini", "[ByOpType]\nTanh=high_precision")
+    assert b"Tanh=high_precision" in built("--aicore_num=2").om
+
+
+def test_a_node_that_is_named_for_precision_stays_on_the_cpu():
+    write("ops.ini", "[ByNodeName]\nleak=high_precision")
+    flags = [*FLAGS, "--op_precision_mode=ops.ini", "--target_option=cpu_ops=Erf"]
+    done = build(*flags, target="ascend", env=install(VENDOR))
+    assert "LeakyRelu" in done.output.partition("On the CPU:")[2]
+
+
+def test_calibration_is_not_passed_on():
+    write("compress.cfg", "calibration:\n{\n input_data_dir: ./data.bin\n}")
+    flags = [*FLAGS, "--compression_optimize_conf=compress.cfg"]
+    assert "sees only parts" in failure(*flags, target="ascend", env=install(VENDOR))

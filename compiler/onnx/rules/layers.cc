@@ -73,6 +73,8 @@ Attrs Conv2DAttrs(NodeImport& n, const Window& window, size_t filter_port) {
   Attrs attrs = window.GeAttrs();
   attrs.emplace("dilations", Window::Nchw(window.dilations, 1));
   attrs.emplace("groups", n.TakeInt("group", 1));
+  // A Conv2D takes its layout from its input.
+  if (filter_port == 1) attrs.emplace(Node::InputFormatKey(0), static_cast<int64_t>(Format::kNchw));
   attrs.emplace(Node::InputFormatKey(filter_port), static_cast<int64_t>(Format::kNchw));
   return attrs;
 }

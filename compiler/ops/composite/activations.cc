@@ -19,6 +19,8 @@ Array PRelu(Expansion& /*op*/, Array x, Array weight) { return Where(x < 0, x * 
 
 Array ThresholdedRelu(Expansion& op, Array x) { return Where(x > Float(op, "alpha"), x, 0); }
 
+Array Threshold(Expansion& op, Array x) { return (x > Float(op, "threshold")).As(x.dtype()); }
+
 Array Elu(Expansion& op, Array x) { return Where(x < 0, (Exp(x) - 1) * Float(op, "alpha"), x); }
 
 Array Selu(Expansion& op, Array x) { return Elu(op, x) * Float(op, "gamma"); }
@@ -87,6 +89,7 @@ std::vector<OpDef> ActivationOps() {
       Unary("LeakyRelu", "x, times `negative_slope` below 0.", LeakyRelu,
             {{"negative_slope", 0.0}}),
       Unary("ThresholdedRelu", "x above `alpha`, else 0.", ThresholdedRelu, {{"alpha", 1.0}}),
+      Unary("Threshold", "1 above `threshold`, else 0.", Threshold, {{"threshold", 0.0}}),
       Unary("Elu", "x, or alpha * (exp(x) - 1) below 0.", Elu, {{"alpha", 1.0}}),
       Unary("Selu", "y = gamma * Elu(x)", Selu,
             {{"alpha", double{1.67326319F}}, {"gamma", double{1.05070102F}}}),

@@ -1,11 +1,35 @@
 #include "compiler/ops/composite/image_layout.h"
 
 #include "compiler/ops/formula.h"
+#include "compiler/ops/inference.h"
 
 namespace ge::composite {
 
+std::string_view DataFormatOf(const Node& node) {
+  const Format format = node.Is("Conv2D") ? node.input_format(0) : Format::kNd;
+  if (format == Format::kNchw) return "NCHW";
+  if (format == Format::kNhwc) return "NHWC";
+  return node.attr<std::string>("data_format");
+}
+
+void PinConvLayouts(Graph& graph) {
+  const std::string key = Node::InputFormatKey(0);
+  for (Graph* part : WithSubgraphs(graph)) {
+    for (Node* conv : part->Nodes("Conv2D")) {
+      if (conv->inputs().empty() || conv->FindAttr(key) != nullptr) continue;
+      const Format format = conv->input_format(0);
+      if (format == Format::kNd) continue;
+      part->SetAttr(*conv, key, static_cast<int64_t>(format));
+      TryInferNode(*conv, OnError::kSkip);
+    }
+  }
+}
+
 ImageLayout::ImageLayout(Expansion& op)
-    : op_(op), channels_last_(Choice(op, "data_format", {"NCHW", "NHWC"}) == "NHWC") {}
+    : op_(op), channels_last_(DataFormatOf(op.node()) == "NHWC") {
+  if (!channels_last_ && DataFormatOf(op.node()) != "NCHW")
+    Choice(op, "data_format", {"NCHW", "NHWC"});
+}
 
 Array ImageLayout::ToChannelsFirst(Array x) const {
   if (x.rank() != 4)
@@ -30,7 +54,7 @@ Ints ImageLayout::Spatial(std::string_view key) const {
   if (list[0] > 1 || list[channels_last_ ? 3 : 1] > 1) {
     op_.Fail(Code::kUnsupported,
              "`{}` is [{}], but in {} it must be 1 for the batch and the channels", key,
-             rt2::Join(list), op_.attr<std::string>("data_format"));
+             rt2::Join(list), DataFormatOf(op_.node()));
   }
   return {list[height], list[height + 1]};
 }

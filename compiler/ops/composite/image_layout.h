@@ -7,7 +7,13 @@
 
 namespace ge::composite {
 
-// Reads the node's `data_format`.
+// A Conv2D follows the format of its input's desc, as in GE. Its `data_format` counts only where
+// that is neither NCHW nor NHWC. Any other op follows its `data_format`.
+std::string_view DataFormatOf(const Node& node);
+
+// Makes each Conv2D keep the format of its input, whatever value it is later given to read.
+void PinConvLayouts(Graph& graph);
+
 class ImageLayout {
  public:
   explicit ImageLayout(Expansion& op);

@@ -6,7 +6,7 @@ from ge.custom_op._execute import (
     RuntimeAttrs,
     get_execute_ctx,
 )
-from ge.custom_op._implementation import OpBackend, register_kernel
+from ge.custom_op._implementation import BaseCustomOp, EagerExecuteOp, OpBackend, register_kernel
 from ge.custom_op._launch import (
     AnnotatedArgsContext,
     AnnotatedKernelArgs,
@@ -28,6 +28,8 @@ __all__ = [
     "AnnotatedArgsContext",
     "AnnotatedKernelArgs",
     "AnnotatedKernelLaunchInfo",
+    "BaseCustomOp",
+    "EagerExecuteOp",
     "EagerOpExecutionContext",
     "HostCpuOpExecutionContext",
     "OpBackend",

@@ -24,6 +24,14 @@ class OpBackend(enum.Enum):
     DEVICE = "device"
 
 
+class BaseCustomOp:
+    """GE's base for a class of @register_op_impl, which needs none."""
+
+
+class EagerExecuteOp(BaseCustomOp):
+    """The same, for one that defines `execute`."""
+
+
 class _Kernels(dict[OpBackend, Callable[..., None]]):
     """What `execute` is in a class that defines it once for each backend."""
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from ge.targets import Model, Node, Setup, Target, TargetError, register_target, run_tool
 from ge.targets._errors import ToolError
 
+# For --target_option. compiler/driver/ascend_flags.cc names any others that the user has given.
 _FLAGS = (
     "buffer_optimize",
     "enable_small_channel",
@@ -63,6 +64,14 @@ def _huaweis_environment() -> dict[str, str]:
     return env
 
 
+def _refuse_calibration(config: str | None) -> None:
+    if config and re.search(rb"^\s*calibration\b", Path(config).read_bytes(), re.MULTILINE):
+        raise TargetError(
+            "--compression_optimize_conf calibrates on the whole model's inputs, and Huawei's atc "
+            "sees only parts; quantise with --max_error and --samples"
+        )
+
+
 @register_target(device="ascend", call_cost=1e6, byte_cost=2, tolerance=0.05)
 class Ascend(Target):
     def __init__(self, setup: Setup) -> None:
@@ -78,8 +87,11 @@ class Ascend(Target):
                 f"Huawei's atc is not on PATH (omkit's own is passed over); {_REMEDY}"
             )
         setup.variable_path("ASCEND_OPP_PATH", _OPERATOR_FILES)
-        flags = {name: setup.option(name) for name in _FLAGS}
-        flags["fusion_switch_file"] = str(setup.option_path("fusion_switch_file") or "")
+        values = [*_FLAGS, *filter(None, setup.option("passed_values").split(","))]
+        inputs = ["fusion_switch_file", *filter(None, setup.option("passed_inputs").split(","))]
+        flags = {name: setup.option(name) for name in values}
+        flags |= {name: str(setup.option_path(name) or "") for name in inputs}
+        _refuse_calibration(flags.get("compression_optimize_conf"))
         flags["soc_version"] = setup.soc_version
         self._atc = atc
         self._was_named = named is not None

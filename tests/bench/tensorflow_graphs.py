@@ -1,0 +1,125 @@
+"""Compiles frozen TensorFlow graphs from GE's command lines, and compares with TensorFlow.
+
+Needs `pip install tensorflow-cpu tf2onnx` beside atc. Weights are seeded, so nothing is downloaded.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
+
+import keras
+import numpy as np
+import tensorflow as tf
+from ge.rt2 import Model
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+v1 = tf.compat.v1
+random = np.random.default_rng(0)
+GE_FLAGS = ["--framework=3", "--model=graph.pb", "--output=graph", "--soc_version=Ascend310"]
+TOLERANCE = 1e-4  # Of an output's largest magnitude.
+
+
+def atc(graph, *flags):
+    Path("graph.pb").write_bytes(graph.SerializeToString())
+    command = [Path(sys.executable).with_name("atc"), *GE_FLAGS, *flags]
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+
+
+def check(title, graph, flags, feeds, outputs, om_feeds=None, reference=None):
+    done = atc(graph, *flags)
+    assert done.returncode == 0, done.stdout
+    model = Model("graph.om")
+    assert [tensor.name for tensor in model.inputs] == list(feeds), model.inputs
+    assert [tensor.name for tensor in model.outputs] == outputs, model.outputs
+    with tf.Graph().as_default(), v1.Session() as session:
+        tf.import_graph_def(reference or graph, name="")
+        expected = session.run(outputs, {f"{name}:0": x for name, x in feeds.items()})
+    for name, got, wanted in zip(outputs, model.run(om_feeds or feeds), expected, strict=True):
+        assert got.shape == wanted.shape, (got.shape, wanted.shape)
+        error = np.abs(got - wanted).max() / np.abs(wanted).max()
+        print(f"{title}: {name} {got.shape} is off by {error:.1e}, spread {wanted.std():.1e}")
+        assert error < TOLERANCE
+
+
+def refused(title, graph, flags, message):
+    done = atc(graph, *flags)
+    assert done.returncode == 255 and message in done.stdout, done.stdout
+    print(f"{title}: {done.stdout.splitlines()[-1]}")
+
+
+def frozen_mobilenet():
+    keras.utils.set_random_seed(0)
+    net = keras.applications.MobileNet(weights=None, classifier_activation=None)
+    # With the initial statistics the signal dies out, and any model would agree.
+    for layer in net.layers:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = 0.0
+    net(random.uniform(-1, 1, (2, 224, 224, 3)).astype(np.float32), training=True)
+
+    def classify(x):
+        return tf.nn.softmax(tf.identity(net(x), name="logits"), name="probabilities")
+
+    image = tf.TensorSpec([None, 224, 224, 3], tf.float32, name="input")
+    function = tf.function(classify).get_concrete_function(image)
+    return convert_variables_to_constants_v2(function).graph.as_graph_def()
+
+
+def check_mobilenet():
+    graph = frozen_mobilenet()
+    outputs = ["logits:0", "probabilities:0"]
+    flags = ["--input_shape=input:1,224,224,3", f"--out_nodes={';'.join(outputs)}"]
+    pixels = random.integers(0, 256, (2, 224, 224, 3), dtype=np.uint8)
+    x = (pixels.astype(np.float32) - 128) / 128
+    check("MobileNet", graph, flags, {"input": x[:1]}, outputs)
+
+    keys = " ".join(f"mean_chn_{i}: 128 var_reci_chn_{i}: {1 / 128}" for i in range(3))
+    Path("aipp.cfg").write_text(f"aipp_op {{ aipp_mode: static input_format: RGB888_U8 {keys} }}")
+    flags = ["--input_shape=input:-1,224,224,3", "--dynamic_batch_size=1,2"]
+    flags += ["--insert_op_conf=aipp.cfg"]
+    check("With AIPP and gears", graph, flags, {"input": x}, ["Identity:0"], {"input": pixels})
+
+
+def graph_of(build):
+    with tf.Graph().as_default() as graph:
+        build()
+    return graph.as_graph_def(add_shapes=True)
+
+
+def check_small_graphs():
+    def ports_and_defaults(batch):
+        x = v1.placeholder(tf.float32, [batch, 4], name="x")
+        y = v1.placeholder(tf.float32, None, name="y")
+        scale = v1.placeholder_with_default(2.0, [], name="scale")
+        tf.split(tf.reshape(x * scale + y, [tf.shape(x)[0], -1]), 2, axis=1, name="halves")
+
+    graph, any_batch = (graph_of(partial(ports_and_defaults, batch)) for batch in (1, None))
+    x = random.standard_normal((3, 4)).astype(np.float32)
+    feeds, outputs = {"x": x, "y": x[0]}, ["halves:0", "halves:1"]
+    check("Another batch", graph, ["--input_shape=x:3,4;y:4"], feeds, outputs, reference=any_batch)
+    feeds["scale"] = np.array(5, np.float32)
+    flags = ["--input_shape=x:-1,4;y:4;scale:"]
+    check("A default that is fed", graph, flags, feeds, outputs, reference=any_batch)
+    refused("No rank", graph, [], "how many dimensions input 'y' has")
+    refused("A wrong input", graph, ["--input_shape=z:1"], "it has x, y, scale")
+    refused("A wrong output", graph, ["--out_nodes=halfs:0"], "did you mean 'halves:0'?")
+
+    def image():
+        return v1.placeholder(tf.float32, [2, 2, 2, 2], name="x")
+
+    refused("A variable", graph_of(lambda: image() * tf.Variable(1.0)), [], "is not frozen")
+    refused("An unknown op", graph_of(lambda: tf.math.bessel_i0e(image())), [], "BesselI0e")
+    training = graph_of(lambda: v1.nn.fused_batch_norm(image(), [1.0, 2.0], [0.0, 1.0]))
+    feeds = {"x": random.standard_normal((2, 2, 2, 2)).astype(np.float32)}
+    check("The batch's statistics", training, [], feeds, ["FusedBatchNormV3:0"])
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        check_mobilenet()
+        check_small_graphs()
