@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "compiler/lowering/core/core_builder.h"
+#include "compiler/lowering/core/source_lines.h"
 #include "compiler/lowering/evaluate.h"
 #include "compiler/lowering/lowered_model.h"
 #include "compiler/lowering/precision/decisions.h"
@@ -88,7 +89,7 @@ std::set<std::string> NodesThatTakeInt16(const Graph& graph, std::span<const Lay
   for (const Graph* part : WithSubgraphs(*model.graphs.front())) {
     for (const Node* node : part->Nodes()) {
       if (!MultipliesInt16(*node)) continue;
-      for (const std::string& name : SourceNames(*node)) names.insert(name);
+      for (const std::string& name : SourceNames(*node)) names.insert(WithoutSourceLine(name));
     }
   }
   return names;
@@ -100,13 +101,15 @@ void StepCounter::Add(std::span<const rt2::StepRecord> profile, double weight) {
   for (const rt2::StepRecord& record : profile) {
     if (record.flops == 0 || record.kernel.starts_with("Quantized")) continue;
     size_t place = steps_.size();
-    for (const std::string_view name : record.nodes) {
+    std::vector<std::string> names;
+    for (const std::string_view name : record.nodes) names.push_back(WithoutSourceLine(name));
+    for (const std::string& name : names) {
       if (const auto known = places_.find(name); known != places_.end())
         place = std::min(place, known->second);
     }
     if (place == steps_.size()) steps_.emplace_back();
     steps_[place].flops += record.flops * weight;
-    for (const std::string_view name : record.nodes) {
+    for (const std::string& name : names) {
       if (places_.emplace(name, place).second) steps_[place].nodes.emplace_back(name);
     }
   }

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/lowering/core/core_builder.h"
+#include "compiler/lowering/core/source_lines.h"
+
 namespace ge {
 namespace {
 
@@ -96,12 +99,17 @@ std::string BodyObstacle(const Trace& trace) {
 }
 
 std::vector<Value*> ReplaySteps(Expansion& call, const Outcome& outcome) {
+  // Exports and the parts for an NPU keep the node's own name.
+  auto* const lowering = dynamic_cast<CoreBuilder*>(&call.builder());
+  const std::string name = call.node().name();
   std::vector<Value*> values;
   for (const BodyStep& step : outcome.steps) {
+    if (lowering != nullptr) lowering->set_origin(WithSourceLine(name, step.line));
     std::vector<Value*> inputs;
     for (const size_t input : step.inputs) inputs.push_back(values.at(input));
     values.push_back(ReplayStep(call, step, std::move(inputs)));
   }
+  if (lowering != nullptr) lowering->set_origin(name);
   std::vector<Value*> results;
   for (const size_t result : outcome.results) results.push_back(values.at(result));
   return results;

@@ -225,7 +225,8 @@ struct Step {
   std::vector<size_t> inputs;
   Attrs attrs;
   std::vector<Row> sizes;
-  GE_FIELDS(op, inputs, attrs, sizes)
+  std::string line;  // Such as "ops.py:12", or empty.
+  GE_FIELDS(op, inputs, attrs, sizes, line)
 };
 
 struct GivesSteps {

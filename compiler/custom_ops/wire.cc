@@ -168,7 +168,8 @@ class TraceReader {
 
   void Read(message::GivesSteps ending, Outcome& outcome) const {
     for (message::Step& step : ending.steps) {
-      outcome.steps.push_back({step.op, step.inputs, std::move(step.attrs), Terms(step.sizes)});
+      outcome.steps.push_back(
+          {step.op, step.inputs, std::move(step.attrs), Terms(step.sizes), step.line});
     }
     outcome.results = std::move(ending.results);
     outcome.problem = std::move(ending.branches);

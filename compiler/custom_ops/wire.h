@@ -25,6 +25,7 @@ struct BodyStep {
   std::vector<size_t> inputs;
   Attrs attrs;
   Dims sizes;
+  std::string line;
 };
 
 // One way through a traced function. Of a trace's outcomes, exactly one holds in any run.

@@ -204,6 +204,7 @@ class Step(TypedDict):
     inputs: list[int]
     attrs: dict[str, Attr]
     sizes: list[Row]
+    line: str
 
 
 class GivesSteps(TypedDict):

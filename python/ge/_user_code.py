@@ -34,6 +34,16 @@ def user_frame() -> FrameType:
     return frames[0][0] if frames else sys._getframe()
 
 
+def line_within(caller: FrameType) -> str:
+    """The innermost of the user's lines that `caller` is running, or ""."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame is not caller:
+        if not is_library(frame.f_globals.get("__name__", "")):
+            return place(frame.f_code.co_filename, frame.f_lineno)
+        frame = frame.f_back
+    return ""
+
+
 def quote(frame: FrameType, line: int) -> str:
     file = frame.f_code.co_filename
     text = linecache.getline(file, line).strip()

@@ -29,8 +29,8 @@ void AddFlags(CLI::App& app, CommandLine& line) {
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/false).description(""))
       ->type_name("SIZE");
   app.add_option("--iteration_limit", options.iteration_limit, "The most loop iterations in a run");
-  app.add_flag("--bench", line.bench, "Time repeated runs");
-  app.add_flag("--profile", line.profile, "Print the time of each step");
+  app.add_flag("--bench", line.bench, "Time repeated runs; with no inputs, on made-up ones");
+  app.add_flag("--profile", line.profile, "Print the time of each step, likewise");
   app.add_option("--trace", line.trace_path, "Write the steps of one run as a Chrome trace (JSON)");
   app.add_option("--seconds", line.seconds, "How long --bench and --profile measure; default 1");
   app.add_flag("--allow_embedded_code", options.allow_embedded_code,

@@ -21,6 +21,7 @@
 #include "runtime_rt2/npy/npy.h"
 #include "runtime_rt2/omrun/command_line.h"
 #include "runtime_rt2/omrun/info.h"
+#include "runtime_rt2/omrun/made_up_inputs.h"
 #include "runtime_rt2/omrun/report.h"
 #include "runtime_rt2/omrun/run_sequence.h"
 
@@ -83,6 +84,30 @@ std::vector<std::vector<Tensor>> ReadInputs(const Model& model, const CommandLin
   std::vector<std::vector<Tensor>> runs = {InOrder(model, std::move(first))};
   for (const std::string& path : line.later_archives) runs.push_back(InOrder(model, ReadNpz(path)));
   return runs;
+}
+
+// Nobody wants to keep the outputs for inputs that are made up.
+bool OnlyTimes(const CommandLine& line) {
+  return (line.bench || line.profile || !line.trace_path.empty()) && line.output_path.empty() &&
+         line.input_archives.empty() && line.input_arrays.empty() && line.later_archives.empty();
+}
+
+std::vector<Tensor> AnnounceMadeUpInputs(const Model& model) {
+  std::vector<Tensor> inputs = MakeUpInputs(model);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    PrintLine(Text("made up {}: {}", model.inputs()[i].name, Preview(inputs[i])));
+  }
+  return inputs;
+}
+
+std::vector<Tensor> FirstRun(RunSequence& sequence, bool made_up) {
+  try {
+    return sequence.RunLast();
+  } catch (const Error& error) {
+    if (!made_up) throw;
+    throw Error(error.code(), "{}\nThe inputs were made up; give real ones with --inputs",
+                error.what());
+  }
 }
 
 void ReportOutputs(const Model& model, const std::vector<Tensor>& tensors,
@@ -150,19 +175,22 @@ void Run(const CommandLine& line) {
   const double load_seconds = SecondsSince(load_start);
   NoteIdleNpu(model);
 
-  RunSequence sequence(model, ReadInputs(model, line, files));
+  const bool made_up = OnlyTimes(line) && !model.inputs().empty();
+  RunSequence sequence(model, made_up ? std::vector(1, AnnounceMadeUpInputs(model))
+                                      : ReadInputs(model, line, files));
   sequence.GoToLast();
   const auto run_start = Clock::now();
-  const std::vector<Tensor> outputs = sequence.RunLast();
+  const std::vector<Tensor> outputs = FirstRun(sequence, made_up);
   const double run_seconds = SecondsSince(run_start);
   ReportOutputs(model, outputs, line.output_path);
 
+  // The summary comes after the long table, so that it stays on the screen.
+  if (line.profile) Profile(model, sequence, line.seconds);
+  if (!line.trace_path.empty()) Trace(sequence, line.trace_path);
   if (line.bench) {
     PrintLine(Text("load {:.4g} ms, first run {:.4g} ms", load_seconds * 1e3, run_seconds * 1e3));
     Benchmark(model, sequence, line.seconds);
   }
-  if (line.profile) Profile(model, sequence, line.seconds);
-  if (!line.trace_path.empty()) Trace(sequence, line.trace_path);
 }
 
 }  // namespace

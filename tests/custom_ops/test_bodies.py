@@ -18,7 +18,7 @@ from numpy import arange
 from numpy.lib.stride_tricks import sliding_window_view
 from support.custom_ops import TYPES, build
 from support.models import assert_outputs, random
-from support.programs import ROOT, omrun
+from support.programs import ROOT, omrun, write
 
 TABLE = random(9, 3)
 
@@ -365,7 +365,30 @@ def test_a_body_fuses_with_its_neighbours():
     build("graph g(x: float32[N]) { a = Relu(x) b = Same(a) y = Neg(b) return y }")
     np.savez("x.npz", x=random(100))
     profile = omrun("model.om", "--inputs=x.npz", "--profile", "--seconds=0.01")
-    assert re.findall(r"(\w+) +\[100\] -> \[100\] +(.*)", profile) == [("Elementwise", "a, b, y")]
+    ((kernel, nodes),) = re.findall(r"(\w+) +\[100\] -> \[100\] +(.*)", profile)
+    assert kernel == "Elementwise"
+    assert re.fullmatch(r"a, b @ test_bodies\.py:\d+, y", nodes)
+
+
+def test_a_profile_names_the_lines_of_a_body_and_flags_still_find_its_node():
+    weights = random(64, 64)
+
+    @same_shape()
+    def body(x):
+        product = x @ weights
+        return np.cumsum(product, 1)
+
+    first = body.__code__.co_firstlineno
+    graph = "graph g(x: float32[64,64]) { y = Same(x) return y }"
+    x = random(64, 64, seed=1)
+    exact = build(graph).run({"x": x})
+    profile = omrun("model.om", "--profile", "--seconds=0")
+    assert re.search(rf"MatMul.* y @ test_bodies\.py:{first + 2}\n", profile)
+    assert re.search(rf"\] +y @ test_bodies\.py:{first + 3}\n", profile)
+    mode = {"precision_mode_v2": "mixed_float16"}
+    assert not np.array_equal(build(graph, **mode).run({"x": x}), exact)
+    kept = build(graph, keep_dtype=write("kept.txt", "y"), **mode)
+    assert np.array_equal(kept.run({"x": x}), exact)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])

@@ -11,7 +11,7 @@ GRAPH = "graph (x: float32[N,M]) { a, b = SplitEvenly(x, parts=2) return a, b }"
 
 
 def step(op, inputs=(), sizes=()):
-    return {"op": op, "inputs": inputs, "sizes": sizes, "attrs": {}}
+    return {"op": op, "inputs": inputs, "sizes": sizes, "attrs": {}, "line": ""}
 
 
 def trace(terms, *endings):

@@ -110,4 +110,9 @@ def test_each_kind_of_cycle_is_found(tmp_path, file, text, cycle):
 
 def test_the_runtime_loads_without_the_compiler():
     program = "import ge.rt2, sys; print(*(x for x in sys.modules if x.split('.')[0] == 'ge'))"
-    assert set(run(sys.executable, "-c", program).split()) == {"ge", "ge.rt2", "ge._rt2"}
+    assert set(run(sys.executable, "-c", program).split()) == {
+        "ge",
+        "ge._interpreter",
+        "ge.rt2",
+        "ge._rt2",
+    }

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -159,3 +160,55 @@ def test_bench_profile_and_trace(model):
         "Gather": ["pick"],
         "Reduce": ['a "sum"'],
     }
+
+
+def test_the_summary_comes_last(model):
+    printed = omrun("model.om", "--bench", "--profile", "--seconds=0")
+    assert printed.startswith("made up x: float32[1, 3] = ")
+    assert "GFLOP/s" in printed
+    assert printed.splitlines()[-1].startswith("median")
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "made_up"),
+    [
+        ("(float16[N,3,H,W] x) => (y) { y = Neg(x) }", [], ["float16[1, 3, 128, 128]"]),
+        ("(bool[N,L] x) => (y) { y = Not(x) }", ["--input_shape=x:2~4,1~9"], ["bool[2, 9]"]),
+        (
+            "(float[N,3] x) => (y) { y = Neg(x) }",
+            ["--input_shape=x:-1,3", "--dynamic_batch_size=4,8"],
+            ["float32[4, 3]"],
+        ),
+        (
+            "(float[1,1,H,W] x) => (y) { y = SpaceToDepth<blocksize=7>(x) }",
+            [],
+            ["float32[1, 1, 224, 224]"],
+        ),
+        (
+            """(int64[N,L] x, int64[N,P] past, int64[N,T] mask) => (y) {
+                all = Concat<axis=1>(past, x)
+                y = Div(all, mask)
+            }""",
+            [],
+            ["int64[1, 128]", "int64[1, 0]", "int64[1, 128]"],
+        ),
+    ],
+)
+def test_inputs_are_made_up_for_timing(text, flags, made_up):
+    compile_model(onnx_model(text), *flags)
+    printed = omrun("model.om", "--bench", "--seconds=0")
+    assert re.findall(r"made up \w+: (.*\])", printed) == made_up
+
+
+def test_made_up_inputs_give_no_file_and_take_the_blame():
+    compile_model(onnx_model("(float[1] x, int64[1] i) => (y) { y = Gather(x, i) }"))
+    assert "'x' is missing" in omrun("model.om", "--bench", "--outputs=y.npz", status=255)
+    assert "give real ones with --inputs" in omrun("model.om", "--profile", status=255)
+
+
+def test_info_leaves_out_a_long_formula():
+    parts = ", ".join(f"x{i}" for i in range(9))
+    inputs = ", ".join(f"float[N,length_of_part_{i}] x{i}" for i in range(9))
+    model = compile_model(onnx_model(f"({inputs}) => (y) {{ y = Concat<axis=1>({parts}) }}"))
+    assert "length_of_part_8" in model.outputs[0].dim_names[1]
+    assert "output y: float32[N, ?]\n" in omrun("model.om", "--info")

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "compiler/lowering/core/fused_ops.h"
+#include "compiler/lowering/core/source_lines.h"
 #include "compiler/lowering/precision/decisions.h"
 
 namespace ge {
@@ -15,7 +16,7 @@ bool IsMatMul(const Node& node) { return node.Is("BatchMatMulV2") || node.Is("Fu
 
 bool HasSourceIn(const Node& node, const std::set<std::string>& names) {
   return !names.empty() && std::ranges::any_of(SourceNames(node), [&](const std::string& name) {
-    return names.contains(name);
+    return names.contains(name) || names.contains(WithoutSourceLine(name));
   });
 }
 

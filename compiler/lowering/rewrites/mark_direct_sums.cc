@@ -10,6 +10,7 @@
 #include "compiler/lowering/core/exact_sums.h"
 #include "compiler/lowering/core/fused_ops.h"
 #include "compiler/lowering/core/matching.h"
+#include "compiler/lowering/core/source_lines.h"
 #include "compiler/lowering/emit/chain.h"
 #include "compiler/lowering/rewrites/rewrite_functions.h"
 #include "compiler/ops/core/control_flow.h"
@@ -146,7 +147,9 @@ void MarkDirectSums(RewriteRun& run) {
   const std::set<std::string>& budgeted = run.options().int16_nodes;
   for (const Node* conv : convolutions) {
     // An error budget measures what its 16-bit layers lose, ties included.
-    const auto is_budgeted = [&](const std::string& name) { return budgeted.contains(name); };
+    const auto is_budgeted = [&](const std::string& name) {
+      return budgeted.contains(WithoutSourceLine(name));
+    };
     if (std::ranges::none_of(SourceNames(*conv), is_budgeted))
       run.Take(*conv, MatchMark(*conv, sensitive), ApplyMark);
   }

@@ -47,6 +47,7 @@ class Step:
     dims: tuple[Term, ...]
     # Its type is the model's or the author's choice, and not merely what NumPy defaults to.
     chosen_type: bool
+    line: str  # Of the body, for profiles.
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,13 @@ class Program:
     results: list[Step]
 
 
-_recording: ContextVar[tuple[list[Step], float]] = ContextVar("recording")
+_recording: ContextVar[tuple[list[Step], float, Callable[[], str]]] = ContextVar("recording")
 
 
 @contextlib.contextmanager
-def recording(max_steps: float = MAX_STEPS) -> Iterator[list[Step]]:
+def recording(line: Callable[[], str], max_steps: float = MAX_STEPS) -> Iterator[list[Step]]:
     steps: list[Step] = []
-    token = _recording.set((steps, max_steps))
+    token = _recording.set((steps, max_steps, line))
     try:
         yield steps
     finally:
@@ -79,10 +80,12 @@ def emit(
     **attrs: Any,
 ) -> Step:
     data_type(np.dtype(dtype))
-    steps, max_steps = _recording.get()
+    steps, max_steps, line = _recording.get()
     if len(steps) == max_steps:
         give_up(f"it takes more than {max_steps} steps")
-    step = Step(op, tuple(inputs), attrs, tuple(sizes), np.dtype(dtype), tuple(dims), chosen_type)
+    step = Step(
+        op, tuple(inputs), attrs, tuple(sizes), np.dtype(dtype), tuple(dims), chosen_type, line()
+    )
     steps.append(step)
     return step
 
@@ -121,7 +124,7 @@ def rewritten(
     """`rewrite` gets each step with its rewritten inputs, and emits what stands for it."""
 
     def build() -> Program:
-        with recording(math.inf) as steps:
+        with recording(lambda: step.line, math.inf) as steps:
             made: dict[Step, Step] = {}
             for step in source.steps:
                 made[step] = rewrite(step, [made[x] for x in step.inputs])
@@ -150,6 +153,7 @@ def encode(program: Program, table: terms.Table, branches: str = "") -> GivesSte
             "inputs": [numbers[source] for source in step.inputs],
             "attrs": {name: _encode_attr(value) for name, value in step.attrs.items()},
             "sizes": [table.add(size) for size in step.sizes],
+            "line": step.line,
         }
         for step in program.steps
     ]

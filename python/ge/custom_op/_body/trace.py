@@ -6,6 +6,7 @@ import contextlib
 import functools
 import io
 import math
+import sys
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -108,7 +109,7 @@ def _trace_once(body: Body, node: Call) -> _Traced:
         dtype, dims = program.numpy_type(desc["dtype"]), dims_of(desc, sizes)
         return Array(program.emit("Input", [], dtype, dims, [next(ports)], chosen_type=True))
 
-    with program.recording() as steps:
+    with program.recording(functools.partial(_user_code.line_within, sys._getframe())) as steps:
         results = [as_array(result).step for result in eager.call(body, node, make_input)]
         return _Traced(program.pruned(steps, results), steps, path.branch_lines)
 
