@@ -9,7 +9,7 @@ if(NOT pybind11_FOUND)
   message(FATAL_ERROR "pybind11 3 is missing: ${Python_EXECUTABLE} -m pip install 'pybind11>=3'")
 endif()
 
-# What both modules know about the GIL. gil/ended_threads.cc says why functions are wrapped.
+# What all the modules know about the GIL. gil/ended_threads.cc says why functions are wrapped.
 add_library(python_gil OBJECT gil/ended_threads.cc gil/without_gil.cc)
 target_link_libraries(python_gil PRIVATE pybind11::headers Python::Module)
 set_target_properties(python_gil PROPERTIES CXX_VISIBILITY_PRESET hidden)
@@ -19,7 +19,7 @@ string(REGEX MATCHALL "(OMKIT_WRAP\\(|__wrap_)Py[A-Za-z_]+" wrapped "${wrappers}
 list(TRANSFORM wrapped REPLACE "^(OMKIT_WRAP\\(|__wrap_)" "LINKER:--wrap=")
 target_link_options(python_gil INTERFACE ${wrapped})
 
-# Builds ge.<name> from the sources in `folder`. Python's own symbols are left undefined: they come
+# Builds the module `name` from the sources in `folder`. Python's own symbols are left undefined: they come
 # from the process, which must never hold a second libpython.
 function(omkit_add_python_module name folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cc)
@@ -36,19 +36,25 @@ endfunction()
 omkit_add_python_module(_bridge bridge ge_compiler atc_command)
 omkit_add_python_module(_rt2 rt2 rt2)
 
-# Links, so that an edit to the package needs no build.
-file(MAKE_DIRECTORY ${OMKIT_PACKAGE_DIR})
-file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/ge ge/*)
-list(REMOVE_ITEM entries __pycache__)
-file(GLOB links ${OMKIT_PACKAGE_DIR}/*)
-foreach(link ${links})
-  if(NOT EXISTS ${link})  # Its module has been removed.
-    file(REMOVE ${link})
-  endif()
-endforeach()
-foreach(entry ${entries})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/ge/${entry} ${OMKIT_PACKAGE_DIR}/${entry} SYMBOLIC)
-endforeach()
+# Fills `folder` with links, so that an edit to the package needs no build.
+function(omkit_link_package package folder)
+  set(sources ${CMAKE_CURRENT_SOURCE_DIR}/${package})
+  file(MAKE_DIRECTORY ${folder})
+  file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${sources} ${package}/*)
+  list(REMOVE_ITEM entries __pycache__)
+  file(GLOB links ${folder}/*)
+  foreach(link ${links})
+    if(NOT EXISTS ${link})  # Its module has been removed.
+      file(REMOVE ${link})
+    endif()
+  endforeach()
+  foreach(entry ${entries})
+    file(CREATE_LINK ${sources}/${entry} ${folder}/${entry} SYMBOLIC)
+  endforeach()
+endfunction()
+
+omkit_link_package(ge ${OMKIT_PACKAGE_DIR})
+add_subdirectory(cann)
 
 file(CONFIGURE OUTPUT ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/pyatc CONTENT [[#!@Python_EXECUTABLE@
 from ge.pyatc import run_program

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 import budget
 import callers
+import cann_calls
 import chain
 import engines
 import environment
@@ -150,6 +151,11 @@ def one_call(bench, api):
         # Many inputs in a pass, so that reading the clock is no large share of it.
         return bench.race(api, source, [case.inputs] * 100)
     run_to_end(engines.Omkit.compile_command(source, "."), bench.folder)
+    if api in cann_calls.APIS:
+        script, names = (sys.executable, cann_calls.__file__), {"omkit": api, REFERENCE: REFERENCE}
+        return Row(
+            api, bench.alternate(names, lambda x: float(output_of(*script, names[x], bench.folder)))
+        )
     peer = environment.build_program("onnxruntime_call", *environment.onnxruntime_flags())
     programs = {
         "omkit": (environment.ROOT / "build/bin/rt2_call_cost", bench.folder / "model.om"),
@@ -266,7 +272,10 @@ SUITES = {
     ),
     "chain": Suite("Time to compile a chain with a Python rule", ("100000",), long_chain),
     "call": Suite(
-        "One call, on a model of one op", ("Python", "C++", OWN_OUTPUT, "ACL"), one_call, "µs"
+        "One call, on a model of one op",
+        ("Python", "C++", OWN_OUTPUT, "ACL", *cann_calls.APIS),
+        one_call,
+        "µs",
     ),
     "callers": Suite(
         "Throughput of two callers",

@@ -91,13 +91,11 @@ def test_it_puts_each_folder_first_and_once_and_adds_no_empty_entry(unpacked):
 
 
 def test_pythons_path_gains_the_modules_where_there_are_any(unpacked):
-    assert (
-        cann_variables(unpacked / "bin/set_env.sh", env={"PYTHONPATH": "/a"})["PYTHONPATH"] == "/a"
-    )
     packages = shutil.copytree(unpacked, Path("whole").absolute()) / "cann/python/site-packages"
-    packages.mkdir(parents=True)
     env = cann_variables("whole/bin/set_env.sh", env={"PYTHONPATH": "/a"})
     assert env["PYTHONPATH"] == f"{packages}:/a"
+    shutil.rmtree(packages)  # As in a build of the runtime alone.
+    assert cann_variables("whole/bin/set_env.sh", env={"PYTHONPATH": "/a"})["PYTHONPATH"] == "/a"
 
 
 def test_a_place_that_cannot_serve_is_named_and_changes_nothing(unpacked):

@@ -1,0 +1,1 @@
+../../ge/_interpreter.py

@@ -1,0 +1,1 @@
+"""The session and the command line of Huawei's ais_bench, over `aclruntime`."""

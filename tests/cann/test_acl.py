@@ -1,0 +1,334 @@
+"""`import acl`, called as Huawei's samples call it."""
+
+import ast
+import gc
+import re
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.cann import MODES, PACKAGES, compile_mode, expected, feeds_for
+from support.deployment import BUILD
+from support.models import assert_outputs, compile_model, onnx_model
+from support.programs import run
+
+TO_DEVICE, TO_HOST = 1, 2
+ROOM = 1 << 20
+
+
+def ok(result):
+    *values, status = result if isinstance(result, tuple) else [result]
+    assert status == 0, sys.modules["acl"].get_recent_err_msg()
+    return values[0] if len(values) == 1 else values
+
+
+class Request:
+    """The datasets of one run."""
+
+    def __init__(self, acl, model, mode, feeds):
+        self.acl, self.model = acl, model
+        self.desc = desc = acl.mdl.create_desc()
+        ok(acl.mdl.get_desc(desc, model))
+        self.inputs = self.dataset(acl.mdl.get_num_inputs, acl.mdl.get_input_size_by_index)
+        self.outputs = self.dataset(acl.mdl.get_num_outputs, acl.mdl.get_output_size_by_index)
+        for index, feed in enumerate(feeds):
+            buffer = acl.mdl.get_dataset_buffer(self.inputs, index)
+            address, room = acl.get_data_buffer_addr(buffer), acl.get_data_buffer_size(buffer)
+            source = acl.util.bytes_to_ptr(feed.tobytes())
+            ok(acl.rt.memcpy(address, room, source, feed.nbytes, TO_DEVICE))
+        self.set_shape(mode, list(feeds[0].shape))
+
+    def dataset(self, count, size_of):
+        acl = self.acl
+        dataset = acl.mdl.create_dataset()
+        for index in range(count(self.desc)):
+            size = size_of(self.desc, index) or ROOM
+            buffer = acl.create_data_buffer(ok(acl.rt.malloc(size, 0)), size)
+            assert acl.mdl.add_dataset_buffer(dataset, buffer) == (dataset, 0)
+        return dataset
+
+    def set_shape(self, mode, shape):
+        acl, mdl = self.acl, self.acl.mdl
+        if mode == "dymshape":
+            desc = acl.create_tensor_desc(0, shape, 0)
+            assert mdl.set_dataset_tensor_desc(self.inputs, desc, 0) == (self.inputs, 0)
+            acl.destroy_tensor_desc(desc)
+        elif mode != "static":
+            index = ok(mdl.get_input_index_by_name(self.desc, "ascend_mbatch_shape_data"))
+            where = self.model, self.inputs, index
+            if mode == "dymbatch":
+                ok(mdl.set_dynamic_batch_size(*where, shape[0]))
+            elif mode == "dymhw":
+                ok(mdl.set_dynamic_hw_size(*where, *shape[2:]))
+            else:
+                dims = {"name": "", "dimCount": 5, "dims": [*shape, 1]}
+                ok(mdl.set_input_dynamic_dims(*where, dims))
+            assert ok(mdl.get_cur_output_dims(self.desc, 0))["dims"] == shape
+
+    def result(self, index):
+        acl = self.acl
+        desc = acl.mdl.get_dataset_tensor_desc(self.outputs, index)
+        rank, size = acl.get_tensor_desc_num_dims(desc), acl.get_tensor_desc_size(desc)
+        shape = [ok(acl.get_tensor_desc_dim_v2(desc, axis)) for axis in range(rank)]
+        host = ok(acl.rt.malloc_host(size))
+        source = acl.get_data_buffer_addr(acl.mdl.get_dataset_buffer(self.outputs, index))
+        ok(acl.rt.memcpy(host, size, source, size, TO_HOST))
+        data = acl.util.ptr_to_bytes(host, size)
+        ok(acl.rt.free_host(host))
+        return np.frombuffer(data, np.float32).reshape(shape)
+
+    def results(self):
+        return [self.result(0), self.result(1)]
+
+
+def load(acl, mode):
+    compile_mode(mode)
+    return ok(acl.mdl.load_from_file("model.om"))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_each_shape_mode(acl, mode):
+    model = load(acl, mode)
+    for shape in MODES[mode].shapes:
+        feeds = feeds_for(shape)
+        request = Request(acl, model, mode, feeds)
+        ok(acl.mdl.execute(model, request.inputs, request.outputs))
+        assert_outputs(request.results(), expected(*feeds))
+    ok(acl.mdl.unload(model))
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_each_shape_mode_asynchronously_with_callbacks(acl, mode):
+    model = load(acl, mode)
+    context, stream = ok(acl.rt.get_context()), ok(acl.rt.create_stream())
+
+    def serve(arguments):
+        ok(acl.rt.set_context(arguments[0]))
+        while True:
+            acl.rt.process_report(arguments[1])
+
+    answers = []
+    thread = ok(acl.util.start_thread(serve, [context, -1]))
+    ok(acl.rt.subscribe_report(thread, stream))
+    all_feeds = [feeds_for(shape, seed) for seed, shape in enumerate(MODES[mode].shapes * 3)]
+    for feeds in all_feeds:
+        request = Request(acl, model, mode, feeds)
+        ok(acl.mdl.execute_async(model, request.inputs, request.outputs, stream))
+        ok(acl.rt.launch_callback(lambda x: answers.append(x[0].results()), [request], 1, stream))
+    ok(acl.rt.synchronize_stream(stream))
+    ok(acl.rt.unsubscribe_report(thread, stream))
+    ok(acl.util.stop_thread(thread))
+    ok(acl.rt.destroy_stream(stream))
+    assert thread not in [other.ident for other in threading.enumerate()]
+    for answer, feeds in zip(answers, all_feeds, strict=True):
+        assert_outputs(answer, expected(*feeds))
+
+
+def test_threads_share_a_model(acl):
+    model = load(acl, "dymshape")
+
+    def work(seed):
+        feeds = feeds_for((1 + seed % 3, 3, 9, 11), seed)
+        request = Request(acl, model, "dymshape", feeds)
+        ok(acl.mdl.execute(model, request.inputs, request.outputs))
+        assert_outputs(request.results(), expected(*feeds))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(24)))
+
+
+def test_gears_are_listed(acl):
+    def desc_of(mode):
+        desc = acl.mdl.create_desc()
+        ok(acl.mdl.get_desc(desc, load(acl, mode)))
+        return desc
+
+    assert acl.mdl.get_dynamic_batch(desc_of("dymbatch"))[0]["batchCount"] == 3
+    hw = {"hwCount": 3, "hw": [[2, 6], [6, 2], [7, 8]]}
+    assert acl.mdl.get_dynamic_hw(desc_of("dymhw"), -1) == (hw, 0)
+    desc = desc_of("dymdims")
+    assert acl.mdl.get_input_dynamic_gear_count(desc, -1) == (3, 0)
+    gears = ok(acl.mdl.get_input_dynamic_dims(desc, -1, 3))
+    assert [gear["dims"] for gear in gears] == [[1, 3, 4, 6, 1], [3, 3, 4, 2, 1], [4, 3, 4, 9, 1]]
+    assert acl.mdl.get_input_dynamic_dims(desc, -1, 2) == ([], 100000)
+    assert acl.mdl.get_input_dims(desc, 1) == ({"name": "scale", "dimCount": 1, "dims": [1]}, 0)
+    assert acl.mdl.get_input_data_type(desc, 1) == 3
+    assert acl.mdl.get_output_name_by_index(desc, 1) == "most:0:peaks"
+
+
+def test_the_other_ways_to_load(acl):
+    compile_mode("static")
+    file = Path("model.om").read_bytes()
+    memory = acl.util.bytes_to_ptr(file), len(file)
+    work, weights = ok(acl.mdl.query_size(Path("model.om")))
+    assert ok(acl.mdl.query_size_from_mem(*memory)) == [work, weights]
+    room = ok(acl.rt.malloc(work, 0)), work, ok(acl.media.dvpp_malloc(weights)), weights
+    config = acl.mdl.create_config_handle()
+    ok(acl.mdl.set_config_opt(config, 1, 1))
+    ok(acl.mdl.set_config_opt(config, 2, "model.om"))
+    feeds = feeds_for(MODES["static"].shapes[0])
+    for model in [
+        ok(acl.mdl.load_from_mem(*memory)),
+        ok(acl.mdl.load_from_mem_with_mem(*memory, *room)),
+        ok(acl.mdl.load_from_file_with_mem("model.om", *room)),
+        ok(acl.mdl.load_with_config(config)),
+    ]:
+        request = Request(acl, model, "static", feeds)
+        ok(acl.mdl.execute(model, request.inputs, request.outputs))
+        assert_outputs(request.results(), expected(*feeds))
+    ok(acl.media.dvpp_free(room[2]))
+
+
+def test_events_order_streams(acl):
+    first, second = ok(acl.rt.create_stream()), ok(acl.rt.create_stream())
+    start, end = ok(acl.rt.create_event()), ok(acl.rt.create_event())
+    memory, copy = ok(acl.rt.malloc(ROOM, 0)), np.zeros(ROOM, np.uint8)
+    ok(acl.rt.subscribe_report(threading.get_ident(), first))
+    ok(acl.rt.record_event(start, first))
+    ok(acl.rt.launch_callback(len, [], 1, first))
+    ok(acl.rt.memset_async(memory, ROOM, 7, ROOM, first))
+    ok(acl.rt.record_event(end, first))
+    ok(acl.rt.stream_wait_event(second, end))
+    ok(acl.rt.memcpy_async(acl.util.numpy_to_ptr(copy), ROOM, memory, ROOM, TO_HOST, second))
+    assert acl.rt.query_event_status(end) == (0, 0)
+    ok(acl.rt.process_report(-1))
+    ok(acl.rt.synchronize_stream(second))
+    assert (copy == 7).all()
+    assert ok(acl.rt.event_elapsed_time(start, end)) > 0
+    assert acl.rt.process_report(120) == 507012
+
+
+def test_a_failed_run_reaches_the_exception_callback(acl):
+    text = "(float[2,3,4,5] x, int32[1] i) => (y) { [pick] y = Gather(x, i) }"
+    compile_model(onnx_model(text))
+    model = ok(acl.mdl.load_from_file("model.om"))
+    request = Request(acl, model, "static", feeds_for((2, 3, 4, 5)))
+    heard = []
+
+    def hear(info):
+        ids = [
+            getattr(acl.rt, f"get_{x}_id_from_exception_info") for x in ("device", "stream", "task")
+        ]
+        name, inputs, count, _, _ = ok(acl.mdl.create_and_get_op_desc(*(f(info) for f in ids), 256))
+        heard.append(
+            (name, count, acl.get_tensor_desc_size(acl.get_tensor_desc_by_index(inputs, 1)))
+        )
+
+    ok(acl.rt.set_exception_info_callback(hear))
+    status = acl.mdl.execute(model, request.inputs, request.outputs)
+    ok(acl.rt.set_exception_info_callback(None))
+    assert status != 0
+    assert "index 3 is out of range" in acl.get_recent_err_msg()
+    assert heard == [("pick", 2, 4)]
+
+
+def test_mistakes_give_statuses(acl):
+    model = load(acl, "static")
+    request = Request(acl, model, "static", feeds_for(MODES["static"].shapes[0]))
+    assert acl.mdl.load_from_file("absent.om")[1] == 145002
+    assert "absent.om" in acl.get_recent_err_msg()
+    assert acl.get_recent_err_msg() is None
+    assert acl.mdl.execute(model + 99, request.inputs, request.outputs) == 145003
+    assert acl.mdl.execute(model, 12345, None) == 100000
+    assert acl.mdl.get_input_dims(request.desc, -1)[1] == 100000
+    assert acl.rt.malloc(-1, 0)[1] != 0
+    assert acl.rt.free(12345) != 0
+    assert acl.rt.set_device(1) == 107001
+    assert acl.util.stop_thread(12345) != 0
+    buffer = acl.mdl.get_dataset_buffer(request.outputs, 0)
+    address = acl.get_data_buffer_addr(buffer)
+    assert acl.rt.memcpy(address, 4, address, 8, TO_DEVICE) == 100000
+    ok(acl.update_data_buffer(buffer, address, np.int64(4)))
+    assert acl.mdl.execute(model, request.inputs, request.outputs) == 100018
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        ("acl.rt.malloc(4)", TypeError, "malloc() takes 2 arguments, but got 1"),
+        ("acl.rt.malloc(4.5, 0)", TypeError, "float"),
+        ("acl.mdl.unload(2**32 + 1)", OverflowError, "4294967297 does not fit in 32 bits"),
+        ("acl.rt.free(2**64)", OverflowError, "too big"),
+        ("acl.util.ptr_to_bytes(0, 4)", ValueError, "the address is 0"),
+        ("acl.util.ptr_to_numpy(64, (1,), 17)", ValueError, "not one of numbers"),
+        ("acl.util.numpy_to_ptr(np.eye(3).T[:2])", ValueError, "numpy_contiguous_to_ptr"),
+        ("acl.media.dvpp_jpeg_decode_async", AttributeError, "no acl.media.dvpp_jpeg_decode_async"),
+        ("acl.op.execute_v2", AttributeError, "no acl.op.execute_v2: it has no single-operator"),
+        ("acl.prof", AttributeError, "omkit has no acl.prof"),
+    ],
+)
+def test_what_cannot_reach_the_library_raises(acl, call, error, message):
+    with pytest.raises(error, match=re.escape(message)):
+        eval(call)
+
+
+def test_addresses_are_not_copies(acl):
+    array = np.arange(6, dtype=np.float32).reshape(2, 3)
+    acl.util.ptr_to_numpy(acl.util.numpy_to_ptr(array), (6,), 11)[4] = -1
+    assert array[1, 1] == -1
+    address, dense = acl.util.numpy_contiguous_to_ptr(array.T)
+    assert address == dense.ctypes.data
+    assert acl.util.ptr_to_bytes(address, 24) == array.T.tobytes()
+
+
+def test_memory_outlasts_careless_programs(acl):
+    size = 40 << 20  # The allocator gives such a block back to the system at once.
+    source = acl.util.bytes_to_ptr(b"\5" * size)
+    host = ok(acl.rt.malloc_host(size))
+    ok(acl.rt.memcpy(host, size, source, size, 0))
+    view = acl.util.ptr_to_numpy(host, (size,), 1)
+    ok(acl.rt.free_host(host))
+    assert acl.rt.free_host(host) != 0
+    assert (view == 5).all()
+    del view
+    gc.collect()
+    assert acl.rt.free_host(host) != 0
+    passed = np.zeros(1)
+    before = sys.getrefcount(passed)
+    for array in [passed, *np.zeros((40, 1))]:
+        acl.util.numpy_to_ptr(array)
+    assert sys.getrefcount(passed) == before
+
+
+def test_a_program_may_end_in_the_middle_of_its_work():
+    program = """if True:
+        import acl, sys
+        assert acl.init() == 0 and acl.rt.set_device(0) == 0 and "numpy" not in sys.modules
+        def serve(_):
+            while True:
+                acl.rt.process_report(1)
+        stream, _ = acl.rt.create_stream()
+        acl.rt.subscribe_report(acl.util.start_thread(serve, [])[0], stream)
+        acl.rt.launch_callback(lambda x: x[0], [], 1, stream)
+        assert acl.rt.synchronize_stream(stream) == 0
+        acl.app_log(3, "100%s")
+        for _ in range(2000):
+            acl.rt.launch_callback(len, [], 1, stream)
+    """
+    printed = run(sys.executable, "-c", program)
+    assert "IndexError" in printed
+    assert re.search(r"<string>.*11.*100%s", printed)
+
+
+def test_every_function_of_the_library_is_there_and_has_a_stub(acl):
+    renamed = {
+        "rt.get_soc_name": "get_soc_name",
+        "rt.set_current_context": "rt.set_context",
+        "rt.get_current_context": "rt.get_context",
+        "rt.un_subscribe_report": "rt.unsubscribe_report",
+    }
+    symbols = run("nm", "-D", "--defined-only", BUILD / "site/ge/lib/libascendcl.so")
+    functions = re.findall(r" T acl(rt|mdl|dvpp|)(\w+)", symbols)
+    assert len(functions) > 80
+    for prefix, rest in functions:
+        words = "_".join(re.findall(r"HW|[A-Z][a-z0-9]*", rest)).lower()
+        name = {"": "", "dvpp": "media.dvpp_"}.get(prefix, f"{prefix}.") + words
+        assert callable(eval(f"acl.{renamed.get(name, name)}"))
+    for module in ["base", "rt", "mdl", "media", "util"]:
+        stub = ast.parse((PACKAGES / f"acl/_native/{module}.pyi").read_text())
+        native = vars(getattr(acl._native, module))
+        stubbed = {node.name for node in stub.body if isinstance(node, ast.FunctionDef)}
+        assert stubbed == {name for name in native if not name.startswith("__")}
