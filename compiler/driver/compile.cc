@@ -154,12 +154,13 @@ class Compilation {
   }
 
   ImportOptions OnnxOptions() {
-    return {.input_shapes = io_.input_shapes(),
-            .outputs = io_.out_nodes(),
-            .custom_nodes = &custom_ops_,
-            .on_external_file = [this](const std::string& path) {
-              files_.Reads("the model's external data", path);
-            }};
+    return {
+        .input_shapes = io_.input_shapes(),
+        .outputs = io_.out_nodes(),
+        .custom_nodes = &custom_ops_,
+        .on_external_file =
+            [this](const std::string& path) { files_.Reads("the model's external data", path); },
+        .on_note = [](const std::string& note) { PrintLine("Note: " + note); }};
   }
 
   std::unique_ptr<Graph> Import() {

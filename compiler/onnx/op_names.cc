@@ -236,9 +236,28 @@ constexpr OpName kOpNames[] = {
     {"Slice", "Window", kExport},
     {"Split", "Split", kExport},
 
+    // Classical machine learning.
+    {"ArrayFeatureExtractor", "ArrayFeatureExtractor", kImport, kMlDomain},
+    {"Binarizer", "Binarizer", kImport, kMlDomain},
+    {"FeatureVectorizer", "FeatureVectorizer", kImport, kMlDomain},
+    {"Imputer", "Imputer", kImport, kMlDomain},
+    {"LabelEncoder", "LabelEncoder", kImport, kMlDomain},
+    {"LinearClassifier", "LinearClassifier", kImport, kMlDomain},
+    {"LinearRegressor", "LinearRegressor", kImport, kMlDomain},
+    {"Normalizer", "Normalizer", kImport, kMlDomain},
+    {"OneHotEncoder", "OneHotEncoder", kImport, kMlDomain},
+    {"SVMClassifier", "SVMClassifier", kImport, kMlDomain},
+    {"SVMRegressor", "SVMRegressor", kImport, kMlDomain},
+    {"Scaler", "Scaler", kImport, kMlDomain},
+    {"TreeEnsemble", "TreeEnsemble", kImport, kMlDomain},
+    {"TreeEnsembleClassifier", "TreeEnsembleClassifier", kImport, kMlDomain},
+    {"TreeEnsembleRegressor", "TreeEnsemble", kImport, kMlDomain},
+    {"ZipMap", "", kImport, kMlDomain},
+
     // ONNX Runtime's own ops.
     {"Attention", "MultiHeadAttention", kImport, kMicrosoftDomain},
     {"BiasGelu", "Gelu", kImport, kMicrosoftDomain},
+    {"CDist", "CDist", kImport, kMicrosoftDomain},
     {"DequantizeLinear", "DequantizeLinear", kImport, kMicrosoftDomain},
     {"DynamicQuantizeMatMul", "MatMulInteger", kImport, kMicrosoftDomain},
     {"EmbedLayerNormalization", "LayerNormV3", kImport, kMicrosoftDomain},

@@ -21,7 +21,7 @@ class Open:
         self.axes = axes
 
 
-def node_model(op, inputs, outputs=1, opset=22, node_attrs=None, **attrs):
+def node_model(op, inputs, outputs=1, opset=22, ml_opset=3, node_attrs=None, **attrs):
     """Returns the model and its feeds. An input is an array, Fixed, Open or None. `outputs` is a
     count or a list of names, and `op` may start with a domain, as in "com.microsoft:Gelu"."""
     domain, _, op = op.rpartition(":")
@@ -44,6 +44,7 @@ def node_model(op, inputs, outputs=1, opset=22, node_attrs=None, **attrs):
             graph.input.append(helper.make_tensor_value_info(name, kind, shape))
             feeds[name] = x.array
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    opsets += [helper.make_opsetid(domain, ml_opset)] if domain == "ai.onnx.ml" else []
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), feeds
 
 

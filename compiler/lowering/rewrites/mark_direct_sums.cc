@@ -56,7 +56,7 @@ bool IsDiscontinuous(const Node& node) {
   if (node.Is("Cast")) return !IsFloat(node.output()->dtype());
   return IsOneOf(
       node, {"Sign", "Floor", "Ceil", "Round", "Mod", "BitCast", "DynamicQuantize", "FusedQuantize",
-             "ArgMaxV2", "ArgMinV2", "TopKV2", "NonZero", "Unique", "NonMaxSuppression"});
+             "ArgMaxV2", "ArgMinV2", "TopKV2", "NonZero", "Unique", "NonMaxSuppression", "Forest"});
 }
 
 // What the discontinuous nodes read, traced back through subgraphs too, as far as the nearest

@@ -9,6 +9,7 @@
 #include "compiler/ir/metadata.h"
 #include "compiler/ir/name_map.h"
 #include "compiler/ir/prefetch.h"
+#include "compiler/onnx/import/labels.h"
 #include "compiler/onnx/import/schedule.h"
 #include "compiler/onnx/import/scope.h"
 #include "compiler/onnx/import/support_check.h"
@@ -33,8 +34,10 @@ DataType ElementTypeOf(const ValueInfoProto& value, std::string_view role) {
                 value.name, value.other_kind);
   }
   if (const std::optional<DataType> dtype = DataTypeFromOnnx(value.element_type)) return *dtype;
-  throw Error(Code::kUnsupported, "{} '{}' has the type {}, which is not supported", role,
-              value.name, TypeName(value.element_type));
+  const std::string type = TypeName(value.element_type);
+  throw Error(
+      Code::kUnsupported, "{} '{}' has the type {}, which is not supported{}", role, value.name,
+      type, type == "string" ? "; keep the strings outside the model, and number them there" : "");
 }
 
 std::vector<Bounds> BoundsOf(const ValueInfoProto& input, const InputShape* given) {
@@ -173,12 +176,21 @@ void RemoveUnreadConstants(Graph& top) {
   top.FreeRemovedNodes();
 }
 
+ModelProto WithNumberedLabels(ModelProto model, const ImportOptions& options) {
+  Names outputs = options.outputs.empty() ? NamesOf(model.graph.outputs) : Names();
+  for (const std::string& name : options.outputs) outputs.push_back(FindOutput(model.graph, name));
+  for (const std::string& note : NumberLabels(model, outputs)) {
+    if (options.on_note) options.on_note(note);
+  }
+  return model;
+}
+
 ModelProto ReadFile(const rt2::MappedFile& file, const std::string& path,
                     const ImportOptions& options) {
   ModelProto model = ReadModel(file.text(), rt2::Text("'{}'", path));
   if (options.on_external_file)
     std::ranges::for_each(ExternalFiles(model, path), options.on_external_file);
-  return model;
+  return WithNumberedLabels(std::move(model), options);
 }
 
 std::unique_ptr<Graph> Import(const ModelProto& model, TensorLoader loader,
@@ -213,7 +225,8 @@ std::unique_ptr<Graph> ImportOnnxBytes(std::span<const std::byte> bytes,
                                        const ImportOptions& options) {
   const auto copy =
       std::make_shared<std::string>(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  return onnx::Import(onnx::ReadModel(*copy, "the buffer"), {copy, ""}, options);
+  return onnx::Import(onnx::WithNumberedLabels(onnx::ReadModel(*copy, "the buffer"), options),
+                      {copy, ""}, options);
 }
 
 std::vector<NodeSupport> SurveyOnnx(const std::string& path, const ImportOptions& options) {

@@ -54,6 +54,8 @@ struct ImportOptions {
   NodeImporter* custom_nodes = nullptr;
   // Is told of each file of external data, before any is read.
   std::function<void(const std::string& path)> on_external_file;
+  // Is told where the graph's outputs differ in form from the model's.
+  std::function<void(const std::string& note)> on_note;
   // Inputs with a default are constants, but for these, which follow the other inputs.
   std::vector<std::string> fed_defaults;
   // Is told of each input with a default, unless `input_shapes` names it. It has a value unless it

@@ -6,11 +6,13 @@
 #include "compiler/ops/formula.h"
 
 namespace ge::composite {
+namespace {
 
-Arrays Repeat(Expansion& op, Expr trips, const std::string& step, const Arrays& carried,
-              const Arrays& captured, Attrs more_attrs) {
+// `going` is the first condition, or null for a loop that takes all its trips.
+Arrays AddLoop(Expansion& op, Expr trips, Value* going, const std::string& step,
+               const Arrays& carried, const Arrays& captured, Attrs more_attrs) {
   NodeSpec loop = {.type = "Loop",
-                   .inputs = {op.builder().Size(trips), nullptr},
+                   .inputs = {op.builder().Size(trips), going},
                    .attrs = {{"num_carried", std::ssize(carried)}}};
   auto body = std::make_unique<Graph>(step);
   more_attrs.merge(AttrsFor(op, step));
@@ -26,6 +28,10 @@ Arrays Repeat(Expansion& op, Expr trips, const std::string& step, const Arrays& 
     }
   }
   for (Value* result : body->AddNode(std::move(inner)).outputs()) outputs.push_back(result);
+  if (going != nullptr) {
+    outputs.front() = outputs.back();
+    outputs.pop_back();
+  }
   loop.output_count = outputs.size() - 1;
   body->SetOutputs(std::move(outputs));
   loop.subgraphs.push_back(std::move(body));
@@ -33,6 +39,19 @@ Arrays Repeat(Expansion& op, Expr trips, const std::string& step, const Arrays& 
   Arrays results;
   for (Value* value : op.builder().Add(std::move(loop))) results.emplace_back(op, value);
   return results;
+}
+
+}  // namespace
+
+Arrays Repeat(Expansion& op, Expr trips, const std::string& step, const Arrays& carried,
+              const Arrays& captured, Attrs more_attrs) {
+  return AddLoop(op, trips, nullptr, step, carried, captured, std::move(more_attrs));
+}
+
+Arrays RepeatWhile(Expansion& op, Expr most_trips, const std::string& step, const Arrays& carried,
+                   const Arrays& captured) {
+  return AddLoop(op, most_trips, Scalar(op, DataType::kBool, 1).value(), step, carried, captured,
+                 {});
 }
 
 }  // namespace ge::composite

@@ -14,4 +14,9 @@ namespace ge::composite {
 Arrays Repeat(Expansion& op, Expr trips, const std::string& step, const Arrays& carried,
               const Arrays& captured, Attrs more_attrs = {});
 
+// The same with at least one trip, and nothing stacked: the step's last output says whether to go
+// on.
+Arrays RepeatWhile(Expansion& op, Expr most_trips, const std::string& step, const Arrays& carried,
+                   const Arrays& captured);
+
 }  // namespace ge::composite
