@@ -6,49 +6,71 @@ cd tests && python -m differential.compare FIRST_SEED COUNT
 import os
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from multiprocessing import get_context
 
-import numpy as np
-import onnx
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 from differential.random_graphs import random_graph
-from support.models import compile_model, onnxruntime_session
+from differential.reference import Reference
+from ge.graph import Graph
+from ge.offline_compile import build_initialize, build_model, save_model
+from ge.rt2 import Model
+from support.models import compile_model, save
 
-TOLERANCE = 1e-4  # Of an output's largest magnitude, or of 1.
-
-
-def without_size_names(model):
-    """ONNX Runtime trusts the names, and some of ours are wrong on purpose."""
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
-    for value in copy.graph.input:
-        for dim in value.type.tensor_type.shape.dim:
-            dim.ClearField("dim_param")
-    return copy
+BATCH = 500
 
 
-def check(seed):
+def with_atc(model):
+    return compile_model(model, "--cache_mode=off", "--export_compile_stat=0")
+
+
+def in_this_process(model):
+    """Starting atc would take longer than all the rest."""
+    save_model("model", build_model(Graph.from_onnx(save(model))))
+    return Model("model.om")
+
+
+def check(seed, compile_graph=with_atc):
     model, runs = random_graph(seed)
-    compiled = compile_model(model, "--cache_mode=off", "--export_compile_stat=0")
-    reference = onnxruntime_session(without_size_names(model))
+    compiled = compile_graph(model)
+    reference = Reference(model)
     for feeds in runs:
-        pairs = zip(compiled.run(feeds), reference.run(None, feeds), strict=True)
-        for got, wanted in pairs:
-            assert got.shape == wanted.shape
-            tolerance = TOLERANCE * np.abs(wanted).max(initial=1)
-            np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance)
+        reference.check(compiled.run(feeds), feeds)
+
+
+def faults_of(seeds):
+    faults = []
+    build_initialize({"cache_mode": "off", "export_compile_stat": "0"})
+    for seed in seeds:
+        try:
+            check(seed, in_this_process)
+        except Exception as error:
+            faults.append(f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split())}")
+    return faults
+
+
+def faults_in_a_child(seeds):
+    """A crash is traced to its seed by halving."""
+    try:
+        with ProcessPoolExecutor(1, get_context("fork")) as child:
+            return child.submit(faults_of, seeds).result()
+    except BrokenProcessPool:
+        half = len(seeds) // 2
+        if half == 0:
+            return [f"seed {seeds[0]}: the process died"]
+        return faults_in_a_child(seeds[:half]) + faults_in_a_child(seeds[half:])
 
 
 def main(first, count):
     failures = 0
-    for seed in range(first, first + count):
-        try:
-            check(seed)
-        except Exception as error:
+    for done in range(0, count, BATCH):
+        seeds = range(first, first + count)[done : done + BATCH]
+        for fault in faults_in_a_child(seeds):
             failures += 1
-            print(
-                f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split())[:400]}",
-                flush=True,
-            )
-    print(f"{count - failures} of {count} graphs agree")
+            print(fault[:400])
+        print(f"{done + len(seeds) - failures} of {done + len(seeds)} graphs agree", flush=True)
     return failures
 
 

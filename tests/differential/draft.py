@@ -10,11 +10,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx
+from differential.reference import annotate
 from onnx import helper, numpy_helper
 
 RUNS = 3
 MOST_ELEMENTS = 40_000
 MOST_RANK = 5
+OPSETS = {"": 18, "ai.onnx.ml": 3, "com.microsoft": 1}
+
+# Runtimes compute these to within an error that does not shrink with the result.
+CURVES = {"Cos", "Elu", "Erf", "HardSwish", "Sigmoid", "Sin", "Tanh"}
+# The ops that round, and whose results depend on how.
+ROUNDING = CURVES | {
+    *("Add", "Sub", "Mul", "Div", "Sum", "Mean", "CumSum", "ReduceSum", "ReduceMean", "ScatterND"),
+    *("MatMul", "Gemm", "Conv", "AveragePool", "GlobalAveragePool", "Resize", "Softmax"),
+    *("BatchNormalization", "LayerNormalization"),
+}
 
 
 class UnsuitableError(Exception):
@@ -83,6 +94,8 @@ class Draft:
         self.nodes, self.inputs, self.weights, self.values = [], [], [], []
         self.feeds = [{} for _ in range(RUNS)]
         self.size_names = {}
+        self.opsets = dict(OPSETS)
+        self.dtype = np.float32  # Of the values that are being made: see half_precision.py.
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -115,8 +128,22 @@ class Draft:
                 name = self.size_names.setdefault(alias, f"d{len(self.size_names)}")
                 declared.append(name if self.chance(0.9) else None)
         value = Value("", tuple(dims), exact=True)
-        arrays = [self.numbers.uniform(-2, 2, shape).astype(np.float32) for shape in value.shapes]
-        return replace(value, name=self.feed(arrays, declared))
+        arrays = [self.numbers.uniform(-2, 2, shape) for shape in value.shapes]
+        if value.rank > 0 and self.chance(0.25):
+            # An error that spreads from large elements shows in their small neighbours.
+            axis = self.axis(value)
+            for array in arrays:
+                lines = np.moveaxis(array, axis, -1)
+                lines *= np.repeat(self.numbers.choice([1, 1e-2, 1e-4, 0], 8), 4)[
+                    np.arange(lines.shape[-1]) % 32
+                ]
+        name = self.feed([array.astype(np.float32) for array in arrays], declared)
+        return replace(value, name=name if self.dtype == np.float32 else self.narrowed(name))
+
+    def narrowed(self, x):
+        name = self.node("Cast", x, to=onnx.TensorProto.FLOAT16)
+        self.note(widened=True)
+        return name
 
     def constant(self, array):
         name = self.fresh()
@@ -127,10 +154,10 @@ class Draft:
         return self.constant(np.array(values, np.int64))
 
     def scalar(self, number):
-        return Value(self.constant(np.float32(number)), (), exact=True)
+        return Value(self.constant(self.dtype(number)), (), exact=True)
 
     def weight(self, *shape, low=-1.0, high=1.0):
-        array = self.numbers.uniform(low, high, shape).astype(np.float32)
+        array = self.numbers.uniform(low, high, shape).astype(self.dtype)
         return Value(self.constant(array), tuple(map(fixed, shape)), exact=True)
 
     def node(self, op, *inputs, outputs=1, **attributes):
@@ -139,6 +166,10 @@ class Draft:
         sources = [value.name if isinstance(value, Value) else value for value in inputs]
         self.nodes.append(helper.make_node(op, sources, names, **attributes))
         return names[0] if outputs == 1 else names
+
+    def note(self, **notes):
+        """Tells the reference about the latest node."""
+        annotate(self.nodes[-1], **notes)
 
     def keep(self, name, dims, exact=False):
         """Makes a result available to later ops, also in the middle of a pattern."""
@@ -151,7 +182,14 @@ class Draft:
         values = [value for value in inputs if isinstance(value, Value)]
         dims = broadcast(*values) if dims is None else dims
         exact = exact and all(value.exact for value in values)
-        return self.keep(self.node(op, *inputs, **attributes), dims, exact)
+        name = self.node(op, *inputs, **attributes)
+        if op in ROUNDING and not exact:
+            self.note(shaken=[port for port, x in enumerate(inputs) if isinstance(x, Value)])
+            if self.dtype == np.float16:
+                self.note(by=4e-3, blurred=1e-3 if op in CURVES else 2e-7)
+            elif op in CURVES:
+                self.note(blurred=2e-6)
+        return self.keep(name, dims, exact)
 
     def attempt(self, grow, value):
         """Returns what `grow` made of the value, or None with the graph as it was."""
@@ -185,4 +223,5 @@ class Draft:
             helper.make_tensor_value_info(v.name, onnx.TensorProto.FLOAT, None) for v in outputs
         ]
         graph = helper.make_graph(self.nodes, "random", self.inputs, described, self.weights)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
+        opsets = [helper.make_opsetid(*opset) for opset in self.opsets.items()]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)

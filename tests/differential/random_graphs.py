@@ -1,13 +1,18 @@
 """Seeded random graphs with open sizes, each with the inputs of its runs."""
 
 import numpy as np
+from differential.classical_ops import CLASSICAL
 from differential.dense_ops import IMAGES, PRODUCTS
 from differential.draft import RUNS, Draft, Value, fixed, require
+from differential.half_precision import in_float16
 from differential.plain_ops import ELEMENTWISE, INDEXING, VIEWS
+from differential.quantized_ops import QUANTIZED
+from differential.resizing import nearest
 from onnx import TensorProto, helper
 
 FLOAT, BOOL = TensorProto.FLOAT, TensorProto.BOOL
 STRAIGHT = ELEMENTWISE * 2 + VIEWS + INDEXING + PRODUCTS + IMAGES
+STRAIGHT += [*QUANTIZED, *CLASSICAL, *[in_float16, nearest] * 3]
 
 
 def grow(g, x, count, ops, keep_dims=False):
@@ -107,10 +112,11 @@ def first_dims(g):
 def random_graph(seed):
     """Returns a model and a list of feeds."""
     g = Draft(seed)
+    g.opsets["ai.onnx.ml"] = g.pick(3, 3, 5)
     x = g.input(first_dims(g))
     g.values.append(x)
     # Some graphs dwell on one family of ops, so that its members often meet.
-    favourites = g.pick([], VIEWS + ELEMENTWISE, PRODUCTS, IMAGES) * 5
+    favourites = g.pick([], VIEWS + ELEMENTWISE, PRODUCTS, IMAGES, QUANTIZED * 3, CLASSICAL) * 5
     last = grow(g, x, g.rng.randint(2, 14), STRAIGHT + NESTED + favourites)
     read = {name for node in g.nodes for name in node.input}
     outputs = [v for v in g.values if v is last or g.chance(0.07 if v.name in read else 0.9)]

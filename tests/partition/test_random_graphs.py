@@ -8,12 +8,10 @@ import random
 import sys
 import tempfile
 
-import numpy as np
 import pytest
-from differential.compare import TOLERANCE, without_size_names
 from differential.random_graphs import random_graph
+from differential.reference import Reference
 from partition.building import Build
-from support.models import onnxruntime_session
 
 # The ops that a part may hold though the model does not, as ONNX lacks some of ours.
 HELPERS = ["Add", "Cast", "Gemm", "Identity", "Mul", "Reshape", "Slice", "Transpose"]
@@ -43,12 +41,9 @@ def check(seed):
     taken = ",".join(op for op in ops if rng.random() < share)
     costs = rng.choice([{}, {"call_cost": 200, "byte_cost": 0.2}])
     build = Build(model, *shape_flags(runs), "--cache_mode=off", ops=taken, **costs)
-    reference = onnxruntime_session(without_size_names(model))
+    reference = Reference(model)
     for feeds in runs:
-        for got, wanted in zip(build.run(feeds), reference.run(None, feeds), strict=True):
-            assert got.shape == wanted.shape
-            tolerance = TOLERANCE * np.abs(wanted).max(initial=1)
-            np.testing.assert_allclose(got, wanted, rtol=0, atol=tolerance)
+        reference.check(build.run(feeds), feeds)
     return max(len(gear["parts"]) for gear in build.gears)
 
 
