@@ -80,10 +80,10 @@ rt2::FileRoles FilesOfCompile(const ModelSource& source, const CompileOptions& o
 }
 
 std::optional<std::vector<std::string>> FilesThatSettleTheOm(const CompileOptions& options) {
-  const bool runs_users_code =
-      !options.py_pass_path.empty() || !options.py_op_path.empty() ||
-      !options.pass_libraries.empty() || !options.budget.error_measure.empty() ||
-      !options.target.name.empty() || HasPluginsInEnvironment();
+  const bool runs_users_code = !options.py_pass_path.empty() || !options.py_op_path.empty() ||
+                               !options.pass_libraries.empty() ||
+                               !options.budget.error_measure.empty() ||
+                               !options.target.name.empty() || HasPluginsInEnvironment();
   rt2::FileRoles files;
   NoteInputs(options, files);
   NoteOutputs(options, files);

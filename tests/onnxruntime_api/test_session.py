@@ -115,6 +115,13 @@ def test_a_bad_model_is_named(source, kind, message):
         ours.InferenceSession(save(source) if isinstance(source, onnx.ModelProto) else source)
 
 
+def test_arguments_that_would_be_lost_are_refused():
+    with pytest.raises(TypeError, match="SessionOptions"):
+        ours.InferenceSession(save(MODEL), theirs.SessionOptions())
+    with pytest.raises(TypeError, match="atc_flags"):
+        ours.InferenceSession("model.onnx", atc_flag="--verify")
+
+
 def test_an_om_opens_by_path_or_as_bytes(session):
     compile_model(MODEL)
     for source in (Path("model.om"), Path("model.om").read_bytes()):

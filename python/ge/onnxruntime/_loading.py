@@ -114,7 +114,7 @@ class Loader:
 
     def _open(self, om: str | bytes | Path, native_code: bool, python_code: bool) -> Model:
         def on(device: str | None) -> Model:
-            threads = self.options.intra_op_num_threads
+            threads = max(self.options.intra_op_num_threads, 0)
             return Model(
                 om,
                 threads,

@@ -33,13 +33,18 @@ class InferenceSession:
         atc_flags: str | Sequence[str] = (),
         allow_embedded_code: bool = False,
         allow_python_runtime: bool = False,
-        **_tuning: object,
+        **others: object,
     ) -> None:
         """Opens an ONNX model, which is compiled unless the cache has it, or an OM.
 
         `atc_flags` is a list of atc's flags, or a text that is split as a shell would. The next
         two arguments consent to the code in an OM, as for ge.rt2.Model.
         """
+        if not isinstance(sess_options, SessionOptions | None):
+            raise TypeError(f"expected ge.onnxruntime's SessionOptions, but got {sess_options!r}")
+        # ONNX Runtime ignores keywords that it does not know, and programs pass such.
+        if misspelt := [name for name in others if name.startswith("atc")]:
+            raise TypeError(f"there is no argument '{misspelt[0]}'; did you mean 'atc_flags'?")
         # Libraries read these two, though ONNX Runtime does not document them.
         self._model_path: str | None = None
         self._model_bytes: bytes | None = None
