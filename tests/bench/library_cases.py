@@ -69,6 +69,7 @@ class OptimumWithBinding(Optimum):
 class Ultralytics:
     def prepare(self, folder):
         import torch
+        from ultralytics.data.augment import LetterBox
 
         self.imports()
         torch.manual_seed(0)
@@ -78,7 +79,7 @@ class Ultralytics:
         for layer in model.model.modules():
             if isinstance(layer, torch.nn.BatchNorm2d):
                 layer.momentum = 1.0
-        picture = self.cv2.resize(self.cv2.imread(self.picture), (640, 640))
+        picture = LetterBox()(image=self.cv2.imread(self.picture))[..., ::-1].copy()
         with torch.no_grad():
             model.model.train()(torch.from_numpy(picture).permute(2, 0, 1)[None] / 255)
         os.chdir(folder)
@@ -96,7 +97,9 @@ class Ultralytics:
 
         def detect():
             (found,) = model.predict(picture, conf=1e-3, max_det=10, verbose=False)
-            return {"exact": found.boxes.cls.tolist(), "numbers": found.boxes.xyxyn.tolist()}
+            boxes = found.boxes
+            numbers = [*boxes.xyxyn.flatten().tolist(), *boxes.conf.tolist()]
+            return {"exact": boxes.cls.tolist(), "numbers": numbers}
 
         return detect
 
