@@ -10,7 +10,7 @@ namespace {
 constexpr std::string_view kUpdatedState = "_updated_state";
 constexpr std::string_view kOutputsInPlace = "_outputs_in_place";  // Of the NetOutput.
 
-void MarkInPlace(const Outcome& outcome) {
+void MarkInPlace(const StateOutcome& outcome) {
   const std::span<const int64_t> before = OutputsInPlace(*outcome.graph);
   Ints outputs(before.begin(), before.end());
   outputs.push_back(static_cast<int64_t>(outcome.output));
@@ -21,7 +21,7 @@ void MarkInPlace(const Outcome& outcome) {
 
 bool MarkStateUpdates(Graph& model, const State& state, uint32_t index) {
   bool copied = false;
-  for (const Outcome& outcome : OutcomesOf(model, state.pair)) {
+  for (const StateOutcome& outcome : OutcomesOf(model, state.pair)) {
     const std::optional<InPlaceUpdate> update = MatchInPlace(outcome);
     if (Keeps(outcome)) {
       MarkInPlace(outcome);

@@ -32,7 +32,7 @@ Value* Narrowed(CoreBuilder& builder, const Value& wide, Value& past) {
 void NarrowAppends(Graph& model, CoreContext& context) {
   std::unordered_map<Graph*, CoreBuilder> builders;
   for (const StatePair pair : context.options.states) {
-    for (const Outcome& outcome : OutcomesOf(model, pair)) {
+    for (const StateOutcome& outcome : OutcomesOf(model, pair)) {
       Value& next = outcome.next();
       const Node* cast = MadeBy(&next, "Cast");
       if (cast == nullptr || outcome.past == nullptr || outcome.past->dtype() != next.dtype())

@@ -38,7 +38,7 @@ void CollectFormats(const Value& cache, const Use& own, std::set<DataType>& form
 }
 
 std::optional<DataType> NarrowTypeFor(Graph& model, StatePair pair) {
-  const Outcome outcome = OutcomesOf(model, pair).front();
+  const StateOutcome outcome = OutcomesOf(model, pair).front();
   if (outcome.graph != &model || !MatchInPlace(outcome) ||
       outcome.past->dtype() != DataType::kFloat || outcome.past->uses().size() != 1) {
     return std::nullopt;

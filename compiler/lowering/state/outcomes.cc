@@ -9,7 +9,7 @@
 namespace ge {
 namespace {
 
-void Collect(const Outcome& outcome, std::vector<Outcome>& outcomes) {
+void Collect(const StateOutcome& outcome, std::vector<StateOutcome>& outcomes) {
   const Value& next = outcome.next();
   const Node& node = next.producer();
   // Only then do the branches deliver the value themselves: see Placement::TakeSink.
@@ -32,7 +32,7 @@ size_t AxisOf(const Node& node, std::string_view key) {
 
 // No other node may need what it overwrites. Its axis becomes the outermost in memory, which the
 // last one cannot without slowing all that read the state.
-bool MayScatterInPlace(const Node& scatter, const Outcome& outcome) {
+bool MayScatterInPlace(const Node& scatter, const StateOutcome& outcome) {
   const size_t rank = scatter.output()->rank();
   return outcome.is_exclusive && outcome.past->uses().size() == 1 &&
          scatter.input(0)->uses().size() == 1 && scatter.input(1)->dtype() == DataType::kInt64 &&
@@ -67,19 +67,19 @@ std::unordered_set<const Node*> InputsBehind(const Value& value) {
 
 }  // namespace
 
-std::vector<Outcome> OutcomesOf(Graph& model, StatePair pair) {
-  std::vector<Outcome> outcomes;
+std::vector<StateOutcome> OutcomesOf(Graph& model, StatePair pair) {
+  std::vector<StateOutcome> outcomes;
   const Node* input = model.InputNodes()[pair.input];
   Collect({&model, pair.output, input->output(), true, input}, outcomes);
   return outcomes;
 }
 
-bool Keeps(const Outcome& outcome) {
+bool Keeps(const StateOutcome& outcome) {
   const Value& next = outcome.next();
   return &next == outcome.past || (outcome.graph->owner() != nullptr && IsStandIn(next));
 }
 
-bool TakesStandIn(const Outcome& outcome) {
+bool TakesStandIn(const StateOutcome& outcome) {
   const Value* value = &outcome.next();
   while (value != nullptr && !value->producer().Is("If")) value = value->producer().input(0);
   const auto gives_one = [&](size_t branch) {
@@ -88,7 +88,7 @@ bool TakesStandIn(const Outcome& outcome) {
   return value != nullptr && (gives_one(0) || gives_one(1));
 }
 
-bool IgnoresPast(const Outcome& outcome) {
+bool IgnoresPast(const StateOutcome& outcome) {
   return !InputsBehind(outcome.next()).contains(outcome.input);
 }
 
@@ -99,7 +99,7 @@ bool InPlaceUpdate::OnlyAppends() const {
          std::ranges::all_of(concat->inputs().subspan(1), is_blank);
 }
 
-std::optional<InPlaceUpdate> MatchInPlace(const Outcome& outcome) {
+std::optional<InPlaceUpdate> MatchInPlace(const StateOutcome& outcome) {
   const Value* value = &outcome.next();
   if (outcome.past == nullptr || value == outcome.past) return std::nullopt;
   InPlaceUpdate update;

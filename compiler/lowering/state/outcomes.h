@@ -11,7 +11,7 @@
 namespace ge {
 
 // A graph that decides a state's next value: the model's, or a branch of the If that gives it.
-struct Outcome {
+struct StateOutcome {
   Graph* graph;
   size_t output;
   Value* past;        // The state's present value there. Null if the branch does not take it.
@@ -21,13 +21,13 @@ struct Outcome {
   Value& next() const { return *graph->outputs()[output]; }
 };
 
-std::vector<Outcome> OutcomesOf(Graph& model, StatePair pair);
+std::vector<StateOutcome> OutcomesOf(Graph& model, StatePair pair);
 
 // Whether the state stays as it is.
-bool Keeps(const Outcome& outcome);
-bool IgnoresPast(const Outcome& outcome);
+bool Keeps(const StateOutcome& outcome);
+bool IgnoresPast(const StateOutcome& outcome);
 // Whether it is made from what a branch gives in place of a cache that it leaves alone.
-bool TakesStandIn(const Outcome& outcome);
+bool TakesStandIn(const StateOutcome& outcome);
 
 // An update that can be made where the state lies: an append, a scatter, or both in that order.
 struct InPlaceUpdate {
@@ -38,6 +38,6 @@ struct InPlaceUpdate {
   // The scatter of GroupQueryAttention fills the blank rows that the Concat adds, or padding.
   bool OnlyAppends() const;
 };
-std::optional<InPlaceUpdate> MatchInPlace(const Outcome& outcome);
+std::optional<InPlaceUpdate> MatchInPlace(const StateOutcome& outcome);
 
 }  // namespace ge

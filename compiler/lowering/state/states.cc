@@ -59,7 +59,7 @@ class StateFinder {
     }
     // A branch of another rank fails any run that takes it.
     std::erase_if(changes_,
-                  [&](const Outcome& change) { return change.next().rank() != dims_.size(); });
+                  [&](const StateOutcome& change) { return change.next().rank() != dims_.size(); });
   }
 
   State Find() {
@@ -69,7 +69,7 @@ class StateFinder {
     }
     state_.grows = !growing.empty();
     if (state_.grows) state_.axis = growing[0];
-    for (const Outcome& change : changes_) {
+    for (const StateOutcome& change : changes_) {
       if (const std::optional<InPlaceUpdate> update = MatchInPlace(change))
         state_.axis = update->axis;
     }
@@ -98,17 +98,18 @@ class StateFinder {
   }
 
   bool Grows(size_t axis) const {
-    return !dims_[axis].is_constant() && std::ranges::any_of(changes_, [&](const Outcome& change) {
-      const std::optional<InPlaceUpdate> update = MatchInPlace(change);
-      if (update) return update->concat != nullptr && update->axis == axis;
-      return Lengthens(change.next().dims()[axis], dims_[axis]);
-    });
+    return !dims_[axis].is_constant() &&
+           std::ranges::any_of(changes_, [&](const StateOutcome& change) {
+             const std::optional<InPlaceUpdate> update = MatchInPlace(change);
+             if (update) return update->concat != nullptr && update->axis == axis;
+             return Lengthens(change.next().dims()[axis], dims_[axis]);
+           });
   }
 
   // The first run of a merged decoder has a branch of its own.
   bool OnlyAppends() const {
     const Expr size = dims_[state_.axis];
-    return std::ranges::all_of(changes_, [&](const Outcome& change) {
+    return std::ranges::all_of(changes_, [&](const StateOutcome& change) {
       if (IgnoresPast(change)) return true;
       if (const std::optional<InPlaceUpdate> update = MatchInPlace(change))
         return update->OnlyAppends() && update->axis == state_.axis;
@@ -145,7 +146,7 @@ class StateFinder {
       return !name.empty() && other == name;
     };
     if (const std::optional<fb::StartSize> namesake = FindInputSize(is_namesake)) return namesake;
-    for (const Outcome& change : changes_) {
+    for (const StateOutcome& change : changes_) {
       // GroupQueryAttention's result has the sizes of its cache, which exporters leave open.
       const std::optional<InPlaceUpdate> update = MatchInPlace(change);
       const bool scatters = update && update->scatter != nullptr && update->axis != axis;
@@ -178,7 +179,7 @@ class StateFinder {
   std::span<const StatePair> pairs_;
   const Node& input_;
   const Dims& dims_;
-  std::vector<Outcome> changes_;
+  std::vector<StateOutcome> changes_;
   bool is_ever_kept_ = false;
   State state_;
 };
