@@ -17,6 +17,7 @@
 #include "runtime_rt2/executor/tensor_allocator.h"
 #include "runtime_rt2/format/bundle.h"
 #include "runtime_rt2/format/metadata.h"
+#include "runtime_rt2/format/vectors.h"
 #include "runtime_rt2/threads/affinity.h"
 #include "runtime_rt2/threads/runtime.h"
 
@@ -63,6 +64,13 @@ Source CopyOf(std::span<const std::byte> file) {
   const std::shared_ptr<std::byte> storage = SharedHostMemory(file.size());
   std::memcpy(storage.get(), file.data(), file.size());
   return {storage, {storage.get(), file.size()}};
+}
+
+bool IsFixedDefault(const fb::Plan& plan, std::string_view name) {
+  if (plan.defaults() == nullptr) return false;
+  const auto& fixed = OrEmpty(plan.defaults()->fixed());
+  return std::any_of(fixed.begin(), fixed.end(),
+                     [&](const flatbuffers::String* each) { return each->string_view() == name; });
 }
 
 }  // namespace
@@ -114,6 +122,9 @@ Model::~Model() {
 }
 
 const std::vector<TensorInfo>& Model::inputs() const { return loaded_->plan->signature().inputs(); }
+const std::vector<TensorInfo>& Model::optional_inputs() const {
+  return loaded_->plan->signature().optional_inputs();
+}
 const std::vector<TensorInfo>& Model::outputs() const {
   return loaded_->plan->signature().outputs();
 }
@@ -127,12 +138,22 @@ uint32_t Model::format_version() const { return loaded_->plan->format_version();
 size_t Model::InputIndex(std::string_view name) const {
   const auto found = std::ranges::find(inputs(), name, &TensorInfo::name);
   if (found != inputs().end()) return found - inputs().begin();
+  const auto optional = std::ranges::find(optional_inputs(), name, &TensorInfo::name);
+  if (optional != optional_inputs().end())
+    return inputs().size() + (optional - optional_inputs().begin());
+  if (IsFixedDefault(plan(), name)) {
+    throw Error(Code::kInvalidInput,
+                "input '{}' was compiled as a constant, with its default; leave it out, or name it "
+                "in atc's --input_shape",
+                name);
+  }
   if (std::ranges::count(states(), name, &TensorInfo::name) > 0) {
     throw Error(Code::kInvalidInput, "'{}' is state, which the session keeps; feed only {}", name,
                 loaded_->plan->signature().InputsText());
   }
   std::vector<std::string> names;
   for (const TensorInfo& input : inputs()) names.push_back(input.name);
+  for (const TensorInfo& input : optional_inputs()) names.push_back(input.name);
   throw Error(Code::kInvalidInput, "the model has no input '{}'; expected {}{}", name,
               names.empty() ? "no inputs" : loaded_->plan->signature().InputsText(),
               Suggestion(name, names));

@@ -10,6 +10,7 @@
 #include "compiler/caching/caching_host.h"
 #include "compiler/custom_ops/custom_ops.h"
 #include "compiler/driver/compile_files.h"
+#include "compiler/driver/default_inputs.h"
 #include "compiler/driver/describe.h"
 #include "compiler/driver/kept_nodes.h"
 #include "compiler/driver/notes.h"
@@ -166,7 +167,9 @@ class Compilation {
   std::unique_ptr<Graph> Import() {
     std::unique_ptr<Graph> graph;
     if (const auto* onnx = std::get_if<OnnxFile>(&source_)) {
-      graph = ImportOnnx(onnx->path, OnnxOptions());
+      ImportOptions options = OnnxOptions();
+      options.on_default = std::bind_front(&DefaultInputs::Note, &default_inputs_);
+      graph = ImportOnnx(onnx->path, options);
     } else {
       graph = GraphOf(source_);
       ResolveUntypedConsts(*graph);
@@ -177,6 +180,28 @@ class Compilation {
     custom_ops_.FinishImport(*graph, io_.gears());
     log_.Stage(Text("imported {} nodes", graph->node_count()));
     return graph;
+  }
+
+  // `io` has not converted any graph yet.
+  Defaults ChooseDefaults(const Graph& model, const ModelIo& io, const LoweringOptions& lowering,
+                          bool can_prepare) {
+    DefaultInputs::Stages stages = {.import = [&](const std::vector<std::string>& names) {
+      ImportOptions options = OnnxOptions();
+      options.on_external_file = nullptr;
+      options.fed_defaults = names;
+      std::unique_ptr<Graph> graph = ImportOnnx(std::get<OnnxFile>(source_).path, options);
+      ExchangeMetadata(*graph, {});
+      ModelIo(io).ApplyGears(*graph);
+      custom_ops_.FinishImport(*graph, std::nullopt);
+      return graph;
+    }};
+    if (can_prepare) {
+      stages.prepare = [&](Graph& graph) {
+        executor_.RunUnreported(graph);
+        ModelIo(io).AddConversions(graph);
+      };
+    }
+    return default_inputs_.Choose(model, stages, lowering);
   }
 
   void Build(const rt2::OmStream::Sink& sink) {
@@ -199,7 +224,8 @@ class Compilation {
     if (npu_) RequireFixedSizes(*graph, io_.gears());
     progress_.Show("lowering and writing the model");
     // Converting moves the gears' axes, so each graph that --verify converts starts from a copy.
-    const auto convert = [io = io_](Graph& other) { ModelIo(io).AddConversions(other); };
+    const ModelIo unconverted = io_;
+    const auto convert = [&](Graph& other) { ModelIo(unconverted).AddConversions(other); };
     io_.AddConversions(*graph);
     LoweringOptions lowering = {.rewrites_off = executor_.rewrites_off(),
                                 .gears = io_.gears(),
@@ -209,6 +235,7 @@ class Compilation {
     lowering.properties = io_.properties();
     if (!options_.soc_version.empty())
       lowering.properties.emplace_back("soc_version", options_.soc_version);
+    defaults_ = ChooseDefaults(*graph, unconverted, lowering, !budget && !npu_);
     // The passes and lowering are judged first, so that the leeway of a budget or an NPU is not
     // theirs. A budget measures its own error. All of them feed the state as an input.
     std::vector<StatePair> states = io_.States(*graph);
@@ -233,7 +260,7 @@ class Compilation {
   OmSummary Lower(const Graph& graph, const LoweringOptions& lowering,
                   const rt2::OmStream::Sink& sink) {
     RewriteReporter reporter = executor_.ReporterFor(graph);
-    return WriteOm(graph, lowering, sink, &reporter, gear_graphs_);
+    return WriteOm(graph, lowering, sink, &reporter, gear_graphs_, defaults_);
   }
 
   // No byte reaches `sink` unless they all have passed.
@@ -265,6 +292,8 @@ class Compilation {
   std::vector<Registrations> registrations_;
   CustomOps custom_ops_;
   PassExecutor executor_;
+  DefaultInputs default_inputs_;
+  Defaults defaults_;
   std::optional<NpuBuild> npu_;
   std::vector<std::unique_ptr<Graph>> gear_graphs_;  // With their parts, if there are any.
 };

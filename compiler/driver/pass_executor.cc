@@ -118,6 +118,20 @@ void PassExecutor::Run(Graph& graph) {
   if (verifier_) verifier_->NoteFinal(graph);
 }
 
+void PassExecutor::RunUnreported(Graph& graph) {
+  OnError on_error = InferBestEffort(graph);
+  for (const Stage& stage : kStages) {
+    for (const PassDef& pass : registry_.passes()) {
+      if (pass.phase != stage.phase || !switches_.IsOn(pass.name)) continue;
+      PassContext context(graph, pass.name, options_.values, false);
+      context.set_revision(NewRevision());
+      RunAndVerify(pass.run, context, on_error);
+      graph.FreeRemovedNodes();
+    }
+    if (std::exchange(on_error, OnError::kThrow) == OnError::kSkip) InferGraph(graph);
+  }
+}
+
 void PassExecutor::RunPass(const PassDef& pass, Graph& graph, OnError on_error) {
   progress_.Show(
       Text("running pass {} of {}, '{}'", report_.passes.size(), pass_names_.size(), pass.name));

@@ -28,6 +28,8 @@ class PassExecutor {
   // Best-effort inference, the first phase, inference, and the other phases. The graph is verified
   // and inferred after each pass that changed it.
   void Run(Graph& graph);
+  // The same for another form of the model, of which nothing is reported, dumped or verified.
+  void RunUnreported(Graph& graph);
 
   // For lowering `graph`: the rewrites that are switched off, and what reports on the others.
   const std::set<std::string>& rewrites_off() const { return rewrites_off_; }

@@ -58,14 +58,23 @@ std::unique_ptr<Graph> BuildUsualCase(const Graph& source, const UsualCase& usua
   }
 }
 
-// The core graphs of a model's blocks. A run takes the first that fits its sizes.
+// The one or two blocks of one graph. A run takes the first that fits its sizes.
+struct SizeCases {
+  size_t first = 0;
+  std::optional<UsualCase> usual;  // What the first assumes, if there are two.
+
+  size_t last() const { return first + (usual ? 1 : 0); }
+};
+
+// The core graphs of a model's blocks.
 struct Blocks {
-  std::vector<std::unique_ptr<Graph>> graphs;  // The last is the general case, or the last gear.
-  std::optional<UsualCase> usual;              // What the first assumes, if there are two.
-  std::unique_ptr<Graph> general;              // If there is one for each gear. It never runs.
+  std::vector<std::unique_ptr<Graph>> graphs;
+  SizeCases own;
+  std::optional<SizeCases> fed;    // For runs that feed an input with a default.
+  std::unique_ptr<Graph> general;  // If there is a block for each gear. It never runs.
   std::vector<State> states;
 
-  Graph& for_any_sizes() const { return general != nullptr ? *general : *graphs.back(); }
+  Graph& for_any_sizes() const { return general != nullptr ? *general : *graphs[own.last()]; }
   std::vector<Graph*> All() const {
     std::vector<Graph*> all;
     all.reserve(graphs.size() + 1);
@@ -98,17 +107,38 @@ Register GearOfRun(const Graph& model, const Gears& gears, PlanBuilder& plan) {
   return chosen;
 }
 
-Blocks BuildBlocks(const Graph& source, CoreContext& context) {
-  std::unique_ptr<Graph> general = BuildBlock(source, DeclaredInputs(source), context);
-  Blocks blocks = {.states = FindStates(source, *general, context.options.states)};
+SizeCases AddSizeCases(const Graph& source, std::unique_ptr<Graph> general, Blocks& blocks,
+                       CoreContext& context) {
+  SizeCases cases = {.first = blocks.graphs.size()};
   std::optional<UsualCase> usual =
       context.options.optimize ? UsualCase::Of(source, blocks.states) : std::nullopt;
   if (std::unique_ptr<Graph> graph = usual ? BuildUsualCase(source, *usual, context) : nullptr) {
     blocks.graphs.push_back(std::move(graph));
-    blocks.usual = std::move(usual);
+    cases.usual = std::move(usual);
   }
   blocks.graphs.push_back(std::move(general));
+  return cases;
+}
+
+Blocks BuildBlocks(const Graph& source, const Defaults& defaults, CoreContext& context) {
+  std::unique_ptr<Graph> general = BuildBlock(source, DeclaredInputs(source), context);
+  Blocks blocks = {.states = FindStates(source, *general, context.options.states)};
+  blocks.own = AddSizeCases(source, std::move(general), blocks, context);
+  if (defaults.read) {
+    const Graph& fed = *defaults.fed;
+    blocks.fed = AddSizeCases(fed, BuildBlock(fed, DeclaredInputs(fed), context), blocks, context);
+  }
   return blocks;
+}
+
+// Its outputs are the values.
+std::unique_ptr<Graph> GraphOfValues(const Defaults& defaults, CoreContext& context) {
+  auto graph = std::make_unique<Graph>();
+  CoreBuilder builder(*graph, context);
+  std::vector<Value*> values;
+  for (const Tensor& value : defaults.values) values.push_back(builder.Const(value));
+  graph->SetOutputs(std::move(values));
+  return graph;
 }
 
 class ModelEmitter {
@@ -154,12 +184,18 @@ class ModelEmitter {
 };
 
 // Returns how many steps the first block has.
-size_t EmitBlocks(const Blocks& blocks, const LoweringOptions& options, PlanBuilder& plan) {
+size_t EmitBlocks(const Blocks& blocks, const LoweringOptions& options, Register feeds_default,
+                  PlanBuilder& plan) {
   ModelEmitter emitter(plan, options, blocks.states);
   size_t steps = 0;
   const auto emit = [&](size_t index) {
     emitter.Emit(*blocks.graphs[index]);
     if (index == 0) steps = plan.step_count();
+  };
+  const auto emit_cases = [&](const SizeCases& cases) {
+    if (!cases.usual) return emit(cases.first);
+    plan.AddIf(
+        cases.usual->EmitGuard(plan), [&] { emit(cases.first); }, [&] { emit(cases.last()); });
   };
   if (blocks.general != nullptr) {
     const Register gear = GearOfRun(*blocks.general, *options.gears, plan);
@@ -172,10 +208,12 @@ size_t EmitBlocks(const Blocks& blocks, const LoweringOptions& options, PlanBuil
           [&] { emit_gears(first, middle); }, [&] { emit_gears(middle, end); });
     };
     emit_gears(0, std::ssize(blocks.graphs));
-  } else if (blocks.usual) {
-    plan.AddIf(blocks.usual->EmitGuard(plan), [&] { emit(0); }, [&] { emit(1); });
+  } else if (blocks.fed) {
+    plan.AddIf(
+        plan.Apply(fb::IntegerOp::Equal, feeds_default, plan.Compute(0)),
+        [&] { emit_cases(blocks.own); }, [&] { emit_cases(*blocks.fed); });
   } else {
-    emit(0);
+    emit_cases(blocks.own);
   }
   return steps;
 }
@@ -202,9 +240,10 @@ std::vector<std::byte> BytesOf(const flatbuffers::DetachedBuffer& buffer) {
 
 LoweredModel LowerModel(const Graph& source, const LoweringOptions& options,
                         const ConstantEvaluator& evaluator, RewriteObserver* observer,
-                        std::span<const std::unique_ptr<Graph>> gear_graphs) {
+                        std::span<const std::unique_ptr<Graph>> gear_graphs,
+                        const Defaults& defaults) {
   CoreContext context = {.options = options, .evaluator = evaluator};
-  Blocks blocks = gear_graphs.empty() ? BuildBlocks(source, context)
+  Blocks blocks = gear_graphs.empty() ? BuildBlocks(source, defaults, context)
                                       : BuildGearBlocks(source, gear_graphs, context);
   if (options.optimize) RewriteBlocks(blocks.graphs, context, observer);
   ChoosePrecision(blocks.graphs, context);
@@ -213,9 +252,16 @@ LoweredModel LowerModel(const Graph& source, const LoweringOptions& options,
   if (observer != nullptr) observer->AfterAll(blocks.graphs);
 
   PlanBuilder plan;
-  const PlanInterface interface =
+  PlanInterface interface =
       DescribeModel(source, blocks.for_any_sizes(), options, blocks.states, plan);
-  const size_t steps = EmitBlocks(blocks, options, plan);
+  std::unique_ptr<Graph> values;
+  Register feeds_default = 0;
+  if (!defaults.values.empty() || !defaults.fixed.empty()) {
+    values = GraphOfValues(defaults, context);
+    feeds_default = DescribeDefaults(defaults, values->outputs(), interface, plan);
+  }
+  const size_t steps = EmitBlocks(blocks, options, feeds_default, plan);
+  if (values != nullptr) blocks.graphs.push_back(std::move(values));
   std::vector<std::byte> bytes = BytesOf(plan.Finish(interface));  // This plans the memory.
   return {std::move(bytes), std::move(plan.memory().weights()), std::move(blocks.graphs), steps,
           std::move(copied_states)};

@@ -9,6 +9,7 @@
 #include "compiler/ir/graph.h"
 #include "compiler/lowering/core/constants.h"
 #include "compiler/lowering/core/options.h"
+#include "compiler/lowering/plan/defaults.h"
 #include "compiler/lowering/plan/weights.h"
 
 namespace ge {
@@ -29,6 +30,7 @@ class RewriteObserver;
 // none.
 LoweredModel LowerModel(const Graph& source, const LoweringOptions& options,
                         const ConstantEvaluator& evaluator, RewriteObserver* observer = nullptr,
-                        std::span<const std::unique_ptr<Graph>> gear_graphs = {});
+                        std::span<const std::unique_ptr<Graph>> gear_graphs = {},
+                        const Defaults& defaults = {});
 
 }  // namespace ge

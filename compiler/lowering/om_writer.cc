@@ -9,8 +9,9 @@ namespace ge {
 
 OmSummary WriteOm(const Graph& graph, const LoweringOptions& options,
                   const rt2::OmStream::Sink& sink, RewriteObserver* observer,
-                  std::span<const std::unique_ptr<Graph>> gear_graphs) {
-  const LoweredModel model = LowerModel(graph, options, kEvaluator, observer, gear_graphs);
+                  std::span<const std::unique_ptr<Graph>> gear_graphs, const Defaults& defaults) {
+  const LoweredModel model =
+      LowerModel(graph, options, kEvaluator, observer, gear_graphs, defaults);
   rt2::OmStream stream(sink, model.plan, model.weights.byte_count());
   model.weights.Write(kEvaluator, [&](uint64_t offset, std::span<const std::byte> bytes) {
     stream.WriteWeight(offset, bytes);

@@ -10,6 +10,7 @@
 
 #include "compiler/ir/graph.h"
 #include "compiler/lowering/core/options.h"
+#include "compiler/lowering/plan/defaults.h"
 #include "runtime_rt2/format/container.h"
 
 namespace ge {
@@ -29,7 +30,8 @@ struct OmSummary {
 // rewrites before the first byte. `gear_graphs` are as for LowerModel.
 OmSummary WriteOm(const Graph& graph, const LoweringOptions& options,
                   const rt2::OmStream::Sink& sink, RewriteObserver* observer = nullptr,
-                  std::span<const std::unique_ptr<Graph>> gear_graphs = {});
+                  std::span<const std::unique_ptr<Graph>> gear_graphs = {},
+                  const Defaults& defaults = {});
 
 std::vector<std::byte> OmBytes(const Graph& graph, const LoweringOptions& options = {},
                                std::span<const std::unique_ptr<Graph>> gear_graphs = {});

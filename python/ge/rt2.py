@@ -55,6 +55,8 @@ class Metadata(NamedTuple):
 class _Runner:
     _native: _rt2.Model | _rt2.Session
     inputs: list[TensorInfo]
+    optional_inputs: list[TensorInfo]
+    """Those that have a default, which a run may feed or leave out."""
     outputs: list[TensorInfo]
 
     def run(self, feeds: Mapping[str, Any]) -> list[NDArray[Any]]:
@@ -111,6 +113,7 @@ class Model(_Runner):
         is_path = not isinstance(source, bytes)
         self._native = _rt2.Model(os.fsencode(source), is_path, options, _dtype_named, _as_array)
         self.inputs = [_tensor_info(*described) for described in self._native.inputs()]
+        self.optional_inputs = [_tensor_info(*each) for each in self._native.optional_inputs()]
         self.outputs = [_tensor_info(*described) for described in self._native.outputs()]
         self.states = [_tensor_info(*described) for described in self._native.states()]
         self.threads = self._native.threads()
@@ -136,6 +139,7 @@ class Session(_Runner):
     def __init__(self, model: Model) -> None:
         self.model = model
         self.inputs = model.inputs
+        self.optional_inputs = model.optional_inputs
         self.outputs = model.outputs
         self._native = model._native.session()
 

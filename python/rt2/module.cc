@@ -54,9 +54,11 @@ class NativeModel {
   // dtype_named(name) gives a NumPy dtype. as_array(value, dtype) gives a dense, aligned array.
   NativeModel(Model model, const py::function& dtype_named, py::function as_array)
       : model_(std::move(model)), as_array_(std::move(as_array)) {
-    for (const TensorInfo& input : model_.inputs()) {
-      input_indices_[NameToStr(input.name)] = input_types_.size();
-      input_types_.emplace_back(dtype_named(Name(input.dtype)));
+    for (const auto* inputs : {&model_.inputs(), &model_.optional_inputs()}) {
+      for (const TensorInfo& input : *inputs) {
+        input_indices_[NameToStr(input.name)] = input_types_.size();
+        input_types_.emplace_back(dtype_named(Name(input.dtype)));
+      }
     }
     for (const TensorInfo& output : model_.outputs()) {
       output_types_.emplace_back(dtype_named(Name(output.dtype)));
@@ -109,7 +111,9 @@ class NativeModel {
   }
 
   TensorView Hold(size_t index, py::handle value, Feed& feed) const {
-    const TensorInfo& input = model_.inputs()[index];
+    const size_t required = model_.inputs().size();
+    const TensorInfo& input =
+        index < required ? model_.inputs()[index] : model_.optional_inputs()[index - required];
     const py::dtype& dtype = input_types_[index];
     const bool ready = IsReady(value, dtype);
     if (!ready && IsOnGpu(value)) return HoldOnGpu(input, value, feed);
@@ -213,6 +217,8 @@ void Bind(py::module_& module) {
                            dtype_named, as_array);
       }))
       .def("inputs", [](const NativeModel& self) { return Describe(self.model().inputs()); })
+      .def("optional_inputs",
+           [](const NativeModel& self) { return Describe(self.model().optional_inputs()); })
       .def("outputs", [](const NativeModel& self) { return Describe(self.model().outputs()); })
       .def("states", [](const NativeModel& self) { return Describe(self.model().states()); })
       .def("metadata", [](const NativeModel& self) { return Describe(self.model().metadata()); })

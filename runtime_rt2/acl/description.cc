@@ -5,6 +5,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "runtime_rt2/acl/status.h"
 #include "runtime_rt2/format/plan_generated.h"
 #include "runtime_rt2/format/properties.h"
 #include "runtime_rt2/format/vectors.h"
@@ -116,11 +117,13 @@ void AddGears(const Model& model, Description& description) {
 
 void AddAliases(Description& description) {
   std::unordered_set<std::string_view> names;
-  for (const std::vector<Port>* ports : {&description.inputs, &description.outputs}) {
+  for (const std::vector<Port>* ports :
+       {&description.inputs, &description.optional_inputs, &description.outputs}) {
     for (const Port& port : *ports) names.insert({port.name, port.short_name});
   }
   size_t number = 0;
-  for (std::vector<Port>* ports : {&description.inputs, &description.outputs}) {
+  for (std::vector<Port>* ports :
+       {&description.inputs, &description.optional_inputs, &description.outputs}) {
     for (Port& port : *ports) {
       port.alias = port.name;
       if (port.name.size() < ACL_MAX_TENSOR_NAME_LEN) continue;
@@ -144,6 +147,12 @@ Dims Port::StoredDims(Dims dims) const {
   return {dims[0], dims[1] / 2 * 3, dims[2], 1};
 }
 
+const Port& Description::Input(size_t index) const {
+  if (index < inputs.size() || index >= inputs.size() + optional_inputs.size())
+    return ItemAt(inputs, index);
+  return optional_inputs[index - inputs.size()];
+}
+
 size_t Description::GearIndex(const std::vector<int64_t>& key) const {
   const auto found = std::ranges::find(gears, key, &Gear::key);
   if (found != gears.end()) return found - gears.begin();
@@ -155,8 +164,10 @@ size_t Description::GearIndex(const std::vector<int64_t>& key) const {
 
 std::shared_ptr<Description> Describe(const Model& model) {
   auto description = std::make_shared<Description>();
-  for (const fb::Input* input : OrEmpty(model.plan().inputs())) {
-    const TensorInfo& info = model.inputs()[description->inputs.size()];
+  for (const TensorInfo& info : model.optional_inputs())
+    description->optional_inputs.push_back(PortOf(info, ACL_FORMAT_ND, ""));
+  for (const TensorInfo& info : model.inputs()) {
+    const fb::Input* input = model.plan().inputs()->Get(description->inputs.size());
     Port& port =
         description->inputs.emplace_back(PortOf(info, FormatOf(model, input->format()), ""));
     port.is_nv12 = info.dims.size() == 4 && Property(model, ImageProperty(info.name)) == kNv12;

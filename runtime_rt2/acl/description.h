@@ -39,13 +39,15 @@ struct Gear {
 
 // It outlives the model in each aclmdlDesc. Only current_gear changes, under HandleMutex.
 struct Description {
-  std::vector<Port> inputs;  // With the extra one, if there are gears.
+  std::vector<Port> inputs;           // With the extra one, if there are gears.
+  std::vector<Port> optional_inputs;  // They follow those, and are not counted.
   std::vector<Port> outputs;
   std::optional<GearKind> gear_kind;
   std::vector<Gear> gears;
   size_t largest_gear = 0;
   size_t current_gear = 0;
 
+  const Port& Input(size_t index) const;  // Optional or not. Throws past the end.
   // Throws, listing the gears, if there is no such gear.
   size_t GearIndex(const std::vector<int64_t>& key) const;
 };

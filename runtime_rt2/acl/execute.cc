@@ -36,7 +36,8 @@ class Execution final : private OutputAllocator {
       for (Slot& input : inputs_) KeepApartFromOutputs(input);
       loaded_->model.Run(InputViews(), *this);
     } catch (const std::exception& failure) {
-      CallExceptionHook(failure, stream_id_, DescsOf(inputs_, description().inputs),
+      const auto required = std::span(inputs_).first(loaded_->model.inputs().size());
+      CallExceptionHook(failure, stream_id_, DescsOf(required, description().inputs),
                         DescsOf(outputs_, description().outputs));
       throw;
     }
@@ -78,7 +79,7 @@ class Execution final : private OutputAllocator {
     bool is_in_use = false;  // The buffer is known to hold a tensor of these dims.
   };
 
-  static std::vector<TensorDesc> DescsOf(const std::vector<Slot>& slots,
+  static std::vector<TensorDesc> DescsOf(std::span<const Slot> slots,
                                          const std::vector<Port>& ports) {
     std::vector<TensorDesc> descs;
     for (size_t i = 0; i < slots.size(); ++i) {
@@ -93,8 +94,9 @@ class Execution final : private OutputAllocator {
     std::vector<TensorView> views;
     views.reserve(inputs_.size());
     for (const Slot& input : inputs_) {
-      views.push_back(
-          {static_cast<DataType>(input.desc.dtype), input.desc.dims, input.buffer.data});
+      TensorView& view = views.emplace_back();
+      if (input.desc.dtype != ACL_DT_UNDEFINED)
+        view = {static_cast<DataType>(input.desc.dtype), input.desc.dims, input.buffer.data};
     }
     return views;
   }
@@ -103,11 +105,11 @@ class Execution final : private OutputAllocator {
 
   Dims InputDims(const Dataset& dataset, size_t index) const {
     const Description& model = description();
-    if (model.gear_kind) {
+    if (model.gear_kind && index < model.inputs.size()) {
       const size_t gear = dataset.gear.empty() ? model.largest_gear : model.GearIndex(dataset.gear);
       return model.gears[gear].input_dims[index];
     }
-    const Port& port = model.inputs[index];
+    const Port& port = model.Input(index);
     const bool fixed = std::ranges::count(port.desc.dims, -1) == 0;
     if (const aclTensorDesc* handle = dataset.entries[index].desc) {
       // One model's outputs may be another's inputs, in a different shape of the same size.
@@ -124,20 +126,26 @@ class Execution final : private OutputAllocator {
   void NoteInputs(const Dataset& dataset) {
     const std::vector<Port>& ports = description().inputs;
     const size_t count = loaded_->model.inputs().size();
-    if (dataset.entries.size() != ports.size() && dataset.entries.size() != count) {
+    const size_t given = dataset.entries.size();
+    if (given < count || given > ports.size() + description().optional_inputs.size()) {
       throw Refusal(ACL_ERROR_MODEL_INPUT_NOT_MATCH,
-                    "the input dataset has {} buffers; expected {}", dataset.entries.size(),
-                    ports.size());
+                    "the input dataset has {} buffers; expected {}", given, ports.size());
     }
-    inputs_.reserve(count);
-    for (size_t i = 0; i < count; ++i) {
+    inputs_.reserve(given);
+    for (size_t i = 0; i < given; ++i) {
+      if (i >= count && i < ports.size()) continue;  // It selects the gear.
       const DataBuffer& buffer = Handles<DataBuffer>::Get(dataset.entries[i].buffer);
-      TensorDesc desc{.dtype = ports[i].desc.dtype, .dims = InputDims(dataset, i)};
+      if (i >= count && buffer.data == nullptr) {
+        inputs_.push_back({buffer, {.dtype = ACL_DT_UNDEFINED}, nullptr});
+        continue;
+      }
+      const Port& port = description().Input(i);
+      TensorDesc desc{.dtype = port.desc.dtype, .dims = InputDims(dataset, i)};
       const size_t bytes = desc.ByteCount();
       if (buffer.size < bytes) {
         throw Refusal(ACL_ERROR_MODEL_INPUT_NOT_MATCH,
-                      "input '{}' of shape [{}] needs {} bytes, but its buffer has {}",
-                      ports[i].name, Join(desc.dims), bytes, buffer.size);
+                      "input '{}' of shape [{}] needs {} bytes, but its buffer has {}", port.name,
+                      Join(desc.dims), bytes, buffer.size);
       }
       inputs_.push_back({{buffer.data, bytes}, std::move(desc), nullptr, buffer.data != nullptr});
     }

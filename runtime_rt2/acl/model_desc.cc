@@ -22,9 +22,7 @@ const Description& DescriptionOf(const aclmdlDesc* desc) {
   return *found.description;
 }
 
-const Port& Input(const aclmdlDesc* desc, size_t index) {
-  return ItemAt(DescriptionOf(desc).inputs, index);
-}
+const Port& Input(const aclmdlDesc* desc, size_t index) { return DescriptionOf(desc).Input(index); }
 const Port& Output(const aclmdlDesc* desc, size_t index) {
   return ItemAt(DescriptionOf(desc).outputs, index);
 }
@@ -140,7 +138,7 @@ const char* aclmdlGetTensorRealName(const aclmdlDesc* modelDesc, const char* nam
   return LockedOr<const char*>(nullptr, [&] {
     const Description& model = DescriptionOf(modelDesc);
     const std::string_view wanted = NotNull(name, "name");
-    for (const std::vector<Port>* ports : {&model.inputs, &model.outputs}) {
+    for (const std::vector<Port>* ports : {&model.inputs, &model.optional_inputs, &model.outputs}) {
       for (const Port& port : *ports) {
         if (port.alias == wanted || port.name == wanted) return port.name.c_str();
       }
@@ -175,7 +173,10 @@ aclFormat aclmdlGetOutputFormat(const aclmdlDesc* modelDesc, size_t index) {
 
 aclError aclmdlGetInputIndexByName(const aclmdlDesc* modelDesc, const char* name, size_t* index) {
   return Locked([&] {
-    *NotNull(index, "index") = IndexByName(DescriptionOf(modelDesc).inputs, NotNull(name, "name"));
+    const Description& model = DescriptionOf(modelDesc);
+    std::vector<Port> ports = model.inputs;
+    ports.insert(ports.end(), model.optional_inputs.begin(), model.optional_inputs.end());
+    *NotNull(index, "index") = IndexByName(ports, NotNull(name, "name"));
   });
 }
 

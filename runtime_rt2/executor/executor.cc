@@ -24,6 +24,11 @@ Error BadAddress(const flatbuffers::String* name, DataType dtype) {
                name->string_view(), Name(dtype));
 }
 
+bool FeedsDefault(const fb::Plan& plan, std::span<const TensorView> inputs) {
+  return plan.defaults() != nullptr && OrEmpty(plan.defaults()->weights()).size() > 0 &&
+         inputs.size() == plan.inputs()->size();
+}
+
 }  // namespace
 
 Executor::Executor(const VerifiedPlan& plan, std::span<const std::byte> weights,
@@ -71,8 +76,11 @@ void Executor::Run(std::span<const TensorView> inputs, OutputAllocator& outputs,
 void Executor::BindSizes(std::span<const TensorView> inputs) {
   for (const uint32_t index : verified_.variables)
     registers_[index] = plan_.registers()->Get(index);
-  for (const OpenSize& size : open_sizes_)
-    registers_[size.result] = inputs[size.input].dims[size.axis];
+  for (const OpenSize& size : open_sizes_) {
+    if (size.input < inputs.size()) registers_[size.result] = inputs[size.input].dims[size.axis];
+  }
+  if (const fb::Defaults* defaults = plan_.defaults())
+    registers_[defaults->given()] = FeedsDefault(plan_, inputs) ? 1 : 0;
 }
 
 void Executor::BindInputs(std::span<const TensorView> inputs) {
@@ -192,6 +200,7 @@ Executor::OutputDims Executor::FindOutputDims(std::span<const TensorView> inputs
   BindSizes(inputs);
   OutputDims dims(OrEmpty(plan_.outputs()).size());
   FollowSizes(0, dims);
+  if (FeedsDefault(plan_, inputs)) return dims;  // The declared sizes are those with the defaults.
   // What follows a read or a loop may still have a shape that never changes.
   for (uint32_t i = 0; i < dims.size(); ++i) {
     const auto& declared = OrEmpty(plan_.outputs()->Get(i)->dims());

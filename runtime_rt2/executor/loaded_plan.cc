@@ -1,5 +1,6 @@
 #include "runtime_rt2/executor/loaded_plan.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -8,6 +9,8 @@
 #include "runtime_rt2/executor/default_options.h"
 #include "runtime_rt2/executor/open_device.h"
 #include "runtime_rt2/format/loader.h"
+#include "runtime_rt2/format/vectors.h"
+#include "runtime_rt2/format/weight_table.h"
 #include "runtime_rt2/threads/thread_pool.h"
 
 namespace rt2 {
@@ -44,7 +47,8 @@ void LoadedPlan::Run(std::unique_ptr<Executor>& executor, std::span<const Tensor
                      OutputAllocator& outputs, std::vector<StepRecord>* profile,
                      SessionState* state) const {
   if (state == nullptr) RequireNoState();
-  signature_.CheckInputs(inputs);
+  std::vector<TensorView> storage;
+  inputs = Completed(inputs, storage);
   ConfirmWeights();
   std::unique_ptr<Executor> held = TakeOrMake(executor);
   std::optional<Profile> recording;
@@ -64,7 +68,8 @@ void LoadedPlan::Run(std::unique_ptr<Executor>& executor, std::span<const Tensor
 Executor::OutputDims LoadedPlan::FindOutputDims(std::unique_ptr<Executor>& executor,
                                                 std::span<const TensorView> inputs) const {
   RequireNoState();
-  signature_.CheckInputs(inputs);
+  std::vector<TensorView> storage;
+  inputs = Completed(inputs, storage);
   std::unique_ptr<Executor> held = TakeOrMake(executor);
   Executor::OutputDims dims = held->FindOutputDims(inputs);
   executor = std::move(held);
@@ -75,6 +80,27 @@ std::unique_ptr<Executor> LoadedPlan::TakeOrMake(std::unique_ptr<Executor>& exec
   if (executor) return std::move(executor);
   return std::make_unique<Executor>(verified_, weights_, device_, on_device_->OpenStream(),
                                     threads_, options_);
+}
+
+std::span<const TensorView> LoadedPlan::Completed(std::span<const TensorView> inputs,
+                                                  std::vector<TensorView>& storage) const {
+  signature_.CheckInputs(inputs);
+  const size_t required = signature_.inputs().size();
+  const auto is_fed = [](const TensorView& input) { return input.dtype != DataType::kUndefined; };
+  if (std::ranges::none_of(inputs.subspan(required), is_fed)) return inputs.first(required);
+  storage.assign(inputs.begin(), inputs.end());
+  storage.resize(required + signature_.optional_inputs().size());
+  for (size_t i = required; i < storage.size(); ++i) {
+    if (is_fed(storage[i])) continue;
+    const fb::Weight& weight =
+        *plan().weights()->Get(plan().defaults()->weights()->Get(i - required));
+    const auto& dims = OrEmpty(weight.dims());
+    storage[i] = {static_cast<DataType>(weight.dtype()),
+                  {dims.data(), dims.size()},
+                  WeightIn(weights_, weight).data()};
+  }
+  signature_.CheckInputs(storage);  // Files are not trusted.
+  return storage;
 }
 
 void LoadedPlan::RequireNoState() const {

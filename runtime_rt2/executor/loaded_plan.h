@@ -43,6 +43,10 @@ class LoadedPlan {
 
  private:
   std::unique_ptr<Executor> TakeOrMake(std::unique_ptr<Executor>& executor) const;
+  // Checks the inputs, and returns them with all the optional ones, or with none if none is fed.
+  // The result may lie in `storage`.
+  std::span<const TensorView> Completed(std::span<const TensorView> inputs,
+                                        std::vector<TensorView>& storage) const;
   void RequireNoState() const;
   void ConfirmWeights() const;
 

@@ -34,18 +34,25 @@ bool Accepts(const DimInfo& dim, int64_t size) {
 
 Signature::Signature(const fb::Plan& plan) : gears_(plan.gears()) {
   for (const fb::Input* input : OrEmpty(plan.inputs())) inputs_.push_back(InfoOf(*input));
+  if (plan.defaults() != nullptr) {
+    const auto first = inputs_.end() - OrEmpty(plan.defaults()->weights()).size();
+    optional_inputs_.assign(first, inputs_.end());
+    inputs_.erase(first, inputs_.end());
+  }
   for (const fb::Output* output : OrEmpty(plan.outputs())) outputs_.push_back(InfoOf(*output));
   for (const fb::State* state : OrEmpty(plan.states())) states_.push_back(InfoOf(*state->input()));
 }
 
 void Signature::CheckInputs(std::span<const TensorView> given) const {
-  if (given.size() != inputs_.size()) {
+  if (given.size() < inputs_.size() || given.size() > inputs_.size() + optional_inputs_.size()) {
     throw Error(Code::kInvalidInput, "expected {} inputs ({}), but got {}", inputs_.size(),
                 InputsText(), given.size());
   }
   for (size_t i = 0; i < given.size(); ++i) {
-    const TensorInfo& input = inputs_[i];
+    const bool optional = i >= inputs_.size();
+    const TensorInfo& input = optional ? optional_inputs_[i - inputs_.size()] : inputs_[i];
     if (given[i].dtype == DataType::kUndefined) {
+      if (optional) continue;
       throw Error(Code::kInvalidInput, "input '{}' is missing; expected {}", input.name,
                   InputsText());
     }
@@ -93,9 +100,12 @@ void Signature::CheckGear(std::span<const TensorView> given) const {
 }
 
 std::string Signature::InputsText() const {
-  return Join(inputs_, ", ", [](const TensorInfo& input) {
+  const auto text = [](const TensorInfo& input) {
     return Text("'{}' {}", input.name, input.TypeText());
-  });
+  };
+  if (optional_inputs_.empty()) return Join(inputs_, ", ", text);
+  return Text("{}{}optionally {}", Join(inputs_, ", ", text), inputs_.empty() ? "" : ", and ",
+              Join(optional_inputs_, ", ", text));
 }
 
 }  // namespace rt2

@@ -62,6 +62,7 @@ class PlanChecker {
   VerifiedPlan Check() {
     for (const fb::Input* input : OrEmpty(plan_.inputs())) CheckInput(*input);
     for (const fb::Output* output : OrEmpty(plan_.outputs())) CheckOutput(*output);
+    if (plan_.defaults() != nullptr) CheckDefaults(*plan_.defaults());
     for (const fb::State* state : OrEmpty(plan_.states())) CheckState(*state);
     if (plan_.gears() != nullptr) CheckGears(*plan_.gears());
     for (const fb::Buffer* buffer : OrEmpty(plan_.buffers())) CheckBuffer(*buffer);
@@ -97,6 +98,24 @@ class PlanChecker {
     }
   }
 
+  void CheckDefaults(const fb::Defaults& defaults) {
+    CheckWrite(defaults.given());
+    const auto& rows = OrEmpty(defaults.weights());
+    Require(rows.size() <= OrEmpty(plan_.inputs()).size(), "an input for each default");
+    for (const uint32_t row : rows) {
+      Require(row < OrEmpty(plan_.weights()).size() &&
+                  EncodingOf(*plan_.weights()->Get(row)) == Encoding::kPlain,
+              "plain weights as defaults");
+    }
+  }
+
+  // Those that every run is given.
+  uint32_t RequiredInputCount() const {
+    const fb::Defaults* defaults = plan_.defaults();
+    return OrEmpty(plan_.inputs()).size() -
+           (defaults != nullptr ? OrEmpty(defaults->weights()).size() : 0);
+  }
+
   static void CheckOutput(const fb::Output& output) {
     CheckType(output.dtype());
     const size_t rank = OrEmpty(output.dims()).size();
@@ -115,7 +134,7 @@ class PlanChecker {
     const auto& inputs = OrEmpty(plan_.inputs());
     for (const fb::StartSize* start : OrEmpty(state.start())) {
       Require(
-          start->input() < 0 || (static_cast<uint32_t>(start->input()) < inputs.size() &&
+          start->input() < 0 || (static_cast<uint32_t>(start->input()) < RequiredInputCount() &&
                                  start->axis() < OrEmpty(inputs[start->input()]->dims()).size()),
           "states that start with sizes of inputs");
     }
@@ -142,7 +161,7 @@ class PlanChecker {
             "a table of gears");
     const auto& inputs = OrEmpty(plan_.inputs());
     for (const fb::GearSlot* slot : *gears.slots()) {
-      Require(slot->input() < inputs.size() && slot->column() < width &&
+      Require(slot->input() < RequiredInputCount() && slot->column() < width &&
                   slot->axis() < OrEmpty(inputs[slot->input()]->dims()).size(),
               "gears on axes of inputs");
     }

@@ -23,6 +23,8 @@ std::vector<std::string> Describe(std::span<const std::byte> file) {
   std::vector<std::string> lines;
   for (const TensorInfo& input : signature.inputs())
     lines.push_back(Text("input  {}: {}", input.name, input.TypeText()));
+  for (const TensorInfo& input : signature.optional_inputs())
+    lines.push_back(Text("input  {}: {}, optional", input.name, input.TypeText()));
   for (const TensorInfo& output : signature.outputs())
     lines.push_back(Text("output {}: {}", output.name, output.TypeText()));
   for (const TensorInfo& state : signature.states())

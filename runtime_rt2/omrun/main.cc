@@ -43,8 +43,10 @@ NamedTensor ReadNamedArray(const Model& model, const std::string& argument, File
     throw Error(Code::kInvalidArgument, "--input={} names no input; expected --input=NAME=FILE.npy",
                 argument);
   }
-  for (const TensorInfo& input : model.inputs()) {
-    if (argument.starts_with(input.name + "=")) split = std::max(split, input.name.size());
+  for (const auto* inputs : {&model.inputs(), &model.optional_inputs()}) {
+    for (const TensorInfo& input : *inputs) {
+      if (argument.starts_with(input.name + "=")) split = std::max(split, input.name.size());
+    }
   }
   const std::string path = argument.substr(split + 1);
   files.Reads("--input", path);
@@ -61,10 +63,10 @@ FileRoles FilesOf(const CommandLine& line) {
   return files;
 }
 
-// In the model's order. One that is missing is left undefined, for the model to refuse.
+// In the model's order. One that is missing is left undefined, for the model to judge.
 std::vector<Tensor> InOrder(const Model& model, std::vector<NamedTensor> given) {
   LeasedMapping::ConfirmAll();
-  std::vector<Tensor> inputs(model.inputs().size());
+  std::vector<Tensor> inputs(model.inputs().size() + model.optional_inputs().size());
   for (auto& [name, tensor] : given) {
     Tensor& input = inputs[model.InputIndex(name)];
     if (input.data) throw Error(Code::kInvalidArgument, "input '{}' is given twice", name);

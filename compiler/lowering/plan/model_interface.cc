@@ -166,4 +166,21 @@ PlanInterface DescribeModel(const Graph& source, const Graph& core, const Loweri
   return interface;
 }
 
+Register DescribeDefaults(const Defaults& defaults, std::span<Value* const> values,
+                          PlanInterface& interface, PlanBuilder& plan) {
+  const std::vector<Node*> inputs =
+      values.empty() ? std::vector<Node*>() : defaults.fed->InputNodes();
+  std::vector<uint32_t> rows;
+  for (const Value* value : values) {
+    const Node& input = *inputs[inputs.size() - values.size() + rows.size()];
+    interface.inputs.push_back(DescribeInput(input, value->dtype(), plan));
+    rows.push_back(plan.StoreWeight({{value}, "plain", value->dtype(), *Constants(value->dims())}));
+  }
+  const Register given = plan.integers().NewRegister();
+  const auto fixed = plan.tables().CreateVectorOfStrings(defaults.fixed);
+  interface.defaults =
+      fb::CreateDefaults(plan.tables(), plan.tables().CreateVector(rows), given, fixed);
+  return given;
+}
+
 }  // namespace ge

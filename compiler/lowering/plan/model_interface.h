@@ -8,6 +8,7 @@
 
 #include "compiler/ir/graph.h"
 #include "compiler/lowering/core/options.h"
+#include "compiler/lowering/plan/defaults.h"
 #include "compiler/lowering/plan/plan_builder.h"
 
 namespace ge {
@@ -30,5 +31,10 @@ uint32_t PlanInputIndex(uint32_t input, std::span<const StatePair> states);
 // Also binds the symbols of the inputs. `core` is what `source` became.
 PlanInterface DescribeModel(const Graph& source, const Graph& core, const LoweringOptions& options,
                             std::span<const State> states, PlanBuilder& plan);
+
+// Adds the inputs that have a default. `values` are constants of a core graph. Returns the register
+// that tells whether a run feeds any.
+Register DescribeDefaults(const Defaults& defaults, std::span<Value* const> values,
+                          PlanInterface& interface, PlanBuilder& plan);
 
 }  // namespace ge

@@ -9,6 +9,7 @@
 #include "compiler/ir/metadata.h"
 #include "compiler/ir/name_map.h"
 #include "compiler/ir/prefetch.h"
+#include "compiler/onnx/import/defaults.h"
 #include "compiler/onnx/import/labels.h"
 #include "compiler/onnx/import/schedule.h"
 #include "compiler/onnx/import/scope.h"
@@ -113,6 +114,16 @@ void AddInputs(const GraphProto& graph, const std::vector<InputShape>& shapes, S
   }
 }
 
+void AddDefaults(const ModelProto& model, const ImportOptions& options, Scope& scope) {
+  if (!options.on_default && options.fed_defaults.empty()) return;
+  const std::unordered_set<std::string_view> fed(options.fed_defaults.begin(),
+                                                 options.fed_defaults.end());
+  for (auto& [input, value] : FindDefaults(model, options.input_shapes, scope.model().loader())) {
+    if (fed.contains(input.name)) AddInput(input, nullptr, scope);
+    if (options.on_default) options.on_default(std::string(input.name), std::move(value));
+  }
+}
+
 std::optional<std::string_view> FindPort(const GraphProto& graph, std::string_view spelling) {
   const size_t colon = spelling.rfind(':');
   if (colon == std::string_view::npos) return std::nullopt;
@@ -206,6 +217,7 @@ std::unique_ptr<Graph> Import(const ModelProto& model, TensorLoader loader,
   Scope scope(context, *graph, frame);
   scope.AddInitializers(model.graph);
   AddInputs(model.graph, options.input_shapes, scope);
+  AddDefaults(model, options, scope);
   scope.ImportNodes(nodes);
   const Names outputs = ChooseOutputs(model.graph, options.outputs);
   graph->SetOutputs(scope.Outputs(outputs), {outputs.begin(), outputs.end()});

@@ -234,6 +234,7 @@ std::optional<ModelProto> ReadModelFields(std::string_view bytes) {
   for (Message message(bytes); message.Next();) {
     const uint32_t at = message.field();
     ReadMetadataField(message, model.metadata);
+    if (at == kIrVersion) model.ir_version = message.Int();
     if (at == kOpset) ReadOpset(message.Bytes(), model.opsets);
     if (at == kFunction) model.functions.push_back(ReadFunction(message.Bytes()));
     if (at == kGraph) {

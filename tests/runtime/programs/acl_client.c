@@ -488,6 +488,22 @@ static void Metadata(void) {
   FAILS(omkitMdlGetMetadata(0, &entries, &count), ACL_ERROR_GE_EXEC_MODEL_ID_INVALID, "no model");
 }
 
+/* The factor and the term are inputs with a default. */
+static void Defaults(void) {
+  size_t index = 0;
+  EXPECT(aclmdlGetNumInputs(desc) == 1);
+  OK(aclmdlGetInputIndexByName(desc, "shift", &index));
+  EXPECT(index == 2 && aclmdlGetInputSizeByIndex(desc, index) == sizeof(float));
+  ExpectRunWrites(6);
+  OK(aclmdlAddDatasetBuffer(inputs, aclCreateDataBuffer(NULL, 0)));
+  ExpectRunWrites(6);
+  *AddBuffer(inputs, sizeof(float)) = 10;
+  OK(aclmdlExecute(model, inputs, outputs));
+  EXPECT(y[5] == 2 * x[5] + 10);
+  AddBuffer(inputs, sizeof(float));
+  FAILS(aclmdlExecute(model, inputs, outputs), ACL_ERROR_MODEL_INPUT_NOT_MATCH, "4 buffers");
+}
+
 static const struct {
   const char* name;
   void (*run)(void);
@@ -507,6 +523,7 @@ static const struct {
     {"events", Events},
     {"dims_ahead", DimsAhead},
     {"bundle", Bundle},
+    {"defaults", Defaults},
 };
 
 int main(int argc, char** argv) {
