@@ -188,6 +188,7 @@ class Compilation {
     DefaultInputs::Stages stages = {.import = [&](const std::vector<std::string>& names) {
       ImportOptions options = OnnxOptions();
       options.on_external_file = nullptr;
+      options.on_note = nullptr;
       options.fed_defaults = names;
       std::unique_ptr<Graph> graph = ImportOnnx(std::get<OnnxFile>(source_).path, options);
       ExchangeMetadata(*graph, {});

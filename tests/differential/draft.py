@@ -200,7 +200,7 @@ class Draft:
         except UnsuitableError:
             for value_info in self.inputs[lengths[1] :]:
                 for feeds in self.feeds:
-                    del feeds[value_info.name]
+                    feeds.pop(value_info.name, None)
             for items, length in zip(lists, lengths, strict=True):
                 del items[length:]
             return None

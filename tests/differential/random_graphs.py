@@ -5,6 +5,7 @@ from differential.classical_ops import CLASSICAL
 from differential.dense_ops import IMAGES, PRODUCTS
 from differential.draft import RUNS, Draft, Value, fixed, require
 from differential.half_precision import in_float16
+from differential.open_ranks import OPEN_RANKS
 from differential.plain_ops import ELEMENTWISE, INDEXING, VIEWS
 from differential.quantized_ops import QUANTIZED
 from differential.resizing import nearest
@@ -90,7 +91,7 @@ def loop(g, x):
     return g.pick(*[g.keep(name, dims) for name, dims in zip(names, all_dims, strict=True)])
 
 
-NESTED = [branch, loop]
+NESTED = [branch, loop, *OPEN_RANKS]
 
 
 def first_dims(g):

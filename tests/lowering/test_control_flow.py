@@ -156,10 +156,11 @@ def test_stacked_values_must_keep_their_shape():
         compiled.run({"trips": count(2), "x": random(2, 2)})
 
 
-def test_a_carried_rank_must_not_change():
-    text = GROWING.replace("Concat<axis=0>(squashed, x)", "ReduceMax<keepdims=0>(squashed)")
+def test_a_carried_rank_must_not_keep_changing():
+    text = GROWING.replace("Concat<axis=0>(squashed, x)", "Unsqueeze(squashed, first)")
+    text = text.replace("<bool yes", "<int64[1] first = {0}, bool yes")
     printed = atc(f"--model={save(onnx_model(text))}", "--output=model", status=255)
-    assert "must have the same rank on every trip" in printed
+    assert "keeps changing its rank" in printed
 
 
 def test_deeply_nested_loops_that_all_grow():

@@ -8,8 +8,10 @@
 
 #include "compiler/ir/prefetch.h"
 #include "compiler/ir/substitution.h"
+#include "compiler/lowering/core/control_flow.h"
 #include "compiler/lowering/core/fused_ops.h"
 #include "compiler/lowering/core/graph_copier.h"
+#include "compiler/lowering/core/rank_regions.h"
 #include "compiler/ops/liveness.h"
 
 namespace ge {
@@ -19,8 +21,8 @@ using rt2::Code;
 using rt2::Error;
 using Nodes = std::span<Node* const>;
 
-// Each If of unequal ranks may double all that follows it.
-constexpr int kMaxRankSplits = 512;
+// With more independent conditions among its inputs, a node that joins them is taken two at a time.
+constexpr size_t kMostConditions = 2;
 
 // What `nodes` read and do not compute.
 std::vector<const Value*> ReadFromOutside(Nodes nodes) {
@@ -36,63 +38,65 @@ std::vector<const Value*> ReadFromOutside(Nodes nodes) {
   return values;
 }
 
-// One branch of the If that `tail` begins with, and then the rest of `tail` up to its NetOutput.
-std::unique_ptr<Graph> BranchWithTail(Nodes tail, size_t index,
-                                      std::span<const Value* const> captured) {
-  const Node& if_node = *tail.front();
-  const Graph& branch = if_node.subgraph(index);
-  auto graph = std::make_unique<Graph>(branch.name());
-  GraphCopier copier(*graph);
-  for (const Value* value : captured) copier.Map(value, graph->AddInput("", value->type()));
-  for (const Node* node : branch.SortedNodes()) {
-    if (node->type() == "Data") {
-      copier.Map(node->output(), copier.CopyFor(if_node.input(1 + node->attr<int64_t>("index"))));
-    } else if (node != branch.net_output()) {
-      copier.Copy(*node);
+// What `nodes` compute for others.
+std::vector<const Value*> ReadOutside(Nodes nodes) {
+  const std::unordered_set<const Node*> inside(nodes.begin(), nodes.end());
+  const auto is_outside = [&](const Use& use) { return !inside.contains(use.node); };
+  std::vector<const Value*> values;
+  for (const Node* node : nodes) {
+    for (const Value* output : node->outputs()) {
+      if (std::ranges::any_of(output->uses(), is_outside)) values.push_back(output);
     }
   }
-  for (const Value* output : if_node.outputs()) {
-    copier.Map(output, copier.CopyFor(branch.outputs()[output->port()]));
-  }
-  for (const Node* node : tail.subspan(1)) copier.Copy(*node);
-  graph->SetChecks(if_node.graph().checks());
-  for (const Check& check : branch.checks()) graph->AddCheck(check);
-  return graph;
+  return values;
 }
 
-// A value of unknown rank can be handed to the caller, and nothing else.
-bool NeedsKnownRank(const Value& value) {
-  return value.uses().size() > 1 || (!value.uses().empty() && !value.is_graph_output());
+// `node` has any number of inputs, and gives the same when it is applied to their parts first.
+Alternatives AddInPairs(CoreBuilder& builder, const Node& node,
+                        std::span<const Alternatives> inputs) {
+  if (inputs.size() == 1) return inputs[0];
+  const size_t half = inputs.size() / 2;
+  const std::vector<Alternatives> halves = {AddInPairs(builder, node, inputs.first(half)),
+                                            AddInPairs(builder, node, inputs.subspan(half))};
+  return ForEachCase(builder, node, halves, [&](CoreBuilder& inner, std::span<Value* const> pair) {
+    NodeSpec spec = Reading(node, {pair.begin(), pair.end()});
+    if (spec.attrs.contains("N")) spec.attrs["N"] = int64_t{2};
+    return WithOneAlternative(inner.Add(std::move(spec)));
+  })[0];
 }
+
+// While it lasts, nodes go to another builder, and their symbols mean nothing outside.
+class BuilderScope {
+ public:
+  BuilderScope(CoreBuilder*& current, CoreBuilder& inner)
+      : current_(current), outer_(std::exchange(current, &inner)) {
+    inner.context().renamings.emplace_back();
+  }
+  BuilderScope(const BuilderScope&) = delete;
+  BuilderScope& operator=(const BuilderScope&) = delete;
+  ~BuilderScope() {
+    current_->context().renamings.pop_back();
+    current_ = outer_;
+  }
+
+ private:
+  CoreBuilder*& current_;
+  CoreBuilder* outer_;
+};
 
 class Inliner {
  public:
   Inliner(CoreBuilder& builder, const Graph& source)
-      : builder_(builder), source_(source), results_(source.id_limit()) {
-    builder_.context().renamings.emplace_back();
-  }
-  Inliner(const Inliner&) = delete;
-  Inliner& operator=(const Inliner&) = delete;
-  ~Inliner() { builder_.context().renamings.pop_back(); }
+      : scope_(builder_, builder), source_(source), results_(source.id_limit()) {}
 
-  std::vector<Value*> Run(std::span<Value* const> inputs) {
-    for (const Node* input : source_.InputNodes()) {
-      Record(*input, {inputs[input->attr<int64_t>("index")]});
-    }
-    const std::vector<Node*> nodes = FindLiveNodes(source_).live;
-    for (size_t next = 0; nodes[next] != source_.net_output(); ++next) {
-      PrefetchAfter(nodes, next);
-      if (nodes[next]->Is("Data")) continue;
-      if (!nodes[next]->Is("If")) {
-        Record(*nodes[next], Add(*nodes[next]));
-      } else if (!TryAddIf(*nodes[next])) {
-        std::vector<Node*> tail(nodes.begin() + static_cast<ptrdiff_t>(next), nodes.end());
-        std::erase_if(tail, [](const Node* node) { return node->Is("Data"); });
-        return SplitByRank(tail);
-      }
-    }
+  std::vector<Alternatives> Run(std::span<const Alternatives> inputs) {
+    for (const Node* input : source_.InputNodes())
+      Record(*input->output(), inputs[input->attr<int64_t>("index")]);
+    std::vector<Node*> nodes = FindLiveNodes(source_).live;
+    nodes.pop_back();  // The NetOutput.
+    AddAll(nodes);
     AddChecks();
-    return InputsOf(*source_.net_output());
+    return AlternativesOf(source_.outputs());
   }
 
  private:
@@ -107,7 +111,27 @@ class Inliner {
     return inputs;
   }
 
-  std::vector<Value*> Add(const Node& node) {
+  template <class Values>
+  std::vector<Alternatives> AlternativesOf(const Values& values) const {
+    std::vector<Alternatives> all;
+    all.reserve(values.size());
+    for (const Value* value : values)
+      all.push_back(open_.contains(value) ? open_.at(value) : Alternatives{{Find(value)}});
+    return all;
+  }
+
+  void AddAll(Nodes nodes) {
+    RankRegions regions([this](const Value* value) { return open_.contains(value); },
+                        [this](Nodes region) { AddRegion(region); });
+    for (size_t next = 0; next < nodes.size(); ++next) {
+      PrefetchAfter(nodes, next);
+      Node& node = *nodes[next];
+      if (!node.Is("Data") && (open_.empty() || !regions.Takes(node))) Add(node);
+    }
+    regions.BuildAll();
+  }
+
+  void Add(const Node& node) {
     // Their inference trusts the rewrite that made them.
     if (IsFused(node)) {
       throw Error(Code::kInvalidGraph,
@@ -115,81 +139,104 @@ class Inliner {
                   "so use the dump 'Build'",
                   node.Label());
     }
+    if (HasUnbuiltSubgraphs(node)) {
+      VerifyNode(node);
+      builder_->set_origin(node.name());
+      return Record(node.outputs(),
+                    (node.Is("If") ? AddIf : AddLoop)(*builder_, node, InputsOf(node)));
+    }
+    if (SqueezesAll(node)) {
+      builder_->set_origin(node.name());
+      return Record(*node.output(), WithoutOnes(Find(node.input(0))));
+    }
     NodeSpec spec = Reading(node, InputsOf(node));
     if (node.Is("ShapeValue")) {
       Substitution renamed = Renaming();
       for (Expr& value : std::get<Dims>(spec.attrs["values"])) value = renamed(value);
     }
-    return builder_.Add(std::move(spec));
-  }
-
-  // False, with nothing added, if later nodes would need a rank on which the branches disagree.
-  bool TryAddIf(const Node& node) {
-    Graph& graph = builder_.graph();
-    const NodeId first_new = graph.id_limit();
-    const size_t check_count = graph.checks().size();
-    std::vector<Value*> results = Add(node);
-    const bool usable = std::ranges::all_of(node.outputs(), [&](const Value* output) {
-      return results[output->port()]->type().known() || !NeedsKnownRank(*output);
-    });
-    if (usable) {
-      Record(node, std::move(results));
-      return true;
-    }
-    for (NodeId id = graph.id_limit(); id-- > first_new;) {
-      if (Node* added = graph.Find(id)) graph.RemoveNode(*added);
-    }
-    std::vector<Check> checks = graph.checks();
-    checks.resize(check_count);
-    graph.SetChecks(std::move(checks));
-    return false;
-  }
-
-  std::vector<Value*> SplitByRank(Nodes tail) {
-    const Node& if_node = *tail.front();
-    if (++builder_.context().rank_splits > kMaxRankSplits) {
-      throw Error(Code::kLimitExceeded,
-                  "{}: too many Ifs have branches of unequal rank, each of which doubles the rest "
-                  "of the model; fix the sizes that decide them with --input_shape",
-                  if_node.Label());
-    }
-    const std::vector<const Value*> captured = ReadFromOutside(tail);
-    NodeSpec spec = {.type = "If",
-                     .inputs = {Find(if_node.input(0))},
-                     .attrs = {{std::string(kSplitByRank), true}},
-                     .output_count = source_.outputs().size(),
-                     .name = if_node.name()};
-    for (const Value* value : captured) spec.inputs.push_back(Find(value));
-    for (const size_t index : {0, 1})
-      spec.subgraphs.push_back(BranchWithTail(tail, index, captured));
-    return builder_.Add(std::move(spec));
-  }
-
-  void Record(const Node& node, std::vector<Value*> results) {
+    std::vector<Value*> results = builder_->Add(std::move(spec));
     for (const Value* output : node.outputs()) {
-      const Value& result = *results[output->port()];
-      NoteRenaming(output->type().dims, result.type().dims);
-      if (output->constant() == nullptr) NoteRenaming(output->elements(), result.elements());
+      NoteResult(*output, *results[output->port()]);
+      if (!open_.empty()) open_.erase(output);
     }
     for (const ElementBinding& read : node.shape_info().reads) {
       if (read.element >= Value::kMaxElements) continue;
-      const Dims elements = builder_.ReadInts(Find(node.input(read.input)));
+      const Dims elements = builder_->ReadInts(Find(node.input(read.input)));
       NoteRenaming(Dims{read.symbol}, Dims{elements.at(read.element)});
     }
     results_[node.id()] = std::move(results);
+  }
+
+  void AddRegion(Nodes nodes) {
+    const Node& first = *nodes.front();
+    if (JoinsMany(first)) {
+      Record(*first.output(), AddInPairs(*builder_, first, AlternativesOf(first.inputs())));
+      return AddAll(nodes.subspan(1));
+    }
+    const std::vector<const Value*> read = ReadFromOutside(nodes);
+    const std::vector<const Value*> computed = ReadOutside(nodes);
+    const std::vector<Alternatives> inputs = AlternativesOf(read);
+    const std::vector<Alternatives> results = ForEachCase(
+        *builder_, first, inputs, [&](CoreBuilder& inner, std::span<Value* const> values) {
+          const BuilderScope scope(builder_, inner);
+          for (size_t i = 0; i < read.size(); ++i) Bind(*read[i], {{values[i]}});
+          // What an earlier case left would be taken for this one's.
+          for (const Node* node : nodes) {
+            for (const Value* output : node->outputs()) open_.erase(output);
+          }
+          AddAll(nodes);
+          return AlternativesOf(computed);
+        });
+    for (size_t i = 0; i < read.size(); ++i) Bind(*read[i], inputs[i]);
+    Record(computed, results);
+  }
+
+  bool JoinsMany(const Node& node) const {
+    if (!node.Is("ConcatD") && !node.Is("Sum")) return false;
+    std::unordered_set<Expr, ExprHash> conditions;
+    for (const Value* input : node.inputs()) {
+      if (open_.contains(input)) conditions.insert(open_.at(input).front().when);
+    }
+    return conditions.size() > kMostConditions;
+  }
+
+  void Bind(const Value& value, const Alternatives& alternatives) {
+    if (alternatives.size() > 1) {
+      open_[&value] = alternatives;
+      return;
+    }
+    open_.erase(&value);
+    std::vector<Value*>& results = results_[value.producer().id()];
+    results.resize(value.producer().output_count());
+    results[value.port()] = Take(*builder_, alternatives.front());
+  }
+
+  void Record(const Value& value, const Alternatives& alternatives) {
+    Bind(value, alternatives);
+    if (alternatives.size() == 1) NoteResult(value, *Find(&value));
+  }
+
+  template <class Values>
+  void Record(const Values& values, const std::vector<Alternatives>& results) {
+    for (size_t i = 0; i < values.size(); ++i) Record(*values[i], results[i]);
+  }
+
+  void NoteResult(const Value& value, const Value& result) {
+    NoteRenaming(value.type().dims, result.type().dims);
+    if (value.constant() == nullptr) NoteRenaming(value.elements(), result.elements());
   }
 
   void NoteRenaming(const std::optional<Dims>& before, const std::optional<Dims>& now) {
     if (!before || !now || before->size() != now->size()) return;
     for (size_t i = 0; i < before->size(); ++i) {
       if ((*before)[i].is_constant() || (*before)[i].kind() != Expr::Kind::kSymbol) continue;
-      builder_.context().renamings.back().emplace((*before)[i], (*now)[i]);
+      builder_->context().renamings.back().emplace((*before)[i], (*now)[i]);
     }
   }
 
   // It holds until the next renaming is noted.
   Substitution Renaming() const {
-    return Substitution([&renamings = builder_.context().renamings](Expr symbol) {
+    return Substitution([&renamings = builder_->context().renamings](Expr symbol) {
       for (auto scope = renamings.rbegin(); scope != renamings.rend(); ++scope) {
         if (const auto found = scope->find(symbol); found != scope->end()) return found->second;
       }
@@ -203,17 +250,21 @@ class Inliner {
       check.condition = renamed(check.condition);
       for (Expr& value : check.values) value = renamed(value);
       if (check.condition == 0) throw Error(Code::kShapeMismatch, "{}", ToString(check));
-      if (!Provably(check.condition)) builder_.graph().AddCheck(std::move(check));
+      if (!Provably(check.condition)) builder_->graph().AddCheck(std::move(check));
     }
   }
 
-  CoreBuilder& builder_;
+  CoreBuilder* builder_ = nullptr;
+  BuilderScope scope_;
   const Graph& source_;
-  std::vector<std::vector<Value*>> results_;  // By the id of the source's node.
+  std::vector<std::vector<Value*>> results_;             // By the id of the source's node.
+  std::unordered_map<const Value*, Alternatives> open_;  // The values that have several.
 };
 
+}  // namespace
+
 // The Data node is always added, so that inputs keep their numbers; it may be left unread.
-Value* AddInput(CoreBuilder& builder, const SubgraphInput& input, const std::string& name) {
+Value* AddCoreInput(CoreBuilder& builder, const SubgraphInput& input, const std::string& name) {
   Graph& graph = builder.graph();
   Value* data = graph.AddInput(name, {});
   graph.SetType(*data, {input.type.dtype, input.type.dims}, input.elements);
@@ -223,24 +274,32 @@ Value* AddInput(CoreBuilder& builder, const SubgraphInput& input, const std::str
   return constant ? builder.CopyConstant(*input.captured) : data;
 }
 
-}  // namespace
+std::unique_ptr<Graph> NewCoreGraph(const std::string& name, CoreContext& context) {
+  auto graph = std::make_unique<Graph>(name);
+  graph->SetSymbolScope(rt2::Text("c{}_", context.graph_count++));
+  return graph;
+}
 
 std::unique_ptr<Graph> BuildCoreGraph(const Graph& source, std::span<const SubgraphInput> inputs,
                                       CoreContext& context) {
-  auto graph = std::make_unique<Graph>(source.name());
-  graph->SetSymbolScope(rt2::Text("c{}_", context.graph_count++));
+  std::unique_ptr<Graph> graph = NewCoreGraph(source.name(), context);
   CoreBuilder builder(*graph, context);
   std::vector<Value*> values;
   for (const Node* input : source.InputNodes()) {
-    values.push_back(AddInput(builder, inputs[values.size()], input->name()));
+    values.push_back(AddCoreInput(builder, inputs[values.size()], input->name()));
   }
-  graph->SetOutputs(Inline(builder, source, values), source.output_names());
+  std::vector<Value*> outputs;
+  for (const Alternatives& result : Inline(builder, source, WithOneAlternative(values))) {
+    const std::string& name = source.outputs()[outputs.size()]->producer().name();
+    outputs.push_back(Join(builder, name, result));
+  }
+  graph->SetOutputs(std::move(outputs), source.output_names());
   builder.RemoveDeadNodes();
   return graph;
 }
 
-std::vector<Value*> Inline(CoreBuilder& builder, const Graph& source,
-                           std::span<Value* const> inputs) {
+std::vector<Alternatives> Inline(CoreBuilder& builder, const Graph& source,
+                                 std::span<const Alternatives> inputs) {
   return Inliner(builder, source).Run(inputs);
 }
 

@@ -3,23 +3,24 @@
 
 #include <memory>
 #include <span>
-#include <string_view>
+#include <string>
 #include <vector>
 
+#include "compiler/lowering/core/alternatives.h"
 #include "compiler/lowering/core/core_builder.h"
 #include "compiler/ops/core/control_flow.h"
 
 namespace ge {
 
-// An attribute of an If whose branches each end in a copy of the rest of the graph.
-inline constexpr std::string_view kSplitByRank = "_split_by_rank";
-
 // An output has an unknown rank only if it comes straight from an If.
 std::unique_ptr<Graph> BuildCoreGraph(const Graph& source, std::span<const SubgraphInput> inputs,
                                       CoreContext& context);
 
+// Its steps, for a graph that is more than one source.
+std::unique_ptr<Graph> NewCoreGraph(const std::string& name, CoreContext& context);
+Value* AddCoreInput(CoreBuilder& builder, const SubgraphInput& input, const std::string& name);
 // Adds the live nodes of `source` to the builder's graph, and returns its outputs.
-std::vector<Value*> Inline(CoreBuilder& builder, const Graph& source,
-                           std::span<Value* const> inputs);
+std::vector<Alternatives> Inline(CoreBuilder& builder, const Graph& source,
+                                 std::span<const Alternatives> inputs);
 
 }  // namespace ge

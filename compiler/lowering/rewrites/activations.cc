@@ -225,7 +225,7 @@ class FunctionsOf {
     std::ranges::sort(readers, {}, &Node::id);
     for (const Node* reader : readers) {
       if (reader->output_count() != 1 || formulas_.contains(reader->output()) ||
-          reader->output()->dims() != x_.dims())
+          reader->output()->type().dims != x_.dims())
         continue;
       if (const MaybeFormula formula = FormulaOf(*reader)) {
         formulas_.emplace(reader->output(), *formula);

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "compiler/ir/op_def.h"
-#include "compiler/lowering/core/rebuild.h"
+#include "compiler/lowering/core/alternatives.h"
 
 namespace ge {
 namespace {

@@ -320,7 +320,9 @@ bool MatMulInt16(const Call& c) {
 }
 
 bool Gemm(const Call& c) {
-  return c.rank(0) == 2 && c.rank(1) == 2 && IsFloat(c.node.input(0)->dtype()) &&
+  const bool was_gemm =
+      c.node.FindAttr("_vector_is_row") != nullptr && !c.node.input(0)->type().dims;
+  return (was_gemm || (c.rank(0) == 2 && c.rank(1) == 2 && IsFloat(c.node.input(0)->dtype()))) &&
          c.Emit({c.input(0), c.input(1), c.input(2)},
                 {{"transA", c.attr("transpose_x1")}, {"transB", c.attr("transpose_x2")}});
 }

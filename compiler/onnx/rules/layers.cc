@@ -69,6 +69,25 @@ size_t SpatialRank(NodeImport& n, const Window& window) {
   return window.kernel.empty() ? n.RankOf(n.input(1)).value_or(2) - 2 : window.kernel.size();
 }
 
+// The filter, with the sizes that `kernel_shape` states if its own may be open.
+Value* FilterOf(NodeImport& n, size_t port, const Ints& kernel) {
+  Value* filter = n.input(port);
+  const Value* source = filter->producer().input(0);
+  if (kernel.empty() || filter->constant() != nullptr ||
+      (source != nullptr && source->constant() != nullptr &&
+       filter->producer().Is("DequantizeLinear"))) {
+    return filter;
+  }
+  const std::optional<Dims> dims = n.TypeOf(filter).dims;
+  for (size_t axis = 2; axis < kernel.size() + 2; ++axis) {
+    if (dims && (axis >= dims->size() || (*dims)[axis].is_constant())) continue;
+    Value* split_dim = n.IntScalar(static_cast<int64_t>(axis), DataType::kInt32);
+    filter =
+        n.Helper("SplitV", {filter, n.IntList({kernel[axis - 2]}), split_dim}, {{"num_split", 1}});
+  }
+  return filter;
+}
+
 Attrs Conv2DAttrs(NodeImport& n, const Window& window, size_t filter_port) {
   Attrs attrs = window.GeAttrs();
   attrs.emplace("dilations", Window::Nchw(window.dilations, 1));
@@ -82,18 +101,18 @@ Attrs Conv2DAttrs(NodeImport& n, const Window& window, size_t filter_port) {
 void ConvTranspose(NodeImport& n) {
   const Window window(n);
   const Ints extra = n.Take("output_padding", Ints());
+  Value* filter = FilterOf(n, 1, window.kernel);
   if (window.FitsGe(SpatialRank(n, window)) && !n.Has("output_shape") &&
       (extra.empty() || extra.size() == 2)) {
     Attrs attrs = Conv2DAttrs(n, window, 2);
     attrs.emplace("output_padding", Window::Nchw(extra, 0));
     n.Emit(n.target(),
-           {n.IntList({0, 0, 0, 0}, DataType::kInt32), n.input(0), n.input(1), n.optional(2)},
-           attrs);
+           {n.IntList({0, 0, 0, 0}, DataType::kInt32), n.input(0), filter, n.optional(2)}, attrs);
     return;
   }
   Attrs attrs = window.OnnxAttrs();
   attrs.emplace("output_padding", extra);
-  n.Emit("ConvTranspose", n.inputs(), attrs);
+  n.Emit("ConvTranspose", {n.input(0), filter, n.optional(2)}, attrs);
 }
 
 void Pool(NodeImport& n) {
@@ -118,8 +137,11 @@ void Pool(NodeImport& n) {
 
 // The filter says what `kernel_shape` would.
 void WithoutKernelShape(NodeImport& n) {
-  n.Ignore("kernel_shape");
-  n.Emit(n.target(), n.inputs());
+  const size_t port = n.onnx_type() == "QLinearConv" ? 3 : 1;
+  Value* filter = FilterOf(n, port, n.Take("kernel_shape", Ints()));
+  Values inputs = n.inputs();
+  inputs[port] = filter;
+  n.Emit(n.target(), inputs);
 }
 
 // These say how precisely to compute inside; we never use less than float32.
@@ -208,7 +230,7 @@ void Recurrent(NodeImport& n) {
 void ImportConv(NodeImport& n) {
   Window window(n);
   ResolveSamePadding(window);
-  const Values inputs = {n.input(0), n.input(1), n.optional(2)};
+  const Values inputs = {n.input(0), FilterOf(n, 1, window.kernel), n.optional(2)};
   if (window.FitsGe(SpatialRank(n, window)))
     return n.Emit("Conv2D", inputs, Conv2DAttrs(n, window, 1));
   n.Emit("Conv", inputs, window.OnnxAttrs());

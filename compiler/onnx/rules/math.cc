@@ -173,8 +173,11 @@ void ImportGemm(NodeImport& n) {
   const bool scales = alpha != 1 || (c != nullptr && beta != 1);
   if (scales && MayBeFloat16(n, {n.input(0), n.input(1), c}))
     return EmitWideGemm(n, n.input(0), n.input(1), c, alpha, beta);
-  n.Emit("MatMulV2", {n.input(0), n.input(1)},
-         {{"transpose_x1", n.Take("transA", false)}, {"transpose_x2", n.Take("transB", false)}});
+  Attrs attrs = {{"transpose_x1", n.Take("transA", false)},
+                 {"transpose_x2", n.Take("transB", false)}};
+  // As in ONNX Runtime, on which a model that squeezes its batch of one relies.
+  if (n.RankOf(n.input(0)) != 2) attrs.emplace("_vector_is_row", true);
+  n.Emit("MatMulV2", {n.input(0), n.input(1)}, std::move(attrs));
   if (scales) {
     n.Then("Muls", {}, {{"value", alpha}});
     if (c != nullptr) c = n.Helper("Muls", {c}, {{"value", beta}});

@@ -10,6 +10,7 @@
 #include "compiler/ops/composite/interpolation.h"
 #include "compiler/ops/core/window.h"
 #include "compiler/ops/formula.h"
+#include "compiler/ops/settled_sizes.h"
 
 namespace ge::composite {
 namespace {
@@ -65,9 +66,7 @@ Array Conv2DTranspose(Expansion& op, Array /*input_size*/, Array x, Array /*filt
   Attrs attrs = SlidingAttrs(layout, Int(op, "groups"));
   attrs.emplace("output_padding", layout.Spatial("output_padding"));
   Array y = Apply("ConvTranspose", {layout.ToChannelsFirst(x), FilterAsNchw(op, 2, layout)}, attrs);
-  const Dims sizes = op.ReadInts(0);
-  if (sizes.size() != 4)
-    op.Fail(Code::kShapeMismatch, "input_size must be 4 numbers, not {}", sizes.size());
+  const Dims sizes = ReadList(op, 0, 4);
   for (const int64_t axis : {2, 3}) {
     const Expr size = sizes[layout.channels_last() ? axis - 1 : axis];
     op.Require(Or(LessEqual(size, 0), Equal(size, y.dim(axis))),
@@ -283,11 +282,16 @@ Taps TapsThatReach(Array place, Comb coarse, Comb fine) {
 // One axis after the other, each pixel sums the elements of the blocks that cover it.
 Array Col2Im(Expansion& op, Array x) {
   op.RequireRank(0, 3);
-  const Dims image = op.ReadInts(1);
-  const Dims block = op.ReadInts(2);
+  size_t rank = std::max({op.attr<Ints>("strides").size(), op.attr<Ints>("dilations").size(),
+                          op.attr<Ints>("pads").size() / 2});
+  if (!HasOpenLength(op.input(2))) {
+    rank = *Product(op.dims(2)).constant();
+  } else if (rank == 0) {
+    rank = op.ReadInts(1).size();
+  }
+  const Dims image = ReadList(op, 1, rank);
+  const Dims block = ReadList(op, 2, rank);
   const auto count = std::ssize(image);
-  if (block.size() != image.size())
-    op.Fail(Code::kShapeMismatch, "its image and its block differ in rank");
   const Ints strides = PerAxis(op.node(), "strides", count, 1);
   const Ints dilations = PerAxis(op.node(), "dilations", count, 1);
   const Ints pads = PerAxis(op.node(), "pads", 2 * count, 0);

@@ -1,6 +1,7 @@
 // Ops that add borders. A negative amount crops.
 #include "compiler/ops/composite/interpolation.h"
 #include "compiler/ops/formula.h"
+#include "compiler/ops/settled_sizes.h"
 
 namespace ge::composite {
 namespace {
@@ -22,12 +23,8 @@ Array PadAxis(Array x, int64_t axis, Expr before, Expr after, Array value) {
 // The amounts are in pairs for each axis, or else all those before and then all those after.
 Array PadAxes(Array x, const Ints& axes, bool in_pairs, Array value) {
   Expansion& op = x.op();
-  const Dims pads = op.ReadInts(1);
   const size_t count = axes.size();
-  if (pads.size() != 2 * count) {
-    op.Fail(Code::kShapeMismatch, "it needs {} amounts for {} axes, not {}", 2 * count, count,
-            pads.size());
-  }
+  const Dims pads = ReadList(op, 1, 2 * count);
   for (size_t i = count; i-- > 0;) {
     x = PadAxis(x, axes[i], pads[in_pairs ? 2 * i : i], pads[in_pairs ? (2 * i) + 1 : count + i],
                 value);
@@ -44,12 +41,9 @@ Array Pad(Expansion& op, Array x, Array /*pads*/, Array value) {
 }
 
 Array CenterCropPad(Expansion& op, Array x) {
-  const Dims shape = op.ReadInts(1);
   const Ints axes =
       op.attr<Ints>("axes").empty() ? AxesBetween(0, x.rank()) : op.attr<Ints>("axes");
-  if (axes.size() != shape.size()) {
-    op.Fail(Code::kShapeMismatch, "it has {} sizes for {} axes", shape.size(), axes.size());
-  }
+  const Dims shape = ReadList(op, 1, axes.size());
   for (size_t i = 0; i < axes.size(); ++i) {
     const Expr change = shape[i] - x.dim(axes[i]);
     const Expr before = TruncDiv(change, 2);

@@ -5,6 +5,7 @@
 #include "compiler/ops/composite/windows.h"
 #include "compiler/ops/core/window.h"
 #include "compiler/ops/formula.h"
+#include "compiler/ops/settled_sizes.h"
 
 namespace ge::composite {
 namespace {
@@ -103,7 +104,7 @@ Array MaxUnpool(Expansion& op, Array x, Array indices, Array output_shape) {
   for (size_t i = 0; i < count; ++i) {
     dims[2 + i] = ((dims[2 + i] - 1) * strides[i]) + kernel[i] - pads[i] - pads[count + i];
   }
-  const Array zeros = x.Like(0).BroadcastTo(output_shape ? op.ReadInts(2) : dims);
+  const Array zeros = x.Like(0).BroadcastTo(output_shape ? ReadList(op, 2, dims.size()) : dims);
   return Apply("ScatterElements", {zeros.Flatten(), indices.Flatten(), x.Flatten()})
       .Reshape(zeros.dims());
 }

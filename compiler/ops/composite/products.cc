@@ -23,7 +23,8 @@ Array PlainMatMul(Expansion& /*op*/, Array a, Array b, Array bias) {
 Array MatMulV2(Expansion& op, Array a, Array b, Array bias, Array offset_w) {
   RequireDefault(op, "offset_x");
   if (offset_w) op.Fail(Code::kUnsupported, "offset_w is not supported; subtract it first");
-  return PlainMatMul(op, a, b, bias);
+  const bool is_row = a.rank() == 1 && op.node().FindAttr("_vector_is_row") != nullptr;
+  return PlainMatMul(op, is_row ? a.Unsqueeze(0) : a, b, bias);
 }
 
 Array BatchMatMul(Expansion& /*op*/, Array a, Array b) {

@@ -1,7 +1,9 @@
 // Ops that rearrange, repeat or join tensors.
 #include <algorithm>
 
+#include "compiler/ir/not_yet_known.h"
 #include "compiler/ops/formula.h"
+#include "compiler/ops/settled_sizes.h"
 
 namespace ge::composite {
 namespace {
@@ -19,10 +21,10 @@ Array Squeezed(Array x, Ints axes) {
       axes.push_back(axis);
       continue;
     }
-    op.Require(NotEqual(x.dim(axis), 1),
-               "it has no axes, so that its result loses axis {} only when that has size 1; list "
-               "the axes, or fix the size with --input_shape",
-               {axis});
+    // Lowering builds the readers once for each rank.
+    if (Equal(x.dim(axis), 1) != 0)
+      throw NotYetKnown(op.node().Label() +
+                        ": it has no axes, so its rank depends on an open size");
   }
   for (const int64_t axis : axes) {
     op.Require(Equal(x.dim(axis), 1), "axis {} has size {}, not 1", {axis, x.dim(axis)});
@@ -66,7 +68,7 @@ Array ExpandBoth(Expansion& op, Array x) {
 }
 
 Array Tile(Expansion& op, Array x) {
-  const Dims multiples = op.ReadInts(1);
+  const Dims multiples = HasOpenLength(op.input(1)) ? ReadList(op, 1, x.rank()) : op.ReadInts(1);
   while (x.rank() < std::ssize(multiples)) x = x.Unsqueeze(0);
   for (int64_t axis = -1; axis >= -std::ssize(multiples); --axis) {
     const Expr times = multiples.end()[axis];

@@ -6,6 +6,7 @@
 
 #include "compiler/ops/composite/interpolation.h"
 #include "compiler/ops/formula.h"
+#include "compiler/ops/settled_sizes.h"
 
 namespace ge::composite {
 namespace {
@@ -70,7 +71,7 @@ std::optional<float> KnownCommonScale(const std::vector<ResizedAxis>& axes, bool
 void ApplySizes(std::vector<ResizedAxis>& axes, Expansion& op) {
   const std::string_view policy =
       Choice(op, "keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  const Dims sizes = op.ReadInts(3);
+  const Dims sizes = ReadList(op, 3, axes.size());
   Array common;
   for (size_t i = 0; i < axes.size(); ++i) {
     ResizedAxis& axis = axes[i];
@@ -100,8 +101,14 @@ std::vector<ResizedAxis> ResizedAxes(Array x, Array roi, Array scales, Array siz
   }
   const auto count = std::ssize(axes);
   const auto given = [](Array input) { return input && input.count() != 0; };
-  const Array target = given(sizes) ? sizes : scales;
-  if (!given(target) || target.rank() != 1 || target.fixed_dim(0) != count) {
+  if (given(scales) && given(sizes) && HasOpenLength(sizes.value())) {
+    scales.fixed_dim(0);  // Only one of the two may be open, and that one is then empty.
+    sizes = WithSize(sizes, 0, 0, "sizes");
+  }
+  Array& target = given(sizes) ? sizes : scales;
+  if (given(target) && target.rank() == 1)
+    target = WithSize(target, 0, count, given(sizes) ? "sizes" : "scales");
+  if (!given(target) || target.rank() != 1 || target.dim(0) != count) {
     op.Fail(Code::kShapeMismatch, "it needs {} scales or {} sizes", count, count);
   }
   if (given(sizes)) {

@@ -3,6 +3,7 @@
 #include "compiler/ops/composite/loops.h"
 #include "compiler/ops/core/window.h"
 #include "compiler/ops/formula.h"
+#include "compiler/ops/settled_sizes.h"
 
 namespace ge::composite {
 namespace {
@@ -43,7 +44,8 @@ Array GridSample(Expansion& op, Array x, Array grid) {
 }
 
 Array AffineGrid(Expansion& op, Array theta) {
-  const Dims size = op.ReadInts(1);
+  const Dims size =
+      HasOpenLength(op.input(1)) ? ReadList(op, 1, theta.fixed_dim(1) + 2) : op.ReadInts(1);
   const int64_t count = std::ssize(size) - 2;
   if (count < 1)
     op.Fail(Code::kShapeMismatch, "its size must have a batch, channels and spatial axes");

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "compiler/ops/formula.h"
+#include "compiler/ops/settled_sizes.h"
 
 namespace ge::composite {
 namespace {
@@ -28,25 +29,41 @@ Array SliceBetween(Array x, int64_t axis, std::optional<Expr> begin, std::option
   return x.Slice(axis, first, Max(CeilDiv(stop - first, step), 0), step);
 }
 
-Dims ReadList(Expansion& op, size_t port, size_t length) {
-  Dims list = op.ReadInts(port);
-  if (list.size() != length) {
-    op.Fail(Code::kShapeMismatch, "its input '{}' must hold {} numbers, not {}",
-            op.node().def().inputs[port].name, length, list.size());
-  }
-  return list;
-}
-
 bool HasBit(const Expansion& op, std::string_view mask, size_t bit) {
   return bit < 64 && ((static_cast<uint64_t>(Int(op, mask)) >> bit) & 1U) != 0;
 }
 
+struct SliceBounds {
+  Dims begin;
+  Dims end;
+  Dims steps;
+};
+
+// `count` is 0 if no axes are listed. Lists whose lengths are all open are then continued to the
+// rank, so that they take the whole of the remaining axes.
+SliceBounds ReadBounds(Expansion& op, Array x, size_t strides_port, size_t count) {
+  bool settled = count > 0;
+  for (const size_t port : {size_t{1}, size_t{2}, strides_port}) {
+    if (settled || !op.has(port) || HasOpenLength(op.input(port))) continue;
+    count = *Product(op.dims(port)).constant();
+    settled = true;
+  }
+  if (!settled) count = x.rank();
+  const auto read = [&](size_t port, int64_t whole) {
+    if (!op.has(port)) return Dims(count, whole);
+    if (settled) return ReadList(op, port, count);
+    const Array list = Array(op, op.input(port)).Flatten().As(DataType::kInt64);
+    const Expr given = Product(op.dims(1));
+    op.Require(And(Equal(list.dim(0), given), LessEqual(given, x.rank())),
+               "its lists must have one length, of at most {}", {x.rank()});
+    return list.Pad(0, 0, x.rank(), whole).Slice(0, 0, x.rank()).ReadInts();
+  };
+  return {read(1, 0), read(2, kSizeBounds.max), read(strides_port, 1)};
+}
+
 // TensorFlow's slice. `axes` is empty, or says which axis each entry of the lists is for.
 Array SliceWithMasks(Expansion& op, Array x, size_t strides_port, const std::vector<size_t>& axes) {
-  const Dims begin = op.ReadInts(1);
-  const Dims end = ReadList(op, 2, begin.size());
-  const Dims steps =
-      op.has(strides_port) ? ReadList(op, strides_port, begin.size()) : Dims(begin.size(), 1);
+  const auto [begin, end, steps] = ReadBounds(op, x, strides_port, axes.size());
   Ints shrunk;
   int64_t axis = 0;
   for (size_t i = 0; i < begin.size(); ++i, ++axis) {
@@ -117,7 +134,9 @@ Arrays Split(Expansion& op, Array /*split_dim*/, Array x) {
 
 Arrays SplitD(Expansion& op, Array x) { return SplitEvenly(x, Int(op, "split_dim")); }
 
-Arrays SplitV(Expansion& op, Array x) { return SplitInto(x, op.ConstantInt(2), op.ReadInts(1)); }
+Arrays SplitV(Expansion& op, Array x) {
+  return SplitInto(x, op.ConstantInt(2), ReadList(op, 1, op.node().output_count()));
+}
 
 Arrays SplitVD(Expansion& op, Array x) {
   return SplitInto(x, Int(op, "split_dim"), ToDims(op.attr<Ints>("size_splits")));

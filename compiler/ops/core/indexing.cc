@@ -8,6 +8,7 @@
 #include "compiler/ops/core/elements.h"
 #include "compiler/ops/formula.h"
 #include "compiler/ops/inference.h"
+#include "compiler/ops/settled_sizes.h"
 
 namespace ge {
 namespace {
@@ -215,6 +216,21 @@ Array WeightedGather(Expansion& op, Array x, Array indices, Array weights) {
   return (op.attr<bool>("maximum") ? terms.Amax({0}) : terms.Sum({0})).Without({0});
 }
 
+bool HasOpenDepth(const Node& node) {
+  const Value* indices = node.input(1);
+  return indices != nullptr && indices->type().dims && indices->rank() > 0 &&
+         !indices->dims().back().is_constant();
+}
+
+// The three ranks leave one length for the index tuples.
+Array ScatterNd(Expansion& op, Array data, Array indices, Array updates) {
+  if (!HasOpenDepth(op.node())) return ScatterMean(op, data, indices, updates);
+  const int64_t depth = data.rank() + indices.rank() - 1 - updates.rank();
+  return composite::Apply("ScatterND",
+                          {data, composite::WithSize(indices, -1, depth, "indices"), updates},
+                          composite::AttrsFor(op, "ScatterND"));
+}
+
 std::vector<OpDef> IndexingOps() {
   return {
       {.name = "Iota",
@@ -261,8 +277,8 @@ std::vector<OpDef> IndexingOps() {
        .inputs = {"data", "indices", "updates"},
        .attrs = {{"reduction", "none"}},
        .infer = InferScatterNd,
-       .expand = composite::Formula(ScatterMean),
-       .expand_if = TakesMean},
+       .expand = composite::Formula(ScatterNd),
+       .expand_if = [](const Node& node) { return TakesMean(node) || HasOpenDepth(node); }},
   };
 }
 

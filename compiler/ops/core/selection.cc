@@ -2,6 +2,7 @@
 #include "compiler/ir/op_def.h"
 #include "compiler/ops/builder.h"
 #include "compiler/ops/inference.h"
+#include "compiler/ops/settled_sizes.h"
 
 namespace ge {
 namespace {
@@ -19,6 +20,14 @@ void InferTopK(Inference& op) {
   size = k[0];
   op.SetOutput(0, op.dtype(0), dims);
   op.SetOutput(1, op.attr<DataType>("indices_dtype"), dims);
+}
+
+bool HasOpenK(const Node& node) { return composite::HasOpenLength(node.input(1)); }
+
+std::vector<Value*> ExpandOpenK(Expansion& op) {
+  Value* k = op.builder().Size(composite::ReadList(op, 1, 1)[0]);
+  return op.builder().Add(
+      {.type = "TopKV2", .inputs = {op.input(0), k}, .attrs = op.node().attrs()});
 }
 
 void InferUnique(Inference& op) {
@@ -65,7 +74,9 @@ std::vector<OpDef> SelectionOps() {
        .outputs = {"values", "indices"},
        .attrs =
            {{"sorted", true}, {"dim", -1}, {"largest", true}, {"indices_dtype", DataType::kInt32}},
-       .infer = InferTopK},
+       .infer = InferTopK,
+       .expand = ExpandOpenK,
+       .expand_if = HasOpenK},
       {.name = "Unique",
        .doc = "The distinct slices along `axis`, or without it the distinct elements.",
        .inputs = {"x"},
