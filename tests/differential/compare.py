@@ -27,7 +27,9 @@ def with_atc(model):
 
 
 def in_this_process(model):
-    """Starting atc would take longer than all the rest."""
+    """Starting atc would take longer than all the rest, but a Graph holds no defaults."""
+    if {x.name for x in model.graph.input} & {x.name for x in model.graph.initializer}:
+        return with_atc(model)
     save_model("model", build_model(Graph.from_onnx(save(model))))
     return Model("model.om")
 

@@ -4,7 +4,7 @@ A Value has one rank, so each draw leaves its open ranks behind before it ends.
 """
 
 import numpy as np
-from differential.draft import MOST_ELEMENTS, RUNS, Value, fixed, require
+from differential.draft import CURVES, MOST_ELEMENTS, RUNS, Value, fixed, require
 from onnx import TensorProto, helper, numpy_helper
 
 FLOAT, BOOL, INT64 = TensorProto.FLOAT, TensorProto.BOOL, TensorProto.INT64
@@ -16,6 +16,13 @@ class Open:
     def __init__(self, name, shapes):
         require(max(int(np.prod(shape)) for shape in shapes) <= MOST_ELEMENTS)
         self.name, self.shapes = name, [tuple(shape) for shape in shapes]
+
+
+def rounding(g, op, *names, **attributes):
+    """A node of float32 operands, whose rounding the reference allows for."""
+    name = g.node(op, *names, **attributes)
+    g.note(shaken=list(range(len(names))), blurred=2e-6 if op in CURVES else 0)
+    return name
 
 
 def squeeze_all(g, x):
@@ -50,17 +57,17 @@ def broadcast(g, op, *values):
         shapes = [np.broadcast_shapes(*map(tuple, run)) for run in runs]
     except ValueError:
         require(False)
-    return Open(g.node(op, *(value.name for value in values)), shapes)
+    return Open(rounding(g, op, *(value.name for value in values)), shapes)
 
 
 def read(g, x, source):
     """One op whose result depends on the rank."""
     kind = g.pick("unary", "softmax", "transpose", "unsqueeze", "again", "meet", "rank", "reshape")
     if kind == "unary":
-        return Open(g.node(g.pick("Tanh", "Neg", "Sin"), x.name), x.shapes)
+        return Open(rounding(g, g.pick("Tanh", "Neg", "Sin"), x.name), x.shapes)
     if kind == "softmax":
         require(all(x.shapes))
-        return Open(g.node("Softmax", x.name, axis=g.pick(0, -1)), x.shapes)
+        return Open(rounding(g, "Softmax", x.name, axis=g.pick(0, -1)), x.shapes)
     if kind == "transpose":
         return Open(g.node("Transpose", x.name), [shape[::-1] for shape in x.shapes])
     if kind == "unsqueeze":
@@ -72,15 +79,17 @@ def read(g, x, source):
         return broadcast(g, "Sum", x, *others)
     if kind == "rank":
         rank = g.node("Cast", g.node("Size", g.node("Shape", x.name)), to=FLOAT)
-        return Open(g.node("Add", x.name, rank), x.shapes)
-    flat = g.node("Cos", g.node("Reshape", x.name, g.ints(-1)))
+        return Open(rounding(g, "Add", x.name, rank), x.shapes)
+    flat = rounding(g, "Cos", g.node("Reshape", x.name, g.ints(-1)))
     return Open(g.node("Reshape", flat, g.node("Shape", x.name)), x.shapes)
 
 
 def flattened(g, x):
     """With its shape in the values, so that a wrong one shows."""
     shape = g.node("Cast", g.node("Shape", x.name), to=FLOAT)
-    name = g.node("Concat", g.node("Reshape", x.name, g.ints(-1)), g.node("Sin", shape), axis=0)
+    name = g.node(
+        "Concat", g.node("Reshape", x.name, g.ints(-1)), rounding(g, "Sin", shape), axis=0
+    )
     return g.keep(name, [tuple(int(np.prod(shape)) + len(shape) for shape in x.shapes)])
 
 
@@ -107,7 +116,7 @@ def sum_from_scalar(g, x):
 
     def build():
         terms.append(squeezed(g, x) if g.chance(0.6) else x)
-        total = g.node("Add", g.node("Tanh", names[2]), terms[0].name)
+        total = rounding(g, "Add", rounding(g, "Tanh", names[2]), terms[0].name)
         return [(names[1], BOOL), (total, FLOAT), (terms[0].name, FLOAT)]
 
     body = g.subgraph(inputs, build)
