@@ -79,9 +79,22 @@ Aipp::Aipp(const AippConfig& config, Node& input, bool channels_last)
               config.pad_top, config.pad_bottom);
   columns_ = Fit("width", dims[rows_axis + 1], config.source_width, config.crop_left,
                  config.crop_width, config.pad_left, config.pad_right);
-  const bool even = FloorMod(rows_.source, 2) == 0 && FloorMod(columns_.source, 2) == 0;
-  if (config.pixels == Pixels::kYuv420Sp && !even)
-    config.Fail("YUV420SP_U8 needs a fixed, even height and width");
+  stored_rows_ = rows_.source;
+  if (config.pixels == Pixels::kYuv420Sp) FitPlanes();
+}
+
+void Aipp::FitPlanes() {
+  for (const Expr size : {rows_.source, columns_.source}) {
+    if (size.constant().value_or(0) % 2 != 0)
+      config_.Fail("YUV420SP_U8 needs an even height and width");
+  }
+  const Expr height = rows_.source;
+  stored_rows_ = FloorDiv(height * 3, 2);
+  if (height.is_constant()) return;
+  // Only a size of the input itself is known to a run, so the height now follows from that.
+  stored_rows_ = Expr::Symbol(input_.name() + ".rows", stored_rows_.bounds());
+  rows_.source = rows_.kept = FloorDiv(stored_rows_, 3) * 2;
+  replaced_height_ = height;
 }
 
 Aipp::Extent Aipp::Fit(const char* side, Expr wanted, int64_t source, int64_t start, int64_t kept,
@@ -108,9 +121,8 @@ Aipp::Extent Aipp::Fit(const char* side, Expr wanted, int64_t source, int64_t st
 }
 
 TensorType Aipp::image_type() const {
-  const Expr rows =
-      config_.pixels == Pixels::kYuv420Sp ? FloorDiv(rows_.source * 3, 2) : rows_.source;
-  return {DataType::kUint8, Dims{batch_, rows, columns_.source, StoredChannels(config_.pixels)},
+  return {DataType::kUint8,
+          Dims{batch_, stored_rows_, columns_.source, StoredChannels(config_.pixels)},
           Format::kNhwc, Format::kNhwc};
 }
 
@@ -159,7 +171,20 @@ Value* Aipp::Pad(Builder& b, Value* x) const {
   return x;
 }
 
+void Aipp::RestateChecks() const {
+  const auto restate = [&](Expr symbol) {
+    return symbol == replaced_height_ ? rows_.kept : symbol;
+  };
+  std::vector<Check> checks = input_.graph().checks();
+  for (Check& check : checks) {
+    check.condition = Substitute(check.condition, restate);
+    for (Expr& value : check.values) value = Substitute(value, restate);
+  }
+  input_.graph().SetChecks(std::move(checks));
+}
+
 Value* Aipp::Build() const {
+  if (replaced_height_) RestateChecks();
   Builder b(input_.graph());
   Value* x = Decode(b);
   if (config_.convert_colors) x = ConvertColors(b, x);

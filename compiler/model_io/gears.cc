@@ -119,4 +119,42 @@ Gears PlaceGears(Gears gears, std::span<const InputShape> shapes, Graph& graph) 
   return gears;
 }
 
+void FitGearsToNv12(std::optional<Gears>& gears, std::span<Node* const> images) {
+  std::vector<int64_t> geared;
+  for (const Node* image : images) {
+    const Dims& dims = image->output()->dims();
+    if (dims[1].is_constant() && dims[2].is_constant()) continue;
+    const int64_t index = geared.emplace_back(image->attr<int64_t>("index"));
+    if (!gears || gears->kind != Kind::kImageSize ||
+        std::ranges::count(gears->slots, index, &Gears::Slot::input) == 0) {
+      throw Error(Code::kInvalidArgument,
+                  "YUV420SP_U8 needs the height and width of '{}'; fix them with --input_shape, or "
+                  "list them in --dynamic_image_size",
+                  image->name());
+    }
+  }
+  if (geared.empty()) return;
+  if (gears->slots.size() != 2 * geared.size()) {
+    throw Error(Code::kInvalidArgument,
+                "--dynamic_image_size cannot size both a YUV420SP_U8 image and an input of another "
+                "kind; fix the sizes of one, or give the image as RGB888_U8");
+  }
+  Ints rows;
+  for (Ints& gear : gears->values) {
+    if (gear[0] % 2 != 0 || gear[1] % 2 != 0) {
+      throw Error(Code::kInvalidArgument,
+                  "--dynamic_image_size: YUV420SP_U8 needs an even height and width, not '{}'",
+                  rt2::Join(gear, ","));
+    }
+    rows.push_back(gear[0] = gear[0] / 2 * 3);
+  }
+  for (Node* image : images) {
+    if (image->output()->dims()[1].is_constant()) continue;
+    auto names = image->attr<std::vector<std::string>>(Graph::kDimNames);
+    names[1] = rt2::Join(rows, "|");
+    image->graph().SetAttr(*image, Graph::kDimNames, std::move(names));
+  }
+  InferGraph(images.front()->graph());
+}
+
 }  // namespace ge

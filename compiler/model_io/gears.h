@@ -17,4 +17,8 @@ std::optional<Gears> ParseGears(const IoOptions& options, std::span<const InputS
 // Bounds each slot's size by its gears, and returns the gears with the graph's input numbers.
 Gears PlaceGears(Gears gears, std::span<const InputShape> shapes, Graph& graph);
 
+// For inputs that have become NV12 images [N, 1.5 H, W, 1]: the gears then give their rows in place
+// of their height. An open height or width that has no gears, or an odd one, is refused.
+void FitGearsToNv12(std::optional<Gears>& gears, std::span<Node* const> images);
+
 }  // namespace ge

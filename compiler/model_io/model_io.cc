@@ -192,6 +192,7 @@ std::vector<StatePair> ModelIo::States(const Graph& graph) const {
 }
 
 void ModelIo::ConvertImageInputs(Graph& graph) {
+  std::vector<Node*> nv12_images;
   const std::vector<Node*> inputs = graph.InputNodes();
   std::set<size_t> images;
   for (const AippConfig& config : aipp_) {
@@ -207,8 +208,10 @@ void ModelIo::ConvertImageInputs(Graph& graph) {
     }
     const Aipp aipp(config, input, channels_last_);
     Retype(graph, *input.output(), aipp.image_type(), [&] { return aipp.Build(); });
-    if (config.pixels == AippConfig::Pixels::kYuv420Sp)
+    if (config.pixels == AippConfig::Pixels::kYuv420Sp) {
       properties_.emplace_back(rt2::ImageProperty(input.name()), rt2::kNv12);
+      nv12_images.push_back(&input);
+    }
     if (channels_last_) continue;
     // Height and width have moved one axis forward.
     if (const auto* hints =
@@ -221,6 +224,7 @@ void ModelIo::ConvertImageInputs(Graph& graph) {
       if (slot.input == index && slot.axis > 1) --slot.axis;
     }
   }
+  FitGearsToNv12(placed_gears_, nv12_images);
 }
 
 void ModelIo::AddConversions(Graph& graph) {

@@ -88,6 +88,13 @@ Gear GearAt(const Model& model, const Description& description, uint32_t first) 
     gear.input_dims[slot->input()][slot->axis()] = gear.key[slot->column()];
   }
   gear.output_dims = OutputDims(model, gear.input_dims, description.outputs);
+  // The file has an NV12 image's rows, and programs set its height.
+  if (description.gear_kind == GearKind::kImageSize &&
+      std::ranges::any_of(*gears.slots(), [&](const fb::GearSlot* slot) {
+        return description.inputs[slot->input()].is_nv12;
+      })) {
+    gear.key[0] = gear.key[0] / 3 * 2;
+  }
   if (description.gear_kind == GearKind::kDims) {
     gear.key.clear();
     for (const Dims& dims : gear.input_dims)

@@ -1,6 +1,13 @@
 import numpy as np
 import pytest
-from support.models import assert_outputs, compile_model, onnx_model, save
+from support.models import (
+    assert_outputs,
+    compile_model,
+    onnx_model,
+    onnxruntime_outputs,
+    random,
+    save,
+)
 from support.programs import atc, write
 
 NCHW = "(float[N, 3, 4, 6] x) => (y) { y = Identity(x) }"
@@ -115,6 +122,43 @@ def test_image_size_gears_follow_the_image():
     flags = ["--input_shape=x:1,3,-1,-1", "--dynamic_image_size=4,6;2,5"]
     outputs = preprocess("aipp_op { input_format: RGB888_U8 }", image, *flags)
     assert_outputs(outputs, channels_first(image))
+
+
+NV12 = "aipp_op { input_format: YUV420SP_U8 }"
+NV12_GEARS = ["--input_shape=x:1,3,-1,-1", "--dynamic_image_size=4,6;2,8;6,2"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--verify"]])
+def test_nv12_takes_image_size_gears(flags):
+    text = """(float[1, 3, H, W] x) => (y, sizes) {
+        sizes = Shape(x)
+        c = Conv<pads = [1, 1, 1, 1]>(x, w)
+        flat = Flatten(c)
+        y = Reshape(flat, sizes)
+    }"""
+    source = onnx_model(text, {"w": random(3, 3, 3, 3)})
+    conf = f"--insert_op_conf={write('aipp.cfg', NV12)}"
+    model = compile_model(source, conf, *NV12_GEARS, *flags)
+    for height, width in [(4, 6), (2, 8), (6, 2)]:
+        planes = pixels(1, height * 3 // 2, width, 1)
+        chroma = planes[:, height:].reshape(1, -1, width // 2, 2).repeat(2, 1).repeat(2, 2)
+        (x,) = channels_first(np.concatenate([planes[:, :height], chroma], axis=3))
+        assert_outputs(model.run({"x": planes}), onnxruntime_outputs(source, {"x": x}), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "list them in --dynamic_image_size"),
+        (["--input_shape=x:1,3,3,4"], "an even height and width"),
+        ([NV12_GEARS[0], "--dynamic_image_size=4,6;2,5"], "an even height and width, not '2,5'"),
+        ([NV12_GEARS[0] + ";z:1,3,-1,-1", NV12_GEARS[1]], "an input of another kind"),
+    ],
+)
+def test_nv12_sizes_that_cannot_work_are_refused(flags, message):
+    source = save(onnx_model("(float[1,3,H,W] x, float[1,3,H,W] z) => (y) { y = Add(x, z) }"))
+    conf = f"--insert_op_conf={write('aipp.cfg', NV12)}"
+    assert message in atc(f"--model={source}", "--output=m", conf, *flags, status=255)
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,13 @@ def test_acl_program(acl_client, scenario):
     assert run(acl_client, scenario, "model.om") == f"{scenario} passed\n"
 
 
+def test_an_nv12_images_gears_are_its_height_and_width(acl_client):
+    config = write("aipp.cfg", "aipp_op { input_format: YUV420SP_U8 }")
+    flags = ["--input_shape=x:1,3,-1,-1", "--dynamic_image_size=2,4;4,4"]
+    compile_model(affine_model("1,3,H,W"), f"--insert_op_conf={config}", *flags)
+    assert run(acl_client, "nv12_gears", "model.om") == "nv12_gears passed\n"
+
+
 def save_pair():
     graphs = []
     for model in [affine_model("2,3"), onnx_model("(float[2,3] x) => (y) { y = Neg(x) }")]:

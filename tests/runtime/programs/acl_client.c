@@ -304,6 +304,20 @@ static void ImageGears(void) {
   ExpectRunWrites(12);
 }
 
+/* The input is an NV12 image of 3 channels, with the gears (2, 4) and (4, 4). */
+static void Nv12Gears(void) {
+  const size_t index = AddGearInput();
+  aclmdlHW sizes;
+  aclmdlIODims dims;
+  OK(aclmdlGetDynamicHW(desc, -1, &sizes));
+  EXPECT(sizes.hw[0][0] == 2 && sizes.hw[1][0] == 4 && aclmdlGetInputSizeByIndex(desc, 0) == 24);
+  OK(aclmdlSetDynamicHWSize(model, inputs, index, 2, 4));
+  OK(aclmdlGetCurOutputDims(desc, 0, &dims));
+  OK(aclrtMemset(x, 12, 5, 12));
+  OK(aclmdlExecute(model, inputs, outputs));
+  EXPECT(dims.dims[2] == 2 && y[23] == 11 && y[24] == 0);
+}
+
 /* x is [A, 2, B], with the gears (1, 3) and (2, 5). */
 static void DimsGears(void) {
   const size_t index = AddGearInput();
@@ -524,6 +538,7 @@ static const struct {
     {"dims_ahead", DimsAhead},
     {"bundle", Bundle},
     {"defaults", Defaults},
+    {"nv12_gears", Nv12Gears},
 };
 
 int main(int argc, char** argv) {
