@@ -45,13 +45,14 @@ class Execution final : private OutputAllocator {
 
   // Does before the run what PublishOutputs needs. Returns false if only the run can.
   bool ForeseeOutputs() {
-    std::vector<std::optional<Dims>> known;
+    std::vector<std::optional<Dims>> known = DescribedOutputDims();
+    const auto are_known = [&] { return std::ranges::count(known, std::optional<Dims>()) == 0; };
     try {
-      known = loaded_->model.OutputDims(InputViews());
+      if (!are_known()) known = loaded_->model.OutputDims(InputViews());
     } catch (const Error&) {
       return false;  // The run fails in the same way, and reports it.
     }
-    if (std::ranges::count(known, std::optional<Dims>()) > 0) return false;
+    if (!are_known()) return false;
     for (size_t i = 0; i < known.size(); ++i) {
       outputs_[i].desc.dims = std::move(*known[i]);
       AllocateIfNull(i, outputs_[i].desc.ByteCount());
@@ -103,13 +104,21 @@ class Execution final : private OutputAllocator {
 
   const Description& description() const { return *loaded_->description; }
 
-  Dims InputDims(const Dataset& dataset, size_t index) const {
-    const Description& model = description();
-    if (model.gear_kind && index < model.inputs.size()) {
-      const size_t gear = dataset.gear.empty() ? model.largest_gear : model.GearIndex(dataset.gear);
-      return model.gears[gear].input_dims[index];
+  // Asking the model would borrow a session, perhaps beside the one that the stream is using.
+  std::vector<std::optional<Dims>> DescribedOutputDims() const {
+    std::vector<std::optional<Dims>> known(outputs_.size());
+    if (inputs_.size() > loaded_->model.inputs().size()) return known;  // Defaults are overridden.
+    for (size_t i = 0; i < known.size(); ++i) {
+      const Dims& dims =
+          gear_ != nullptr ? gear_->output_dims[i] : description().outputs[i].desc.dims;
+      if (std::ranges::count(dims, -1) == 0) known[i] = dims;
     }
-    const Port& port = model.Input(index);
+    return known;
+  }
+
+  Dims InputDims(const Dataset& dataset, size_t index) const {
+    if (gear_ != nullptr && index < gear_->input_dims.size()) return gear_->input_dims[index];
+    const Port& port = description().Input(index);
     const bool fixed = std::ranges::count(port.desc.dims, -1) == 0;
     if (const aclTensorDesc* handle = dataset.entries[index].desc) {
       // One model's outputs may be another's inputs, in a different shape of the same size.
@@ -130,6 +139,10 @@ class Execution final : private OutputAllocator {
     if (given < count || given > ports.size() + description().optional_inputs.size()) {
       throw Refusal(ACL_ERROR_MODEL_INPUT_NOT_MATCH,
                     "the input dataset has {} buffers; expected {}", given, ports.size());
+    }
+    if (const Description& model = description(); model.gear_kind) {
+      const size_t gear = dataset.gear.empty() ? model.largest_gear : model.GearIndex(dataset.gear);
+      gear_ = &model.gears[gear];
     }
     inputs_.reserve(given);
     for (size_t i = 0; i < given; ++i) {
@@ -181,7 +194,7 @@ class Execution final : private OutputAllocator {
     Slot& output = outputs_[index];
     if (output.buffer.data != nullptr) return;
     // The program keeps the buffer, and may go on to a larger gear.
-    if (description().gear_kind) bytes = std::max(bytes, description().outputs[index].most_bytes);
+    if (gear_ != nullptr) bytes = std::max(bytes, description().outputs[index].most_bytes);
     output.own_memory = ProgramDevice().Allocate(bytes);
     output.buffer = {output.own_memory.get(), bytes};
   }
@@ -202,6 +215,7 @@ class Execution final : private OutputAllocator {
   std::shared_ptr<const LoadedModel> loaded_;
   aclmdlDataset* output_dataset_;
   uint32_t stream_id_;
+  const Gear* gear_ = nullptr;
   std::vector<Slot> inputs_;
   std::vector<Slot> outputs_;
 };

@@ -288,7 +288,9 @@ static void BatchGears(void) {
   OK(aclmdlExecute(model, inputs, outputs));
   EXPECT(aclGetDataBufferSizeV2(buffer) == 96 && OutputRows() == 4);
   OK(aclmdlSetDynamicBatchSize(model, inputs, index, 8));
-  OK(aclmdlExecute(model, inputs, outputs));
+  OK(aclmdlExecuteAsync(model, inputs, outputs, NULL));
+  EXPECT(OutputRows() == 8);
+  OK(aclrtSynchronizeStream(NULL));
   EXPECT(((float*)aclGetDataBufferAddr(buffer))[23] == 47);
   OK(aclrtFree(aclGetDataBufferAddr(buffer)));
 }
