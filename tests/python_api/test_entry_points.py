@@ -202,7 +202,7 @@ class TestFindingPython:
         """A copy of atc with no Python beside it, or anywhere else that it looks."""
         write("a.py", "import sys\nprint('ran', sys.prefix)")
         program = Path(shutil.copy(BIN / "atc", ".")).absolute()
-        empty = {"PATH": "/absent", "VIRTUAL_ENV": "", "LD_LIBRARY_PATH": LIBRARIES}
+        empty = {"PATH": "/absent", "VIRTUAL_ENV": ""}
         command = [program, *COMPILE, "--py_pass_path=a.py"]
         return lambda status=0, **env: run(*command, env=empty | env, status=status)
 
@@ -244,5 +244,6 @@ class TestFindingPython:
         shutil.copytree(LIBRARIES, "ge/lib", symlinks=True)
         write("old.c", "const unsigned kGeBridgeTable = 999;")
         run("cc", "-shared", "-o", f"ge/{bridge.name}", "old.c")
-        printed = lone_atc(255, ATC_PYTHON=sys.executable, LD_LIBRARY_PATH="ge/lib")
+        runtime = Path("ge/lib/librt2.so").absolute()  # The bridge is sought from its folder.
+        printed = lone_atc(255, ATC_PYTHON=sys.executable, LD_PRELOAD=runtime)
         assert "version 999 of the Python bridge" in printed
