@@ -133,6 +133,38 @@ def test_an_om_opens_by_path_or_as_bytes(session):
         ours.InferenceSession("model.om", atc_flags="--output_type=FP16")
 
 
+@pytest.mark.parametrize(
+    ("key", "labels"), [("int64", "ints = [7, 3, 5]"), ("string", 'strings = ["b", "a", "中"]')]
+)
+def test_a_classifier_gives_its_labels_and_maps(key, labels):
+    model = onnx_model(
+        f"""(float[N, 2] x) => ({key}[N] label, seq(map({key}, float[])) maps) {{
+          label, scores = ai.onnx.ml.LinearClassifier<classlabels_{labels},
+            coefficients = [1.0, 0.0, 0.0, 1.0, -1.0, -1.0], intercepts = [0.0, 0.5, 0.0]>(x)
+          maps = ai.onnx.ml.ZipMap<classlabels_{labels.replace("ints", "int64s")}>(scores)
+        }}"""
+    )
+    # Whole numbers, so that the scores are exact.
+    feeds = {"x": np.round(random(9, 2) * 4)}
+
+    def facts(session):
+        label, maps = session.run(["label", "maps"], feeds)
+        outputs = [(arg.name, arg.type, len(arg.shape)) for arg in session.get_outputs()]
+        return label.dtype, label.tolist(), maps, outputs, session.get_modelmeta().custom_metadata_map
+
+    compile_model(model)
+    expected = facts(theirs.InferenceSession("model.onnx"))
+    for source in ("model.onnx", "model.om"):
+        assert facts(ours.InferenceSession(source)) == expected
+
+
+def test_a_models_own_metadata_is_not_taken_for_labels():
+    model = onnx_model("(int64[2] x) => (int64[2] y) { y = Neg(x) }")
+    onnx.helper.set_model_props(model, {"labels.y": '["a", "b"]'})
+    session = ours.InferenceSession(save(model))
+    assert_outputs(session.run(None, {"x": np.array([0, -1])}), [np.array([0, 1])])
+
+
 def test_an_input_with_no_rank_takes_any():
     model = onnx_model("(float[] x) => (float[] y) { y = Neg(x) }")
     session = ours.InferenceSession(save(model))
