@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 
 import budget
 import callers
-import cann_calls
 import chain
 import engines
 import environment
@@ -19,6 +18,7 @@ import floor
 import numpy as np
 import onnx
 import op_sweep
+import python_calls
 import single_ops
 from ways import as_exported, batch_of_eight, changing_length, decoding, sample_inputs
 from workers import (
@@ -151,8 +151,11 @@ def one_call(bench, api):
         # Many inputs in a pass, so that reading the clock is no large share of it.
         return bench.race(api, source, [case.inputs] * 100)
     run_to_end(engines.Omkit.compile_command(source, "."), bench.folder)
-    if api in cann_calls.APIS:
-        script, names = (sys.executable, cann_calls.__file__), {"omkit": api, REFERENCE: REFERENCE}
+    if api in python_calls.APIS:
+        script, names = (
+            (sys.executable, python_calls.__file__),
+            {"omkit": api, REFERENCE: REFERENCE},
+        )
         return Row(
             api, bench.alternate(names, lambda x: float(output_of(*script, names[x], bench.folder)))
         )
@@ -273,7 +276,7 @@ SUITES = {
     "chain": Suite("Time to compile a chain with a Python rule", ("100000",), long_chain),
     "call": Suite(
         "One call, on a model of one op",
-        ("Python", "C++", OWN_OUTPUT, "ACL", *cann_calls.APIS),
+        ("Python", "C++", OWN_OUTPUT, "ACL", *python_calls.APIS),
         one_call,
         "µs",
     ),

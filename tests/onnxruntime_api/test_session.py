@@ -150,7 +150,13 @@ def test_a_classifier_gives_its_labels_and_maps(key, labels):
     def facts(session):
         label, maps = session.run(["label", "maps"], feeds)
         outputs = [(arg.name, arg.type, len(arg.shape)) for arg in session.get_outputs()]
-        return label.dtype, label.tolist(), maps, outputs, session.get_modelmeta().custom_metadata_map
+        return (
+            label.dtype,
+            label.tolist(),
+            maps,
+            outputs,
+            session.get_modelmeta().custom_metadata_map,
+        )
 
     compile_model(model)
     expected = facts(theirs.InferenceSession("model.onnx"))
@@ -163,6 +169,27 @@ def test_a_models_own_metadata_is_not_taken_for_labels():
     onnx.helper.set_model_props(model, {"labels.y": '["a", "b"]'})
     session = ours.InferenceSession(save(model))
     assert_outputs(session.run(None, {"x": np.array([0, -1])}), [np.array([0, 1])])
+
+
+def test_an_initializer_may_be_overridden():
+    text = "(float[N, 2] x, float[2] w) => (float[N, 2] y) { y = Mul(x, w) }"
+    path, x = save(onnx_model(text, {"w": random(2)})), random(3, 2)
+
+    def facts(api):
+        session = api.InferenceSession(path)
+        binding = session.io_binding()
+        binding.bind_cpu_input("x", x)
+        binding.bind_ortvalue_input("w", api.OrtValue.ortvalue_from_numpy(x[1]))
+        binding.bind_output("y")
+        session.run_with_iobinding(binding)
+        runs = [session.run(None, feeds) for feeds in ({"x": x}, {"x": x, "w": x[0]})]
+        return (
+            described(session.get_inputs()),
+            described(session.get_overridable_initializers()),
+            [y.tolist() for (y,) in [*runs, binding.copy_outputs_to_cpu()]],
+        )
+
+    assert facts(ours) == facts(theirs)
 
 
 def test_an_input_with_no_rank_takes_any():

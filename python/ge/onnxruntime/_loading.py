@@ -160,6 +160,7 @@ def _described(model: Model, declared: Mapping[str, Shape], own_keys: Collection
         [node_arg(info, None, names) for info in model.inputs],
         outputs,
         metadata,
+        initializers=[node_arg(info, None, names) for info in model.optional_inputs],
         scalars=[info.name for info in model.inputs if not info.shape],
         on_cuda=model.device == "cuda",
     )

@@ -1,4 +1,4 @@
-"""cann_calls.py API FOLDER prints the CPU seconds of one call.
+"""python_calls.py API FOLDER prints the CPU seconds of one call.
 
 FOLDER holds call.onnx, which is a Relu of float32[1, 8], and model.om.
 """
@@ -53,6 +53,13 @@ def with_ais_bench(folder):
     return lambda x: session.infer([x])[0]
 
 
+def with_ge_onnxruntime(folder):
+    from ge.onnxruntime import InferenceSession
+
+    session = InferenceSession(f"{folder}/call.onnx", atc_flags="--cache_mode=off")
+    return lambda x: session.run(None, {"x": x})[0]
+
+
 def with_onnxruntime(folder):
     import onnxruntime
 
@@ -61,7 +68,12 @@ def with_onnxruntime(folder):
 
 
 X = np.linspace(-1, 1, 8, dtype=np.float32).reshape(1, 8)
-APIS = {"import acl": with_acl, "aclruntime": with_aclruntime, "ais_bench": with_ais_bench}
+APIS = {
+    "import acl": with_acl,
+    "aclruntime": with_aclruntime,
+    "ais_bench": with_ais_bench,
+    "ge.onnxruntime": with_ge_onnxruntime,
+}
 
 if __name__ == "__main__":
     sys.path.insert(0, str(PACKAGES))
