@@ -33,9 +33,8 @@ void NotePrecision(const CompileOptions& options) {
                        : ", but every device keeps the model's own"));
   }
   if (AsksForPrecision(options, "op_select_implmode")) {
-    PrintLine(Text("Note: --op_select_implmode={} overrides the precision mode, for {}.",
-                   AscendFlagValue(options, "op_select_implmode"),
-                   "the ops of --optypelist_for_implmode or else for all"));
+    PrintLine(Text("Note: --op_select_implmode={} overrides the mode for the ops that it covers.",
+                   AscendFlagValue(options, "op_select_implmode")));
   }
 }
 

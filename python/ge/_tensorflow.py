@@ -20,6 +20,7 @@ _INPUT_OPS = ("Placeholder", "PlaceholderV2")
 _VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 _NO_RESULT_OPS = (*_INPUT_OPS, "PlaceholderWithDefault", "Const", "NoOp", "Assert")
 _MOST_SHOWN = 10
+_SCALARS_SINCE = 22  # In older graphs, a placeholder with no sizes takes any shape.
 
 _Nodes = dict[str, Any]
 
@@ -118,6 +119,16 @@ def _set_shapes(nodes: _Nodes, shapes: dict[str, list[int]]) -> None:
             del node.attr["dtype"], node.attr["shape"]
 
 
+def _require_rank(node: Any, producer: int) -> None:
+    """The converter would guess one."""
+    shape = node.attr["shape"].shape if "shape" in node.attr else None
+    if shape is None or shape.unknown_rank or (not shape.dim and producer < _SCALARS_SINCE):
+        raise _RefusedError(
+            f"the graph does not say how many dimensions input '{node.name}' has; give them with "
+            "--input_shape, using -1 for an open size"
+        )
+
+
 def _require_inference(nodes: _Nodes) -> None:
     if variables := [name for name, node in nodes.items() if node.op in _VARIABLE_OPS]:
         raise _RefusedError(
@@ -170,6 +181,9 @@ def _convert(path: str, shapes: dict[str, list[int]], out_nodes: list[str]) -> A
     outputs = out_nodes or _all_ports(graph, outputs, tf)
     spelt = {_node_of(name): name for name in shapes}
     inputs = [spelt.get(name, name) for name, node in nodes.items() if node.op in _INPUT_OPS]
+    for name in inputs:
+        if name not in shapes:
+            _require_rank(nodes[name], whole.versions.producer)
 
     errors = _Errors()
     logging.getLogger("tf2onnx").addHandler(errors)

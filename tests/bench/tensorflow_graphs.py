@@ -76,6 +76,9 @@ def check_mobilenet():
     pixels = random.integers(0, 256, (2, 224, 224, 3), dtype=np.uint8)
     x = (pixels.astype(np.float32) - 128) / 128
     check("MobileNet", graph, flags, {"input": x[:1]}, outputs)
+    first = Path("graph.om").read_bytes()
+    assert atc(graph, *flags).returncode == 0 and Path("graph.om").read_bytes() == first
+    print("A second build writes the same bytes")
 
     keys = " ".join(f"mean_chn_{i}: 128 var_reci_chn_{i}: {1 / 128}" for i in range(3))
     Path("aipp.cfg").write_text(f"aipp_op {{ aipp_mode: static input_format: RGB888_U8 {keys} }}")
@@ -95,7 +98,7 @@ def check_small_graphs():
         x = v1.placeholder(tf.float32, [batch, 4], name="x")
         y = v1.placeholder(tf.float32, None, name="y")
         scale = v1.placeholder_with_default(2.0, [], name="scale")
-        tf.split(tf.reshape(x * scale + y, [tf.shape(x)[0], -1]), 2, axis=1, name="halves")
+        tf.split(tf.reshape(x * scale + y, [tf.raw_ops.Shape(input=x)[0], -1]), 2, axis=1, name="halves")
 
     graph, any_batch = (graph_of(partial(ports_and_defaults, batch)) for batch in (1, None))
     x = random.standard_normal((3, 4)).astype(np.float32)

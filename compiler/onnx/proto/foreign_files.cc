@@ -49,7 +49,9 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {0, "<!", "", kWebPage},
     {0, "\x08\x01\x12", "",
      "a TensorFlow SavedModel; convert its folder with 'python -m tf2onnx.convert --saved-model'"},
-    {0, "\n", "dtype", "a TensorFlow graph; compile it with --framework=3"},
+    {0, "\n", "dtype",
+     "a TensorFlow graph; compile it with --framework=3, or convert it with 'python -m "
+     "tf2onnx.convert --graphdef'"},
     {0, "\n", "Convolution", "a Caffe model; convert it with caffe2onnx"},
     {0, "\n", "feed", "a PaddlePaddle model; convert it with paddle2onnx"},
     {0, "", "layer {", "a Caffe network; convert it and its weights with caffe2onnx"},
