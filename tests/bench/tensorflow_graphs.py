@@ -98,7 +98,9 @@ def check_small_graphs():
         x = v1.placeholder(tf.float32, [batch, 4], name="x")
         y = v1.placeholder(tf.float32, None, name="y")
         scale = v1.placeholder_with_default(2.0, [], name="scale")
-        tf.split(tf.reshape(x * scale + y, [tf.raw_ops.Shape(input=x)[0], -1]), 2, axis=1, name="halves")
+        tf.split(
+            tf.reshape(x * scale + y, [tf.raw_ops.Shape(input=x)[0], -1]), 2, axis=1, name="halves"
+        )
 
     graph, any_batch = (graph_of(partial(ports_and_defaults, batch)) for batch in (1, None))
     x = random.standard_normal((3, 4)).astype(np.float32)
