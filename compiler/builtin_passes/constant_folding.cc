@@ -8,6 +8,7 @@
 #include "compiler/builtin_passes/editing.h"
 #include "compiler/ir/prefetch.h"
 #include "compiler/lowering/core/constants.h"
+#include "compiler/lowering/core/wide_floats.h"
 #include "compiler/lowering/evaluate.h"
 #include "compiler/ops/inference.h"
 #include "compiler/passes/registry.h"
@@ -30,7 +31,7 @@ bool WidensWeights(const Node& node) {
   const Value& x = *node.input(0);
   const auto is_term = [](const Use& use) { return use.node->Is("Add") || use.node->Is("Mul"); };
   if (node.Is("DequantizeLinear")) {
-    return SizeOf(x.dtype()) == 1 &&
+    return (SizeOf(x.dtype()) == 1 || IsFloat(x.dtype())) &&
            (x.rank() >= 2 ||
             (x.rank() == 1 && std::ranges::any_of(node.output()->uses(), is_term)));
   }
@@ -120,8 +121,10 @@ class Sweep {
       return std::nullopt;
     }
     // An NPU runs an op on integers only if it sees all of its operands dequantised.
-    if (node.Is("DequantizeLinear") && context_.options().contains("ge.target"))
-      return std::nullopt;
+    const bool for_npu = context_.options().contains("ge.target");
+    if (node.Is("DequantizeLinear") && for_npu) return std::nullopt;
+    // A Const would round the result, and lowering does not.
+    if (KeepsResultWide(node) && !for_npu) return std::nullopt;
     if (node.type() == "Identity") return std::vector{*ContentsOf(*node.input(0))};
     if (!KeepsFileSmall(node)) return std::nullopt;
     return Fold(node, [&](const Value& input) { return ContentsOf(input); });

@@ -1,7 +1,9 @@
-"""Exports the two models of real_models.py that are not published as ONNX.
+"""Exports the models of real_models.py that are not published as ONNX.
 
 export_real_models.py OUT_DIR NAME
 """
+
+from functools import partial
 
 import torch
 import torchvision
@@ -37,9 +39,9 @@ def detector() -> Case:
     return Case(FirstImage(model), {"image": torch.rand(3, 240, 320)}, axes, outputs=outputs)
 
 
-def distilgpt2_decode() -> Case:
-    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
-    past = {f"past_{i}": torch.randn(1, 12, 5, 64) for i in range(12)}
+def decoder(repository: str, layers: int, heads: int) -> Case:
+    model = transformers.AutoModelForCausalLM.from_pretrained(repository, dtype=torch.float32)
+    past = {f"past_{i}": torch.randn(1, heads, 5, 64) for i in range(2 * layers)}
     inputs = {"token": torch.randint(0, 8000, (1, 3))} | past
     axes = {"token": {1: "new"}} | {name: {2: "past"} for name in past}
     outputs = ("logits", *(f"present_{i}" for i in range(len(past))))
@@ -47,4 +49,10 @@ def distilgpt2_decode() -> Case:
 
 
 if __name__ == "__main__":
-    main({"detector": detector, "distilgpt2_decode": distilgpt2_decode})
+    main(
+        {
+            "detector": detector,
+            "distilgpt2_decode": partial(decoder, "distilbert/distilgpt2", 6, 12),
+            "smollm2_decode": partial(decoder, "HuggingFaceTB/SmolLM2-135M-Instruct", 30, 3),
+        }
+    )

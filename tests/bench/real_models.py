@@ -1,6 +1,6 @@
 """Checks published ONNX files against ONNX Runtime, each from one OM at several shapes.
 
-It downloads them from PyPI and Hugging Face (pip install huggingface_hub), and exports two with
+It downloads them from PyPI and Hugging Face (pip install huggingface_hub), and exports three with
 PyTorch. An error is the greatest difference, as a share of the expected output's range. Beside
 ours stands that of ONNX Runtime with its optimisations against itself without them: in a model
 that quantises as it runs, one value that rounds the other way moves all that follow.
@@ -9,17 +9,23 @@ that quantises as it runs, one value that rounds the other way moves all that fo
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from environment import HERE, HOME, exporter_python
 from ge.rt2 import Model
 
+# It would report to Microsoft as it loads.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnx
+import onnxruntime
+
 TOLERANCE = 1e-3
+KOKORO = ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx")
 RAPIDOCR = "rapidocr==3.10.0"
 SILERO = "silero-vad==6.3"
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -55,6 +61,21 @@ def from_torch(name):
             command = [exporter_python(), HERE / "export_real_models.py", folder, name]
             subprocess.run(command, check=True)
         return folder / f"{name}.onnx"
+
+    return fetch
+
+
+def in_float16(source):
+    """Through ONNX Runtime's converter, which leaves the inputs and outputs as they are."""
+
+    def fetch(folder):
+        from onnxruntime.transformers.float16 import convert_float_to_float16
+
+        path = source(folder)
+        converted = path.with_stem(f"{path.stem}_float16")
+        if not converted.exists():
+            onnx.save(convert_float_to_float16(onnx.load(path), keep_io_types=True), converted)
+        return converted
 
     return fetch
 
@@ -106,6 +127,11 @@ def speak(run, rng):
         yield from run({"input": phonemes, "input_lengths": np.array([length]), "scales": scales})
 
 
+def kokoro_feeds(rng, phonemes=(50, 83, 54, 156, 57, 135)):
+    style = 0.1 * rng.standard_normal((1, 256), np.float32)
+    return {"input_ids": np.array([[0, *phonemes, 0]]), "style": style, "speed": np.float32([1])}
+
+
 def embed(run, rng):
     for shape in ((1, 7), (3, 24), (2, 65)):
         ids = rng.integers(1000, 20000, shape)
@@ -122,13 +148,17 @@ def detect_objects(run, rng):
         yield from (boxes, labels, scores)
 
 
-def generate(run, _rng):
-    tokens = np.array([[464, 3139, 286, 4881, 318]])  # "The capital of France is"
-    past = [np.zeros((1, 12, 0, 64), np.float32)] * 12
-    for _ in range(30):
-        logits, *past = run({"token": tokens} | {f"past_{i}": part for i, part in enumerate(past)})
-        tokens = logits[:, -1:].argmax(-1)
-        yield from (logits, tokens)
+def generate(prompt, layers, heads):
+    def use(run, _rng):
+        tokens = np.array([prompt])
+        past = [np.zeros((1, heads, 0, 64), np.float32)] * 2 * layers
+        for _ in range(30):
+            feeds = {f"past_{i}": part for i, part in enumerate(past)}
+            logits, *past = run({"token": tokens} | feeds)
+            tokens = logits[:, -1:].argmax(-1)
+            yield from (logits, tokens)
+
+    return use
 
 
 MODELS = {
@@ -149,7 +179,12 @@ MODELS = {
     "minilm": (from_hub(MINILM, "onnx/model.onnx"), embed),
     "minilm_quantized": (from_hub(MINILM, "onnx/model_quantized.onnx"), embed),
     "detector": (from_torch("detector"), detect_objects),
-    "distilgpt2": (from_torch("distilgpt2_decode"), generate),
+    # Both prompts are "The capital of France is".
+    "distilgpt2": (from_torch("distilgpt2_decode"), generate([464, 3139, 286, 4881, 318], 6, 12)),
+    "smollm2_float16": (
+        in_float16(from_torch("smollm2_decode")),
+        generate([504, 3575, 282, 4649, 314], 30, 3),
+    ),
 }
 
 
@@ -169,41 +204,103 @@ def outputs_of(use, run):
     return list(use(run, np.random.default_rng(0)))
 
 
-def onnxruntime_run(path, level):
+def onnxruntime_run(path, optimized=False):
+    levels = onnxruntime.GraphOptimizationLevel
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = level
+    options.graph_optimization_level = (
+        levels.ORT_ENABLE_ALL if optimized else levels.ORT_DISABLE_ALL
+    )
     options.log_severity_level = 3
     peer = onnxruntime.InferenceSession(path, options)
     return lambda feeds: peer.run(None, feeds)
 
 
+def compiled(path, output):
+    atc = Path(sys.executable).parent / "atc"
+    command = [atc, f"--model={path}", f"--output={output}"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        print(f"{output.name}: {done.stdout}{done.stderr}")
+        return None
+    return Model(f"{output}.om")
+
+
 def check(name, folder):
     fetch, use = MODELS[name]
     path = fetch(folder)
-    atc = Path(sys.executable).parent / "atc"
-    command = [atc, f"--model={path}", f"--output={folder / name}"]
-    compiled = subprocess.run(command, capture_output=True, text=True, check=False)
-    if compiled.returncode != 0:
-        print(f"{name}: {compiled.stdout}{compiled.stderr}")
+    if (model := compiled(path, folder / name)) is None:
         return False
-    levels = onnxruntime.GraphOptimizationLevel
-    plain = outputs_of(use, onnxruntime_run(path, levels.ORT_DISABLE_ALL))
-    error = greatest_error(outputs_of(use, Model(folder / f"{name}.om").run), plain)
-    spread = greatest_error(outputs_of(use, onnxruntime_run(path, levels.ORT_ENABLE_ALL)), plain)
+    plain = outputs_of(use, onnxruntime_run(path))
+    error = greatest_error(outputs_of(use, model.run), plain)
+    spread = greatest_error(outputs_of(use, onnxruntime_run(path, optimized=True)), plain)
     verdict = "ok" if error <= TOLERANCE else "as ORT itself" if error <= spread < 1 else "DIFFERS"
     print(f"{name:18} error {error:.1e}, ORT's own {spread:.1e}  {verdict}", flush=True)
     return verdict != "DIFFERS"
 
 
+def in_pieces(path, feeds):
+    """The model, cut wherever one rounding can move all that follows, and its new feeds.
+
+    Each cut tensor becomes an output, and its readers are fed ONNX Runtime's value instead.
+    """
+    model = onnx.load(path)
+    nodes = model.graph.node
+    readers = ("DynamicQuantizeLinear", "DynamicQuantizeLSTM", "Sin")
+    cuts = {node.input[0] for node in nodes if node.op_type in readers}
+    cuts = sorted(cuts | {node.output[0] for node in nodes if node.op_type == "STFT"})
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in cuts)
+    expected = onnxruntime_run(model.SerializeToString())(feeds)
+    fed = {f"{name}/fed": array for name, array in zip(cuts, expected[-len(cuts) :], strict=True)}
+    for name, array in fed.items():
+        kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+        model.graph.input.append(onnx.helper.make_tensor_value_info(name, kind, array.shape))
+    for node in nodes:
+        node.input[:] = [f"{name}/fed" if f"{name}/fed" in fed else name for name in node.input]
+    return model, feeds | fed, expected
+
+
+def check_kokoro(name, folder):
+    """It quantises 145 times as it runs, so one rounding gives another waveform.
+
+    In ONNX Runtime itself, noise of 1e-4 in one early tensor changes the length by 7%, and the
+    loudness twentyfold. So the numbers are judged piece by piece, and the whole by its length.
+    """
+    path, rng = from_hub(*KOKORO)(folder), np.random.default_rng(0)
+    model, feeds, expected = in_pieces(path, kokoro_feeds(rng))
+    onnx.save(model, folder / "pieces.onnx")
+    pieces, whole = (
+        compiled(folder / "pieces.onnx", folder / "pieces"),
+        compiled(path, folder / name),
+    )
+    if pieces is None or whole is None:
+        return False
+    error = greatest_error(pieces.run(feeds), expected)
+    peer, lengths, good = onnxruntime_run(path), [], error <= TOLERANCE
+    for count in (6, 12, 25):
+        feeds = kokoro_feeds(rng, rng.integers(43, 69, count))
+        (ours,), (theirs,) = whole.run(feeds), peer(feeds)
+        lengths.append(round(ours.size / theirs.size, 2))
+        good &= abs(lengths[-1] - 1) < 0.2 and 0 < ours.std() < np.inf
+    print(
+        f"{name:18} error {error:.1e} in {len(expected)} pieces; whole, {lengths} of ORT's length"
+        f"  {'ok' if good else 'DIFFERS'}",
+        flush=True,
+    )
+    return good
+
+
+CHECKS = dict.fromkeys(MODELS, check) | {"kokoro_quantized": check_kokoro}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--folder", type=Path, default=HOME / "real")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(MODELS))
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(CHECKS))
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(MODELS):
+    if unknown := set(arguments.names) - set(CHECKS):
         parser.error(f"no such model: {', '.join(sorted(unknown))}")
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    results = [check(name, arguments.folder) for name in arguments.names or MODELS]
+    results = [CHECKS[name](name, arguments.folder) for name in arguments.names or CHECKS]
     sys.exit(0 if all(results) else 1)
 
 

@@ -273,7 +273,9 @@ case(
          "node 'r' (Reshape): it reshapes the scores, and nothing undoes that"),
         ("SoftmaxV2(u)", "SoftmaxV2(u, axes=[2])", "does not run along the last axis"),
         ("[1,2,5,6]", "[2,1,2,5,6]", "its result [2,1,2,3,6] has more than the four axes"),
-        ("float32", "float16", "it converts the scores to float16"),
+        ("p = SoftmaxV2(u)",
+         "h = Cast(u, dst_type=float16)  w = Cast(h, dst_type=float32)  p = SoftmaxV2(w)",
+         "it converts the scores to float16"),
         ("return y", "return p", None),
         ("SoftmaxV2(u)", "SoftmaxV2(mask)", None),
     ],
@@ -307,7 +309,7 @@ case(
         (number(0.5), BIAS.replace("-", ""), "the epsilon that it adds is not one constant"),
         ("RealDiv(c, r)", "RealDiv(z, r)", "node 's' (Mul) squares is not divided by this root"),
         ("return y", "return y, r", "node 'r' (Sqrt): its result is also an output"),
-        ("float32", "float16", "it computes in float16"),
+        ("float32", "float64", "it computes in float64"),
         ("return y", "return v", None),
     ],
 )
@@ -379,7 +381,6 @@ case(
         ("Tanh", "Erf", "node 'y' (Erf): it is part of a formula that is no activation"),
         ("Tanh(p)", "Add(p, z)", "node 'p' (Conv) is depthwise, and so can add no residual"),
         ("Tanh(p)", "Add(p, row)", "node 'y' (Add): it adds [3] to [1,2,4,3], which is neither"),
-        ("float32", "float16", "what follows it computes in float16"),
         ("return y", "return p", None),
     ],
 )

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from ops.against_onnxruntime import Fixed, Open, check_node, node_model
-from support.models import compile_model, onnxruntime_outputs, random
+from ops.against_onnxruntime import Fixed, Open, check_node, node_model, run_node
+from support.models import assert_outputs, compile_model, onnx_model, onnxruntime_outputs, random
 
 TOKENS = Open(random(2, 5, 16), 0, 1)
 SKIP = Open(random(2, 5, 16, seed=1), 0, 1)
@@ -47,10 +47,73 @@ def quantized(*shape, scale=0.02):
         ("RotaryEmbedding", [Open(random(2, 5, 32), 0, 1), np.array([3]), COS, SIN], {}),
         ("RotaryEmbedding", [random(2, 2, 5, 24), RNG.integers(0, 20, (2, 5)), COS, SIN],
          {"interleaved": 1, "rotary_embedding_dim": 16, "num_heads": 2}),
+        ("GatedAdd", [TOKENS, SKIP, random(2, 5, 1)], {}),
+        ("GatedRMSNorm", [TOKENS, Fixed(random(8)), SKIP], {}),
+        ("ScaledSiLU", [TOKENS], {"alpha": 0.5}),
+        ("LinearAttentionGate", [TOKENS, BIAS, GAMMA, SKIP], {"outputs": 2}),
+        ("LinearAttention", [TOKENS, SKIP, TOKENS],
+         {"outputs": 2, "q_num_heads": 2, "kv_num_heads": 2, "update_rule": "linear"}),
+        ("CausalConvWithState", [random(2, 16, 5), Fixed(random(16, 1, 3)), BIAS],
+         {"outputs": 2, "activation": "silu", "ndim": 1}),
     ],
 )  # fmt: skip
 def test_fused_op(op, inputs, attrs):
     check(op, *inputs, **attrs)
+
+
+@pytest.mark.parametrize(
+    ("activation", "parameters"),
+    [
+        *[(name, {}) for name in ["Relu", "Sigmoid", "Softplus", "Softsign", "Tanh"]],
+        *[(name, {"alpha": 0.3}) for name in ["Elu", "LeakyRelu", "ThresholdedRelu"]],
+        *[(name, {"alpha": 0.3, "beta": 0.7})
+          for name in ["HardSigmoid", "ScaledTanh", "ParametricSoftplus"]],
+        ("Selu", {"alpha": 0.3, "gamma": 2.0}),
+    ],
+)  # fmt: skip
+def test_an_activation_of_fused_gemm(activation, parameters):
+    attrs = {f"activation_{key}": value for key, value in parameters.items()}
+    check("FusedGemm", random(3, 4), Fixed(random(4, 16)), BIAS, activation=activation, **attrs)
+
+
+@pytest.mark.parametrize(
+    ("activation", "parameters"),
+    [("Tanh", None), ("Sigmoid", None), ("LeakyRelu", [0.3]), ("HardSigmoid", [0.3, 0.4])],
+)
+def test_an_activation_of_fused_conv(activation, parameters):
+    inputs = random(1, 2, 5, 5), Fixed(random(16, 2, 3, 3))
+    check("FusedConv", *inputs, activation=activation, activation_params=parameters)
+
+
+GROUP_NORM = """t = Transpose<perm = [0, 3, 1, 2]>(s)
+    n = GroupNormalization<num_groups = 4>(t, x1, x2)
+    g = Sigmoid(n)  m = Mul(n, g)  y = Transpose<perm = [0, 2, 3, 1]>(m)"""
+PIXELS = random(2, 3, 5, 16)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attrs", "nodes"),
+    [
+        ("GroupNorm", [PIXELS, GAMMA, BETA], {"groups": 4, "activation": 1},
+         f"s = Identity(x0) {GROUP_NORM}"),
+        ("SkipGroupNorm", [PIXELS, GAMMA, BETA, random(2, 16), BIAS],
+         {"groups": 4, "activation": 1},
+         "axes = Constant<value_ints = [1, 2]>()  u = Unsqueeze(x3, axes)  s = Sum(x0, u, x4)"
+         + GROUP_NORM),
+        ("BiasAdd", [TOKENS, BIAS, SKIP], {}, "y = Sum(x0, x1, x2)"),
+        ("BiasSplitGelu", [TOKENS, BIAS], {},
+         "s = Add(x0, x1)  a, b = Split<axis = 2, num_outputs = 2>(s)  g = Gelu(b)  y = Mul(a, g)"),
+        ("GemmFastGelu", [TOKENS, Fixed(random(16, 16)), BIAS], {},
+         'p = MatMul(x0, x1)  s = Add(p, x2)  y = Gelu<approximate = "tanh">(s)'),
+        ("NhwcConv", [PIXELS, Fixed(random(4, 2, 3, 16))], {},
+         """a = Transpose<perm = [0, 3, 1, 2]>(x0)  w = Transpose<perm = [0, 3, 1, 2]>(x1)
+            c = Conv(a, w)  y = Transpose<perm = [0, 2, 3, 1]>(c)"""),
+    ],
+)  # fmt: skip
+def test_an_op_that_onnx_runtime_runs_only_on_a_gpu(op, inputs, attrs, nodes):
+    arrays = {f"x{port}": getattr(x, "array", x) for port, x in enumerate(inputs)}
+    expected = onnxruntime_outputs(onnx_model(f"() => (y) {{ {nodes} }}", arrays, opset=21), {})
+    assert_outputs(run_node(f"com.microsoft:{op}", inputs, **attrs), expected, atol=1e-4)
 
 
 def test_simplified_layer_normalization():
@@ -131,6 +194,32 @@ def test_quantized_attention():
     check("QAttention", *inputs, num_heads=2)
 
 
+def test_quantized_embed_layer_normalization():
+    ids, segments = (Open(RNG.integers(0, most, (2, 5), np.int32), 0, 1) for most in (9, 2))
+    tables = [Fixed(codes(*shape)) for shape in [(9, 16), (8, 16), (2, 16), (16,), (16,)]]
+    scales = [Fixed(0.01 * (1 + i), np.float32) for i in range(5)]
+    zeros = [Fixed(120 + i, np.uint8) for i in range(5)]
+    check("QEmbedLayerNormalization", ids, segments, *tables, None, *scales, *zeros, outputs=2)
+
+
+@pytest.mark.parametrize(
+    ("direction", "per_channel", "lengths"),
+    [("forward", False, None), ("bidirectional", True, None), ("reverse", False, [5, 2])],
+)
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_dynamic_quantize_lstm(direction, per_channel, lengths, dtype):
+    count = 2 if direction == "bidirectional" else 1
+    # Seven bits, since ONNX Runtime's sums saturate on some CPUs.
+    middle = 0 if dtype == np.int8 else 64
+    w, r = (Fixed(random(count, rows, 16).clip(-2, 2) * 30 + middle, dtype) for rows in (6, 4))
+    shape = (count, 16) if per_channel else (count,)
+    coding = Fixed(0.005 + abs(random(*shape)) / 200), Fixed(np.full(shape, middle), dtype)
+    states = random(count, 2, 4) / 2, random(count, 2, 4, seed=1)
+    x, bias = Open(random(5, 2, 6), 0), Fixed(random(count, 32))
+    inputs = x, w, r, bias, lengths and np.int32(lengths), *states, None, *coding, *coding
+    check("DynamicQuantizeLSTM", *inputs, outputs=3, hidden_size=4, direction=direction)
+
+
 RESULT = Fixed(0.03, np.float32), Fixed(100, np.uint8)
 
 
@@ -144,6 +233,16 @@ RESULT = Fixed(0.03, np.float32), Fixed(100, np.uint8)
         ("QLinearLeakyRelu", [*quantized(3, 8), *RESULT], {"alpha": 0.3}),
         ("QLinearSoftmax", [*quantized(3, 8), Fixed(1 / 256, np.float32), Fixed(0, np.uint8)],
          {"axis": 0, "opset": 13}),
+        ("QLinearSoftmax", [*quantized(2, 3, 4), Fixed(1 / 256, np.float32), Fixed(0, np.uint8)],
+         {"axis": 1, "opset": 11}),
+        ("QLinearWhere", [random(3, 1) > 0, *quantized(3, 8), *quantized(8, scale=0.013), *RESULT],
+         {}),
+        ("QLinearAveragePool", [*quantized(1, 6, 6, 2), *RESULT],
+         {"kernel_shape": [3, 3], "channels_last": 1}),
+        ("QLinearGlobalAveragePool", [*quantized(1, 3, 3, 5), *RESULT], {"channels_last": 1}),
+        ("QLinearConv", [*quantized(1, 5, 5, 2), *quantized(4, 2, 3, 3, scale=0.002), *RESULT],
+         {"channels_last": 1}),
+        ("NhwcMaxPool", [codes(1, 5, 6, 3)], {"kernel_shape": [2, 3], "strides": [2, 1]}),
         ("QLinearAveragePool", [*quantized(1, 2, 6, 6), *RESULT], {"kernel_shape": [3, 2]}),
         ("QLinearGlobalAveragePool", [*quantized(1, 5, 2, 3), *RESULT], {"channels_last": 0}),
         ("QGemm", [*quantized(3, 8), *quantized(4, 8, scale=0.004), None, *RESULT], {"transB": 1}),

@@ -111,6 +111,15 @@ def test_dft_of_any_length(length, open_axes):
     np.testing.assert_allclose(y[..., 0] + 1j * y[..., 1], expected, atol=2e-5 * length**0.5)
 
 
+def test_a_negative_real_bin_has_pytorchs_phase():
+    """The exported atan2 gives -pi unless the imaginary part is above 0."""
+    signal = np.tile(np.float32([-3, 1]), 20).reshape(1, -1, 1)
+    (y,) = run_node("STFT", [signal, Fixed(10), None, Fixed(20)])
+    real, imaginary = y[0, :, [0, 10], 0], y[0, :, [0, 10], 1]
+    assert (real < 0).all()
+    assert ((imaginary > 0) & (imaginary < 1e-9)).all()
+
+
 def test_stft_of_an_open_length():
     signal, window = random(2, 700), random(400)
     (y,) = run_node("STFT", [Open(signal[..., None], 0, 1), Fixed(50), Fixed(window)])
@@ -204,7 +213,7 @@ def test_a_squeeze_with_no_axes_never_gives_the_wrong_rank():
         ("Relu", [CUBE], {"slope": 1.0}, "its attribute 'slope' is not supported"),
         ("Relu", [CUBE], {"opset": 99}, "opset 99"),
         ("Elu", [CUBE], {"alpha": "one"}, "its attribute 'alpha' is of type string"),
-        ("Cast", [CUBE], {"to": 17}, "the type float8e4m3fn is not supported"),
+        ("Cast", [CUBE], {"to": 24}, "the type float8e8m0 is not supported"),
         ("Cast", [CUBE], {}, "its attribute 'to' is missing"),
         ("Add", [CUBE], {}, "its input 1 is missing"),
         ("Resize", [IMAGE, None, floats(2, 2)], {}, "it needs 4 scales or 4 sizes"),

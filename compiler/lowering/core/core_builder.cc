@@ -10,6 +10,7 @@
 #include "compiler/lowering/core/byte_tensors.h"
 #include "compiler/lowering/core/control_flow.h"
 #include "compiler/lowering/core/simplify.h"
+#include "compiler/lowering/core/wide_floats.h"
 #include "compiler/ops/inference.h"
 #include "compiler/ops/liveness.h"
 
@@ -119,7 +120,7 @@ std::vector<Value*> CoreBuilder::Resolve(Node& node) {
   if (IsComposite(node)) {
     // What its author requires outlives the expansion.
     if (node.def().custom != nullptr) InferAndTakeChecks(node);
-    return Expand(node);
+    return WithOwnCasts(*this, node, Expand(node));
   }
   if (HasUnbuiltSubgraphs(node)) return BuildControlFlow(*this, node);
   InferAndTakeChecks(node);
@@ -167,6 +168,8 @@ std::vector<Value*> CoreBuilder::WithSizesRead(const Node& node) {
 std::vector<Value*> CoreBuilder::Folded(Node& node) {
   // It is stored as its codes, however much larger its result is.
   if (node.Is("DequantizeBlocks")) return Merged(node);
+  // Its readers may yet want the float32 numbers.
+  if (IsOwnNarrowing(node) && HasStaticOutputs(node)) return Merged(node);
   const int64_t read = CountElements(node.inputs());
   const bool is_static = HasStaticOutputs(node);
   const bool small = (is_static ? CountElements(node.outputs()) : read) <= kSmallConstant;

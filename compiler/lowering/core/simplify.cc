@@ -8,6 +8,7 @@
 #include "compiler/lowering/core/axes.h"
 #include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/core/other_types.h"
+#include "compiler/lowering/core/wide_floats.h"
 #include "compiler/ops/core/control_flow.h"
 
 namespace ge {
@@ -16,9 +17,6 @@ namespace {
 // Each rule gives the values that stand for the node's outputs, or none to leave it as it is.
 using Values = std::vector<Value*>;
 
-// Marks the Casts round an op that we compute in float32. Unlike the model's, they may cancel.
-constexpr std::string_view kOwnCast = "_own_cast";
-
 bool KeepsType(const Node& node) {
   return node.input(0)->dtype() == node.output()->dtype() &&
          node.input(0)->dims() == node.output()->dims();
@@ -26,14 +24,6 @@ bool KeepsType(const Node& node) {
 
 Values DropIdle(CoreBuilder& /*b*/, const Node& node) {
   return KeepsType(node) ? Values{node.input(0)} : Values();
-}
-
-Values SimplifyCast(CoreBuilder& b, const Node& node) {
-  const Node* inner = MadeBy(node.input(0), "Cast");
-  const bool undoes_ours = inner != nullptr && inner->FindAttr(kOwnCast) != nullptr &&
-                           node.FindAttr(kOwnCast) != nullptr &&
-                           node.output()->dtype() == DataType::kFloat;
-  return undoes_ours ? Values{inner->input(0)} : DropIdle(b, node);
 }
 
 Values SimplifyReshape(CoreBuilder& b, const Node& node) {
@@ -100,19 +90,6 @@ Values SimplifyPow(CoreBuilder& b, const Node& node) {
   return {};
 }
 
-Values InComputableType(CoreBuilder& b, const Node& node) {
-  const DataType dtype = node.input(0)->dtype();
-  if (dtype != DataType::kFloat16 && dtype != DataType::kBfloat16) return InSupportedType(b, node);
-  const auto cast = [&](Value* x, DataType to) {
-    return b.Op("Cast", {x}, {{"dst_type", to}, {std::string(kOwnCast), true}});
-  };
-  NodeSpec spec = WithInputs(node);
-  for (Value*& input : spec.inputs) {
-    if (input != nullptr) input = cast(input, DataType::kFloat);
-  }
-  return {cast(b.Add(std::move(spec))[0], dtype)};
-}
-
 // The steps give indices as int64.
 Values WithWideIndices(CoreBuilder& b, const Node& node) {
   const std::string key = node.type() == "TopKV2" ? "indices_dtype" : "dtype";
@@ -154,7 +131,7 @@ std::optional<std::vector<Value*>> Simplify(CoreBuilder& builder, const Node& no
       {
           {"Identity", DropIdle},
           {"BroadcastTo", DropIdle},
-          {"Cast", SimplifyCast},
+          {"Cast", DropIdle},
           {"Reshape", SimplifyReshape},
           {"Transpose", SimplifyTranspose},
           {"Window", SimplifyWindow},
@@ -166,12 +143,12 @@ std::optional<std::vector<Value*>> Simplify(CoreBuilder& builder, const Node& no
           {"ReduceMax", SimplifyReduce},
           {"ReduceMin", SimplifyReduce},
           {"Pow", SimplifyPow},
-          {"BatchMatMulV2", InComputableType},
-          {"Conv", InComputableType},
-          {"MaxPool", InComputableType},
-          {"AveragePool", InComputableType},
-          {"SoftmaxV2", InComputableType},
-          {"Normalize", InComputableType},
+          {"BatchMatMulV2", InSupportedType},
+          {"Conv", InSupportedType},
+          {"MaxPool", InSupportedType},
+          {"AveragePool", InSupportedType},
+          {"SoftmaxV2", InSupportedType},
+          {"Normalize", InSupportedType},
           {"ArgMaxV2", WithWideIndices},
           {"ArgMinV2", WithWideIndices},
           {"TopKV2", WithWideIndices},
@@ -179,6 +156,7 @@ std::optional<std::vector<Value*>> Simplify(CoreBuilder& builder, const Node& no
           {"NonMaxSuppression", WithPlainNmsInputs},
           {"LoopTrips", KnownTrips},
       };
+  if (Values wide = InFloat32(builder, node); !wide.empty()) return wide;
   const auto rule = kRules.find(node.type());
   if (rule == kRules.end()) return std::nullopt;
   Values results = rule->second(builder, node);

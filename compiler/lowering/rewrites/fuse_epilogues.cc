@@ -63,14 +63,6 @@ bool ComesFromAProduct(const Value* term) {
 // For a tail that has taken nothing but biases.
 Decline WhyNoMore(const ProductTail& tail) {
   const Value& result = *tail.result();
-  if (const Node* cast = OnlyReader(&result, "Cast")) {
-    const Value& narrow = *cast->output();
-    const bool follows = AnyReader(&narrow, "Add") != nullptr || FindCurve(narrow) != nullptr;
-    if (!follows || !IsFloat(narrow.dtype())) return kNoCandidate;
-    return {&tail.product(),
-            "what follows it computes in {}, and only float32 is fused",
-            {narrow.dtype()}};
-  }
   if (IsInAnEpilogue(result)) return kNoCandidate;
   if (const Decline decline = WhyNoActivation(result)) return decline;
   const Node* add = AnyReader(&result, "Add");

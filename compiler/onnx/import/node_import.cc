@@ -23,7 +23,10 @@ std::vector<Binding> NodeImport::Apply(const OpImport& import) {
   for (const auto& [key, attribute] : attributes_) {
     // The first is a hint about memory in early opsets; the others are remarks by runtimes.
     if (key == "consumed_inputs" || key.starts_with("_")) continue;
-    Fail(Code::kUnsupported, "its attribute '{}' is not supported", key);
+    Fail(Code::kUnsupported,
+         "its attribute '{}' is not supported; export the model without it, or define the op as a "
+         "custom op (--py_op_path)",
+         key);
   }
   return std::move(results_);
 }

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
 
+#include "compiler/onnx/import/remedies.h"
 #include "compiler/onnx/import/rule.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/printable.h"
@@ -108,8 +110,13 @@ void RequireSupported(const std::vector<const NodeProto*>& nodes, const Opsets& 
   SupportCheck check(model);
   check.Visit(nodes, opsets, 0);
   std::map<std::string, std::vector<std::string>> unsupported;
+  std::set<std::string_view> remedies;
   for (const auto& [node, supported] : check.nodes()) {
     if (supported) continue;
+    const std::string_view remedy = RemedyFor(node->domain, node->type);
+    remedies.insert(!remedy.empty() ? remedy
+                                    : "Define each as a custom op (--py_op_path), or end the model "
+                                      "before them (--out_nodes)");
     const bool unnamed = node->name.empty() && !node->outputs.empty();
     unsupported[rt2::Text("{} (domain {})", node->type, node->domain)].push_back(
         unnamed ? rt2::Text("the node that makes '{}'", node->outputs[0])
@@ -123,10 +130,8 @@ void RequireSupported(const std::vector<const NodeProto*>& nodes, const Opsets& 
     if (users.size() > named.size())
       lines += rt2::Text(" and {} more", users.size() - named.size());
   }
-  throw Error(Code::kUnsupported,
-              "the model has ops that are not supported:{}\nDefine each as a custom op "
-              "(--py_op_path), or end the model before them (--out_nodes)",
-              lines);
+  for (const std::string_view remedy : remedies) lines += rt2::Text("\n{}", remedy);
+  throw Error(Code::kUnsupported, "the model has ops that are not supported:{}", lines);
 }
 
 std::vector<NodeSupport> ListSupport(const std::vector<const NodeProto*>& nodes,

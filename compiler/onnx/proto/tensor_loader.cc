@@ -12,6 +12,7 @@
 #include "compiler/onnx/proto/fields.h"
 #include "compiler/onnx/proto/foreign_files.h"
 #include "compiler/onnx/proto/message.h"
+#include "compiler/onnx/proto/small_floats.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge::onnx {
@@ -120,15 +121,21 @@ Tensor TensorLoader::LoadDense(std::string_view message) {
   if (const std::optional<DataType> dtype = DataTypeFromOnnx(fields.type)) {
     return LoadStored(fields, *dtype, fields.dims);
   }
-  if (const std::optional<NarrowType> narrow = FindNarrowType(fields.type)) {
-    const int64_t count = ElementCount(fields.dims);
-    const int64_t per_byte = 8 / narrow->bits;
-    const int64_t bytes = count / per_byte + (count % per_byte != 0 ? 1 : 0);
-    Tensor wide = Widen(LoadStored(fields, DataType::kUint8, {bytes}), *narrow, fields.dims);
-    widened_[wide.identity()] = {wide, fields.type};
-    return wide;
+  const std::optional<SmallFloat> small = FindSmallFloat(fields.type);
+  const std::optional<NarrowType> narrow =
+      small ? NarrowType{small->bits, DataType::kUint8} : FindNarrowType(fields.type);
+  if (!narrow) {
+    throw Error(Code::kUnsupported,
+                "its type, {}, is not supported; end the model before its readers (--out_nodes)",
+                TypeName(fields.type));
   }
-  throw Error(Code::kUnsupported, "its type, {}, is not supported", TypeName(fields.type));
+  const int64_t count = ElementCount(fields.dims);
+  const int64_t per_byte = 8 / narrow->bits;
+  const int64_t bytes = count / per_byte + (count % per_byte != 0 ? 1 : 0);
+  Tensor wide = Widen(LoadStored(fields, DataType::kUint8, {bytes}), *narrow, fields.dims);
+  if (small) wide = Decoded(wide, *small);
+  widened_[wide.identity()] = {wide, fields.type};
+  return wide;
 }
 
 Tensor TensorLoader::LoadStored(const Fields& fields, DataType dtype, const Ints& shape) {

@@ -2,8 +2,7 @@
 #include <algorithm>
 #include <string>
 
-#include "compiler/onnx/import/rule.h"
-#include "compiler/onnx/rules/products.h"
+#include "compiler/onnx/rules/parts.h"
 
 namespace ge::onnx {
 namespace {
@@ -70,8 +69,7 @@ size_t SpatialRank(NodeImport& n, const Window& window) {
 }
 
 // The filter, with the sizes that `kernel_shape` states if its own may be open.
-Value* FilterOf(NodeImport& n, size_t port, const Ints& kernel) {
-  Value* filter = n.input(port);
+Value* FilterOf(NodeImport& n, Value* filter, const Ints& kernel) {
   const Value* source = filter->producer().input(0);
   if (kernel.empty() || filter->constant() != nullptr ||
       (source != nullptr && source->constant() != nullptr &&
@@ -101,7 +99,7 @@ Attrs Conv2DAttrs(NodeImport& n, const Window& window, size_t filter_port) {
 void ConvTranspose(NodeImport& n) {
   const Window window(n);
   const Ints extra = n.Take("output_padding", Ints());
-  Value* filter = FilterOf(n, 1, window.kernel);
+  Value* filter = FilterOf(n, n.input(1), window.kernel);
   if (window.FitsGe(SpatialRank(n, window)) && !n.Has("output_shape") &&
       (extra.empty() || extra.size() == 2)) {
     Attrs attrs = Conv2DAttrs(n, window, 2);
@@ -138,7 +136,7 @@ void Pool(NodeImport& n) {
 // The filter says what `kernel_shape` would.
 void WithoutKernelShape(NodeImport& n) {
   const size_t port = n.onnx_type() == "QLinearConv" ? 3 : 1;
-  Value* filter = FilterOf(n, port, n.Take("kernel_shape", Ints()));
+  Value* filter = FilterOf(n, n.input(port), n.Take("kernel_shape", Ints()));
   Values inputs = n.inputs();
   inputs[port] = filter;
   n.Emit(n.target(), inputs);
@@ -148,6 +146,20 @@ void WithoutKernelShape(NodeImport& n) {
 void WithoutPrecision(NodeImport& n) {
   for (const char* key : {"stash_type", "chunk_size"}) n.Ignore(key);
   n.Emit(n.target(), n.inputs());
+}
+
+void SimplifiedLayerNormalization(NodeImport& n) {
+  const DataType stash = n.Take("stash_type", DataType::kFloat);
+  const int64_t axis = n.TakeInt("axis", -1);
+  const double epsilon = n.Take("epsilon", double{1e-5F});
+  n.Emit(n.target(), n.inputs(), {{"axis", axis}, {"epsilon", epsilon}});
+  if (!n.wants(1)) return;
+  Value* x = n.Helper("Cast", {n.input(0)}, {{"dst_type", stash}});
+  Value* end = axis < 0 ? n.IntScalar(0)
+                        : n.Helper("Size", {n.Helper("Shape", {x}, {{"dtype", DataType::kInt64}})});
+  Value* axes = n.Helper("Range", {n.IntScalar(axis), end, n.IntScalar(1)});
+  Value* square = n.Helper("ReduceMean", {n.Helper("Mul", {x, x}), axes}, {{"keep_dims", true}});
+  n.SetResult(1, {n.Helper("Rsqrt", {n.Helper("Adds", {square}, {{"value", epsilon}})})});
 }
 
 void Attention(NodeImport& n) {
@@ -208,29 +220,31 @@ void Resize(NodeImport& n) {
           {"nearest_mode", n.onnx_type() == "Upsample" ? "floor" : "ceil_if_shrinking"}});
 }
 
-void GridSample(NodeImport& n) {
-  const auto mode = n.Take<std::string>("mode", "linear");
-  n.Emit(n.target(), n.inputs(), {{"mode", mode.starts_with("bi") ? mode.substr(2) : mode}});
-}
-
 void RoiAlign(NodeImport& n) {
   constexpr std::string_view kMode = "coordinate_transformation_mode";
   const auto mode = n.Take<std::string>(kMode, n.opset() < 16 ? "output_half_pixel" : "half_pixel");
   n.Emit(n.target(), n.inputs(), {{std::string(kMode), mode}});
 }
 
-void Recurrent(NodeImport& n) {
+}  // namespace
+
+void ImportGridSample(NodeImport& n) {
+  const auto mode = n.Take<std::string>("mode", "linear");
+  n.Emit(n.target(), n.inputs(), {{"mode", mode.starts_with("bi") ? mode.substr(2) : mode}});
+}
+
+void ImportRecurrent(NodeImport& n) {
   n.Ignore("hidden_size");
   n.Ignore("output_sequence");
   n.Emit(n.target(), n.inputs());
 }
 
-}  // namespace
+void ImportConv(NodeImport& n) { EmitConv(n, {n.input(0), n.input(1), n.optional(2)}); }
 
-void ImportConv(NodeImport& n) {
+void EmitConv(NodeImport& n, Values inputs) {
   Window window(n);
   ResolveSamePadding(window);
-  const Values inputs = {n.input(0), FilterOf(n, 1, window.kernel), n.optional(2)};
+  inputs[1] = FilterOf(n, inputs[1], window.kernel);
   if (window.FitsGe(SpatialRank(n, window)))
     return n.Emit("Conv2D", inputs, Conv2DAttrs(n, window, 1));
   n.Emit("Conv", inputs, window.OnnxAttrs());
@@ -251,16 +265,16 @@ std::vector<Rule> LayerRules() {
       {"LayerNormalization", LayerNormalization},
       {"GroupNormalization", WithoutPrecision},
       {"RMSNormalization", WithoutPrecision},
-      {"SimplifiedLayerNormalization", WithoutPrecision},
+      {"SimplifiedLayerNormalization", SimplifiedLayerNormalization},
       {"Attention", Attention},
       {"LinearAttention", WithoutPrecision},
       {"Resize", Resize},
       {"Upsample", Resize},
-      {"GridSample", GridSample},
+      {"GridSample", ImportGridSample},
       {"RoiAlign", RoiAlign},
-      {"RNN", Recurrent},
-      {"GRU", Recurrent},
-      {"LSTM", Recurrent},
+      {"RNN", ImportRecurrent},
+      {"GRU", ImportRecurrent},
+      {"LSTM", ImportRecurrent},
   };
 }
 

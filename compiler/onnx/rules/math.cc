@@ -2,9 +2,7 @@
 #include <limits>
 #include <string>
 
-#include "compiler/onnx/import/rule.h"
-#include "compiler/onnx/proto/data_types.h"
-#include "compiler/onnx/rules/products.h"
+#include "compiler/onnx/rules/parts.h"
 
 namespace ge::onnx {
 namespace {
@@ -79,28 +77,9 @@ void Gelu(NodeImport& n) {
   n.Emit(approximate == "none" ? "Gelu" : "GeluTanh", n.inputs());
 }
 
-// Both attributes are about 8-bit floats.
-void Cast(NodeImport& n) {
-  n.Ignore("saturate");
-  n.Ignore("round_mode");
-  if (const std::optional<int64_t> narrow = n.NarrowTypeOf(1))
-    n.Fail(Code::kUnsupported, "the type {} is not supported", TypeName(*narrow));
-  n.Emit(n.target(), n.inputs(),
-         n.target() == "Cast" ? Attrs{{"dst_type", n.Take<DataType>("to")}} : Attrs());
-}
-
-// Before opset 13, these worked on all the axes from `axis` on.
 void Softmax(NodeImport& n) {
   const bool flattens = n.opset() < 13;
-  const int64_t axis = n.TakeInt("axis", flattens ? 1 : -1);
-  const auto emit = [&](Value* x, int64_t along) {
-    n.Emit(n.target(), {x},
-           n.target() == "Hardmax" ? Attrs{{"axis", along}} : Attrs{{"axes", Ints{along}}});
-  };
-  Value* x = n.input(0);
-  if (!flattens || axis == -1 || n.RankOf(x).value_or(-1) - 1 == axis) return emit(x, axis);
-  emit(n.Helper("Flatten", {x}, {{"axis", axis}}), -1);
-  n.Then("Reshape", {n.Helper("Shape", {x}, {{"dtype", DataType::kInt64}})}, {{"allowzero", 1}});
+  EmitSoftmax(n, n.input(0), n.TakeInt("axis", flattens ? 1 : -1), flattens);
 }
 
 Value* TakeAxes(NodeImport& n) {
@@ -135,9 +114,23 @@ void Einsum(NodeImport& n) {
   n.Emit(n.target(), n.inputs(), {{"N", static_cast<int64_t>(n.input_count())}});
 }
 
+bool MayDrop(NodeImport& n) {
+  Value* training = n.optional(2);
+  if (training == nullptr) return false;
+  n.TypeOf(training);  // Inference follows its value.
+  const Tensor* ratio = n.optional(1) != nullptr ? n.input(1)->constant() : nullptr;
+  return training->elements() != Dims{0} &&
+         (ratio == nullptr || ratio->ToFloats() != std::vector{0.0});
+}
+
 void Dropout(NodeImport& n) {
+  if (MayDrop(n)) {
+    Attrs attrs;
+    if (n.Has("seed")) attrs.emplace("seed", static_cast<double>(n.Take<int64_t>("seed")));
+    return n.Emit("TrainingDropout", n.inputs(), attrs);
+  }
   for (const char* training : {"ratio", "seed", "is_test"}) n.Ignore(training);
-  n.Emit(n.target(), n.inputs());
+  n.Emit(n.target(), {n.input(0), n.optional(1)});
   if (n.opset() < 10 && n.wants(1))
     n.SetResult(1, {n.Helper("CastLike", {n.result(1), n.input(0)})});
 }
@@ -153,6 +146,16 @@ void HammingWindow(NodeImport& n) {
 }
 
 }  // namespace
+
+void EmitSoftmax(NodeImport& n, Value* x, int64_t axis, bool flattens) {
+  const auto emit = [&](Value* rows, int64_t along) {
+    n.Emit(n.target(), {rows},
+           n.target() == "Hardmax" ? Attrs{{"axis", along}} : Attrs{{"axes", Ints{along}}});
+  };
+  if (!flattens || axis == -1 || n.RankOf(x).value_or(-1) - 1 == axis) return emit(x, axis);
+  emit(n.Helper("Flatten", {x}, {{"axis", axis}}), -1);
+  ThenReshapeLike(n, x);
+}
 
 bool MayBeFloat16(const NodeImport& n, const Values& operands) {
   const DataType dtype = n.SharedType(operands);
@@ -208,8 +211,6 @@ std::vector<Rule> MathRules() {
       {"HardSigmoid", HardSigmoid},
       {"Swish", Swish},
       {"Gelu", Gelu},
-      {"Cast", Cast},
-      {"CastLike", Cast},
       {"Softmax", Softmax},
       {"LogSoftmax", Softmax},
       {"Hardmax", Softmax},

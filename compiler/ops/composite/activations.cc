@@ -52,6 +52,16 @@ Array HardSwish(Expansion& /*op*/, Array x) { return x * Clamp(x * (1.0 / 6) + 0
 
 Array Softsign(Expansion& /*op*/, Array x) { return x / (Abs(x) + 1); }
 
+Array Affine(Expansion& op, Array x) { return x * Float(op, "alpha") + Float(op, "beta"); }
+
+Array ScaledTanh(Expansion& op, Array x) {
+  return Tanh(x * Float(op, "beta")) * Float(op, "alpha");
+}
+
+Array ParametricSoftplus(Expansion& op, Array x) {
+  return Apply("Softplus", {x * Float(op, "beta")}) * Float(op, "alpha");
+}
+
 Array Mish(Expansion& /*op*/, Array x) { return x * Tanh(Apply("Softplus", {x})); }
 
 Array Shrink(Expansion& op, Array input) {
@@ -100,6 +110,11 @@ std::vector<OpDef> ActivationOps() {
       Unary("Swish", "y = x * sigmoid(scale * x)", Swish, {{"scale", 1.0}}),
       Unary("HardSwish", "y = x * min(max(x / 6 + 0.5, 0), 1)", HardSwish),
       Unary("Softsign", "y = x / (1 + |x|)", Softsign),
+      Unary("Affine", "y = alpha * x + beta", Affine, {{"alpha", 1.0}, {"beta", 0.0}}),
+      Unary("ScaledTanh", "y = alpha * tanh(beta * x)", ScaledTanh,
+            {{"alpha", 1.0}, {"beta", 1.0}}),
+      Unary("ParametricSoftplus", "y = alpha * Softplus(beta * x)", ParametricSoftplus,
+            {{"alpha", 1.0}, {"beta", 1.0}}),
       Unary("Mish", "y = x * tanh(Softplus(x))", Mish),
       Unary("Shrink", "0 within `lambd` of 0, else x moved towards 0 by `bias`.", Shrink,
             {{"bias", 0.0}, {"lambd", 0.5}}),

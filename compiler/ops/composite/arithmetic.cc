@@ -56,7 +56,7 @@ Arrays Dropout(Expansion& op, Array x, Array ratio, Array training_mode) {
   if (training_mode && training_mode.value()->elements() != Dims{0}) {
     const Array drops = ratio ? training_mode & (ratio > 0) : training_mode;
     op.Require(Equal(drops.ReadInt(), 0),
-               "training_mode is not supported; export the model for inference");
+               "it drops nothing; for training_mode, use TrainingDropout");
   }
   return {x, Scalar(op, DataType::kBool, 1).BroadcastTo(x.dims())};
 }
@@ -73,8 +73,9 @@ std::vector<OpDef> ArithmeticOps() {
        .inputs = {"x"},
        .expand = Formula(ZerosLike)},
       {.name = "CastLike",
-       .doc = "x in the type of `target`.",
+       .doc = "x in the type of `target`. Unless it `rounds`, a 16-bit float may stay float32.",
        .inputs = {"x", "target"},
+       .attrs = {{"rounds", true}},
        .expand = Formula(CastLike)},
       {.name = "Div",
        .doc = "The same as RealDiv.",

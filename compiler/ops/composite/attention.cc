@@ -1,6 +1,7 @@
 // Attention in the forms of ONNX and of ONNX Runtime. Heads are [batch, heads, tokens, width].
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "compiler/ops/composite/loops.h"
 #include "compiler/ops/formula.h"
@@ -240,51 +241,149 @@ Array RotaryEmbedding(Expansion& op, Array input, Array cos, Array sin, Array po
   return input.rank() == 3 ? FromHeads(y) : y;
 }
 
-// The mask holds each sequence's length, the ends and then the starts, or a flag for each key.
-Array UnpaddedKeys(Array mask, Array k) {
-  if (mask.rank() > 1) return (mask.rank() == 2 ? mask.Unsqueeze(1) : mask).Unsqueeze(1) > 0;
+// The mask holds each sequence's length; the ends and then the starts; the lengths and then
+// offsets, which follow from them; or a flag for each key. One of rank 4 has a row for every
+// position.
+Array UnpaddedKeys(Array mask, Array q, Array k) {
+  if (mask.rank() == 4) mask = mask.Slice(2, k.dim(2) - q.dim(2), q.dim(2)).Slice(3, 0, k.dim(2));
+  if (mask.rank() == 2) mask = mask.Unsqueeze(1);
+  if (mask.rank() > 1) return (mask.rank() == 3 ? mask.Unsqueeze(1) : mask) > 0;
   Expansion& op = k.op();
   const Expr batch = k.dim(0);
-  op.Require(Or(Equal(mask.dim(0), batch), Equal(mask.dim(0), 2 * batch)),
+  const Expr count = Select(Equal(mask.dim(0), (3 * batch) + 2), batch, mask.dim(0));
+  op.Require(Or(Equal(count, batch), Equal(count, 2 * batch)),
              "its mask has {} numbers for a batch of {}", {mask.dim(0), batch});
   const Array bounds =
-      mask.As(DataType::kInt64).Pad(0, 0, (2 * batch) - mask.dim(0), 0).Along(0, 4);
+      mask.Slice(0, 0, count).As(DataType::kInt64).Pad(0, 0, (2 * batch) - count, 0).Along(0, 4);
   const Array index = Iota(op, k.dim(2));
   return (index < bounds.Slice(0, 0, batch)) & (index >= bounds.Slice(0, batch, batch));
 }
 
-Arrays MultiHeadAttention(Expansion& op, Array query, Array key, Array value, Array bias,
-                          Array mask, Array added, Array past_key, Array past_value) {
-  if (!value || key.rank() > 4)
-    op.Fail(Code::kUnsupported,
-            "packed queries, keys and values are not supported; export them apart");
-  const auto heads = [&](Array x, Expr bias_start) {
-    return ToHeads(bias && x.rank() == 3 ? x + bias.Slice(0, bias_start, x.dim(2)) : x,
-                   "num_heads");
+// Queries, keys and values as heads. They may come side by side, as [batch, tokens, heads, 3,
+// width] or with the keys and values as [batch, tokens, heads, 2, width].
+Arrays BiasedHeads(Array query, Array key, Array value, Array bias) {
+  Arrays parts = {query, key, value};
+  if (!value) {
+    const int64_t first = key ? 1 : 0;
+    const Array packed = parts[first];
+    query.op().RequireRank(first, 5);
+    query.op().Require(Equal(packed.dim(3), 3 - first), "it packs {} tensors, and must pack {}",
+                       {packed.dim(3), 3 - first});
+    for (int64_t i = first; i < 3; ++i) parts[i] = packed.At(3, i - first).MergeAxes(2, 4);
+  }
+  if (!parts[1]) query.op().Fail(Code::kInvalidGraph, "it has values but no keys");
+  const Expr hidden = parts[0].dim(-1);
+  for (int64_t i = 0; i < 3; ++i) {
+    const Array x = parts[i];
+    parts[i] =
+        ToHeads(bias && x.rank() == 3 ? x + bias.Slice(0, hidden * i, x.dim(2)) : x, "num_heads");
+  }
+  return parts;
+}
+
+// With the angles of GPT-NeoX, from position `first` on.
+Array RotatedFrom(Array x, Expr first) {
+  constexpr double kBase = 10000;
+  Expansion& op = x.op();
+  const int64_t stated = Int(op, "rotary_embedding_dim");
+  const Expr pairs = FloorDiv(stated > 0 ? stated : x.dim(3), 2);
+  const Array rates = Pow(x.Like(kBase), -Iota(op, pairs, x.dtype()) / pairs);
+  const Array angles = (x.Like(Iota(op, x.dim(2)) + first).Unsqueeze(1) * rates).Unsqueeze(0);
+  return Rotated(x, Cos(angles), Sin(angles), false);
+}
+
+// In a beam search, each earlier token lies in the row of the beam that made it.
+Array FromOwnBeams(Array x, Array beams, Expr past) {
+  Expansion& op = x.op();
+  const Array chosen = beams.Slice(2, 0, past).As(DataType::kInt64);
+  const Array rows = (chosen + (Iota(op, beams.dim(0)) * beams.dim(1)).Along(0, 3))
+                         .Reshape({x.dim(0), 1, past, 1});
+  const Array earlier = x.Slice(2, 0, past);
+  return Concat({earlier.GatherElements(0, rows.BroadcastTo(earlier.dims())),
+                 x.Slice(2, past, x.dim(2) - past)},
+                2);
+}
+
+// With `past_length`, the caches are buffers of a fixed size that hold so many tokens.
+Arrays MultiHeadAttentionWithScores(Expansion& op, Array query, Array key, Array value, Array bias,
+                                    Array mask, Array added, Array past_key, Array past_value,
+                                    Array past_length, Array beams) {
+  const bool buffered = past_key && past_value && past_length;
+  const Expr past = buffered ? past_length.ReadInt() : past_key ? past_key.dim(2) : 0;
+  Arrays heads = BiasedHeads(query, key, value, bias);
+  if (Flag(op, "do_rotary")) {
+    for (const size_t part : {0, 1}) heads[part] = RotatedFrom(heads[part], past);
+  }
+  const Expr total = past + heads[1].dim(2);
+  if (buffered) {
+    op.Require(And(LessEqual(0, past), LessEqual(total, past_key.dim(2))),
+               "its cache has room for {} tokens, and cannot take {} after {}",
+               {past_key.dim(2), heads[1].dim(2), past});
+  }
+  const auto cached = [&](Array cache, Array x) {
+    return buffered ? Apply("TensorScatter", {cache, x, Sizes(op, {past})}) : After(cache, x);
   };
-  const Array q = heads(query, 0);
-  const Array k = After(past_key, heads(key, query.dim(-1)));
-  const Array v = After(past_value, heads(value, 2 * query.dim(-1)));
-  const Array penalty =
-      Plus(added, Penalty(mask ? UnpaddedKeys(mask, k) : mask, q, Float(op, "mask_filter_value")));
+  const auto held = [&](Array cache) {
+    if (!buffered) return cache;
+    return beams ? FromOwnBeams(cache.Slice(2, 0, total), beams, past) : cache.Slice(2, 0, total);
+  };
+  const Array keys = cached(past_key, heads[1]), values = cached(past_value, heads[2]);
+  const Array q = heads[0], k = held(keys), v = held(values);
+  if (buffered && mask && mask.rank() > 1) mask = mask.Slice(-1, 0, Min(total, mask.dim(-1)));
+  if (buffered && added) added = added.Slice(-1, 0, total);
+  const Array penalty = Plus(
+      added, Penalty(mask ? UnpaddedKeys(mask, q, k) : mask, q, Float(op, "mask_filter_value")));
   const Expr queries = q.dim(2);
-  const auto attend = [&](Expr first, Expr count, const Band& band) {
+  const auto attend = [&](Expr first, Expr count, const Band& band) -> Arrays {
     const Array rows = RowsOf(penalty, queries, first, count);
-    return FromHeads(Mixed(Softmax(Masked(Scores(q.Slice(2, first, count), k), rows, band)), v));
+    const Array scores = Masked(Scores(q.Slice(2, first, count), k), rows, band);
+    return {FromHeads(Mixed(Softmax(scores), v)), keys, values, scores};
   };
-  if (!Flag(op, "unidirectional") || queries == 1) return {attend(0, queries, {}), k, v};
-  const Expr past = past_key ? past_key.dim(2) : 0;
+  if (!Flag(op, "unidirectional") || queries == 1) return attend(0, queries, {});
   const Band causal = {.offset = past, .ahead = 0};
-  if (Provably(LessEqual(k.dim(2), past + queries))) return {attend(0, queries, causal), k, v};
+  if (Provably(LessEqual(k.dim(2), past + queries))) return attend(0, queries, causal);
   // As in ONNX Runtime, the last query sees every key, however many more keys there are.
   const Expr last = Min(queries, 1);
-  return {Concat({attend(0, queries - last, causal), attend(queries - last, last, {})}, 1), k, v};
+  const Arrays most = attend(0, queries - last, causal), rest = attend(queries - last, last, {});
+  return {Concat({most[0], rest[0]}, 1), keys, values, Concat({most[3], rest[3]}, 2)};
+}
+
+// A cache of GroupQueryAttention. With a scale, for the tensor or for each channel, it holds int8.
+struct GroupCache {
+  Array past;
+  Array scale;
+
+  Array ScaleFor(Array x) const {
+    return scale.count() == 1 ? scale.Scalar() : scale.Reshape({x.dim(1), 1, x.dim(3)});
+  }
+  Array With(Array x, Array start, Expr total) const {
+    if (scale) x = (x / ScaleFor(x)).Saturated(DataType::kInt8);
+    const Array before = past ? past : x.Slice(2, 0, 0);
+    if (before.dtype() != x.dtype()) {
+      x.op().Fail(Code::kUnsupported,
+                  "its cache is {}; export it in the type of the keys, or as int8 with scales",
+                  Name(before.dtype()));
+    }
+    return Apply("TensorScatter", {before.Pad(2, 0, Max(total - before.dim(2), 0), 0), x, start});
+  }
+  Array Read(Array cache, Expr total) const {
+    const Array held = cache.Slice(2, 0, total);
+    return scale ? scale.Like(held) * ScaleFor(held) : held;
+  }
+};
+
+Array NormalizedHeads(Array x, Array gain, std::string_view epsilon_key) {
+  const Expansion& op = x.op();
+  const double epsilon = Float(op, HasAttr(op, epsilon_key) ? epsilon_key : "qk_norm_epsilon");
+  return gain ? Apply("RMSNormalization", {x, gain}, {{"epsilon", epsilon}}) : x;
 }
 
 // The caches may be longer than what they hold: `last_index` says where each sequence ends.
-Arrays GroupQueryAttention(Expansion& op, Array query, Array key, Array value, Array past_key,
-                           Array past_value, Array last_index, Array total_length, Array cos,
-                           Array sin, Array positions, Array added, Array sink) {
+Arrays GroupQueryAttentionWithScores(Expansion& op, Array query, Array key, Array value,
+                                     Array past_key, Array past_value, Array last_index,
+                                     Array total_length, Array cos, Array sin, Array positions,
+                                     Array added, Array sink, Array k_scale, Array v_scale,
+                                     Array q_gain, Array k_gain, Array query_lengths) {
   const Expr q_heads = PositiveInt(op, "num_heads");
   const Expr kv_heads = PositiveInt(op, "kv_num_heads");
   const bool packed = !key || !value;
@@ -294,32 +393,59 @@ Arrays GroupQueryAttention(Expansion& op, Array query, Array key, Array value, A
         .SplitAxis(2, {count, width})
         .MoveAxis(2, 1);
   };
-  Array q = heads(query, 0, q_heads);
-  Array k = heads(key, q_heads, kv_heads);
-  const Array start = Maximum(last_index.As(DataType::kInt64).Flatten() + (1 - q.dim(2)), 0);
+  Array q = NormalizedHeads(heads(query, 0, q_heads), q_gain, "q_norm_epsilon");
+  Array k = NormalizedHeads(heads(key, q_heads, kv_heads), k_gain, "k_norm_epsilon");
+  const Array last = last_index.As(DataType::kInt64).Flatten();
+  const Array start =
+      Maximum(query_lengths ? last + 1 - last.Like(query_lengths) : last + (1 - q.dim(2)), 0);
   if (Flag(op, "do_rotary")) {
     op.RequireRank(7, 2);
     op.RequireRank(8, 2);
     if (!positions) positions = start.Unsqueeze(1) + Iota(op, q.dim(2));
+    // The padding after a chunk may lie beyond the last angle.
+    if (query_lengths) positions = Minimum(positions, cos.dim(0) - 1);
     for (Array* x : {&q, &k})
       *x = Rotated(*x, cos.Gather(0, positions), sin.Gather(0, positions),
                    Flag(op, "rotary_interleaved"));
   }
   const Expr total = Max(total_length.ReadInt(), 0);
-  const auto cached = [&](Array past, Array x) {
-    if (!past) past = x.Slice(2, 0, 0);
-    return Apply("TensorScatter", {past.Pad(2, 0, Max(total - past.dim(2), 0), 0), x, start});
-  };
-  const Array keys = cached(past_key, k);
-  const Array values = cached(past_value, heads(value, q_heads + kv_heads, kv_heads));
-  k = keys.Slice(2, 0, total);
-  Band band = {.offset = start.Along(0, 3), .ahead = 0};
-  if (Int(op, "local_window_size") > 0) band.behind = Int(op, "local_window_size") - 1;
+  const GroupCache key_cache = {past_key, k_scale}, value_cache = {past_value, v_scale};
+  const Array keys = key_cache.With(k, start, total);
+  const Array values = value_cache.With(heads(value, q_heads + kv_heads, kv_heads), start, total);
+  k = key_cache.Read(keys, total);
   if (added) added = added.Slice(3, 0, total);
+  Band band = {.offset = start.Along(0, 3)};
+  Array bias = added, unpadded;
+  if (Flag(op, "causal")) {
+    band.ahead = 0;
+  } else {
+    unpadded = Penalty(Iota(op, total) <= last.Along(0, 4), q);
+    bias = Plus(added, unpadded);
+  }
+  if (Int(op, "local_window_size") > 0) band.behind = Int(op, "local_window_size") - 1;
   if (sink || Int(op, "smooth_softmax") == 1) sink = sink ? sink.Along(1, 4) : q.Like(0);
-  const Array v = values.Slice(2, 0, total);
-  const Array y = Mixed(Weights(Masked(Capped(Scores(q, k)), added, band), sink), v);
-  return {FromHeads(InBlocksIfUnfused(y, q, k, v, band, added, sink)), keys, values};
+  const Array v = value_cache.Read(values, total);
+  const Array capped = Capped(Scores(q, k));
+  const Array weights = Weights(Masked(capped, bias, band), sink);
+  const Array y = FromHeads(InBlocksIfUnfused(Mixed(weights, v), q, k, v, band, bias, sink));
+  if (!HasAttr(op, "qk_output") || Int(op, "qk_output") != 1) return {y, keys, values, weights};
+  // ONNX Runtime gives 0 for the keys that a query does not see.
+  const Array hidden = Masked(q.Like(0).BroadcastTo(capped.dims()), unpadded, band) < 0;
+  return {y, keys, values, Where(hidden, 0, Plus(capped, added))};
+}
+
+// The same op with only its first three outputs.
+OpDef WithoutScores(OpDef def, const char* name, const char* doc) {
+  def.name = name;
+  def.doc = doc;
+  def.outputs.pop_back();
+  std::erase_if(def.attrs, [](const AttrDef& attr) { return attr.name == "qk_output"; });
+  def.expand = [expand = std::move(def.expand)](Expansion& op) {
+    std::vector<Value*> results = expand(op);
+    results.pop_back();
+    return results;
+  };
+  return def;
 }
 
 Arrays LinearAttentionStep(Expansion& /*op*/, Array trip, Array state, Array q, Array k, Array v,
@@ -359,7 +485,42 @@ Arrays LinearAttention(Expansion& op, Array query, Array key, Array value, Array
 
 std::vector<OpDef> AttentionOps() {
   const AttrDef scale = AttrDef::Optional("scale", AttrType::kFloat);
-  const std::vector<PortDef> with_caches = {"y", "present_key", "present_value"};
+  const std::vector<PortDef> with_scores = {"y", "present_key", "present_value", "qk"};
+  const OpDef multi_head = {
+      .name = "MultiHeadAttentionWithScores",
+      .doc = "MultiHeadAttention, and its scores before the softmax.",
+      .inputs = {"query", "key?", "value?", "bias?", "key_padding_mask?", "attention_bias?",
+                 "past_key?", "past_value?", "past_sequence_length?", "cache_indirection?"},
+      .outputs = with_scores,
+      .attrs = {{"num_heads", AttrType::kInt},
+                {"mask_filter_value", -10000.0},
+                scale,
+                {"unidirectional", 0},
+                {"do_rotary", 0},
+                {"rotary_embedding_dim", 0}},
+      .expand = Wide(MultiHeadAttentionWithScores)};
+  const OpDef group_query = {
+      .name = "GroupQueryAttentionWithScores",
+      .doc = "GroupQueryAttention, and its scores before (`qk_output` 1) or after (2) the softmax.",
+      .inputs = {"query", "key?", "value?", "past_key?", "past_value?", "seqlens_k",
+                 "total_sequence_length", "cos_cache?", "sin_cache?", "position_ids?",
+                 "attention_bias?", "head_sink?", "k_scale?", "v_scale?", "q_norm_weight?",
+                 "k_norm_weight?", "query_seqlens?"},
+      .outputs = with_scores,
+      .attrs = {{"num_heads", AttrType::kInt},
+                {"kv_num_heads", AttrType::kInt},
+                {"do_rotary", 0},
+                {"rotary_interleaved", 0},
+                {"local_window_size", -1},
+                scale,
+                {"smooth_softmax", -1},
+                {"softcap", 0.0},
+                {"causal", 1},
+                {"qk_norm_epsilon", double{1e-6F}},
+                AttrDef::Optional("q_norm_epsilon", AttrType::kFloat),
+                AttrDef::Optional("k_norm_epsilon", AttrType::kFloat),
+                {"qk_output", 1}},
+      .expand = Wide(GroupQueryAttentionWithScores)};
   return {
       {.name = "Attention",
        .doc =
@@ -391,31 +552,12 @@ std::vector<OpDef> AttentionOps() {
        .inputs = {"x", "cos_cache", "sin_cache", "position_ids?"},
        .attrs = {{"interleaved", 0}, {"num_heads", 0}, {"rotary_embedding_dim", 0}},
        .expand = Wide(RotaryEmbedding)},
-      {.name = "MultiHeadAttention",
-       .doc = "ONNX Runtime's attention over projected queries, keys and values.",
-       .inputs = {"query", "key", "value?", "bias?", "key_padding_mask?", "attention_bias?",
-                  "past_key?", "past_value?"},
-       .outputs = with_caches,
-       .attrs = {{"num_heads", AttrType::kInt},
-                 {"mask_filter_value", -10000.0},
-                 scale,
-                 {"unidirectional", 0}},
-       .expand = Wide(MultiHeadAttention)},
-      {.name = "GroupQueryAttention",
-       .doc = "ONNX Runtime's causal attention with grouped heads and a cache.",
-       .inputs = {"query", "key?", "value?", "past_key?", "past_value?", "seqlens_k",
-                  "total_sequence_length", "cos_cache?", "sin_cache?", "position_ids?",
-                  "attention_bias?", "head_sink?"},
-       .outputs = with_caches,
-       .attrs = {{"num_heads", AttrType::kInt},
-                 {"kv_num_heads", AttrType::kInt},
-                 {"do_rotary", 0},
-                 {"rotary_interleaved", 0},
-                 {"local_window_size", -1},
-                 scale,
-                 {"smooth_softmax", -1},
-                 {"softcap", 0.0}},
-       .expand = Wide(GroupQueryAttention)},
+      multi_head,
+      WithoutScores(multi_head, "MultiHeadAttention",
+                    "ONNX Runtime's attention over projected queries, keys and values."),
+      group_query,
+      WithoutScores(group_query, "GroupQueryAttention",
+                    "ONNX Runtime's attention with grouped heads and a cache."),
       {.name = "LinearAttention",
        .doc = "Attention as a recurrence over a matrix of state for each head.",
        .inputs = {"query", "key", "value", "past_state?", "decay?", "beta?"},

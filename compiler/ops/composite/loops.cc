@@ -27,6 +27,7 @@ Arrays AddLoop(Expansion& op, Expr trips, Value* going, const std::string& step,
       inner.inputs.push_back(array ? body->AddInput("", {}) : nullptr);
     }
   }
+  while (inner.inputs.back() == nullptr) inner.inputs.pop_back();
   for (Value* result : body->AddNode(std::move(inner)).outputs()) outputs.push_back(result);
   if (going != nullptr) {
     outputs.front() = outputs.back();

@@ -1,5 +1,8 @@
 // Quantised arithmetic. Lowering finds the products with constant weights in these formulas, and
 // runs them on bytes (lowering/rewrites). Other matrix products run on 16-bit integers.
+#include <cmath>
+#include <limits>
+
 #include "compiler/ops/composite/block_quantization.h"
 #include "compiler/ops/composite/windows.h"
 #include "compiler/ops/core/window.h"
@@ -45,6 +48,27 @@ Array QuantizeLinear(Expansion& op, Array x, Array scale, Array zero_point) {
   const DataType precision = DataTypeOr(op, "precision", narrows ? DataType::kFloat : own);
   return Quantized(x.As(precision) / Spread(scale, x).As(precision), Spread(zero_point, x), dtype,
                    Int(op, "bits"));
+}
+
+// The nearest number of `mantissa_bits`, whose exponent is at least `least_exponent`.
+Array QuantizeToFloats(Expansion& op, Array input, Array scale, Array zero_point) {
+  constexpr int64_t kExponentMask = 0x7F800000;
+  Array x = input.As(DataType::kFloat);
+  if (scale) x = x / x.Like(Spread(scale, x));
+  if (zero_point) x = x + x.Like(Spread(zero_point, x));
+  const double largest = Float(op, "largest");
+  const std::string_view overflow = Choice(op, "overflow", {"saturate", "infinity", "nan"});
+  const double limit = overflow == "saturate" ? largest : 2 * largest;
+  x = Clamp(x, -limit, limit);
+  const Array bits = Apply("BitCast", {x}, {{"to", DataType::kInt32}});
+  const Array power =
+      Apply("BitCast", {Apply("BitwiseAnd", {bits, kExponentMask})}, {{"to", DataType::kFloat}});
+  const Array step =
+      Maximum(power, std::exp2(Int(op, "least_exponent"))) * std::exp2(-Int(op, "mantissa_bits"));
+  const Array y = Round(x / step) * step;
+  if (overflow == "saturate") return y.As(DataType::kFloat16);
+  const double factor = overflow == "nan" ? std::numeric_limits<double>::quiet_NaN() : kInfinity;
+  return Where(Abs(y) > largest, y * factor, y).As(DataType::kFloat16);
 }
 
 Array DequantizeLinear(Expansion& op, Array x, Array scale, Array zero_point) {
@@ -139,6 +163,16 @@ std::vector<OpDef> QuantizationOps() {
                  AttrDef::Optional("precision", AttrType::kDataType),
                  {"bits", 0}},
        .expand = Formula(QuantizeLinear)},
+      {.name = "QuantizeToFloats",
+       .doc = "x / scale + zero_point, rounded to a float of 8 bits or fewer, and held in float16.",
+       .inputs = {"x", "scale?", "zero_point?"},
+       .attrs = {{"axis", 1},
+                 {"block_size", 0},
+                 {"mantissa_bits", AttrType::kInt},
+                 {"least_exponent", AttrType::kInt},
+                 {"largest", AttrType::kFloat},
+                 {"overflow", "saturate"}},
+       .expand = Formula(QuantizeToFloats)},
       {.name = "DequantizeLinear",
        .doc = "y = (x - zero_point) * scale",
        .inputs = {"x", "scale", "zero_point?"},

@@ -72,6 +72,15 @@ Array Multinomial(Expansion& op, Array logits) {
                {{"dtype", DataTypeOr(op, "dtype", DataType::kInt32)}});
 }
 
+Arrays TrainingDropout(Expansion& op, Array x, Array ratio, Array training_mode) {
+  const Array asked = Scalar(op, DataType::kFloat, ratio ? ArrayLike(ratio.Scalar()) : 0.5);
+  const Array share = Where(training_mode.Scalar(), asked, 0);
+  op.Require(NotEqual(((share >= 0) & (share < 1)).ReadInt(), 0),
+             "its ratio must be at least 0 and less than 1");
+  const Array kept = Uniform(op, x.dims()) >= share;
+  return {Where(kept, x / (1 - x.Like(share)), 0), kept};
+}
+
 OpDef Random(const char* name, const char* doc, std::vector<PortDef> inputs,
              std::vector<AttrDef> attrs, Expand expand) {
   attrs.push_back(AttrDef::Optional("dtype", AttrType::kDataType));
@@ -98,6 +107,13 @@ std::vector<OpDef> RandomOps() {
       Random("Bernoulli", "1 with the probability x, else 0.", {"x"}, {}, Formula(Bernoulli)),
       Random("Multinomial", "Draws classes for each row of logits.", {"x"}, {{"sample_size", 1}},
              Formula(Multinomial)),
+      {.name = "TrainingDropout",
+       .doc = "In `training_mode`, zeroes a random share `ratio` of x, and scales up the rest.",
+       .inputs = {"x", "ratio?", "training_mode"},
+       .outputs = {"y", "mask"},
+       .attrs = {AttrDef::Optional("seed", AttrType::kFloat)},
+       .has_side_effects = true,
+       .expand = Wide(TrainingDropout)},
   };
 }
 

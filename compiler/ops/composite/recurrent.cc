@@ -68,9 +68,33 @@ std::vector<Activation> ActivationsOf(const Expansion& op, const Strings& defaul
 // Part `index` of those that lie side by side on the last axis.
 Array Gate(Array x, int64_t index, Expr width) { return x.Slice(-1, width * index, width); }
 
+// A matrix [inputs, gates] of floats, or of bytes with their scale and zero point.
+struct Weights {
+  Array matrix;
+  Array scale;
+  Array zero_point;
+
+  // Bytes multiply x as bytes too. `running` marks the rows that count for its range.
+  Array Times(Array x, Array running, Array bias = {}) const {
+    if (!scale) return Apply("BatchMatMulV2", {x, matrix, bias});
+    const Arrays bytes = ApplyAll("DynamicQuantizeLinear", {running ? Where(running, x, 0) : x});
+    const Array sums = Apply("MatMulInteger", {bytes[0], matrix, bytes[2], zero_point});
+    const Array y = x.Like(sums) * (bytes[1] * scale);
+    return bias ? y + bias : y;
+  }
+
+  // From those of all directions, in which floats are [directions, gates, inputs].
+  Weights Of(int64_t direction) const {
+    if (!scale) return {matrix.At(0, direction).Transposed()};
+    return {matrix.At(0, direction), scale.At(0, direction), zero_point.At(0, direction)};
+  }
+};
+
+Array Running(Array trip, Array lengths) { return lengths ? trip < lengths.Unsqueeze(1) : Array(); }
+
 // A sequence that has ended keeps its states, and gives zeros.
 Arrays Advanced(Array trip, Array lengths, const Arrays& before, Arrays after) {
-  const Array running = lengths ? trip < lengths.Unsqueeze(1) : Array();
+  const Array running = Running(trip, lengths);
   for (size_t i = 0; i < after.size(); ++i) {
     // Broadcasting would hide that a state keeps its shape, which the loop needs to know.
     after[i] = (running ? Where(running, after[i], before[i]) : after[i]).Reshape(before[i].dims());
@@ -105,10 +129,11 @@ Arrays GruStep(Expansion& op, Array trip, Array h, Array x, Array r, Array lengt
 
 // The gates are in the order input, output, forget, cell.
 Arrays LstmStep(Expansion& op, Array trip, Array h, Array c, Array x, Array r, Array lengths,
-                Array peepholes) {
+                Array peepholes, Array r_scale, Array r_zero) {
   const std::vector<Activation> f = ActivationsOf(op, {"sigmoid", "tanh", "tanh"});
   const Expr width = h.dim(1);
-  const Array sums = MatMul(h, r) + x.Gather(0, trip);
+  const Array sums =
+      Weights{r, r_scale, r_zero}.Times(h, Running(trip, lengths)) + x.Gather(0, trip);
   const auto gate = [&](int64_t index, Array cell) {
     const Array sum = Gate(sums, index, width);
     return f[0](peepholes ? sum + Gate(peepholes, index, width) * cell : sum);
@@ -121,8 +146,8 @@ Arrays LstmStep(Expansion& op, Array trip, Array h, Array c, Array x, Array r, A
 
 struct Layer {
   Array x;
-  Array w;
-  Array r;
+  Weights w;
+  Weights r;
   Array bias;
   Array lengths;
   Arrays states;
@@ -132,14 +157,15 @@ struct Layer {
 // Returns y and the last states, with time and the batch first.
 Arrays RunDirection(const Layer& layer, int64_t direction, bool backwards) {
   Expansion& op = layer.x.op();
-  const std::string& type = op.node().type();
+  const std::string type = layer.states.size() == 2 ? "LSTM" : op.node().type();
   const Array lengths = layer.lengths ? layer.lengths.As(DataType::kInt64) : Array();
   const auto in_order = [&](Array x) {
     if (!backwards) return x;
     return lengths ? Apply("ReverseSequence", {x, lengths}) : x.Reversed(0);
   };
-  const Expr width = layer.r.dim(2);
-  const Expr gates = layer.r.dim(1);
+  const Weights r = layer.r.Of(direction);
+  const Expr width = r.matrix.dim(0);
+  const Expr gates = r.matrix.dim(1);
   Array bias;
   Array extra = layer.peepholes ? layer.peepholes.At(0, direction) : Array();
   if (layer.bias) {
@@ -154,10 +180,9 @@ Arrays RunDirection(const Layer& layer, int64_t direction, bool backwards) {
     states.push_back(state ? state.At(Flag(op, "layout") ? 1 : 0, direction)
                            : layer.x.Like(0).BroadcastTo({layer.x.dim(1), width}));
   }
-  const Array projected =
-      Apply("BatchMatMulV2", {in_order(layer.x), layer.w.At(0, direction).Transposed(), bias});
+  const Array projected = layer.w.Of(direction).Times(in_order(layer.x), {}, bias);
   Arrays results = Repeat(op, layer.x.dim(0), type + "Step", states,
-                          {projected, layer.r.At(0, direction).Transposed(), lengths, extra},
+                          {projected, r.matrix, lengths, extra, r.scale, r.zero_point},
                           {{"direction_index", direction}});
   std::ranges::rotate(results, results.end() - 1);
   results[0] = in_order(results[0]);
@@ -183,12 +208,18 @@ Arrays Run(Layer layer) {
 }
 
 Arrays OneState(Expansion& /*op*/, Array x, Array w, Array r, Array bias, Array lengths, Array h) {
-  return Run({x, w, r, bias, lengths, {h}});
+  return Run({x, {w}, {r}, bias, lengths, {h}});
 }
 
 Arrays Lstm(Expansion& /*op*/, Array x, Array w, Array r, Array bias, Array lengths, Array h,
             Array c, Array peepholes) {
-  return Run({x, w, r, bias, lengths, {h, c}, peepholes});
+  return Run({x, {w}, {r}, bias, lengths, {h, c}, peepholes});
+}
+
+Arrays DynamicQuantizeLstm(Expansion& /*op*/, Array x, Array w, Array r, Array bias, Array lengths,
+                           Array h, Array c, Array peepholes, Array w_scale, Array w_zero,
+                           Array r_scale, Array r_zero) {
+  return Run({x, {w, w_scale, w_zero}, {r, r_scale, r_zero}, bias, lengths, {h, c}, peepholes});
 }
 
 std::vector<AttrDef> CellAttrs(std::vector<AttrDef> attrs) {
@@ -225,6 +256,13 @@ std::vector<OpDef> RecurrentOps() {
        .outputs = {"y", "y_h", "y_c"},
        .attrs = CellAttrs({direction, layout, coupled}),
        .expand = Wide(Lstm)},
+      {.name = "DynamicQuantizeLSTM",
+       .doc = "LSTM with transposed 8-bit weights, which quantises x and each hidden state.",
+       .inputs = {"x", "w", "r", "b?", "sequence_lens?", "initial_h?", "initial_c?", "p?",
+                  "w_scale", "w_zero_point", "r_scale", "r_zero_point"},
+       .outputs = {"y", "y_h", "y_c"},
+       .attrs = CellAttrs({direction, layout, coupled}),
+       .expand = Wide(DynamicQuantizeLstm)},
       {.name = "RNNStep",
        .doc = "One time step of RNN.",
        .inputs = {"trip", "h", "x", "r", "lengths?"},
@@ -241,7 +279,7 @@ std::vector<OpDef> RecurrentOps() {
        .expand = Formula(GruStep)},
       {.name = "LSTMStep",
        .doc = "One time step of LSTM.",
-       .inputs = {"trip", "h", "c", "x", "r", "lengths?", "p?"},
+       .inputs = {"trip", "h", "c", "x", "r", "lengths?", "p?", "r_scale?", "r_zero_point?"},
        .outputs = {"h", "c", "y"},
        .attrs = CellAttrs({index, coupled}),
        .internal = true,

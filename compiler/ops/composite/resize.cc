@@ -1,8 +1,10 @@
-// Resize, one axis after the other. Coordinates are float32, as in the frameworks, so that the
-// nearest element is the same one.
+// Resize, one axis after the other. The nearest element is found in integers wherever the scale is
+// a known fraction. Other coordinates are float32, as in the frameworks, where a scale such as 0.6
+// then acts as the decimal that it stands for.
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <span>
 
 #include "compiler/ops/composite/interpolation.h"
 #include "compiler/ops/formula.h"
@@ -11,11 +13,17 @@
 namespace ge::composite {
 namespace {
 
+struct Fraction {
+  Expr numerator;
+  Expr denominator;
+};
+
 struct ResizedAxis {
   int64_t axis;
   Expr from;
   Expr to;
   Array scale;
+  std::optional<Fraction> exact_scale;
   bool unit_scale = false;  // It is known to be 1.
   Array roi_start;
   Array roi_end;
@@ -31,17 +39,22 @@ bool Crops(const Expansion& op) { return Mapping(op) == "tf_crop_and_resize"; }
 
 Array AsFloat(Expansion& op, Expr size) { return Scalar(op, DataType::kFloat, size); }
 
+std::optional<Fraction> AsShortFraction(std::optional<double> scale) {
+  constexpr int64_t kDenominator = 1024;
+  const double numerator = scale.value_or(0) * kDenominator;
+  if (!(numerator > 0) || *scale >= kDenominator || numerator != std::floor(numerator))
+    return std::nullopt;
+  return Fraction{static_cast<int64_t>(numerator), kDenominator};
+}
+
 // Where it can, this gives an expression, so that the size needs no step at run time.
 Expr ScaledSize(const ResizedAxis& axis, std::optional<double> known) {
-  constexpr int64_t kDenominator = 1024;
-  if (known && *known > 0 && *known < kDenominator) {
-    if (const std::optional<int64_t> from = axis.from.constant()) {
-      return static_cast<int64_t>(static_cast<float>(*from) * static_cast<float>(*known));
-    }
-    const double numerator = *known * kDenominator;
-    if (numerator == std::floor(numerator))
-      return FloorDiv(axis.from * static_cast<int64_t>(numerator), kDenominator);
-  }
+  constexpr double kLargestKnownScale = 1024;
+  if (const std::optional<Fraction>& scale = axis.exact_scale)
+    return FloorDiv(axis.from * scale->numerator, scale->denominator);
+  const std::optional<int64_t> from = axis.from.constant();
+  if (from && known && *known > 0 && *known < kLargestKnownScale)
+    return static_cast<int64_t>(static_cast<float>(*from) * static_cast<float>(*known));
   return Floor(axis.scale * axis.from).ReadInt();
 }
 
@@ -51,44 +64,36 @@ void ApplyScales(std::vector<ResizedAxis>& axes, Array scales) {
     const std::optional<double> known =
         constant != nullptr ? std::optional(constant->ToFloats()[i]) : std::nullopt;
     axes[i].scale = scales.As(DataType::kFloat).At(0, static_cast<int64_t>(i));
+    axes[i].exact_scale = AsShortFraction(known);
     axes[i].unit_scale = known == 1.0;
     axes[i].to = axes[i].unit_scale ? axes[i].from : ScaledSize(axes[i], known);
   }
 }
 
-// With it, the result has fixed sizes if the input has.
-std::optional<float> KnownCommonScale(const std::vector<ResizedAxis>& axes, bool takes_least) {
-  std::vector<float> scales;
-  for (const ResizedAxis& axis : axes) {
-    const std::optional<int64_t> from = axis.from.constant();
-    const std::optional<int64_t> to = axis.to.constant();
-    if (!from || !to || *from == 0) return std::nullopt;
-    scales.push_back(static_cast<float>(*to) / static_cast<float>(*from));
+// The least or the greatest of the axes' scales.
+Fraction CommonScale(const std::vector<ResizedAxis>& axes, bool takes_least) {
+  Fraction common = {axes[0].to, axes[0].from};
+  for (const ResizedAxis& axis : std::span(axes).subspan(1)) {
+    const Expr is_less = Less(axis.to * common.denominator, common.numerator * axis.from);
+    const Expr wins = takes_least ? is_less : Not(is_less);
+    common = {Select(wins, axis.to, common.numerator), Select(wins, axis.from, common.denominator)};
   }
-  return takes_least ? std::ranges::min(scales) : std::ranges::max(scales);
+  return common;
 }
 
 void ApplySizes(std::vector<ResizedAxis>& axes, Expansion& op) {
   const std::string_view policy =
       Choice(op, "keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   const Dims sizes = ReadList(op, 3, axes.size());
-  Array common;
-  for (size_t i = 0; i < axes.size(); ++i) {
-    ResizedAxis& axis = axes[i];
-    axis.to = sizes[i];
-    axis.scale = AsFloat(op, axis.to) / axis.from;
-    axis.unit_scale = policy == "stretch" && axis.to == axis.from;
-    if (policy == "stretch") continue;
-    common = !common                  ? axis.scale
-             : policy == "not_larger" ? Minimum(common, axis.scale)
-                                      : Maximum(common, axis.scale);
-  }
-  if (!common) return;
-  const std::optional<float> known = KnownCommonScale(axes, policy == "not_larger");
+  for (size_t i = 0; i < axes.size(); ++i) axes[i].to = sizes[i];
+  const std::optional<Fraction> common =
+      policy == "stretch" ? std::nullopt : std::optional(CommonScale(axes, policy == "not_larger"));
   for (ResizedAxis& axis : axes) {
-    axis.scale = common;
-    axis.to = known ? Expr(std::lround(*known * static_cast<float>(*axis.from.constant())))
-                    : Floor(common * axis.from + 0.5).ReadInt();
+    const auto [up, down] = common.value_or(Fraction{axis.to, axis.from});
+    axis.exact_scale = {up, down};
+    axis.scale = AsFloat(op, up) / down;
+    axis.unit_scale = !common && up == down;
+    if (common) axis.to = FloorDiv((2 * up * axis.from) + down, Max(2 * down, 1));
   }
 }
 
@@ -137,20 +142,54 @@ Array Coordinates(Expansion& op, const ResizedAxis& axis) {
     const Array length = (axis.roi_end - axis.roi_start) * last;
     return axis.roi_start * last + Where(single, length / 2, index * length / steps);
   }
+  // In this form a tie is exact.
+  if (mapping == "half_pixel_symmetric")
+    return (index * 2 + (1 - axis.to)) / (axis.scale * 2) + AsFloat(op, last) / 2;
   const Array centred = (index + 0.5) / axis.scale - 0.5;
-  if (mapping == "pytorch_half_pixel") return Where(single, 0, centred);
-  if (mapping == "half_pixel") return centred;
-  return centred + (1 - AsFloat(op, axis.to) / (axis.scale * axis.from)) * axis.from / 2;
+  return mapping == "half_pixel" ? centred : Where(single, 0, centred);
 }
 
-Array Nearest(Array point, const ResizedAxis& axis) {
+// Output element i lies at (i * step + start) / unit.
+struct ExactCoordinates {
+  Expr step;
+  Expr start;
+  Expr unit;
+};
+
+std::optional<ExactCoordinates> FindExactCoordinates(const Expansion& op, const ResizedAxis& axis) {
+  const std::string_view mapping = Mapping(op);
+  if (mapping == "align_corners") return {{axis.from - 1, 0, axis.to - 1}};
+  if (!axis.exact_scale || Crops(op)) return std::nullopt;
+  const auto [up, down] = *axis.exact_scale;
+  Expr start = down - up;
+  if (mapping == "asymmetric") start = 0;
+  if (mapping == "tf_half_pixel_for_nn") start = down;
+  if (mapping == "pytorch_half_pixel") start = Select(Equal(axis.to, 1), 0, start);
+  if (mapping == "half_pixel_symmetric") start = ((axis.from - 1) * up) + ((1 - axis.to) * down);
+  return {{2 * down, start, 2 * up}};
+}
+
+// The index of each output element's source. It may lie outside.
+Array Nearest(Expansion& op, const ResizedAxis& axis) {
   const std::string_view mode =
-      Choice(point.op(), "nearest_mode",
+      Choice(op, "nearest_mode",
              {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "ceil_if_shrinking"});
-  if (mode == "round_prefer_floor") return Ceil(point - 0.5);
-  if (mode == "round_prefer_ceil") return Floor(point + 0.5);
-  if (mode == "ceil_if_shrinking") return Where(axis.scale < 1, Ceil(point), Floor(point));
-  return mode == "floor" ? Floor(point) : Ceil(point);
+  const std::optional<ExactCoordinates> exact = FindExactCoordinates(op, axis);
+  // The coordinate plus so many halves, rounded down or up.
+  const auto rounded = [&](int64_t halves, bool up) {
+    if (!exact) {
+      const Array point = Coordinates(op, axis) + (0.5 * static_cast<double>(halves));
+      return (up ? Ceil(point) : Floor(point)).As(DataType::kInt64);
+    }
+    // Below 0 this rounds the wrong way, but all of those read the first element.
+    const Expr unit = Max(exact->unit, 1);
+    const Expr start = (2 * exact->start) + (halves * unit) + (up ? (2 * unit) - 1 : 0);
+    return (Iota(op, axis.to) * (2 * exact->step) + start) / (2 * unit);
+  };
+  if (mode == "round_prefer_floor") return rounded(-1, true);
+  if (mode == "round_prefer_ceil") return rounded(1, false);
+  if (mode != "ceil_if_shrinking") return rounded(0, mode == "ceil");
+  return Where(axis.scale < 1, rounded(0, true), rounded(0, false));
 }
 
 // Shrinking stretches the kernel, so the number of taps depends on the scale.
@@ -193,8 +232,7 @@ Array Resize(Expansion& op, Array input, Array roi, Array scales, Array sizes) {
     if (axis.unit_scale && !Crops(op)) continue;
     const Array point = Coordinates(op, axis);
     if (mode == "nearest") {
-      x = x.Gather(axis.axis,
-                   SourceOf(Nearest(point, axis).As(DataType::kInt64), axis.from, "edge"));
+      x = x.Gather(axis.axis, SourceOf(Nearest(op, axis), axis.from, "edge"));
     } else {
       x = Interpolated(x, point, axis, kernel);
     }

@@ -111,10 +111,18 @@ Complex Mirrored(const Complex& half, Expr length) {
   return {full.real, full.imaginary ? Where(upper, -full.imaginary, full.imaginary) : Array()};
 }
 
-Array Spectrum(const Complex& x, bool onesided) {
-  const Complex y = Fourier(x);
+// A real signal's first and middle bins are real, and PyTorch gives a negative one the phase +pi.
+// Its exported atan2 does so only above the axis, so they are put there, by far less than a
+// rounding.
+Complex AboveTheAxis(const Complex& y) {
+  constexpr double kLift = 0x1p-40;
+  const Array is_real = Equals(Iota(y.real.op(), y.length()) * 2 % Max(y.length(), 1), 0);
+  return {y.real, Where(is_real, Maximum(-y.real, 0) * kLift, y.imaginary)};
+}
+
+Array Spectrum(const Complex& y, bool onesided) {
   return Stack({y.real, y.imaginary}, -1)
-      .Slice(-2, 0, onesided ? FloorDiv(x.length(), 2) + 1 : x.length());
+      .Slice(-2, 0, onesided ? FloorDiv(y.length(), 2) + 1 : y.length());
 }
 
 Array Dft(Expansion& op, Array input, Array dft_length) {
@@ -130,7 +138,7 @@ Array Dft(Expansion& op, Array input, Array dft_length) {
   const Complex x = to_real
                         ? Mirrored(given, length)
                         : given.Each([&](Array a) { return a.Pad(-1, 0, length - a.dim(-1), 0); });
-  if (!Flag(op, "inverse")) return Spectrum(x, onesided).MoveAxis(-2, axis);
+  if (!Flag(op, "inverse")) return Spectrum(Fourier(x), onesided).MoveAxis(-2, axis);
   const Complex y = Fourier(x.Conjugate()).Conjugate();
   return (Stack(to_real ? Arrays{y.real} : Arrays{y.real, y.imaginary}, -1) / length)
       .MoveAxis(-2, axis);
@@ -145,8 +153,10 @@ Array Stft(Expansion& op, Array signal, Array frame_step, Array window, Array fr
                                      : signal.dim(1);
   const Expr frames = FloorDiv(signal.dim(1) - length, step) + 1;
   const Array framed = signal.Gather(1, (Iota(op, frames) * step).Unsqueeze(1) + Iota(op, length));
-  return Spectrum(FromLastAxis(window ? framed * window.Unsqueeze(1) : framed),
-                  Flag(op, "onesided"));
+  const Complex x = FromLastAxis(window ? framed * window.Unsqueeze(1) : framed);
+  const Complex y = Fourier(x);
+  const bool lifts = !x.imaginary && y.real.dtype() == DataType::kFloat;
+  return Spectrum(lifts ? AboveTheAxis(y) : y, Flag(op, "onesided"));
 }
 
 Array CosineWindow(Array size, double constant, double first, double second) {

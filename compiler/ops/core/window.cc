@@ -42,10 +42,14 @@ void Slide(const Node& node, WindowAxis& axis) {
   }
   const Expr room = axis.input + axis.pad_before + axis.pad_after - extent;
   axis.output = FloorDiv(room, axis.stride) + 1;
-  if (IsPool(node) && auto_pad == "NOTSET" && node.attr<int64_t>("ceil_mode") != 0) {
+  if (!IsPool(node)) return;
+  if (auto_pad == "NOTSET" && node.attr<int64_t>("ceil_mode") != 0) {
     // A last window that would start in the padding is left out.
     const Expr last = CeilDiv(room, axis.stride);
     axis.output = last + Less(last * axis.stride, axis.input + axis.pad_before);
+  } else if (axis.stride > 1 && !Provably(LessEqual(0, room))) {
+    // ONNX Runtime divides towards zero, and so finds a window that overhangs by under a stride.
+    axis.output = Max(axis.output, And(Less(-axis.stride, room), Less(0, axis.input)));
   }
 }
 

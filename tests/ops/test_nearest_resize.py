@@ -1,0 +1,89 @@
+"""Nearest Resize picks the element that exact arithmetic picks, also on a tie."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from ops.against_onnxruntime import Fixed, Open, node_model, run_node
+from support.models import compile_model
+
+HALF = Fraction(1, 2)
+ROUNDINGS = {
+    "round_prefer_floor": lambda x: math.ceil(x - HALF),
+    "round_prefer_ceil": lambda x: math.floor(x + HALF),
+    "floor": math.floor,
+    "ceil": math.ceil,
+}
+MAPPINGS = {
+    "half_pixel": lambda i, old, new, scale: (i + HALF) / scale - HALF,
+    "pytorch_half_pixel": lambda i, old, new, scale: (i + HALF) / scale - HALF if new > 1 else 0,
+    "half_pixel_symmetric": lambda i, old, new, scale: (
+        old * HALF * (1 - new / (scale * old)) + (i + HALF) / scale - HALF
+    ),
+    "asymmetric": lambda i, old, new, scale: i / scale,
+    "tf_half_pixel_for_nn": lambda i, old, new, scale: (i + HALF) / scale,
+    "align_corners": lambda i, old, new, scale: Fraction(i * (old - 1), max(new - 1, 1)),
+    "tf_crop_and_resize": lambda i, old, new, scale: (
+        Fraction(i * (old - 1), new - 1) if new > 1 else (old - 1) * HALF
+    ),
+}
+
+
+def sources(mapping, rounding, old, new, scale):
+    points = (MAPPINGS[mapping](i, old, new, scale) for i in range(new))
+    return [min(max(ROUNDINGS[rounding](point), 0), old - 1) for point in points]
+
+
+def ramp(size):
+    return np.arange(size, dtype=np.float32)
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+@pytest.mark.parametrize("mapping", MAPPINGS)
+def test_sizes_and_scales_that_arrive_at_run_time(mapping, rounding):
+    attrs = {"coordinate_transformation_mode": mapping, "nearest_mode": rounding}
+    roi = Fixed([0, 1], np.float32)
+    x = Open(ramp(1), 0)
+    model = compile_model(node_model("Resize", [x, roi, None, np.array([1])], **attrs)[0])
+    for old in (1, 2, 6, 14, 20, 26):
+        for new in range(1, 42):
+            (y,) = model.run({"x0": ramp(old), "x3": np.array([new])})
+            assert y.tolist() == sources(mapping, rounding, old, new, Fraction(new, old))
+    model = compile_model(node_model("Resize", [x, roi, np.float32([1])], **attrs)[0])
+    for old in range(3, 24):
+        for scale in (0.375, 0.75, 1.25, 1.5, 3):
+            (y,) = model.run({"x0": ramp(old), "x2": np.float32([scale])})
+            assert y.tolist() == sources(mapping, rounding, old, int(old * scale), Fraction(scale))
+
+
+@pytest.mark.parametrize("mapping", ["half_pixel", "half_pixel_symmetric", "asymmetric"])
+def test_a_constant_scale(mapping):
+    inputs = [ramp(13), None, Fixed([1.5], np.float32)]
+    (y,) = run_node("Resize", inputs, coordinate_transformation_mode=mapping)
+    assert y.tolist() == sources(mapping, "round_prefer_floor", 13, 19, Fraction(3, 2))
+
+
+@pytest.mark.parametrize("open_axes", [(), (0, 1)])
+@pytest.mark.parametrize(("policy", "sizes"), [("not_larger", [6, 99]), ("not_smaller", [6, 1])])
+def test_a_kept_aspect_ratio(policy, sizes, open_axes):
+    x = Open(np.add.outer(100 * ramp(20), ramp(15)), *open_axes)
+    attrs = {"keep_aspect_ratio_policy": policy, "nearest_mode": "round_prefer_ceil"}
+    (y,) = run_node("Resize", [x, None, None, Fixed(sizes)], **attrs)
+    rows, columns = (
+        sources("half_pixel", "round_prefer_ceil", old, new, Fraction(6, 20))
+        for old, new in ((20, 6), (15, 5))
+    )
+    np.testing.assert_array_equal(y, x.array[np.ix_(rows, columns)])
+
+
+def test_a_decimal_scale_acts_as_that_decimal():
+    attrs = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    (y,) = run_node("Resize", [ramp(10), None, Fixed([0.6], np.float32)], **attrs)
+    assert y.tolist() == [0, 1, 3, 5, 6, 8]
+
+
+def test_a_long_signal():
+    old, new = 3_000_001, 1_000_003
+    (y,) = run_node("Resize", [Open(ramp(old), 0), None, None, Fixed([new])])
+    np.testing.assert_array_equal(y, ((2 * np.arange(new) + 1) * old - 1) // (2 * new))
