@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/console/console.h"
+#include "compiler/ir/unrolled_from.h"
 #include "compiler/onnx/op_names.h"
 #include "runtime_rt2/base/error.h"
 
@@ -53,10 +54,15 @@ void KeptNodes::Find(Graph& graph) {
   if (requests_.empty()) return;
   for (const Graph* part : WithSubgraphs(graph)) {
     for (const Node* node : part->Nodes()) {
-      known_names_.insert(node->name());
       Keep(*node, for_all_);
-      if (const auto named = by_name_.find(node->name()); named != by_name_.end())
-        Keep(*node, named->second);
+      const auto* loops = std::get_if<std::vector<std::string>>(node->FindAttr(kUnrolledFrom));
+      std::vector<std::string> names = loops != nullptr ? *loops : std::vector<std::string>();
+      names.push_back(node->name());
+      for (const std::string& name : names) {
+        known_names_.insert(name);
+        if (const auto named = by_name_.find(name); named != by_name_.end())
+          Keep(*node, named->second);
+      }
       if (const auto typed = by_type_.find(node->type()); typed != by_type_.end())
         Keep(*node, typed->second);
     }

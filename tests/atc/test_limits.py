@@ -95,11 +95,6 @@ def test_sparse_initializer():
     assert f"at most {2**31} elements" in refusal(save(model))
 
 
-def test_length_of_a_sequence():
-    text = "(float[65537] x) => (y) { s = SplitToSequence(x) y = ConcatFromSequence<axis=0>(s) }"
-    assert "at most 65536" in refusal(save(onnx_model(text)))
-
-
 def test_threads():
     compile_model(onnx_model("(float[2] x) => (y) { y = Neg(x) }"))
     with pytest.raises(Error, match="1024"):

@@ -9,6 +9,7 @@ from differential.open_ranks import OPEN_RANKS
 from differential.plain_ops import ELEMENTWISE, INDEXING, VIEWS
 from differential.quantized_ops import QUANTIZED
 from differential.resizing import nearest
+from differential.sequence_ops import SEQUENCES
 from onnx import TensorProto, helper
 
 FLOAT, BOOL = TensorProto.FLOAT, TensorProto.BOOL
@@ -91,7 +92,7 @@ def loop(g, x):
     return g.pick(*[g.keep(name, dims) for name, dims in zip(names, all_dims, strict=True)])
 
 
-NESTED = [branch, loop, *OPEN_RANKS]
+NESTED = [branch, loop, *OPEN_RANKS, *SEQUENCES]
 
 
 def first_dims(g):

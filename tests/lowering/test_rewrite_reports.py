@@ -149,7 +149,7 @@ def test_the_python_api_takes_the_same_options():
     ("body", "places"),
     [
         # The body is built more than once, until its carried size has a symbol.
-        ("""y = Loop(three, "", x) <body = b (int64 i, bool go, float[] a) => (again, grown) {
+        ("""y = Loop(many, "", x) <body = b (int64 i, bool go, float[] a) => (again, grown) {
                 again = Identity(go)  p = MatMul(a, w)  r = Relu(p)  grown = Concat<axis=0>(a, r)
             }>""", 1),
         ("""y = If(c) <then_branch = t () => (r) { p = MatMul(x, w)  r = Relu(p) },
@@ -162,7 +162,7 @@ def test_the_python_api_takes_the_same_options():
     ],
 )  # fmt: skip
 def test_each_place_counts_once(body, places):
-    weights = {"w": random(4, 4), "three": np.int64(3), "first": np.array([0])}
+    weights = {"w": random(4, 4), "many": np.int64(17), "first": np.array([0])}
     build(f"(float[N,4] x, bool c) => (y) {{ {body} }}", weights=weights)
     assert counts()["FuseEpilogues"] == (places, places)
 

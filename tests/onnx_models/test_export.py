@@ -77,7 +77,7 @@ def test_the_opset_rises_only_as_far_as_an_op_needs():
     assert [opset.version for opset in exported.opset_import] == [19]
 
 
-def test_a_loop_with_no_condition_runs_all_its_trips():
+def test_a_loop_with_no_condition_still_stops():
     compiled, exported = export(
         onnx_model("""(int64 trips, float[2] x) => (y) {
           y = Loop(trips, "", x) <body = trip (int64 i, bool go, float[2] a) => (stop, b) {
@@ -88,7 +88,7 @@ def test_a_loop_with_no_condition_runs_all_its_trips():
     )
     feeds = {"trips": np.array(3), "x": random(2)}
     for outputs in (compiled.run(feeds), onnxruntime_outputs(exported, feeds)):
-        assert_outputs(outputs, [8 * feeds["x"]])
+        assert_outputs(outputs, [2 * feeds["x"]])
 
 
 def test_a_quantized_product_that_the_opset_lacks():

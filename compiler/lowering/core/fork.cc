@@ -7,6 +7,7 @@
 
 #include "compiler/lowering/core/alternatives.h"
 #include "compiler/lowering/core/rebuild.h"
+#include "compiler/ops/core/sequence_type.h"
 #include "compiler/ops/inference.h"
 #include "runtime_rt2/base/error.h"
 
@@ -101,6 +102,14 @@ bool DifferAtCompileTime(const Alternative& a, const Alternative& b) {
           first->front().is_constant() && second->front().is_constant());
 }
 
+// A new sequence goes with any other, unless its elements' rank may depend on the run.
+bool HoldOtherRanks(const Alternative& a, const Alternative& b, bool of_ranks) {
+  const std::optional<SequenceType> first = SequenceType::In(*a.value);
+  const std::optional<SequenceType> second = first ? SequenceType::In(*b.value) : std::nullopt;
+  if (!first || !second || first->rank == second->rank) return false;
+  return of_ranks || first->Joined(*second).rank == SequenceType::kVaries;
+}
+
 class ForkBuilder {
  public:
   ForkBuilder(CoreBuilder& builder, const Fork& fork,
@@ -155,7 +164,8 @@ class ForkBuilder {
     for (const Alternative& result : second) {
       const auto partner = std::ranges::find_if(pairs, [&](const Pair& pair) {
         return pair[1] == nullptr && pair[0]->dims().size() == result.dims().size() &&
-               !(of_ranks && DifferAtCompileTime(*pair[0], result));
+               !(of_ranks && DifferAtCompileTime(*pair[0], result)) &&
+               !HoldOtherRanks(*pair[0], result, of_ranks);
       });
       (partner != pairs.end() ? *partner : pairs.emplace_back())[1] = &result;
     }
@@ -194,6 +204,7 @@ class ForkBuilder {
     std::optional<Dims> first = branches_[0]->VisibleElements(*pair[0]);
     const std::optional<Dims> second = branches_[1]->VisibleElements(*pair[1]);
     if (!first || !second || pair[0]->dims() != pair[1]->dims()) return nullptr;
+    if (SequenceType::Decode(first)) return nullptr;  // The If joins them.
     for (size_t i = 0; i < first->size(); ++i)
       (*first)[i] = Select(fork_.condition, (*first)[i], (*second)[i]);
     return builder_.Known(pair[0]->value->dtype(), *Constants(pair[0]->dims()), *first);

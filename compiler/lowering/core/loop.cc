@@ -10,6 +10,7 @@
 #include "compiler/lowering/core/control_flow.h"
 #include "compiler/lowering/core/rebuild.h"
 #include "compiler/ops/core/control_flow.h"
+#include "compiler/ops/core/sequence_type.h"
 #include "compiler/ops/inference.h"
 #include "runtime_rt2/base/error.h"
 
@@ -39,6 +40,14 @@ struct Places {
   std::vector<size_t> of_rank;
   size_t of_choice = 0;  // If there are several ranks: that of the number that chooses one.
 
+  bool by_elements = false;  // It is the type of a sequence, and `ranks` tell its elements' apart.
+
+  size_t RankOf(const Alternative& one) const {
+    const std::optional<SequenceType> type =
+        by_elements ? SequenceType::In(*one.value) : std::nullopt;
+    return type ? type->rank - SequenceType::kNoElement : one.dims().size();
+  }
+
   size_t Find(size_t rank) const { return std::ranges::find(ranks, rank) - ranks.begin(); }
 
   Alternatives In(std::span<Value* const> values, Expr choice) const {
@@ -52,8 +61,22 @@ struct Places {
 // A trip gave a carried value a rank that it has no place for.
 struct NewRank {
   size_t index;
+  size_t rank;
   Dims dims;
+  std::optional<Dims> sequence_type;
 };
+
+// A trip showed that the rank of a carried sequence's elements depends on the run.
+struct OpenElementRank {
+  size_t index;
+};
+
+bool ElementRanksDiffer(const Value& before, const Alternatives& after) {
+  std::optional<Dims> all = SequenceTypeContents(before);
+  for (const Alternative& one : after) all = JoinSequenceTypes(all, *one.value);
+  const std::optional<SequenceType> type = SequenceType::Decode(all);
+  return type && type->rank == SequenceType::kVaries;
+}
 
 class LoopBuilder {
  public:
@@ -68,7 +91,12 @@ class LoopBuilder {
   }
 
   std::vector<Alternatives> Build() {
-    while (!TryBuildBody()) {
+    try {
+      while (!TryBuildBody()) {
+      }
+    } catch (const MissingElement& error) {
+      if (!RuleOutTrips(error)) throw;
+      return WithOneAlternative(std::span(starts_).first(carried_.size()));
     }
     builder_.set_origin(node_.name());
     NodeSpec spec = {.type = node_.type(),
@@ -93,6 +121,18 @@ class LoopBuilder {
   }
 
  private:
+  // Has the runs that enter the body fail. False if all do, or if the results need a body.
+  bool RuleOutTrips(const Error& error) {
+    builder_.set_origin(node_.name());
+    Expr enters = 1;
+    if (inputs_[0] != nullptr) enters = Less(0, ReadScalar(builder_, inputs_[0], DataType::kInt64));
+    if (inputs_[1] != nullptr)
+      enters = And(enters, ReadScalar(builder_, inputs_[1], DataType::kBool));
+    if (enters == 1 || carried_.size() < node_.output_count()) return false;
+    if (enters != 0) builder_.graph().AddCheck({Not(enters), {error.what()}, {}});
+    return true;
+  }
+
   Values CoreInputs() const {
     Values inputs = inputs_;
     inputs.insert(inputs.begin() + std::ssize(carried_) + kFirstCarriedInput,
@@ -115,19 +155,29 @@ class LoopBuilder {
 
   bool TryBuildBody() {
     Node& outline = AddOutline();
-    std::optional<NewRank> found;
+    const auto remove_outline = [&] {
+      builder_.graph().RemoveNode(outline);
+      builder_.graph().FreeNode(outline);
+    };
+    bool built = false;
     try {
       InferLoopToFixpoint(outline, [&](std::span<const SubgraphInput> inputs) -> const Graph& {
         BuildBody(inputs);
         return *body_;
       });
+      built = true;
     } catch (const NewRank& rank) {
-      found = rank;
+      AddPlace(rank);
+    } catch (const OpenElementRank& open) {
+      Places& places = carried_[open.index];
+      places.by_elements = true;
+      places.ranks = {places.RankOf({starts_[open.index]})};
+    } catch (const Error&) {
+      remove_outline();
+      throw;
     }
-    builder_.graph().RemoveNode(outline);
-    builder_.graph().FreeNode(outline);
-    if (found) AddPlace(*found);
-    return !found;
+    remove_outline();
+    return built;
   }
 
   void AddPlace(const NewRank& rank) {
@@ -142,9 +192,11 @@ class LoopBuilder {
       places.of_choice = starts_.size();
       starts_.push_back(builder_.Size(0));
     }
-    places.ranks.push_back(rank.dims.size());
+    places.ranks.push_back(rank.rank);
     places.of_rank.push_back(starts_.size());
-    starts_.push_back(StandIn(builder_, starts_[rank.index]->dtype(), rank.dims));
+    starts_.push_back(rank.sequence_type
+                          ? builder_.Sizes(*rank.sequence_type)
+                          : StandIn(builder_, starts_[rank.index]->dtype(), rank.dims));
   }
 
   void BuildBody(std::span<const SubgraphInput> types) {
@@ -171,11 +223,15 @@ class LoopBuilder {
 
     Values outputs(state.begin(), state.end());
     for (size_t index = 0; index < carried_.size(); ++index) {
-      for (const Alternative& next : results[kFirstCarriedResult + index]) {
-        if (carried_[index].Find(next.dims().size()) == carried_[index].ranks.size())
-          throw NewRank{index, next.dims()};
+      const Places& places = carried_[index];
+      const Alternatives& result = results[kFirstCarriedResult + index];
+      if (!places.by_elements && ElementRanksDiffer(*state[index], result))
+        throw OpenElementRank{index};
+      for (const Alternative& next : result) {
+        if (places.Find(places.RankOf(next)) == places.ranks.size())
+          throw NewRank{index, places.RankOf(next), next.dims(), SequenceTypeContents(*next.value)};
       }
-      Place(inner, results[kFirstCarriedResult + index], carried_[index], outputs);
+      Place(inner, result, places, outputs);
     }
     stacked_.clear();
     for (const Alternatives& row :
@@ -196,7 +252,7 @@ class LoopBuilder {
     for (size_t i = 0; i < places.ranks.size(); ++i) {
       Alternatives own = value;
       std::erase_if(own,
-                    [&](const Alternative& one) { return one.dims().size() != places.ranks[i]; });
+                    [&](const Alternative& one) { return places.RankOf(one) != places.ranks[i]; });
       for (const Alternative& one : own) choice = choice + (one.when * static_cast<int64_t>(i));
       Value*& output = outputs[places.of_rank[i]];
       if (own.size() < value.size()) own.push_back({output});

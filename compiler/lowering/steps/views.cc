@@ -48,7 +48,7 @@ void LowerReshape(OpLowering& op) {
   }
 }
 
-void LowerBitCast(OpLowering& op) {
+void LowerCopy(OpLowering& op) {
   const View x = op.Input(0);
   View y = op.Output(0, x.Order());
   y.dtype = x.dtype;
@@ -127,7 +127,8 @@ void LowerConcat(OpLowering& op) {
 const OpLowerings kLowerings({
     {"ReadInts", LowerReadInts},
     {"Reshape", LowerReshape},
-    {"BitCast", LowerBitCast},
+    {"BitCast", LowerCopy},
+    {"Copy", LowerCopy},
     {"Transpose", LowerTranspose},
     {"BroadcastTo", LowerBroadcastTo},
     {"Window", LowerWindow},

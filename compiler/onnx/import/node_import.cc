@@ -4,6 +4,7 @@
 
 #include "compiler/ir/op_def.h"
 #include "compiler/onnx/import/rule.h"
+#include "compiler/onnx/import/sequence.h"
 #include "compiler/onnx/proto/data_types.h"
 
 namespace ge::onnx {
@@ -37,6 +38,7 @@ const Binding& NodeImport::binding(size_t port) const {
 
 Value* NodeImport::optional(size_t port) const {
   const Binding& bound = binding(port);
+  if (bound.holds_tensor) return ElementOf(site(), bound).tensor;
   if (bound.sequence) {
     Fail(Code::kUnsupported, "its input '{}' is a sequence, and must be a tensor",
          node_.inputs[port]);
@@ -179,41 +181,24 @@ Value* NodeImport::AxesOf(Value* x, bool reversed, DataType dtype) {
   return reversed ? Helper("Sub", {IntScalar(-1), axes}) : axes;
 }
 
-Values NodeImport::Captures() const {
-  Values values;
-  for (const std::string_view name : node_.captures) {
-    const Binding& outer = scope_.Find(name, &node_);
-    for (Value* value : outer.sequence.value_or(Values{outer.tensor})) {
-      if (value != nullptr && value->constant() == nullptr) values.push_back(value);
-    }
-  }
-  return values;
+std::optional<TypeProto> NodeImport::TakeType(std::string_view key) {
+  return Has(key) ? TakeProto(key).type : std::nullopt;
 }
 
 const GraphProto& NodeImport::TakeGraph(std::string_view key) {
   const AttributeProto& attribute = TakeProto(key);
   if (!attribute.graph) Fail(Code::kCorruptModel, "its attribute '{}' must be a graph", key);
+  // Now, since an attempt to unroll a loop takes back all that it has added.
+  for (const std::string_view name : node_.captures) scope_.Find(name, &node_);
   return *attribute.graph;
 }
 
-Values NodeImport::ImportBody(const GraphProto& body, Graph& target, const Values& arguments,
-                              std::span<Value* const> captured) const {
-  Scope inner(scope_.model(), target, scope_.frame());
-  const auto bring_in = [&](Value*& value) {
-    if (value == nullptr) return;
-    if (const Tensor* constant = value->constant()) {
-      value = target.AddConst(*constant, value->name());
-    } else {
-      value = captured.front();
-      captured = captured.subspan(1);
-    }
-  };
+Bindings NodeImport::ImportBody(const GraphProto& body, const Site& target,
+                                const Bindings& arguments) const {
+  Scope inner(scope_.model(), target.graph, scope_.frame());
   for (const std::string_view name : node_.captures) {
     Binding bound = scope_.Find(name, &node_);
-    bring_in(bound.tensor);
-    if (bound.sequence) {
-      for (Value*& element : *bound.sequence) bring_in(element);
-    }
+    bound.tensor = target.Local(bound.tensor);
     inner.Bind(name, std::move(bound));
   }
   inner.AddInitializers(body);
@@ -222,11 +207,13 @@ Values NodeImport::ImportBody(const GraphProto& body, Graph& target, const Value
          body.inputs.size(), arguments.size());
   }
   for (size_t port = 0; port < arguments.size(); ++port) {
-    inner.Bind(body.inputs[port].name, {arguments[port]});
+    inner.Bind(body.inputs[port].name, arguments[port]);
   }
   const Names outputs = NamesOf(body.outputs);
   inner.ImportNodes(scope_.model().NeededNodes(body.nodes, outputs, scope_.frame().opsets));
-  return inner.Outputs(outputs);
+  Bindings results;
+  for (const std::string_view name : outputs) results.push_back(inner.Find(name, nullptr));
+  return results;
 }
 
 std::optional<Ints> ConstantInts(const Value* value) {

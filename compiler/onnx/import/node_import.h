@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "compiler/onnx/import/scope.h"
+#include "compiler/onnx/import/site.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge::onnx {
@@ -28,6 +29,7 @@ class NodeImport {
   std::string_view onnx_type() const { return node_.type; }
   const std::string& target() const { return target_; }  // Its op in op_names.cc.
   std::string name() const { return scope_.NameOf(node_); }
+  Site site() const { return {scope_.model(), graph(), name(), Label(node_)}; }
 
   size_t input_count() const { return node_.inputs.size(); }
   const Binding& binding(size_t port) const;
@@ -83,12 +85,10 @@ class NodeImport {
   Value* SizeOfAxis(Value* x, int64_t axis);  // An int64 vector of one.
   Value* AxesOf(Value* x, bool reversed, DataType dtype);
 
-  // The outer values that the node's subgraphs read, but for constants.
-  Values Captures() const;
   const GraphProto& TakeGraph(std::string_view key);
-  // Imports `body` into `target`, where `captured` stand for Captures(). Returns its outputs.
-  Values ImportBody(const GraphProto& body, Graph& target, const Values& arguments,
-                    std::span<Value* const> captured) const;
+  std::optional<TypeProto> TakeType(std::string_view key);
+  // Returns the outputs of `body`.
+  Bindings ImportBody(const GraphProto& body, const Site& target, const Bindings& arguments) const;
 
   template <class... Args>
   [[noreturn]] void Fail(rt2::Code code, fmt::format_string<const Args&...> pattern,

@@ -51,6 +51,17 @@ const TensorType& ModelContext::TypeOf(Value& value) {
   return value.type();
 }
 
+void ModelContext::Discard(std::unique_ptr<Graph> subgraph) {
+  // Each loop may double the work on those inside it.
+  constexpr size_t kMostNodes = 1'000'000;
+  for (const Graph* graph : WithSubgraphs(*subgraph)) discarded_nodes_ += graph->id_limit();
+  discarded_.push_back(std::move(subgraph));
+  if (discarded_nodes_ <= kMostNodes) return;
+  throw Error(Code::kLimitExceeded,
+              "too many nested loops change the lengths of their sequences; start those sequences "
+              "with SequenceEmpty, or nest fewer loops");
+}
+
 int64_t OpsetOf(const NodeProto& node, const Opsets& opsets) {
   const auto found = opsets.find(node.domain);
   return found == opsets.end() ? 0 : found->second;
@@ -112,8 +123,8 @@ Values Scope::Outputs(const Names& names) {
     values.push_back(Find(name, nullptr).tensor);
     if (values.back() == nullptr) {
       throw Error(Code::kUnsupported,
-                  "output '{}' is a sequence or an empty optional, and a graph can only return "
-                  "tensors; return its elements, or join them with ConcatFromSequence",
+                  "output '{}' is a sequence or an optional, and a model can only return tensors; "
+                  "return its elements, or join them with ConcatFromSequence",
                   name);
     }
   }

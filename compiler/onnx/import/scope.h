@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -24,12 +25,19 @@ namespace ge::onnx {
 using Values = std::vector<Value*>;
 using Attributes = std::map<std::string_view, const AttributeProto*>;
 
-// What a name stands for; neither for a skipped input or an optional without a value. Sequences
-// end at the importer, so their lengths must be known here.
+class Captures;
+class Sequence;
+
+// What a name stands for; nothing for a skipped input. An optional that is known to be full is
+// just what it holds.
 struct Binding {
   Value* tensor = nullptr;
-  std::optional<Values> sequence;
+  std::shared_ptr<const Sequence> sequence;
+  // Any other optional has this bool. It holds `sequence`, or else the one tensor in that.
+  Value* present = nullptr;
+  bool holds_tensor = false;
 };
+using Bindings = std::vector<Binding>;
 
 // What all the scopes of one model share.
 class ModelContext {
@@ -48,6 +56,13 @@ class ModelContext {
   // Infers as much of the value's graph as there is, for the few imports that depend on a rank.
   const TensorType& TypeOf(Value& value);
 
+  // The subgraphs that are being imported.
+  std::unordered_map<const Graph*, Captures*>& open_subgraphs() { return open_subgraphs_; }
+  // For a subgraph that has to be imported again. It stays alive, since tables name its values.
+  void Discard(std::unique_ptr<Graph> subgraph);
+  bool unrolling() const { return unrolling_; }
+  void set_unrolling(bool unrolling) { unrolling_ = unrolling; }
+
  private:
   TensorLoader& loader_;
   NarrowTypes narrow_types_{loader_};
@@ -55,6 +70,10 @@ class ModelContext {
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionProto*>
       functions_;
   std::unordered_map<const Graph*, NodeId> inferred_until_;
+  std::unordered_map<const Graph*, Captures*> open_subgraphs_;
+  std::vector<std::unique_ptr<Graph>> discarded_;
+  size_t discarded_nodes_ = 0;
+  bool unrolling_ = false;
 };
 
 // The model, or one call of a function.

@@ -68,6 +68,7 @@ enum : uint32_t {
   kFloats = 7,
   kInts = 8,
   kStrings = 9,
+  kTypeProto = 14,
   kType = 20,
   kReference = 21,
   kSparseTensor = 22,
@@ -102,6 +103,9 @@ enum : uint32_t { kName = 1, kType = 2 };
 }
 namespace type {
 enum : uint32_t { kTensor = 1, kSequence = 4, kMap = 5, kSparseTensor = 8, kOptional = 9 };
+}
+namespace container_type {  // A sequence or an optional.
+enum : uint32_t { kElement = 1 };
 }
 namespace tensor_type {
 enum : uint32_t { kElementType = 1, kShape = 2 };

@@ -58,6 +58,17 @@ List& ListIn(std::optional<Attr>& value) {
   return std::get<List>(*value);
 }
 
+TypeProto ReadType(std::string_view bytes) {
+  TypeProto type;
+  const std::string_view sequence = FindBytes(bytes, field::type::kSequence);
+  type.is_sequence = !sequence.empty();
+  if (type.is_sequence) bytes = FindBytes(sequence, field::container_type::kElement);
+  for (Message message(FindBytes(bytes, field::type::kTensor)); message.Next();) {
+    if (message.field() == field::tensor_type::kElementType) type.element_type = message.Int();
+  }
+  return type;
+}
+
 AttributeProto ReadAttribute(std::string_view bytes, int depth) {
   using namespace field::attribute;
   AttributeProto attribute;
@@ -77,6 +88,7 @@ AttributeProto ReadAttribute(std::string_view bytes, int depth) {
     }
     if (at == kTensor) attribute.tensor = ReadTensor(message.Bytes());
     if (at == kSparseTensor) attribute.tensor = ReadSparseTensor(message.Bytes());
+    if (at == kTypeProto) attribute.type = ReadType(message.Bytes());
     if (at == kGraph) {
       attribute.graph = std::make_unique<GraphProto>(ReadGraph(message.Bytes(), depth + 1));
     }

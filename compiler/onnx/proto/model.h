@@ -32,13 +32,20 @@ struct TensorProto {
   bool sparse = false;
 };
 
-// At most one of the last three is set; none for a kind that no supported op has.
+// A tensor, or a sequence of them.
+struct TypeProto {
+  int64_t element_type = 0;
+  bool is_sequence = false;
+};
+
+// At most one of the last four is set; none for a kind that no supported op has.
 struct AttributeProto {
   std::string_view name;
   std::string_view reference;  // To an attribute of the enclosing function.
   std::optional<Attr> value;
   std::optional<TensorProto> tensor;
   std::unique_ptr<GraphProto> graph;
+  std::optional<TypeProto> type;
 };
 
 struct NodeProto {

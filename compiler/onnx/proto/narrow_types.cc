@@ -10,14 +10,20 @@ namespace {
 // The ops whose first result has the elements of an input, and the port of that input.
 const std::map<std::string_view, size_t>& Movers() {
   static const std::map<std::string_view, size_t> kMovers = [] {
-    std::map<std::string_view, size_t> movers = {{"Fill", 1}, {"SelectV2", 1}, {"Split", 1}};
-    for (const char* type :
-         {"CenterCropPad",  "Compress",  "ConcatD",         "DepthToSpace", "Expand",
-          "Flatten",        "GatherND",  "GatherElements",  "GatherV2",     "Identity",
-          "MoveAxis",       "Pack",      "ReverseSequence", "PadV3",        "Pad",
-          "Reshape",        "ScatterND", "ScatterElements", "SpaceToDepth", "SplitV",
-          "StridedSliceV2", "Squeeze",   "SqueezeV3",       "Tile",         "TensorScatter",
-          "Transpose",      "Trilu",     "UnsqueezeV3",     "Unsqueeze"}) {
+    std::map<std::string_view, size_t> movers = {
+        {"Fill", 1}, {"SelectV2", 1}, {"Split", 1}, {"SequenceInsert", 4}, {"SequenceReplace", 4}};
+    for (const char* type : {"CenterCropPad",     "Compress",       "ConcatD",
+                             "DepthToSpace",      "Expand",         "Flatten",
+                             "GatherND",          "GatherElements", "GatherV2",
+                             "Identity",          "MoveAxis",       "Pack",
+                             "ReverseSequence",   "PadV3",          "Pad",
+                             "Reshape",           "ScatterND",      "ScatterElements",
+                             "SpaceToDepth",      "SplitV",         "StridedSliceV2",
+                             "Squeeze",           "SqueezeV3",      "Tile",
+                             "TensorScatter",     "Transpose",      "Trilu",
+                             "UnsqueezeV3",       "Unsqueeze",      "SequenceAt",
+                             "SequenceConstruct", "SequenceErase",  "ConcatFromSequence",
+                             "SplitPart",         "Require"}) {
       movers.emplace(type, 0);
     }
     return movers;

@@ -1,70 +1,29 @@
 // If, Loop and Scan. Their subgraphs get their types when the graph is inferred.
-#include <algorithm>
-#include <functional>
-#include <memory>
+#include <optional>
 #include <span>
-#include <string>
-#include <utility>
+#include <string_view>
 
+#include "compiler/onnx/import/control_flow.h"
 #include "compiler/onnx/import/rule.h"
 
 namespace ge::onnx {
 namespace {
 
 using rt2::Code;
-using Span = std::span<Value* const>;
 
-Values Joined(Span front, Span back) {
-  Values values(front.begin(), front.end());
-  values.insert(values.end(), back.begin(), back.end());
-  return values;
+void SetResults(NodeImport& n, const Bindings& results) {
+  for (size_t port = 0; port < results.size(); ++port) n.SetResult(port, results[port]);
 }
 
-// Inputs of a subgraph that stand for outer values.
-Values AddInputsFor(const NodeImport& n, Graph& graph, Span outer) {
-  Values inputs;
-  for (const Value* value : outer) {
-    inputs.push_back(graph.AddInput(value->name(), {}));
-    n.narrow_types().NoteArgument(*inputs.back(), *value);
-  }
-  return inputs;
+Bindings Joined(Bindings front, const Bindings& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
 }
 
-void If(NodeImport& n) {
-  const Values captures = n.Captures();
-  NodeSpec spec = {.type = "If", .inputs = Joined(Values{n.input(0)}, captures)};
-  for (const char* key : {"then_branch", "else_branch"}) {
-    const GraphProto& proto = n.TakeGraph(key);
-    auto branch = std::make_unique<Graph>(std::string(proto.name));
-    branch->SetOutputs(n.ImportBody(proto, *branch, {}, AddInputsFor(n, *branch, captures)));
-    spec.subgraphs.push_back(std::move(branch));
-  }
-  n.Emit(std::move(spec));
-}
-
-// One trip of a loop, inside its body.
-struct Trip {
-  Graph& graph;
-  Value* index;
-  Value* condition;
-  Values carried;
-  Values captured;
-};
-
-// `body` returns the condition, the carried values and what is to be stacked.
-NodeSpec LoopSpec(const NodeImport& n, std::string_view name, Value* trips, Value* condition,
-                  Span carried, Span captured, const std::function<Values(const Trip&)>& body) {
-  auto graph = std::make_unique<Graph>(std::string(name));
-  const Trip trip = {*graph, graph->AddInput("trip", {}), graph->AddInput("condition", {}),
-                     AddInputsFor(n, *graph, carried), AddInputsFor(n, *graph, captured)};
-  const Values results = body(trip);
-  graph->SetOutputs(results);
-  NodeSpec spec = {.type = "Loop",
-                   .inputs = Joined(Values{trips, condition}, Joined(carried, captured)),
-                   .attrs = {{"num_carried", std::ssize(carried)}},
-                   .output_count = std::max<size_t>(results.size(), 1) - 1};
-  spec.subgraphs.push_back(std::move(graph));
-  return spec;
+Bindings Tensors(std::span<Value* const> values) {
+  Bindings bindings;
+  for (Value* value : values) bindings.push_back({value});
+  return bindings;
 }
 
 Values InputsFrom(const NodeImport& n, size_t first) {
@@ -73,37 +32,44 @@ Values InputsFrom(const NodeImport& n, size_t first) {
   return values;
 }
 
+void If(NodeImport& n) {
+  const auto branch = [&](std::string_view key) {
+    const GraphProto& proto = n.TakeGraph(key);
+    return Branch{proto.name,
+                  [&n, &proto](const Site& site) { return n.ImportBody(proto, site, {}); }};
+  };
+  const Branch then = branch("then_branch");
+  const Branch otherwise = branch("else_branch");
+  SetResults(n, AddIf(n.site(), n.input(0), then, otherwise));
+}
+
+// Some exporters declare the counter or the condition as a vector of one, and rely on that.
+Binding AsDeclared(const Site& site, Value* scalar, const GraphProto& body, size_t port) {
+  const bool is_vector =
+      port < body.inputs.size() && body.inputs[port].shape && !body.inputs[port].shape->empty();
+  return {is_vector ? site.Add("Unsqueeze", {scalar}, {{"axes", Ints{0}}}) : scalar};
+}
+
 void Loop(NodeImport& n) {
   const GraphProto& proto = n.TakeGraph("body");
-  n.Emit(LoopSpec(n, proto.name, n.optional(0), n.optional(1), InputsFrom(n, 2), n.Captures(),
-                  [&](const Trip& trip) {
-                    return n.ImportBody(proto, trip.graph,
-                                        Joined(Values{trip.index, trip.condition}, trip.carried),
-                                        trip.captured);
-                  }));
+  const Site site = n.site();
+  Bindings carried;
+  for (size_t port = 2; port < n.input_count(); ++port) carried.push_back(n.binding(port));
+  // Without a condition ONNX's text ignores the body's. ONNX Runtime obeys it, and models rely on
+  // that.
+  Value* condition = n.optional(1) != nullptr ? n.input(1) : site.Bool(true);
+  const auto body = [&](const Trip& trip) {
+    const Bindings own = {AsDeclared(trip.site, trip.index, proto, 0),
+                          AsDeclared(trip.site, trip.condition, proto, 1)};
+    return n.ImportBody(proto, trip.site, Joined(own, trip.carried));
+  };
+  SetResults(n, AddLoop(site, {proto.name, n.optional(0), condition, carried, body}));
 }
 
-Value* Add(Graph& graph, std::string type, Values inputs, Attrs attrs = {}) {
-  return graph
-      .AddNode({.type = std::move(type), .inputs = std::move(inputs), .attrs = std::move(attrs)})
-      .output();
-}
-
-Value* AddInt(Graph& graph, int64_t value) {
-  return graph.AddConst(Tensor::FromInts(DataType::kInt64, {}, {&value, 1}));
-}
-
-Value* SizeOf(Value* x, int64_t axis) {
-  Graph& graph = x->producer().graph();
-  return Add(graph, "GatherV2",
-             {Add(graph, "Shape", {x}, {{"dtype", DataType::kInt64}}), AddInt(graph, axis),
-              AddInt(graph, 0)});
-}
-
-Value* SliceOf(Value* x, int64_t axis, Value* index, bool backwards) {
-  Graph& graph = x->producer().graph();
-  if (backwards) index = Add(graph, "Sub", {AddInt(graph, -1), index});
-  return Add(graph, "GatherV2", {x, index, AddInt(graph, axis)});
+Value* SliceOf(const Trip& trip, Value* x, int64_t axis, bool backwards) {
+  const Site& site = trip.site;
+  Value* index = backwards ? site.Add("Sub", {site.Int(-1), trip.index}) : trip.index;
+  return site.Add("GatherV2", {x, index, site.Int(axis)});
 }
 
 Ints TakeList(NodeImport& n, std::string_view key, size_t count) {
@@ -112,20 +78,18 @@ Ints TakeList(NodeImport& n, std::string_view key, size_t count) {
   return list;
 }
 
-// `inputs` are the states, then what is scanned, then the captures.
-NodeSpec ScanSpec(const NodeImport& n, const GraphProto& proto, Span inputs, size_t states,
-                  const Ints& axes, const Ints& backwards) {
-  return LoopSpec(
-      n, proto.name, SizeOf(inputs[states], axes[0]), nullptr, inputs.first(states),
-      inputs.subspan(states), [&](const Trip& trip) {
-        Values arguments = trip.carried;
-        for (size_t i = 0; i < axes.size(); ++i) {
-          arguments.push_back(SliceOf(trip.captured[i], axes[i], trip.index, backwards[i] != 0));
-        }
-        return Joined(
-            Values{trip.condition},
-            n.ImportBody(proto, trip.graph, arguments, Span(trip.captured).subspan(axes.size())));
-      });
+// `inputs` are the states, and then what is scanned.
+Bindings AddScan(const NodeImport& n, const Site& site, const GraphProto& proto,
+                 std::span<Value* const> inputs, const Ints& axes, const Ints& backwards) {
+  const size_t states = inputs.size() - axes.size();
+  const auto body = [&](const Trip& trip) {
+    Bindings arguments = trip.carried;
+    for (size_t i = 0; i < axes.size(); ++i)
+      arguments.push_back({SliceOf(trip, inputs[states + i], axes[i], backwards[i] != 0)});
+    return Joined({Binding{trip.condition}}, n.ImportBody(proto, trip.site, arguments));
+  };
+  return AddLoop(site, {proto.name, site.SizeOf(inputs[states], axes[0]), nullptr,
+                        Tensors(inputs.first(states)), body});
 }
 
 // In opset 8 every input and output had a batch axis before the others.
@@ -134,15 +98,13 @@ void BatchedScan(NodeImport& n, const GraphProto& proto, size_t scanned) {
     n.Fail(Code::kUnsupported, "sequence_lens is not supported; convert the model to opset 9");
   const Values own = InputsFrom(n, 1);
   const Ints backwards = TakeList(n, "directions", scanned);
-  n.Emit(LoopSpec(
-      n, "batch", SizeOf(own[0], 0), nullptr, {}, Joined(own, n.Captures()), [&](const Trip& trip) {
-        Values inputs = trip.captured;
-        for (size_t i = 0; i < own.size(); ++i)
-          inputs[i] = SliceOf(inputs[i], 0, trip.index, false);
-        NodeSpec scan =
-            ScanSpec(n, proto, inputs, own.size() - scanned, Ints(scanned, 0), backwards);
-        return Joined(Values{trip.condition}, trip.graph.AddNode(std::move(scan)).outputs());
-      }));
+  const auto body = [&](const Trip& trip) {
+    Values inputs;
+    for (Value* input : own) inputs.push_back(SliceOf(trip, input, 0, false));
+    return Joined({Binding{trip.condition}},
+                  AddScan(n, trip.site, proto, inputs, Ints(scanned, 0), backwards));
+  };
+  SetResults(n, AddLoop(n.site(), {"batch", n.site().SizeOf(own[0], 0), nullptr, {}, body}));
 }
 
 void Scan(NodeImport& n) {
@@ -157,8 +119,8 @@ void Scan(NodeImport& n) {
 
   const size_t states = n.input_count() - scanned;
   const Ints input_axes = TakeList(n, "scan_input_axes", scanned);
-  n.Emit(ScanSpec(n, proto, Joined(InputsFrom(n, 0), n.Captures()), states, input_axes,
-                  TakeList(n, "scan_input_directions", scanned)));
+  SetResults(n, AddScan(n, n.site(), proto, InputsFrom(n, 0), input_axes,
+                        TakeList(n, "scan_input_directions", scanned)));
   const Ints axes = TakeList(n, "scan_output_axes", proto.outputs.size() - states);
   const Ints backwards = TakeList(n, "scan_output_directions", axes.size());
   for (size_t i = 0; i < axes.size(); ++i) {

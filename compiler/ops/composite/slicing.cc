@@ -142,6 +142,48 @@ Arrays SplitVD(Expansion& op, Array x) {
   return SplitInto(x, Int(op, "split_dim"), ToDims(op.attr<Ints>("size_splits")));
 }
 
+// The size of all parts but perhaps the last, unless `split` lists them.
+std::optional<Expr> ChunkSize(Array split) {
+  if (!split) return 1;
+  if (split.rank() > 0) return std::nullopt;
+  const Expr size = split.ReadInt();
+  split.op().Require(Less(0, size), "its parts cannot have the size {}", {size});
+  return Max(size, 1);
+}
+
+Array SplitEnds(Expansion& op, Array x, Array split) {
+  const Expr size = x.dim(Int(op, "axis"));
+  if (const std::optional<Expr> chunk = ChunkSize(split))
+    return Minimum((Iota(op, CeilDiv(size, *chunk)) + 1) * *chunk, size);
+  op.RequireRank(1, 1);
+  const Array sizes = split.As(DataType::kInt64);
+  const Expr total = sizes.Sum({0}).ReadInt();
+  op.Require(Equal(total, size), "its parts add up to {}, but the axis has size {}", {total, size});
+  return Apply("CumSum", {sizes, 0});
+}
+
+Array SplitPart(Expansion& op, Array x, Array ends, Array position, Array split) {
+  op.RequireRank(1, 1);
+  const int64_t axis = Int(op, "axis");
+  const Expr given = position.ReadInt();
+  const Expr place = given + (Less(given, 0) * ends.count());
+  op.Require(And(LessEqual(0, place), Less(place, ends.count())),
+             "a sequence of {} has no position {}", {ends.count(), given});
+  if (const std::optional<Expr> chunk = ChunkSize(split)) {
+    // ONNX's text ignores `keepdims` beside a `split`, but PyTorch writes unbind with both.
+    if (!Flag(op, "keep_dims") && chunk->constant().value_or(1) == 1) {
+      op.Require(Equal(*chunk, 1), "its parts lose their axis, so cannot have the size {}",
+                 {*chunk});
+      return x.At(axis, place);
+    }
+    const bool even = FloorMod(x.dim(axis), *chunk) == 0;
+    const Expr start = place * *chunk;
+    return x.Slice(axis, start, even ? *chunk : Min(*chunk, x.dim(axis) - start));
+  }
+  const Expr size = split.At(0, place).ReadInt();
+  return x.Slice(axis, ends.At(0, place).ReadInt() - size, size);
+}
+
 std::vector<OpDef> SlicingOps() {
   const std::vector<AttrDef> masks = {{"begin_mask", 0},
                                       {"end_mask", 0},
@@ -189,6 +231,16 @@ std::vector<OpDef> SlicingOps() {
        .outputs = {"y*"},
        .attrs = {{"size_splits", AttrType::kInts}, split_dim, num_split},
        .expand = Formula(SplitVD)},
+      {.name = "SplitEnds",
+       .doc = "Where each part of x ends. `split` lists their sizes, or is one for all, or is 1.",
+       .inputs = {"x", "split?"},
+       .attrs = {{"axis", 0}},
+       .expand = Formula(SplitEnds)},
+      {.name = "SplitPart",
+       .doc = "One of the parts of SplitEnds. Without `keep_dims`, equal parts of 1 lose the axis.",
+       .inputs = {"x", "ends", "position", "split?"},
+       .attrs = {{"axis", 0}, {"keep_dims", true}},
+       .expand = Formula(SplitPart)},
   };
 }
 

@@ -6,6 +6,7 @@
 
 #include "compiler/ir/not_yet_known.h"
 #include "compiler/ir/op_def.h"
+#include "compiler/ops/core/sequence_type.h"
 #include "compiler/ops/inference.h"
 
 namespace ge {
@@ -76,7 +77,7 @@ void JoinBranchOutputs(Inference& op, size_t port, const Value& first, const Val
   }
   const std::optional<Dims> elements = first.elements();
   const bool same = dims == first.dims() && elements == second.elements();
-  op.SetOutput(port, first.dtype(), dims, same ? elements : std::nullopt);
+  op.SetOutput(port, first.dtype(), dims, same ? elements : JoinSequenceTypes(elements, second));
 }
 
 void InferIf(Inference& op) {
@@ -102,7 +103,8 @@ std::vector<SubgraphInput> FirstTripInputs(const Node& loop) {
       {{DataType::kBool, Dims()}, Dims{1}},
   };
   for (size_t i = 0; i < carried; ++i) {
-    inputs.push_back({loop.input(kFirstCarriedInput + i)->type()});
+    const Value& first = *loop.input(kFirstCarriedInput + i);
+    inputs.push_back({first.type(), SequenceTypeContents(first)});
   }
   if (inputs.size() < loop.inputs().size()) {
     AppendCaptured(loop.inputs().subspan(inputs.size()), inputs);
@@ -132,6 +134,7 @@ class LoopNesting {
 
 void OpenEverySize(const Node& loop, std::span<SubgraphInput> carried) {
   for (size_t i = 0; i < carried.size(); ++i) {
+    if (carried[i].elements) continue;  // A SequenceType.
     std::optional<Dims>& dims = carried[i].type.dims;
     for (size_t axis = 0; dims && axis < dims->size(); ++axis) {
       (*dims)[axis] = CarriedSymbol(loop, i, axis);
@@ -157,6 +160,11 @@ bool Widen(const Node& loop, size_t index, TensorType& type, const TensorType& n
   return type.dims != before;
 }
 
+bool WidenSequenceType(std::optional<Dims>& type, const Value& next) {
+  const std::optional<Dims> before = std::exchange(type, JoinSequenceTypes(type, next));
+  return type != before;
+}
+
 // The symbols whose values are the same before, on and after each trip.
 std::unordered_set<Expr, ExprHash> OuterSymbols(const Node& loop) {
   Dims exprs;
@@ -180,7 +188,7 @@ Expr TripCount(Inference& op) {
   return is_size && runs_them_all ? Max(*trips, 0) : op.NewSize();
 }
 
-void InferLoop(Inference& op) {
+void InferTrips(Inference& op) {
   const Node& node = op.node();
   Graph& body = node.subgraph(0);
   if (node.FindAttr(kSubgraphsTyped) == nullptr) {
@@ -203,7 +211,7 @@ void InferLoop(Inference& op) {
   const std::vector<Node*> body_inputs = body.InputNodes();
   for (size_t port = 0; port < carried; ++port) {
     const Value& value = *body_inputs[kFirstCarriedInput + port]->output();
-    op.SetOutput(port, value.dtype(), as_seen_outside(value.dims()));
+    op.SetOutput(port, value.dtype(), as_seen_outside(value.dims()), SequenceTypeContents(value));
   }
   const Expr trips = carried < node.output_count() ? TripCount(op) : 0;
   for (size_t port = carried; port < node.output_count(); ++port) {
@@ -211,6 +219,21 @@ void InferLoop(Inference& op) {
     Dims dims = as_seen_outside(row.dims());
     dims.insert(dims.begin(), trips);
     op.SetOutput(port, row.dtype(), dims);
+  }
+}
+
+// A body that reads what a sequence does not hold yet is a fault only of a run that enters it.
+void InferLoop(Inference& op) {
+  const Node& node = op.node();
+  try {
+    InferTrips(op);
+  } catch (const MissingElement&) {
+    if (CarriedCount(node) < node.output_count()) throw;
+    InferGraph(node.subgraph(0), OnError::kSkip);
+    for (size_t port = 0; port < node.output_count(); ++port) {
+      const Value& first = *op.input(kFirstCarriedInput + port);
+      op.SetOutput(port, first.dtype(), first.type().dims, SequenceTypeContents(first));
+    }
   }
 }
 
@@ -278,6 +301,7 @@ void InferLoopToFixpoint(
     widened = false;
     for (size_t i = 0; i < carried.size(); ++i) {
       widened |= Widen(loop, i, carried[i].type, results[kFirstCarriedResult + i]->type());
+      widened |= WidenSequenceType(carried[i].elements, *results[kFirstCarriedResult + i]);
     }
   }
   for (size_t i = 0; i < carried.size(); ++i) {

@@ -151,7 +151,7 @@ void InferOverlappingWindows(Inference& op) {
   op.SetOutput(0, op.dtype(0), dims);
 }
 
-void InferContiguous(Inference& op) { op.SetOutput(0, op.dtype(0), op.dims(0)); }
+void InferCopy(Inference& op) { op.SetOutput(0, op.dtype(0), op.dims(0)); }
 
 std::vector<Value*> AsIdentity(Expansion& op) {
   return {op.builder().Op("Identity", {op.input(0)})};
@@ -171,21 +171,44 @@ std::optional<Dims> ConcatElements(const Inference& op, const Dims& dims, size_t
   return elements;
 }
 
+// The size that the parts share on `axis`. One that is empty along `joined` has no say, as in ONNX
+// Runtime: callers start a cache with an empty tensor of any batch.
+Expr SharedSize(const Inference& op, size_t joined, size_t axis) {
+  const auto length = [&](size_t port) { return op.dims(port)[joined]; };
+  std::optional<Expr> certain;
+  std::optional<Expr> fixed;
+  for (size_t port = 0; port < op.input_count(); ++port) {
+    const Expr size = op.dims(port)[axis];
+    if (length(port).bounds().min > 0 && (!certain || size.is_constant())) certain = size;
+    // Later ops gain much from a fixed size, so it is given up only if it may be such a stand-in.
+    if (length(port) != 0 && size.constant() > (port == 0 ? 1 : -1)) fixed = size;
+  }
+  if (certain) return *certain;
+  if (fixed) return *fixed;
+  Expr shared = op.dims(0)[axis];
+  for (size_t port = op.input_count(); port-- > 0;)
+    shared = Select(Equal(length(port), 0), shared, op.dims(port)[axis]);
+  return shared;
+}
+
 void InferConcat(Inference& op) {
   Dims dims = op.dims(0);
   const size_t joined = op.Axis(op.attr<int64_t>("concat_dim"), dims.size());
   for (size_t port = 1; port < op.input_count(); ++port) {
     op.SameType(0, port);
     op.RequireRank(port, dims.size());
-    for (size_t axis = 0; axis < dims.size(); ++axis) {
+    dims[joined] = dims[joined] + op.dims(port)[joined];
+  }
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    const auto agrees = [&](const Value* part) { return part->dims()[axis] == dims[axis]; };
+    if (axis == joined || std::ranges::all_of(op.node().inputs(), agrees)) continue;
+    dims[axis] = SharedSize(op, joined, axis);
+    for (size_t port = 0; port < op.input_count(); ++port) {
       const Expr size = op.dims(port)[axis];
-      if (axis == joined) {
-        dims[axis] = dims[axis] + size;
-        continue;
-      }
-      op.Require(Equal(dims[axis], size), "its inputs have the sizes {} and {} on axis {}",
-                 {dims[axis], size, static_cast<int64_t>(axis)});
-      if (size.is_constant()) dims[axis] = size;
+      op.Require(Or(Equal(op.dims(port)[joined], 0), Equal(dims[axis], size)),
+                 "its inputs have the sizes {} and {} on axis {}",
+                 {port == 0 ? size : dims[axis], port == 0 ? dims[axis] : size,
+                  static_cast<int64_t>(axis)});
     }
   }
   op.SetOutput(0, op.dtype(0), dims, ConcatElements(op, dims, joined));
@@ -227,11 +250,19 @@ std::vector<OpDef> ViewOps() {
        .doc = "x, in row-major order in memory. Only an export takes its formula.",
        .inputs = {"x"},
        .internal = true,
-       .infer = InferContiguous,
+       .infer = InferCopy,
+       .expand = AsIdentity,
+       .expand_if = [](const Node& /*node*/) { return false; }},
+      {.name = "Copy",
+       .doc = "x, in memory of its own. Only an export takes its formula.",
+       .inputs = {"x"},
+       .internal = true,
+       .infer = InferCopy,
        .expand = AsIdentity,
        .expand_if = [](const Node& /*node*/) { return false; }},
       {.name = "ConcatD",
-       .doc = "The inputs joined along `concat_dim`.",
+       .doc = "The inputs joined along `concat_dim`. One that is empty there may have any other "
+              "sizes.",
        .inputs = {"x*"},
        .attrs = {{"concat_dim", AttrType::kInt}, {"N", 1}},
        .infer = InferConcat},
