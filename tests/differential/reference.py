@@ -15,6 +15,9 @@ from support.models import onnxruntime_session
 
 TOLERANCE = 1e-4  # Of an element, or of an operand that is shaken.
 MOST_SHAKES = 48
+# The twin shakes by so much less, and what it moves counts so much more. That is the same for smooth
+# ops, and allows for several roundings that a few shakes seldom tip together.
+REACH = 2
 
 
 def annotate(node, **notes):
@@ -82,12 +85,12 @@ def shaken(node, notes):
         ]
 
     before, after = [], []
-    share = notes.get("by", TOLERANCE)
+    share = notes.get("by", TOLERANCE) / REACH
     for port in notes.get("shaken", []):
         name = f"{node.output[0]}/shaken{port}"
         before += disturb("Mul", node.input[port], name, 1 - share, 1 + share)
         node.input[port] = name
-    if blur := notes.get("blurred"):
+    if blur := notes.get("blurred", 0) / REACH:
         after = disturb("Add", f"{node.output[-1]}/sharp", node.output[-1], -blur, blur)
         node.output[-1] += "/sharp"
     if notes.get("widened"):
@@ -131,7 +134,7 @@ class Reference:
             if (errors <= slack).all():
                 return
             moved = np.abs(joined(self.twin.run(None, feeds))[places] - wanted[places])
-            slack = np.fmax(slack, allowed + moved)
+            slack = np.fmax(slack, allowed + REACH * moved)
         wrong = np.flatnonzero(~(errors <= slack))
         if wrong.size > 0:
             at = places[wrong[0]]
