@@ -115,7 +115,8 @@ def for_full_rows():
         make_pipeline(feature_selection.SelectKBest(k=4), linear_model.RidgeClassifier()),
         make_pipeline(preprocessing.StandardScaler(), svm.SVC(probability=True)),
         svm.SVC(kernel="poly"),
-        svm.NuSVC(kernel="sigmoid", gamma=0.01),
+        svm.SVC(kernel="sigmoid"),
+        svm.NuSVC(),
         svm.SVR(),
         svm.LinearSVC(),
         svm.OneClassSVM(),
@@ -147,7 +148,7 @@ def name_of(estimator):
 
 
 def pipelines():
-    np.random.seed(0)  # noqa: NPY002  (The estimators draw from it.)
+    np.random.seed(0)  # The estimators draw from it.
     gappy, full = Data(400, 300, 8, missing=0.1), Data(300, 300, 8)
     for data, estimators in (gappy, for_missing_values()), (full, for_full_rows()):
         for estimator in estimators:

@@ -1,8 +1,8 @@
 """What a random graph should give, and how far each element may be from that.
 
-An element is judged by its own size. Where terms cancel, or a value is rounded near a tie, that asks
-too much of any arithmetic. So a twin of the graph shakes the operands of each op that rounds, and an
-element may be as far from the reference as the twin ever moves it.
+An element is judged by its own size. Where terms cancel, or a value is rounded near a tie, that
+asks too much of any arithmetic. So a twin of the graph shakes the operands of each op that rounds,
+and an element may be as far from the reference as the twin ever moves it.
 """
 
 import json
@@ -15,8 +15,8 @@ from support.models import onnxruntime_session
 
 TOLERANCE = 1e-4  # Of an element, or of an operand that is shaken.
 MOST_SHAKES = 48
-# The twin shakes by so much less, and what it moves counts so much more. That is the same for smooth
-# ops, and allows for several roundings that a few shakes seldom tip together.
+# The twin shakes by so much less, and what it moves counts so much more. That is the same for
+# smooth ops, and allows for several roundings that a few shakes seldom tip together.
 REACH = 2
 
 

@@ -195,3 +195,9 @@ def test_a_long_chain_of_branches_that_share_a_leaf():
 def test_faulty_trees_are_refused(changes, words):
     model, _ = ensemble(REGRESSOR, np.float32([[0]]), **stump(**changes))
     assert words in atc(f"--model={save(model)}", "--output=model", status=255)
+
+
+def test_export_is_refused_with_the_remedy():
+    model, _ = ensemble(REGRESSOR, np.float32([[0]]), **stump())
+    flags = [f"--model={save(model)}", "--output=model", "--export_onnx=exported.onnx"]
+    assert "the original file" in atc(*flags, status=255)

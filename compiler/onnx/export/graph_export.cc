@@ -120,6 +120,12 @@ void GraphExport::WriteNode(const Node& node) {
     sources_.emplace(read.symbol, Source{node.input(read.input), read.element, true});
   }
   if (WriteForm(*this, node)) return;
+  if (node.Is("Forest")) {
+    throw Error(Code::kUnsupported,
+                "{} cannot be exported, since its trees are packed; give other runtimes the "
+                "original file, or end the model before the trees (--out_nodes)",
+                node.Label());
+  }
   if (!HasFormula(node)) {
     throw Error(Code::kUnsupported, "{} cannot be exported: ONNX has no op for it{}", node.Label(),
                 node.def().custom != nullptr
