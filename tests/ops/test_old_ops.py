@@ -1,6 +1,7 @@
 """What old exporters and model zoos hold: experimental ops, live Dropout, oversized pools."""
 
 import numpy as np
+import onnx
 import pytest
 from ops.against_onnxruntime import Fixed, Open, check_node, node_model, run_node
 from support.models import assert_outputs, compile_model, onnx_model, random
@@ -63,7 +64,9 @@ def test_dropout_follows_its_ratio_and_mode_at_run_time():
 def test_equal_dropouts_draw_apart_and_a_seed_repeats():
     text = """(float[500] x) => (a, b, c) <bool on = {1}> {
         a = Dropout(x, "", on)  b = Dropout(x, "", on)  c = Dropout<seed = 7>(x, "", on) }"""
-    model, feeds = compile_model(onnx_model(text)), {"x": np.ones(500, np.float32)}
+    model = compile_model(onnx_model(text), "--export_onnx=exported.onnx")
+    onnx.checker.check_model("exported.onnx")
+    feeds = {"x": np.ones(500, np.float32)}
     a, b, c = model.run(feeds)
     assert set(a) == set(c) == {0, 2}
     assert (a != b).any()

@@ -124,11 +124,7 @@ bool MayDrop(NodeImport& n) {
 }
 
 void Dropout(NodeImport& n) {
-  if (MayDrop(n)) {
-    Attrs attrs;
-    if (n.Has("seed")) attrs.emplace("seed", static_cast<double>(n.Take<int64_t>("seed")));
-    return n.Emit("TrainingDropout", n.inputs(), attrs);
-  }
+  if (MayDrop(n)) return n.Emit("TrainingDropout", n.inputs());
   for (const char* training : {"ratio", "seed", "is_test"}) n.Ignore(training);
   n.Emit(n.target(), {n.input(0), n.optional(1)});
   if (n.opset() < 10 && n.wants(1))

@@ -20,7 +20,10 @@ Array HashOf(Array position, Array seed) {
 
 // Each trip of a loop gets a seed of its own from the attribute.
 Array StatedSeed(Expansion& op) {
-  Array seed = Scalar(op, DataType::kUint64, std::bit_cast<int64_t>(Float(op, "seed")));
+  // In ONNX, only Dropout's is an integer.
+  const auto* whole = std::get_if<int64_t>(op.node().FindAttr("seed"));
+  Array seed = Scalar(op, DataType::kUint64,
+                      whole != nullptr ? *whole : std::bit_cast<int64_t>(Float(op, "seed")));
   const Array trips(op, op.builder().Op("LoopTrips", {}));
   for (int64_t loop = 0; loop < *trips.dim(0).constant(); ++loop) {
     seed = HashOf(Apply("BitCast", {trips.At(0, loop)}, {{"to", DataType::kUint64}}), seed);
@@ -111,7 +114,7 @@ std::vector<OpDef> RandomOps() {
        .doc = "In `training_mode`, zeroes a random share `ratio` of x, and scales up the rest.",
        .inputs = {"x", "ratio?", "training_mode"},
        .outputs = {"y", "mask"},
-       .attrs = {AttrDef::Optional("seed", AttrType::kFloat)},
+       .attrs = {AttrDef::Optional("seed", AttrType::kInt)},
        .has_side_effects = true,
        .expand = Wide(TrainingDropout)},
   };
