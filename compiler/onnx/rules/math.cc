@@ -174,8 +174,9 @@ void ImportGemm(NodeImport& n) {
     return EmitWideGemm(n, n.input(0), n.input(1), c, alpha, beta);
   Attrs attrs = {{"transpose_x1", n.Take("transA", false)},
                  {"transpose_x2", n.Take("transB", false)}};
-  // As in ONNX Runtime, on which a model that squeezes its batch of one relies.
-  if (n.RankOf(n.input(0)) != 2) attrs.emplace("_vector_is_row", true);
+  // As in ONNX Runtime, on which a model that squeezes its batch of one relies. Opset 29 says
+  // otherwise.
+  if (n.opset() < 29 && n.RankOf(n.input(0)) != 2) attrs.emplace("_vector_is_row", true);
   n.Emit("MatMulV2", {n.input(0), n.input(1)}, std::move(attrs));
   if (scales) {
     n.Then("Muls", {}, {{"value", alpha}});
