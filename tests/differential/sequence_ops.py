@@ -285,7 +285,9 @@ def stopping_loop(g, x):
 
     flag = helper.make_tensor_type_proto(BOOL, shape)
     graph = body(g, [helper.make_tensor_type_proto(INT64, shape), flag], trip)
-    name = g.node("Loop", scalars(g, most), g.pick("", g.constant(np.full(shape, True))), body=graph)
+    name = g.node(
+        "Loop", scalars(g, most), g.pick("", g.constant(np.full(shape, True))), body=graph
+    )
     trips = tuple(min(count, end + 1) for count, end in zip(most, last, strict=True))
     return g.keep(name, [trips, *x.dims])
 
