@@ -10,9 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ge import offline_compile
+from ge.graph import Graph
 from support.cann import MODES, PACKAGES, compile_mode, expected, feeds_for
 from support.deployment import BUILD
-from support.models import assert_outputs, compile_model, onnx_model
+from support.models import assert_outputs, compile_model, onnx_model, random
 from support.programs import run
 
 TO_DEVICE, TO_HOST = 1, 2
@@ -180,6 +182,35 @@ def test_the_other_ways_to_load(acl):
         ok(acl.mdl.execute(model, request.inputs, request.outputs))
         assert_outputs(request.results(), expected(*feeds))
     ok(acl.media.dvpp_free(room[2]))
+
+
+def test_a_bundle_is_loaded_run_and_unloaded_as_one(acl):
+    entries = []
+    for op in ["Neg", "Abs"]:
+        text = f"graph g(x: float32[2,3]) {{ y = {op}(x) return y }}"
+        entries.append(offline_compile.GraphWithOptions(Graph.from_text(text)))
+    offline_compile.build_initialize()
+    try:
+        offline_compile.bundle_save_model("pair", offline_compile.bundle_build_model(entries))
+    finally:
+        offline_compile.build_finalize()
+    file, x = Path("pair.om").read_bytes(), random(2, 3)
+    for bundle in [
+        ok(acl.mdl.bundle_load_from_file("pair.om")),
+        ok(acl.mdl.bundle_load_from_mem(acl.util.bytes_to_ptr(file), len(file))),
+    ]:
+        assert acl.mdl.bundle_get_model_num(bundle) == (2, 0)
+        for index, wanted in enumerate([-x, abs(x)]):
+            model = ok(acl.mdl.bundle_get_model_id(bundle, index))
+            request = Request(acl, model, "static", [x])
+            ok(acl.mdl.execute(model, request.inputs, request.outputs))
+            assert_outputs([request.result(0)], [wanted])
+        assert acl.mdl.bundle_get_model_id(bundle, 2)[1] != 0
+        assert acl.mdl.unload(model) != 0
+        ok(acl.mdl.bundle_unload(bundle))
+        assert acl.mdl.execute(model, request.inputs, request.outputs) != 0
+    assert acl.mdl.load_from_file("pair.om")[1] != 0
+    assert "it is a bundle" in acl.get_recent_err_msg()
 
 
 def test_events_order_streams(acl):

@@ -113,6 +113,7 @@ def test_mistakes_are_explained(samples):
         (["--input=in", *KEEP, "--output_batchsize_axis=2"], 1, "does not divide among the 4"),
         (["--dymBatch=2"], 1, "not compiled with --dynamic_batch_size"),
         (["--dymShape=z:1"], 1, "'z:1' names no input"),
+        (["--dymShape_range=x:4~1,2,3"], 1, "'4~1' is empty"),
         (["--device=1"], 1, "there is no device 1"),
         (["--profiler=1"], 2, "omkit has no --profiler: use omrun --profile"),
     ]:

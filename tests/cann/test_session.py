@@ -105,6 +105,7 @@ def test_feeds_come_in_many_forms(open_session):
         aclruntime.BaseTensor(X.ctypes.data, X.nbytes),
     ]:
         assert_outputs(session.infer((x, np.int32(3))), expected(X, SCALE))
+    assert_outputs(session.infer({"scale": SCALE, "x": X}), expected(X, SCALE))
     tensors = session.infer([X, SCALE], out_array=False)
     assert_outputs(session.convert_tensors_to_arrays(tensors), expected(X, SCALE))
     assert_outputs(session.infer_pipeline([[X, SCALE]] * 2)[1], expected(X, SCALE))
@@ -159,6 +160,40 @@ def test_yuv_images_have_fewer_bytes_than_elements(open_session):
         assert_outputs(session.infer([image], "dymbatch"), wanted)
         session.set_dynamic_batchsize(batch)
         assert_outputs(session.infer([image.ravel()]), wanted)
+
+
+def compile_nv12(*flags):
+    write("aipp.cfg", "aipp_op { aipp_mode: static input_format: YUV420SP_U8 }")
+    source = onnx_model("(float[N,3,H,W] x) => (y) { y = Neg(x) }")
+    compile_model(source, "--insert_op_conf=aipp.cfg", *flags)
+
+
+def nv12_and_result(batch, height, width):
+    planes = np.arange(batch * height * 3 // 2 * width, dtype=np.uint8).reshape(batch, -1, width, 1)
+    chroma = planes[:, height:].reshape(batch, -1, width // 2, 2).repeat(2, 1).repeat(2, 2)
+    pixels = np.concatenate([planes[:, :height], chroma], axis=3)
+    return planes, -pixels.transpose(0, 3, 1, 2).astype(np.float32)
+
+
+def test_nv12_images_take_gears_by_their_own_height(open_session):
+    compile_nv12("--input_shape=x:1,3,-1,-1", "--dynamic_image_size=4,6;6,6;2,8")
+    session = open_session()
+    assert session.get_inputs()[0].shape == [1, -1, -1, 3]
+    for size in [(4, 6), (6, 6), (2, 8)]:  # The first has as many rows as the second is high.
+        planes, wanted = nv12_and_result(1, *size)
+        assert_outputs(session.infer([planes], "dymhw"), [wanted])
+        session.set_dynamic_hw(*size)
+        assert session.get_inputs()[0].realsize == planes.nbytes
+        assert_outputs(session.infer([planes.ravel()]), [wanted])
+
+
+def test_an_rgb_image_is_not_read_as_nv12(open_session):
+    compile_nv12("--input_shape=x:-1,3,4,6")
+    session = open_session()
+    planes, wanted = nv12_and_result(2, 4, 6)
+    assert_outputs(session.infer([planes], "dymshape"), [wanted])
+    with pytest.raises(RuntimeError, match="is an NV12 image"):
+        session.infer([np.zeros((2, 4, 6, 3), np.uint8)], "dymshape")
 
 
 def test_a_run_lets_other_threads_work_and_ctrl_c_stops_it(open_session):

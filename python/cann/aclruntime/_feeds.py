@@ -64,6 +64,11 @@ def prepare(
         array = _dense(as_array(feeds[index]), port.name, wanted)
         shape = (chosen[index] if chosen else array.shape) if port.is_open else tuple(port.shape)
         shapes.append(shape)
+        if port.is_open and model.is_nv12[index] and shape[3:] != (1,):
+            raise RuntimeError(
+                f"input '{port.name}' is an NV12 image, so it takes its two planes as "
+                f"[n, 1.5 h, w, 1], but got {list(shape)}"
+            )
         if port.is_open and not chosen and array.itemsize == wanted.itemsize:
             arrays.append(array.view(wanted))
             continue

@@ -81,10 +81,11 @@ class Model:
         self.outputs = [_port(desc, "output", i) for i in range(acl.mdl.get_num_outputs(desc))]
         has_gears = bool(self.inputs) and self.inputs[-1].name == _GEAR_INPUT
         gear_bytes = self.inputs.pop().size if has_gears else 0
-        self._is_nv12 = [
+        self.is_nv12 = [
             port.shape != value_of(acl.mdl.get_input_dims_v2(desc, i))["dims"]
             for i, port in enumerate(self.inputs)
         ]
+        self.has_nv12 = any(self.is_nv12)
         self.gears = {gear.shapes: gear for gear in self._gears()}
         self.input_types = [port.datatype.to_numpy() for port in self.inputs]
         self.runner = Runner(
@@ -107,7 +108,7 @@ class Model:
         """An NV12 image is described as [n, h, w, 3], and fed as [n, 1.5 h, w, 1]."""
         return tuple(
             (shape[0], shape[1] * 3 // 2, shape[2], 1) if is_nv12 else shape
-            for shape, is_nv12 in zip(shapes, self._is_nv12, strict=True)
+            for shape, is_nv12 in zip(shapes, self.is_nv12, strict=True)
         )
 
     def input_bytes(self, index: int, shape: Shape) -> int:

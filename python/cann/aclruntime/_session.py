@@ -97,7 +97,8 @@ class InferenceSession:
         outputs = None
         if self._options.loop == 1:  # Most feeds need no preparing, and the runner can tell.
             if chosen is None and not model.gears:
-                outputs = model.runner.run(feeds, None)
+                # ACL would take an array of RGB pixels for an NV12 image with room to spare.
+                outputs = None if model.has_nv12 else model.runner.run(feeds, None)
             else:
                 own = tuple([x.shape if type(x) is np.ndarray else (-1,) for x in feeds])
                 gear = model.gears.get(own)
@@ -105,6 +106,8 @@ class InferenceSession:
                     outputs = model.runner.run(feeds, gear.set_on if gear else None)
             if outputs is not None:
                 return outputs
+        if isinstance(feeds, Mapping):
+            feeds = self._in_order(feeds)
         arrays, shapes = _feeds.prepare(model, feeds, chosen)
         set_gear = self._gear_for(shapes).set_on if model.gears else None
         for _ in range(max(self._options.loop, 1)):

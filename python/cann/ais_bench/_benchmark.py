@@ -33,6 +33,8 @@ def _shapes_in_ranges(text: str) -> Iterator[str]:
     def sizes(word: str) -> list[str]:
         least, is_range, most = word.partition("~")
         if is_range and least.strip().isdecimal() and most.strip().isdecimal():
+            if int(least) > int(most):
+                raise RuntimeError(f"--dymShape_range: '{word}' is empty; put the least size first")
             return [str(size) for size in range(int(least), int(most) + 1)]
         return word.split("-")
 
@@ -126,7 +128,8 @@ def _divided(outputs: list[Array], places: int, axis: int) -> list[tuple[Array, 
         if axis >= output.ndim or output.shape[axis] % places:
             raise RuntimeError(
                 f"axis {axis} of output {index}, {list(output.shape)}, does not divide among the "
-                f"{places} samples of a batch; name its batch axis with --output_batchsize_axis"
+                f"{places} files that fill an input; check the files' type and size, or name the "
+                "output's batch axis with --output_batchsize_axis"
             )
     return list(zip(*(np.split(output, places, axis) for output in outputs), strict=True))
 
