@@ -25,7 +25,8 @@ def _user_lines(frames: Iterable[tuple[FrameType, int]]) -> list[tuple[FrameType
 
 def place(file: str, line: int) -> str:
     """Without the folder, since it ends up in cache entries and OM files."""
-    return f"{os.path.basename(file)}:{line}"
+    name = os.path.basename(file).encode(errors="backslashreplace").decode()
+    return f"{name}:{line}"
 
 
 def user_frame() -> FrameType:

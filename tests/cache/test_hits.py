@@ -126,6 +126,19 @@ def test_infer_results_and_traced_bodies_hit_across_models_and_follow_their_read
     assert "factor.txt' changed" in changed.summary
 
 
+@pytest.mark.parametrize(
+    ("name", "shown"), [("twice.py", b"twice.py"), ("caf\udce9.py", rb"caf\udce9.py")]
+)
+def test_the_lines_of_a_body_name_its_file_and_not_its_folder(name, shown):
+    make_project({f"first_folder/{name}": OP, "factor.txt": "2"})
+    save_op_model()
+    first = build("--py_op_path=first_folder")
+    assert b" @ " + shown + b":" in first.om
+    assert b"first_folder" not in first.om
+    Path("first_folder").rename("moved")
+    assert build_and_compare("--py_op_path=moved").assert_all_hits().om == first.om
+
+
 def test_a_list_of_single_ops_is_one_build():
     make_project({"ops/twice.py": OP, "factor.txt": "2"})
     descs = [[{"format": "ND", "shape": [2] * rank, "type": "float"}] for rank in (1, 2, 3)]
