@@ -18,17 +18,43 @@ namespace {
 
 using Shapes = std::vector<std::vector<int64_t>>;
 
-// An open first axis is taken for a batch, and gets 1. The sizes named `least` get their least.
-Shapes ShapesWith(const Model& model, int64_t size, const std::optional<std::string>& least) {
+// Which open sizes differ from the rest.
+struct Layout {
+  bool has_batch = true;             // The first axis is 1.
+  std::optional<int64_t> channels;   // The second axis of three or more.
+  std::optional<std::string> least;  // Sizes of this name get their least.
+};
+
+Shapes ShapesWith(const Model& model, int64_t size, const Layout& layout) {
   Shapes shapes;
   for (const TensorInfo& input : model.inputs()) {
     std::vector<int64_t>& dims = shapes.emplace_back();
     for (const DimInfo& dim : input.dims) {
-      const int64_t wanted = dim.name == least ? 0 : dims.empty() ? 1 : size;
+      int64_t wanted = size;
+      if (dims.empty() && layout.has_batch) wanted = 1;
+      if (dims.size() == 1 && input.dims.size() > 2) wanted = layout.channels.value_or(size);
+      if (dim.name == layout.least) wanted = 0;
       dims.push_back(std::max(dim.min, dim.max < 0 ? wanted : std::min(wanted, dim.max)));
     }
   }
   return shapes;
+}
+
+// The likeliest first.
+std::vector<Layout> Layouts(const Model& model) {
+  std::vector<Layout> layouts(1);
+  // Exporters leave open the channels of images, latents and mel spectra.
+  for (const int64_t channels : {3, 1, 4, 80, 128}) layouts.push_back({.channels = channels});
+  // A decoder's mask is as long as its tokens only when its past is empty.
+  std::set<std::string> names;
+  for (const TensorInfo& input : model.inputs()) {
+    for (size_t axis = 1; axis < input.dims.size(); ++axis) {
+      if (input.dims[axis].size() < 0 && names.insert(input.dims[axis].name).second)
+        layouts.push_back({.least = input.dims[axis].name});
+    }
+  }
+  layouts.push_back({.has_batch = false});
+  return layouts;
 }
 
 bool IsModest(const Shapes& shapes) {
@@ -52,23 +78,17 @@ bool PassesChecks(const Model& model, const Shapes& shapes) {
 }
 
 Shapes ChooseShapes(const Model& model) {
-  Shapes ones = ShapesWith(model, 1, std::nullopt);
+  Shapes ones = ShapesWith(model, 1, {});
   if (const fb::Gears* gears = model.plan().gears()) {
     for (const fb::GearSlot* slot : *gears->slots())
       ones[slot->input()][slot->axis()] = gears->values()->Get(slot->column());
     return ones;
   }
-  // A decoder's mask is as long as its tokens only when its past is empty.
-  std::set<std::optional<std::string>> names = {std::nullopt};
-  for (const TensorInfo& input : model.inputs()) {
-    for (size_t axis = 1; axis < input.dims.size(); ++axis) {
-      if (input.dims[axis].size() < 0) names.insert(input.dims[axis].name);
-    }
-  }
-  for (const std::optional<std::string>& least : names) {
-    for (const int64_t size : {128, 224, 256, 64, 32, 16, 8}) {
-      Shapes shapes = ShapesWith(model, size, least);
-      const bool feeds_something = !least || std::ranges::count(shapes.front(), 0) == 0;
+  for (const Layout& layout : Layouts(model)) {
+    // The last two are a second of speech, and the frames of half a minute.
+    for (const int64_t size : {128, 224, 256, 64, 32, 16, 8, 384, 16000, 3000}) {
+      Shapes shapes = ShapesWith(model, size, layout);
+      const bool feeds_something = !layout.least || std::ranges::count(shapes.front(), 0) == 0;
       if (feeds_something && IsModest(shapes) && PassesChecks(model, shapes)) return shapes;
     }
   }

@@ -192,6 +192,24 @@ def test_the_summary_comes_last(model):
             [],
             ["int64[1, 128]", "int64[1, 0]", "int64[1, 128]"],
         ),
+        (
+            "(float[N,C,H,W] x, float[8,3,3,3] w) => (y) { y = Conv(x, w) }",
+            [],
+            ["float32[1, 3, 128, 128]", "float32[8, 3, 3, 3]"],
+        ),
+        (
+            "(float[N,1,T] x, float[1,1,400] w) => (y) { y = Conv(x, w) }",
+            [],
+            ["float32[1, 1, 16000]", "float32[1, 1, 400]"],
+        ),
+        (
+            """(float[H,W,1,1] x) => (y) {
+                image = Transpose<perm=[2,3,0,1]>(x)
+                y = SpaceToDepth<blocksize=2>(image)
+            }""",
+            [],
+            ["float32[128, 128, 1, 1]"],
+        ),
     ],
 )
 def test_inputs_are_made_up_for_timing(text, flags, made_up):
