@@ -43,8 +43,6 @@ Shapes ShapesWith(const Model& model, int64_t size, const Layout& layout) {
 // The likeliest first.
 std::vector<Layout> Layouts(const Model& model) {
   std::vector<Layout> layouts(1);
-  // Exporters leave open the channels of images, latents and mel spectra.
-  for (const int64_t channels : {3, 1, 4, 80, 128}) layouts.push_back({.channels = channels});
   // A decoder's mask is as long as its tokens only when its past is empty.
   std::set<std::string> names;
   for (const TensorInfo& input : model.inputs()) {
@@ -53,6 +51,8 @@ std::vector<Layout> Layouts(const Model& model) {
         layouts.push_back({.least = input.dims[axis].name});
     }
   }
+  // Exporters leave open the channels of images, latents and mel spectra.
+  for (const int64_t channels : {3, 1, 4, 80, 128}) layouts.push_back({.channels = channels});
   layouts.push_back({.has_batch = false});
   return layouts;
 }
