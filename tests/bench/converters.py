@@ -1,22 +1,22 @@
-"""ONNX Runtime's tools that turn one ONNX file into another, called as its manual shows."""
+"""Puts NAME.onnx through each of ONNX Runtime's tools, for sweep.py.
+
+Each writes NAME_TOOL.onnx, or else NAME_TOOL.failed. They calibrate on inputs*.npz beside it.
+
+    converters.py NAME.onnx
+"""
 
 import logging
+import sys
 from functools import partial
+from pathlib import Path
 
+import numpy as np
 import onnx
 import onnxruntime
 from onnxruntime import quantization
 from onnxruntime.quantization import matmul_bnb4_quantizer, matmul_nbits_quantizer
 from onnxruntime.transformers import float16, optimizer
 from quantize import Samples
-
-# Shares of each output's range.
-FLOAT32_TOLERANCE = 1e-4
-FLOAT16_TOLERANCE = 5e-3
-# A value that rounds the other way is a whole step off, and changes all that follows it.
-INT8_TOLERANCE = 5e-2
-
-logging.disable(logging.WARNING)
 
 
 def without_hints(source):
@@ -73,19 +73,33 @@ def half(source, target, _samples):
 
 
 CONVERTERS = {
-    "dynamic": (dynamic, INT8_TOLERANCE),
-    "qdq": (partial(static, per_channel=True), INT8_TOLERANCE),
-    "qoperator": (
-        partial(
-            static,
-            quant_format=quantization.QuantFormat.QOperator,
-            activation_type=quantization.QuantType.QUInt8,
-        ),
-        INT8_TOLERANCE,
+    "dynamic": dynamic,
+    "qdq": partial(static, per_channel=True),
+    "qoperator": partial(
+        static,
+        quant_format=quantization.QuantFormat.QOperator,
+        activation_type=quantization.QuantType.QUInt8,
     ),
-    "nbits": (four_bits, FLOAT32_TOLERANCE),
-    "nf4": (normal_float4, FLOAT32_TOLERANCE),
-    "optimised": (optimised, FLOAT32_TOLERANCE),
-    "transformers": (transformer_optimised, FLOAT32_TOLERANCE),
-    "float16": (half, FLOAT16_TOLERANCE),
+    "nbits": four_bits,
+    "nf4": normal_float4,
+    "optimised": optimised,
+    "transformers": transformer_optimised,
+    "float16": half,
 }
+
+
+def main(source):
+    logging.disable(logging.WARNING)
+    samples = [dict(np.load(path)) for path in sorted(source.parent.glob("inputs*.npz"))]
+    for name, convert in CONVERTERS.items():
+        target = source.with_stem(f"{source.stem}_{name}")
+        if target.exists():
+            continue
+        try:
+            convert(source, target, samples)
+        except Exception as error:
+            target.with_suffix(".failed").write_text(repr(error), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

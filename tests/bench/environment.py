@@ -12,7 +12,8 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 HOME = ROOT / "build" / "bench"
 PEERS = HOME / "peers"
-EXPORTER_PACKAGES = ("torchvision", "transformers", "timm", "scikit-image", "onnx", "onnxscript")
+EXPORTER_PACKAGES = ("torchvision", "transformers", "timm", "scikit-image", "onnx")
+ONNXSCRIPT = "onnxscript>=0.7"  # From PyPI: conda-forge's can be older, and writes broken models.
 
 
 def install(modules, requirements, folder):
@@ -48,20 +49,22 @@ def exporter_python():
         return Path(given)
     prefix = HOME / "exporter"
     python = prefix / "bin" / "python"
-    complete, wanted = prefix / "complete", " ".join(EXPORTER_PACKAGES)
+    complete, wanted = prefix / "complete", " ".join([*EXPORTER_PACKAGES, ONNXSCRIPT])
     if complete.exists() and complete.read_text() == wanted:
         return python
     print(f"Installing PyTorch in {prefix}", flush=True)
     shutil.rmtree(prefix, ignore_errors=True)
+    pip = [python, "-E", "-m", "pip", "install", "--quiet"]
     # PyPI's PyTorch comes with gigabytes of CUDA libraries, and conda-forge has one without.
     if shutil.which("micromamba"):
         create = ["micromamba", "create", "--yes", "--quiet", "-p", prefix, "-c", "conda-forge"]
-        subprocess.run([*create, "python=3.12", "pytorch-cpu", *EXPORTER_PACKAGES], check=True)
+        subprocess.run(
+            [*create, "python=3.12", "pip", "pytorch-cpu", *EXPORTER_PACKAGES], check=True
+        )
     else:
         subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
-        subprocess.run(
-            [python, "-m", "pip", "install", "--quiet", "torch", *EXPORTER_PACKAGES], check=True
-        )
+        subprocess.run([*pip, "torch", *EXPORTER_PACKAGES], check=True)
+    subprocess.run([*pip, ONNXSCRIPT], check=True)
     complete.write_text(wanted)
     return python
 

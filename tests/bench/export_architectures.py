@@ -1,7 +1,7 @@
 """Exports small forms of many architectures, with seeded weights and open sizes, for sweep.py.
 
 Each is written by both of PyTorch's exporters, as OUT_DIR/NAME/{torchscript,dynamo}.onnx, with
-inputs of three shapes beside them. An exporter that fails leaves EXPORTER.failed in the file's place.
+inputs of three shapes beside them. An exporter that fails leaves EXPORTER.failed instead.
 
     export_architectures.py OUT_DIR [NAME ...]
 """
@@ -175,7 +175,7 @@ TIMM = {
     "focalnet": lambda: on_images(timm.models.FocalNet(depths=(1, 1), embed_dim=16)),
     "pvt": partial(from_timm, "pvt_v2_b0", depths=ONES),
     "xcit": partial(from_timm, "xcit_nano_12_p16_224", depth=1, cls_attn_layers=1),
-    "vit": partial(from_timm, "vit_tiny_patch16_224", img_size=64, dynamic_img_size=True, **VIT),
+    "vit": partial(fixed_timm, "vit_tiny_patch16_224", **VIT),
     "beit": partial(fixed_timm, "beit_base_patch16_224", **VIT),
     "eva": partial(fixed_timm, "eva02_tiny_patch14_224", 56, **VIT),
     "cait": partial(fixed_timm, "cait_xxs24_224", depth_token_only=1, **VIT),
@@ -235,7 +235,9 @@ TRANSFORMERS = {
 }
 LIBRARIES = {"timm": TIMM, "torchvision": TORCHVISION, "transformers": TRANSFORMERS}
 ARCHITECTURES: dict[str, Callable[[], Architecture]] = {
-    f"{library}_{name}": make for library, table in LIBRARIES.items() for name, make in table.items()
+    f"{library}_{name}": make
+    for library, table in LIBRARIES.items()
+    for name, make in table.items()
 }
 
 

@@ -1,6 +1,6 @@
 """Checks that whatever ONNX Runtime runs of many exported architectures, we run, with its answers.
 
-Each is exported by both of PyTorch's exporters with open sizes, and run from one OM at three shapes.
+Each comes from both of PyTorch's exporters with open sizes, and runs from one OM at three shapes.
 Some also go through each of ONNX Runtime's quantisers and optimisers, and its float16 converter.
 
     sweep.py [--folder DIR] [NAME ...]
@@ -13,17 +13,24 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from converters import CONVERTERS, FLOAT32_TOLERANCE
-from environment import HERE, HOME, exporter_python
+from environment import HERE, HOME, exporter_python, install_peers
 from ge.rt2 import Model
 from real_models import greatest_error, onnxruntime, onnxruntime_run
 
+# Shares of each output's range. In 8 bits, a value that rounds the other way is a whole step off.
+TOLERANCE = 1e-4
+ROUNDING_TOOLS = {"float16": 5e-3, "dynamic": 5e-2, "qdq": 5e-2, "qoperator": 5e-2}
 CONVERTED = (
     "timm_convnext", "timm_efficientnet_same", "timm_vit", "timm_lcnet", "torchvision_densenet",
     "torchvision_mobilenet_v2", "transformers_bert", "transformers_gpt2", "transformers_llama",
     "transformers_bart", "transformers_wav2vec2",
 )  # fmt: skip
-AGREES, FAILS, NOT_MADE, PEER_FAILS = "agrees", "FAILS", "not made", "ONNX Runtime cannot run it"
+AGREES, FAILS, NOT_MADE, PEER_FAILS = (
+    "agrees",
+    "FAILS",
+    "its tool failed",
+    "ONNX Runtime cannot run it",
+)
 
 
 def peer_answers(source, samples):
@@ -41,8 +48,10 @@ def peer_answers(source, samples):
     return answers
 
 
-def check(source, samples, tolerance):
+def check(source, samples):
     """Returns the verdict and its details."""
+    if not source.exists():
+        return NOT_MADE, ""
     answers = peer_answers(source, samples)
     if not answers:
         return PEER_FAILS, ""
@@ -56,24 +65,20 @@ def check(source, samples, tolerance):
         error = np.max([greatest_error(model.run(sample), wanted) for sample, wanted in answers])
     except Exception as failure:
         return FAILS, str(failure)
+    tolerance = ROUNDING_TOOLS.get(source.stem.partition("_")[2], TOLERANCE)
     return AGREES if error <= tolerance else FAILS, f"{error:.1e} at {len(answers)} shapes"
 
 
-def forms_of(folder, samples):
-    """Yields each file of an architecture, which its maker may have failed to write."""
-    for exporter in ("torchscript", "dynamo"):
-        source = folder / f"{exporter}.onnx"
-        yield source, FLOAT32_TOLERANCE
-        if folder.name not in CONVERTED or not source.exists():
-            continue
-        for name, (convert, tolerance) in CONVERTERS.items():
-            target = folder / f"{exporter}_{name}.onnx"
-            if not target.exists():
-                try:
-                    convert(source, target, samples)
-                except Exception as error:
-                    target.with_suffix(".failed").write_text(repr(error), encoding="utf-8")
-            yield target, tolerance
+def forms_of(folder):
+    """Each file of an architecture, and each that a tool failed to write."""
+    if folder.name in CONVERTED:
+        for source in (folder / "torchscript.onnx", folder / "dynamo.onnx"):
+            if source.exists():
+                command = [sys.executable, HERE / "converters.py", source]
+                subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return sorted(
+        {*folder.glob("*.onnx"), *(p.with_suffix(".onnx") for p in folder.glob("*.failed"))}
+    )
 
 
 def main():
@@ -81,15 +86,17 @@ def main():
     parser.add_argument("--folder", type=Path, default=HOME / "sweep")
     parser.add_argument("names", nargs="*", metavar="NAME", help="see export_architectures.py")
     arguments = parser.parse_args()
+    install_peers()
     script = HERE / "export_architectures.py"
-    subprocess.run([exporter_python(), "-E", script, arguments.folder, *arguments.names], check=True)
-    onnxruntime.set_default_logger_severity(4)
+    subprocess.run(
+        [exporter_python(), "-E", script, arguments.folder, *arguments.names], check=True
+    )
     verdicts = Counter()
     for name in arguments.names or sorted(path.name for path in arguments.folder.iterdir()):
         folder = arguments.folder / name
         samples = [dict(np.load(path)) for path in sorted(folder.glob("inputs*.npz"))]
-        for source, tolerance in forms_of(folder, samples):
-            verdict, detail = check(source, samples, tolerance) if source.exists() else (NOT_MADE, "")
+        for source in forms_of(folder):
+            verdict, detail = check(source, samples)
             verdicts[verdict] += 1
             print(f"{name}/{source.stem}: {verdict} {detail}", flush=True)
     print("; ".join(f"{verdict}: {count}" for verdict, count in verdicts.items()))
