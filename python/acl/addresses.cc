@@ -4,7 +4,9 @@
 #include <pybind11/numpy.h>
 
 #include <deque>
+#include <functional>
 #include <memory>
+#include <span>
 #include <unordered_map>
 #include <utility>
 
@@ -17,18 +19,98 @@ namespace {
 
 // The tables in this file are guarded by the GIL, and never destroyed, as exit does not hold it.
 
+struct Lent {
+  py::object owner;
+  std::span<const char> bytes;
+};
+
+std::deque<Lent>& RecentlyLent() {
+  static auto& lent = *new std::deque<Lent>();
+  return lent;
+}
+
 // For `bytes_to_ptr(array.tobytes())`, whose bytes would be gone before their address is used.
-void KeepAWhile(py::object owner, size_t bytes) {
+void KeepAWhile(Lent newest) {
   constexpr size_t kMostObjects = 32, kMostBytes = size_t{256} << 20;
-  static auto& kept = *new std::deque<std::pair<py::object, size_t>>();
   static size_t kept_bytes = 0;
-  kept.emplace_back(std::move(owner), bytes);
+  std::deque<Lent>& kept = RecentlyLent();
+  const size_t bytes = newest.bytes.size();
+  kept.push_back(std::move(newest));
   kept_bytes += bytes;
   while (kept.size() > kMostObjects || (kept.size() > 1 && kept_bytes - bytes > kMostBytes)) {
-    const auto oldest = std::move(kept.front());  // Its destructor may run any Python code.
+    const Lent oldest = std::move(kept.front());  // Its destructor may run any Python code.
     kept.pop_front();
-    kept_bytes -= oldest.second;
+    kept_bytes -= oldest.bytes.size();
   }
+}
+
+// The object that lies at `address`, if it was lent lately.
+py::object OwnerOf(const void* address) {
+  for (const auto& [owner, bytes] : RecentlyLent()) {
+    if (std::less_equal<const void*>()(bytes.data(), address) &&
+        std::less<const void*>()(address, bytes.data() + bytes.size())) {
+      return owner;
+    }
+  }
+  return {};
+}
+
+// An object that a stream has yet to read or write lasts until the stream has passed `done`.
+struct Queued {
+  py::object owner;
+  aclrtEvent done;
+};
+
+void KeepUntilCopied(py::object owner, aclrtStream stream) {
+  static auto& queued = *new std::deque<Queued>();
+  while (!queued.empty()) {
+    aclrtEventRecordedStatus status = ACL_EVENT_RECORDED_STATUS_COMPLETE;
+    aclrtQueryEventStatus(queued.front().done, &status);
+    if (status != ACL_EVENT_RECORDED_STATUS_COMPLETE) break;
+    const Queued oldest = std::move(queued.front());
+    queued.pop_front();
+    aclrtDestroyEvent(oldest.done);
+  }
+  aclrtEvent done = nullptr;
+  aclrtCreateEvent(&done);
+  aclrtRecordEvent(done, stream);
+  queued.push_back({std::move(owner), done});
+}
+
+aclError MemcpyAsync(void* to, size_t room, const void* from, size_t count, aclrtMemcpyKind kind,
+                     aclrtStream stream) {
+  const aclError status = aclrtMemcpyAsync(to, room, from, count, kind, stream);
+  if (status != ACL_SUCCESS) return status;
+  for (py::object owner : {OwnerOf(to), OwnerOf(from)}) {
+    if (owner) KeepUntilCopied(std::move(owner), stream);
+  }
+  return status;
+}
+
+// A data buffer keeps the object that it points into.
+void SetOwner(const aclDataBuffer* buffer, py::object owner) {
+  static auto& owners = *new std::unordered_map<const aclDataBuffer*, py::object>();
+  const auto former = owners.extract(buffer);  // Dropped last: that may run any Python code.
+  if (owner) owners.emplace(buffer, std::move(owner));
+}
+
+aclDataBuffer* CreateDataBuffer(void* data, size_t size) {
+  aclDataBuffer* buffer = aclCreateDataBuffer(data, size);
+  if (buffer != nullptr) SetOwner(buffer, OwnerOf(data));
+  return buffer;
+}
+
+aclError UpdateDataBuffer(aclDataBuffer* buffer, void* data, size_t size) {
+  const bool moves = aclGetDataBufferAddr(buffer) != data;
+  const aclError status = aclUpdateDataBuffer(buffer, data, size);
+  if (status == ACL_SUCCESS && moves) SetOwner(buffer, OwnerOf(data));
+  return status;
+}
+
+aclError DestroyDataBuffer(const aclDataBuffer* buffer) {
+  const aclError status = aclDestroyDataBuffer(buffer);
+  SetOwner(buffer, {});
+  return status;
 }
 
 py::object AddressOf(const py::object& owner) {
@@ -41,7 +123,7 @@ py::object AddressOf(const py::object& owner) {
   if (!dense) {
     throw py::value_error("the array is not contiguous; use acl.util.numpy_contiguous_to_ptr");
   }
-  KeepAWhile(owner, bytes);
+  KeepAWhile({owner, {static_cast<const char*>(address), bytes}});
   return ToPython(address);
 }
 
@@ -101,6 +183,10 @@ void BindAddresses(Modules& modules) {
   modules.util.def("numpy_to_ptr", AddressOf);
   modules.util.def("ptr_to_bytes", BytesAt);
   modules.util.def("ptr_to_numpy", ArrayAt);
+  Define(modules.base, "create_data_buffer", CreateDataBuffer);
+  Define(modules.base, "update_data_buffer", UpdateDataBuffer);
+  Define(modules.base, "destroy_data_buffer", DestroyDataBuffer);
+  Define(modules.rt, "memcpy_async", MemcpyAsync);
   Define(modules.rt, "free", FreeAfterViews<aclrtFree>);
   Define(modules.rt, "free_host", FreeAfterViews<aclrtFreeHost>);
   Define(modules.media, "dvpp_free", FreeAfterViews<acldvppFree>);

@@ -93,9 +93,6 @@ void BindBase(py::module_& m) {
   Define(m, "float16_to_float", aclFloat16ToFloat);
   Define(m, "float_to_float16", aclFloatToFloat16);
 
-  Define(m, "create_data_buffer", aclCreateDataBuffer);
-  Define(m, "destroy_data_buffer", aclDestroyDataBuffer);
-  Define(m, "update_data_buffer", aclUpdateDataBuffer);
   Define(m, "get_data_buffer_addr", aclGetDataBufferAddr);
   Define(m, "get_data_buffer_size", aclGetDataBufferSize);
   Define(m, "get_data_buffer_size_v2", aclGetDataBufferSizeV2);
@@ -156,7 +153,6 @@ void BindRuntime(py::module_& m) {
   Define(m, "memset", aclrtMemset, kLong);
   Define(m, "memset_async", aclrtMemsetAsync);
   Define(m, "memcpy", aclrtMemcpy, kLong);
-  Define(m, "memcpy_async", aclrtMemcpyAsync);
 }
 
 void BindModels(py::module_& m) {

@@ -324,6 +324,24 @@ def test_memory_outlasts_careless_programs(acl):
     assert sys.getrefcount(passed) == before
 
 
+def test_temporaries_last_while_a_stream_or_a_data_buffer_needs_them(acl):
+    rows, busy = np.arange(500 * 64, dtype=np.int32).reshape(500, 64), 64 << 20
+    stream, host = ok(acl.rt.create_stream()), ok(acl.rt.malloc_host(busy))
+    ok(acl.rt.memset_async(host, busy, 0, busy, stream))
+    for index, row in enumerate(rows):
+        source = acl.util.bytes_to_ptr(row.tobytes())
+        ok(acl.rt.memcpy_async(host + 256 * index, 256, source, 256, 0, stream))
+    ok(acl.rt.synchronize_stream(stream))
+    assert acl.util.ptr_to_bytes(host, rows.nbytes) == rows.tobytes()
+    ok(acl.rt.destroy_stream(stream))
+    ok(acl.rt.free_host(host))
+
+    buffers = [acl.create_data_buffer(acl.util.bytes_to_ptr(row.tobytes()), 256) for row in rows]
+    for buffer, row in zip(buffers, rows, strict=True):
+        assert acl.util.ptr_to_bytes(acl.get_data_buffer_addr(buffer), 256) == row.tobytes()
+        ok(acl.destroy_data_buffer(buffer))
+
+
 def test_a_program_may_end_in_the_middle_of_its_work():
     program = """if True:
         import acl, sys
