@@ -19,7 +19,7 @@ from ge.offline_compile import build_initialize, build_model, save_model
 from ge.rt2 import Model
 from support.models import compile_model, save
 
-BATCH = 500
+BATCH = 100
 
 
 def with_atc(model):
