@@ -9,9 +9,12 @@ from onnx import TensorProto
 
 def overflowing(g, x):
     """Only the wider type between nodes holds these squares."""
+    before = len(g.values)
     large = g.op("Mul", g.op("Tanh", x), g.scalar(2000))
     squares = g.op("Add", g.op("Pow", large, g.scalar(2)), g.scalar(60000))
-    return g.op("Div", large, g.op("Sqrt", squares))
+    y = g.op("Div", large, g.op("Sqrt", squares))
+    del g.values[before:-1]  # ONNX Runtime rounds what an op such as Concat reads.
+    return y
 
 
 DRAWS = [unary, binary, binary, activation, transpose, concat, window, reduce, overflowing]
