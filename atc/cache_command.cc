@@ -2,15 +2,21 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
+#include "cache/base/system.h"
 #include "cache/bundle.h"
 #include "cache/entry/signing.h"
+#include "cache/local/database.h"
+#include "cache/local/folder.h"
 #include "cache/local/local_store.h"
 #include "compiler/driver/options.h"
 #include "runtime_rt2/base/error.h"
 
 namespace atc {
 namespace {
+
+namespace fs = std::filesystem;
 
 using ge::PrintLine;
 using rt2::Code;
@@ -31,6 +37,20 @@ std::string Megabytes(uint64_t bytes) {
 
 std::string Entries(size_t count) { return Text("{} {}", count, count == 1 ? "entry" : "entries"); }
 
+// Not the locks and workplaces beside them, which a compile may be using.
+std::vector<fs::path> OmsOfSessions(const cache::Options& options) {
+  const fs::path folder = cache::SessionsFolderIn(options.folder);
+  std::vector<fs::path> oms;
+  std::error_code problem;
+  if (!fs::is_directory(fs::symlink_status(folder, problem))) return oms;
+  const fs::directory_iterator entries(folder, problem);
+  if (problem) cache::ThrowSystemError("read", folder, problem.value());
+  for (const fs::directory_entry& entry : entries) {
+    if (entry.path().extension() == ".om") oms.push_back(entry.path());
+  }
+  return oms;
+}
+
 void Stats(const cache::Options& options, const std::string& /*operand*/) {
   const cache::LocalStore store(options.folder, options.max_bytes, false);
   const auto sizes = store.Sizes();
@@ -44,6 +64,11 @@ void Stats(const cache::Options& options, const std::string& /*operand*/) {
                  Megabytes(options.max_bytes)));
   PrintLine(Text("Keys:           {}", count(cache::ItemKind::kRecord)));
   PrintLine(Text("Large results:  {}", count(cache::ItemKind::kBlob)));
+  if (const std::vector<fs::path> oms = OmsOfSessions(options); !oms.empty()) {
+    uint64_t bytes = 0;
+    for (const fs::path& om : oms) bytes += cache::FileSize(om);
+    PrintLine(Text("Sessions' OMs:  {}, in another {}", oms.size(), Megabytes(bytes)));
+  }
   PrintLine(Text("Hits:           {}", total.hits));
   PrintLine(Text("Misses:         {}", total.misses));
   PrintLine(Text("Time saved:     {:.1f} s", static_cast<double>(total.saved_microseconds) / 1e6));
@@ -52,6 +77,11 @@ void Stats(const cache::Options& options, const std::string& /*operand*/) {
 void Clear(const cache::Options& options, const std::string& /*operand*/) {
   const cache::LocalStore store(options.folder, options.max_bytes, true);
   store.Clear();
+  for (const fs::path& om : OmsOfSessions(options)) {
+    std::error_code problem;
+    fs::remove(om, problem);
+    if (problem) cache::ThrowSystemError("remove", om, problem.value());
+  }
   PrintLine(Text("Cleared the cache in {}.", store.folder()));
 }
 

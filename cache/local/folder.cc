@@ -74,6 +74,10 @@ std::string LocalFolderFor(const std::string& wanted) {
   return base + "/" + Sha256(folder.lexically_normal().string()).Hex().substr(0, 16);
 }
 
+std::string SessionsFolderIn(const std::string& wanted) {
+  return rt2::Text("{}/sessions-{}", wanted, geteuid());
+}
+
 void EnsureFolder(const std::string& folder) {
   fs::path path = fs::path(folder).lexically_normal();
   if (!path.has_filename()) path = path.parent_path();

@@ -9,6 +9,10 @@ namespace cache {
 // coherent. Then it is a private folder on this machine that stands in for it.
 std::string LocalFolderFor(const std::string& wanted);
 
+// Where ge.onnxruntime keeps whole OMs. They may hold code and are not signed, so users who share a
+// cache share none of them.
+std::string SessionsFolderIn(const std::string& wanted);
+
 // Creates the folder, for its owner alone, if it is missing.
 void EnsureFolder(const std::string& folder);
 

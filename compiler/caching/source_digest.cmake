@@ -3,7 +3,7 @@
 set(root ${CMAKE_CURRENT_LIST_DIR}/../..)
 cmake_path(NORMAL_PATH root)
 set(patterns)
-foreach(room cache compiler python runtime_rt2)
+foreach(room atc cache compiler python runtime_rt2)
   foreach(suffix cc h fbs py)
     list(APPEND patterns ${root}${room}/*.${suffix})
   endforeach()

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "atc/command_line.h"
+#include "cache/local/folder.h"
 #include "cache/manifest/file_digests.h"
 #include "compiler/caching/build_key.h"
 #include "compiler/driver/compile_files.h"
@@ -95,7 +96,7 @@ struct CompileNeeds {
     }
     if (const auto settling = FilesThatSettleTheOm(line->options)) files = Paths(*settling);
     const cache::Options cache = cache::ParseOptions(line->options.cache);
-    cache_folder = PathToStr(cache.folder);
+    if (!cache.folder.empty()) cache_folder = PathToStr(cache::SessionsFolderIn(cache.folder));
     reads_cache = cache.mode == cache::Mode::kOn || cache.mode == cache::Mode::kReadOnly;
     writes_cache = cache.mode == cache::Mode::kOn || cache.mode == cache::Mode::kRefresh;
     if (!line->options.cache.cache_max_size.empty() ||
@@ -104,7 +105,7 @@ struct CompileNeeds {
   }
 
   py::object files = py::none();
-  py::str cache_folder;
+  py::str cache_folder;  // Empty if there is no home to put it in.
   bool reads_cache = false;
   bool writes_cache = false;
   std::optional<uint64_t> cache_limit;  // If the user has set one.

@@ -10,10 +10,10 @@ import numpy as np
 import onnx
 import pytest
 from ge import _bridge
-from ge.onnxruntime import InferenceSession
+from ge.onnxruntime import InferenceSession, SessionOptions
 from ge.onnxruntime.capi import onnxruntime_pybind11_state as errors
 from support.models import onnx_model, random, save
-from support.programs import write
+from support.programs import BIN, run, write
 
 FOLDER = Path(f".cache/atc/sessions-{os.geteuid()}")
 
@@ -58,8 +58,66 @@ def test_external_data_is_part_of_the_content(compiles):
     Path("w").unlink()
     with pytest.raises(errors.Fail, match="/w'"):
         answer()
-    with pytest.raises(errors.NotImplemented, match="external data"):
+    with pytest.raises(errors.InvalidArgument, match="external data"):
         answer(Path("model.onnx").read_bytes())
+
+
+@pytest.mark.parametrize("as_bytes", [False, True])
+def test_an_entry_names_the_folder_of_external_data(as_bytes):
+    onnx.save(adding(2), "model.onnx", save_as_external_data=True, location="w", size_threshold=0)
+    source = Path("model.onnx").read_bytes() if as_bytes else "model.onnx"
+    options = SessionOptions()
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", "data")
+    Path("data").mkdir()
+    for number in (5, 7):
+        Path("data/w").write_bytes(np.float32(number).tobytes())
+        assert InferenceSession(source, options).run(None, {"x": [0.0]})[0][0] == number
+    Path("data/w").unlink()
+    Path("data/w").symlink_to("../w")
+    with pytest.raises(errors.Fail, match="no file inside"):
+        InferenceSession(source, options)
+
+
+def test_a_later_compile_never_takes_other_weights():
+    model = adding(2)
+    model.graph.input[0].type.tensor_type.ClearField("shape")
+    onnx.save(model, "model.onnx", save_as_external_data=True, location="w", size_threshold=0)
+    session = InferenceSession("model.onnx")
+    assert session.run(None, {"x": [1.0]})[0].tolist() == [3]
+    Path("w").write_bytes(np.float32(5).tobytes())
+    assert session.run(None, {"x": [2.0]})[0].tolist() == [4]
+    with pytest.raises(errors.Fail, match="/w' has changed"):
+        session.run(None, {"x": [[1.0]]})
+
+
+def test_verify_speaks_at_each_start(capsys):
+    save(adding(2))
+    for _ in range(2):
+        answer(flags=["--verify"])
+        assert "Verified" in capsys.readouterr().err
+
+
+def test_atc_counts_and_clears_the_oms():
+    answer(save(adding(2)))
+    assert "Sessions' OMs:  1," in run(BIN / "atc", "cache", "stats")
+    run(BIN / "atc", "cache", "clear")
+    assert not oms()
+
+
+def test_an_om_is_private_in_an_open_folder():
+    FOLDER.mkdir(0o755, parents=True)
+    answer(save(adding(2)))
+    assert [om.stat().st_mode & 0o777 for om in oms()] == [0o600]
+
+
+def test_a_link_in_the_folders_place_is_not_followed():
+    kept = write("mine/kept.om", "")
+    FOLDER.parent.mkdir(parents=True)
+    FOLDER.symlink_to(Path("mine").absolute())
+    with pytest.warns(UserWarning, match="is a link"):
+        answer(save(adding(2)))
+    run(BIN / "atc", "cache", "clear")
+    assert list(Path("mine").iterdir()) == [Path(kept)]
 
 
 def test_the_compiler_and_the_files_of_flags_are_part_of_the_key(compiles, monkeypatch):

@@ -1,6 +1,7 @@
 """ge.onnxruntime's sessions, each beside one of ONNX Runtime."""
 
 import queue
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -261,7 +262,7 @@ def test_what_is_not_supported_is_named(session):
 
 def test_a_provider_that_is_missing_is_passed_over(session, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    providers = ["TensorrtExecutionProvider", ("CUDAExecutionProvider", {"device_id": 0})]
+    providers = ["TensorrtExecutionProvider", ("CUDAExecutionProvider", {"device_id": 1})]
     with pytest.warns(UserWarning) as warned:
         opened = ours.InferenceSession(save(MODEL), providers=providers)
     assert ["Tensorrt" in str(warning.message) for warning in warned] == [True, False]
@@ -339,3 +340,53 @@ def test_values_are_as_onnx_runtimes(sessions):
         )
 
     assert facts(ours, sessions[0]) == facts(theirs, sessions[1])
+
+
+def test_a_program_may_write_into_what_it_is_told(session):
+    session.get_inputs()[0].shape[0] = 1
+    session.get_modelmeta().custom_metadata_map.clear()
+    assert session.get_inputs()[0].shape == ["N", None, 2]
+    assert session.get_modelmeta().custom_metadata_map["stride"] == "32"
+
+
+def test_members_that_programs_read_are_onnx_runtimes(sessions):
+    got, wanted = (
+        (str(x._inputs_meta[0]), x._outputs_meta[0].name, x._providers, x._model_meta.version)
+        for x in sessions
+    )
+    assert got == wanted
+
+
+def test_a_derived_class_keeps_its_own_members():
+    class Derived(ours.InferenceSession):
+        def _run(self, feeds):
+            self._loaded = True
+            return self.run(["t"], feeds)[0]
+
+    derived = Derived(MODEL.SerializeToString())
+    assert derived._run(FEEDS) == -5
+    assert derived.get_providers() == ["CPUExecutionProvider"]
+
+
+def test_one_provider_needs_no_list():
+    session = ours.InferenceSession(MODEL.SerializeToString(), providers="CPUExecutionProvider")
+    assert session.get_providers() == ["CPUExecutionProvider"]
+
+
+@pytest.mark.parametrize("has_rank", [False, True])
+def test_a_tensor_may_be_fed_for_a_scalar(has_rank):
+    model = onnx_model("(float[2] x, float k) => (y) { y = Mul(x, k) }")
+    if not has_rank:
+        model.graph.input[0].type.tensor_type.ClearField("shape")
+    both = [api.InferenceSession(save(model)) for api in (theirs, ours)]
+    for k in (random(3, 1), random(1), [2.0], random(2), np.array(2, np.float32)):
+        wanted, got = (session.run(None, {"x": random(2), "k": k}) for session in both)
+        assert_outputs(got, wanted)
+
+
+def test_asynchronous_runs_share_few_threads(session):
+    go, threads = threading.Event(), queue.Queue()
+    for _ in range(100):
+        session.run_async(None, FEEDS, lambda *_: threads.put(go.wait() * threading.get_ident()), 0)
+    go.set()
+    assert len({threads.get(timeout=60) for _ in range(100)}) <= 32

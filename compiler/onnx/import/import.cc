@@ -43,7 +43,8 @@ DataType ElementTypeOf(const ValueInfoProto& value, std::string_view role) {
 
 std::vector<Bounds> BoundsOf(const ValueInfoProto& input, const InputShape* given) {
   if (given != nullptr) {
-    if (input.shape && input.shape->size() != given->dims.size()) {
+    // Hand-made models declare no sizes where they mean any, and ONNX Runtime allows it.
+    if (input.shape && !input.shape->empty() && input.shape->size() != given->dims.size()) {
       throw Error(Code::kInvalidArgument, "input '{}' has {} dimensions, but {} sizes are given",
                   input.name, input.shape->size(), given->dims.size());
     }
@@ -70,7 +71,8 @@ void AddInput(const ValueInfoProto& input, const InputShape* given, Scope& scope
     const size_t axis = dims.size();
     const bool open = bounds.min != bounds.max;
     dims.push_back(open ? InputSize(input.name, axis, bounds) : Expr(bounds.min));
-    names.emplace_back(open && input.shape ? (*input.shape)[axis].name : "");
+    const bool declared = input.shape && axis < input.shape->size();
+    names.emplace_back(open && declared ? (*input.shape)[axis].name : "");
   }
   Value* value = scope.graph().AddInput(std::string(input.name), {dtype, std::move(dims)});
   if (!std::ranges::all_of(names, &std::string::empty)) {

@@ -36,6 +36,7 @@ __all__ = [
     "__version__",
     "capi",
     "disable_telemetry_events",
+    "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
     "get_build_info",
@@ -64,7 +65,8 @@ def _nothing_to_do(*_args: object, **_options: object) -> None:
     """omkit reports nothing, has no verbose log, and finds its own libraries."""
 
 
-disable_telemetry_events = set_default_logger_verbosity = preload_dlls = _nothing_to_do
+disable_telemetry_events = enable_telemetry_events = _nothing_to_do
+set_default_logger_verbosity = preload_dlls = _nothing_to_do
 set_seed = refused("set_seed", "give the model's random ops a `seed` attribute")
 register_execution_provider_library = refused(
     "register_execution_provider_library", "for an NPU, use atc's --target"

@@ -15,33 +15,22 @@ from pathlib import Path
 
 from ge import _bridge, _stand_in, pyatc
 from ge.error import GeError
-from ge.onnxruntime._errors import Fail, InvalidArgument, InvalidProtobuf, for_code, refuse
+from ge.onnxruntime._errors import Fail, InvalidArgument, for_code
 from ge.onnxruntime._om_cache import OmCache
 from ge.onnxruntime._options import SessionOptions
+from ge.onnxruntime._source import OnnxSource
 from ge.rt2 import Error, Model
 
 _FAILURE = re.compile(r"^ATC run failed.*\nE(\d{5}): (?s:(.*))", re.MULTILINE)
+_INSPECTS = re.compile(r"--(explain|verify)")
 _ASKS_FOR_OUTPUT = re.compile(r"--(explain|verify|max_error|target|py_|pass_)")
 _IO_FAILURE = 90001
 _CODES = {10001: 0, 19999: 11}  # GE's numbers. The others are 90000 and the code.
 
 
-class OnnxModel:
-    """A file, by its absolute path, or a file's contents."""
-
-    def __init__(self, source: str | bytes, options: SessionOptions) -> None:
+class Compiler:
+    def __init__(self, source: OnnxSource, options: SessionOptions) -> None:
         self._source, self._options = source, options
-        try:
-            self.outline = _bridge.OnnxOutline(os.fsencode(source), isinstance(source, str))
-        except GeError as error:
-            raise InvalidProtobuf(str(error)) from None
-        if isinstance(source, bytes) and self.outline.external_files:
-            refuse("external data in a model that is given as bytes", "give the model's path")
-
-    def hold_contents(self) -> None:
-        """For compiles that come later, when the file may be gone or be another."""
-        if isinstance(self._source, str):
-            self._source = Path(self._source).read_bytes()
 
     def load(self, flags: Sequence[str], load_om: Callable[[Path], Model]) -> Model:
         flags = ["--export_compile_stat=0", *flags]
@@ -49,7 +38,8 @@ class OnnxModel:
             needs = _bridge.CompileNeeds([os.fsencode(flag) for flag in flags])
         except (ValueError, GeError) as error:
             raise InvalidArgument(f"in the flags for atc: {error}") from None
-        if needs.files is not None and (needs.reads_cache or needs.writes_cache):
+        is_settled = needs.files is not None and not any(map(_INSPECTS.match, flags))
+        if is_settled and (needs.reads_cache or needs.writes_cache):
             try:
                 if model := self._load_through_cache(flags, needs, load_om):
                     return model
@@ -93,21 +83,16 @@ class OnnxModel:
                 return model
 
     def _key(self, flags: Sequence[str], needs: _bridge.CompileNeeds, cache: OmCache) -> str:
-        files = [*self.outline.external_files, *(needs.files or [])]
-        if isinstance(self._source, str):
-            digests = cache.digests([self._source, *files])
-        else:
-            digests = [hashlib.sha256(self._source).hexdigest(), *cache.digests(files)]
+        digests = cache.digests([*self._source.files(), *(needs.files or [])])
+        if isinstance(self._source.model, bytes):
+            digests.insert(0, hashlib.sha256(self._source.model).hexdigest())
         flags = [flag for flag in flags if not re.match(r"--cache_\w+=", flag)]
         parts = (_bridge.source_digest(), digests, flags, needs.files)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
     def _compile(self, flags: Sequence[str], folder: Path) -> Path:
         """In a process of its own, which gives back its memory, and can cache plug-ins' work."""
-        path = self._source
-        if isinstance(path, bytes):
-            (folder / "model.onnx").write_bytes(path)
-            path = str(folder / "model.onnx")
+        path = self._source.path_for_atc(folder)
         arguments = [*flags, f"--model={path}", "--framework=5", f"--output={folder}/model"]
         words, env = pyatc._command(arguments, _stand_in.removed_from(os.environ))
         done = subprocess.run(

@@ -33,7 +33,7 @@ def with_labels(
     for index, output in enumerate(outputs):
         if keys := take(f"zipmap.{output.name}"):
             key_type = "string" if isinstance(keys[0], str) else "int64"
-            output.type, output.shape = f"seq(map({key_type},{output.type}))", []
+            outputs[index] = NodeArg(output.name, f"seq(map({key_type},{output.type}))", [])
             converters[index] = _as_maps(keys)
         elif output.type == "tensor(int64)" and (names := take(f"labels.{output.name}")):
             output.type = "tensor(string)"

@@ -6,18 +6,19 @@ import os
 import shlex
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ge.onnxruntime import _types
-from ge.onnxruntime._compile import OnnxModel
+from ge.onnxruntime._compile import Compiler
 from ge.onnxruntime._errors import Fail, InvalidArgument, NoSuchFile, refuse, translated
 from ge.onnxruntime._labels import Run, with_labels
 from ge.onnxruntime._metadata import ModelMetadata, NodeArg, Shape, model_metadata, node_arg
 from ge.onnxruntime._options import FLAGS_ENTRY, SessionOptions
+from ge.onnxruntime._source import DATA_FOLDER_ENTRY, OnnxSource
 from ge.rt2 import Error, Metadata, Model
 
 FLAGS_VARIABLE = "ATC_SESSION_FLAGS"
@@ -32,6 +33,7 @@ class Loaded:
     metadata: ModelMetadata
     initializers: list[NodeArg] = field(default_factory=list)
     scalars: Sequence[str] = ()  # Among the inputs.
+    run_at_any_rank: Run | None = None  # It also takes tensors for those.
     on_cuda: bool = False
 
 
@@ -40,7 +42,7 @@ class Loader:
     source: str | bytes
     options: SessionOptions
     flags: Sequence[str]
-    wants_cuda: bool
+    gpu: int | None  # The one that is asked for.
     allow_embedded_code: bool
     allow_python_runtime: bool
 
@@ -71,7 +73,8 @@ class Loader:
         return _described(model, {}, ())
 
     def _load_onnx(self) -> Loaded:
-        onnx = OnnxModel(self.source, self.options)
+        onnx = OnnxSource(self.source, self.options._entries.get(DATA_FOLDER_ENTRY, ""))
+        compiler = Compiler(onnx, self.options)
         outline, flags, sizes = onnx.outline, self._all_flags(), self.options._sizes
         inputs = [value for value in outline.inputs if value[0] not in outline.initializers]
         fixed: dict[str, Shape] = {
@@ -87,19 +90,28 @@ class Loader:
             }
 
         def load_for(shapes: dict[str, Shape]) -> Loaded:
-            model = onnx.load([*_shape_flag(fixed | shapes), *flags], self._open_compiled)
+            model = compiler.load([*_shape_flag(fixed | shapes), *flags], self._open_compiled)
             return _described(model, declared, outline.metadata["custom"])
 
-        unranked = [name for name, _, _, dims in inputs if dims is None]
-        if not unranked or gives_shapes or outline.external_files:
+        def load_later(shapes: dict[str, Shape]) -> Loaded:
+            onnx.require_unchanged()
+            return load_for(shapes)
+
+        if gives_shapes:
             return load_for({})
+        unranked = [name for name, _, _, dims in inputs if dims is None]
+        scalars = [name for name, _, _, dims in inputs if dims == []]
+        at_any_rank = _ByRank(unranked + scalars, load_later).run
+        if not unranked:
+            return replace(load_for({}), run_at_any_rank=at_any_rank)
         onnx.hold_contents()
         args = [
             [NodeArg(name, _types.text_of(type_), dims or []) for name, _, type_, dims in values]
             for values in (inputs, outline.outputs)
         ]
         metadata = model_metadata(Metadata(**outline.metadata))
-        return Loaded(_ByRank(unranked, load_for).run, args[0], args[1], metadata)
+        run = _ByRank(unranked, load_later).run
+        return Loaded(run, args[0], args[1], metadata, [], scalars, at_any_rank)
 
     def _all_flags(self) -> list[str]:
         """Of two values for a flag, atc takes the later."""
@@ -123,14 +135,17 @@ class Loader:
                 allow_python_runtime=python_code,
             )
 
-        if self.wants_cuda:
-            try:
-                return on("cuda")
-            except Error as error:
-                model = on(None)
-                warnings.warn(f"CUDAExecutionProvider is not available: {error}", stacklevel=2)
-                return model
-        return on(None)
+        if self.gpu is None:
+            return on(None)
+        try:
+            model = on("cuda")
+        except Error as error:
+            model = on(None)
+            warnings.warn(f"CUDAExecutionProvider is not available: {error}", stacklevel=2)
+            return model
+        if self.gpu != 0:
+            refuse("a device_id other than 0", "choose the GPU with CUDA_VISIBLE_DEVICES")
+        return model
 
 
 def split_flags(text: str) -> list[str]:
@@ -154,12 +169,13 @@ def _described(model: Model, declared: Mapping[str, Shape], own_keys: Collection
         refuse("models with --state", "open a session of ge.rt2.Model")
     names = {name for info in model.inputs for name in info.dim_names if name}
     outputs = [node_arg(info, declared.get(info.name), names) for info in model.outputs]
-    metadata = model_metadata(model.metadata)
+    metadata = model.metadata
+    run = with_labels(model.run, outputs, metadata.custom, own_keys)
     return Loaded(
-        with_labels(model.run, outputs, metadata.custom_metadata_map, own_keys),
+        run,
         [node_arg(info, None, names) for info in model.inputs],
         outputs,
-        metadata,
+        model_metadata(metadata),
         initializers=[node_arg(info, None, names) for info in model.optional_inputs],
         scalars=[info.name for info in model.inputs if not info.shape],
         on_cuda=model.device == "cuda",

@@ -16,8 +16,18 @@ Shape: TypeAlias = list[int | str | None]
 class NodeArg:
     name: str
     type: str
-    shape: Shape
-    """Each is a size, the name of an open one, or None for an open one that has no name."""
+    _shape: Shape
+
+    @property
+    def shape(self) -> Shape:
+        """Each is a size, the name of an open one, or None for an open one that has no name.
+
+        The list is new, since programs write their own sizes into it.
+        """
+        return list(self._shape)
+
+    def __repr__(self) -> str:
+        return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self._shape})"
 
 
 @dataclass(eq=False)
@@ -28,7 +38,11 @@ class ModelMetadata:
     description: str
     graph_description: str
     version: int
-    custom_metadata_map: dict[str, str]
+    _custom: dict[str, str]
+
+    @property
+    def custom_metadata_map(self) -> dict[str, str]:
+        return dict(self._custom)
 
 
 def model_metadata(of: Metadata) -> ModelMetadata:

@@ -22,18 +22,17 @@ _ABANDONED_SECONDS = 24 * 3600
 
 
 class OmCache:
-    def __init__(self, parent: str, limit: int | None, writable: bool) -> None:
+    def __init__(self, folder: str, limit: int | None, writable: bool) -> None:
         """Raises OSError if the folder cannot be used."""
-        # An OM may hold code and is not signed, so users who share `parent` share no OMs.
-        self.folder = Path(parent, f"sessions-{os.geteuid()}").absolute()
+        self.folder = Path(folder).absolute()
         self.limit = limit or DEFAULT_LIMIT
         self.writable = writable
         if writable:
-            os.makedirs(parent, 0o700, exist_ok=True)
+            os.makedirs(self.folder.parent, 0o700, exist_ok=True)
             self.folder.mkdir(0o700, exist_ok=True)
-        status = self.folder.stat()
+        status = self.folder.lstat()  # A link could lead eviction to the user's own OMs.
         if status.st_uid != os.geteuid() or status.st_mode & 0o022:
-            raise PermissionError(f"other users can write to '{self.folder}'")
+            raise PermissionError(f"'{self.folder}' is a link, or other users can write to it")
 
     def digests(self, paths: Sequence[str]) -> list[str]:
         """Of the files' contents. One that has not changed since an earlier call is not read."""
@@ -82,6 +81,7 @@ class OmCache:
         size = om.stat().st_size
         if size > self.limit:
             raise OSError(f"its OM has {size} bytes, which is more than ATC_CACHE_MAX_SIZE allows")
+        om.chmod(0o600)  # Whoever made or copied the folder may have left it open.
         om.replace(self.folder / f"{key}.om")
         self.find(key)
         self._evict()

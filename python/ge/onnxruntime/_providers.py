@@ -6,8 +6,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from ge.onnxruntime._errors import refuse
-
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 Providers: TypeAlias = Sequence[str | tuple[str, Mapping[Any, Any]]] | None
@@ -27,19 +25,17 @@ def get_device() -> str:
     return "CPU"
 
 
-def prefers_cuda(providers: Providers, options: ProviderOptions) -> bool:
+def preferred_gpu(providers: Providers, options: ProviderOptions) -> int | None:
     """A provider that we lack is passed over with a warning, as in ONNX Runtime."""
     if isinstance(providers, str):
-        raise TypeError(f"providers must be a list, such as [{providers!r}]")
+        providers = [providers]
     if providers and options and len(options) != len(providers):
         raise ValueError("provider_options must have one entry for each of the providers")
     for index, provider in enumerate(providers or ()):
         name, settings = (provider, {}) if isinstance(provider, str) else provider
         if name == CPU:
-            return False
+            return None
         if name == CUDA:
-            if int((options[index] if options else settings).get("device_id") or 0) != 0:
-                refuse("a device_id other than 0", "choose the GPU with CUDA_VISIBLE_DEVICES")
-            return True
+            return int((options[index] if options else settings).get("device_id") or 0)
         warnings.warn(f"ge.onnxruntime has no provider '{name}', and takes the next", stacklevel=4)
-    return False
+    return None

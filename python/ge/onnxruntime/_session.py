@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-import threading
+import traceback
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +17,21 @@ from ge.onnxruntime._errors import InvalidArgument, refused, translated
 from ge.onnxruntime._loading import Loaded, Loader, split_flags
 from ge.onnxruntime._metadata import ModelMetadata, NodeArg
 from ge.onnxruntime._options import RunOptions, SessionOptions
-from ge.onnxruntime._providers import CPU, CUDA, ProviderOptions, Providers, prefers_cuda
+from ge.onnxruntime._providers import CPU, CUDA, ProviderOptions, Providers, preferred_gpu
 from ge.onnxruntime._value import OrtValue
 from ge.rt2 import Error
 
 
+@cache
+def _workers(_process: int) -> ThreadPoolExecutor:
+    """Few, as each run in progress has work memory of its own. A forked child needs new ones."""
+    return ThreadPoolExecutor(thread_name_prefix="run_async")
+
+
 class InferenceSession:
     """Any number of threads may run it at once."""
+
+    # Programs derive from this class, and give their own members such names as _run.
 
     def __init__(
         self,
@@ -45,7 +55,7 @@ class InferenceSession:
         # ONNX Runtime ignores keywords that it does not know, and programs pass such.
         if misspelt := [name for name in others if name.startswith("atc")]:
             raise TypeError(f"there is no argument '{misspelt[0]}'; did you mean 'atc_flags'?")
-        # Libraries read these two, though ONNX Runtime does not document them.
+        # Libraries read the members with one underscore, though ONNX Runtime documents none.
         self._model_path: str | None = None
         self._model_bytes: bytes | None = None
         source: str | bytes
@@ -56,21 +66,24 @@ class InferenceSession:
             source = str(Path(self._model_path).absolute())
         else:
             raise TypeError(f"expected a path or bytes, but got {type(path_or_bytes).__name__}")
-        self._loader = Loader(
+        self.__loader = Loader(
             source,
             sess_options or SessionOptions(),
             split_flags(atc_flags) if isinstance(atc_flags, str) else list(atc_flags),
-            prefers_cuda(providers, provider_options),
+            preferred_gpu(providers, provider_options),
             allow_embedded_code,
             allow_python_runtime,
         )
-        self._adopt(self._loader.load())
+        self.__adopt(self.__loader.load())
 
-    def _adopt(self, loaded: Loaded) -> None:
-        self._loaded = loaded
-        self._run = loaded.run
-        self._input_names = {arg.name for arg in loaded.inputs + loaded.initializers}
-        self._output_indices = {arg.name: index for index, arg in enumerate(loaded.outputs)}
+    def __adopt(self, loaded: Loaded) -> None:
+        self.__loaded = loaded
+        self.__run = loaded.run
+        self._inputs_meta, self._outputs_meta = list(loaded.inputs), list(loaded.outputs)
+        self._model_meta, self._sess_options = loaded.metadata, self.__loader.options
+        self._providers = InferenceSession.get_providers(self)
+        self.__input_names = {arg.name for arg in loaded.inputs + loaded.initializers}
+        self.__output_indices = {arg.name: index for index, arg in enumerate(loaded.outputs)}
 
     def run(
         self,
@@ -85,41 +98,48 @@ class InferenceSession:
             run_options._check()
             return outputs
         try:
-            outputs = self._run(input_feed)
+            outputs = self.__run(input_feed)
         except (Error, BufferError) as error:
-            outputs = self._run_mended(input_feed, error)
+            outputs = self.__run_mended(input_feed, error)
         if not output_names:
             return outputs
         if type(output_names) is str:
             raise TypeError(f"output_names must be a list, such as [{output_names!r}]")
-        indices, chosen = self._output_indices, []
+        indices, chosen = self.__output_indices, []
         for name in output_names:
             if name not in indices:
                 raise InvalidArgument(f"the model has no output '{name}'; it has {[*indices]}")
             chosen.append(outputs[indices[name]])
         return chosen
 
-    def _run_mended(self, feeds: Mapping[str, Any], error: Exception) -> list[Any]:
+    def __run_mended(self, feeds: Mapping[str, Any], error: Exception) -> list[Any]:
         """Feeds are looked into only once the runtime has refused them, to keep a call cheap."""
         if not isinstance(feeds, Mapping):
             raise TypeError(str(error)) from None
-        if missing := [arg.name for arg in self._loaded.inputs if arg.name not in feeds]:
+        if missing := [arg.name for arg in self.__loaded.inputs if arg.name not in feeds]:
             raise ValueError(f"the inputs {missing} are missing; got only {list(feeds)}") from None
         mended = {name: x._array for name, x in feeds.items() if isinstance(x, OrtValue)}
-        for name in self._loaded.scalars:
+        run = self.__run
+        for name in self.__loaded.scalars:
             # ONNX Runtime does not check a scalar's rank, and programs rely on that.
-            value = mended.get(name, feeds[name])
-            if isinstance(value, np.ndarray) and value.size == 1 and value.ndim > 0:
+            value: Any = mended.get(name, feeds[name])
+            if np.ndim(value) == 0:
+                continue
+            if np.size(value) != 1:
+                run = self.__loaded.run_at_any_rank or run
+            elif isinstance(value, np.ndarray):
                 mended[name] = value.reshape(())
-        if mended:
+            else:
+                mended[name] = np.ravel(value).item()
+        if mended or run is not self.__run:
             try:
-                return self._run({**feeds, **mended})
+                return run({**feeds, **mended})
             except Error as again:
                 error = again
         raise translated(error) from None
 
     def _takes(self, name: str) -> bool:
-        return name in self._input_names
+        return name in self.__input_names
 
     def run_with_ort_values(
         self,
@@ -146,9 +166,12 @@ class InferenceSession:
                 outputs, failure = InferenceSession.run(self, output_names, feeds, run_options), ""
             except Exception as error:
                 outputs, failure = [], str(error)
-            callback(outputs, user_data, failure)
+            try:
+                callback(outputs, user_data, failure)
+            except Exception:
+                traceback.print_exc()  # The pool would keep it to itself.
 
-        threading.Thread(target=work).start()
+        _workers(os.getpid()).submit(work)
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
@@ -167,22 +190,22 @@ class InferenceSession:
         iobinding._deliver(dict(zip(names, outputs, strict=True)))
 
     def get_inputs(self) -> list[NodeArg]:
-        return self._loaded.inputs
+        return self._inputs_meta
 
     def get_outputs(self) -> list[NodeArg]:
-        return self._loaded.outputs
+        return self._outputs_meta
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return self._loaded.initializers
+        return self.__loaded.initializers
 
     def get_modelmeta(self) -> ModelMetadata:
-        return self._loaded.metadata
+        return self.__loaded.metadata
 
     def get_session_options(self) -> SessionOptions:
-        return self._loader.options
+        return self.__loader.options
 
     def get_providers(self) -> list[str]:
-        return [CUDA, CPU] if self._loaded.on_cuda else [CPU]
+        return [CUDA, CPU] if self.__loaded.on_cuda else [CPU]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         return {name: {"device_id": "0"} if name == CUDA else {} for name in self.get_providers()}
@@ -190,10 +213,10 @@ class InferenceSession:
     def set_providers(
         self, providers: Providers = None, provider_options: ProviderOptions = None
     ) -> None:
-        wants_cuda = prefers_cuda(providers, provider_options)
-        if wants_cuda != self._loader.wants_cuda:
-            self._loader.wants_cuda = wants_cuda
-            self._adopt(self._loader.load())
+        gpu = preferred_gpu(providers, provider_options)
+        if gpu != self.__loader.gpu:
+            self.__loader.gpu = gpu
+            self.__adopt(self.__loader.load())
 
     def disable_fallback(self) -> None:
         """A run that fails is never tried on another provider."""

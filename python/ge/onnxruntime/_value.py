@@ -38,12 +38,18 @@ class OrtValue:
     """It shares the memory of the array that it is made from."""
 
     def __init__(self, array: NDArray[Any], /) -> None:
+        if isinstance(array, list):
+            refuse("an OrtValue of a sequence", "call run, which returns a list")
         _types.number_of(array.dtype)
         self._array = array
 
     @classmethod
     def ortvalue_from_numpy(
-        cls, numpy_obj: NDArray[Any], device_type: str = "cpu", device_id: int = 0
+        cls,
+        numpy_obj: NDArray[Any],
+        device_type: str = "cpu",
+        device_id: int = 0,
+        vendor_id: int = -1,
     ) -> OrtValue:
         require_host(device_type)
         return cls(np.asarray(numpy_obj, order="C"))
@@ -60,7 +66,12 @@ class OrtValue:
 
     @classmethod
     def ortvalue_from_shape_and_type(
-        cls, shape: Sequence[int], element_type: Any, device_type: str = "cpu", device_id: int = 0
+        cls,
+        shape: Sequence[int],
+        element_type: Any,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        vendor_id: int = -1,
     ) -> OrtValue:
         require_host(device_type)
         return cls(np.zeros(shape, _types.dtype_of(element_type)))
