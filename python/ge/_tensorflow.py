@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import logging
 import os
+import runpy
 import shlex
 import sys
 from collections.abc import Iterable
@@ -113,6 +114,7 @@ def _set_shapes(nodes: _Nodes, shapes: dict[str, list[int]]) -> None:
             shape.dim.add(size=size)
     for node in nodes.values():
         node.attr.pop("_output_shapes", None)
+        node.attr.pop("_class", None)  # It may name a node that the outputs do not need.
         if node.op == "PlaceholderWithDefault":
             node.op = "Identity"
             node.attr["T"].type = node.attr["dtype"].type
@@ -185,6 +187,8 @@ def _convert(path: str, shapes: dict[str, list[int]], out_nodes: list[str]) -> A
         if name not in shapes:
             _require_rank(nodes[name], whole.versions.producer)
 
+    # Importing it would load all of `ge`, which this Python may not have on its path.
+    corrections = runpy.run_path(str(Path(__file__).with_name("_tensorflow_ops.py")))["handlers"]
     errors = _Errors()
     logging.getLogger("tf2onnx").addHandler(errors)
     model, _ = tf2onnx.convert.from_graph_def(
@@ -193,6 +197,7 @@ def _convert(path: str, shapes: dict[str, list[int]], out_nodes: list[str]) -> A
         output_names=list(dict.fromkeys(map(_with_port, outputs))),
         tensors_to_rename={_with_port(name): name for name in inputs + outputs if ":" not in name},
         opset=_OPSET,
+        custom_op_handlers=corrections(tf2onnx, _OPSET),
     )
     if errors.lines:
         raise _RefusedError(

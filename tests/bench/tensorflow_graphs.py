@@ -42,7 +42,8 @@ def check(title, graph, flags, feeds, outputs, om_feeds=None, reference=None):
     for name, got, wanted in zip(outputs, model.run(om_feeds or feeds), expected, strict=True):
         assert got.shape == wanted.shape, (got.shape, wanted.shape)
         error = np.abs(got - wanted).max() / np.abs(wanted).max()
-        print(f"{title}: {name} {got.shape} is off by {error:.1e}, spread {wanted.std():.1e}")
+        spread = wanted.std(dtype=np.float64)
+        print(f"{title}: {name} {got.shape} is off by {error:.1e}, spread {spread:.1e}")
         assert error < TOLERANCE
 
 
@@ -123,8 +124,39 @@ def check_small_graphs():
     check("The batch's statistics", training, [], feeds, ["FusedBatchNormV3:0"])
 
 
+def check_corrected_ops():
+    """The converter alone gives other values for these."""
+
+    def build():
+        i = v1.placeholder(tf.int32, [None, 4], name="i")
+        x = v1.placeholder(tf.float32, [1, 5, 5, 2], name="x")
+        results = [i // 3, i // -3, i % 3, i % -3, x // 0.7, x % 0.7]
+        results += [tf.one_hot(i, 4), tf.one_hot(i, 5, 7, -2, axis=1), tf.one_hot(i[1, 1], 3)]
+        results += [
+            tf.raw_ops.ResizeBicubic(images=x, size=[10, 20]),
+            tf.raw_ops.ResizeBicubic(images=x, size=[9, 17], align_corners=True),
+            tf.raw_ops.ResizeBicubic(images=x, size=[10, 20], half_pixel_centers=True),
+        ]
+        rows = tf.reshape(x, [-1])[:48]
+        results.append(tf.scatter_nd([[1], [1], [0]], tf.reshape(rows, [3, 16]), [4, 16]))
+        for kind in ("sum", "prod", "max", "min"):
+            reduce = getattr(tf.math, f"unsorted_segment_{kind}")
+            # Without the clip, an empty segment's huge value would hide the others' errors.
+            y = reduce(tf.reshape(rows, [2, 4, 6]), i // 2, 6)
+            results += [tf.clip_by_value(y, -9, 9), y]
+        with v1.colocate_with(tf.constant(0, name="unneeded")):
+            outputs.extend(tf.identity(y, name="y").name for y in results)
+
+    outputs = []
+    graph = graph_of(build)
+    feeds = {"i": np.int32([[-7, -3, -1, 0], [1, 2, 3, 8]])}
+    feeds["x"] = random.standard_normal((1, 5, 5, 2)).astype(np.float32)
+    check("Corrected ops", graph, [f"--out_nodes={';'.join(outputs)}"], feeds, outputs)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         check_mobilenet()
         check_small_graphs()
+        check_corrected_ops()
