@@ -1,12 +1,15 @@
 #include "atc/atc.h"
 
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <exception>
 #include <filesystem>
 #include <new>
 #include <optional>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "atc/cache_command.h"
@@ -18,6 +21,7 @@
 #include "compiler/driver/single_op.h"
 #include "runtime_rt2/base/error.h"
 #include "runtime_rt2/base/file.h"
+#include "runtime_rt2/base/file_access.h"
 #include "runtime_rt2/base/standard_streams.h"
 
 namespace atc {
@@ -28,6 +32,7 @@ using rt2::Code;
 using rt2::Error;
 
 constexpr int kFailure = 255;
+constexpr size_t kCopiedAtOnce = size_t{16} << 20U;
 
 // E10001 and E19999 are GE's, which scripts look for. The others are ours.
 std::string ErrorNumber(Code code) {
@@ -97,6 +102,22 @@ bool TakeSwitch(CommandLine& line, const std::string& name) {
   return flag && (flag.mapped() == "1" || flag.mapped() == "true");
 }
 
+// Not a link, since scripts move or copy either file onto the other.
+void CopyOm(const std::string& from, const std::string& to) {
+  // Whoever may not read the OM may not read a new copy.
+  const bool is_new = !std::filesystem::exists(to);
+  rt2::AtomicFile copy(to, is_new ? S_IRUSR | S_IWUSR : DEFFILEMODE);
+  if (is_new) rt2::CopyAccess(from, copy.descriptor());
+  const rt2::MappedFile om(from);
+  for (std::span<const std::byte> rest = om.bytes(); !rest.empty();) {
+    const std::span<const std::byte> piece = rest.first(std::min(rest.size(), kCopiedAtOnce));
+    copy.Write(piece);
+    rt2::MappedFile::Release(piece);
+    rest = rest.subspan(piece.size());
+  }
+  copy.Commit();
+}
+
 void Compile(CommandLine line) {
   const std::string model = Required(line.model, "the model to compile as --model=FILE.onnx");
   const std::string output =
@@ -113,8 +134,7 @@ void Compile(CommandLine line) {
   ge::CompileToFile(job.source, job.options, path);
   if (!std::filesystem::is_regular_file(path)) return;  // A pipe cannot be read back.
   if (!host_path.empty() && ge::OmHasOpenSizes(path)) {
-    // A copy, since scripts move either file onto the other.
-    rt2::WriteFileAtomically(host_path, rt2::MappedFile(path).text());
+    CopyOm(path, host_path);
     PrintLine(rt2::Text(
         "Note: the model has open sizes, so it is also written under GE's name, {}.", host_path));
   }

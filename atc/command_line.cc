@@ -85,6 +85,10 @@ std::optional<CommandLine> ParseCommandLine(std::vector<std::string> arguments) 
     throw Error(Code::kInvalidArgument, "{}", error.what());
   }
   if (app.remaining_size() > 0) RefuseExtra(app.remaining().front());
+  // Of the two forms the older is set last, but must not undo a request for precision.
+  const CLI::results_t& modes = app.get_option("--precision_mode_v2")->results();
+  if (!modes.empty() && modes.back() == "origin")
+    ge::SetOption(line.options, "precision_mode_v2", "origin");
   return line;
 }
 

@@ -53,9 +53,11 @@ std::vector<std::string> SpellFlagsOut(const std::vector<std::string>& arguments
     // Scripts write --flag=$UNSET, and CLI11 would take the next argument for its value.
     if (equals + 1 == word.size()) continue;
     const auto& [name, needs_value] = Resolve(word.substr(dashes, equals - dashes), flags);
-    words.push_back("--" + name + word.substr(equals));
-    if (needs_value && equals == word.size() && i + 1 < arguments.size())
-      words.push_back(arguments[++i]);
+    if (!needs_value || equals < word.size() || i + 1 == arguments.size()) {
+      words.push_back("--" + name + word.substr(equals));
+    } else if (!arguments[++i].empty()) {
+      words.insert(words.end(), {"--" + name, arguments[i]});
+    }
   }
   return words;
 }

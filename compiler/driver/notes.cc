@@ -24,17 +24,36 @@ void NoteAscendFlags(const CompileOptions& options) {
                  idle.size() == 1 ? "tunes" : "tune"));
 }
 
+// A script may go on to use the files that GE writes for these.
+void NoteUnwrittenFiles(const CompileOptions& options) {
+  const auto is_on = [&](std::string_view name) {
+    const std::string value = AscendFlagValue(options, name);
+    return !value.empty() && value != "0" && value != "false";
+  };
+  if (is_on("external_weight"))
+    PrintLine("Note: the weights stay in the OM, and no folder of weights is written.");
+  if (is_on("save_original_model"))
+    PrintLine("Note: no original model is saved. --export_onnx writes the graph after the passes.");
+}
+
 void NotePrecision(const CompileOptions& options) {
-  if (options.precision_mode.empty()) return;
-  if (options.precision != Precision::kBFloat16) {
+  if (!options.precision_mode.empty() && options.precision != Precision::kBFloat16) {
     PrintLine(Text("Note: precision mode {} allows less precision{}.", options.precision_mode,
                    options.precision == Precision::kFloat16
                        ? ": a CPU multiplies scaled 16-bit integers, and the CUDA device float16"
                        : ", but every device keeps the model's own"));
   }
-  if (AsksForPrecision(options, "op_select_implmode")) {
-    PrintLine(Text("Note: --op_select_implmode={} overrides the mode for the ops that it covers.",
-                   AscendFlagValue(options, "op_select_implmode")));
+  if (!AsksForPrecision(options, "op_select_implmode")) return;
+  const std::string flag = "--op_select_implmode=" + AscendFlagValue(options, "op_select_implmode");
+  if (!options.precision_mode.empty() || options.budget.max_error) {
+    PrintLine(Text("Note: {} overrides {} for the ops that it covers.", flag,
+                   options.budget.max_error ? "--max_error" : "the mode"));
+  }
+  if (!options.target.name.empty() && !TargetsAscend(options)) {
+    PrintLine(
+        Text("Note: the target is not told of {}. To keep nodes on the CPU, list them in "
+             "--keep_dtype.",
+             flag));
   }
 }
 
@@ -42,6 +61,7 @@ void NotePrecision(const CompileOptions& options) {
 
 void PrintNotes(const CompileOptions& options) {
   NoteAscendFlags(options);
+  NoteUnwrittenFiles(options);
   if (options.soc_version.starts_with("Ascend") && options.target.name.empty()) {
     PrintLine(
         Text("Note: passes see soc_version {}, but this OM runs on a CPU or GPU with omkit's "

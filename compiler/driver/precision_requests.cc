@@ -10,6 +10,7 @@
 #include "compiler/model_io/flag_syntax.h"
 #include "compiler/serial/json.h"
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/spelling.h"
 
 namespace ge {
 namespace {
@@ -46,6 +47,15 @@ Requests ReadKeepDtype(const std::string& path, const std::string& flag) {
   return requests;
 }
 
+// GE has more modes than matter here, so only a near miss of a precise one is a mistake.
+bool IsAmong(std::string_view mode, const std::vector<std::string>& precise,
+             const std::string& flag) {
+  if (std::ranges::count(precise, mode) > 0) return true;
+  const std::string correction = rt2::Correction(mode, precise);
+  if (correction.empty()) return false;
+  throw Error(Code::kInvalidArgument, "{}: there is no mode '{}'{}", flag, mode, correction);
+}
+
 // Lines of NAME=MODE, under [ByOpType] or [ByNodeName].
 Requests ReadOpModes(const std::string& path, const std::string& flag) {
   const std::vector<std::string> precise = {"high_precision", "enable_float_32_execution"};
@@ -53,14 +63,15 @@ Requests ReadOpModes(const std::string& path, const std::string& flag) {
   PrecisionRequest::Kind kind = kOpType;
   for (const std::string& whole_line : LinesOf(path, flag)) {
     const std::string_view line =
-        Trim(std::string_view(whole_line).substr(0, whole_line.find('#')));
+        Trim(std::string_view(whole_line).substr(0, whole_line.find_first_of("#;")));
+    if (line.empty()) continue;
     const size_t equals = line.rfind('=');
     if (line == "[ByOpType]" || line == "[ByNodeName]") {
       kind = line == "[ByOpType]" ? kOpType : kNode;
     } else if (equals == std::string::npos) {
       throw Error(Code::kInvalidArgument,
                   "{}: '{}' should be NAME=MODE, [ByOpType] or [ByNodeName]", flag, line);
-    } else if (std::ranges::count(precise, Trim(line.substr(equals + 1))) > 0) {
+    } else if (IsAmong(Trim(line.substr(equals + 1)), precise, flag)) {
       requests.push_back({kind, std::string(Trim(line.substr(0, equals)))});
     }
   }
@@ -127,8 +138,11 @@ bool AsksForPrecision(const CompileOptions& options, std::string_view flag) {
   const bool narrows = options.precision != Precision::kOrigin || !options.target.name.empty() ||
                        options.budget.max_error.has_value();
   if (!narrows || AscendFlagValue(options, flag).empty()) return false;
-  if (flag == "op_select_implmode" || flag == "optypelist_for_implmode")
-    return AscendFlagValue(options, "op_select_implmode").starts_with("high_precision");
+  if (flag == "op_select_implmode" || flag == "optypelist_for_implmode") {
+    const std::string mode = AscendFlagValue(options, "op_select_implmode");
+    return IsAmong(mode, {"high_precision", "high_precision_for_all"},
+                   "--op_select_implmode=" + mode);
+  }
   return flag == "op_precision_mode" || flag == "modify_mixlist" || flag == "customize_dtypes";
 }
 

@@ -33,6 +33,7 @@ def oms():
         ["--out_node=h"],
         ["-out-n", "h"],
         ["-insert_op_conf=", "--out_nodes=h"],
+        ["--precision_mode", "", "--out_nodes", "h", "--log", ""],
         ["--soc_version", "-out_nodes=y", "--out_nodes", "h"],
     ],
 )
@@ -109,6 +110,23 @@ def test_open_sizes_are_also_written_under_ges_name(flags, name):
     assert oms() == ["m.om", *filter(None, [name])]
     x = random(2, 3)
     assert_outputs(Model(oms()[-1]).run({"x": x}), [-np.maximum(x, 0)])
+
+
+def test_a_new_copy_is_as_private_as_its_om():
+    write("m.om", "").chmod(0o640)
+    copy = Path("m_linux_aarch64.om")
+    build("--host_env_cpu=aarch64")
+    assert copy.stat().st_mode & 0o777 == 0o640
+    assert copy.read_bytes() == Path("m.om").read_bytes()
+    copy.chmod(0o600)
+    build("--host_env_cpu=aarch64")
+    assert copy.stat().st_mode & 0o777 == 0o600
+
+
+def test_files_that_ge_would_write_are_said_to_be_missing():
+    printed = build("--external_weight=1", "--save_original_model=true")
+    assert "no folder of weights" in printed and "no original model" in printed
+    assert "no folder" not in build("--external_weight=0")
 
 
 def test_no_output_replaces_a_file_that_a_tuning_flag_names():

@@ -69,7 +69,11 @@ NARROW = "bfloat16_panels"
             "[ByNodeName]\r\nfirst = high_precision # It overflows.\r\nabsent=high_precision\r\n",
             ["panels", NARROW, NARROW],
         ),
-        ("op_precision_mode", "MatMul=high_precision", ["panels", "panels", "scaled_float16"]),
+        (
+            "op_precision_mode",
+            "; A remark.\nMatMul=high_precision ; Another.",
+            ["panels", "panels", "scaled_float16"],
+        ),
         (
             "modify_mixlist",
             '{"black-list": {"to-add": ["BatchMatMulV2"]}}',
@@ -114,6 +118,7 @@ def test_a_precise_implementation_is_honoured(mode, types, first):
     [
         ("keep_dtype", "OpType::Sofmax", "lists Sofmax, which the model does not have", 0),
         ("op_precision_mode", "[ByType]", "'[ByType]' should be NAME=MODE", 255),
+        ("op_precision_mode", "Neg=high_precison", "did you mean 'high_precision'?", 255),
         ("modify_mixlist", '{"blacklist": {}}', "must have the form", 255),
         ("customize_dtypes", "first:float32", "should be NODE::InputDtype", 255),
     ],
@@ -122,3 +127,21 @@ def test_a_request_that_cannot_be_met_is_named(flag, text, message, status):
     model = save(onnx_model("(float[2] x) => (y) { y = Neg(x) }"))
     flags = ["--precision_mode=force_fp16", f"--{flag}={write('file', text)}"]
     assert message in atc(f"--model={model}", "--output=m", *flags, status=status)
+
+
+def test_a_misspelt_implementation_mode_is_refused_where_it_would_count():
+    flags = [f"--model={save(onnx_model('(float[2] x) => (y) { y = Neg(x) }'))}", "--output=m"]
+    flags.append("--op_select_implmode=high_precison")
+    assert "tunes nothing" in atc(*flags)
+    assert "did you mean" in atc(*flags, "--precision_mode=force_fp16", status=255)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--precision_mode=force_fp16", "--precision_mode_v2=origin"],
+        ["--precision_mode=force_fp32", "--precision_mode_v2=fp16"],
+    ],
+)
+def test_of_two_modes_the_models_own_precision_wins(flags):
+    assert decisions(*flags) == decisions(*reversed(flags)) == decisions()
