@@ -5,6 +5,7 @@
 
 #include "compiler/lowering/core/core_builder.h"
 #include "compiler/lowering/core/source_lines.h"
+#include "compiler/lowering/core/wide_floats.h"
 
 namespace ge {
 namespace {
@@ -25,7 +26,7 @@ Value* ReplayStep(Expansion& call, const BodyStep& step, std::vector<Value*> inp
   Builder& builder = call.builder();
   const Dims& sizes = step.sizes;
   if (step.op == "Input") {
-    Value* input = call.input(sizes.at(0).constant().value());
+    Value* input = Rounded(builder, call.input(sizes.at(0).constant().value()));
     // NumPy has no bfloat16, so the body got float32 in its place.
     return input->dtype() == DataType::kBfloat16 ? builder.Cast(input, DataType::kFloat) : input;
   }

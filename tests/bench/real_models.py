@@ -13,6 +13,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ import onnx
 import onnxruntime
 
 TOLERANCE = 1e-3
-KOKORO = ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx")
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 RAPIDOCR = "rapidocr==3.10.0"
 SILERO = "silero-vad==6.3"
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -128,7 +129,7 @@ def speak(run, rng):
 
 
 def kokoro_feeds(rng, phonemes=(50, 83, 54, 156, 57, 135)):
-    style = 0.1 * rng.standard_normal((1, 256), np.float32)
+    style = 0.2 * rng.standard_normal((1, 256), np.float32)
     return {"input_ids": np.array([[0, *phonemes, 0]]), "style": style, "speed": np.float32([1])}
 
 
@@ -245,8 +246,10 @@ def in_pieces(path, feeds):
     """
     model = onnx.load(path)
     nodes = model.graph.node
-    readers = ("DynamicQuantizeLinear", "DynamicQuantizeLSTM", "Sin")
-    cuts = {node.input[0] for node in nodes if node.op_type in readers}
+    readers = [n for n in nodes if n.op_type in ("DynamicQuantizeLinear", "DynamicQuantizeLSTM")]
+    # The first sine is the voice's source, whose angles grow with time.
+    readers.append(next(node for node in nodes if node.op_type == "Sin"))
+    cuts = {node.input[0] for node in readers}
     cuts = sorted(cuts | {node.output[0] for node in nodes if node.op_type == "STFT"})
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in cuts)
     expected = onnxruntime_run(model.SerializeToString())(feeds)
@@ -259,13 +262,14 @@ def in_pieces(path, feeds):
     return model, feeds | fed, expected
 
 
-def check_kokoro(name, folder):
-    """It quantises 145 times as it runs, so one rounding gives another waveform.
+def check_kokoro(file, leeway, name, folder):
+    """The numbers are judged piece by piece, and the whole only by its length.
 
-    In ONNX Runtime itself, noise of 1e-4 in one early tensor changes the length by 7%, and the
-    loudness twentyfold. So the numbers are judged piece by piece, and the whole by its length.
+    The vocoder reads the phases of STFT bins that hold nothing but rounding errors, so ONNX Runtime
+    itself gives another waveform when it optimises. The quantised file also rounds 145 times as it
+    runs, and there a change of one part in a million in an early tensor can change the length.
     """
-    path, rng = from_hub(*KOKORO)(folder), np.random.default_rng(0)
+    path, rng = from_hub(KOKORO, file)(folder), np.random.default_rng(0)
     model, feeds, expected = in_pieces(path, kokoro_feeds(rng))
     onnx.save(model, folder / "pieces.onnx")
     pieces, whole = (
@@ -280,7 +284,7 @@ def check_kokoro(name, folder):
         feeds = kokoro_feeds(rng, rng.integers(43, 69, count))
         (ours,), (theirs,) = whole.run(feeds), peer(feeds)
         lengths.append(round(ours.size / theirs.size, 2))
-        good &= abs(lengths[-1] - 1) < 0.2 and 0 < ours.std() < np.inf
+        good &= abs(ours.size / theirs.size - 1) <= leeway and 0 < ours.std() < np.inf
     print(
         f"{name:18} error {error:.1e} in {len(expected)} pieces; whole, {lengths} of ORT's length"
         f"  {'ok' if good else 'DIFFERS'}",
@@ -289,7 +293,10 @@ def check_kokoro(name, folder):
     return good
 
 
-CHECKS = dict.fromkeys(MODELS, check) | {"kokoro_quantized": check_kokoro}
+CHECKS = dict.fromkeys(MODELS, check) | {
+    "kokoro": partial(check_kokoro, "onnx/model.onnx", 0),
+    "kokoro_quantized": partial(check_kokoro, "onnx/model_quantized.onnx", 0.2),
+}
 
 
 def main():

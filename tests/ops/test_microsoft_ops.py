@@ -204,7 +204,13 @@ def test_quantized_embed_layer_normalization():
 
 @pytest.mark.parametrize(
     ("direction", "per_channel", "lengths"),
-    [("forward", False, None), ("bidirectional", True, None), ("reverse", False, [5, 2])],
+    [
+        ("forward", False, None),
+        ("bidirectional", True, None),
+        ("reverse", False, [5, 2]),
+        ("forward", False, [1, 4]),
+        ("bidirectional", False, [3, 1]),
+    ],
 )
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 def test_dynamic_quantize_lstm(direction, per_channel, lengths, dtype):

@@ -87,3 +87,18 @@ def test_a_long_signal():
     old, new = 3_000_001, 1_000_003
     (y,) = run_node("Resize", [Open(ramp(old), 0), None, None, Fixed([new])])
     np.testing.assert_array_equal(y, ((2 * np.arange(new) + 1) * old - 1) // (2 * new))
+
+
+@pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil"])
+def test_a_decimal_scale_has_that_decimals_ties(rounding):
+    inputs = [ramp(20), None, np.float32([1])]
+    model = compile_model(node_model("Resize", inputs, nearest_mode=rounding)[0])
+    for scale in (Fraction(21, 10), Fraction(29, 10), Fraction(3, 5)):
+        (y,) = model.run({"x0": ramp(20), "x2": np.float32([scale])})
+        assert y.tolist() == sources("half_pixel", rounding, 20, int(20 * scale), scale)
+
+
+def test_a_long_signal_whose_scale_arrives_at_run_time():
+    old = 6_000_000
+    (y,) = run_node("Resize", [Open(ramp(old), 0), None, np.float32([1.5])])
+    np.testing.assert_array_equal(y, (4 * np.arange(old * 3 // 2) + 1) // 6)

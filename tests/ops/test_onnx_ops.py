@@ -3,7 +3,14 @@
 import numpy as np
 import pytest
 from ops.against_onnxruntime import Fixed, Open, check_node, node_model, run_node
-from support.models import assert_outputs, compile_model, onnx_model, random, save
+from support.models import (
+    assert_outputs,
+    compile_model,
+    onnx_model,
+    onnxruntime_outputs,
+    random,
+    save,
+)
 from support.programs import atc
 
 IMAGE = Open(random(2, 4, 7, 6), 0, 2, 3)
@@ -111,13 +118,20 @@ def test_dft_of_any_length(length, open_axes):
     np.testing.assert_allclose(y[..., 0] + 1j * y[..., 1], expected, atol=2e-5 * length**0.5)
 
 
-def test_a_negative_real_bin_has_pytorchs_phase():
-    """The exported atan2 gives -pi unless the imaginary part is above 0."""
-    signal = np.tile(np.float32([-3, 1]), 20).reshape(1, -1, 1)
-    (y,) = run_node("STFT", [signal, Fixed(10), None, Fixed(20)])
-    real, imaginary = y[0, :, [0, 10], 0], y[0, :, [0, 10], 1]
-    assert (real < 0).all()
-    assert ((imaginary > 0) & (imaginary < 1e-9)).all()
+@pytest.mark.parametrize("length", [6, 16, 20, 400, 512])
+def test_a_negative_first_bin_has_onnxruntimes_phase(length):
+    """An exported atan2 gives +pi if the imaginary part is above 0, and otherwise -pi."""
+    model, feeds = node_model("STFT", [random(1, 900, 1) / 9 - 1, Fixed(50), None, Fixed(length)])
+    (y,), (expected,) = compile_model(model).run(feeds), onnxruntime_outputs(model, feeds)
+    np.testing.assert_array_equal(np.sign(y[0, :, 0]), np.sign(expected[0, :, 0]))
+    assert np.abs(y[0, :, 0, 1]).max() < 1e-9
+
+
+@pytest.mark.parametrize(("op", "gates", "states"), [("RNN", 1, 1), ("GRU", 3, 1), ("LSTM", 4, 2)])
+def test_an_empty_sequence_ends_with_zeros(op, gates, states):
+    w, r = Fixed(random(1, 6 * gates, 5)), Fixed(random(1, 6 * gates, 6) / 3)
+    inputs = [random(4, 3, 5), w, r, None, np.int32([4, 0, 2]), *[random(1, 3, 6)] * states]
+    check_node(op, inputs, 1 + states, hidden_size=6)
 
 
 def test_stft_of_an_open_length():

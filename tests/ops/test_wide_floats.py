@@ -1,9 +1,12 @@
 """Float16 tensors stay float32 between nodes, as models that were converted to float16 need."""
 
+from pathlib import Path
+from textwrap import dedent
+
 import numpy as np
 import pytest
 from ops.against_onnxruntime import Fixed, run_node
-from support.models import assert_outputs, compile_model, onnx_model
+from support.models import assert_outputs, compile_model, onnx_model, random
 
 X = np.float16([[800, 0, 8, -8, 16, -16, 32, -32]])
 WIDE = X.astype(np.float32)
@@ -74,6 +77,45 @@ def test_constants_stay_wide_too(length):
     model = compile_model(onnx_model(text, {"positions": positions, "rates": rates}))
     expected = np.cos(positions.astype(np.float32) * rates).astype(np.float16)
     assert_outputs(model.run({"x": np.ones(2, np.float16)}), [expected], atol=1e-3)
+
+
+@pytest.mark.parametrize("reader", ["MatMul(x, w)", "Add(x, w)"])
+def test_arithmetic_on_a_large_weight_stays_wide(reader):
+    """Weight normalisation, whose squares are too small for float16."""
+    v, x = np.float16(random(64, 64) / 9000), np.float16(random(64, 64, seed=1))
+    text = f"""(float16[64, 64] x) => (y) {{
+        s = Mul(v, v)  n = ReduceSum(s, zero)  r = Sqrt(n)  w = Div(v, r)  y = {reader} }}"""
+    model = onnx_model(text, {"v": v, "zero": np.array([0])})
+    w = v / np.linalg.norm(v.astype(np.float32), axis=0)
+    expected = np.float16(x @ w if "MatMul" in reader else x + w)
+    assert_outputs(compile_model(model).run({"x": x}), [expected], rtol=1e-3)
+
+
+def test_is_inf_finds_what_would_overflow():
+    text = "(float16[N] x, float16[N] more) => (y) { s = Add(x, more)  y = IsInf(s) }"
+    x, more = np.float16([65504, 65504, -65504, np.inf, np.nan]), np.float16([15, 16, -16, 0, 0])
+    (y,) = compile_model(onnx_model(text, opset=20)).run({"x": x, "more": more})
+    assert y.tolist() == [False, True, True, True, False]
+
+
+def test_a_numpy_body_is_given_float16_numbers():
+    Path("less.py").write_text(
+        dedent("""
+            from ge.custom_op import register_op, register_op_body
+            from ge.runtime import TensorDesc
+
+            @register_op(op_type="LessOne")
+            def shapes(x: TensorDesc) -> TensorDesc:
+                return TensorDesc(x.shape, x.data_type)
+
+            @register_op_body(op_type="LessOne")
+            def body(x):
+                return x - 1
+        """)
+    )
+    x = np.float16(1 + random(4, 8) / 99)
+    outputs = run("s = Mul(x, x)  y = example.LessOne(s)", "--py_op_path=less.py", x=x)
+    assert_outputs(outputs, [x * x - 1], rtol=0, atol=0)
 
 
 def test_a_subgraph_keeps_its_own_tensors_wide():

@@ -69,14 +69,6 @@ bool StandsForWide(const Value* value) {
   return value != nullptr && IsOwnNarrowing(value->producer());
 }
 
-// Whether the result is a 16-bit operand, of a weight's size, with its elements changed.
-bool RewritesLargeOperand(const Node& node) {
-  return std::ranges::any_of(node.inputs(), [&](const Value* input) {
-    return IsNarrow(input) && !StandsForWide(input) && input->rank() >= 2 && IsLarge(*input) &&
-           input->dims() == node.output()->dims();
-  });
-}
-
 bool NeedsFloat32(const CoreBuilder& builder, const Node& node) {
   const auto inputs = node.inputs();
   const CoreContext& context = builder.context();
@@ -87,10 +79,7 @@ bool NeedsFloat32(const CoreBuilder& builder, const Node& node) {
       return true;
     case Role::kComputes:
       // The evaluator is given nodes for which this has been decided, with their weights as inputs.
-      return context.evaluator.fold != nullptr &&
-             (KeepsResultWide(node) || !std::ranges::all_of(inputs, [](const Value* input) {
-                return input == nullptr || IsConstant(*input);
-              }));
+      return context.evaluator.fold != nullptr;
     case Role::kUpdates:
       // To widen a state or a loop's variable would copy it each time.
       if (!context.trips.empty() || !context.options.states.empty())
@@ -124,8 +113,7 @@ bool Rounds(const Node& composite) {
 
 bool KeepsResultWide(const Node& node) {
   const Role role = RoleOf(node);
-  return (role == Role::kComputes || role == Role::kDense) && IsNarrow(node.output()) &&
-         !RewritesLargeOperand(node);
+  return (role == Role::kComputes || role == Role::kDense) && IsNarrow(node.output());
 }
 
 std::vector<Value*> WithOwnCasts(CoreBuilder& builder, const Node& composite,
@@ -144,6 +132,10 @@ std::vector<Value*> WithOwnCasts(CoreBuilder& builder, const Node& composite,
 
 bool IsOwnNarrowing(const Node& node) {
   return node.Is("Cast") && node.FindAttr(kOwnCast) != nullptr;
+}
+
+Value* Rounded(Builder& builder, Value* x) {
+  return StandsForWide(x) ? builder.Cast(x->producer().input(0), x->dtype()) : x;
 }
 
 std::vector<Value*> InFloat32(CoreBuilder& builder, const Node& node) {

@@ -10,14 +10,15 @@
 
 namespace ge {
 
-// Whether the node's result may fit 16 bits worse than its 16-bit operands do. Arithmetic on a
-// weight does not count: it rounds, so that the weight is stored no wider than it came.
+// Whether the node's result may fit 16 bits worse than its 16-bit operands do.
 bool KeepsResultWide(const Node& node);
 
 // The results of a composite's expansion, less the rounding of the Casts that only restore a type.
 std::vector<Value*> WithOwnCasts(CoreBuilder& builder, const Node& composite,
                                  std::vector<Value*> results);
 bool IsOwnNarrowing(const Node& node);
+// x, for a reader that must see only numbers of x's type.
+Value* Rounded(Builder& builder, Value* x);
 
 // Adds the node's float32 form, and returns what stands for its outputs. Empty if it needs none.
 std::vector<Value*> InFloat32(CoreBuilder& builder, const Node& node);

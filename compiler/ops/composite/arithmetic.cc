@@ -37,6 +37,11 @@ Array Xor(Expansion& /*op*/, Array a, Array b) { return ~Equals(a, b); }
 Array IsInf(Expansion& op, Array x) {
   const Array above = Scalar(op, DataType::kBool, Flag(op, "detect_positive"));
   const Array below = Scalar(op, DataType::kBool, Flag(op, "detect_negative"));
+  if (x.dtype() == DataType::kFloat16) {
+    // It may be held in float32, and is infinite if it would round so.
+    constexpr double kOverflow = 65520;
+    return (above & (x.Widened() >= kOverflow)) | (below & (x.Widened() <= -kOverflow));
+  }
   return (above & Equals(x, kInfinity)) | (below & Equals(x, -kInfinity));
 }
 

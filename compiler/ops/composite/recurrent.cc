@@ -132,8 +132,9 @@ Arrays LstmStep(Expansion& op, Array trip, Array h, Array c, Array x, Array r, A
                 Array peepholes, Array r_scale, Array r_zero) {
   const std::vector<Activation> f = ActivationsOf(op, {"sigmoid", "tanh", "tanh"});
   const Expr width = h.dim(1);
+  // ONNX Runtime quantises the last step's output, which is zeros if a sequence had ended by then.
   const Array sums =
-      Weights{r, r_scale, r_zero}.Times(h, Running(trip, lengths)) + x.Gather(0, trip);
+      Weights{r, r_scale, r_zero}.Times(h, Running(trip - 1, lengths)) + x.Gather(0, trip);
   const auto gate = [&](int64_t index, Array cell) {
     const Array sum = Gate(sums, index, width);
     return f[0](peepholes ? sum + Gate(peepholes, index, width) * cell : sum);
@@ -180,12 +181,18 @@ Arrays RunDirection(const Layer& layer, int64_t direction, bool backwards) {
     states.push_back(state ? state.At(Flag(op, "layout") ? 1 : 0, direction)
                            : layer.x.Like(0).BroadcastTo({layer.x.dim(1), width}));
   }
-  const Array projected = layer.w.Of(direction).Times(in_order(layer.x), {}, bias);
+  // ONNX Runtime quantises x up to the end of the longest sequence.
+  const Array reached =
+      lengths && layer.w.scale ? Iota(op, layer.x.dim(0)).Along(0, 3) < lengths.Amax({0}) : Array();
+  const Array projected = layer.w.Of(direction).Times(in_order(layer.x), reached, bias);
   Arrays results = Repeat(op, layer.x.dim(0), type + "Step", states,
                           {projected, r.matrix, lengths, extra, r.scale, r.zero_point},
                           {{"direction_index", direction}});
   std::ranges::rotate(results, results.end() - 1);
   results[0] = in_order(results[0]);
+  // As in ONNX Runtime, an empty sequence ends with zeros, and not with its first states.
+  for (size_t i = 1; lengths && i < results.size(); ++i)
+    results[i] = Where(lengths.Unsqueeze(1) > 0, results[i], 0);
   return results;
 }
 

@@ -24,6 +24,7 @@ struct ResizedAxis {
   Expr to;
   Array scale;
   std::optional<Fraction> exact_scale;
+  Array is_exact;           // For a scale that arrives at run time: whether it is that fraction.
   bool unit_scale = false;  // It is known to be 1.
   Array roi_start;
   Array roi_end;
@@ -39,8 +40,9 @@ bool Crops(const Expansion& op) { return Mapping(op) == "tf_crop_and_resize"; }
 
 Array AsFloat(Expansion& op, Expr size) { return Scalar(op, DataType::kFloat, size); }
 
+constexpr int64_t kDenominator = 1024;
+
 std::optional<Fraction> AsShortFraction(std::optional<double> scale) {
-  constexpr int64_t kDenominator = 1024;
   const double numerator = scale.value_or(0) * kDenominator;
   if (!(numerator > 0) || *scale >= kDenominator || numerator != std::floor(numerator))
     return std::nullopt;
@@ -67,6 +69,11 @@ void ApplyScales(std::vector<ResizedAxis>& axes, Array scales) {
     axes[i].exact_scale = AsShortFraction(known);
     axes[i].unit_scale = known == 1.0;
     axes[i].to = axes[i].unit_scale ? axes[i].from : ScaledSize(axes[i], known);
+    if (known || Choice(scales.op(), "mode", {"nearest", "linear", "cubic"}) != "nearest") continue;
+    const Array stated = axes[i].scale * kDenominator;
+    const Array whole = Clamp(Floor(stated), 1, kDenominator * kDenominator);
+    axes[i].exact_scale = {whole.ReadInt(), kDenominator};
+    axes[i].is_exact = Equals(whole, stated);
   }
 }
 
@@ -176,15 +183,23 @@ Array Nearest(Expansion& op, const ResizedAxis& axis) {
              {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "ceil_if_shrinking"});
   const std::optional<ExactCoordinates> exact = FindExactCoordinates(op, axis);
   // The coordinate plus so many halves, rounded down or up.
+  const auto in_floats = [&](int64_t halves, bool up) {
+    // As in ONNX Runtime, a point so near to the middle of two elements is a tie.
+    constexpr double kTie = 1e-6;
+    const Array point = Coordinates(op, axis);
+    if (halves == 0) return (up ? Ceil(point) : Floor(point)).As(DataType::kInt64);
+    const Array beyond = point - Floor(point) - 0.5;
+    return Floor(point).As(DataType::kInt64) +
+           (up ? beyond > kTie : beyond >= -kTie).As(DataType::kInt64);
+  };
   const auto rounded = [&](int64_t halves, bool up) {
-    if (!exact) {
-      const Array point = Coordinates(op, axis) + (0.5 * static_cast<double>(halves));
-      return (up ? Ceil(point) : Floor(point)).As(DataType::kInt64);
-    }
+    if (!exact) return in_floats(halves, up);
     // Below 0 this rounds the wrong way, but all of those read the first element.
     const Expr unit = Max(exact->unit, 1);
     const Expr start = (2 * exact->start) + (halves * unit) + (up ? (2 * unit) - 1 : 0);
-    return (Iota(op, axis.to) * (2 * exact->step) + start) / (2 * unit);
+    const Array index = (Iota(op, axis.to) * (2 * exact->step) + start) / (2 * unit);
+    const bool may_be_inexact = axis.is_exact && Mapping(op) != "align_corners";
+    return may_be_inexact ? Where(axis.is_exact, index, in_floats(halves, up)) : index;
   };
   if (mode == "round_prefer_floor") return rounded(-1, true);
   if (mode == "round_prefer_ceil") return rounded(1, false);

@@ -111,13 +111,15 @@ Complex Mirrored(const Complex& half, Expr length) {
   return {full.real, full.imaginary ? Where(upper, -full.imaginary, full.imaginary) : Array()};
 }
 
-// A real signal's first and middle bins are real, and PyTorch gives a negative one the phase +pi.
-// Its exported atan2 does so only above the axis, so they are put there, by far less than a
-// rounding.
+// A real signal's first bin is real. Where it is negative, an exported atan2 jumps from -pi to +pi
+// just above the axis. ONNX Runtime rounds it to that side unless the length is a power of two, and
+// models were tested so. We put it there too, by far less than a rounding.
 Complex AboveTheAxis(const Complex& y) {
-  constexpr double kLift = 0x1p-40;
-  const Array is_real = Equals(Iota(y.real.op(), y.length()) * 2 % Max(y.length(), 1), 0);
-  return {y.real, Where(is_real, Maximum(-y.real, 0) * kLift, y.imaginary)};
+  constexpr int64_t kPowerOfTwo = int64_t{1} << 40;
+  Expansion& op = y.real.op();
+  const Array lifts = Equals(Iota(op, y.length()), 0) &
+                      ~Equals(Scalar(op, DataType::kInt64, kPowerOfTwo) % Max(y.length(), 1), 0);
+  return {y.real, Where(lifts, Maximum(-y.real, 0) * (1.0 / kPowerOfTwo), y.imaginary)};
 }
 
 Array Spectrum(const Complex& y, bool onesided) {
