@@ -8,6 +8,7 @@ from ge.rt2 import Error
 from lowering.checking import build
 from onnx import helper
 from support.models import assert_outputs, compile_model, onnx_model, random, save
+from support.npu import TESTNPU
 from support.programs import atc, omrun, run, write
 
 X = random(2, 3)
@@ -87,6 +88,49 @@ def test_a_default_that_is_needed_at_compile_time_stays_a_constant():
     model = build(onnx_model(text), {"x": X}, {"x": X, "gain": np.array(3, np.float32)}).model
     with pytest.raises(Error, match=r"'axes' was compiled as a constant.*--input_shape"):
         model.run({"x": X, "axes": [0]})
+
+
+def test_a_target_keeps_all_defaults_with_one_note():
+    model = save(with_weights_as_inputs(network(4)))
+    log = atc(f"--model={model}", "--output=m", "--input_shape=x:1,4,6,6", TESTNPU)
+    assert log.count("keeps its default") == 1
+    assert "like 4 more, and cannot be fed: --max_error and --target" in log
+
+
+def whole_graph_pass(body):
+    source = f"""
+        from ge.passes import FusionBasePass, PassStage, register_fusion_pass
+
+        @register_fusion_pass(name="Whole", stage=PassStage.BEFORE_INFER_SHAPE)
+        class Whole(FusionBasePass):
+            def run(self, graph, context):
+                {body}
+    """
+    return f"--py_pass_path={write('whole.py', source)}"
+
+
+def test_many_defaults_that_are_needed_at_compile_time_take_few_tries():
+    weights = {}
+    nodes = ""
+    for k in range(40):
+        weights |= {f"axes{k}": np.int64([1]), f"gain{k}": random(3, seed=k)}
+        nodes += f" sum{k} = ReduceMean(x{k}, axes{k})  x{k + 1} = Add(sum{k}, gain{k})"
+    model = with_weights_as_inputs(onnx_model(f"(float[2,3] x0) => (x40) {{ {nodes} }}", weights))
+    log = atc(f"--model={save(model)}", "--output=m", whole_graph_pass('print("visited")'))
+    assert 1 < log.count("visited") <= 17
+    built = build(model, {"x0": X}, {"x0": X, "gain7": random(3)})
+    assert [info.name for info in built.model.optional_inputs] == [f"gain{k}" for k in range(40)]
+    with pytest.raises(Error, match="'axes39' was compiled as a constant"):
+        built.model.run({"x0": X, "axes39": [0]})
+
+
+def test_a_default_stays_a_constant_if_a_pass_would_put_another_input_in_its_place():
+    body = """inputs = [n for n in graph.get_direct_nodes() if n.type == "Data"]
+                added = graph.add_node("Data", name="offset", index=len(inputs))
+                added.update_output_desc(0, inputs[0].get_output_desc(0))"""
+    model = compile_model(onnx_model(GAIN), whole_graph_pass(body))
+    assert [info.name for info in model.inputs + model.optional_inputs] == ["x", "offset"]
+    assert_outputs(model.run({"x": X, "offset": X}), [2 * X])
 
 
 def test_the_weights_of_a_small_model_are_fed_and_cost_no_step():
