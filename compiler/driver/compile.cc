@@ -10,6 +10,7 @@
 #include "compiler/caching/caching_host.h"
 #include "compiler/custom_ops/custom_ops.h"
 #include "compiler/driver/compile_files.h"
+#include "compiler/driver/core_graph.h"
 #include "compiler/driver/default_inputs.h"
 #include "compiler/driver/describe.h"
 #include "compiler/driver/kept_nodes.h"
@@ -35,6 +36,18 @@ namespace ge {
 namespace {
 
 using rt2::Text;
+
+bool HasOpenRank(const Graph& graph) {
+  for (const Node* node : graph.Nodes()) {
+    for (const Value* output : node->outputs()) {
+      if (!output->type().known()) return true;
+    }
+    for (size_t index = 0; index < node->subgraph_count(); ++index) {
+      if (HasOpenRank(node->subgraph(index))) return true;
+    }
+  }
+  return false;
+}
 
 void SuggestState(const Graph& graph) {
   const std::string flag = SuggestedState(graph);
@@ -255,7 +268,19 @@ class Compilation {
                              : Lower(*graph, lowering, sink);
     NoteCopiedStates(om.copied_states);
     log_.Stage(Text("wrote {} steps and {} bytes of weights", om.steps, om.weight_bytes));
-    if (!options_.export_onnx.empty()) ExportOnnx(*graph, options_.export_onnx);
+    if (!options_.export_onnx.empty()) Export(*graph);
+  }
+
+  // How a node is written may depend on a rank that is open. The core graph has an If for each.
+  void Export(const Graph& graph) const {
+    try {
+      return ExportOnnx(graph, options_.export_onnx);
+    } catch (const rt2::Error&) {
+      if (!HasOpenRank(graph)) throw;
+    }
+    const std::unique_ptr<Graph> core = CoreGraphOf(graph, {});
+    ExchangeMetadata(*core, MetadataOf(graph));
+    ExportOnnx(*core, options_.export_onnx);
   }
 
   OmSummary Lower(const Graph& graph, const LoweringOptions& lowering,

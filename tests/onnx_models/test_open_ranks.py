@@ -62,6 +62,48 @@ def test_a_classifier_that_squeezes_its_batch_of_one(product):
         assert_outputs(onnxruntime_outputs("again.onnx", feeds), onnxruntime_outputs(model, feeds))
 
 
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "y = LayerNormalization(s, gain, gain)",
+        "y = Transpose(s)",
+        "y = ReduceMean<keepdims=0>(s)",
+        "y = LpNormalization(s)",
+        "y, rest = Split<axis=-1, num_outputs=2>(s)",
+        "y = Gemm<alpha=2.0>(s, w)",
+        "t = Transpose(s)  states = RNN<hidden_size=1>(x, cell, cell)  all = ReduceMax(states)"
+        "  y = Add(t, all)",
+    ],
+)
+def test_an_export_holds_nodes_whose_form_depends_on_an_open_rank(nodes):
+    text = f"(float[N,6,1] x) => (y) {{ s = Squeeze(x)  {nodes} }}"
+    model = onnx_model(text, {"gain": random(6), "w": random(6, 7), "cell": random(1, 1, 1)})
+    runs = [{"x": random(n, 6, 1)} for n in (3, 1)]
+    build(model, *runs, flags=["--export_onnx=again.onnx"])
+    for feeds in runs:
+        assert_outputs(onnxruntime_outputs("again.onnx", feeds), onnxruntime_outputs(model, feeds))
+
+
+def test_an_output_of_open_rank_shows_its_highest_rank_and_never_a_fixed_shape():
+    model = onnx_model("""(float[N,5,1] x, float[2,3] z, bool flag) => (rows, found, either) {
+      squeezed = Squeeze(x)  rows = Tanh(squeezed)
+      at = NonZero(z)  found = Squeeze(at)
+      either = If(flag) <then_branch = a () => (t) { t = ReduceSum<keepdims=0>(z) },
+                         else_branch = b () => (e) { e = Neg(z) }>
+    }""")
+    shapes = [output.shape for output in compile_model(model).outputs]
+    assert shapes == [(-1, 5), (2, -1), (-1, -1)]
+
+
+def test_a_mean_of_many_squeezes_sums_float16_as_float32():
+    text = f"""({each(4, lambda k: f"float16[N{k},3] x{k}")}) => (y) {{
+      {each(4, lambda k: squeeze_all(f"x{k}", f"s{k}"), " ")}  y = Mean({each(4, "s{}".format)})
+    }}"""
+    large = np.full((1, 3), 60000, np.float16)
+    outputs = compile_model(onnx_model(text)).run({f"x{k}": large for k in range(4)})
+    assert_outputs(outputs, [large[0]])
+
+
 def test_a_rank_that_the_readers_cannot_take_costs_nothing_and_fails_only_its_runs():
     text = """(float[N,5,1] x) => (y) <int64[1] last = {2}> {
       rows = Squeeze(x)  y = Softmax<axis=1>(rows)
@@ -115,6 +157,7 @@ MANY = {
     "apart": lambda n: heads(n, each(n, "y{}".format)),
     "joined": lambda n: heads(n, "y", f"y = Concat<axis=-1>({each(n, 'y{}'.format)})"),
     "summed": lambda n: heads(n, "y", f"y = Sum({each(n, 'y{}'.format)})"),
+    "averaged": lambda n: heads(n, "y", f"y = Mean({each(n, 'y{}'.format)})"),
     "added": lambda n: heads(n, f"t{n - 1}", added_in_turn(n)),
     "chained": chained,
 }
@@ -237,6 +280,16 @@ def test_a_list_of_open_length(nodes):
         model.run({**feeds, "a": np.append(lists["a"], 1)})
 
 
+def test_shapes_of_open_length():
+    text = """(float[2,2,3] theta, int64[S] size, float[1,1,4,4] x, int64[T] shape) => (grid, y) {
+      grid = AffineGrid(theta, size)
+      pooled, at = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)
+      y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(pooled, at, shape)
+    }"""
+    feeds = {"size": np.int64([2, 1, 3, 4]), "shape": np.int64([1, 1, 4, 4])}
+    build(onnx_model(text, opset=20), {"theta": random(2, 2, 3), "x": random(1, 1, 4, 4), **feeds})
+
+
 def test_sizes_of_open_length():
     """ONNX Runtime refuses the model."""
     model = onnx_model('(float[2,4] x, int64[S] sizes) => (y) { y = Resize(x, "", "", sizes) }')
@@ -263,3 +316,16 @@ def test_kernel_shape_states_the_open_sizes_of_a_filter(op, kernel):
     build(onnx_model(text), {"x": x, "w": random(2, 2, *kernel)})
     with pytest.raises(Error, match="size 4"):
         compile_model(onnx_model(text)).run({"x": x, "w": random(2, 2, 4, *kernel[1:])})
+
+
+def test_kernel_shape_of_quantised_and_deformable_convolutions():
+    text = """(uint8[1,2,5,5] x, uint8[A,B,H,W] w, float[1,12,3,4] offsets) => (sums, levels, y)
+    <float scale = {0.125}, uint8 zero = {3}> {
+      sums = ConvInteger<kernel_shape=[3,2]>(x, w)
+      levels = QLinearConv<kernel_shape=[3,2]>(x, scale, zero, w, scale, zero, scale, zero)
+      image = Cast<to=1>(x)  filter = Cast<to=1>(w)
+      y = DeformConv<kernel_shape=[3,2]>(image, filter, offsets)
+    }"""
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(0, 9, shape, np.uint8) for shape in [(1, 2, 5, 5), (3, 2, 3, 2)])
+    build(onnx_model(text, opset=19), {"x": x, "w": w, "offsets": random(1, 12, 3, 4)})

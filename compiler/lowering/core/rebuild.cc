@@ -51,7 +51,12 @@ std::vector<const Value*> ReadOutside(Nodes nodes) {
   return values;
 }
 
-// `node` has any number of inputs, and gives the same when it is applied to their parts first.
+Value* Widened(CoreBuilder& builder, Value* x) {
+  return IsFloat(x->dtype()) && SizeOf(x->dtype()) == 2 ? builder.Cast(x, DataType::kFloat) : x;
+}
+
+// `node` has any number of inputs, and gives the same when it is applied to their parts first. For
+// a Sum or a Mean, this is the sum, with 16-bit floats widened.
 Alternatives AddInPairs(CoreBuilder& builder, const Node& node,
                         std::span<const Alternatives> inputs) {
   if (inputs.size() == 1) return inputs[0];
@@ -59,9 +64,27 @@ Alternatives AddInPairs(CoreBuilder& builder, const Node& node,
   const std::vector<Alternatives> halves = {AddInPairs(builder, node, inputs.first(half)),
                                             AddInPairs(builder, node, inputs.subspan(half))};
   return ForEachCase(builder, node, halves, [&](CoreBuilder& inner, std::span<Value* const> pair) {
+    if (!node.Is("ConcatD")) {
+      return WithOneAlternative(
+          inner.Add({.type = "Sum", .inputs = {Widened(inner, pair[0]), Widened(inner, pair[1])}}));
+    }
     NodeSpec spec = Reading(node, {pair.begin(), pair.end()});
     if (spec.attrs.contains("N")) spec.attrs["N"] = int64_t{2};
     return WithOneAlternative(inner.Add(std::move(spec)));
+  })[0];
+}
+
+Alternatives AddMany(CoreBuilder& builder, const Node& node, std::span<const Alternatives> inputs) {
+  Alternatives whole = AddInPairs(builder, node, inputs);
+  const DataType dtype = inputs[0][0].value->dtype();
+  if (!node.Is("Mean") && whole[0].value->dtype() == dtype) return whole;
+  return ForEachCase(builder, node, {whole}, [&](CoreBuilder& inner, std::span<Value* const> sum) {
+    Value* result = sum[0];
+    if (node.Is("Mean")) {
+      Value* count = inner.Scalar(result->dtype(), static_cast<double>(inputs.size()));
+      result = inner.Add({.type = "RealDiv", .inputs = {result, count}})[0];
+    }
+    return std::vector<Alternatives>{{{inner.Cast(result, dtype)}}};
   })[0];
 }
 
@@ -170,7 +193,7 @@ class Inliner {
   void AddRegion(Nodes nodes) {
     const Node& first = *nodes.front();
     if (JoinsMany(first)) {
-      Record(*first.output(), AddInPairs(*builder_, first, AlternativesOf(first.inputs())));
+      Record(*first.output(), AddMany(*builder_, first, AlternativesOf(first.inputs())));
       return AddAll(nodes.subspan(1));
     }
     const std::vector<const Value*> read = ReadFromOutside(nodes);
@@ -192,7 +215,7 @@ class Inliner {
   }
 
   bool JoinsMany(const Node& node) const {
-    if (!node.Is("ConcatD") && !node.Is("Sum")) return false;
+    if (!node.Is("ConcatD") && !node.Is("Sum") && !node.Is("Mean")) return false;
     std::unordered_set<Expr, ExprHash> conditions;
     for (const Value* input : node.inputs()) {
       if (open_.contains(input)) conditions.insert(open_.at(input).front().when);

@@ -85,12 +85,23 @@ class SizeTexts {
   std::unordered_map<Expr, std::optional<Expr>, ExprHash> named_;
 };
 
-Offset<fb::Output> DescribeOutput(const Graph& source, size_t index, const TensorType& type,
+// A value of open rank comes from an If.
+const Dims& DimsAtHighestRank(const Value& value) {
+  if (value.type().dims) return value.dims();
+  const Dims& first = DimsAtHighestRank(*value.producer().subgraph(0).outputs()[value.port()]);
+  const Dims& second = DimsAtHighestRank(*value.producer().subgraph(1).outputs()[value.port()]);
+  return first.size() >= second.size() ? first : second;
+}
+
+Offset<fb::Output> DescribeOutput(const Graph& source, size_t index, const Value& result,
                                   SizeTexts& names, FlatBufferBuilder& tables) {
   Ints sizes;
   std::vector<std::string> texts;
-  for (const Expr size : type.dims.value_or(Dims())) {
-    sizes.push_back(size.constant().value_or(-1));
+  const Dims& shown = DimsAtHighestRank(result);
+  // With no open size, callers would take the shape for that of every run.
+  const bool hides = !result.type().dims && Constants(shown);
+  for (const Expr size : shown) {
+    sizes.push_back(hides ? -1 : size.constant().value_or(-1));
     texts.push_back(names.Of(size));
   }
   const Value& value = *source.outputs()[index];
@@ -99,8 +110,8 @@ Offset<fb::Output> DescribeOutput(const Graph& source, size_t index, const Tenso
   const auto dim_names = tables.CreateVectorOfStrings(texts);
   const auto producer =
       tables.CreateString(rt2::Text("{}:{}", value.producer().name(), value.port()));
-  return fb::CreateOutput(tables, name, static_cast<uint8_t>(type.dtype), dims, dim_names, producer,
-                          static_cast<int>(value.type().format));
+  return fb::CreateOutput(tables, name, static_cast<uint8_t>(result.dtype()), dims, dim_names,
+                          producer, static_cast<int>(value.type().format));
 }
 
 Offset<fb::Gears> DescribeGears(const Gears& gears, std::span<const StatePair> states,
@@ -155,7 +166,7 @@ PlanInterface DescribeModel(const Graph& source, const Graph& core, const Loweri
   for (size_t index = 0; index < core.outputs().size(); ++index) {
     if (std::ranges::count(options.states, index, &StatePair::output) > 0) continue;
     interface.outputs.push_back(
-        DescribeOutput(source, index, core.outputs()[index]->type(), names, plan.tables()));
+        DescribeOutput(source, index, *core.outputs()[index], names, plan.tables()));
   }
   if (options.gears) interface.gears = DescribeGears(*options.gears, options.states, plan.tables());
   for (const auto& [key, value] : options.properties) {

@@ -459,7 +459,7 @@ bool Quantize(const Call& c) {
 GraphWriter WriteSubgraph(const Call& c, size_t index, size_t own, size_t first_captured) {
   const Graph& graph = c.node.subgraph(index);
   GraphWriter writer(graph.name());
-  GraphExport inner(c.out.model(), writer);
+  GraphExport inner(c.out.model(), writer, &c.out);
   Strings inputs;
   for (const Node* input : graph.InputNodes()) {
     if (inputs.size() >= own) {
@@ -487,7 +487,7 @@ GraphWriter WriteSubgraph(const Call& c, size_t index, size_t own, size_t first_
 // The other branch need not make sense.
 bool InlineBranch(const Call& c, size_t index) {
   const Strings inputs = c.inputs();
-  const Strings results = GraphExport(c.out.model(), c.out.writer())
+  const Strings results = GraphExport(c.out.model(), c.out.writer(), &c.out)
                               .Write(c.node.subgraph(index), {inputs.begin() + 1, inputs.end()});
   for (const Value* output : c.node.outputs()) c.out.SetName(*output, results[output->port()]);
   return true;

@@ -61,6 +61,9 @@ Strings GraphExport::Write(const Graph& graph, const Strings& inputs) {
   for (const Node* input : graph.InputNodes()) {
     SetName(*input->output(), inputs.at(input->attr<int64_t>("index")));
     NoteSizes(*input);
+    const Dims elements = input->output()->elements().value_or(Dims());  // As a trip's number.
+    for (int64_t i = 0; i < std::ssize(elements); ++i)
+      sources_.emplace(elements[i], Source{input->output(), i, true});
   }
   for (const Node* node : FindLiveNodes(graph).live) {
     if (node->type() == "Data" || node->type() == "Const" || node == graph.net_output()) continue;
@@ -220,6 +223,7 @@ std::string GraphExport::ComputeSize(Expr expr) {
     case Kind::kSelect:
       return Helper("Where", {Helper("Cast", {x[0]}, {{"to", DataType::kBool}}), x[1], x[2]});
     default:
+      if (outer_ != nullptr) return outer_->SizeOf(expr);
       throw Error(Code::kInternal, "the size {} has no source in the exported graph",
                   ToString(expr));
   }

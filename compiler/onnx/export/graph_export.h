@@ -15,7 +15,9 @@ using Strings = std::vector<std::string>;
 // Writes the nodes of one graph, or of one node's expansion, to an ONNX graph.
 class GraphExport {
  public:
-  GraphExport(ModelWriter& model, GraphWriter& writer) : model_(model), writer_(writer) {}
+  // `outer` writes the graph around a subgraph, and supplies the sizes that it only mentions.
+  GraphExport(ModelWriter& model, GraphWriter& writer, GraphExport* outer = nullptr)
+      : model_(model), writer_(writer), outer_(outer) {}
 
   ModelWriter& model() const { return model_; }
   GraphWriter& writer() const { return writer_; }
@@ -49,6 +51,7 @@ class GraphExport {
 
   ModelWriter& model_;
   GraphWriter& writer_;
+  GraphExport* outer_;
   std::unordered_map<const Value*, std::string> names_;
   std::unordered_map<Expr, Source, ExprHash> sources_;
   std::unordered_map<Expr, std::string, ExprHash> sizes_;
