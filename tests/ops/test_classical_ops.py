@@ -50,6 +50,23 @@ def test_linear_classifier(transform, scores):
     check("LinearClassifier", X, **terms, classlabels_ints=labels, post_transform=transform)
 
 
+def test_more_coefficients_than_features():
+    terms = {"coefficients": numbers(18), "intercepts": numbers(3)}
+    check("LinearClassifier", X, **terms, classlabels_ints=[0, 1, 2])
+    check("LinearRegressor", X, **terms, targets=3)
+
+
+@pytest.mark.parametrize(("width", "given"), [(None, 3), (5, 5)])
+def test_rows_of_another_width_are_refused(width, given):
+    model = onnx_model(
+        f"""(float[N,{width or "C"}] x) => (y) {{
+          y = ai.onnx.ml.LinearRegressor<coefficients={numbers(4)}>(x)
+        }}"""
+    )
+    with pytest.raises(Exception, match=f"rows of 4 features, not of {given}"):
+        compile_model(model).run({"x": random(2, given)})
+
+
 @pytest.mark.parametrize("transform", ["PROBIT", "SOFTMAX_ZERO"])
 def test_transforms_of_small_scores(transform):
     x = np.float32([[0.01, 0.3], [0.5, 0.99], [0, 0.7]])
@@ -68,6 +85,8 @@ def test_an_rbf_kernel_far_from_the_origin():
     terms = {"support_vectors": (X[:5] + 3000).ravel().tolist(), "coefficients": numbers(5)}
     shape = {"kernel_type": "RBF", "kernel_params": [0.3, 0, 0]}
     check("SVMRegressor", X + 3000, n_supports=5, rho=[0.1], **terms, **shape)
+    endless = np.float32([[np.inf, 0, 1, -np.inf], [-np.inf, 1, 1, 1], [np.inf, np.nan, 0, 0]])
+    check("SVMRegressor", endless, n_supports=5, rho=[0.1], **terms, **shape)
 
 
 @pytest.mark.parametrize("counts", [[2, 3], [2, 1, 3], [1, 2, 2, 1, 3]])

@@ -11,10 +11,20 @@ namespace {
 
 using enum DataType;
 
+// [count, features]. ONNX Runtime ignores any further coefficients, and its tutorial's model has
+// some. Where the width is open, rows that are too short are the caller's mistake.
+Array Coefficients(Array x, int64_t count) {
+  const Array all = FloatsOf(x.op(), "coefficients");
+  const int64_t features = x.dim(1).constant().value_or(0);
+  if (features == 0 || features > all.fixed_dim(0) / count)
+    return RowsFor(x, "coefficients", count);
+  return all.Slice(0, 0, count * features).Reshape({count, features});
+}
+
 Array LinearScores(Array x, int64_t count) {
   Expansion& op = x.op();
   x = FeatureRows(x).As(kFloat);
-  const Array scores = MatMul(x, RowsFor(x, "coefficients", count).Transposed());
+  const Array scores = MatMul(x, Coefficients(x, count).Transposed());
   const Array intercepts = FloatsOf(op, "intercepts");
   if (intercepts.count() == 0) return scores;
   op.Require(Equal(intercepts.count(), count), "it has {} intercepts for {} scores",
@@ -38,7 +48,9 @@ Arrays LinearClassifier(Expansion& op, Array x) {
 // would not survive.
 Array SquaredDistances(Array a, Array b) {
   const Array x = a.As(kDouble), y = b.As(kDouble).Transposed();
-  return Maximum((x * x).Sum({1}) + (y * y).Sum({0}) - (MatMul(x, y) * 2), 0).As(a.dtype());
+  const Array lengths = (x * x).Sum({1}) + (y * y).Sum({0});
+  return Where(lengths < kInfinity, Maximum(lengths - (MatMul(x, y) * 2), 0), lengths)
+      .As(a.dtype());
 }
 
 Array CDist(Expansion& op, Array a, Array b) {
