@@ -22,6 +22,11 @@ namespace {
 struct Lent {
   py::object owner;
   std::span<const char> bytes;
+
+  bool Holds(const void* address) const {
+    return std::less_equal<const void*>()(bytes.data(), address) &&
+           std::less<const void*>()(address, bytes.data() + bytes.size());
+  }
 };
 
 std::deque<Lent>& RecentlyLent() {
@@ -45,12 +50,9 @@ void KeepAWhile(Lent newest) {
 }
 
 // The object that lies at `address`, if it was lent lately.
-py::object OwnerOf(const void* address) {
-  for (const auto& [owner, bytes] : RecentlyLent()) {
-    if (std::less_equal<const void*>()(bytes.data(), address) &&
-        std::less<const void*>()(address, bytes.data() + bytes.size())) {
-      return owner;
-    }
+Lent LentAt(const void* address) {
+  for (const Lent& lent : RecentlyLent()) {
+    if (lent.Holds(address)) return lent;
   }
   return {};
 }
@@ -61,8 +63,13 @@ struct Queued {
   aclrtEvent done;
 };
 
-void KeepUntilCopied(py::object owner, aclrtStream stream) {
+std::deque<Queued>& QueuedObjects() {
   static auto& queued = *new std::deque<Queued>();
+  return queued;
+}
+
+void DropCopied() {
+  std::deque<Queued>& queued = QueuedObjects();
   while (!queued.empty()) {
     aclrtEventRecordedStatus status = ACL_EVENT_RECORDED_STATUS_COMPLETE;
     aclrtQueryEventStatus(queued.front().done, &status);
@@ -71,45 +78,64 @@ void KeepUntilCopied(py::object owner, aclrtStream stream) {
     queued.pop_front();
     aclrtDestroyEvent(oldest.done);
   }
+}
+
+void KeepUntilCopied(py::object owner, aclrtStream stream) {
+  DropCopied();
   aclrtEvent done = nullptr;
   aclrtCreateEvent(&done);
   aclrtRecordEvent(done, stream);
-  queued.push_back({std::move(owner), done});
+  QueuedObjects().push_back({std::move(owner), done});
+}
+
+aclError WaitAndDrop(const std::function<aclError()>& wait) {
+  const aclError status = Perform(Duration::kLong, wait);
+  DropCopied();
+  return status;
+}
+
+aclError SynchronizeDevice() { return WaitAndDrop(aclrtSynchronizeDevice); }
+
+aclError SynchronizeStream(aclrtStream stream) {
+  return WaitAndDrop([=] { return aclrtSynchronizeStream(stream); });
 }
 
 aclError MemcpyAsync(void* to, size_t room, const void* from, size_t count, aclrtMemcpyKind kind,
                      aclrtStream stream) {
   const aclError status = aclrtMemcpyAsync(to, room, from, count, kind, stream);
   if (status != ACL_SUCCESS) return status;
-  for (py::object owner : {OwnerOf(to), OwnerOf(from)}) {
+  for (py::object owner : {LentAt(to).owner, LentAt(from).owner}) {
     if (owner) KeepUntilCopied(std::move(owner), stream);
   }
   return status;
 }
 
 // A data buffer keeps the object that it points into.
-void SetOwner(const aclDataBuffer* buffer, py::object owner) {
-  static auto& owners = *new std::unordered_map<const aclDataBuffer*, py::object>();
-  const auto former = owners.extract(buffer);  // Dropped last: that may run any Python code.
-  if (owner) owners.emplace(buffer, std::move(owner));
+void KeepFor(const aclDataBuffer* buffer, const void* data) {
+  static auto& kept = *new std::unordered_map<const aclDataBuffer*, Lent>();
+  auto former = kept.extract(buffer);  // Dropped last: that may run any Python code.
+  if (former && former.mapped().Holds(data)) {
+    kept.insert(std::move(former));
+  } else if (Lent lent = LentAt(data); lent.owner) {
+    kept.emplace(buffer, std::move(lent));
+  }
 }
 
 aclDataBuffer* CreateDataBuffer(void* data, size_t size) {
   aclDataBuffer* buffer = aclCreateDataBuffer(data, size);
-  if (buffer != nullptr) SetOwner(buffer, OwnerOf(data));
+  if (buffer != nullptr) KeepFor(buffer, data);
   return buffer;
 }
 
 aclError UpdateDataBuffer(aclDataBuffer* buffer, void* data, size_t size) {
-  const bool moves = aclGetDataBufferAddr(buffer) != data;
   const aclError status = aclUpdateDataBuffer(buffer, data, size);
-  if (status == ACL_SUCCESS && moves) SetOwner(buffer, OwnerOf(data));
+  if (status == ACL_SUCCESS) KeepFor(buffer, data);
   return status;
 }
 
 aclError DestroyDataBuffer(const aclDataBuffer* buffer) {
   const aclError status = aclDestroyDataBuffer(buffer);
-  SetOwner(buffer, {});
+  KeepFor(buffer, nullptr);
   return status;
 }
 
@@ -187,6 +213,8 @@ void BindAddresses(Modules& modules) {
   Define(modules.base, "update_data_buffer", UpdateDataBuffer);
   Define(modules.base, "destroy_data_buffer", DestroyDataBuffer);
   Define(modules.rt, "memcpy_async", MemcpyAsync);
+  Define(modules.rt, "synchronize_device", SynchronizeDevice);
+  Define(modules.rt, "synchronize_stream", SynchronizeStream);
   Define(modules.rt, "free", FreeAfterViews<aclrtFree>);
   Define(modules.rt, "free_host", FreeAfterViews<aclrtFreeHost>);
   Define(modules.media, "dvpp_free", FreeAfterViews<acldvppFree>);

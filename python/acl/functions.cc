@@ -118,7 +118,6 @@ void BindRuntime(py::module_& m) {
   Define(m, "get_device", aclrtGetDevice);
   Define(m, "get_device_count", aclrtGetDeviceCount);
   Define(m, "get_run_mode", aclrtGetRunMode);
-  Define(m, "synchronize_device", aclrtSynchronizeDevice, kLong);
 
   Define(m, "create_context", aclrtCreateContext, kLong);
   Define(m, "destroy_context", aclrtDestroyContext, kLong);
@@ -127,7 +126,6 @@ void BindRuntime(py::module_& m) {
 
   Define(m, "create_stream", aclrtCreateStream);
   Define(m, "destroy_stream", aclrtDestroyStream, kLong);
-  Define(m, "synchronize_stream", aclrtSynchronizeStream, kLong);
   Define(m, "subscribe_report", aclrtSubscribeReport);
   Define(m, "unsubscribe_report", aclrtUnSubscribeReport);
   Define(m, "process_report", aclrtProcessReport, kLong);

@@ -342,6 +342,32 @@ def test_temporaries_last_while_a_stream_or_a_data_buffer_needs_them(acl):
         ok(acl.destroy_data_buffer(buffer))
 
 
+def lend_others(acl):
+    for array in np.zeros((40, 1)):
+        acl.util.numpy_to_ptr(array)
+
+
+def test_a_temporary_is_kept_no_longer_and_no_shorter_than_it_is_needed(acl):
+    array = np.zeros(8)
+    alone = sys.getrefcount(array)
+    address = acl.util.numpy_to_ptr(array)
+    buffer = acl.create_data_buffer(address, 8)
+    lend_others(acl)
+    ok(acl.update_data_buffer(buffer, address + 8, 8))
+    assert sys.getrefcount(array) == alone + 1
+    ok(acl.destroy_data_buffer(buffer))
+    assert sys.getrefcount(array) == alone
+
+    stream, host = ok(acl.rt.create_stream()), ok(acl.rt.malloc_host(64))
+    for wait in acl.rt.synchronize_device, lambda: acl.rt.synchronize_stream(stream):
+        ok(acl.rt.memcpy_async(host, 64, acl.util.numpy_to_ptr(array), 64, 0, stream))
+        lend_others(acl)
+        ok(wait())
+        assert sys.getrefcount(array) == alone
+    ok(acl.rt.destroy_stream(stream))
+    ok(acl.rt.free_host(host))
+
+
 def test_a_program_may_end_in_the_middle_of_its_work():
     program = """if True:
         import acl, sys
