@@ -7,10 +7,11 @@ import pytest
 from ge.rt2 import Model
 from onnx import numpy_helper
 from ops.against_onnxruntime import Open, node_model
-from support.devices import traced_kernels
+from support.devices import kernels_in_trace, traced_kernels
 from support.models import assert_outputs, compile_model, onnxruntime_outputs, save
 from support.programs import atc
 from support.trees import GRID, MODES, trees_by_ids, trees_by_places
+from support.vector_targets import on_each_target
 
 REGRESSOR, CLASSIFIER = "TreeEnsembleRegressor", "TreeEnsembleClassifier"
 ODD = [np.nan, np.inf, -np.inf, -0.0, 1e-45, -1e-45, *np.nextafter(np.float32([1, 1]), [0, 2])]
@@ -136,6 +137,8 @@ def test_one_score_for_two_classes(transform, weights, voted, base):
 def test_where_onnx_runtime_departs_from_the_text():
     both = stump("class", [0, 0, 1, 1], [0.75, 0.25, 0.25, 0.75], classlabels_int64s=[5, 7])
     assert run(CLASSIFIER, [[0], [1]], **both)[0].tolist() == [5, 7]
+    _, scores = run(CLASSIFIER, [[0]], **both, base_values=[-1.0, 1.0])
+    assert scores.tolist() == [[-0.25, 1.25]]
     (y,) = run(REGRESSOR, [[0]], **stump(weights=[0.0, 1.0]), post_transform="LOGISTIC")
     assert y.tolist() == [[0.5]]
     (y,) = run(
@@ -156,6 +159,17 @@ def test_the_same_bits_for_any_batch_and_threads(depth, kernel):
         (part,) = Model("model.om", threads).run({"x0": feeds["x0"][:rows]})
         np.testing.assert_array_equal(part, y[:rows])
     assert traced_kernels(feeds, "--device=cpu") == [kernel]
+
+
+@pytest.mark.parametrize(("depth", "kernel"), [(2, "ForestSweep"), (11, "Forest")])
+@pytest.mark.parametrize("rows", [577, 2500])
+def test_each_vector_target_on_several_threads(depth, kernel, rows):
+    trees = trees_by_ids(Random(6), "target", 5, lambda tree: [tree % 2], count=40, depth=depth)
+    model, feeds = ensemble(REGRESSOR, features(rows), n_targets=2, **trees)
+    expected = onnxruntime_outputs(model, feeds)
+    for outputs in on_each_target(model, feeds):
+        assert_outputs(outputs, expected, rtol=0, atol=0)
+        assert kernels_in_trace() == [kernel]
 
 
 def test_more_trees_than_walk_together():
