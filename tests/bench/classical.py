@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -30,18 +31,22 @@ MOST_ERROR = 1e-4  # Of an element, or of 1.
 LEAST_RATIO = 2
 
 
+def peer_session(model, threads=1):
+    """Answers come from one thread: with more, its sums change order and ties change sides."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
 def load_both(model, folder, threads):
     path = Path(folder, "model.onnx")
     path.write_bytes(model.SerializeToString())
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 4
-    theirs = onnxruntime.InferenceSession(path, options)
     flags = [f"--model={path}", "--output=model", "--cache_mode=off"]
     atc = Path(sys.executable).with_name("atc")
     done = subprocess.run([atc, *flags], cwd=folder, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise RuntimeError(done.stdout + done.stderr)
-    return Model(path.with_suffix(".om").read_bytes(), threads), theirs
+    return Model(path.with_suffix(".om").read_bytes(), threads), peer_session(model)
 
 
 def error_of(ours, theirs, feeds):
@@ -61,7 +66,7 @@ def error_of(ours, theirs, feeds):
         else:
             errors = np.abs(got - wanted) / np.fmax(np.abs(wanted), 1)
             errors[(got == wanted) | (np.isnan(got) & np.isnan(wanted))] = 0
-        worst = max(worst, np.nan_to_num(errors, nan=np.inf).max())
+        worst = max(worst, np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max())
     return worst
 
 
@@ -93,7 +98,7 @@ def speed(folder, options):
     for name, model, rows in classical_models.forests():
         ours, theirs = load_both(model, folder, options.threads)
         passed &= error_of(ours, theirs, {"x": rows}) <= MOST_ERROR
-        runs = [ours.run, lambda feeds, theirs=theirs: theirs.run(None, feeds)]
+        runs = [ours.run, partial(peer_session(model, options.threads).run, None)]
         # Each call has another row, as in a service. One row again and again would stay in cache.
         for batches in [{"x": row[None]} for row in rows[:1000]], [{"x": rows}]:
             times = [[], []]
