@@ -20,6 +20,7 @@ from real_models import greatest_error, onnxruntime, onnxruntime_run
 # Shares of each output's range. In 8 bits, a value that rounds the other way is a whole step off.
 TOLERANCE = 1e-4
 ROUNDING_TOOLS = {"float16": 5e-3, "dynamic": 5e-2, "qdq": 5e-2, "qoperator": 5e-2}
+LEAST_SHARE_CHECKED = 0.9  # Or the exporters are broken, and the sweep shows little.
 CONVERTED = (
     "timm_convnext", "timm_efficientnet_same", "timm_vit", "timm_lcnet", "torchvision_densenet",
     "torchvision_mobilenet_v2", "transformers_bert", "transformers_gpt2", "transformers_llama",
@@ -100,7 +101,7 @@ def main():
             verdicts[verdict] += 1
             print(f"{name}/{source.stem}: {verdict} {detail}", flush=True)
     print("; ".join(f"{verdict}: {count}" for verdict, count in verdicts.items()))
-    sys.exit(1 if verdicts[FAILS] else 0)
+    sys.exit(bool(verdicts[FAILS]) or verdicts[AGREES] < LEAST_SHARE_CHECKED * verdicts.total())
 
 
 if __name__ == "__main__":
