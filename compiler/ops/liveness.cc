@@ -27,6 +27,10 @@ bool HasInnerChecks(const Node& node) {
   return false;
 }
 
+bool BindsSymbols(const Node& node) {
+  return !node.shape_info().reads.empty() || !node.shape_info().result_sizes.empty();
+}
+
 Liveness FindLiveNodes(const Graph& graph, bool (*keep)(const Node&)) {
   std::vector<NodeId> order = graph.SortedIds();
   std::ranges::reverse(order);

@@ -12,6 +12,9 @@ bool HasEffects(const Node& node);
 // Whether its subgraphs, at any depth, check sizes at run time.
 bool HasInnerChecks(const Node& node);
 
+// Whether running the node decides sizes, which later nodes may use without reading its outputs.
+bool BindsSymbols(const Node& node);
+
 struct Liveness {
   std::vector<Node*> live;  // Producers first.
   std::vector<Node*> dead;  // Readers first.

@@ -13,7 +13,12 @@ from onnx_models.test_sequences import LISTS, with_list
 from support.models import compile_model, random
 
 # These are quadratic in any runtime.
-LEFT_OUT = {"insert in the middle", "read all earlier ones", "append in an inner loop"}
+LEFT_OUT = {
+    "insert in the middle",
+    "read all earlier ones",
+    "stack all earlier ones",
+    "append in an inner loop",
+}
 
 
 def seconds(model, trips):

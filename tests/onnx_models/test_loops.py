@@ -1,5 +1,7 @@
 """Loops, and the caches that they start from, as exporters write them."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -109,3 +111,78 @@ def test_an_empty_cache_may_have_another_batch(past, new):
         assert_outputs(compiled.run({"past": random(batch, 2, 0, 4), "new": keys}), [keys])
     with pytest.raises(Exception, match="sizes 1 and 2 on axis 0"):
         compiled.run({"past": random(1, 2, 1, 4), "new": keys})
+
+
+WEIGHT = random(400, 400) / 20
+
+
+def with_weights(body, weights, carries_weight=False):
+    """Sixteen trips of `body`, which makes `new` of `old`, and perhaps `next` of `now`."""
+    last, w, now, after = (", last", ", w", ", now", ", next") if carries_weight else [""] * 4
+    return onnx_model(
+        f"""(float[1,400] x) => (y) {{ y{last} = Loop(trips, yes, x{w})
+          <body = trip (int64 i, bool go, float[1,400] old{now}) => (again, new{after})
+          {{ again = Identity(go) {body} }}> }}""",
+        {"trips": np.int64(16), "yes": np.True_} | weights,
+    )
+
+
+def stored_and_loops(model):
+    """The sizes of the OM and the export in WEIGHTs, and the number of Loops that stay."""
+    feeds = {"x": random(1, 400)}
+    compiled = compile_model(model, "--export_onnx=exported.onnx")
+    assert_outputs(compiled.run(feeds), onnxruntime_outputs(model, feeds), atol=1e-4)
+    sizes = [Path(name).stat().st_size // WEIGHT.nbytes for name in ("model.om", "exported.onnx")]
+    return *sizes, sum(node.op_type == "Loop" for node in onnx.load("exported.onnx").graph.node)
+
+
+@pytest.mark.parametrize("as_node", [False, True])
+def test_the_copies_of_a_body_share_its_weights(as_node):
+    model = with_weights("turned = Transpose(w) new = MatMul(old, turned)", {})
+    body = model.graph.node[0].attribute[0].g
+    tensor = onnx.numpy_helper.from_array(WEIGHT, "w")
+    if as_node:
+        body.node.insert(0, onnx.helper.make_node("Constant", [], ["w"], value=tensor))
+    else:
+        body.initializer.append(tensor)
+    assert stored_and_loops(model) == (1, 1, 0)
+
+
+def test_a_loop_stays_if_each_trip_would_store_its_own_weights():
+    scaled = "k = Cast<to=1>(i) c = Cos(k) scaled = Mul(w, c) new = MatMul(old, scaled)"
+    assert stored_and_loops(with_weights(scaled, {"w": WEIGHT})) == (1, 1, 1)
+    changed = "next = Sin(now) new = MatMul(old, next)"
+    model = with_weights(changed, {"w": WEIGHT}, carries_weight=True)
+    assert stored_and_loops(model) == (1, 1, 1)
+
+
+def test_a_loop_over_a_stack_of_layers_is_unrolled():
+    model = with_weights(
+        "w = Gather(layers, i) new = MatMul(old, w)", {"layers": random(16, 400, 400) / 20}
+    )
+    assert stored_and_loops(model) == (16, 16, 0)
+
+
+@pytest.mark.parametrize(("first", "second"), [("N", "M"), ("3", "M"), ("N", "4")])
+def test_scanned_inputs_must_have_one_length(first, second):
+    compiled = compile_model(
+        onnx_model(f"""(float[{first},3] a, float[{second},3] b) => (y) {{
+            y = Scan<num_scan_inputs=2, body = trip (p, q) => (t) {{ t = Add(p, q) }}>(a, b) }}""")
+    )
+    rows = X[:3] if first == "3" else X
+    assert_outputs(compiled.run({"a": rows, "b": rows}), [2 * rows])
+    with pytest.raises(Exception, match="the inputs that it scans differ in length"):
+        compiled.run({"a": X[:3], "b": X})
+
+
+@pytest.mark.parametrize("declared", ["bool[1]", "bool[]"])
+def test_a_condition_that_is_a_vector_stays_one_and_is_exported(declared):
+    model = onnx_model(
+        f"""(int64 trips) => (y) {{ y = Loop(trips, yes)
+            <body = trip (int64 i, {declared} go) => (again, row)
+            {{ again = Identity(go) row = Not(go) }}> }}""",
+        {"yes": np.array([True])},
+    )
+    feeds, expected = {"trips": np.array(3)}, [np.zeros((3, 1), bool)]
+    assert_outputs(compile_model(model, "--export_onnx=exported.onnx").run(feeds), expected)
+    assert_outputs(onnxruntime_outputs("exported.onnx", feeds), expected)

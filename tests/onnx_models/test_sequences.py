@@ -99,6 +99,13 @@ LISTS = {
             new = Sin(sum) next = SequenceInsert(list, new)"""),
         STACK,
     ),
+    "stack all earlier ones": (
+        loop("""sums = Loop(i, yes) <body = inner (int64 j, bool on) => (more, float t)
+                { more = Identity(on) old = SequenceAt(list, j) t = ReduceMean<keepdims=0>(old) }>
+            sum = ReduceSum<keepdims=0>(sums) shift = Cos(sum) new = Add(x, shift)
+            next = SequenceInsert(list, new)"""),
+        STACK,
+    ),
     "append on some trips": (
         loop(f"""{SCALED} rest = Mod(i, two) even = Equal(rest, zero)
             next = If(even) <then_branch = a () => (t) {{ t = SequenceInsert(list, item) }},
@@ -232,6 +239,14 @@ def test_the_rank_of_the_elements_may_depend_on_a_size(guarded):
         assert_outputs(compiled.run({"x": x, "n": np.array(3)}), [expected])
 
 
+def test_a_list_whose_rank_depends_on_a_size_is_exported():
+    model = with_list(loop("small = Squeeze(x) next = SequenceInsert(list, small)"), STACK)
+    compile_model(model, "--export_onnx=exported.onnx")
+    for x in (X, X[:1]):
+        outputs = onnxruntime_outputs("exported.onnx", {"x": x, "n": np.array(2)})
+        assert_outputs(outputs, [np.stack([x.squeeze()] * 2)])
+
+
 def test_a_long_split_is_joined_again():
     model = model_of("""(float[70000,2] x) => (y) {
         all = SplitToSequence(x) y = ConcatFromSequence<axis=1>(all) }""")
@@ -245,6 +260,8 @@ def test_sizes_of_parts_may_be_an_input():
         y = SequenceAt(parts, at) count = SequenceLength(parts) }""")
     runs = [([1, 0, 3], 2), ([1, 0, 3], 1), ([4], -1), ([2, 2], 0)]
     agree(model, [{"x": X, "sizes": sizes, "at": at} for sizes, at in runs])
+    with pytest.raises(Exception, match="negative size"):
+        compile_model(model).run({"x": X, "sizes": np.array([-1, 3, 2]), "at": np.array(2)})
 
 
 FLAGS = [{"flag": True, "x": X}, {"flag": False, "x": X}]

@@ -49,10 +49,6 @@ bool ReadsFewSizes(const Node& node) {
 
 }  // namespace
 
-bool BindsSymbols(const Node& node) {
-  return !node.shape_info().reads.empty() || !node.shape_info().result_sizes.empty();
-}
-
 std::span<const std::string> SourceNames(const Node& node) {
   const auto* fused = std::get_if<std::vector<std::string>>(node.FindAttr(kFusedNodes));
   return fused != nullptr ? std::span<const std::string>(*fused) : std::span(&node.name(), 1);

@@ -69,9 +69,6 @@ class CoreBuilder final : public Builder {
   tsl::robin_map<uint32_t, Node*> constants_;  // By number.
 };
 
-// Whether running the node decides sizes, which later nodes may use without reading its outputs.
-bool BindsSymbols(const Node& node);
-
 // CopyOf(node), with its inputs.
 NodeSpec WithInputs(const Node& node);
 

@@ -18,6 +18,7 @@
 #include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/core/quantized_ops.h"
 #include "compiler/lowering/precision/number_formats.h"
+#include "compiler/ops/liveness.h"
 
 namespace ge {
 namespace {

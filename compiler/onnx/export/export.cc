@@ -13,6 +13,15 @@ namespace ge {
 namespace onnx {
 namespace {
 
+bool ComputesSizes(const Graph& graph) {
+  for (const Node* node : graph.NodesWithSubgraphs()) {
+    for (size_t index = 0; index < node->subgraph_count(); ++index) {
+      if (ComputesSizes(node->subgraph(index))) return true;
+    }
+  }
+  return !graph.Nodes("ShapeValue").empty();
+}
+
 void Write(const Graph& graph, ModelWriter& model, GraphWriter& writer) {
   std::vector<std::string> inputs;
   for (const Node* input : graph.InputNodes()) {
@@ -27,7 +36,9 @@ void Write(const Graph& graph, ModelWriter& model, GraphWriter& writer) {
     const bool is_that_input = producer.type() == "Data" && producer.name() == name;
     if (!names.contains(name)) names[name] = is_that_input ? name : model.NewName(name);
   }
-  const std::vector<std::string> results = GraphExport(model, writer).Write(graph, inputs);
+  GraphExport out(model, writer);
+  if (ComputesSizes(graph)) out.KeepBinders();
+  const std::vector<std::string> results = out.Write(graph, inputs);
   std::set<std::string> written;
   for (size_t port = 0; port < results.size(); ++port) {
     const std::string& name = names[graph.output_names()[port]];

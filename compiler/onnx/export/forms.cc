@@ -510,8 +510,12 @@ bool If(const Call& c) {
 bool Loop(const Call& c) {
   const size_t own = kFirstCarriedInput + CarriedCount(c.node);
   const GraphWriter body = WriteSubgraph(c, 0, own, own);
+  const Value* condition = c.node.input(1);
   Strings inputs = {c.int64_input(0),
-                    c.node.input(1) != nullptr ? c.input(1) : c.Scalar(DataType::kBool, 1)};
+                    condition != nullptr ? c.input(1) : c.Scalar(DataType::kBool, 1)};
+  // The body declares it as a scalar.
+  if (condition != nullptr && condition->type().dims != Dims())
+    inputs[1] = c.out.Helper("Reshape", {inputs[1], c.out.Sizes({})});
   while (inputs.size() < own) inputs.push_back(c.input(inputs.size()));
   c.out.Emit(c.node, {.type = c.target, .inputs = inputs, .subgraphs = {{"body", &body}}});
   return true;

@@ -65,7 +65,7 @@ Strings GraphExport::Write(const Graph& graph, const Strings& inputs) {
     for (int64_t i = 0; i < std::ssize(elements); ++i)
       sources_.emplace(elements[i], Source{input->output(), i, true});
   }
-  for (const Node* node : FindLiveNodes(graph).live) {
+  for (const Node* node : FindLiveNodes(graph, keeps_binders_ ? BindsSymbols : nullptr).live) {
     if (node->type() == "Data" || node->type() == "Const" || node == graph.net_output()) continue;
     WriteNode(*node);
     NoteSizes(*node);

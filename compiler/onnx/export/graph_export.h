@@ -17,7 +17,13 @@ class GraphExport {
  public:
   // `outer` writes the graph around a subgraph, and supplies the sizes that it only mentions.
   GraphExport(ModelWriter& model, GraphWriter& writer, GraphExport* outer = nullptr)
-      : model_(model), writer_(writer), outer_(outer) {}
+      : model_(model),
+        writer_(writer),
+        outer_(outer),
+        keeps_binders_(outer != nullptr && outer->keeps_binders_) {}
+
+  // Also writes the nodes that only decide sizes. In a core graph no edge leads from those.
+  void KeepBinders() { keeps_binders_ = true; }
 
   ModelWriter& model() const { return model_; }
   GraphWriter& writer() const { return writer_; }
@@ -52,6 +58,7 @@ class GraphExport {
   ModelWriter& model_;
   GraphWriter& writer_;
   GraphExport* outer_;
+  bool keeps_binders_;
   std::unordered_map<const Value*, std::string> names_;
   std::unordered_map<Expr, Source, ExprHash> sources_;
   std::unordered_map<Expr, std::string, ExprHash> sizes_;

@@ -11,6 +11,7 @@
 
 #include "compiler/ir/unrolled_from.h"
 #include "compiler/onnx/import/passage.h"
+#include "compiler/onnx/import/trip_weights.h"
 
 namespace ge::onnx {
 namespace {
@@ -70,11 +71,15 @@ Bindings Unroll(const Site& site, const LoopForm& loop) {
   if (first > kLargestGraphToUnrollIn) throw NotPlain();
   Bindings carried = loop.carried;
   std::vector<Values> stacks;
+  TripWeights weights(site.model);
   for (int64_t number = 0; number < *count; ++number) {
     const NodeId first_of_trip = site.graph.id_limit();
-    const Bindings results = RunBody(loop, {site, site.Int(number), site.Bool(true), carried});
+    Value* index = site.Int(number);
+    const Bindings results = RunBody(loop, {site, index, site.Bool(true), carried});
     RequirePlain(site.graph, first_of_trip);
     if (site.graph.id_limit() - first > kMostUnrolledNodes) throw NotPlain();
+    weights.AddTrip(site.graph, first_of_trip, index, carried);
+    if (weights.Multiplied()) throw NotPlain();
     std::copy_n(results.begin() + 1, carried.size(), carried.begin());
     const std::span rows = std::span(results).subspan(1 + carried.size());
     stacks.resize(rows.size());

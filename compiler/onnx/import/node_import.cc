@@ -1,5 +1,6 @@
 #include "compiler/onnx/import/node_import.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "compiler/ir/op_def.h"
@@ -191,6 +192,15 @@ const GraphProto& NodeImport::TakeGraph(std::string_view key) {
   // Now, since an attempt to unroll a loop takes back all that it has added.
   for (const std::string_view name : node_.captures) scope_.Find(name, &node_);
   return *attribute.graph;
+}
+
+bool NodeImport::ReadsPackedSequence() const {
+  const auto is_packed = [&](std::string_view name) {
+    const Sequence::Pointer& sequence = scope_.Find(name, &node_).sequence;
+    return sequence != nullptr && !sequence->items();
+  };
+  return std::ranges::any_of(node_.inputs, is_packed) ||
+         std::ranges::any_of(node_.captures, is_packed);
 }
 
 Bindings NodeImport::ImportBody(const GraphProto& body, const Site& target,

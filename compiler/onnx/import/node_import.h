@@ -86,6 +86,8 @@ class NodeImport {
   Value* AxesOf(Value* x, bool reversed, DataType dtype);
 
   const GraphProto& TakeGraph(std::string_view key);
+  // Among its inputs, or what its subgraphs read from outside.
+  bool ReadsPackedSequence() const;
   std::optional<TypeProto> TakeType(std::string_view key);
   // Returns the outputs of `body`.
   Bindings ImportBody(const GraphProto& body, const Site& target, const Bindings& arguments) const;

@@ -62,6 +62,17 @@ void ModelContext::Discard(std::unique_ptr<Graph> subgraph) {
               "with SequenceEmpty, or nest fewer loops");
 }
 
+Value* ModelContext::FindWeight(const Graph& graph, const void* proto) const {
+  const auto found = weights_.find({&graph, proto});
+  return found == weights_.end() || found->second->producer().removed() ? nullptr : found->second;
+}
+
+void ModelContext::NoteWeight(const void* proto, Value* value) {
+  constexpr int64_t kMostCopiedElements = 1024;
+  if (value->constant() != nullptr && value->constant()->count() > kMostCopiedElements)
+    weights_[{&value->producer().graph(), proto}] = value;
+}
+
 int64_t OpsetOf(const NodeProto& node, const Opsets& opsets) {
   const auto found = opsets.find(node.domain);
   return found == opsets.end() ? 0 : found->second;
@@ -92,8 +103,13 @@ const Binding& Scope::Find(std::string_view name, const NodeProto* reader) {
                 reader == nullptr ? "an output of the graph" : Label(*reader), name);
   }
   Entry& entry = *found->second;
-  if (const TensorProto* tensor = entry.unread_initializer)
-    entry = {{graph_.AddConst(model_.loader().Load(*tensor), frame_.prefix + std::string(name))}};
+  if (const TensorProto* tensor = entry.unread_initializer) {
+    Value* value = model_.FindWeight(graph_, tensor);
+    if (value == nullptr)
+      value = graph_.AddConst(model_.loader().Load(*tensor), frame_.prefix + std::string(name));
+    model_.NoteWeight(tensor, value);
+    entry = {{value}};
+  }
   return entry.binding;
 }
 
@@ -150,7 +166,13 @@ Attributes Scope::AttributesOf(const NodeProto& node) const {
 std::vector<Binding> Scope::ImportNode(const NodeProto& node) {
   if (model_.IsCustom(node, frame_.opsets)) return ImportCustom(node);
   if (const FunctionProto* function = model_.FindFunction(node)) return Inline(node, *function);
-  return NodeImport(*this, node).Apply(*FindImport(node.domain, node.type));
+  // A function's Constant may take its value from the call.
+  const bool is_fixed = node.type == "Constant" && node.attributes.size() == 1 &&
+                        node.attributes[0].reference.empty();
+  if (Value* weight = is_fixed ? model_.FindWeight(graph_, &node) : nullptr) return {{weight}};
+  Bindings results = NodeImport(*this, node).Apply(*FindImport(node.domain, node.type));
+  if (is_fixed) model_.NoteWeight(&node, results.at(0).tensor);
+  return results;
 }
 
 std::vector<Binding> Scope::ImportCustom(const NodeProto& node) {

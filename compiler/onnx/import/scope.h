@@ -11,6 +11,7 @@
 #include <string_view>
 #include <tuple>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "compiler/ir/graph.h"
@@ -60,6 +61,10 @@ class ModelContext {
   std::unordered_map<const Graph*, Captures*>& open_subgraphs() { return open_subgraphs_; }
   // For a subgraph that has to be imported again. It stays alive, since tables name its values.
   void Discard(std::unique_ptr<Graph> subgraph);
+  // The Const of a large initializer or Constant. The copies of a body that lie in one graph share
+  // it, so that passes see that it has other readers. Null if there is none yet.
+  Value* FindWeight(const Graph& graph, const void* proto) const;
+  void NoteWeight(const void* proto, Value* value);
   bool unrolling() const { return unrolling_; }
   void set_unrolling(bool unrolling) { unrolling_ = unrolling; }
 
@@ -72,6 +77,7 @@ class ModelContext {
   std::unordered_map<const Graph*, NodeId> inferred_until_;
   std::unordered_map<const Graph*, Captures*> open_subgraphs_;
   std::vector<std::unique_ptr<Graph>> discarded_;
+  std::map<std::pair<const Graph*, const void*>, Value*> weights_;
   size_t discarded_nodes_ = 0;
   bool unrolling_ = false;
 };

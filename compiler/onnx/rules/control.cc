@@ -1,10 +1,14 @@
 // If, Loop and Scan. Their subgraphs get their types when the graph is inferred.
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "compiler/onnx/import/control_flow.h"
 #include "compiler/onnx/import/rule.h"
+#include "compiler/onnx/proto/data_types.h"
 
 namespace ge::onnx {
 namespace {
@@ -43,11 +47,46 @@ void If(NodeImport& n) {
   SetResults(n, AddIf(n.site(), n.input(0), then, otherwise));
 }
 
-// Some exporters declare the counter or the condition as a vector of one, and rely on that.
-Binding AsDeclared(const Site& site, Value* scalar, const GraphProto& body, size_t port) {
-  const bool is_vector =
-      port < body.inputs.size() && body.inputs[port].shape && !body.inputs[port].shape->empty();
+// Some exporters declare the counter or the condition as a vector of one, and rely on that. Where
+// the body declares no shape, `otherwise` holds.
+bool DeclaresVector(const GraphProto& body, size_t port, bool otherwise) {
+  const bool has_shape = port < body.inputs.size() && body.inputs[port].shape;
+  return has_shape ? !body.inputs[port].shape->empty() : otherwise;
+}
+
+Binding ScalarOrVector(const Site& site, Value* scalar, bool is_vector) {
   return {is_vector ? site.Add("Unsqueeze", {scalar}, {{"axes", Ints{0}}}) : scalar};
+}
+
+// What a loop of no trips stacks, by the types that its body declares. Empty if one is lacking.
+std::vector<Tensor> EmptyStacks(const GraphProto& body, size_t carried) {
+  std::vector<Tensor> stacks;
+  for (size_t port = 1 + carried; port < body.outputs.size(); ++port) {
+    const ValueInfoProto& row = body.outputs[port];
+    const std::optional<DataType> dtype = DataTypeFromOnnx(row.element_type);
+    if (!dtype || !row.shape) return {};
+    Ints shape = {0};
+    for (const DimensionProto& axis : *row.shape)
+      shape.push_back(std::max<int64_t>(axis.size.value_or(0), 0));
+    stacks.push_back(Tensor::FromInts(*dtype, std::move(shape), {}));
+  }
+  return stacks;
+}
+
+// While a sequence is still empty, a body that reads it cannot tell the types of its stacks. An If
+// then has them from its other branch.
+Bindings AddLoopIfEntered(const Site& site, const LoopForm& loop,
+                          const std::vector<Tensor>& empty_stacks) {
+  Value* enters = loop.condition;
+  if (loop.trips != nullptr)
+    enters = site.Add("LogicalAnd", {enters, site.Add("Less", {site.Int(0), loop.trips})});
+  const auto run = [&](const Site& inside) { return AddLoop(inside, loop); };
+  const auto skip = [&](const Site& inside) {
+    Bindings results = loop.carried;
+    for (const Tensor& stack : empty_stacks) results.push_back({inside.graph.AddConst(stack)});
+    return results;
+  };
+  return AddIf(site, enters, {"entered", run}, {"skipped", skip});
 }
 
 void Loop(NodeImport& n) {
@@ -58,12 +97,19 @@ void Loop(NodeImport& n) {
   // Without a condition ONNX's text ignores the body's. ONNX Runtime obeys it, and models rely on
   // that.
   Value* condition = n.optional(1) != nullptr ? n.input(1) : site.Bool(true);
+  const bool index_is_vector = DeclaresVector(proto, 0, false);
+  const bool condition_is_vector = DeclaresVector(proto, 1, n.RankOf(condition) == 1);
   const auto body = [&](const Trip& trip) {
-    const Bindings own = {AsDeclared(trip.site, trip.index, proto, 0),
-                          AsDeclared(trip.site, trip.condition, proto, 1)};
+    const Bindings own = {ScalarOrVector(trip.site, trip.index, index_is_vector),
+                          ScalarOrVector(trip.site, trip.condition, condition_is_vector)};
     return n.ImportBody(proto, trip.site, Joined(own, trip.carried));
   };
-  SetResults(n, AddLoop(site, {proto.name, n.optional(0), condition, carried, body}));
+  const LoopForm loop = {proto.name, n.optional(0), condition, carried, body};
+  const bool is_inner = site.model.open_subgraphs().contains(&site.graph);
+  const std::vector<Tensor> stacks = is_inner && n.ReadsPackedSequence()
+                                         ? EmptyStacks(proto, carried.size())
+                                         : std::vector<Tensor>();
+  SetResults(n, stacks.empty() ? AddLoop(site, loop) : AddLoopIfEntered(site, loop, stacks));
 }
 
 Value* SliceOf(const Trip& trip, Value* x, int64_t axis, bool backwards) {
@@ -78,18 +124,32 @@ Ints TakeList(NodeImport& n, std::string_view key, size_t count) {
   return list;
 }
 
+// x. A run fails unless it has `length` slices along `axis`.
+Value* OfLength(const Site& site, Value* x, int64_t axis, Value* length) {
+  const NodeId first = site.graph.id_limit();
+  Value* equal = site.Add("Equal", {site.SizeOf(x, axis), length});
+  if (site.KnownInt(equal) != 1)
+    return site.Add("Require", {x, equal},
+                    {{"message", "the inputs that it scans differ in length"}});
+  site.RemoveFrom(first);
+  return x;
+}
+
 // `inputs` are the states, and then what is scanned.
 Bindings AddScan(const NodeImport& n, const Site& site, const GraphProto& proto,
                  std::span<Value* const> inputs, const Ints& axes, const Ints& backwards) {
   const size_t states = inputs.size() - axes.size();
+  Value* length = site.SizeOf(inputs[states], axes[0]);
+  Values scanned = {inputs[states]};
+  for (size_t i = 1; i < axes.size(); ++i)
+    scanned.push_back(OfLength(site, inputs[states + i], axes[i], length));
   const auto body = [&](const Trip& trip) {
     Bindings arguments = trip.carried;
     for (size_t i = 0; i < axes.size(); ++i)
-      arguments.push_back({SliceOf(trip, inputs[states + i], axes[i], backwards[i] != 0)});
+      arguments.push_back({SliceOf(trip, scanned[i], axes[i], backwards[i] != 0)});
     return Joined({Binding{trip.condition}}, n.ImportBody(proto, trip.site, arguments));
   };
-  return AddLoop(site, {proto.name, site.SizeOf(inputs[states], axes[0]), nullptr,
-                        Tensors(inputs.first(states)), body});
+  return AddLoop(site, {proto.name, length, nullptr, Tensors(inputs.first(states)), body});
 }
 
 // In opset 8 every input and output had a batch axis before the others.

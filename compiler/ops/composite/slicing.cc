@@ -159,6 +159,7 @@ Array SplitEnds(Expansion& op, Array x, Array split) {
   const Array sizes = split.As(DataType::kInt64);
   const Expr total = sizes.Sum({0}).ReadInt();
   op.Require(Equal(total, size), "its parts add up to {}, but the axis has size {}", {total, size});
+  op.Require(Equal(Abs(sizes).Sum({0}).ReadInt(), total), "one of its parts has a negative size");
   return Apply("CumSum", {sizes, 0});
 }
 
