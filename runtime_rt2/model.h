@@ -49,8 +49,8 @@ class Model {
   ~Model();
 
   const std::vector<TensorInfo>& inputs() const;
-  // Inputs that have a default. A run may add them, in this order, after inputs(). It leaves one out
-  // by ending before it, or with an empty TensorView.
+  // Inputs that have a default. A run may add them, in this order, after inputs(). It leaves one
+  // out by ending before it, or with an empty TensorView.
   const std::vector<TensorInfo>& optional_inputs() const;
   const std::vector<TensorInfo>& outputs() const;
   // What each session keeps between runs (atc --state). These are not among the inputs or outputs.

@@ -280,11 +280,10 @@ flatbuffers::DetachedBuffer PlanBuilder::Finish(const PlanInterface& interface) 
     blocks.push_back(fb::CreateBlockDirect(tables_, &segments));
   }
   const auto weights = WriteWeightTable();
-  tables_.Finish(fb::CreatePlanDirect(tables_, &integers_.initial_values(), &memory_.buffers(),
-                                      &interface.inputs, &interface.outputs, interface.gears,
-                                      &blocks, &checks_, &interface.properties, &weights,
-                                      interface.metadata, UnlessEmpty(interface.states),
-                                      interface.defaults));
+  tables_.Finish(fb::CreatePlanDirect(
+      tables_, &integers_.initial_values(), &memory_.buffers(), &interface.inputs,
+      &interface.outputs, interface.gears, &blocks, &checks_, &interface.properties, &weights,
+      interface.metadata, UnlessEmpty(interface.states), interface.defaults));
   return tables_.Release();
 }
 
