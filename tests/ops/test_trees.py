@@ -177,6 +177,18 @@ def test_more_trees_than_walk_together():
     check(REGRESSOR, features(1), n_targets=1, **trees)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_threads_share_a_large_forest_for_one_row(dtype):
+    trees = trees_by_ids(Random(7), "target", 5, lambda tree: [tree % 2], count=2101, depth=7)
+    assert len(trees["nodes_nodeids"]) > 2 * 65536
+    trees["target_weights"] = [weight / 3 for weight in trees["target_weights"]]
+    model, feeds = ensemble(REGRESSOR, features(6, dtype), n_targets=2, **trees)
+    (y,) = compile_model(model).run(feeds)
+    shared = Model("model.om", 2)
+    for index, row in enumerate(feeds["x0"]):
+        np.testing.assert_array_equal(shared.run({"x0": row[None]})[0], y[None, index])
+
+
 def test_a_long_chain_of_branches_that_share_a_leaf():
     count = 20_000
     chain = {

@@ -158,6 +158,18 @@ class Sweeper {
   int64_t pitch_;
 };
 
+// The votes of one row, which threads have found already, each in its share of the trees.
+struct FoundVotes {
+  const fb::Tree* first_tree;
+  const uint32_t* starts;
+
+  static int64_t rows() { return 1; }
+  static size_t trees_at_once() { return kMostWalks; }
+  void FindVotes(Trees trees, uint32_t* found) const {
+    std::copy_n(starts + (trees.data() - first_tree), trees.size(), found);
+  }
+};
+
 template <class Float, class Finder, class Combine>
 void Tally(const fb::Forest& forest, const Finder& finder, const Float* __restrict votes,
            Float* __restrict y, const Combine& combine) {
@@ -213,16 +225,18 @@ class ForestKernel final : public Kernel {
     blocks_ = std::min(x_.rows, RoundUp(DivideUp(x_.rows, most_rows), threads));
     const int64_t rows = DivideUp(x_.rows, blocks_);
     sweeps_ = SweepingPays(rows);
-    return (sweeps_ ? Sweeper::KeysOfAFeature(rows) : rows) * features * SizeOf(dtype_);
+    const size_t keys =
+        (sweeps_ ? Sweeper::KeysOfAFeature(rows) : rows) * features * SizeOf(dtype_);
+    // In a forest that overflows a core's cache, even one row is worth sharing.
+    constexpr uint32_t kNodesWorthAThread = 64 * 1024;
+    tree_shares_ =
+        x_.rows == 1 ? std::min<int64_t>(op_.nodes() / kNodesWorthAThread, shapes.threads) : 1;
+    return keys + (tree_shares_ > 1 ? TreesOf(op_).size() * sizeof(uint32_t) : 0);
   }
 
   void Run(const StepData& data) override {
-    data.pool.ParallelFor(blocks_, [&](int64_t block, int worker) {
-      if (block > 0) ThrowIfInterrupted();
-      const int64_t begin = x_.rows * block / blocks_, end = x_.rows * (block + 1) / blocks_;
-      if (dtype_ == DataType::kFloat) return RunRows<float>(data, begin, end, worker);
-      RunRows<double>(data, begin, end, worker);
-    });
+    if (dtype_ == DataType::kFloat) return RunAs<float>(data);
+    RunAs<double>(data);
   }
 
   std::string_view name() const override { return sweeps_ ? "ForestSweep" : "Forest"; }
@@ -238,29 +252,56 @@ class ForestKernel final : public Kernel {
   }
 
   template <class Float>
-  void RunRows(const StepData& data, int64_t begin, int64_t end, int worker) const {
+  void RunAs(const StepData& data) const {
+    if (blocks_ == 1 && tree_shares_ > 1) return ShareTrees<Float>(data);
+    data.pool.ParallelFor(blocks_, [&](int64_t index, int worker) {
+      if (index > 0) ThrowIfInterrupted();
+      const int64_t begin = x_.rows * index / blocks_, end = x_.rows * (index + 1) / blocks_;
+      const Block<Float> block = BlockOf<Float>(data, begin, end, worker);
+      if (block.rows == 1) return Write<Float>(data, begin, Walker<Float, true>(block));
+      if constexpr (std::is_same_v<Float, float>) {
+        if (sweeps_) return Write<Float>(data, begin, Sweeper(block));
+      }
+      Write<Float>(data, begin, Walker<Float, false>(block));
+    });
+  }
+
+  // One thread adds the votes afterwards, so that their order is always the same.
+  template <class Float>
+  void ShareTrees(const StepData& data) const {
+    const Trees trees = TreesOf(op_);
+    auto* starts = reinterpret_cast<uint32_t*>(BlockOf<Float>(data, 0, 1, 0).keys + op_.features());
+    data.pool.ParallelFor(tree_shares_, [&](int64_t share, int worker) {
+      const Block<Float> block = BlockOf<Float>(data, 0, 1, worker);
+      const Walker<Float, true> walker(block);
+      const size_t end = trees.size() * (share + 1) / tree_shares_;
+      for (size_t at = trees.size() * share / tree_shares_; at < end; at += kMostWalks)
+        walker.FindVotes(trees.subspan(at, std::min<size_t>(end - at, kMostWalks)), starts + at);
+    });
+    Write<Float>(data, 0, FoundVotes{trees.data(), starts});
+  }
+
+  template <class Float>
+  Block<Float> BlockOf(const StepData& data, int64_t begin, int64_t end, int worker) const {
     using Key = ForestKey<Float>;
-    const Block<Float> block = {op_,
-                                data.input<ForestNode<Key>>(Step::kNodes),
-                                data.input<Float>(Step::kX) + (begin * x_.stride),
-                                x_.stride,
-                                end - begin,
-                                reinterpret_cast<Key*>(data.ScratchOf(worker))};
-    Float* y = data.output<Float>(Step::kY) + (begin * op_.targets());
-    const auto tally = [&](const auto& finder) {
-      const auto* votes = data.input<Float>(Step::kVotes);
-      const bool sums = op_.op() == fb::ReduceOp::Sum, least = op_.op() == fb::ReduceOp::Min;
-      std::fill_n(y, block.rows * op_.targets(),
-                  sums ? 0 : std::numeric_limits<Float>::quiet_NaN());
-      if (sums) return Tally(op_, finder, votes, y, std::plus<Float>());
-      Tally(op_, finder, votes, y,
-            [least](Float a, Float b) { return least ? std::fmin(a, b) : std::fmax(a, b); });
-    };
-    if (block.rows == 1) return tally(Walker<Float, true>(block));
-    if constexpr (std::is_same_v<Float, float>) {
-      if (sweeps_) return tally(Sweeper(block));
-    }
-    tally(Walker<Float, false>(block));
+    return {op_,
+            data.input<ForestNode<Key>>(Step::kNodes),
+            data.input<Float>(Step::kX) + (begin * x_.stride),
+            x_.stride,
+            end - begin,
+            reinterpret_cast<Key*>(data.ScratchOf(worker))};
+  }
+
+  template <class Float, class Finder>
+  void Write(const StepData& data, int64_t first_row, const Finder& finder) const {
+    Float* y = data.output<Float>(Step::kY) + (first_row * op_.targets());
+    const auto* votes = data.input<Float>(Step::kVotes);
+    const bool sums = op_.op() == fb::ReduceOp::Sum, least = op_.op() == fb::ReduceOp::Min;
+    std::fill_n(y, finder.rows() * op_.targets(),
+                sums ? 0 : std::numeric_limits<Float>::quiet_NaN());
+    if (sums) return Tally(op_, finder, votes, y, std::plus<Float>());
+    Tally(op_, finder, votes, y,
+          [least](Float a, Float b) { return least ? std::fmin(a, b) : std::fmax(a, b); });
   }
 
   const fb::Forest& op_;
@@ -269,6 +310,7 @@ class ForestKernel final : public Kernel {
   DataType dtype_ = DataType::kUndefined;
   RowLayout x_;
   int64_t blocks_ = 0;
+  int64_t tree_shares_ = 1;
   bool sweeps_ = false;
 };
 
