@@ -34,7 +34,8 @@ install_system_packages() {
   fi
   local package missing=() as_root=()
   for package in $(sed 's/#.*//' "${package_lists[@]}"); do
-    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2> /dev/null) == installed ]] ||
+    # A library has one status for each architecture.
+    [[ $(dpkg-query -W -f '<${db:Status-Status}>' "$package" 2> /dev/null) == *'<installed>'* ]] ||
       missing+=("$package")
   done
   ((${#missing[@]} > 0)) || return 0
