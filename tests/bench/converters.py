@@ -16,13 +16,7 @@ import onnxruntime
 from onnxruntime import quantization
 from onnxruntime.quantization import matmul_bnb4_quantizer, matmul_nbits_quantizer
 from onnxruntime.transformers import float16, optimizer
-from quantize import Samples
-
-
-def without_hints(source):
-    model = onnx.load(source)
-    del model.graph.value_info[:]  # The quantisers stop at the exporter's.
-    return model
+from quantize import Samples, without_hints
 
 
 def dynamic(source, target, _samples):

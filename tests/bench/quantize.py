@@ -27,9 +27,14 @@ class Samples(quantization.CalibrationDataReader):
         return next(self.remaining, None)
 
 
-def with_onnxruntime(source, target, samples, how, reference):
+def without_hints(source):
     model = onnx.load(source)
     del model.graph.value_info[:]  # The quantiser stops at the exporter's hints.
+    return model
+
+
+def with_onnxruntime(source, target, samples, how, reference):
+    model = without_hints(source)
     # Without VNNI, ONNX Runtime's products saturate unless the weights keep to seven bits.
     seven_bits = reference or "vnni" not in Path("/proc/cpuinfo").read_text()
     options = {"per_channel": True, "reduce_range": seven_bits}

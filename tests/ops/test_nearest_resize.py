@@ -1,20 +1,13 @@
 """Nearest Resize picks the element that exact arithmetic picks, also on a tie."""
 
-import math
 from fractions import Fraction
 
 import numpy as np
 import pytest
+from differential.resizing import HALF, ROUNDINGS
 from ops.against_onnxruntime import Fixed, Open, node_model, run_node
 from support.models import compile_model
 
-HALF = Fraction(1, 2)
-ROUNDINGS = {
-    "round_prefer_floor": lambda x: math.ceil(x - HALF),
-    "round_prefer_ceil": lambda x: math.floor(x + HALF),
-    "floor": math.floor,
-    "ceil": math.ceil,
-}
 MAPPINGS = {
     "half_pixel": lambda i, old, new, scale: (i + HALF) / scale - HALF,
     "pytorch_half_pixel": lambda i, old, new, scale: (i + HALF) / scale - HALF if new > 1 else 0,

@@ -2,23 +2,16 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/ops/composite/elimination.h"
 #include "compiler/ops/composite/interpolation.h"
 #include "compiler/ops/formula.h"
 
 namespace ge::composite {
 namespace {
 
-// The elimination is unrolled, so this bounds the size of the graph.
-constexpr int64_t kMaxInverseRows = 512;
-
 // Gauss and Jordan's elimination, with partial pivoting.
 Array Inverse(Expansion& op, Array x) {
-  const int64_t size = x.fixed_dim(-1);
-  op.Require(Equal(x.dim(-2), size), "its matrices have {} rows and {} columns", {x.dim(-2), size});
-  if (size > kMaxInverseRows) {
-    op.Fail(Code::kLimitExceeded, "its matrices have {} rows; the limit is {}", size,
-            kMaxInverseRows);
-  }
+  const int64_t size = RowsToEliminate(op, x);
   const Expr batch = Product(x.dims(0, x.rank() - 2));
   const Array rows = Iota(op, size).Unsqueeze(1);
   const Array unit = x.Like(Equals(rows, Iota(op, size))).BroadcastTo({batch, size, size});

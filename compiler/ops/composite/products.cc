@@ -1,13 +1,11 @@
 // Matrix products under their other names, and the determinant.
+#include "compiler/ops/composite/elimination.h"
 #include "compiler/ops/core/dense.h"
 #include "compiler/ops/formula.h"
 #include "compiler/ops/inference.h"
 
 namespace ge::composite {
 namespace {
-
-// The elimination is unrolled, so this bounds the size of the graph.
-constexpr int64_t kMaxDeterminantRows = 512;
 
 Array Multiply(Array a, Array b, std::string_view turn_a, std::string_view turn_b,
                Array bias = {}) {
@@ -72,12 +70,7 @@ Array GroupedMatMul(Expansion& op, Array x, Array weights, Array groups, Array b
 
 // Gaussian elimination with partial pivoting; each turn removes a row and a column.
 Array Det(Expansion& op, Array x) {
-  const int64_t size = x.fixed_dim(-1);
-  op.Require(Equal(x.dim(-2), size), "its matrices have {} rows and {} columns", {x.dim(-2), size});
-  if (size > kMaxDeterminantRows) {
-    op.Fail(Code::kLimitExceeded, "its matrices have {} rows; the limit is {}", size,
-            kMaxDeterminantRows);
-  }
+  const int64_t size = RowsToEliminate(op, x);
   const Dims batch = x.dims(0, x.rank() - 2);
   Array matrix = x.Reshape({Product(batch), size, size});
   Array result = x.Like(1).BroadcastTo({Product(batch), 1, 1});
