@@ -8,6 +8,10 @@
 namespace ge::pyacl {
 namespace {
 
+// Once Python is shutting down, a callback is dropped. Asking for the GIL would park this thread,
+// and with it a stream that a destructor may yet wait for.
+bool PythonHasEnded() { return Py_IsInitialized() == 0; }
+
 // No exception may cross the C library, so one is printed, as that of a thread is.
 void CallAndReport(const py::object& function, const py::object& argument) {
   try {
@@ -23,6 +27,7 @@ struct Callback {
 };
 
 void RunCallback(void* data) {
+  if (PythonHasEnded()) return;
   const py::gil_scoped_acquire acquired;
   const std::unique_ptr<Callback> callback(static_cast<Callback*>(data));
   CallAndReport(callback->function, callback->argument);
@@ -45,6 +50,7 @@ py::object& ExceptionCallback() {
 }
 
 void RunExceptionCallback(aclrtExceptionInfo* info) {
+  if (PythonHasEnded()) return;
   const py::gil_scoped_acquire acquired;
   const py::object function = ExceptionCallback();  // It may replace itself.
   if (!function.is_none()) CallAndReport(function, ToPython(info));

@@ -44,9 +44,15 @@ OMKIT_WRAP(PyObject_Vectorcall, (PyObject * f, PyObject* const* args, size_t n, 
            args, n, names)
 #endif
 
+// These two would make a state for this thread in an interpreter that is gone.
+extern "C" decltype(PyThreadState_New) __real_PyThreadState_New;
+extern "C" PyThreadState* __wrap_PyThreadState_New(PyInterpreterState* interpreter) {
+  if (Py_IsInitialized() == 0) rt2::ParkThisThread();
+  return __real_PyThreadState_New(interpreter);
+}
+
 extern "C" decltype(PyGILState_Ensure) __real_PyGILState_Ensure;
 extern "C" PyGILState_STATE __wrap_PyGILState_Ensure() {
-  // It would make a state for this thread in an interpreter that is gone.
   if (Py_IsInitialized() == 0 && PyGILState_GetThisThreadState() == nullptr) rt2::ParkThisThread();
   return ParkIfEnded(__real_PyGILState_Ensure);
 }

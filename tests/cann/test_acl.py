@@ -388,6 +388,29 @@ def test_a_program_may_end_in_the_middle_of_its_work():
     assert re.search(r"<string>.*11.*100%s", printed)
 
 
+def test_callbacks_that_come_after_python_has_ended_are_dropped():
+    compile_model(onnx_model("(float[2] x, int32[1] i) => (y) { y = Gather(x, i) }"))
+    program = """if True:
+        import acl, ctypes, threading
+        assert acl.init() == 0 and acl.rt.set_device(0) == 0
+        (model, _), (stream, _) = acl.mdl.load_from_file("model.om"), acl.rt.create_stream()
+        inputs, outputs = acl.mdl.create_dataset(), acl.mdl.create_dataset()
+        for dataset, size in (inputs, 8), (inputs, 4), (outputs, 4):
+            memory, _ = acl.rt.malloc(size, 0)
+            acl.rt.memset(memory, size, 1, size)  # As an index, this is out of range.
+            acl.mdl.add_dataset_buffer(dataset, acl.create_data_buffer(memory, size))
+        assert acl.rt.set_exception_info_callback(print) == 0
+        assert acl.rt.subscribe_report(threading.get_ident(), stream) == 0
+        assert acl.rt.launch_callback(print, "too late", 1, stream) == 0
+        assert acl.mdl.execute_async(model, inputs, outputs, stream) == 0
+        # C's exit handlers run after Python's end, the last one first.
+        at_exit, library = ctypes.CDLL(None)["__cxa_atexit"], ctypes.CDLL("libascendcl.so")
+        at_exit(library.aclrtSynchronizeStream, ctypes.c_void_p(stream), None)
+        at_exit(library.aclrtProcessReport, ctypes.c_void_p(-1), None)
+    """
+    assert run(sys.executable, "-c", program) == ""
+
+
 def test_every_function_of_the_library_is_there_and_has_a_stub(acl):
     renamed = {
         "rt.get_soc_name": "get_soc_name",
