@@ -7,7 +7,8 @@ from statistics import median
 
 import environment
 import report
-from workers import REFERENCE, Setting, greatest_error, outputs, start
+from errors import greatest_error
+from workers import REFERENCE, Setting, outputs, start
 
 BFLOAT16 = "OpenVINO bf16"
 

@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 from environment import HOME, model_path
-from real_models import TOLERANCE, greatest_error, onnxruntime_run
+from errors import greatest_strict_error
+from real_models import TOLERANCE, onnxruntime_run
 from suites import REFERENCE_MODELS
 
 
@@ -22,7 +23,7 @@ def check(path, folder):
     subprocess.run([Path(sys.executable).parent / "atc", *flags], check=True, capture_output=True)
     onnx.checker.check_model(exported, full_check=True)
     feeds = dict(np.load(path.with_suffix(".npz")))
-    error = greatest_error(*(onnxruntime_run(model)(feeds) for model in (exported, path)))
+    error = greatest_strict_error(*(onnxruntime_run(model)(feeds) for model in (exported, path)))
     print(f"{path.stem:18} accepted by onnx.checker, error {error:.1e}", flush=True)
     return error <= TOLERANCE
 

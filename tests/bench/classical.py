@@ -24,6 +24,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import classical_models
 import numpy as np
 import onnxruntime
+from errors import error_of_each, strict_error_of
 from ge.rt2 import Model
 from report import figure, markdown
 
@@ -49,7 +50,7 @@ def load_both(model, folder, threads):
     return Model(path.with_suffix(".om").read_bytes(), threads), peer_session(model)
 
 
-def error_of(ours, theirs, feeds):
+def difference(ours, theirs, feeds):
     """The greatest. Maps and strings are read back as the metadata says."""
     worst, custom = 0.0, ours.metadata.custom
     for output, got, wanted in zip(
@@ -59,14 +60,7 @@ def error_of(ours, theirs, feeds):
             wanted = np.float32([[row[key] for key in json.loads(keys)] for row in wanted])
         if labels := custom.get(f"labels.{output.name}"):
             got = np.array(json.loads(labels), object)[got]
-        if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
-            return np.inf
-        if got.dtype.kind != "f":
-            errors = np.where(got == wanted, 0, np.inf)
-        else:
-            errors = np.abs(got - wanted) / np.fmax(np.abs(wanted), 1)
-            errors[(got == wanted) | (np.isnan(got) & np.isnan(wanted))] = 0
-        worst = max(worst, np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max())
+        worst = max(worst, strict_error_of(got, wanted, error_of_each))
     return worst
 
 
@@ -74,7 +68,7 @@ def agreement(folder, options):
     lines, agreed = [["Pipeline", "Error"], ["---", "---:"]], 0
     for name, model, rows in classical_models.pipelines():
         ours, theirs = load_both(model, folder, options.threads)
-        error = max(error_of(ours, theirs, {"x": x}) for x in (rows, rows[:1]))
+        error = max(difference(ours, theirs, {"x": x}) for x in (rows, rows[:1]))
         agreed += error <= MOST_ERROR
         lines.append([name, f"{error:.0e}" + (" differs" if error > MOST_ERROR else "")])
     print(f"{markdown(lines)}\n{agreed} of {len(lines) - 2} pipelines agree\n")
@@ -97,7 +91,7 @@ def speed(folder, options):
     passed = True
     for name, model, rows in classical_models.forests():
         ours, theirs = load_both(model, folder, options.threads)
-        passed &= error_of(ours, theirs, {"x": rows}) <= MOST_ERROR
+        passed &= difference(ours, theirs, {"x": rows}) <= MOST_ERROR
         runs = [ours.run, partial(peer_session(model, options.threads).run, None)]
         # Each call has another row, as in a service. One row again and again would stay in cache.
         for batches in [{"x": row[None]} for row in rows[:1000]], [{"x": rows}]:

@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 import environment
 import library_cases
 import numpy as np
+from errors import error_of
 from report import figure, markdown
 
 TOLERANCE = 1e-4  # The numbers are embeddings, scores and shares of a picture: none is above 1.
@@ -49,11 +50,9 @@ def run(options, engine, case, folder, cache, runs):
     return report
 
 
-def error_of(ours, theirs):
+def difference(ours, theirs):
     numbers = [np.array(report.get("numbers", [0])) for report in (ours, theirs)]
-    if ours.get("exact") != theirs.get("exact") or numbers[0].shape != numbers[1].shape:
-        return np.inf
-    return np.abs(numbers[0] - numbers[1]).max()
+    return error_of(*numbers, unit=1) if ours.get("exact") == theirs.get("exact") else np.inf
 
 
 def measure(options, case):
@@ -67,7 +66,7 @@ def measure(options, case):
     turns = list(zip(*rounds, strict=True))
     later = [median(call[clock] for turn in own for call in turn["later"]) for own in turns]
     first = [median(turn["first"][clock] for turn in own) for own in turns]
-    error = np.max([error_of(ours, turns[0][0]) for ours in (cold, *turns[1])])
+    error = np.max([difference(ours, turns[0][0]) for ours in (cold, *turns[1])])
     times = [figure(seconds * 1e3) for seconds in (*later, *first, cold["first"]["wall"])]
     ratio = f"{later[0] / later[1]:.2f}" if error <= TOLERANCE else "results differ"
     return [case, *times[:2], ratio, *times[2:], f"{error:.0e}"], error <= TOLERANCE

@@ -18,7 +18,7 @@ from pathlib import Path
 import environment
 import numpy as np
 import report
-from workers import greatest_error
+from errors import greatest_error
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime as ort

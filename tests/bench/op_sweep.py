@@ -12,7 +12,8 @@ import numpy as np
 import onnx
 import report
 import single_ops
-from workers import REFERENCE, Worker, greatest_error, outputs
+from errors import greatest_error
+from workers import REFERENCE, Worker, outputs
 
 # There are hundreds of models, so the turns are few and short.
 ROUNDS = 3

@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 from environment import HERE, HOME, exporter_python
+from errors import greatest_strict_error
 from ge.rt2 import Model
 
 # It would report to Microsoft as it loads.
@@ -189,18 +190,6 @@ MODELS = {
 }
 
 
-def error_of(actual, expected):
-    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
-        return np.inf
-    if expected.dtype.kind != "f":
-        return 0 if np.array_equal(actual, expected) else np.inf
-    return np.abs(actual - expected).max() / (np.ptp(expected) or np.abs(expected).max())
-
-
-def greatest_error(actual, expected):
-    return np.max([error_of(*pair) for pair in zip(actual, expected, strict=True)])
-
-
 def outputs_of(use, run):
     return list(use(run, np.random.default_rng(0)))
 
@@ -232,8 +221,8 @@ def check(name, folder):
     if (model := compiled(path, folder / name)) is None:
         return False
     plain = outputs_of(use, onnxruntime_run(path))
-    error = greatest_error(outputs_of(use, model.run), plain)
-    spread = greatest_error(outputs_of(use, onnxruntime_run(path, optimized=True)), plain)
+    error = greatest_strict_error(outputs_of(use, model.run), plain)
+    spread = greatest_strict_error(outputs_of(use, onnxruntime_run(path, optimized=True)), plain)
     verdict = "ok" if error <= TOLERANCE else "as ORT itself" if error <= spread < 1 else "DIFFERS"
     print(f"{name:18} error {error:.1e}, ORT's own {spread:.1e}  {verdict}", flush=True)
     return verdict != "DIFFERS"
@@ -278,7 +267,7 @@ def check_kokoro(file, leeway, name, folder):
     )
     if pieces is None or whole is None:
         return False
-    error = greatest_error(pieces.run(feeds), expected)
+    error = greatest_strict_error(pieces.run(feeds), expected)
     peer, lengths, good = onnxruntime_run(path), [], error <= TOLERANCE
     for count in (6, 12, 25):
         feeds = kokoro_feeds(rng, rng.integers(43, 69, count))

@@ -20,23 +20,20 @@ import onnx
 import op_sweep
 import python_calls
 import single_ops
+from errors import INT8_TOLERANCE, TOLERANCE, greatest_error
 from ways import as_exported, batch_of_eight, changing_length, decoding, sample_inputs
 from workers import (
     REFERENCE,
     EngineError,
     Setting,
     Worker,
-    greatest_error,
     output_of,
     outputs,
     run_to_end,
     start,
 )
 
-TOLERANCE = 1e-4  # Of the range of the reference's output.
-# A value that rounds the other way is a whole step off, and changes all that follows it.
-INT8_TOLERANCE = 5e-2
-# ONNX Runtime's optimiser alone moves a quantised ViT by more than that.
+# ONNX Runtime's optimiser alone moves a quantised ViT by more than INT8_TOLERANCE.
 INT8_REFERENCE = "ONNX Runtime as written"
 
 OWN_OUTPUT = "C++, own output memory"

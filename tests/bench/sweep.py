@@ -14,12 +14,11 @@ from pathlib import Path
 
 import numpy as np
 from environment import HERE, HOME, exporter_python, install_peers
+from errors import INT8_TOLERANCE, TOLERANCE, greatest_strict_error
 from ge.rt2 import Model
-from real_models import greatest_error, onnxruntime, onnxruntime_run
+from real_models import onnxruntime_run
 
-# Shares of each output's range. In 8 bits, a value that rounds the other way is a whole step off.
-TOLERANCE = 1e-4
-ROUNDING_TOOLS = {"float16": 5e-3, "dynamic": 5e-2, "qdq": 5e-2, "qoperator": 5e-2}
+ROUNDING_TOOLS = {"float16": 5e-3} | dict.fromkeys(("dynamic", "qdq", "qoperator"), INT8_TOLERANCE)
 LEAST_SHARE_CHECKED = 0.9  # Or the exporters are broken, and the sweep shows little.
 CONVERTED = (
     "timm_convnext", "timm_efficientnet_same", "timm_vit", "timm_lcnet", "torchvision_densenet",
@@ -38,7 +37,7 @@ def peer_answers(source, samples):
     """The samples that ONNX Runtime takes, with its outputs. An exporter may have fixed a size."""
     answers = []
     try:
-        run = onnxruntime_run(source, onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL)
+        run = onnxruntime_run(source)
     except Exception:
         return answers
     for sample in samples:
@@ -63,7 +62,9 @@ def check(source, samples):
         return FAILS, f"{compiled.stdout}{compiled.stderr}".strip()
     try:
         model = Model(source.with_suffix(".om"))
-        error = np.max([greatest_error(model.run(sample), wanted) for sample, wanted in answers])
+        error = np.max(
+            [greatest_strict_error(model.run(sample), wanted) for sample, wanted in answers]
+        )
     except Exception as failure:
         return FAILS, str(failure)
     tolerance = ROUNDING_TOOLS.get(source.stem.partition("_")[2], TOLERANCE)

@@ -74,17 +74,6 @@ def outputs(bench, worker, inputs):
     return list(dict(np.load(bench.folder / "outputs.npz")).values())
 
 
-def greatest_error(actual, expected):
-    """Over two lists of outputs, as a share of each expected one's range. NaN stays NaN."""
-    errors = []
-    for ours, theirs in zip(actual, expected, strict=True):
-        if ours.shape != theirs.shape:
-            sys.exit(f"An output has the shape {ours.shape}, not {theirs.shape}")
-        ours, theirs = ours.astype(float), theirs.astype(float)
-        errors.append(np.abs(ours - theirs).max() / (np.ptp(theirs) or np.abs(theirs).max() or 1))
-    return float(np.max(errors))
-
-
 # A process inherits its parent's size as its least peak, so a small one starts what is measured.
 LAUNCHER = """
 import os, sys, time
