@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <string_view>
 
 #include "atc/spelling.h"
 #include "runtime_rt2/base/error.h"
@@ -29,8 +30,18 @@ void AddOwnFlags(CLI::App& app, CommandLine& line) {
   app.add_option("--check_report", line.check_report, "The file to write in mode 3");
 }
 
-void AddCompileFlags(CLI::App& app, ge::CompileOptions& options) {
+bool Mentions(const std::vector<std::string>& words, std::string_view flag) {
+  return std::ranges::any_of(words, [&](std::string_view word) {
+    return word.starts_with("--") && word.substr(2, word.find('=') - 2) == flag;
+  });
+}
+
+// Only those that `words` need, since CLI11 compares each new flag with all the others.
+void AddCompileFlags(CLI::App& app, const std::vector<std::string>& words,
+                     ge::CompileOptions& options) {
+  const bool helps = Mentions(words, "help") || std::ranges::count(words, "-h") > 0;
   for (const ge::OptionDef& def : ge::OptionDefs()) {
+    if (!helps && !Mentions(words, def.name)) continue;
     const auto set = [&options, name = def.name](const CLI::results_t& values) {
       for (const std::string& value : values) ge::SetOption(options, name, value);
       return true;
@@ -47,6 +58,8 @@ FlagNames NamesOf(const CLI::App& app) {
   FlagNames names;
   for (const CLI::Option* option : app.get_options())
     names[option->get_single_name()] = option->get_expected_min() > 0;
+  for (const ge::OptionDef& def : ge::OptionDefs())
+    names[std::string(def.name)] = def.takes != Takes::kOptionalValue;
   return names;
 }
 
@@ -72,9 +85,9 @@ std::optional<CommandLine> ParseCommandLine(std::vector<std::string> arguments) 
   app.set_version_flag("--version", "atc (omkit) " OMKIT_VERSION);
   app.allow_extras()->option_defaults()->take_last();
   AddOwnFlags(app, line);
-  AddCompileFlags(app, line.options);
-
   arguments = SpellFlagsOut(arguments, NamesOf(app));
+  AddCompileFlags(app, arguments, line.options);
+
   std::ranges::reverse(arguments);
   try {
     app.parse(arguments);
@@ -86,8 +99,8 @@ std::optional<CommandLine> ParseCommandLine(std::vector<std::string> arguments) 
   }
   if (app.remaining_size() > 0) RefuseExtra(app.remaining().front());
   // Of the two forms the older is set last, but must not undo a request for precision.
-  const CLI::results_t& modes = app.get_option("--precision_mode_v2")->results();
-  if (!modes.empty() && modes.back() == "origin")
+  const CLI::Option* mode = app.get_option_no_throw("--precision_mode_v2");
+  if (mode != nullptr && !mode->empty() && mode->results().back() == "origin")
     ge::SetOption(line.options, "precision_mode_v2", "origin");
   return line;
 }
