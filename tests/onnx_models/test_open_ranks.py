@@ -176,6 +176,17 @@ def test_many_squeezes_take_room_in_proportion(kind):
     assert sizes[1] < 6 * sizes[0]
 
 
+@pytest.mark.parametrize("link", ["x{1} = Squeeze(x{0})", "s{0} = Squeeze(x{0})  x{1} = Neg(s{0})"])
+def test_a_chain_of_squeezes_with_no_axes_takes_room_in_proportion(link):
+    sizes = []
+    for count in (15, 60):
+        nodes = " ".join(link.format(k, k + 1) for k in range(count))
+        model = onnx_model(f"(float[A,B,3] x0) => (x{count}) {{ {nodes} }}")
+        build(model, *({"x0": random(a, b, 3)} for a in (1, 2) for b in (1, 4)))
+        sizes.append(Path("model.om").stat().st_size)
+    assert sizes[1] < 5 * sizes[0]
+
+
 def test_what_follows_from_a_rank_stays_known_past_another_squeeze():
     text = f"""(float[N,C,3] x, float[N,D,3] other) => (y, z) {ONE} {{
       {torch_squeeze("x", "a")}

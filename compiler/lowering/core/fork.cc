@@ -18,6 +18,19 @@ using rt2::Code;
 using rt2::Error;
 using Kind = Fork::Kind;
 
+// What an If gives as a formula goes into those of the next If, and each branch computes its own.
+// So a long one passes through an output instead, and a chain of Ifs stays linear.
+bool AreShort(std::span<const Expr> exprs) {
+  constexpr size_t kMostTerms = 256;
+  Dims terms(exprs.begin(), exprs.end());
+  for (size_t next = 0; next < terms.size() && terms.size() <= kMostTerms; ++next) {
+    if (terms[next].is_constant()) continue;
+    const std::span<const Expr> operands = terms[next].operands();
+    terms.insert(terms.end(), operands.begin(), operands.end());
+  }
+  return terms.size() <= kMostTerms;
+}
+
 class Branch {
  public:
   Branch(CoreBuilder& outer, const Fork& fork, size_t index)
@@ -57,7 +70,8 @@ class Branch {
 
   // The same in terms of the outer graph, if no step of the branch goes into it.
   std::optional<Alternative> WithoutSteps(const Alternative& result) {
-    if (!IsVisibleOutside(result.dims())) return std::nullopt;
+    if (!IsVisibleOutside(result.dims()) || (result.view && !AreShort(*result.view)))
+      return std::nullopt;
     if (const std::optional<Dims> elements = VisibleElements(result))
       return {{outer_.Known(result.value->dtype(), *Constants(result.dims()), *elements)}};
     Value* value = result.value;
@@ -212,16 +226,23 @@ class ForkBuilder {
 
   void DeliverCondition(const Pair& pair, Pending& pending) {
     const auto when = [&](size_t index) { return pair[index] != nullptr ? pair[index]->when : 0; };
+    const Dims whens = {when(0), when(1)};
     if (branches_[0]->IsVisibleOutside(Dims{when(0)}) &&
         branches_[1]->IsVisibleOutside(Dims{when(1)})) {
       pending.result.when = when(0) == when(1) ? when(0)
                                                : Or(And(branches_[0]->taken(), when(0)),
                                                     And(branches_[1]->taken(), when(1)));
-      return;
+      if (when(0) == when(1) || Constants(whens) || AreShort(Dims{pending.result.when})) return;
     }
+    // Results that share a port are seen to go together.
+    for (const auto& [earlier, port] : condition_ports_) {
+      if (earlier == whens) pending.condition_port = port;
+    }
+    if (pending.condition_port) return;
     pending.condition_port = AddOutputs([&](CoreBuilder& inner, size_t index) {
       return inner.Known(DataType::kBool, {}, {when(index)});
     });
+    condition_ports_.emplace_back(whens, *pending.condition_port);
   }
 
   std::vector<Value*> AddIf() {
@@ -262,6 +283,7 @@ class ForkBuilder {
   CoreBuilder& builder_;
   const Fork& fork_;
   std::array<std::unique_ptr<Branch>, 2> branches_;
+  std::vector<std::pair<Dims, size_t>> condition_ports_;
 };
 
 // With a rank that its author never met, a node may well ask for what we do not support.
