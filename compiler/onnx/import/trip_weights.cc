@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/lowering/core/constants.h"
+#include "compiler/lowering/core/matching.h"
 #include "compiler/onnx/import/sequence.h"
 
 namespace ge::onnx {
@@ -26,13 +28,15 @@ void TripWeights::AddTrip(const Graph& graph, NodeId first, const Value* index,
   for (NodeId id = first; id < graph.id_limit(); ++id) {
     const Node* node = graph.Find(id);
     if (node == nullptr || node->removed()) continue;
-    const bool is_constant = IsConstant(*node);
+    const bool is_constant = WillBeConstant(*node);
     if (std::ranges::none_of(node->inputs(), varies)) continue;
     for (Value* input : node->inputs()) {
-      if (input == nullptr || !IsConstant(input->producer())) continue;
+      if (input == nullptr || !WillBeConstant(input->producer())) continue;
       const bool is_new = varies(input) && input->producer().id() >= first;
       if (is_constant == is_new || !counted.insert(input).second) continue;
-      (is_new ? stored_ : read) += CountOf(*input);
+      const std::optional<Dims>& dims = model_.TypeOf(*input).dims;
+      if (dims && Constants(*dims))
+        (is_new ? stored_ : read) += std::min(CountOf(*dims), kSizeBounds.max);
     }
     if (!is_constant) continue;
     for (const Value* output : node->outputs()) varying_.insert(output);
@@ -42,23 +46,15 @@ void TripWeights::AddTrip(const Graph& graph, NodeId first, const Value* index,
 
 bool TripWeights::Multiplied() const { return stored_ > most_read_ + kMostAddedElements; }
 
-bool TripWeights::IsConstant(const Node& node, int depth) {
-  if (node.inputs().empty()) return node.Is("Const");
+bool TripWeights::WillBeConstant(const Node& node, int depth) {
+  if (!IsFoldable(node)) return node.Is("Const");
   if (const auto known = is_constant_.find(&node); known != is_constant_.end())
     return known->second;
   const auto is_constant = [&](const Value* input) {
-    return input == nullptr || IsConstant(input->producer(), depth + 1);
+    return input == nullptr || WillBeConstant(input->producer(), depth + 1);
   };
   const bool result = depth < kLongestRecipe && std::ranges::all_of(node.inputs(), is_constant);
   return is_constant_[&node] = result;
-}
-
-int64_t TripWeights::CountOf(Value& value) const {
-  if (const Tensor* constant = value.constant()) return constant->count();
-  double count = 1;  // A bad model's sizes may overflow.
-  for (const Expr size : model_.TypeOf(value).dims.value_or(Dims()))
-    count *= static_cast<double>(size.constant().value_or(0));
-  return static_cast<int64_t>(std::min(count, 1e12));
 }
 
 }  // namespace ge::onnx

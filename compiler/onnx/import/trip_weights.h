@@ -20,8 +20,7 @@ class TripWeights {
   bool Multiplied() const;
 
  private:
-  bool IsConstant(const Node& node, int depth = 0);
-  int64_t CountOf(Value& value) const;
+  bool WillBeConstant(const Node& node, int depth = 0);  // Once lowering has folded it.
 
   ModelContext& model_;
   std::unordered_map<const Node*, bool> is_constant_;
