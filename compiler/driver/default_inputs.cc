@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <span>
-#include <string_view>
 #include <unordered_set>
 #include <utility>
 
 #include "compiler/console/console.h"
 #include "compiler/driver/core_graph.h"
+#include "compiler/ops/inference.h"
 #include "runtime_rt2/base/error.h"
 
 namespace ge {
@@ -16,9 +16,12 @@ namespace {
 using rt2::Code;
 using rt2::Error;
 using Names = std::vector<std::string>;
+using Values = std::unordered_map<std::string, Tensor>;
 
-// Each try imports the model and runs the passes again.
-constexpr int kMostTries = 16;
+struct Obstacle {
+  std::string reason;
+  std::unordered_set<std::string> inputs;  // Those that are known to cause it.
+};
 
 // A pass may add or remove inputs and outputs, and need not do the same in both graphs.
 bool HasPortsOf(const Graph& fed, const Graph& model, const Names& defaults) {
@@ -36,111 +39,85 @@ bool HasPortsOf(const Graph& fed, const Graph& model, const Names& defaults) {
          std::ranges::equal(fed.outputs(), model.outputs(), same_type);
 }
 
-class Search {
- public:
-  Search(const Graph& model, const DefaultInputs::Stages& stages, const LoweringOptions& options)
-      : model_(model), stages_(stages), options_(options) {}
-
-  // All at once, since nearly always all can be fed. Failing that, those before `cut` and those
-  // after it, and so on by halves.
-  void Add(std::span<const std::string> more, size_t cut) {
-    if (++tries_ > kMostTries) {
-      untried_.insert(untried_.end(), more.begin(), more.end());
-      return;
+// The integer defaults without which a reader has no type, such as its axes. They become constants.
+std::unordered_set<std::string> SettleTypes(Graph& graph, const Values& values) {
+  std::unordered_set<std::string> needed;
+  for (Node* node : graph.SortedOperations()) {
+    if (TryInferNode(*node, OnError::kSkip)) continue;
+    for (size_t port = 0; port < node->inputs().size(); ++port) {
+      Value* input = node->input(port);
+      if (input == nullptr || !input->producer().Is("Data") || IsFloat(input->dtype())) continue;
+      const auto found = values.find(input->producer().name());
+      if (found == values.end()) continue;
+      needed.insert(found->first);
+      graph.ReplaceUses(*input, *graph.AddConst(found->second));
     }
-    Names names = fed_;
-    names.insert(names.end(), more.begin(), more.end());
-    const std::string obstacle = TryWith(names);
-    if (obstacle.empty()) {
-      fed_ = std::move(names);
-      return;
+    TryInferNode(*node, OnError::kSkip);
+  }
+  return needed;
+}
+
+// Gives `defaults` the graph in which `names` are inputs, unless something stands in the way.
+std::optional<Obstacle> Feed(const Names& names, const Values& values, const Graph& model,
+                             const DefaultInputs::Stages& stages, const LoweringOptions& options,
+                             Defaults& defaults) {
+  std::unique_ptr<Graph> graph;
+  bool prepared = false;
+  try {
+    graph = stages.import(names);
+    const std::vector<Node*> inputs = graph->InputNodes();
+    if (std::ranges::any_of(std::span(inputs).last(names.size()),
+                            [](Node* input) { return !input->output()->uses().empty(); })) {
+      if (!stages.prepare)
+        return {{"--max_error and --target work on its value", {names.begin(), names.end()}}};
+      stages.prepare(*graph);
+      if (!HasPortsOf(*graph, model, names))
+        return {{"with it as an input, the passes leave the model other inputs or outputs"}};
+      prepared = true;
+      CoreGraphOf(*graph, options);
     }
-    // No default is to blame if the model fails with them all as constants.
-    if (tries_ == 1) CoreGraphOf(model_, options_);
-    if (more.size() == 1 || !stages_.prepare) return Fix(more, obstacle);
-    if (cut == 0 || cut == more.size()) cut = more.size() / 2;
-    Add(more.first(cut), 0);
-    Add(more.subspan(cut), 0);
-  }
-
-  void FixUntried() {
-    if (!untried_.empty()) Fix(untried_, "the compile needs too many defaults to try each one");
-  }
-
-  const Names& fed() const { return fed_; }
-  Defaults& defaults() { return defaults_; }
-
- private:
-  // Returns what stands in the way, if anything.
-  std::string TryWith(const Names& names) {
-    try {
-      std::unique_ptr<Graph> graph = stages_.import(names);
-      const std::vector<Node*> inputs = graph->InputNodes();
-      const bool read = std::ranges::any_of(std::span(inputs).last(names.size()), [](Node* input) {
-        return !input->output()->uses().empty();
-      });
-      if (read && !stages_.prepare) return "--max_error and --target work on its value";
-      if (read) {
-        stages_.prepare(*graph);
-        if (!HasPortsOf(*graph, model_, names))
-          return "with it as an input, the passes leave the model other inputs or outputs";
-        CoreGraphOf(*graph, options_);
-      }
-      defaults_.fed = std::move(graph);
-      defaults_.read = read;
-      return "";
-    } catch (const Error& error) {
-      const Code code = error.code();
-      if (code != Code::kUnsupported && code != Code::kShapeMismatch &&
-          code != Code::kInvalidGraph && code != Code::kLimitExceeded &&
-          code != Code::kPluginFailed) {
-        throw;
-      }
-      return error.what();
+  } catch (const Error& error) {
+    const Code code = error.code();
+    if (code != Code::kUnsupported && code != Code::kShapeMismatch && code != Code::kInvalidGraph &&
+        code != Code::kLimitExceeded && code != Code::kPluginFailed) {
+      throw;
     }
+    CoreGraphOf(model, options);  // No default is to blame if this fails too.
+    return {{error.what(), prepared ? SettleTypes(*graph, values) : Obstacle().inputs}};
   }
-
-  void Fix(std::span<const std::string> names, std::string_view reason) {
-    PrintLine(rt2::Text("Note: input '{}' keeps its default{}, and cannot be fed: {}", names[0],
-                        names.size() > 1 ? rt2::Text(", like {} more", names.size() - 1) : "",
-                        reason));
-    defaults_.fixed.insert(defaults_.fixed.end(), names.begin(), names.end());
-  }
-
-  const Graph& model_;
-  const DefaultInputs::Stages& stages_;
-  const LoweringOptions& options_;
-  int tries_ = 0;
-  Names fed_;
-  Names untried_;
-  Defaults defaults_;
-};
+  defaults.fed = std::move(graph);
+  defaults.read = prepared;
+  return std::nullopt;
+}
 
 }  // namespace
 
 void DefaultInputs::Note(const std::string& name, std::optional<Tensor> value) {
   (value ? names_ : weights_).push_back(name);
-  if (value) values_.push_back(*std::move(value));
+  if (value) values_.emplace(name, *std::move(value));
 }
 
 Defaults DefaultInputs::Choose(const Graph& model, const Stages& stages,
                                const LoweringOptions& options) const {
-  Search search(model, stages, options);
-  search.defaults().fixed = weights_;
-  // What a compile needs is nearly always integers, so floats go first.
-  Names floats;
-  Names others;
-  for (size_t i = 0; i < names_.size(); ++i)
-    (IsFloat(values_[i].dtype()) ? floats : others).push_back(names_[i]);
-  Names all = floats;
-  all.insert(all.end(), others.begin(), others.end());
-  if (!all.empty()) search.Add(all, floats.size());
-  search.FixUntried();
-  Defaults defaults = std::move(search.defaults());
-  const std::unordered_set<std::string_view> fed(search.fed().begin(), search.fed().end());
-  for (size_t i = 0; i < names_.size(); ++i) {
-    if (fed.contains(names_[i])) defaults.values.push_back(values_[i]);
+  Defaults defaults = {.fixed = weights_};
+  Names names = names_;
+  while (!names.empty()) {
+    const std::optional<Obstacle> obstacle = Feed(names, values_, model, stages, options, defaults);
+    if (!obstacle) break;
+    // Failing a known cause, it is nearly always an integer.
+    const auto guilt = [&](const std::string& name) {
+      return obstacle->inputs.contains(name) ? 2 : IsFloat(values_.at(name).dtype()) ? 0 : 1;
+    };
+    const int most = guilt(std::ranges::max(names, {}, guilt));
+    const auto fixed = std::ranges::stable_partition(
+        names, [&](const std::string& name) { return guilt(name) < most; });
+    PrintLine(rt2::Text("Note: input '{}' keeps its default{}, and cannot be fed: {}", fixed[0],
+                        fixed.size() > 1 ? rt2::Text(", like {} more", fixed.size() - 1) : "",
+                        obstacle->reason));
+    defaults.fixed.insert(defaults.fixed.end(), fixed.begin(), fixed.end());
+    names.erase(fixed.begin(), fixed.end());
   }
+  for (const std::string& name : names) defaults.values.push_back(values_.at(name));
   return defaults;
 }
 

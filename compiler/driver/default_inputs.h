@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "compiler/lowering/core/options.h"
@@ -28,7 +29,7 @@ class DefaultInputs {
 
  private:
   std::vector<std::string> names_;
-  std::vector<Tensor> values_;
+  std::unordered_map<std::string, Tensor> values_;
   std::vector<std::string> weights_;
 };
 

@@ -109,19 +109,31 @@ def whole_graph_pass(body):
     return f"--py_pass_path={write('whole.py', source)}"
 
 
-def test_many_defaults_that_are_needed_at_compile_time_take_few_tries():
+def test_many_defaults_that_are_needed_at_compile_time_are_found_at_once():
     weights = {}
     nodes = ""
     for k in range(40):
-        weights |= {f"axes{k}": np.int64([1]), f"gain{k}": random(3, seed=k)}
-        nodes += f" sum{k} = ReduceMean(x{k}, axes{k})  x{k + 1} = Add(sum{k}, gain{k})"
+        weights |= {f"axes{k}": np.int64([1]), f"order{k}": np.int64([2, 0, 1])}
+        weights[f"gain{k}"] = random(3, seed=k)
+        nodes += f""" sum{k} = ReduceMean(x{k}, axes{k})  picked{k} = Gather(gain{k}, order{k})
+                      x{k + 1} = Add(sum{k}, picked{k})"""
     model = with_weights_as_inputs(onnx_model(f"(float[2,3] x0) => (x40) {{ {nodes} }}", weights))
     log = atc(f"--model={save(model)}", "--output=m", whole_graph_pass('print("visited")'))
-    assert 1 < log.count("visited") <= 17
-    built = build(model, {"x0": X}, {"x0": X, "gain7": random(3)})
-    assert [info.name for info in built.model.optional_inputs] == [f"gain{k}" for k in range(40)]
+    assert log.count("visited") == 3
+    built = build(model, {"x0": X}, {"x0": X, "gain7": random(3), "order39": np.int64([1, 1, 0])})
+    feedable = [name for name in weights if not name.startswith("axes")]
+    assert [info.name for info in built.model.optional_inputs] == feedable
     with pytest.raises(Error, match="'axes39' was compiled as a constant"):
         built.model.run({"x0": X, "axes39": [0]})
+
+
+def test_a_default_from_which_axes_are_computed_leaves_the_floats_to_be_fed():
+    text = """(float[2,3] x, int64[1] axis, float gain) => (y)
+    <int64[1] axis = {1}, float gain = {2}> {
+      axes = Neg(axis)  sum = ReduceSum(x, axes)  y = Mul(sum, gain)
+    }"""
+    model = build(onnx_model(text), {"x": X}, {"x": X, "gain": np.array(3, np.float32)}).model
+    assert [info.name for info in model.optional_inputs] == ["gain"]
 
 
 def test_a_default_stays_a_constant_if_a_pass_would_put_another_input_in_its_place():
