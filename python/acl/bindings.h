@@ -12,7 +12,8 @@ struct Modules {
 
 void BindFunctions(Modules& modules);
 void BindCallbacks(Modules& modules);
-void BindAddresses(Modules& modules);
+void BindLending(Modules& modules);
+void BindViews(Modules& modules);
 void BindRunner(pybind11::module_& module);
 
 }  // namespace ge::pyacl

@@ -87,6 +87,7 @@ void BindBase(py::module_& m) {
   Define(m, "init", aclInit);
   Define(m, "finalize", aclFinalize, kLong);
   Define(m, "get_recent_err_msg", aclGetRecentErrMsg);
+  Define(m, "get_version", aclrtGetVersion);
   Define(m, "get_soc_name", aclrtGetSocName);
   Define(m, "_app_log", AppLog);
   Define(m, "data_type_size", aclDataTypeSize);
@@ -115,6 +116,8 @@ void BindBase(py::module_& m) {
 void BindRuntime(py::module_& m) {
   Define(m, "set_device", aclrtSetDevice, kLong);
   Define(m, "reset_device", aclrtResetDevice, kLong);
+  Define(m, "reset_device_force", aclrtResetDeviceForce, kLong);
+  Define(m, "synchronize_device_with_timeout", aclrtSynchronizeDeviceWithTimeout, kLong);
   Define(m, "get_device", aclrtGetDevice);
   Define(m, "get_device_count", aclrtGetDeviceCount);
   Define(m, "get_run_mode", aclrtGetRunMode);
@@ -125,6 +128,9 @@ void BindRuntime(py::module_& m) {
   Define(m, "get_context", aclrtGetCurrentContext);
 
   Define(m, "create_stream", aclrtCreateStream);
+  Define(m, "create_stream_with_config", aclrtCreateStreamWithConfig);
+  Define(m, "synchronize_stream_with_timeout", aclrtSynchronizeStreamWithTimeout, kLong);
+  Define(m, "stream_query", aclrtStreamQuery);
   Define(m, "destroy_stream", aclrtDestroyStream, kLong);
   Define(m, "subscribe_report", aclrtSubscribeReport);
   Define(m, "unsubscribe_report", aclrtUnSubscribeReport);
@@ -136,6 +142,7 @@ void BindRuntime(py::module_& m) {
   Define(m, "record_event", aclrtRecordEvent);
   Define(m, "reset_event", aclrtResetEvent);
   Define(m, "synchronize_event", aclrtSynchronizeEvent, kLong);
+  Define(m, "synchronize_event_with_timeout", aclrtSynchronizeEventWithTimeout, kLong);
   Define(m, "stream_wait_event", aclrtStreamWaitEvent);
   Define(m, "query_event", aclrtQueryEvent);
   Define(m, "query_event_status", aclrtQueryEventStatus);
@@ -147,10 +154,18 @@ void BindRuntime(py::module_& m) {
   Define(m, "get_error_code_from_exception_info", aclrtGetErrorCodeFromExceptionInfo);
 
   Define(m, "malloc", aclrtMalloc);
+  Define(m, "malloc_align32", aclrtMallocAlign32);
+  Define(m, "malloc_cached", aclrtMallocCached);
+  Define(m, "mem_flush", aclrtMemFlush);
+  Define(m, "mem_invalidate", aclrtMemInvalidate);
+  Define(m, "get_mem_info", aclrtGetMemInfo);
   Define(m, "malloc_host", aclrtMallocHost);
   Define(m, "memset", aclrtMemset, kLong);
   Define(m, "memset_async", aclrtMemsetAsync);
   Define(m, "memcpy", aclrtMemcpy, kLong);
+  Define(m, "memcpy_async", aclrtMemcpyAsync);
+  Define(m, "memcpy2d", aclrtMemcpy2d, kLong);
+  Define(m, "memcpy2d_async", aclrtMemcpy2dAsync);
 }
 
 void BindModels(py::module_& m) {

@@ -10,6 +10,7 @@ PYBIND11_MODULE(_native, module) {
                      module.def_submodule("util")};
   BindFunctions(modules);
   BindCallbacks(modules);
-  BindAddresses(modules);
+  BindLending(modules);
+  BindViews(modules);
   BindRunner(module);
 }

@@ -48,16 +48,19 @@ void CheckDevice(int32_t device) {
 
 // Streams are found under the lock, but waited for, and destroyed, outside it.
 template <class Find>
-aclError SynchronizeStreams(const Find& find) {
+aclError SynchronizeStreams(const Find& find, int32_t timeout = -1) {
   return Guarded([&] {
+    const Deadline deadline = DeadlineIn(timeout);
     std::vector<std::shared_ptr<Stream>> streams;
     {
       const std::lock_guard lock(HandleMutex());
       find(streams);
     }
+    // All first, so that a timeout loses no failure.
+    for (const std::shared_ptr<Stream>& stream : streams) stream->Wait(deadline);
     std::exception_ptr first_failure;
     for (const std::shared_ptr<Stream>& stream : streams) {
-      const std::exception_ptr failure = stream->Synchronize();
+      const std::exception_ptr failure = stream->TakeFailure();
       if (!first_failure) first_failure = failure;
     }
     if (first_failure) std::rethrow_exception(first_failure);
@@ -67,6 +70,17 @@ aclError SynchronizeStreams(const Find& find) {
 void ListAllStreams(std::vector<std::shared_ptr<Stream>>& streams) {
   for (const auto& entry : Handles<Context>::All()) streams.push_back(entry.second.default_stream);
   for (const auto& entry : Handles<StreamHandle>::All()) streams.push_back(entry.second.stream);
+}
+
+aclError ResetDevice(int32_t device, bool for_all_users) {
+  return SynchronizeStreams([&](auto& streams) {
+    CheckDevice(device);
+    if (device_users == 0) return;
+    device_users = for_all_users ? 0 : device_users - 1;
+    if (device_users > 0) return;
+    ListAllStreams(streams);
+    Handles<Context>::Remove(std::exchange(default_context, nullptr));
+  });
 }
 
 }  // namespace
@@ -107,6 +121,14 @@ aclError aclFinalize() {
   });
 }
 
+aclError aclrtGetVersion(int32_t* majorVersion, int32_t* minorVersion, int32_t* patchVersion) {
+  return Guarded([&] {
+    *NotNull(majorVersion, "majorVersion") = ACL_MAJOR_VERSION;
+    *NotNull(minorVersion, "minorVersion") = ACL_MINOR_VERSION;
+    *NotNull(patchVersion, "patchVersion") = ACL_PATCH_VERSION;
+  });
+}
+
 const char* aclrtGetSocName() {
   const char* name = nullptr;
   Guarded([&] {
@@ -126,15 +148,8 @@ aclError aclrtSetDevice(int32_t deviceId) {
   });
 }
 
-aclError aclrtResetDevice(int32_t deviceId) {
-  return SynchronizeStreams([&](auto& streams) {
-    CheckDevice(deviceId);
-    if (device_users == 0) return;
-    if (--device_users > 0) return;
-    ListAllStreams(streams);
-    Handles<Context>::Remove(std::exchange(default_context, nullptr));
-  });
-}
+aclError aclrtResetDevice(int32_t deviceId) { return ResetDevice(deviceId, false); }
+aclError aclrtResetDeviceForce(int32_t deviceId) { return ResetDevice(deviceId, true); }
 
 aclError aclrtGetDevice(int32_t* deviceId) {
   return Locked([&] {
@@ -157,11 +172,14 @@ aclError aclrtGetRunMode(aclrtRunMode* runMode) {
   });
 }
 
-aclError aclrtSynchronizeDevice() {
-  return SynchronizeStreams([](auto& streams) {
+aclError aclrtSynchronizeDevice() { return aclrtSynchronizeDeviceWithTimeout(-1); }
+
+aclError aclrtSynchronizeDeviceWithTimeout(int32_t timeout) {
+  const auto find = [](auto& streams) {
     RequireContext();
     ListAllStreams(streams);
-  });
+  };
+  return SynchronizeStreams(find, timeout);
 }
 
 aclError aclrtCreateContext(aclrtContext* context, int32_t deviceId) {
@@ -200,11 +218,27 @@ aclError aclrtCreateStream(aclrtStream* stream) {
   });
 }
 
+aclError aclrtCreateStreamWithConfig(aclrtStream* stream, uint32_t /*priority*/,
+                                     uint32_t /*flag*/) {
+  return aclrtCreateStream(stream);
+}
+
 aclError aclrtDestroyStream(aclrtStream stream) {
   return SynchronizeStreams(
       [&](auto& streams) { streams.push_back(Handles<StreamHandle>::Remove(stream).stream); });
 }
 
 aclError aclrtSynchronizeStream(aclrtStream stream) {
-  return SynchronizeStreams([&](auto& streams) { streams.push_back(StreamOf(stream)); });
+  return aclrtSynchronizeStreamWithTimeout(stream, -1);
+}
+
+aclError aclrtSynchronizeStreamWithTimeout(aclrtStream stream, int32_t timeout) {
+  return SynchronizeStreams([&](auto& streams) { streams.push_back(StreamOf(stream)); }, timeout);
+}
+
+aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus* status) {
+  return Locked([&] {
+    *NotNull(status, "status") =
+        StreamOf(stream)->IsIdle() ? ACL_STREAM_STATUS_COMPLETE : ACL_STREAM_STATUS_NOT_READY;
+  });
 }

@@ -79,10 +79,17 @@ aclError aclrtResetEvent(aclrtEvent event, aclrtStream stream) {
 }
 
 aclError aclrtSynchronizeEvent(aclrtEvent event) {
+  return aclrtSynchronizeEventWithTimeout(event, -1);
+}
+
+aclError aclrtSynchronizeEventWithTimeout(aclrtEvent event, int32_t timeout) {
   return Guarded([&] {
+    const Deadline deadline = DeadlineIn(timeout);
     std::unique_lock lock(HandleMutex());
     const Arrival arrival = ArrivalOf(event);
     lock.unlock();
+    if (deadline && arrival.valid() && arrival.wait_until(*deadline) != std::future_status::ready)
+      throw Refusal(ACL_ERROR_RT_EVENT_SYNC_TIMEOUT, "the stream did not reach the event in time");
     WaitFor(arrival);
   });
 }

@@ -36,6 +36,11 @@ const FailedRun& FailedRunOf(uint32_t device_id, uint32_t stream_id, uint32_t ta
 
 }  // namespace
 
+bool HasExceptionHook() {
+  const std::lock_guard lock(HandleMutex());
+  return hook != nullptr;
+}
+
 void CallExceptionHook(const std::exception& failure, uint32_t stream_id,
                        std::vector<TensorDesc> inputs, std::vector<TensorDesc> outputs) {
   std::unique_lock lock(HandleMutex());

@@ -8,6 +8,7 @@
 
 #include "runtime_rt2/acl/context.h"
 #include "runtime_rt2/acl/exception_hook.h"
+#include "runtime_rt2/acl/failed_step.h"
 #include "runtime_rt2/acl/loaded_model.h"
 #include "runtime_rt2/acl/memory.h"
 
@@ -32,13 +33,16 @@ class Execution final : private OutputAllocator {
   }
 
   void Run() {
+    FailedStep step;  // NOLINT(misc-const-correctness): the executor fills it.
     try {
       for (Slot& input : inputs_) KeepApartFromOutputs(input);
       loaded_->model.Run(InputViews(), *this);
     } catch (const std::exception& failure) {
       const auto required = std::span(inputs_).first(loaded_->model.inputs().size());
-      CallExceptionHook(failure, stream_id_, DescsOf(required, description().inputs),
-                        DescsOf(outputs_, description().outputs));
+      CallExceptionHook(
+          failure, stream_id_,
+          step.is_known() ? step.inputs() : DescsOf(required, description().inputs),
+          step.is_known() ? step.outputs() : DescsOf(outputs_, description().outputs));
       throw;
     }
   }

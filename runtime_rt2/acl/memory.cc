@@ -4,6 +4,7 @@
 
 #include <acl/ops/acl_dvpp.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime_rt2/acl/context.h"
@@ -42,6 +43,25 @@ auto CheckedCopy(void* destination, size_t room, const void* source, size_t coun
   };
 }
 
+auto CheckedRowCopy(void* destination, size_t destination_pitch, const void* source,
+                    size_t source_pitch, size_t width, size_t height) {
+  if (width > destination_pitch || width > source_pitch) {
+    throw Refusal(ACL_ERROR_INVALID_PARAM, "rows of {} bytes do not fit in pitches of {} and {}",
+                  width, destination_pitch, source_pitch);
+  }
+  const size_t rows = width > 0 ? height : 0;
+  if (rows > 0) {
+    NotNull(destination, "the destination");
+    NotNull(source, "the source");
+  }
+  return [=] {
+    for (size_t row = 0; row < rows; ++row) {
+      ProgramDevice().Copy(static_cast<std::byte*>(destination) + row * destination_pitch,
+                           static_cast<const std::byte*>(source) + row * source_pitch, width);
+    }
+  };
+}
+
 auto CheckedFill(void* destination, size_t room, int32_t value, size_t count) {
   CheckDestination(destination, room, count);
   return [=] {
@@ -67,6 +87,28 @@ aclError aclrtMallocHost(void** hostPtr, size_t size) {
 
 aclError aclrtMalloc(void** devPtr, size_t size, aclrtMemMallocPolicy /*policy*/) {
   return Locked([&] { AllocateOn(ProgramDevice(), devPtr, size); });
+}
+
+aclError aclrtMallocAlign32(void** devPtr, size_t size, aclrtMemMallocPolicy policy) {
+  return aclrtMalloc(devPtr, std::max(size, (size + 31) / 32 * 32), policy);
+}
+
+aclError aclrtMallocCached(void** devPtr, size_t size, aclrtMemMallocPolicy policy) {
+  return aclrtMalloc(devPtr, size, policy);
+}
+
+aclError aclrtMemFlush(void* devPtr, size_t size) {
+  return Guarded([&] { CheckDestination(devPtr, size, size); });
+}
+
+aclError aclrtMemInvalidate(void* devPtr, size_t size) { return aclrtMemFlush(devPtr, size); }
+
+aclError aclrtGetMemInfo(aclrtMemAttr /*attr*/, size_t* free, size_t* total) {
+  return Guarded([&] {
+    const rt2::DeviceMemory memory = ProgramDevice().Memory();
+    *NotNull(free, "free") = memory.free;
+    *NotNull(total, "total") = memory.total;
+  });
 }
 
 aclError aclrtFreeHost(void* hostPtr) {
@@ -98,4 +140,15 @@ aclError aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
 aclError aclrtMemcpyAsync(void* dst, size_t destMax, const void* src, size_t count,
                           aclrtMemcpyKind /*kind*/, aclrtStream stream) {
   return Locked([&] { StreamOf(stream)->Enqueue(CheckedCopy(dst, destMax, src, count)); });
+}
+
+aclError aclrtMemcpy2d(void* dst, size_t dpitch, const void* src, size_t spitch, size_t width,
+                       size_t height, aclrtMemcpyKind /*kind*/) {
+  return Guarded([&] { CheckedRowCopy(dst, dpitch, src, spitch, width, height)(); });
+}
+
+aclError aclrtMemcpy2dAsync(void* dst, size_t dpitch, const void* src, size_t spitch, size_t width,
+                            size_t height, aclrtMemcpyKind /*kind*/, aclrtStream stream) {
+  return Locked(
+      [&] { StreamOf(stream)->Enqueue(CheckedRowCopy(dst, dpitch, src, spitch, width, height)); });
 }

@@ -1,6 +1,9 @@
 #include "runtime_rt2/acl/stream.h"
 
+#include <acl/omkit.h>
+
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "runtime_rt2/acl/status.h"
@@ -17,7 +20,53 @@ std::exception_ptr FailureOf(const std::function<void()>& task) {
   }
 }
 
+// The tasks of all streams, by number.
+class Ledger {
+ public:
+  explicit Ledger(const Ledger* inherited) : last_(inherited != nullptr ? inherited->last_ : 0) {}
+
+  // Never destroyed, as streams may still run at exit.
+  static Ledger& Instance() {
+    static auto& instance = *new PerProcess<Ledger>();
+    return instance.Get();
+  }
+
+  uint64_t Open() {
+    const std::lock_guard lock(mutex_);
+    return *unfinished_.insert(unfinished_.end(), ++last_);
+  }
+
+  void Close(uint64_t task) {
+    const std::lock_guard lock(mutex_);
+    unfinished_.erase(task);
+  }
+
+  uint64_t last() {
+    const std::lock_guard lock(mutex_);
+    return last_;
+  }
+
+  bool HasFinished(uint64_t task) {
+    const std::lock_guard lock(mutex_);
+    return task <= last_ && (unfinished_.empty() || task < *unfinished_.begin());
+  }
+
+ private:
+  std::mutex mutex_;
+  uint64_t last_;
+  std::set<uint64_t> unfinished_;
+};
+
 }  // namespace
+
+Deadline DeadlineIn(int32_t milliseconds) {
+  if (milliseconds == -1) return std::nullopt;
+  if (milliseconds < 0) {
+    throw Refusal(ACL_ERROR_RT_PARAM_INVALID,
+                  "the timeout is {}; give milliseconds, or -1 for none", milliseconds);
+  }
+  return std::chrono::steady_clock::now() + std::chrono::milliseconds(milliseconds);
+}
 
 TaskQueue::TaskQueue(const TaskQueue* inherited) {
   if (inherited == nullptr) return;
@@ -41,7 +90,7 @@ TaskQueue::~TaskQueue() {
 void TaskQueue::Enqueue(std::function<void()> task) {
   const std::lock_guard lock(mutex_);
   if (!thread_.joinable()) thread_ = std::thread(&TaskQueue::Serve, this);
-  tasks_.push_back(std::move(task));
+  tasks_.emplace_back(Ledger::Instance().Open(), std::move(task));
   ++enqueued_;
   changed_.notify_all();
 }
@@ -58,10 +107,25 @@ Arrival TaskQueue::Mark() {
   return arrival;
 }
 
-std::exception_ptr TaskQueue::Synchronize() {
+void TaskQueue::Wait(Deadline deadline) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this, last = enqueued_] { return finished_ >= last; });
+  const auto is_done = [this, last = enqueued_] { return finished_ >= last; };
+  if (!deadline) {
+    changed_.wait(lock, is_done);
+  } else if (!changed_.wait_until(lock, *deadline, is_done)) {
+    throw Refusal(ACL_ERROR_RT_STREAM_SYNC_TIMEOUT,
+                  "the stream did not finish in time; its work goes on");
+  }
+}
+
+std::exception_ptr TaskQueue::TakeFailure() {
+  const std::lock_guard lock(mutex_);
   return std::exchange(failure_, nullptr);
+}
+
+bool TaskQueue::IsIdle() {
+  const std::lock_guard lock(mutex_);
+  return finished_ == enqueued_;
 }
 
 void TaskQueue::Serve() {
@@ -69,10 +133,11 @@ void TaskQueue::Serve() {
   while (true) {
     changed_.wait(lock, [this] { return stopping_ || !tasks_.empty(); });
     if (tasks_.empty()) return;
-    std::function<void()> task = std::move(tasks_.front());
+    auto [number, task] = std::move(tasks_.front());
     tasks_.pop_front();
     lock.unlock();
     const std::exception_ptr failure = FailureOf(std::exchange(task, nullptr));
+    Ledger::Instance().Close(number);
     lock.lock();
     if (!failure_) failure_ = failure;
     ++finished_;
@@ -81,3 +146,9 @@ void TaskQueue::Serve() {
 }
 
 }  // namespace rt2::acl
+
+uint64_t omkitRtLastTask() { return rt2::acl::Ledger::Instance().last(); }
+
+int omkitRtHasFinished(uint64_t task) {
+  return static_cast<int>(rt2::acl::Ledger::Instance().HasFinished(task));
+}

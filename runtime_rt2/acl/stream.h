@@ -19,6 +19,11 @@ namespace rt2::acl {
 // When a stream came to a place, or the failure that it had by then.
 using Arrival = std::shared_future<std::chrono::steady_clock::time_point>;
 
+using Deadline = std::optional<std::chrono::steady_clock::time_point>;
+
+// None for -1. Throws for any other negative number.
+Deadline DeadlineIn(int32_t milliseconds);
+
 // Runs tasks in order on its own thread, which starts with the first task.
 class TaskQueue {
  public:
@@ -29,17 +34,20 @@ class TaskQueue {
   ~TaskQueue();  // Finishes the tasks first.
 
   void Enqueue(std::function<void()> task);
-  // At the end of the tasks enqueued so far. A failure stays for Synchronize too.
+  // At the end of the tasks enqueued so far. A failure stays for TakeFailure too.
   Arrival Mark();
-  // Waits for the tasks enqueued so far. Returns the first failure since the last call, if any.
-  std::exception_ptr Synchronize();
+  // For the tasks enqueued so far. Throws if the deadline comes first.
+  void Wait(Deadline deadline);
+  // The first since the last call, if any.
+  std::exception_ptr TakeFailure();
+  bool IsIdle();
 
  private:
   void Serve();
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<std::function<void()>> tasks_;
+  std::deque<std::pair<uint64_t, std::function<void()>>> tasks_;  // With their numbers.
   uint64_t enqueued_ = 0;
   uint64_t finished_ = 0;
   std::exception_ptr failure_;
@@ -51,7 +59,9 @@ class Stream {
  public:
   void Enqueue(std::function<void()> task) { queue_.Get().Enqueue(std::move(task)); }
   Arrival Mark() { return queue_.Get().Mark(); }
-  std::exception_ptr Synchronize() { return queue_.Get().Synchronize(); }
+  void Wait(Deadline deadline) { queue_.Get().Wait(deadline); }
+  std::exception_ptr TakeFailure() { return queue_.Get().TakeFailure(); }
+  bool IsIdle() { return queue_.Get().IsIdle(); }
 
   // From 1. Streams are made under HandleMutex.
   uint32_t id() const { return id_; }

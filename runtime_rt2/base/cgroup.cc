@@ -44,6 +44,16 @@ int64_t NumberIn(std::string_view text) {
 
 int64_t FirstNumberIn(const std::string& path) { return NumberIn(ReadText(path)); }
 
+// In lines of a name, blanks and a number. 0 if there is no such line.
+int64_t NumberNamed(std::string_view name, std::string_view lines) {
+  while (!lines.empty()) {
+    std::string_view line = TakeField(lines, '\n');
+    if (TakeField(line, ' ') == name)
+      return NumberIn(line.substr(std::min(line.find_first_not_of(' '), line.size())));
+  }
+  return 0;
+}
+
 // The folders whose limits bind this process: its own cgroup and every ancestor. `controller` is
 // a name of cgroup v1, or "" for v2.
 std::vector<std::string> CgroupFolders(const std::string& root, std::string_view memberships,
@@ -95,6 +105,22 @@ uint64_t BytesWithinLimit(uint64_t bytes, const std::string& root) {
     apply(FirstNumberIn(folder + "memory.limit_in_bytes"));
   }
   return bytes;
+}
+
+uint64_t FreeBytes(const std::string& root) {
+  const std::string machine = ReadText(root + "/proc/meminfo");
+  const std::string memberships = ReadText(root + "/proc/self/cgroup");
+  int64_t bytes =
+      (NumberNamed("MemAvailable:", machine) + NumberNamed("SwapFree:", machine)) * 1024;
+  const auto apply = [&](const std::string& folder, const char* limit_file, const char* used) {
+    if (const int64_t limit = FirstNumberIn(folder + limit_file); limit > 0)
+      bytes = std::min(bytes, limit - NumberNamed(used, ReadText(folder + "memory.stat")));
+  };
+  for (const std::string& folder : CgroupFolders(root, memberships, ""))
+    apply(folder, "memory.max", "anon");
+  for (const std::string& folder : CgroupFolders(root, memberships, "memory"))
+    apply(folder, "memory.limit_in_bytes", "total_rss");
+  return std::max<int64_t>(bytes, 0);
 }
 
 }  // namespace rt2

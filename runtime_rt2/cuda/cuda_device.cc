@@ -53,6 +53,13 @@ class CudaDevice final : public Device {
   std::string hardware_name() const override { return name_; }
   bool has_host_memory() const override { return false; }
 
+  DeviceMemory Memory() const override {
+    const OnFirstGpu gpu;
+    DeviceMemory memory;
+    Check(cudaMemGetInfo(&memory.free, &memory.total));
+    return memory;
+  }
+
   std::shared_ptr<std::byte> Allocate(size_t bytes) override {
     const OnFirstGpu gpu;
     void* memory = nullptr;

@@ -1,6 +1,8 @@
 #include "runtime_rt2/device/device.h"
 
+#include "runtime_rt2/base/cgroup.h"
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/host.h"
 #include "runtime_rt2/format/plan_generated.h"
 
 namespace rt2 {
@@ -18,6 +20,8 @@ void Stream::Narrow(std::byte* /*to*/, const float* /*from*/, DataType stored, s
   throw Error(Code::kInternal, "the device keeps tensors as {}, but cannot narrow to it",
               Name(stored));
 }
+
+DeviceMemory Device::Memory() const { return {FreeBytes(), AvailableMemory()}; }
 
 DataType TypeOf(fb::Precision precision) {
   if (precision == fb::Precision::Float16) return DataType::kFloat16;

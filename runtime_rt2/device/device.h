@@ -62,6 +62,11 @@ class DeviceModel {
   virtual std::unique_ptr<Stream> OpenStream() = 0;
 };
 
+struct DeviceMemory {
+  size_t free = 0;
+  size_t total = 0;
+};
+
 // It lasts as long as the process. Any number of threads may call it at once.
 class Device {
  public:
@@ -70,6 +75,8 @@ class Device {
   virtual std::string hardware_name() const = 0;
   // If not, a run copies its inputs to memory of its own, and its outputs from there.
   virtual bool has_host_memory() const = 0;
+  // In bytes. By default, the host's.
+  virtual DeviceMemory Memory() const;
 
   // Memory for callers' tensors. These calls take effect before any run that begins after them.
   virtual std::shared_ptr<std::byte> Allocate(size_t bytes) = 0;

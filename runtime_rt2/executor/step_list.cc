@@ -216,8 +216,30 @@ void StepList::RunStep(const Step& step, const RunMemory& memory, ThreadPool& po
     std::byte* address = memory.address(origins_[i].slot) + origins_[i].bytes;
     if (addresses_[i] != address) addresses_[i] = address;
   }
-  step.kernel->Run({addresses_.data() + step.first_input, addresses_.data() + step.first_output,
-                    memory.address(RunMemory::kScratch), pool, step.scratch_bytes});
+  try {
+    step.kernel->Run({addresses_.data() + step.first_input, addresses_.data() + step.first_output,
+                      memory.address(RunMemory::kScratch), pool, step.scratch_bytes});
+  } catch (const Error&) {
+    ShowOperands(step);
+    throw;
+  }
+}
+
+void StepList::ShowOperands(const Step& step) const {
+  using Kind = contract::Port::Kind;
+  std::vector<SeenOperand> seen;
+  for (const contract::Port& port : step.contract.ports()) {
+    if (port.kind == Kind::kArgument) continue;
+    const bool is_output = port.kind == Kind::kOutput;
+    const size_t first = (is_output ? step.first_output : step.first_input) + port.index;
+    const size_t end = is_output ? step.end_operand : step.first_output;
+    for (size_t i = first; i < (port.variadic ? end : std::min(end, first + 1)); ++i) {
+      if (!operands_[i].present()) continue;
+      seen.push_back({port.name, is_output, operands_[i], addresses_[i]});
+      seen.back().operand.dtype = positions_[i].stored;
+    }
+  }
+  StepWitness::Show(seen);
 }
 
 void StepList::ProfileStep(const Step& step, const RunMemory& memory, ThreadPool& pool,

@@ -5,6 +5,7 @@ import gc
 import re
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -232,28 +233,40 @@ def test_events_order_streams(acl):
     assert acl.rt.process_report(120) == 507012
 
 
-def test_a_failed_run_reaches_the_exception_callback(acl):
-    text = "(float[2,3,4,5] x, int32[1] i) => (y) { [pick] y = Gather(x, i) }"
+def test_the_exception_callback_gets_the_tensors_of_the_op_that_failed(acl):
+    text = """(float[4,5] x, int32[3] i) => (y) {
+        e = Exp(x)  j = Abs(i)  [pick] p = Gather(e, j)  y = Softmax(p) }"""
     compile_model(onnx_model(text))
-    model = ok(acl.mdl.load_from_file("model.om"))
-    request = Request(acl, model, "static", feeds_for((2, 3, 4, 5)))
+    model, x = ok(acl.mdl.load_from_file("model.om")), random(4, 5)
+    request = Request(acl, model, "static", [x, np.int32([-1, -7, 2])])
     heard = []
+
+    def read(descs, index):
+        desc = acl.get_tensor_desc_by_index(descs, index)
+        rank, dtype = acl.get_tensor_desc_num_dims(desc), acl.get_tensor_desc_type(desc)
+        shape = [acl.get_tensor_desc_dim(desc, axis) for axis in range(rank)]
+        address = acl.get_tensor_desc_address(desc)
+        data = acl.util.ptr_to_bytes(address, acl.get_tensor_desc_size(desc))
+        array = np.frombuffer(data, {0: np.float32, 3: np.int32}[dtype]).reshape(shape)
+        return acl.get_tensor_desc_name(desc), array
 
     def hear(info):
         ids = [
             getattr(acl.rt, f"get_{x}_id_from_exception_info") for x in ("device", "stream", "task")
         ]
-        name, inputs, count, _, _ = ok(acl.mdl.create_and_get_op_desc(*(f(info) for f in ids), 256))
-        heard.append(
-            (name, count, acl.get_tensor_desc_size(acl.get_tensor_desc_by_index(inputs, 1)))
-        )
+        name, *lists = ok(acl.mdl.create_and_get_op_desc(*(f(info) for f in ids), 256))
+        heard.append(name)
+        for descs, count in lists[:2], lists[2:]:
+            heard.append(dict(read(descs, index) for index in range(count)))
 
     ok(acl.rt.set_exception_info_callback(hear))
     status = acl.mdl.execute(model, request.inputs, request.outputs)
     ok(acl.rt.set_exception_info_callback(None))
     assert status != 0
-    assert "index 3 is out of range" in acl.get_recent_err_msg()
-    assert heard == [("pick", 2, 4)]
+    assert "index 7 is out of range" in acl.get_recent_err_msg()
+    name, inputs, outputs = heard
+    assert (name, list(inputs), outputs["y"].shape) == ("pick", ["data", "indices"], (3, 5))
+    assert_outputs(list(inputs.values()), [np.exp(x), np.int32([1, 7, 2])])
 
 
 def test_mistakes_give_statuses(acl):
@@ -368,6 +381,76 @@ def test_a_temporary_is_kept_no_longer_and_no_shorter_than_it_is_needed(acl):
     ok(acl.rt.free_host(host))
 
 
+@pytest.mark.parametrize("call", ["execute", "memcpy", "memcpy2d", "memset"])
+def test_a_stream_keeps_temporaries_whose_data_buffers_have_gone(acl, call):
+    compile_model(onnx_model("(int32[8] x) => (y) { y = Neg(x) }"))
+    model, stream = ok(acl.mdl.load_from_file("model.om")), ok(acl.rt.create_stream())
+    ok(acl.rt.subscribe_report(threading.get_ident(), stream))
+    ok(acl.rt.launch_callback(len, [], 1, stream))  # It holds the stream until process_report.
+    arrays = [np.arange(8, dtype=np.int32), np.zeros(8, np.int32)]
+    alive = [weakref.ref(array) for array in arrays]
+    x, y = addresses = [acl.util.numpy_to_ptr(array) for array in arrays]
+    buffers = [acl.create_data_buffer(address, 32) for address in addresses]
+    del arrays
+    lend_others(acl)
+    if call == "execute":
+        datasets = [ok(acl.mdl.add_dataset_buffer(acl.mdl.create_dataset(), b)) for b in buffers]
+        ok(acl.mdl.execute_async(model, *datasets, stream))
+    elif call == "memcpy":
+        ok(acl.rt.memcpy_async(y, 32, x, 32, 0, stream))
+    elif call == "memcpy2d":
+        ok(acl.rt.memcpy2d_async(y, 4, x, 8, 4, 4, 0, stream))
+    else:
+        ok(acl.rt.memset_async(y, 32, 255, 32, stream))
+    ok(acl.destroy_data_buffer(buffers[0]))
+    ok(acl.update_data_buffer(buffers[1], 0, 0))
+    lend_others(acl)
+    ok(acl.rt.synchronize_stream(None))  # Another stream.
+    were_kept = [array() is not None for array in alive]
+    result = alive[1]()
+    ok(acl.rt.process_report(-1))
+    ok(acl.rt.synchronize_stream(stream))
+    ok(acl.rt.destroy_stream(stream))
+    assert were_kept == [True, True]
+    wanted = {"execute": -np.arange(8), "memcpy": range(8), "memcpy2d": [0, 2, 4, 6, 0, 0, 0, 0]}
+    assert result.tolist() == list(wanted.get(call, [-1] * 8))
+    del result
+    assert [array() for array in alive] == [None, None]
+
+
+def test_a_data_buffer_keeps_what_it_took_from_another(acl):
+    whole = np.zeros(100, np.uint8)
+    alive, address = weakref.ref(whole), acl.util.numpy_to_ptr(whole)
+    first = acl.create_data_buffer(address, 100)
+    part = acl.create_data_buffer(acl.util.numpy_to_ptr(whole[10:20]), 10)
+    del whole
+    lend_others(acl)
+    second = acl.create_data_buffer(address + 50, 50)
+    ok(acl.destroy_data_buffer(first))
+    ok(acl.destroy_data_buffer(part))
+    assert alive() is not None
+    ok(acl.destroy_data_buffer(second))
+    assert alive() is None
+
+
+def test_other_threads_do_not_push_a_temporary_out(acl):
+    array = np.zeros(8)
+    alive = weakref.ref(array)
+    acl.util.numpy_to_ptr(array)
+    del array
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lend_others, acl).result()
+    assert alive() is not None
+    acl.util.bytes_to_ptr(b"next")
+    assert alive() is None
+
+
+def test_out_parameters_come_in_their_order(acl):
+    free, total = ok(acl.rt.get_mem_info(1))
+    assert 0 < free < total
+    assert acl.get_version() == (1, 0, 0, 0)
+
+
 def test_a_program_may_end_in_the_middle_of_its_work():
     program = """if True:
         import acl, sys
@@ -414,6 +497,7 @@ def test_callbacks_that_come_after_python_has_ended_are_dropped():
 def test_every_function_of_the_library_is_there_and_has_a_stub(acl):
     renamed = {
         "rt.get_soc_name": "get_soc_name",
+        "rt.get_version": "get_version",
         "rt.set_current_context": "rt.set_context",
         "rt.get_current_context": "rt.get_context",
         "rt.un_subscribe_report": "rt.unsubscribe_report",

@@ -21,6 +21,8 @@ SCENARIOS = {
     "other_loads": ["2,3"],
     "descriptions": ["2,3"],
     "events": ["2,3"],
+    "timeouts": ["2,3"],
+    "memory": ["2,3"],
     "dims_ahead": ["N,3"],
     "open_shapes": ["N,3"],
     "ranged_shapes": ["N,3", "--input_shape=x:1~10,3"],
@@ -100,12 +102,32 @@ def test_the_exception_hook_is_told_of_the_node_and_the_tensors(tool, mode, stre
     *lines, error = infer(tool, mode, x, np.int64([4, 9]), status=1)
     assert lines[-4:] == [
         f"fault 100017 of 'pick' on device 0, stream {stream}",
-        "fault_input_0.bin: x [5]",
-        "fault_input_1.bin: at [2]",
-        "fault_output_0.bin: pick:0:y [2]",
+        "fault_input_0.bin: data [5]",
+        "fault_input_1.bin: indices [2]",
+        "fault_output_0.bin: y [2]",
     ]
     assert re.fullmatch(r"\[ERROR\] \S*acl_tool.cc:\d+ Check: 100017: node 'pick': .*9.*", error)
     assert np.fromfile("fault_input_1.bin", np.int64).tolist() == [4, 9]
+
+
+def test_the_hook_gets_a_dense_copy_of_what_the_op_reads_through_a_view(tool):
+    text = """(float[3,6] x, int64[2] at) => (y) {
+        part = Slice(x, start, end, axis, step)  [pick] y = Gather(part, at) }"""
+    bounds = {"start": [5], "end": [0], "axis": [1], "step": [-2]}
+    compile_model(onnx_model(text, {name: np.int64(value) for name, value in bounds.items()}))
+    x = random(3, 6)
+    assert "fault_input_0.bin: data [3, 3]" in infer(tool, "sync", x, np.int64([0, 3]), status=1)
+    assert np.fromfile("fault_input_0.bin", np.float32).tolist() == x[:, 5:0:-2].ravel().tolist()
+
+
+def test_the_hook_gets_the_models_tensors_if_no_op_failed(tool):
+    compile_model(onnx_model("(float[5] x, int64[1] size) => (y) { [fit] y = Reshape(x, size) }"))
+    lines = infer(tool, "sync", random(5), np.int64([4]), status=1)
+    assert lines[-4:-1] == [
+        "fault_input_0.bin: x [5]",
+        "fault_input_1.bin: size [1]",
+        "fault_output_0.bin: fit:0:y [0]",
+    ]
 
 
 @pytest.mark.parametrize("mode", ["sync", "async"])

@@ -255,6 +255,61 @@ static void Events(void) {
   FAILS(aclrtRecordEvent(done, NULL), ACL_ERROR_RT_PARAM_INVALID, "event");
 }
 
+static void Timeouts(void) {
+  aclrtEvent done = NULL;
+  aclrtStreamStatus status = ACL_STREAM_STATUS_COMPLETE;
+  aclrtStream stream = HeldStream(), idle = NULL;
+  OK(aclrtCreateStreamWithConfig(&idle, 0, ACL_STREAM_FAST_LAUNCH | ACL_STREAM_FAST_SYNC));
+  OK(aclrtCreateEvent(&done));
+  OK(aclmdlExecuteAsync(model, inputs, outputs, stream));
+  OK(aclrtRecordEvent(done, stream));
+  OK(aclrtSynchronizeStreamWithTimeout(idle, 0));
+  OK(aclUpdateDataBuffer(aclmdlGetDatasetBuffer(outputs, 0), y, 4));
+  OK(aclmdlExecuteAsync(model, inputs, outputs, idle));
+  do {
+    OK(aclrtStreamQuery(idle, &status));
+  } while (status != ACL_STREAM_STATUS_COMPLETE);
+  FAILS(aclrtSynchronizeStreamWithTimeout(stream, 1), ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, "in time");
+  FAILS(aclrtSynchronizeDeviceWithTimeout(1), ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, "in time");
+  /* That has not used up the other stream's failure. */
+  FAILS(aclrtSynchronizeStream(idle), ACL_ERROR_MODEL_OUTPUT_NOT_MATCH, "needs 24 bytes");
+  FAILS(aclrtSynchronizeEventWithTimeout(done, 1), ACL_ERROR_RT_EVENT_SYNC_TIMEOUT, "in time");
+  FAILS(aclrtSynchronizeStreamWithTimeout(stream, -2), ACL_ERROR_RT_PARAM_INVALID, "-1 for none");
+  OK(aclrtStreamQuery(stream, &status));
+  EXPECT(status == ACL_STREAM_STATUS_NOT_READY && !omkitRtHasFinished(omkitRtLastTask()));
+  OK(aclrtProcessReport(-1));
+  OK(aclrtSynchronizeEventWithTimeout(done, INT32_MAX));
+  OK(aclrtSynchronizeStreamWithTimeout(stream, INT32_MAX));
+  OK(aclrtStreamQuery(stream, &status));
+  EXPECT(status == ACL_STREAM_STATUS_COMPLETE && omkitRtHasFinished(omkitRtLastTask()));
+  EXPECT(y[5] == 11);
+
+  int32_t device = 0;
+  OK(aclrtSetDevice(0));
+  OK(aclrtResetDeviceForce(0));
+  FAILS(aclrtGetDevice(&device), ACL_ERROR_RT_CONTEXT_NULL, "no context");
+  OK(aclrtSetDevice(0));
+}
+
+static void Memory(void) {
+  size_t unused = 0, total = 0;
+  OK(aclrtGetMemInfo(ACL_HBM_MEM, &unused, &total));
+  EXPECT(unused > 0 && unused < total);
+
+  void *padded = NULL, *cached = NULL;
+  OK(aclrtMallocAlign32(&padded, 1, ACL_MEM_MALLOC_HUGE_FIRST));
+  OK(aclrtMallocCached(&cached, 16, ACL_MEM_MALLOC_HUGE_FIRST));
+  OK(aclrtMemcpy2d(cached, 8, x + 1, 20, 8, 2, ACL_MEMCPY_DEFAULT));
+  OK(aclrtMemFlush(cached, 16));
+  OK(aclrtMemcpy2dAsync(y, 12, cached, 8, 8, 2, ACL_MEMCPY_DEFAULT, NULL));
+  OK(aclrtSynchronizeStream(NULL));
+  OK(aclrtMemInvalidate(cached, 16));
+  EXPECT(y[0] == 1 && y[1] == 2 && y[2] == 0 && y[3] == 6 && y[4] == 7 && y[5] == 0);
+  FAILS(aclrtMemcpy2d(y, 4, x, 8, 8, 2, ACL_MEMCPY_DEFAULT), ACL_ERROR_INVALID_PARAM, "pitches");
+  OK(aclrtFree(padded));
+  OK(aclrtFree(cached));
+}
+
 static size_t AddGearInput(void) {
   size_t index = 0;
   OK(aclmdlGetInputIndexByName(desc, ACL_DYNAMIC_TENSOR_NAME, &index));
@@ -537,6 +592,8 @@ static const struct {
     {"other_loads", OtherLoads},
     {"descriptions", Descriptions},
     {"events", Events},
+    {"timeouts", Timeouts},
+    {"memory", Memory},
     {"dims_ahead", DimsAhead},
     {"bundle", Bundle},
     {"defaults", Defaults},

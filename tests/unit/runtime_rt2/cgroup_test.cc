@@ -23,6 +23,12 @@ class CgroupTest : public testing::Test {
   int64_t Cpus() const { return CpusWithinQuota(64, root_); }
   uint64_t Bytes() const { return BytesWithinLimit(1000, root_); }
 
+  uint64_t Free() const {
+    WriteFileAtomically(root_ + "/proc/meminfo",
+                        "MemFree:  1 kB\nMemAvailable:    5 kB\nSwapFree:   2 kB\n");
+    return FreeBytes(root_);
+  }
+
  private:
   std::string root_ = testing::TempDir() + "cgroup_test_" +
                       testing::UnitTest::GetInstance()->current_test_info()->name();
@@ -35,6 +41,17 @@ TEST_F(CgroupTest, NoFilesOrMaxSetNoLimit) {
   Set("memory.max", "max");
   EXPECT_EQ(Cpus(), 64);
   EXPECT_EQ(Bytes(), 1000);
+}
+
+TEST_F(CgroupTest, FreeMemoryIsWhatTheMachineAndEachGroupLeave) {
+  EXPECT_EQ(Free(), 7 * 1024);
+  JoinGroups("0::/job\n3:memory:/\n");
+  Set("job/memory.max", "4000");
+  Set("job/memory.stat", "anon_thp 9\nanon 1000\nfile 3000");
+  EXPECT_EQ(Free(), 3000);
+  Set("memory/memory.limit_in_bytes", "2000");
+  Set("memory/memory.stat", "rss 1\ntotal_rss 2500");
+  EXPECT_EQ(Free(), 0);
 }
 
 TEST_F(CgroupTest, TheTightestAncestorBindsAndPartsRoundUp) {

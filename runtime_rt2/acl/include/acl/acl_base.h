@@ -49,6 +49,8 @@ typedef struct aclTensorDesc aclTensorDesc;
 #define ACL_ERROR_FAILURE 500001
 #define ACL_ERROR_GE_FAILURE 500002
 #define ACL_ERROR_RT_REPORT_TIMEOUT 507012
+#define ACL_ERROR_RT_STREAM_SYNC_TIMEOUT 507046
+#define ACL_ERROR_RT_EVENT_SYNC_TIMEOUT 507047
 
 typedef enum aclDataType {
   ACL_DT_UNDEFINED = -1,

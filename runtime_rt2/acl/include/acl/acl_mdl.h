@@ -100,8 +100,9 @@ ACL_FUNC_VISIBILITY aclError aclmdlExecute(uint32_t modelId, const aclmdlDataset
  * on the inputs' values. */
 ACL_FUNC_VISIBILITY aclError aclmdlExecuteAsync(uint32_t modelId, const aclmdlDataset* input,
                                                 aclmdlDataset* output, aclrtStream stream);
-/* Within an exception callback: the nodes that failed, and the inputs and outputs of the model's
- * run. Release each list with aclDestroyTensorDesc. Its addresses last as long as the callback. */
+/* Within an exception callback: the nodes that failed, and the inputs and outputs of their step, or
+ * else of the model. Release each list with aclDestroyTensorDesc. Its addresses last as long as the
+ * callback. */
 ACL_FUNC_VISIBILITY aclError aclmdlCreateAndGetOpDesc(uint32_t deviceId, uint32_t streamId,
                                                       uint32_t taskId, char* opName,
                                                       size_t opNameLen, aclTensorDesc** inputDesc,

@@ -22,6 +22,12 @@ typedef struct omkitMetadataEntry {
 ACL_FUNC_VISIBILITY aclError omkitMdlGetMetadata(uint32_t modelId,
                                                  const omkitMetadataEntry** entries, size_t* count);
 
+/* The tasks of all streams are numbered in the order in which they are queued. These give the
+ * latest number, and whether that task and all before it have ended. A binding for a language that
+ * collects garbage can tell from them when no task can touch an object any longer. */
+ACL_FUNC_VISIBILITY uint64_t omkitRtLastTask(void);
+ACL_FUNC_VISIBILITY int omkitRtHasFinished(uint64_t task);
+
 #ifdef __cplusplus
 }
 #endif
