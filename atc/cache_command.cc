@@ -79,6 +79,7 @@ void Clear(const cache::Options& options, const std::string& /*operand*/) {
   store.Clear();
   for (const fs::path& om : OmsOfSessions(options)) {
     std::error_code problem;
+    fs::remove(fs::path(om).replace_extension(".receipt"), problem);
     fs::remove(om, problem);
     if (problem) cache::ThrowSystemError("remove", om, problem.value());
   }

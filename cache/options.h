@@ -24,6 +24,7 @@ struct Flags {
   std::string cache_sign_key;
   std::string cache_trust_key;
   bool share_weights = false;
+  std::string cache_receipt;  // It has no variable.
 };
 
 struct Options {

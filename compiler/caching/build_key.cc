@@ -26,7 +26,8 @@ std::string ContentOf(const fs::path& path, cache::DependencyChecker& checker) {
 }
 
 // Manifests say what the folders hold, so the key needs only how many there are.
-Digest AnchorPython(std::vector<Anchor>& anchors, cache::DependencyChecker& checker) {
+Digest AnchorPython(std::vector<Anchor>& anchors, const std::string& python_path,
+                    cache::DependencyChecker& checker) {
   const PythonIdentity python = IdentifyPython();
   // Site folders come first, as one of them may lie in the standard library's.
   for (const std::string& folder : python.site_folders) {
@@ -34,8 +35,8 @@ Digest AnchorPython(std::vector<Anchor>& anchors, cache::DependencyChecker& chec
   }
   anchors.push_back(
       {Kind::kInstallation, "stdlib", Text("{}/lib/python{}", python.prefix, python.version)});
-  if (const std::string search_path = rt2::Environment("PYTHONPATH"); !search_path.empty()) {
-    for (const std::string& entry : rt2::Split(search_path, ':')) {
+  if (!python_path.empty()) {
+    for (const std::string& entry : rt2::Split(python_path, ':')) {
       anchors.push_back({Kind::kPythonPath, Text("pythonpath{}", anchors.size()),
                          NormalFolder(entry.empty() ? "." : entry)});
     }
@@ -52,8 +53,10 @@ Digest NoteName(const std::string& path) { return Hasher().Add("plug-in").Add(pa
 
 }  // namespace
 
-BuildKey::BuildKey(const std::vector<Plugin>& plugins, cache::DependencyChecker& checker)
-    : compiler_(cache::Sha256(SourceDigest())), python_(AnchorPython(anchors_, checker)) {
+BuildKey::BuildKey(const std::vector<Plugin>& plugins, const std::string& python_path,
+                   cache::DependencyChecker& checker)
+    : compiler_(cache::Sha256(SourceDigest())),
+      python_(AnchorPython(anchors_, python_path, checker)) {
   std::error_code removed;
   anchors_.push_back({Kind::kWorkingFolder, kWorkingFolder, fs::current_path(removed)});
   std::map<std::string, std::string> labels;  // By folder.

@@ -17,8 +17,10 @@ inline constexpr const char* kWorkingFolder = "cwd";  // An anchor's label.
 // The compiler, the Python and the plug-ins of one build, known from files alone.
 class BuildKey {
  public:
-  // Also gives the dependency checker the anchors that manifests name paths from.
-  BuildKey(const std::vector<Plugin>& plugins, cache::DependencyChecker& checker);
+  // `python_path` is PYTHONPATH. Also gives the dependency checker the anchors that manifests name
+  // paths from.
+  BuildKey(const std::vector<Plugin>& plugins, const std::string& python_path,
+           cache::DependencyChecker& checker);
 
   const cache::Digest& digest() const { return key_; }
   const std::vector<Anchor>& anchors() const { return anchors_; }

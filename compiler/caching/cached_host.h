@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,8 @@ struct CachedBuild {
   StringMap& answers;  // The queries' answers so far, by their requests' digests.
   cache::Digest custom_ops;
   cache::Digest model;
+  // After Finish, all that the plug-ins read. Nothing if the tracker could not follow them.
+  std::optional<cache::Manifest> reads;
 
   cache::Digest Request(const cache::Digest& own) const {
     return cache::Hasher().Add(custom_ops).Add(own).Finish();

@@ -6,10 +6,12 @@
 #include <utility>
 
 #include "compiler/caching/cached_host.h"
+#include "compiler/caching/receipt.h"
 #include "compiler/caching/summary.h"
 #include "compiler/plugins/live_host.h"
 #include "compiler/python/runtime_manager.h"
 #include "compiler/report/dumps.h"
+#include "runtime_rt2/base/file.h"
 
 namespace ge {
 namespace {
@@ -17,7 +19,7 @@ namespace {
 class Host final : public CachingHost {
  public:
   Host(const std::vector<Plugin>& plugins, const cache::Flags& flags)
-      : options_(cache::ParseOptions(flags)) {
+      : options_(cache::ParseOptions(flags)), receipt_path_(flags.cache_receipt) {
     if (plugins.empty()) return;
     const bool is_ours = GePythonRuntimeManager::InterpreterIsPristine();
     if (options_.mode == cache::Mode::kOff) {
@@ -26,7 +28,8 @@ class Host final : public CachingHost {
       bypass_ = {{"all plug-ins", false, CacheOutcome::Result::kUncacheable,
                   "the compiler runs inside a Python program, whose state is unknown; use atc"}};
     } else {
-      build_.emplace(CachedBuild{*cache(), BuildKey(plugins, cache()->checker()), answers_});
+      BuildKey key(plugins, rt2::Environment("PYTHONPATH"), cache()->checker());
+      build_.emplace(CachedBuild{*cache(), std::move(key), answers_});
       cached_ = NewReplayingHost(*build_);
     }
   }
@@ -105,6 +108,8 @@ class Host final : public CachingHost {
     std::vector<CacheOutcome> outcomes = cached_ != nullptr ? cached_->Finish() : bypass_;
     outcomes.insert(outcomes.end(), others_.begin(), others_.end());
     cache_->Flush(CountersOf(outcomes));
+    if (!receipt_path_.empty() && build_ && build_->reads)
+      rt2::WriteFileAtomically(receipt_path_, MakeReceipt(build_->build_key, *build_->reads));
     for (const std::string& text : warnings_) PrintLine("Warning: " + text + ".");
     PrintLine(SummaryLine(outcomes));
     return Merged(outcomes);
@@ -114,6 +119,7 @@ class Host final : public CachingHost {
   PluginHost& host() { return cached_ != nullptr ? *cached_ : *live_; }
 
   cache::Options options_;
+  std::string receipt_path_;
   std::unique_ptr<PluginHost> live_ = NewLiveHost();
   std::optional<std::vector<Registrations>> registrations_;
   StringMap answers_;

@@ -178,6 +178,7 @@ class RecordingHost final : public CachedHost {
       build_.cache.Store(key, entry);
     }
     build_.build_key.SaveNotes(build_.cache);
+    build_.reads = std::move(observations.reads);
   }
 
   CachedBuild& build_;

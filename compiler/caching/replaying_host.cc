@@ -1,4 +1,5 @@
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "compiler/caching/cached_host.h"
@@ -44,6 +45,9 @@ class ReplayingHost final : public CachedHost {
 
   std::vector<CacheOutcome> Finish() override {
     output_.reset();
+    cache::Manifest& reads = build_.reads.emplace();
+    for (const cache::Manifest* manifest : manifests_)
+      reads.insert(manifest->begin(), manifest->end());
     return outcomes_;
   }
 
@@ -57,6 +61,7 @@ class ReplayingHost final : public CachedHost {
           return pass != nullptr ? FirstChangedRead(*pass, *input_.constants(), details) : "";
         });
     if (lookup.manifest == nullptr) Miss(WhyMissed(lookup, pass != nullptr));
+    manifests_.insert(lookup.manifest);
     chain_.NoteReads(details);
     build_.answers.merge(details.answers);
     try {
@@ -86,6 +91,7 @@ class ReplayingHost final : public CachedHost {
   KeyChain chain_;
   PassInput input_;
   std::vector<CacheOutcome> outcomes_;
+  std::set<const cache::Manifest*> manifests_;
   std::optional<HeldOutput> output_{std::in_place};
 };
 

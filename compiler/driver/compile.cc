@@ -4,7 +4,6 @@
 #include <exception>
 #include <functional>
 #include <memory>
-#include <set>
 
 #include "compiler/budget/error_budget.h"
 #include "compiler/caching/caching_host.h"
@@ -25,7 +24,6 @@
 #include "compiler/ops/inference.h"
 #include "compiler/partition/fixed_graph.h"
 #include "compiler/passes/replace.h"
-#include "compiler/plugins/discovery.h"
 #include "compiler/plugins/plugin_passes.h"
 #include "compiler/serial/serial.h"
 #include "runtime_rt2/base/error.h"
@@ -66,21 +64,6 @@ void NoteCopiedStates(const std::vector<std::string>& names) {
            names[0], names.size() > 1 ? Text(", like {} more,", names.size() - 1) : ""));
 }
 
-std::vector<Plugin> FindPlugins(const CompileOptions& options) {
-  std::vector<Plugin> plugins = DiscoverPlugins(Plugin::Kind::kOps, options.py_op_path);
-  std::set<std::string> paths;
-  for (const Plugin& plugin : plugins) paths.insert(plugin.path);
-  for (const Plugin& plugin : DiscoverPlugins(Plugin::Kind::kPasses, options.py_pass_path)) {
-    // A file that holds both ops and passes may be on both paths.
-    if (paths.insert(plugin.path).second) plugins.push_back(plugin);
-  }
-  if (!options.budget.error_measure.empty()) {
-    const Plugin measure = UserMeasure(options.budget.error_measure).plugin();
-    if (!paths.contains(measure.path)) plugins.push_back(measure);
-  }
-  return plugins;
-}
-
 struct Plugins {
   const std::vector<Plugin>& found;
   CachingHost& host;
@@ -88,7 +71,7 @@ struct Plugins {
 
 // `attempt` runs a second time if the cache misses.
 void WithPlugins(const CompileOptions& options, const std::function<void(Plugins)>& attempt) {
-  const std::vector<Plugin> found = FindPlugins(options);
+  const std::vector<Plugin> found = FindPlugins(options, /*in_this_process=*/true);
   WithCachingHost(found, options.cache, [&](CachingHost& host) { attempt({found, host}); });
 }
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 #include <system_error>
 
+#include "compiler/budget/measure.h"
 #include "compiler/budget/samples.h"
 #include "compiler/driver/ascend_flags.h"
 #include "compiler/onnx/export/export.h"
@@ -45,6 +47,7 @@ void NoteInputs(const CompileOptions& options, rt2::FileRoles& files) {
 void NoteOutputs(const CompileOptions& options, rt2::FileRoles& files) {
   if (options.passes.export_compile_stat != 0)
     files.Writes("the fusion counts, which --export_compile_stat=0 omits", FusionResultPath());
+  files.Writes("--cache_receipt", options.cache.cache_receipt);
   files.Writes("--report", options.passes.report);
   if (!options.export_onnx.empty()) {
     files.Writes("--export_onnx", options.export_onnx);
@@ -66,6 +69,22 @@ void SpareCode(rt2::FileRoles& files) {
 
 }  // namespace
 
+std::vector<Plugin> FindPlugins(const CompileOptions& options, bool in_this_process) {
+  const auto find = in_this_process ? DiscoverPlugins : PluginFiles;
+  std::vector<Plugin> plugins = find(Plugin::Kind::kOps, options.py_op_path);
+  std::set<std::string> paths;
+  for (const Plugin& plugin : plugins) paths.insert(plugin.path);
+  for (const Plugin& plugin : find(Plugin::Kind::kPasses, options.py_pass_path)) {
+    // A file that holds both ops and passes may be on both paths.
+    if (paths.insert(plugin.path).second) plugins.push_back(plugin);
+  }
+  if (!options.budget.error_measure.empty()) {
+    const Plugin measure = UserMeasure(options.budget.error_measure).plugin();
+    if (!paths.contains(measure.path)) plugins.push_back(measure);
+  }
+  return plugins;
+}
+
 rt2::FileRoles FilesOfCompile(const ModelSource& source, const CompileOptions& options,
                               std::span<const Plugin> plugins, bool builds) {
   rt2::FileRoles files = options.files;
@@ -80,14 +99,11 @@ rt2::FileRoles FilesOfCompile(const ModelSource& source, const CompileOptions& o
 }
 
 std::optional<std::vector<std::string>> FilesThatSettleTheOm(const CompileOptions& options) {
-  const bool runs_users_code = !options.py_pass_path.empty() || !options.py_op_path.empty() ||
-                               !options.pass_libraries.empty() ||
-                               !options.budget.error_measure.empty() ||
-                               !options.target.name.empty() || HasPluginsInEnvironment();
+  const bool runs_untracked_code = !options.pass_libraries.empty() || !options.target.name.empty();
   rt2::FileRoles files;
   NoteInputs(options, files);
   NoteOutputs(options, files);
-  if (runs_users_code || !files.outputs().empty() || GraphDumper().is_on()) return std::nullopt;
+  if (runs_untracked_code || !files.outputs().empty() || GraphDumper().is_on()) return std::nullopt;
   std::vector<std::string> paths = files.inputs();
   std::ranges::sort(paths);
   return paths;

@@ -181,6 +181,8 @@ void AddCacheOptions(const Group& group) {
             &Flags::cache_sign_key);
   group.Add("cache_trust_key", "", "Accept only entries signed for these public keys, as A:B",
             kCache, &Flags::cache_trust_key);
+  group.Add("cache_receipt", "", "Write what the plug-ins read to this file, for ge.onnxruntime",
+            kCache, &Flags::cache_receipt);
   group.Add("share_weights", "", "Let NPU parts and computed weights leave this machine", kCache,
             &Flags::share_weights);
 }

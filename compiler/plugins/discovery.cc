@@ -72,12 +72,7 @@ std::vector<fs::path> PluginsOnPath(std::string_view search_path, std::string_vi
   return found;
 }
 
-bool HasPluginsInEnvironment() {
-  return !PluginsOnVariable(Plugin::Kind::kOps).empty() ||
-         !PluginsOnVariable(Plugin::Kind::kPasses).empty();
-}
-
-std::vector<Plugin> DiscoverPlugins(Plugin::Kind kind, std::string_view search_path) {
+std::vector<Plugin> PluginFiles(Plugin::Kind kind, std::string_view search_path) {
   const bool ops = kind == Plugin::Kind::kOps;
   std::vector<Plugin> plugins;
   std::set<fs::path> seen;
@@ -88,6 +83,11 @@ std::vector<Plugin> DiscoverPlugins(Plugin::Kind kind, std::string_view search_p
       if (seen.insert(fs::canonical(path)).second) plugins.push_back({kind, path});
     }
   }
+  return plugins;
+}
+
+std::vector<Plugin> DiscoverPlugins(Plugin::Kind kind, std::string_view search_path) {
+  std::vector<Plugin> plugins = PluginFiles(kind, search_path);
   if (!GePythonRuntimeManager::InterpreterIsPristine() &&
       GePythonRuntimeManager::Python().ProgramHas(kind)) {
     plugins.push_back({kind, ""});

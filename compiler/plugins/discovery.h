@@ -19,11 +19,9 @@ std::vector<std::filesystem::path> PluginsOnPath(std::string_view search_path,
 // that kind (ASCEND_CUSTOM_OPP_PATH or ASCEND_GE_PY_PASS_PATH), each once and with an absolute
 // path. Throws for an entry that is missing or not Python, but for those of ASCEND_CUSTOM_OPP_PATH,
 // which also lists native packages.
-//
-// If the program that calls the compiler is Python and has itself registered something of that
-// kind, a last plug-in with an empty path stands for it. Nothing about that one may be cached.
+std::vector<Plugin> PluginFiles(Plugin::Kind kind, std::string_view search_path);
+// The same. If the program that calls the compiler is Python and has itself registered something of
+// that kind, a last plug-in with an empty path stands for it. Nothing about that one may be cached.
 std::vector<Plugin> DiscoverPlugins(Plugin::Kind kind, std::string_view search_path);
-// Whether either variable brings a plug-in.
-bool HasPluginsInEnvironment();
 
 }  // namespace ge

@@ -118,9 +118,8 @@ py::str CompareResults(const GraphHandle& before, const GraphHandle& after,
 
 py::list OpPlugins() {
   py::list paths;
-  for (const Plugin& plugin : DiscoverPlugins(Plugin::Kind::kOps, "")) {
-    if (!plugin.path.empty()) paths.append(PathToStr(plugin.path));
-  }
+  for (const Plugin& plugin : PluginFiles(Plugin::Kind::kOps, ""))
+    paths.append(PathToStr(plugin.path));
   return paths;
 }
 

@@ -9,6 +9,7 @@
 #include "cache/local/folder.h"
 #include "cache/manifest/file_digests.h"
 #include "compiler/caching/build_key.h"
+#include "compiler/caching/receipt.h"
 #include "compiler/driver/compile_files.h"
 #include "compiler/onnx/proto/external_files.h"
 #include "python/bridge/convert.h"
@@ -95,6 +96,7 @@ struct CompileNeeds {
                   "--framework, --mode, --singleop, --help and --version");
     }
     if (const auto settling = FilesThatSettleTheOm(line->options)) files = Paths(*settling);
+    plugins = FindPlugins(line->options, /*in_this_process=*/false);
     const cache::Options cache = cache::ParseOptions(line->options.cache);
     if (!cache.folder.empty()) cache_folder = PathToStr(cache::SessionsFolderIn(cache.folder));
     reads_cache = cache.mode == cache::Mode::kOn || cache.mode == cache::Mode::kReadOnly;
@@ -104,6 +106,22 @@ struct CompileNeeds {
       cache_limit = cache.max_bytes;
   }
 
+  py::list PluginPaths() const {
+    py::list paths;
+    for (const Plugin& plugin : plugins) paths.append(PathToStr(plugin.path));
+    return paths;
+  }
+
+  bool Holds(const std::string& receipt, const std::string& python_path,
+             cache::FileDigests& digests) const {
+    cache::DependencyChecker checker(std::move(digests));
+    const bool holds = WithoutGil(
+        [&] { return ReceiptHolds(receipt, BuildKey(plugins, python_path, checker), checker); });
+    digests = std::move(checker.files());
+    return holds;
+  }
+
+  std::vector<Plugin> plugins;
   py::object files = py::none();
   py::str cache_folder;  // Empty if there is no home to put it in.
   bool reads_cache = false;
@@ -129,6 +147,8 @@ void BindOmCache(py::module_& module) {
       .def_readonly("external_files", &OnnxOutline::external_files);
   py::class_<CompileNeeds>(module, "CompileNeeds")
       .def(py::init<std::vector<std::string>>())
+      .def("holds", &CompileNeeds::Holds)
+      .def_property_readonly("plugins", &CompileNeeds::PluginPaths)
       .def_readonly("files", &CompileNeeds::files)
       .def_readonly("cache_folder", &CompileNeeds::cache_folder)
       .def_readonly("reads_cache", &CompileNeeds::reads_cache)

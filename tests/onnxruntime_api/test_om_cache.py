@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from ge import _bridge
+from ge import _bridge, _stand_in
 from ge.onnxruntime import InferenceSession, SessionOptions
 from ge.onnxruntime.capi import onnxruntime_pybind11_state as errors
 from support.models import onnx_model, random, save
@@ -151,15 +151,57 @@ class Scale(PatternFusionPass):
 
 
 @pytest.mark.parametrize("by_variable", [False, True])
-def test_whatever_a_plug_in_reads_takes_effect(by_variable, monkeypatch):
+def test_whatever_a_plug_in_reads_takes_effect(by_variable, compiles, monkeypatch):
     save(adding(2))
     assert answer() == 2
     flags = [f"--py_pass_path={write('scale.py', PASS)}"]
     if by_variable:
         monkeypatch.setenv("ASCEND_GE_PY_PASS_PATH", flags.pop().partition("=")[2])
-    for factor in (3, 4):
+    for factor, count in (3, 2), (3, 2), (4, 3), (4, 3), (3, 3):
         write("factor.txt", str(factor))
-        assert answer(flags=flags) == 2 * factor
+        assert (answer(flags=flags), len(compiles)) == (2 * factor, count)
+    write("scale.py", PASS.replace("* -float", "* float"))
+    assert (answer(flags=flags), answer(flags=flags), len(compiles)) == (-6, -6, 4)
+
+
+def scaling_by(expression, imports):
+    text = f"import {imports}" + PASS.replace('Path("factor.txt").read_text()', expression)
+    return [f"--py_pass_path={write('scale.py', text)}"]
+
+
+def test_a_plug_ins_modules_and_variables_count_as_atc_sees_them(compiles, monkeypatch):
+    save(adding(2))
+    flags = scaling_by("factors.FACTOR", "factors")
+    write("late/factors.py", "import os; FACTOR = os.environ.get('FACTOR', 3)")
+    Path("early").mkdir()
+    monkeypatch.setenv("PYTHONPATH", "early:late")
+    assert answer(flags=flags) == 6
+    monkeypatch.setenv("PYTHONPATH", _stand_in.added_to(os.environ)["PYTHONPATH"])
+    assert (answer(flags=flags), len(compiles)) == (6, 1)
+    monkeypatch.setenv("FACTOR", "5")
+    assert (answer(flags=flags), answer(flags=flags), len(compiles)) == (10, 10, 2)
+    write("early/factors.py", "FACTOR = 7")
+    assert answer(flags=flags) == 14
+
+
+def test_a_compile_that_replays_the_plug_ins_leaves_a_receipt_too(compiles):
+    save(adding(2))
+    flags = scaling_by("Path('factor.txt').read_text()", "os")
+    write("factor.txt", "3")
+    answer(flags=flags)
+    (receipt,) = FOLDER.glob("*.receipt")
+    receipt.write_bytes(receipt.read_bytes()[:-9])
+    assert (answer(flags=flags), answer(flags=flags), len(compiles)) == (6, 6, 2)
+    write("factor.txt", "4")
+    assert answer(flags=flags) == 8
+    run(BIN / "atc", "cache", "clear")
+    assert not list(FOLDER.glob("*.receipt"))
+
+
+def test_a_plug_in_that_the_cache_cannot_follow_runs_at_each_start(compiles):
+    save(adding(2))
+    flags = scaling_by("3 + 0 * time.time()", "time")
+    assert (answer(flags=flags), answer(flags=flags), len(compiles), oms()) == (6, 6, 2, set())
 
 
 def test_a_flag_that_writes_a_file_always_does():

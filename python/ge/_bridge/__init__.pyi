@@ -209,6 +209,8 @@ class OnnxOutline:
 
 class CompileNeeds:
     def __init__(self, flags: Sequence[bytes], /) -> None: ...
+    def holds(self, receipt: bytes, python_path: bytes, digests: FileDigests, /) -> bool: ...
+    plugins: list[str]
     files: list[str] | None
     cache_folder: str
     reads_cache: bool

@@ -28,6 +28,14 @@ _IO_FAILURE = 90001
 _CODES = {10001: 0, 19999: 11}  # GE's numbers. The others are 90000 and the code.
 
 
+def _find(key: str, needs: _bridge.CompileNeeds, cache: OmCache) -> Path | None:
+    if not needs.plugins:
+        return cache.find(key)
+    python_path = os.fsencode(_stand_in.removed_from(os.environ).get("PYTHONPATH", ""))
+    with cache.digests() as known:
+        return cache.find_by_receipt(key, lambda receipt: needs.holds(receipt, python_path, known))
+
+
 class Compiler:
     def __init__(self, source: OnnxSource, options: SessionOptions) -> None:
         self._source, self._options = source, options
@@ -62,7 +70,7 @@ class Compiler:
         key = self._key(flags, needs, cache)
 
         def load_cached() -> Model | None:
-            if needs.reads_cache and (om := cache.find(key)):
+            if needs.reads_cache and (om := _find(key, needs, cache)):
                 with contextlib.suppress(Error):  # It is damaged, or has just been evicted.
                     return load_om(om)
             return None
@@ -73,21 +81,26 @@ class Compiler:
             if model := load_cached():
                 return model
             with cache.workplace(key) as folder:
-                om = self._compile(flags, folder)
+                receipt = folder / "model.receipt"
+                om = self._compile([*flags, f"--cache_receipt={receipt}"], folder)
                 model = load_om(om)
+                if needs.plugins and not receipt.exists():  # The cache could not follow them.
+                    return model
                 try:
                     if self._key(flags, needs, cache) == key:  # No file changed meanwhile.
-                        cache.keep(key, om)
+                        cache.keep(key, om, receipt if needs.plugins else None)
                 except OSError as error:
                     self._warn_uncached(error)
                 return model
 
     def _key(self, flags: Sequence[str], needs: _bridge.CompileNeeds, cache: OmCache) -> str:
-        digests = cache.digests([*self._source.files(), *(needs.files or [])])
+        paths = [*self._source.files(), *(needs.files or [])]
+        with cache.digests() as known:
+            digests = [known.of(os.fsencode(os.path.abspath(path))) for path in paths]
         if isinstance(self._source.model, bytes):
             digests.insert(0, hashlib.sha256(self._source.model).hexdigest())
         flags = [flag for flag in flags if not re.match(r"--cache_\w+=", flag)]
-        parts = (_bridge.source_digest(), digests, flags, needs.files)
+        parts = (_bridge.source_digest(), digests, flags, needs.files, needs.plugins)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()
 
     def _compile(self, flags: Sequence[str], folder: Path) -> Path:
