@@ -6,6 +6,7 @@ import math
 import operator
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 
 from ge._borrowed import Borrowed
 from ge.graph.types import DataType, Format, Placement
@@ -20,8 +21,19 @@ __all__ = [
     "TensorPlacement",
 ]
 
-TensorPlacement = Placement
-ExpandDimsType = int  # A mask of the axes that a private format adds, and so always 0 here.
+
+class TensorPlacement(IntEnum):
+    """Where a tensor's memory is. The members equal those of `ge.graph.Placement`."""
+
+    PLACEMENT_HOST = Placement.PLACEMENT_HOST.value
+    PLACEMENT_DEVICE = Placement.PLACEMENT_DEVICE.value
+
+
+class ExpandDimsType(int):
+    """A mask of the axes that a private format adds. RT2 has no such format, so a tensor's is 0."""
+
+
+_NO_EXPANSION = ExpandDimsType()
 
 _ELEMENT_BYTES = {
     DataType.DT_BOOL: 1,
@@ -99,7 +111,7 @@ class StorageShape:
 class StorageFormat:
     origin_format: Format = Format.FORMAT_ND
     storage_format: Format = Format.FORMAT_ND
-    expand_dims_type: int = 0
+    expand_dims_type: ExpandDimsType = _NO_EXPANSION
 
 
 _ShapeLike = StorageShape | Shape | Sequence[int] | None
@@ -203,10 +215,10 @@ class Tensor(Borrowed):
         return self.format.storage_format
 
     @property
-    def expand_dims_type(self) -> int:
+    def expand_dims_type(self) -> ExpandDimsType:
         return self.format.expand_dims_type
 
     @property
-    def placement(self) -> Placement:
+    def placement(self) -> TensorPlacement:
         self._check_alive()
-        return Placement.PLACEMENT_HOST
+        return TensorPlacement.PLACEMENT_HOST

@@ -84,6 +84,7 @@ def test_a_convolution_follows_the_format_of_its_input(options):
 PROTOTYPE = """
     import ctypes
     from ge.custom_op import *
+    from ge.graph import Placement
     from ge.runtime import ExpandDimsType, Tensor, TensorDesc, TensorPlacement
 
     @register_op(op_type="Echo")
@@ -94,7 +95,8 @@ PROTOTYPE = """
     class Echo(EagerExecuteOp):
         def execute(self, x: Tensor) -> None:
             assert isinstance(x.placement, TensorPlacement) and isinstance(self, BaseCustomOp)
-            assert isinstance(x.expand_dims_type, ExpandDimsType)
+            assert type(x.expand_dims_type) is ExpandDimsType is not int
+            assert (x.placement, x.expand_dims_type) == (Placement.PLACEMENT_HOST, 0)
             y = get_execute_ctx().malloc_output_tensor(0, x.shape, x.format, x.data_type)
             ctypes.memmove(y.addr, x.addr, x.size)
     """
