@@ -85,10 +85,13 @@ def test_threads_and_models_at_once_beside_pythons_onnx_runtime(om, affine):
 
 
 @needs_simulator
-def test_an_int64_that_the_npu_would_cut_short_is_refused(om):
-    np.savez("x.npz", x=random(4, 32), k=np.arange(64).reshape(4, 16) + 2**31 - 63)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_int64_that_the_npu_would_cut_short_is_refused(om, sign):
+    np.savez("x.npz", x=random(4, 32), k=sign * (np.arange(64).reshape(4, 16) + 2**31 - 63))
     message = omrun(om, "--device=qnn", "--inputs=x.npz", status=255)
-    assert "holds 2147483648, and this NPU computes int64 in 32 bits; keep the nodes" in message
+    assert (
+        f"holds {sign * 2**31}, and this NPU computes int64 in 32 bits; keep the nodes" in message
+    )
 
 
 @needs_simulator

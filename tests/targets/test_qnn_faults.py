@@ -38,6 +38,17 @@ RIGHT = [
 ]
 
 
+def build_and_run(model, feeds):
+    """The reasons of the nodes on the CPU, by their names, and the outputs."""
+    np.savez("x.npz", **feeds)
+    costs = ["--target_option=call_cost=0", "--target_option=byte_cost=0"]
+    target = ["--target=qnn", "--soc_version=SM8650", *costs]
+    atc(f"--model={save(model)}", "--output=model", "--report=report.json", *target)
+    (gear,) = json.loads(Path("report.json").read_text())["npu"]["gears"]
+    omrun("model.om", "--device=qnn", "--inputs=x.npz", "--outputs=y.npz")
+    return {node["name"]: node["reason"] for node in gear["cpu_nodes"]}, np.load("y.npz").values()
+
+
 @needs_simulator
 def test_the_results_are_right_whatever_the_provider_would_take():
     calls = {f"wrong{i}": call for i, call in enumerate(WRONG)}
@@ -60,11 +71,64 @@ def test_the_results_are_right_whatever_the_provider_would_take():
     model = named_model(text, constants)
     feeds = {"x": random(1, 4, 6, 6), "a": random(2, 2), "i": np.array([[-1, 0], [0, -1]])}
     feeds["k"] = np.int32([100001, -1, 0])
-    np.savez("x.npz", **feeds)
-    costs = ["--target_option=call_cost=0", "--target_option=byte_cost=0"]
-    target = ["--target=qnn", "--soc_version=SM8650", *costs]
-    atc(f"--model={save(model)}", "--output=model", "--report=report.json", *target)
-    (gear,) = json.loads(Path("report.json").read_text())["npu"]["gears"]
-    assert {node["name"] for node in gear["cpu_nodes"]} == {y for y in calls if "wrong" in y}
-    omrun("model.om", "--device=qnn", "--inputs=x.npz", "--outputs=y.npz")
-    assert_outputs(np.load("y.npz").values(), onnxruntime_outputs(model, feeds), atol=1e-2)
+    on_cpu, outputs = build_and_run(model, feeds)
+    assert set(on_cpu) == {y for y in calls if "wrong" in y}
+    assert_outputs(outputs, onnxruntime_outputs(model, feeds), atol=1e-2)
+
+
+# Those whose names begin with "cpu" may pass the NPU's limits, and most do.
+INTEGERS = {
+    "cpu_product": "Mul(i, i)",
+    "cpu_moved": "Concat<axis = 0>(cpu_product, i)",
+    "cpu_compared": "Greater(cpu_moved, huge)",
+    "cpu_quotient": "Div(cpu_product, nine)",
+    "cpu_sum": "Add(i, i)",
+    "cpu_difference": "Sub(nine, i)",
+    "cpu_size": "Abs(k)",
+    "cpu_bounded": "Min(i, odd)",
+    "cpu_constant": "Max(i, huge)",
+    "cpu_chosen": "Where(mask, i, huge)",
+    "cpu_truncated": "Cast<to = 7>(x)",
+    "cpu_widened": "Cast<to = 7>(u)",
+    "cpu_wrapped": "Mul(k, k)",
+    "cpu_total": "ReduceSum(k, one)",
+    "cpu_running": "CumSum(k, axis)",
+    "cpu_place": "ArgMax<axis = 1>(k)",
+    "cpu_clipped": "Clip(i, nine, odd)",
+    "cpu_scattered": 'ScatterND<reduction = "add">(k, swap, k)',
+    "cpu_next": "Add(ids, one)",
+    "rows": "Gather(table, cpu_next)",
+    "counts": "CumSum(ones, axis)",
+    "masked": "Mul(counts, ones)",
+    "positions": "Add(masked, nine)",
+    "bounded": "Clip(i, axis, nine)",
+    "square": "Mul(bounded, bounded)",
+    "size": "Abs(i)",
+    "quotient": "Div(i, nine)",
+    "tail": "Slice(i, one, end, one)",
+    "weights": "Cast<to = 1>(ids)",
+    "natural": "Max(ids, zero)",
+    "picked": "GatherElements(table, natural)",
+}
+
+
+@needs_simulator
+def test_integers_stay_on_the_cpu_unless_they_are_proven_to_fit():
+    inputs = "int64[2,2] i, int64[2,2] ids, int32[2,2] k, uint32[2] u, bool[2,2] mask, float[2] x"
+    body = "ones = Cast<to = 7>(mask) " + " ".join(f"{y} = {call}" for y, call in INTEGERS.items())
+    constants = {"zero": 0, "axis": 1, "nine": 9, "odd": 2**30 + 1, "huge": 2**40}
+    constants |= {"one": [1], "end": [2**63 - 1], "swap": [[1], [0]], "table": random(4, 2)}
+    model = named_model(f"({inputs}) => ({', '.join(INTEGERS)}) {{ {body} }}", constants)
+    feeds = {
+        "i": np.array([[2**31 - 1, 1 - 2**31], [100_000, 3]]),
+        "ids": np.array([[0, 2], [1, 0]]),
+        "k": np.int32([[2**28, 2**28 + 1], [7, 2**25 + 3]]),
+        "u": np.uint32([2**32 - 1, 5]),
+        "mask": np.array([[True, True], [False, True]]),
+        "x": np.float32([1e10, -3.5]),
+    }
+    on_cpu, outputs = build_and_run(model, feeds)
+    assert_outputs(outputs, onnxruntime_outputs(model, feeds), atol=1e-2)
+    assert set(on_cpu) == {y for y in INTEGERS if y.startswith("cpu")}
+    assert "integers beyond 32 bits" in on_cpu["cpu_product"]
+    assert "integers beyond 2^24" in on_cpu["cpu_total"]

@@ -6,42 +6,17 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable
 
-from ge.targets._protobuf import Message
+from ge.targets._graph import INT, INTS, RAW_DATA, STRING, Graph
+from ge.targets._qnn_integers import Integers
 from ge.targets._target import Model, Node
 
-# The numbers of fields and types in onnx.proto.
-_GRAPH = 7
-_NODE, _INITIALIZER, _VALUES = 1, 5, (11, 12, 13)
-_ATTRIBUTE, _NAME, _INT, _STRING, _INTS = 5, 1, 3, 4, 8
-_DIMS, _TENSOR_NAME, _RAW_DATA = 1, 8, 9
-_UINT8, _WIDE_INTEGERS = 2, (6, 7, 12, 13)
-
-_NEVER_NEGATIVE = ("Abs", "ArgMax", "ArgMin", "Relu")
-_KEEP_VALUES = (
-    "Cast",
-    "Expand",
-    "Flatten",
-    "Gather",
-    "GatherElements",
-    "Identity",
-    "Reshape",
-    "Slice",
-    "Squeeze",
-    "Tile",
-    "Transpose",
-    "Unsqueeze",
-)
-
-Attributes = defaultdict[str, Message]
+_UINT8, _WIDE_INTEGERS = 2, (6, 7, 12, 13)  # The numbers of types in onnx.proto.
 
 
-class _Graph:
+class _Graph(Graph):
     def __init__(self, model: Model) -> None:
-        graph = Message(model.onnx).message(_GRAPH)
-        self.nodes = dict(zip(model.nodes, graph.messages(_NODE), strict=True))
-        self.makers = {output: node for node in model.nodes for output in node.outputs}
-        self.constants = {each.text(_TENSOR_NAME): each for each in graph.messages(_INITIALIZER)}
-        self.values = {each.text(_NAME): each for at in _VALUES for each in graph.messages(at)}
+        super().__init__(model)
+        self.integers = Integers(self)
         self.layouts: dict[str, set[str]] = defaultdict(set)
         for node in model.nodes:
             for port, name in enumerate(node.inputs):
@@ -56,36 +31,21 @@ class _Graph:
         """The op for which the provider rearranges that input; empty if it stays as it is."""
         if port != 1 or node.op_type not in ("Conv", "ConvTranspose", "Gemm"):
             return ""
-        return "" if self.attributes(node)["transB"].number(_INT) else node.op_type
-
-    def attributes(self, node: Node) -> Attributes:
-        named = {each.text(_NAME): each for each in self.nodes[node].messages(_ATTRIBUTE)}
-        return defaultdict(Message, named)
-
-    def _tensor_type(self, name: str) -> Message:
-        return self.values.get(name, Message()).message(2).message(1)
-
-    def element_type(self, name: str) -> int:
-        return self._tensor_type(name).number(1)
-
-    def dims(self, name: str) -> list[int]:
-        if name in self.constants:
-            return self.constants[name].numbers(_DIMS)
-        return [dim.number(1) for dim in self._tensor_type(name).message(2).messages(1)]
+        return "" if self.attributes(node)["transB"].number(INT) else node.op_type
 
 
 def _pad(graph: _Graph, node: Node) -> str:
-    is_edge = graph.attributes(node)["mode"].text(_STRING) == "edge"
+    is_edge = graph.attributes(node)["mode"].text(STRING) == "edge"
     return "the mode 'edge'; write it with Slice and Concat" if is_edge else ""
 
 
 def _average_pool(graph: _Graph, node: Node) -> str:
     attributes = graph.attributes(node)
-    if not attributes["ceil_mode"].number(_INT):
+    if not attributes["ceil_mode"].number(INT):
         return ""
-    sizes, kernel = graph.dims(node.inputs[0])[2:], attributes["kernel_shape"].numbers(_INTS)
-    strides = attributes["strides"].numbers(_INTS) or [1] * len(kernel)
-    pads = attributes["pads"].numbers(_INTS)
+    sizes, kernel = graph.dims(node.inputs[0])[2:], attributes["kernel_shape"].numbers(INTS)
+    strides = attributes["strides"].numbers(INTS) or [1] * len(kernel)
+    pads = attributes["pads"].numbers(INTS)
     fits = len(sizes) == len(kernel) and all(
         (size + sum(pads[axis :: len(sizes)]) - kernel[axis]) % strides[axis] == 0
         for axis, size in enumerate(sizes)
@@ -104,23 +64,23 @@ def _shared_weights(graph: _Graph, node: Node) -> str:
 
 def _nearest(graph: _Graph, node: Node) -> str:
     attributes = graph.attributes(node)
-    mapping = attributes["coordinate_transformation_mode"].text(_STRING)
-    if attributes["mode"].text(_STRING) not in ("", "nearest") or mapping == "asymmetric":
+    mapping = attributes["coordinate_transformation_mode"].text(STRING)
+    if attributes["mode"].text(STRING) not in ("", "nearest") or mapping == "asymmetric":
         return ""
     before, after = graph.dims(node.inputs[0]), graph.dims(node.outputs[0])
     repeats = len(before) == len(after) > 0 and not any(map(operator.mod, after, before))
-    rounds = attributes["nearest_mode"].text(_STRING) not in ("floor", "ceil")
+    rounds = attributes["nearest_mode"].text(STRING) not in ("floor", "ceil")
     return "" if repeats and rounds else "this way to find the nearest; use asymmetric and floor"
 
 
 def _scales(graph: _Graph, node: Node) -> str:
     attributes = graph.attributes(node)
     scales = graph.constants.get(node.inputs[2]) if len(node.inputs) > 2 else None
-    if not scales or attributes["coordinate_transformation_mode"].text(_STRING) == "align_corners":
+    if not scales or attributes["coordinate_transformation_mode"].text(STRING) == "align_corners":
         return ""
     sizes = graph.dims(node.inputs[0])
-    axes = [axis - (axis >> 63 << 64) for axis in attributes["axes"].numbers(_INTS)]
-    factors = scales.data(_RAW_DATA).cast("f")
+    axes = [axis - (axis >> 63 << 64) for axis in attributes["axes"].numbers(INTS)]
+    factors = scales.data(RAW_DATA).cast("f")
     lengths = [
         factor * (sizes[axis] if sizes else 1)
         for axis, factor in zip(axes or range(len(factors)), factors, strict=False)
@@ -130,7 +90,7 @@ def _scales(graph: _Graph, node: Node) -> str:
 
 
 def _cast(graph: _Graph, node: Node) -> str:
-    to_bytes = graph.attributes(node)["to"].number(_INT) == _UINT8
+    to_bytes = graph.attributes(node)["to"].number(INT) == _UINT8
     narrows = to_bytes and graph.element_type(node.inputs[0]) in _WIDE_INTEGERS
     return "integers that uint8 does not hold" if narrows else ""
 
@@ -138,12 +98,9 @@ def _cast(graph: _Graph, node: Node) -> str:
 def _negative_indices(port: int) -> Callable[[_Graph, Node], str]:
     def fault(graph: _Graph, node: Node) -> str:
         name = node.inputs[port]
-        while (maker := graph.makers.get(name)) and maker.op_type in _KEEP_VALUES:
-            name = maker.inputs[0]
-        is_position = maker is not None and maker.op_type == "TopK" and name == maker.outputs[1]
-        if name in graph.constants or is_position or (maker and maker.op_type in _NEVER_NEGATIVE):
+        if name in graph.constants or graph.integers.range_of(name).low >= 0:
             return ""
-        return "negative indices; if there are none, put an Abs before them"
+        return "negative indices; if there are none, put a Max with 0 before them"
 
     return fault
 
@@ -166,8 +123,9 @@ _FAULTS: dict[str, Callable[[_Graph, Node], str]] = {
 
 def known_faults(model: Model) -> dict[Node, str]:
     graph = _Graph(model)
-    return {
-        node: f"Qualcomm's code is wrong for {fault}"
+    faults = graph.integers.faults | {
+        node: fault
         for node in model.nodes
         if node.op_type in _FAULTS and (fault := _FAULTS[node.op_type](graph, node))
     }
+    return {node: f"Qualcomm's code is wrong for {fault}" for node, fault in faults.items()}

@@ -96,12 +96,13 @@ class Ports {
 };
 
 // The NPU has no wider integers, and the provider would drop the upper halves without a word.
+// It also gives the least int32 back without its sign.
 void RequireInt32Values(const OmkitTensor& tensor, const void* data) {
   if (tensor.dtype != OMKIT_INT64) return;
   const size_t count =
       std::accumulate(tensor.dims, tensor.dims + tensor.rank, size_t{1}, std::multiplies());
   for (const int64_t value : std::span(static_cast<const int64_t*>(data), count)) {
-    if (std::in_range<int32_t>(value)) continue;
+    if (value > INT32_MIN && value <= INT32_MAX) continue;
     throw std::runtime_error("an input holds " + std::to_string(value) +
                              ", and this NPU computes int64 in 32 bits; keep the nodes that read "
                              "it on the CPU, with --keep_dtype or --target_option=cpu_ops");
