@@ -2,7 +2,10 @@
 
 An element is judged by its own size. Where terms cancel, or a value is rounded near a tie, that
 asks too much of any arithmetic. So a twin of the graph shakes the operands of each op that rounds,
-and an element may be as far from the reference as the twin ever moves it.
+and an element may be as far from the reference as the twin moves it in a few shakes.
+
+Behind a quantiser an element moves by a whole step or not at all, so a few shakes can miss a tie
+that is seldom tipped. More of them widen no bound: they excuse an element only by giving its value.
 """
 
 import json
@@ -14,7 +17,8 @@ from onnx import TensorProto, helper, numpy_helper
 from support.models import onnxruntime_session
 
 TOLERANCE = 1e-4  # Of an element, or of an operand that is shaken.
-MOST_SHAKES = 48
+BOUNDING_SHAKES = 48
+MATCHING_SHAKES = 1000
 # The twin shakes by so much less, and what it moves counts so much more. That is the same for
 # smooth ops, and allows for several roundings that a few shakes seldom tip together.
 REACH = 2
@@ -130,11 +134,14 @@ class Reference:
         allowed = np.nan_to_num(TOLERANCE * np.abs(wanted[places]), posinf=0)
         # Sums of products that are so small lose bits, or become 0.
         slack = allowed + 1e-36
-        for _ in range(MOST_SHAKES):
+        for shake in range(BOUNDING_SHAKES + MATCHING_SHAKES):
             if (errors <= slack).all():
                 return
-            moved = np.abs(joined(self.twin.run(None, feeds))[places] - wanted[places])
-            slack = np.fmax(slack, allowed + REACH * moved)
+            other = joined(self.twin.run(None, feeds))[places]
+            if shake < BOUNDING_SHAKES:
+                slack = np.fmax(slack, allowed + REACH * np.abs(other - wanted[places]))
+            else:
+                errors[other == got[places]] = 0
         wrong = np.flatnonzero(~(errors <= slack))
         if wrong.size > 0:
             at = places[wrong[0]]
