@@ -5,7 +5,7 @@ PyTorch. An error is the greatest difference, as a share of the expected output'
 ours stands that of ONNX Runtime with its optimisations against itself without them: in a model
 that quantises as it runs, one value that rounds the other way moves all that follow.
 
-    real_models.py [--folder DIR] [NAME ...]
+    real_models.py [--folder DIR] [--voice FILE.bin] [NAME ...]
 """
 
 import argparse
@@ -28,6 +28,12 @@ import onnxruntime
 
 TOLERANCE = 1e-3
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+# Its phonemes for "Hello." and "Hello, world.", and for "Konnichiwa, sekai."
+SENTENCES = (
+    (50, 83, 54, 156, 57, 135, 4),
+    (50, 83, 54, 156, 57, 135, 3, 16, 65, 156, 87, 123, 54, 46, 4),
+    (53, 57, 114, 114, 51, 21, 51, 75, 43, 3, 16, 61, 47, 53, 43, 51, 4),
+)
 RAPIDOCR = "rapidocr==3.10.0"
 SILERO = "silero-vad==6.3"
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -129,8 +135,9 @@ def speak(run, rng):
         yield from run({"input": phonemes, "input_lengths": np.array([length]), "scales": scales})
 
 
-def kokoro_feeds(rng, phonemes=(50, 83, 54, 156, 57, 135)):
-    style = 0.2 * rng.standard_normal((1, 256), np.float32)
+def kokoro_feeds(phonemes, voice):
+    """A voice has a style for each count of phonemes."""
+    style = voice[len(phonemes)][None]
     return {"input_ids": np.array([[0, *phonemes, 0]]), "style": style, "speed": np.float32([1])}
 
 
@@ -215,10 +222,10 @@ def compiled(path, output):
     return Model(f"{output}.om")
 
 
-def check(name, folder):
+def check(name, options):
     fetch, use = MODELS[name]
-    path = fetch(folder)
-    if (model := compiled(path, folder / name)) is None:
+    path = fetch(options.folder)
+    if (model := compiled(path, options.folder / name)) is None:
         return False
     plain = outputs_of(use, onnxruntime_run(path))
     error = greatest_strict_error(outputs_of(use, model.run), plain)
@@ -251,15 +258,20 @@ def in_pieces(path, feeds):
     return model, feeds | fed, expected
 
 
-def check_kokoro(file, leeway, name, folder):
-    """The numbers are judged piece by piece, and the whole only by its length.
+def check_kokoro(file, name, options):
+    """The numbers are judged piece by piece, and the whole by its length and loudness.
 
-    The vocoder reads the phases of STFT bins that hold nothing but rounding errors, so ONNX Runtime
-    itself gives another waveform when it optimises. The quantised file also rounds 145 times as it
-    runs, and there a change of one part in a million in an early tensor can change the length.
+    The vocoder reads the phases of STFT bins that hold nothing but rounding errors, so no two FFTs
+    give the same waveform. A seeded style is no voice: it makes the model so unstable that ONNX
+    Runtime does not agree with itself, and so only the pieces are judged with one.
     """
-    path, rng = from_hub(KOKORO, file)(folder), np.random.default_rng(0)
-    model, feeds, expected = in_pieces(path, kokoro_feeds(rng))
+    folder = options.folder
+    path = from_hub(KOKORO, file)(folder)
+    if options.voice:
+        voice = np.fromfile(options.voice, np.float32).reshape(-1, 256)
+    else:
+        voice = 0.2 * np.random.default_rng(0).standard_normal((510, 256), np.float32)
+    model, feeds, expected = in_pieces(path, kokoro_feeds(SENTENCES[0], voice))
     onnx.save(model, folder / "pieces.onnx")
     pieces, whole = (
         compiled(folder / "pieces.onnx", folder / "pieces"),
@@ -268,35 +280,34 @@ def check_kokoro(file, leeway, name, folder):
     if pieces is None or whole is None:
         return False
     error = greatest_strict_error(pieces.run(feeds), expected)
-    peer, lengths, good = onnxruntime_run(path), [], error <= TOLERANCE
-    for count in (6, 12, 25):
-        feeds = kokoro_feeds(rng, rng.integers(43, 69, count))
+    peer, good = onnxruntime_run(path), error <= TOLERANCE
+    line = f"{name:18} error {error:.1e} in {len(expected)} pieces"
+    for phonemes in SENTENCES if options.voice else ():
+        feeds = kokoro_feeds(phonemes, voice)
         (ours,), (theirs,) = whole.run(feeds), peer(feeds)
-        lengths.append(round(ours.size / theirs.size, 2))
-        good &= abs(ours.size / theirs.size - 1) <= leeway and 0 < ours.std() < np.inf
-    print(
-        f"{name:18} error {error:.1e} in {len(expected)} pieces; whole, {lengths} of ORT's length"
-        f"  {'ok' if good else 'DIFFERS'}",
-        flush=True,
-    )
+        length, loudness = ours.size / theirs.size, ours.std() / theirs.std()
+        line += f"; {length:.2f} as long and {loudness:.2f} as loud"
+        good &= abs(length - 1) <= 0.05 and abs(loudness - 1) <= 0.1
+    print(f"{line}  {'ok' if good else 'DIFFERS'}", flush=True)
     return good
 
 
 CHECKS = dict.fromkeys(MODELS, check) | {
-    "kokoro": partial(check_kokoro, "onnx/model.onnx", 0),
-    "kokoro_quantized": partial(check_kokoro, "onnx/model_quantized.onnx", 0.2),
+    "kokoro": partial(check_kokoro, "onnx/model.onnx"),
+    "kokoro_quantized": partial(check_kokoro, "onnx/model_quantized.onnx"),
 }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--folder", type=Path, default=HOME / "real")
+    parser.add_argument("--voice", type=Path, help="one of Kokoro's, as raw float32")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(CHECKS))
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(CHECKS):
         parser.error(f"no such model: {', '.join(sorted(unknown))}")
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    results = [CHECKS[name](name, arguments.folder) for name in arguments.names or CHECKS]
+    results = [CHECKS[name](name, arguments) for name in arguments.names or CHECKS]
     sys.exit(0 if all(results) else 1)
 
 

@@ -5,8 +5,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from differential.resizing import HALF, ROUNDINGS
-from ops.against_onnxruntime import Fixed, Open, node_model, run_node
-from support.models import compile_model
+from ops.against_onnxruntime import Fixed, Open, check_node, node_model, run_node
+from support.models import compile_model, onnxruntime_outputs
 
 MAPPINGS = {
     "half_pixel": lambda i, old, new, scale: (i + HALF) / scale - HALF,
@@ -89,6 +89,33 @@ def test_a_decimal_scale_has_that_decimals_ties(rounding):
     for scale in (Fraction(21, 10), Fraction(29, 10), Fraction(3, 5)):
         (y,) = model.run({"x0": ramp(20), "x2": np.float32([scale])})
         assert y.tolist() == sources("half_pixel", rounding, 20, int(20 * scale), scale)
+
+
+@pytest.mark.parametrize("is_constant", [False, True])
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+@pytest.mark.parametrize("mapping", ["asymmetric", "half_pixel"])
+def test_onnxruntime_chooses_only_between_the_stored_scale_and_the_meant_one(
+    mapping, rounding, is_constant
+):
+    attrs = {"coordinate_transformation_mode": mapping, "nearest_mode": rounding}
+    x, meant = ramp(300_000), Fraction(1001, 999)
+    scale = np.float32([meant])
+    model, feeds = node_model("Resize", [x, None, Fixed(scale) if is_constant else scale], **attrs)
+    (y,), (theirs,) = compile_model(model).run(feeds), onnxruntime_outputs(model, feeds)
+    places = range(len(y) - 3000, len(y) - 2)
+    stored, fraction = (
+        np.array([ROUNDINGS[rounding](MAPPINGS[mapping](i, None, None, by)) for i in places])
+        for by in (Fraction(scale.item()), meant)
+    )
+    theirs = theirs[places]
+    assert ((theirs != stored) & (theirs != fraction)).any()
+    np.testing.assert_array_equal(y[places], np.where(theirs == stored, stored, fraction))
+
+
+@pytest.mark.parametrize("scale", [0.6, 0.7, 1.1, 1 / 3, 2.1])
+def test_a_decimal_scale_on_an_image_picks_what_onnxruntime_picks(scale):
+    attrs = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    check_node("Resize", [Open(ramp(2000), 0), None, Fixed([scale], np.float32)], **attrs)
 
 
 def test_a_long_signal_whose_scale_arrives_at_run_time():

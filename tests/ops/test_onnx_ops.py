@@ -118,13 +118,22 @@ def test_dft_of_any_length(length, open_axes):
     np.testing.assert_allclose(y[..., 0] + 1j * y[..., 1], expected, atol=2e-5 * length**0.5)
 
 
-@pytest.mark.parametrize("length", [6, 16, 20, 400, 512])
-def test_a_negative_first_bin_has_onnxruntimes_phase(length):
-    """An exported atan2 gives +pi if the imaginary part is above 0, and otherwise -pi."""
-    model, feeds = node_model("STFT", [random(1, 900, 1) / 9 - 1, Fixed(50), None, Fixed(length)])
-    (y,), (expected,) = compile_model(model).run(feeds), onnxruntime_outputs(model, feeds)
-    np.testing.assert_array_equal(np.sign(y[0, :, 0]), np.sign(expected[0, :, 0]))
-    assert np.abs(y[0, :, 0, 1]).max() < 1e-9
+@pytest.mark.parametrize("op", ["DFT", "STFT"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("length", [7, 16, 20, 400])
+def test_an_exported_atan2_gives_a_negative_real_bin_the_phase_pi(op, dtype, length):
+    """It gives +pi if the imaginary part is above 0, and otherwise -pi."""
+    x = random(30, length, 1).astype(dtype)
+    framing = [Fixed(1), None, Fixed(length)] if op == "STFT" else []
+    model, feeds = node_model(op, [x, *framing], opset=20, onesided=1)
+    y = compile_model(model).run(feeds)[0].reshape(30, -1, 2)
+    real_bins = [0] if length % 2 else [0, -1]
+    if length == 16:
+        assert not onnxruntime_outputs(model, feeds)[0][..., 0, 1].any()
+        assert not y[:, real_bins.pop(0), 1].any()
+    real, imaginary = y[:, real_bins].T
+    np.testing.assert_array_equal(imaginary > 0, np.fft.rfft(x[..., 0]).T[real_bins].real < 0)
+    np.testing.assert_array_equal(real + imaginary * 1000, real)
 
 
 @pytest.mark.parametrize(("op", "gates", "states"), [("RNN", 1, 1), ("GRU", 3, 1), ("LSTM", 4, 2)])

@@ -1,6 +1,5 @@
-// Resize, one axis after the other. The nearest element is found in integers wherever the scale is
-// a known fraction. Other coordinates are float32, as in the frameworks, where a scale such as 0.6
-// then acts as the decimal that it stands for.
+// Resize, one axis after the other. The nearest element is found exactly, and in integers wherever
+// the scale is a known fraction. Other coordinates are float32, as in the frameworks.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -24,7 +23,6 @@ struct ResizedAxis {
   Expr to;
   Array scale;
   std::optional<Fraction> exact_scale;
-  Array is_exact;           // For a scale that arrives at run time: whether it is that fraction.
   bool unit_scale = false;  // It is known to be 1.
   Array roi_start;
   Array roi_end;
@@ -69,11 +67,6 @@ void ApplyScales(std::vector<ResizedAxis>& axes, Array scales) {
     axes[i].exact_scale = AsShortFraction(known);
     axes[i].unit_scale = known == 1.0;
     axes[i].to = axes[i].unit_scale ? axes[i].from : ScaledSize(axes[i], known);
-    if (known || Choice(scales.op(), "mode", {"nearest", "linear", "cubic"}) != "nearest") continue;
-    const Array stated = axes[i].scale * kDenominator;
-    const Array whole = Clamp(Floor(stated), 1, kDenominator * kDenominator);
-    axes[i].exact_scale = {whole.ReadInt(), kDenominator};
-    axes[i].is_exact = Equals(whole, stated);
   }
 }
 
@@ -135,24 +128,26 @@ std::vector<ResizedAxis> ResizedAxes(Array x, Array roi, Array scales, Array siz
   return axes;
 }
 
-// Where in the input each output element lies.
-Array Coordinates(Expansion& op, const ResizedAxis& axis) {
+// Where in the input each output element lies, in the type of `scale`. With a `denominator`, that
+// is the numerator of the scale.
+Array Coordinates(const ResizedAxis& axis, Array scale, Array denominator = {}) {
+  Expansion& op = scale.op();
   const std::string_view mapping = Mapping(op);
-  const Array index = Iota(op, axis.to, DataType::kFloat);
+  const auto unscaled = [&](Array x) { return (denominator ? x * denominator : x) / scale; };
+  const Array index = Iota(op, axis.to, scale.dtype());
   const Expr last = axis.from - 1;
   const Expr steps = Max(axis.to - 1, 1);
   const Array single = Scalar(op, DataType::kBool, Equal(axis.to, 1));
-  if (mapping == "asymmetric") return index / axis.scale;
+  if (mapping == "asymmetric") return unscaled(index);
   if (mapping == "align_corners") return index * last / steps;
-  if (mapping == "tf_half_pixel_for_nn") return (index + 0.5) / axis.scale;
+  if (mapping == "tf_half_pixel_for_nn") return unscaled(index + 0.5);
   if (mapping == "tf_crop_and_resize") {
     const Array length = (axis.roi_end - axis.roi_start) * last;
     return axis.roi_start * last + Where(single, length / 2, index * length / steps);
   }
   // In this form a tie is exact.
-  if (mapping == "half_pixel_symmetric")
-    return (index * 2 + (1 - axis.to)) / (axis.scale * 2) + AsFloat(op, last) / 2;
-  const Array centred = (index + 0.5) / axis.scale - 0.5;
+  if (mapping == "half_pixel_symmetric") return (unscaled(index * 2 + (1 - axis.to)) + last) / 2;
+  const Array centred = unscaled(index + 0.5) - 0.5;
   return mapping == "half_pixel" ? centred : Where(single, 0, centred);
 }
 
@@ -176,30 +171,49 @@ std::optional<ExactCoordinates> FindExactCoordinates(const Expansion& op, const 
   return {{2 * down, start, 2 * up}};
 }
 
+// The denominator of the fraction that a float32 scale stands for: the least one up to 1,024, or
+// the axis's length. If there is none, the scale stands for itself.
+Array MeantDenominator(const ResizedAxis& axis) {
+  const Array count = Iota(axis.scale.op(), kDenominator + 1, DataType::kDouble);
+  const Array tried = Where(count > 0, count, axis.from);
+  const Array fraction = Round(tried * axis.scale.As(DataType::kDouble)) / tried;
+  return -Where(Equals(fraction.As(DataType::kFloat), axis.scale), -tried, -0x1p64).Amax({0});
+}
+
+// Each point plus so many halves, rounded down or up.
+Array Rounded(Array point, int64_t halves, bool up) {
+  if (halves == 0) return (up ? Ceil(point) : Floor(point)).As(DataType::kInt64);
+  // As in ONNX Runtime, a float32 so near to the middle of two elements is a tie.
+  const double tie = point.dtype() == DataType::kFloat ? 1e-6 : 0;
+  const Array beyond = point - Floor(point) - 0.5;
+  return Floor(point).As(DataType::kInt64) +
+         (up ? beyond > tie : beyond >= -tie).As(DataType::kInt64);
+}
+
+// A scale such as 0.6 has two readings: the float32 that the file holds, and the 3/5 that was
+// meant. Float64 is exact for both. Where they part, models were tested with the side that float32
+// takes.
+Array RoundedByScale(const ResizedAxis& axis, int64_t halves, bool up) {
+  const Array scale = axis.scale.As(DataType::kDouble), denominator = MeantDenominator(axis);
+  const Array stored = Rounded(Coordinates(axis, scale), halves, up);
+  const Array meant =
+      Rounded(Coordinates(axis, Round(scale * denominator), denominator), halves, up);
+  return Where(Equals(Rounded(Coordinates(axis, axis.scale), halves, up), stored), stored, meant);
+}
+
 // The index of each output element's source. It may lie outside.
 Array Nearest(Expansion& op, const ResizedAxis& axis) {
   const std::string_view mode =
       Choice(op, "nearest_mode",
              {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "ceil_if_shrinking"});
   const std::optional<ExactCoordinates> exact = FindExactCoordinates(op, axis);
-  // The coordinate plus so many halves, rounded down or up.
-  const auto in_floats = [&](int64_t halves, bool up) {
-    // As in ONNX Runtime, a point so near to the middle of two elements is a tie.
-    constexpr double kTie = 1e-6;
-    const Array point = Coordinates(op, axis);
-    if (halves == 0) return (up ? Ceil(point) : Floor(point)).As(DataType::kInt64);
-    const Array beyond = point - Floor(point) - 0.5;
-    return Floor(point).As(DataType::kInt64) +
-           (up ? beyond > kTie : beyond >= -kTie).As(DataType::kInt64);
-  };
   const auto rounded = [&](int64_t halves, bool up) {
-    if (!exact) return in_floats(halves, up);
+    if (Crops(op)) return Rounded(Coordinates(axis, axis.scale), halves, up);
+    if (!exact) return RoundedByScale(axis, halves, up);
     // Below 0 this rounds the wrong way, but all of those read the first element.
     const Expr unit = Max(exact->unit, 1);
     const Expr start = (2 * exact->start) + (halves * unit) + (up ? (2 * unit) - 1 : 0);
-    const Array index = (Iota(op, axis.to) * (2 * exact->step) + start) / (2 * unit);
-    const bool may_be_inexact = axis.is_exact && Mapping(op) != "align_corners";
-    return may_be_inexact ? Where(axis.is_exact, index, in_floats(halves, up)) : index;
+    return (Iota(op, axis.to) * (2 * exact->step) + start) / (2 * unit);
   };
   if (mode == "round_prefer_floor") return rounded(-1, true);
   if (mode == "round_prefer_ceil") return rounded(1, false);
@@ -245,7 +259,7 @@ Array Resize(Expansion& op, Array input, Array roi, Array scales, Array sizes) {
   Array outside = Scalar(op, DataType::kBool, 0);
   for (const ResizedAxis& axis : InOrderOfWork(ResizedAxes(input, roi, scales, sizes))) {
     if (axis.unit_scale && !Crops(op)) continue;
-    const Array point = Coordinates(op, axis);
+    const Array point = Coordinates(axis, axis.scale);
     if (mode == "nearest") {
       x = x.Gather(axis.axis, SourceOf(Nearest(op, axis), axis.from, "edge"));
     } else {

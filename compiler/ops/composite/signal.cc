@@ -111,20 +111,24 @@ Complex Mirrored(const Complex& half, Expr length) {
   return {full.real, full.imaginary ? Where(upper, -full.imaginary, full.imaginary) : Array()};
 }
 
-// A real signal's first bin is real. Where it is negative, an exported atan2 jumps from -pi to +pi
-// just above the axis. ONNX Runtime rounds it to that side unless the length is a power of two, and
-// models were tested so. We put it there too, by far less than a rounding.
-Complex AboveTheAxis(const Complex& y) {
-  constexpr int64_t kPowerOfTwo = int64_t{1} << 40;
+// The first and middle bins of a real signal are real. The frameworks give them an imaginary +0, so
+// the phase of a negative one is +pi. An exported atan2 cannot see a zero's sign, and gives +pi
+// only above the axis. So that is where they go, by far less than a rounding. ONNX Runtime's
+// roundings mostly do the same, but it has an exact 0 in the first bin of a power of two.
+Array AboveTheAxis(const Complex& y, Expr n) {
   Expansion& op = y.real.op();
-  const Array lifts = Equals(Iota(op, y.length()), 0) &
-                      ~Equals(Scalar(op, DataType::kInt64, kPowerOfTwo) % Max(y.length(), 1), 0);
-  return {y.real, Where(lifts, Maximum(-y.real, 0) * (1.0 / kPowerOfTwo), y.imaginary)};
+  const Array bin = Iota(op, y.length());
+  const Array has_odd_factor = Scalar(op, DataType::kInt64, int64_t{1} << 40) % Max(n, 1) > 0;
+  const Array is_lifted = (Equals(bin, 0) & has_odd_factor) | Equals(bin * 2, n);
+  const double lift = y.real.dtype() == DataType::kDouble ? 0x1p-70 : 0x1p-40;
+  return Where(is_lifted, Maximum(-y.real, 0) * lift, y.imaginary);
 }
 
-Array Spectrum(const Complex& y, bool onesided) {
-  return Stack({y.real, y.imaginary}, -1)
-      .Slice(-2, 0, onesided ? FloorDiv(y.length(), 2) + 1 : y.length());
+Array Spectrum(const Complex& x, bool onesided) {
+  const Expr n = x.length();
+  const Complex y =
+      Fourier(x).Each([&](Array a) { return a.Slice(-1, 0, onesided ? FloorDiv(n, 2) + 1 : n); });
+  return Stack({y.real, x.imaginary ? y.imaginary : AboveTheAxis(y, n)}, -1);
 }
 
 Array Dft(Expansion& op, Array input, Array dft_length) {
@@ -140,7 +144,7 @@ Array Dft(Expansion& op, Array input, Array dft_length) {
   const Complex x = to_real
                         ? Mirrored(given, length)
                         : given.Each([&](Array a) { return a.Pad(-1, 0, length - a.dim(-1), 0); });
-  if (!Flag(op, "inverse")) return Spectrum(Fourier(x), onesided).MoveAxis(-2, axis);
+  if (!Flag(op, "inverse")) return Spectrum(x, onesided).MoveAxis(-2, axis);
   const Complex y = Fourier(x.Conjugate()).Conjugate();
   return (Stack(to_real ? Arrays{y.real} : Arrays{y.real, y.imaginary}, -1) / length)
       .MoveAxis(-2, axis);
@@ -156,9 +160,7 @@ Array Stft(Expansion& op, Array signal, Array frame_step, Array window, Array fr
   const Expr frames = FloorDiv(signal.dim(1) - length, step) + 1;
   const Array framed = signal.Gather(1, (Iota(op, frames) * step).Unsqueeze(1) + Iota(op, length));
   const Complex x = FromLastAxis(window ? framed * window.Unsqueeze(1) : framed);
-  const Complex y = Fourier(x);
-  const bool lifts = !x.imaginary && y.real.dtype() == DataType::kFloat;
-  return Spectrum(lifts ? AboveTheAxis(y) : y, Flag(op, "onesided"));
+  return Spectrum(x, Flag(op, "onesided"));
 }
 
 Array CosineWindow(Array size, double constant, double first, double second) {
