@@ -39,7 +39,7 @@ class _Errors(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         cause = f": {record.exc_info[1]}" if record.exc_info else ""
-        self.lines.append(record.getMessage().splitlines()[0] + cause)
+        self.lines.append(record.getMessage().splitlines()[0].partition(" (fct=")[0] + cause)
 
 
 def _node_of(tensor: str) -> str:
@@ -188,7 +188,7 @@ def _convert(path: str, shapes: dict[str, list[int]], out_nodes: list[str]) -> A
             _require_rank(nodes[name], whole.versions.producer)
 
     # Importing it would load all of `ge`, which this Python may not have on its path.
-    corrections = runpy.run_path(str(Path(__file__).with_name("_tensorflow_ops.py")))["handlers"]
+    corrections = runpy.run_path(str(Path(__file__).with_name("_tensorflow_ops.py")))["correct"]
     errors = _Errors()
     logging.getLogger("tf2onnx").addHandler(errors)
     model, _ = tf2onnx.convert.from_graph_def(

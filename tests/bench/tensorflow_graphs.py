@@ -40,7 +40,10 @@ def check(title, graph, flags, feeds, outputs, om_feeds=None, reference=None):
         tf.import_graph_def(reference or graph, name="")
         expected = session.run(outputs, {f"{name}:0": x for name, x in feeds.items()})
     for name, got, wanted in zip(outputs, model.run(om_feeds or feeds), expected, strict=True):
-        assert got.shape == wanted.shape, (got.shape, wanted.shape)
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), name
+        if wanted.dtype.kind != "f":
+            np.testing.assert_array_equal(got, wanted, name)
+            continue
         error = np.abs(got - wanted).max() / np.abs(wanted).max()
         spread = wanted.std(dtype=np.float64)
         print(f"{title}: {name} {got.shape} is off by {error:.1e}, spread {spread:.1e}")
@@ -154,9 +157,71 @@ def check_corrected_ops():
     check("Corrected ops", graph, [f"--out_nodes={';'.join(outputs)}"], feeds, outputs)
 
 
+def corrected_forms(x, i, holes):
+    """The converter alone gives other values, shapes or types for each."""
+
+    def filters(*shape):
+        return random.standard_normal(shape).astype(np.float32)
+
+    rows, large, three = x[0, :4, :, 0], i + 2**25, i[6]
+    yield from (tf.where(holes > 0, holes, 2.0), v1.where(holes > 0, rows * holes[:, None], rows))
+    yield tf.linalg.band_part(rows, three - 2, three - 4)
+    yield tf.linalg.band_part(tf.stack([holes, holes]), 0, 0)[:1]
+    yield from (large > large[3], large < large[3], *tf.math.top_k(large, three))
+    yield from (tf.truncatediv(x, 0.3), tf.math.invert_permutation(i[3:7]))
+    yield tf.slice(x, [0, three, 0, 0], [-1, -1, three, -1])
+    yield tf.dynamic_stitch([[0, 1], [1, 2]], [rows[:2], rows[2:]])
+    for reduce in (tf.math.segment_max, tf.math.segment_min, tf.math.segment_mean):
+        yield reduce(rows, [0, 0, 2, 2])
+    yield tf.sparse.segment_sqrt_n(rows, i[3:7], [0, 0, 2, 2], num_segments=5)
+    pixels = tf.cast(abs(x) * 50, tf.uint8)
+    yield from (tf.image.resize(pixels, [9, 7]), v1.image.resize_bicubic(pixels, [10, 20]))
+    pads = [[0, 0], [1, 2], [0, 1], [0, 0]]
+    yield tf.nn.conv2d(tf.pad(x, pads), filters(3, 3, 2, 4), 1, pads)
+    for size, stride, padding in ((10, 2, "SAME"), (20, 4, "SAME"), (12, 2, "VALID")):
+        yield tf.nn.conv2d_transpose(x, filters(3, 3, 4, 2), [1, size, size, 4], stride, padding)
+    yield tf.nn.conv2d_transpose(x, filters(3, 3, 4, 2), [1, 8, 10, 4], 2, pads)
+
+
+def check_corrected_forms(side):
+    def build():
+        x = v1.placeholder(tf.float32, [1, side, side, 2], name="x")
+        i = v1.placeholder(tf.int32, [8], name="i")
+        holes = v1.placeholder(tf.float32, [4], name="holes")
+        outputs.extend(tf.identity(y, name="y").name for y in corrected_forms(x, i, holes))
+
+    outputs = []
+    graph = graph_of(build)
+    feeds = {
+        "x": random.standard_normal((1, 5, 5, 2)).astype(np.float32),
+        "i": np.int32([-7, -3, -1, 0, 1, 2, 3, 8]),
+        "holes": np.float32([1, -np.inf, np.nan, 3]),
+    }
+    check(
+        f"Corrected forms, side {side}", graph, [f"--out_nodes={';'.join(outputs)}"], feeds, outputs
+    )
+
+
+def check_refused_forms():
+    def build():
+        x = v1.placeholder(tf.float32, [1, 4, 4, 3], name="x")
+        tf.image.resize(x, [2, 2], "area")
+        tf.image.adjust_saturation(x, 2)
+        tf.image.crop_and_resize(x, [[0.0, 0.0, 1.0, 1.0]], [0], [3, 3], "nearest")
+        tf.nn.max_pool(x, [1, 1, 1, 3], [1, 1, 1, 3], "VALID")
+        tf.image.non_max_suppression_with_scores(x[0, ..., 0], x[0, 0, :, 1], 2, soft_nms_sigma=0.5)
+
+    done = atc(graph_of(build))
+    assert done.stdout.count("tf2onnx gives wrong values") == 5, done.stdout
+    print(done.stdout)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         check_mobilenet()
         check_small_graphs()
         check_corrected_ops()
+        check_corrected_forms(5)
+        check_corrected_forms(None)
+        check_refused_forms()
