@@ -7,8 +7,7 @@ namespace rt2 {
 extern const Codec kPlainCodec, kPanelsCodec, kBfloat16PanelsCodec, kInt8PanelsCodec,
     kScaledFloat16Codec, kScaledBfloat16Codec, kScaledInt8Codec, kScaledInt8ToFloat16Codec,
     kScaledInt8ToBfloat16Codec, kInt16PanelsCodec, kScaledInt8PairsCodec, kUint2PanelsCodec,
-    kUint4PanelsCodec, kUint8PanelsCodec, kScaledFloat8Codec, kScaledFloat8ToFloat16Codec,
-    kScaledFloat8ToBfloat16Codec;
+    kUint4PanelsCodec, kUint8PanelsCodec;
 
 std::span<const Codec* const> Codecs() {
   static constexpr const Codec* kCodecs[] = {
@@ -26,9 +25,6 @@ std::span<const Codec* const> Codecs() {
       &kUint2PanelsCodec,
       &kUint4PanelsCodec,
       &kUint8PanelsCodec,
-      &kScaledFloat8Codec,
-      &kScaledFloat8ToFloat16Codec,
-      &kScaledFloat8ToBfloat16Codec,
   };
   return kCodecs;
 }

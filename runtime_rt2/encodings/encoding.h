@@ -30,9 +30,6 @@ enum class Encoding : uint8_t {
   kUint2Panels,
   kUint4Panels,
   kUint8Panels,
-  kScaledFloat8,
-  kScaledFloat8ToFloat16,
-  kScaledFloat8ToBfloat16,
 };
 
 // A tensor [..., depth, columns] as `count` matrices, each the right factor of a product.

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "runtime_rt2/base/half.h"
-#include "runtime_rt2/encodings/float8.h"
 
 namespace rt2 {
 namespace {
@@ -95,9 +94,7 @@ class Scaled {
     };
     if (!kFormat.has_zeros()) return Widened(code, kFormat.codes) * factor(0);
     const auto zero = static_cast<int8_t>(trailer[ScaledFormat::kZerosOffset + lane]);
-    const float number = kFormat.float8 ? Float8ToFloat(code, zero)
-                                        : static_cast<float>(static_cast<int8_t>(code) - zero);
-    const float value = number * factor(0);
+    const float value = static_cast<float>(static_cast<int8_t>(code) - zero) * factor(0);
     if (!kFormat.has_gains()) return value;
     return Widened(Narrowed(value, kFormat.rounding), kFormat.rounding) *
            factor(ScaledFormat::kGainsOffset);
@@ -126,10 +123,5 @@ extern const Codec kScaledInt8ToBfloat16Codec =
 extern const Codec kInt16PanelsCodec = Scaled<Encoding::kInt16Panels>::Named("int16_panels");
 extern const Codec kScaledInt8PairsCodec =
     Scaled<Encoding::kScaledInt8Pairs>::Named("scaled_int8_pairs");
-extern const Codec kScaledFloat8Codec = Scaled<Encoding::kScaledFloat8>::Named("scaled_float8");
-extern const Codec kScaledFloat8ToFloat16Codec =
-    Scaled<Encoding::kScaledFloat8ToFloat16>::Named("scaled_float8_to_float16");
-extern const Codec kScaledFloat8ToBfloat16Codec =
-    Scaled<Encoding::kScaledFloat8ToBfloat16>::Named("scaled_float8_to_bfloat16");
 
 }  // namespace rt2

@@ -3,8 +3,7 @@
 // The codes lie in panels [depth, 16], or for 16-bit products (int16_blocks.h) in panels
 // [ceil(depth / 2), 16, 2]. After the last panel comes a trailer for each, with the
 // numbers of its 16 columns. A weight is round((code - zero) * scale) * gain, where each operation
-// rounds to float32, as in ONNX's DequantizeLinear. For a code of float8.h, the zero is
-// its bias instead, and a weight is round(code * scale) * gain.
+// rounds to float32, as in ONNX's DequantizeLinear.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +17,6 @@ struct ScaledFormat {
   Encoding encoding;
   DataType codes;                        // Only int8 has zeros.
   DataType rounding = DataType::kFloat;  // Only a 16-bit type is followed by gains.
-  bool float8 = false;                   // Whether that is what the int8 codes hold.
 
   constexpr bool has_zeros() const { return codes == DataType::kInt8; }
   constexpr bool has_gains() const { return rounding != DataType::kFloat; }
@@ -40,9 +38,6 @@ inline constexpr ScaledFormat kScaledFormats[] = {
     {Encoding::kScaledInt8ToBfloat16, DataType::kInt8, DataType::kBfloat16},
     {Encoding::kInt16Panels, DataType::kInt16},
     {Encoding::kScaledInt8Pairs, DataType::kInt8},
-    {Encoding::kScaledFloat8, DataType::kInt8, DataType::kFloat, true},
-    {Encoding::kScaledFloat8ToFloat16, DataType::kInt8, DataType::kFloat16, true},
-    {Encoding::kScaledFloat8ToBfloat16, DataType::kInt8, DataType::kBfloat16, true},
 };
 
 // Null for any other encoding.

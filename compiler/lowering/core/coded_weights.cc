@@ -8,7 +8,6 @@
 
 #include "compiler/lowering/core/axes.h"
 #include "compiler/lowering/core/byte_tensors.h"
-#include "compiler/lowering/core/float8_codes.h"
 #include "compiler/lowering/core/matching.h"
 
 namespace ge {
@@ -63,17 +62,7 @@ class Matcher {
     return {{.codes = value.dtype()}, &value, value.producer().output(value.port())};
   }
 
-  std::optional<Match> AsFloat8(const Tensor& tensor) const {
-    if (tensor.dtype() != DataType::kFloat16 || tensor.count() <= kSmallConstant) return {};
-    const std::optional<int> bias = Float8BiasOf(tensor);
-    if (!bias) return {};
-    return Match{
-        .coding = {.codes = DataType::kInt8, .float8 = bias},
-        .codes = builder_ != nullptr ? builder_->Const(Float8Codes(tensor, *bias)) : nullptr};
-  }
-
   std::optional<Match> Through(const Node& node) {
-    if (node.Is("Const")) return AsFloat8(*node.output()->constant());
     if (node.Is("Cast")) return ThroughCast(*node.input(0), node.output()->dtype());
     if (node.Is("Sub") || node.Is("Mul") || node.Is("RealDiv")) return ThroughArithmetic(node);
     if (node.Is("ConcatD")) return ThroughConcat(node);
@@ -137,7 +126,7 @@ class Matcher {
 
   static bool Apply(const Node& node, double number, Coding& coding, Channel& channel) {
     if (node.Is("Sub")) {
-      return std::exchange(channel.zero, static_cast<float>(number)) == 0 && !coding.float8 &&
+      return std::exchange(channel.zero, static_cast<float>(number)) == 0 &&
              AsByte(number, coding.codes);
     }
     const bool is_rounded = coding.rounding != DataType::kFloat;
@@ -200,9 +189,7 @@ class Matcher {
         continue;
       }
       Coding& coding = whole->coding;
-      if (part.coding.codes != coding.codes || part.coding.float8 != coding.float8 ||
-          part.coding.rounding != coding.rounding)
-        return {};
+      if (part.coding.codes != coding.codes || part.coding.rounding != coding.rounding) return {};
       coding.channels.insert(coding.channels.end(), part.coding.channels.begin(),
                              part.coding.channels.end());
       coding.exact = coding.exact && part.coding.exact;

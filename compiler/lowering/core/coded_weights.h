@@ -22,8 +22,6 @@ struct Coding {
   };
 
   DataType codes = DataType::kFloat;
-  // If int8 codes are the bits of float8 numbers, their bias (float8_codes.h). They have no zeros.
-  std::optional<int> float8;
   DataType rounding = DataType::kFloat;  // A 16-bit float where bytes are dequantised to one.
   std::optional<size_t> axis;            // That of the channels. Without one, there is one channel.
   std::vector<Channel> channels = {{}};

@@ -15,7 +15,6 @@
 
 #include "compiler/lowering/core/axes.h"
 #include "compiler/lowering/core/byte_tensors.h"
-#include "compiler/lowering/core/float8_codes.h"
 #include "compiler/lowering/core/matching.h"
 #include "compiler/lowering/core/quantized_ops.h"
 #include "compiler/lowering/precision/number_formats.h"
@@ -91,11 +90,13 @@ class Reader {
       FindPacking([](rt2::Encoding encoding) { return encoding == rt2::Encoding::kInt16Panels; });
       if (packing_) return;
     }
-    Coding coding = CodingOf(*weight_, builder_.context().evaluator);
-    // A product's sums round anyway. Any other reader may compare or floor what it reads.
-    if (coding.exact || FactorCount(node_) > 0) {
-      coding_ = std::move(coding);
-      codes_ = CodesOf(*builder_, weight_);
+    if (weight_->constant() == nullptr) {
+      Coding coding = CodingOf(*weight_, builder_.context().evaluator);
+      // A product's sums round anyway. Any other reader may compare or floor what it reads.
+      if (coding.exact || FactorCount(node_) > 0) {
+        coding_ = std::move(coding);
+        codes_ = CodesOf(*builder_, weight_);
+      }
     }
     const Node* transpose = MadeBy(codes_, "Transpose");
     is_second_copy_ = transpose != nullptr && IsWorthDecoding(*codes_) &&
@@ -172,12 +173,6 @@ class Reader {
       x = builder_->Op(
           type, {builder_->Cast(x, DataType::kFloat), coding_.axis ? select(operand) : operand});
     };
-    if (coding_.float8) {
-      // A negative index would do, but costs a branch that cannot be predicted.
-      Value* bits = builder_->Cast(builder_->Cast(x, DataType::kUint8), DataType::kInt32);
-      x = builder_->Op("GatherV2", {builder_->Const(Float8Numbers(*coding_.float8)), bits,
-                                    builder_->IntScalar(DataType::kInt64, 0)});
-    }
     apply("Sub", &Channel::zero);
     apply("Mul", &Channel::scale);
     apply("RealDiv", &Channel::divisor);

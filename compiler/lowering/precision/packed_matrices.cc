@@ -23,10 +23,7 @@ Value* ColumnVector(LazyBuilder& builder, DataType dtype, std::vector<double> nu
 Value* Encode(LazyBuilder& builder, Value* weight, Value* codes, Coding coding,
               WeightFormat format) {
   using Channel = Coding::Channel;
-  for (Channel& channel : coding.channels) {
-    channel.scale /= channel.divisor;
-    if (coding.float8) channel.zero = static_cast<float>(*coding.float8);
-  }
+  for (Channel& channel : coding.channels) channel.scale /= channel.divisor;
   const rt2::MatrixShape shape = rt2::MatrixShape::Of(format.shape);
   const int64_t columns = shape.count * shape.columns;
   format.dtype = rt2::CodecOf(format.encoding).holds(DataType::kInt8) && HoldsBytes(*codes)

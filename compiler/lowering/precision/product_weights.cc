@@ -31,7 +31,7 @@ Encoding EncodingOf(const Coding& coding) {
   const DataType codes = coding.codes == DataType::kUint8 ? DataType::kInt8 : coding.codes;
   for (const rt2::ScaledFormat& format : rt2::kScaledFormats) {
     if (format.codes == codes && format.rounding == coding.rounding &&
-        format.float8 == coding.float8.has_value() && !rt2::IsForInt16Products(format.encoding))
+        !rt2::IsForInt16Products(format.encoding))
       return format.encoding;
   }
   return Encoding::kPanels;
@@ -129,8 +129,7 @@ class ProductWeights {
   void Pack(const Matrix& matrix, const Packing& wanted, bool either_way) {
     std::vector<Packing>& packings = packed_.Of(matrix);
     auto packing = std::ranges::find_if(packings, [&](const Packing& other) {
-      return other.encoding == wanted.encoding && other.coding.float8 == wanted.coding.float8 &&
-             other.coding.channels == wanted.coding.channels &&
+      return other.encoding == wanted.encoding && other.coding.channels == wanted.coding.channels &&
              (either_way || other.transposed == wanted.transposed);
     });
     if (packing == packings.end()) packing = packings.insert(packing, wanted);

@@ -51,10 +51,9 @@ std::vector<Products> GroupByRows(const RewriteRun& run) {
                               : Coding();
     // Joined, they could not share their scales.
     if (coding.axis == 0 || blocks.channel_axis == 0) return;
-    const int kind =
-        blocks.first != nullptr ? StoredBits(*blocks.first) : coding.float8.value_or(0);
+    const int bits = blocks.first != nullptr ? StoredBits(*blocks.first) : 0;
     const auto [place, is_new] = places.try_emplace(
-        {product.input(kX), coding.codes, coding.rounding, blocks.form, kind}, groups.size());
+        {product.input(kX), coding.codes, coding.rounding, blocks.form, bits}, groups.size());
     (is_new ? groups.emplace_back() : groups[place->second]).push_back(&product);
   });
   return groups;

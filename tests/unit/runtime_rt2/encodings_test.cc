@@ -13,7 +13,6 @@
 
 #include "runtime_rt2/base/half.h"
 #include "runtime_rt2/encodings/code_panels.h"
-#include "runtime_rt2/encodings/float8.h"
 #include "runtime_rt2/encodings/int8_panels.h"
 #include "runtime_rt2/encodings/scaled_panels.h"
 
@@ -21,8 +20,6 @@ namespace rt2 {
 namespace {
 
 using Bytes = std::vector<std::byte>;
-
-constexpr int kBias = kFloat8Biases[0];
 
 // Small integers, which every encoding holds exactly, or within far less than 1/2.
 int Element(int64_t matrix, int64_t row, int64_t column) {
@@ -56,8 +53,6 @@ Bytes Packed(const Codec& codec, DataType dtype, const MatrixShape& shape, Matri
     }
   }
   source.data = elements.data();
-  const Bytes biases(shape.count * shape.columns, std::byte{kBias});
-  if (codec.name.starts_with("scaled_float8")) source.zeros = biases.data();
   constexpr size_t kGuardBytes = 64;
   Bytes packed(codec.bytes(dtype, shape) + kGuardBytes);
   codec.pack(source, shape, packed.data());
@@ -87,12 +82,6 @@ void ExpectUnpacks(const Codec& codec, DataType dtype, const MatrixShape& shape,
   for (int64_t column = block.columns.begin; column < block.columns.end; ++column) {
     for (int64_t row = block.rows.begin; row < block.rows.end; ++row, next += size)
       Store(dtype, Element(block.matrix, row, column) & mask, next);
-  }
-  if (codec.name.starts_with("scaled_float8")) {
-    // What was packed are the codes, with the bias of e4m3.
-    for (float& value :
-         std::span(reinterpret_cast<float*>(expected.data()), expected.size() / size))
-      value = Float8ToFloat(static_cast<int8_t>(value), kBias);
   }
   EXPECT_EQ(actual, expected);
 }
@@ -159,11 +148,6 @@ TEST(Encodings, KeepTheirNumbersAndLayouts) {
   expect(kUint2Panels, 11, "uint2_panels", DataType::kUint8, 256, 128 + 2 * 4 + 3, uint8_t{1});
   expect(kUint4Panels, 12, "uint4_panels", DataType::kUint8, 512, 256 + 2 * 4 + 3, uint8_t{1});
   expect(kUint8Panels, 13, "uint8_panels", DataType::kUint8, 1024, 512 + 2 * 4 + 3, uint8_t{1});
-  expect(kScaledFloat8, 14, "scaled_float8", DataType::kFloat, 320 + 4 * 80, kIndex, int8_t{1});
-  expect(kScaledFloat8ToFloat16, 15, "scaled_float8_to_float16", DataType::kFloat, 320 + 4 * 144,
-         kIndex, int8_t{1});
-  expect(kScaledFloat8ToBfloat16, 16, "scaled_float8_to_bfloat16", DataType::kFloat, 320 + 4 * 144,
-         kIndex, int8_t{1});
 }
 
 TEST(CodePanels, KeepEachFourRowsInAPlaneOfBits) {

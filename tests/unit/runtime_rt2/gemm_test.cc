@@ -20,7 +20,6 @@
 #include "runtime_rt2/base/half.h"
 #include "runtime_rt2/cpu/gemm/block_scaling.h"
 #include "runtime_rt2/cpu/gemm/winograd.h"
-#include "runtime_rt2/encodings/float8.h"
 #include "runtime_rt2/encodings/int8_panels.h"
 #include "runtime_rt2/encodings/scaled_panels.h"
 #include "runtime_rt2/simd/tile.h"
@@ -154,11 +153,6 @@ class Trial {
     for (std::byte& zero : zeros) zero = static_cast<std::byte>(random_());
     std::vector<float> scales = ShortFloats(columns);
     for (float& scale : scales) scale /= format.codes == kInt8 ? 4001 : 7;
-    for (int64_t column = 0; format.float8 && column < columns; ++column) {
-      const int bias = kFloat8Biases[random_() % std::size(kFloat8Biases)];
-      zeros[column] = static_cast<std::byte>(bias);
-      scales[column] *= 255 / Float8ToFloat(0x7F, bias);
-    }
     const std::vector<float> gains = ShortFloats(columns);
     MatrixSource source = WeightSource();
     source.data = BytesOf(codes.data());

@@ -4,7 +4,6 @@
 
 #include "runtime_rt2/cpu/gemm/kernels/float16-inl.h"
 #include "runtime_rt2/cpu/gemm/kernels/int16-inl.h"
-#include "runtime_rt2/encodings/float8.h"
 #include "runtime_rt2/encodings/scaled_panels.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -30,15 +29,6 @@ HWY_INLINE Floats RoundedToBfloat16(Floats x) {
   return hn::IfThenElse(hn::IsNaN(x), x, FromBits(rounded & Mask(0xFFFF0000)));
 }
 
-// As Float8ToFloat. The lanes of `codes` are int8, widened.
-HWY_INLINE Floats FromFloat8(Ints codes, Ints biases) {
-  const Ints least = hn::ShiftLeft<23>(Mask(127) - biases);
-  const Ints shifts = hn::IfThenElse(biases > Mask(kMostBiasOfE4m3), Mask(21), Mask(20));
-  const Floats normal = FromBits(((codes & Mask(0x7F)) << shifts) + least);
-  const Floats subnormal = hn::MulAdd(normal, Splat(2), FromBits(least) * Splat(-2));
-  return hn::CopySignToAbs(hn::Min(normal, subnormal), FromBits(codes));
-}
-
 template <Encoding kEncoding>
 struct ScaledWeights : Float32Weights {
   static constexpr ScaledFormat kFormat = *ScaledFormatOf(kEncoding);
@@ -55,10 +45,8 @@ struct ScaledWeights : Float32Weights {
     Floats gains;
   };
 
-  // What is about float8 stays bits until it is decoded.
   static HWY_INLINE Floats LoadInt8(const std::byte* from) {
-    const Ints numbers = LoadWidened(reinterpret_cast<const int8_t*>(from));
-    return kFormat.float8 ? FromBits(numbers) : hn::ConvertTo(kFloats, numbers);
+    return hn::ConvertTo(kFloats, LoadWidened(reinterpret_cast<const int8_t*>(from)));
   }
 
   static HWY_INLINE Columns LoadColumns(const std::byte* trailer, int64_t lane) {
@@ -79,10 +67,7 @@ struct ScaledWeights : Float32Weights {
   }
 
   static HWY_INLINE Floats Decode(Floats codes, const Columns& columns) {
-    const Floats numbers = kFormat.float8        ? FromFloat8(BitsOf(codes), BitsOf(columns.zeros))
-                           : kFormat.has_zeros() ? codes - columns.zeros
-                                                 : codes;
-    const Floats value = numbers * columns.scales;
+    const Floats value = (kFormat.has_zeros() ? codes - columns.zeros : codes) * columns.scales;
     if constexpr (!kFormat.has_gains()) return value;
     const bool half = kFormat.rounding == DataType::kFloat16;
     return (half ? RoundedToFloat16(value) : RoundedToBfloat16(value)) * columns.gains;
@@ -106,9 +91,6 @@ template struct ScaledKernels<Encoding::kScaledBfloat16>;
 template struct ScaledKernels<Encoding::kScaledInt8>;
 template struct ScaledKernels<Encoding::kScaledInt8ToFloat16>;
 template struct ScaledKernels<Encoding::kScaledInt8ToBfloat16>;
-template struct ScaledKernels<Encoding::kScaledFloat8>;
-template struct ScaledKernels<Encoding::kScaledFloat8ToFloat16>;
-template struct ScaledKernels<Encoding::kScaledFloat8ToBfloat16>;
 #if RT2_INT16_PRODUCTS
 template int64_t ScaledKernels<Encoding::kInt16Panels>::Widen(const GemmBlock&, Rows);
 template int64_t ScaledKernels<Encoding::kScaledInt8Pairs>::Widen(const GemmBlock&, Rows);

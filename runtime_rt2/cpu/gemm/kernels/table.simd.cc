@@ -134,12 +134,6 @@ constexpr MicroKernel kRows[] = {
     kWidenedInRegisters<Encoding::kScaledInt8ToFloat16>,
     kWidenedOnce<Encoding::kScaledInt8ToBfloat16>,
     kWidenedInRegisters<Encoding::kScaledInt8ToBfloat16>,
-    kWidenedOnce<Encoding::kScaledFloat8>,
-    kWidenedInRegisters<Encoding::kScaledFloat8>,
-    kWidenedOnce<Encoding::kScaledFloat8ToFloat16>,
-    kWidenedInRegisters<Encoding::kScaledFloat8ToFloat16>,
-    kWidenedOnce<Encoding::kScaledFloat8ToBfloat16>,
-    kWidenedInRegisters<Encoding::kScaledFloat8ToBfloat16>,
 
 #if RT2_INT16_PRODUCTS && RT2_INT8_DOTS
     kInt16Blocks<Encoding::kInt16Panels, true>,
