@@ -71,6 +71,8 @@ void Executor::Run(std::span<const TensorView> inputs, OutputAllocator& outputs,
   for (uint8_t& allocated : output_allocated_)
     Require(std::exchange(allocated, 0) == 1, "one Result for each output");
   memory_.EndRun();
+  // A prompt needs far more than the tokens after it, during which the state grows.
+  if (state != nullptr && OrEmpty(plan_.states()).size() > 0) memory_.Trim();
 }
 
 void Executor::BindSizes(std::span<const TensorView> inputs) {

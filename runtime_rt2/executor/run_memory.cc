@@ -1,5 +1,8 @@
 #include "runtime_rt2/executor/run_memory.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <span>
 #include <utility>
@@ -9,6 +12,16 @@
 #include "runtime_rt2/format/weight_table.h"
 
 namespace rt2 {
+namespace {
+
+// Unlike free, this reaches the system wherever in the heap the memory lies.
+void DiscardPages(std::byte* address, int64_t bytes) {
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const auto lead = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(address) % page);
+  if (bytes > lead) madvise(address + lead, (bytes - lead) / page * page, MADV_DONTNEED);
+}
+
+}  // namespace
 
 RunMemory::RunMemory(const fb::Plan& plan, std::span<const std::byte> weights, Stream& stream,
                      bool stages, uint64_t limit)
@@ -19,8 +32,9 @@ RunMemory::RunMemory(const fb::Plan& plan, std::span<const std::byte> weights, S
       first_output_(first_input_ + OrEmpty(plan.inputs()).size()),
       first_state_(first_output_ + OrEmpty(plan.outputs()).size()),
       first_next_state_(first_state_ + OrEmpty(plan.states()).size()),
+      first_work_(first_next_state_ + OrEmpty(plan.states()).size()),
       staged_outputs_(stages ? OrEmpty(plan.outputs()).size() : 0) {
-  Slot next = first_next_state_ + OrEmpty(plan.states()).size();
+  Slot next = first_work_;
   for (const fb::Buffer* buffer : OrEmpty(plan.buffers())) {
     const fb::BufferKind kind = buffer->kind();
     if (kind == fb::BufferKind::Input) slots_.push_back(first_input_ + buffer->index());
@@ -76,6 +90,19 @@ void RunMemory::EndRun() {
   stream_.Wait();
 }
 
+void RunMemory::Trim() {
+  // Sizes that merely vary must not pay for page faults.
+  constexpr int64_t kLeastBytes = 1 << 20, kLeastFactor = 16;
+  if (stages_) return;
+  for (Region& region : std::span(regions_).subspan(first_work_)) {
+    const int64_t peak = std::exchange(region.peak, 0);
+    region.touched = std::max(region.touched, peak);
+    if (region.touched < kLeastBytes || region.touched / kLeastFactor < peak) continue;
+    DiscardPages(region.address, region.capacity);
+    region.touched = peak;
+  }
+}
+
 void RunMemory::Charge(int64_t bytes) {
   if (bytes > limit_ - in_use_) {
     const bool has_state = first_next_state_ > first_state_;
@@ -95,6 +122,7 @@ void RunMemory::Reserve(Slot slot, int64_t bytes, bool keep) {
   Charge(bytes - region.size);
   if (bytes > region.capacity) Grow(region, bytes, keep);
   region.size = bytes;
+  region.peak = std::max(region.peak, bytes);
 }
 
 void RunMemory::Swap(Slot first, Slot second) { std::swap(regions_[first], regions_[second]); }

@@ -44,6 +44,8 @@ class RunMemory {
   }
   // Completes the outputs.
   void EndRun();
+  // After a run, gives the system back the pages of buffers that were far larger in an earlier one.
+  void Trim();
   // Counts memory that someone else is about to allocate against the limit.
   void Charge(int64_t bytes);
 
@@ -65,6 +67,8 @@ class RunMemory {
     std::byte* address = nullptr;
     int64_t size = 0;
     int64_t capacity = 0;  // 0 for memory that is only borrowed.
+    int64_t peak = 0;      // The largest size in this run,
+    int64_t touched = 0;   // and in those before it, since it was last trimmed.
   };
 
   void Grow(Region& region, int64_t bytes, bool keep);
@@ -77,6 +81,7 @@ class RunMemory {
   Slot first_output_;
   Slot first_state_;
   Slot first_next_state_;
+  Slot first_work_;
   std::vector<Slot> slots_;
   std::vector<Region> regions_;
   std::vector<void*> staged_outputs_;  // Where the caller wants each.

@@ -26,6 +26,7 @@ FLAGS = (
     f"--py_pass_path={environment.ROOT}/docs/examples/chat/last_logits.py",
 )
 PROMPT = 1000
+PIECE = 256  # Of the longer contexts, as in docs/examples/chat/chat.py.
 TOKENS_IN_A_TURN = 48
 # It repeats, so after a while a sound model can tell which token comes next.
 TEXT = np.resize(np.random.default_rng(0).integers(1000, 9000, 13), generators.MOST_TOKENS).tolist()
@@ -92,8 +93,8 @@ def measure(bench, workers):
             yield race(f"A prompt of {PROMPT:,} tokens, ms", 0, [TEXT[:PROMPT]])
         else:
             for worker in workers.values():
-                starts = range(held, length, PROMPT)
-                seconds_of(worker, held, [TEXT[at : min(at + PROMPT, length)] for at in starts])
+                starts = range(held, length, PIECE)
+                seconds_of(worker, held, [TEXT[at : min(at + PIECE, length)] for at in starts])
         held = length
         tokens = [[token] for token in TEXT[length : length + TOKENS_IN_A_TURN]]
         yield race(f"A token after {length:,}, ms", length, tokens)

@@ -143,6 +143,22 @@ def test_scales_of_16_bits_stay_so(check, zeros):
     assert_small()
 
 
+@pytest.mark.parametrize("narrow_type", [np.float16, ml_dtypes.bfloat16])
+def test_float32_scales_take_16_bits_if_those_hold_them_all(narrow_type):
+    weights, node = n_bits("w", 512, 512, 4, 16)
+    scales = weights["w_s"].astype(narrow_type).astype(np.float32)
+    one_more_bit = scales.copy()
+    one_more_bit[-1, -1] = np.nextafter(scales[-1, -1], np.float32(1))
+    text, feeds = on_all_rows(lambda x: node(x, level=4), 512)
+    results, sizes = [], []
+    for numbers in (scales, one_more_bit):
+        outputs = compile_model(onnx_model(text, weights | {"w_s": numbers})).run(feeds)
+        results.append(np.concatenate(outputs)[:, :-1])
+        sizes.append(os.path.getsize("model.om"))
+    np.testing.assert_array_equal(*results)
+    assert sizes[1] - sizes[0] > 0.4 * scales.nbytes
+
+
 @pytest.mark.parametrize("regular", [True, False])
 def test_g_idx(check, regular):
     """ONNX Runtime is right only where the zero points are floats."""

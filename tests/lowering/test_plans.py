@@ -114,6 +114,18 @@ def test_a_constant_that_would_grow_is_computed_at_run_time():
     assert build(model, {"x": random(1)}).weight_bytes < 10_000
 
 
+def test_a_small_tensor_that_lives_long_takes_no_large_slot():
+    layers = " ".join(f"v{i + 1} = Softmax(v{i})" for i in range(80))
+    text = f"""(float[64,1024] x) => (y) {{
+        first = Softmax(x)  v0 = Softmax(first)  lasting = MatMul(v0, w)
+        {layers}  last = MatMul(v80, w)  y = Max(last, lasting)
+    }}"""
+    x = random(64, 1024)
+    build(onnx_model(text, {"w": random(1024, 128) / 32}), {"x": x})
+    model = Model("model.om", memory_limit=int(2.8 * x.nbytes), threads=1)
+    assert model.run({"x": x})[0].shape == (64, 128)
+
+
 def test_memory_is_reused_at_any_size():
     layers = "\n".join(f"v{i + 1} = Softmax<axis={i % 2}>(v{i})" for i in range(60))
     build(onnx_model(f"(float[N,M] v0) => (v60) {{ {layers} }}"), {"v0": random(3, 4)})

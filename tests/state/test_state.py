@@ -268,6 +268,30 @@ def test_the_memory_limit_counts_each_sessions_state():
     assert session.run({"x": x})[0][0, 0] == 5000
 
 
+def test_a_short_run_gives_back_the_memory_of_a_long_one():
+    text = """(float[N, T, 4] x, float[N, P, 4] past) => (y, present) {
+        present = Concat<axis = 1>(past, x)  wide = MatMul(x, w)  y = MatMul(wide, v)
+    }"""
+    w, v = random(4, 4096), random(4096, 4) / 4096
+    compile_model(onnx_model(text, {"w": w, "v": v}), PAIR)
+    session = Model("model.om", device="cpu").session()
+
+    def resident_after(tokens):
+        x = random(1, tokens, 4)
+        assert_outputs(session.run({"x": x}), [x @ (w @ v)], atol=1e-4)
+        return int(re.search(r"RssAnon:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
+
+    for _ in range(2):
+        assert resident_after(4096) - resident_after(1) > 48 << 20  # Of 64 MB.
+
+
+def test_the_places_in_a_cache_are_found_before_any_product():
+    """Or else the first layer's tensors would outlive their segment, and keep their own memory."""
+    model = compile_model(decoder("group_query"), STATE)
+    kernels = [kernel for kernel, _ in steps_of_last_run(feeds_of(model, 0, 5))]
+    assert kernels.index("Iota") < kernels.index("MatMul")
+
+
 def test_a_range_bounds_the_length():
     session = compile_model(appending(), PAIR, "--input_shape=past:-1,0~5,4").session()
     session.run({"x": random(1, 5, 4)})

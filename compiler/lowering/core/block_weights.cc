@@ -1,6 +1,8 @@
 #include "compiler/lowering/core/block_weights.h"
 
 #include <algorithm>
+#include <cstring>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -8,6 +10,7 @@
 #include "compiler/lowering/core/axes.h"
 #include "compiler/lowering/core/matching.h"
 #include "compiler/ops/composite/block_quantization.h"
+#include "runtime_rt2/base/half.h"
 
 namespace ge {
 namespace {
@@ -101,17 +104,28 @@ class Matcher {
   int visited_ = 0;
 };
 
-// Whether a constant of bytes is known to hold only numbers that fit so many bits once shifted.
-bool Fits(const Value& bytes, int bits, int shift) {
-  return std::ranges::all_of(ConstantRecipe(bytes.producer()), [&](const Node* part) {
+// Whether all elements of a constant, which are of type T, are known to pass the test.
+template <class T, class Test>
+bool AllPass(const Value& numbers, const Test& test) {
+  return std::ranges::all_of(ConstantRecipe(numbers.producer()), [&](const Node* part) {
     const Tensor* tensor = part->output()->constant();
     if (tensor == nullptr)
       return part->Is("Transpose") || part->Is("Reshape") || part->Is("ConcatD");
-    return tensor->dtype() != bytes.dtype() ||
-           std::ranges::all_of(tensor->bytes(), [&](std::byte byte) {
-             return static_cast<uint8_t>(static_cast<int>(byte) + shift) >> bits == 0;
-           });
+    if (tensor->dtype() != numbers.dtype()) return true;
+    const std::span<const std::byte> bytes = tensor->bytes();
+    for (size_t at = 0; at < bytes.size(); at += sizeof(T)) {
+      T element;
+      std::memcpy(&element, &bytes[at], sizeof element);
+      if (!test(element)) return false;
+    }
+    return true;
   });
+}
+
+// Whether a constant of bytes is known to hold only numbers that fit so many bits once shifted.
+bool Fits(const Value& bytes, int bits, int shift) {
+  return AllPass<uint8_t>(
+      bytes, [=](uint8_t code) { return static_cast<uint8_t>(code + shift) >> bits == 0; });
 }
 
 }  // namespace
@@ -140,6 +154,18 @@ int CodeShift(const Node& weights, int bits) {
   const bool is_signed =
       weights.attr<int64_t>("bits") == 8 && weights.input(kBlockCodes)->dtype() == DataType::kInt8;
   return is_signed ? 1 << (bits - 1) : 0;
+}
+
+// A model that was trained in 16 bits keeps such scales through an export in float32, since its
+// quantiser divides the largest weight of a block by a power of two.
+DataType StoredFloats(const Value& numbers) {
+  if (numbers.dtype() != DataType::kFloat) return numbers.dtype();
+  const auto is_bfloat16 = [](float x) {
+    return rt2::Bfloat16ToFloat(rt2::FloatToBfloat16(x)) == x;
+  };
+  const auto is_float16 = [](float x) { return rt2::Float16ToFloat(rt2::FloatToFloat16(x)) == x; };
+  if (AllPass<float>(numbers, is_bfloat16)) return DataType::kBfloat16;
+  return AllPass<float>(numbers, is_float16) ? DataType::kFloat16 : DataType::kFloat;
 }
 
 Value* AsOneDequantization(CoreBuilder& builder, Value* matrix) {

@@ -24,6 +24,8 @@ std::optional<BlockWeights> BlockWeightsOf(const Value& matrix);
 int StoredBits(const Node& weights);
 // What is added to its codes and zero points to make them unsigned in so many bits.
 int CodeShift(const Node& weights, int bits);
+// The narrowest type that holds all these scales or zero points exactly. This may read them all.
+DataType StoredFloats(const Value& numbers);
 
 // For a matrix that has them: one DequantizeBlocks that gives it, or its transpose.
 Value* AsOneDequantization(CoreBuilder& builder, Value* matrix);

@@ -75,6 +75,7 @@ GraphEmitter::Swaps GraphEmitter::Emit(std::span<const View> inputs) {
   for (const Chain& chain : chains) {
     for (const size_t end = next + chain.size(); next < end; ++next) PrefetchAfter(nodes, next);
     Lower(chain);
+    if (GivesOverwrittenPlaces(*chain.back())) plan_.StartSegment();
   }
   return DeliverOutputs();
 }

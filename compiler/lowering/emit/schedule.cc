@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <ranges>
 #include <span>
 
 #include "compiler/ir/prefetch.h"
 #include "compiler/lowering/core/constants.h"
 #include "compiler/lowering/core/core_builder.h"
+#include "compiler/lowering/emit/in_place.h"
+#include "compiler/lowering/state/marks.h"
 #include "compiler/ops/liveness.h"
 
 namespace ge {
@@ -35,6 +38,9 @@ bool HasRoomFor(const Chain& chain, const Value& value) {
   return chain.size() < kLongestChain && value.dims() == chain.front()->output()->dims();
 }
 
+// No edge shows what depends on a symbol or an effect, so nothing may overtake such a node.
+bool IsBarrier(const Node* node) { return BindsSymbols(*node) || HasEffects(*node); }
+
 // Sorts by how many updates a node must wait for, itself included.
 void DelayUpdates(std::vector<Node*>& nodes, const std::vector<bool>& updates) {
   std::vector<size_t> waits(updates.size());
@@ -46,16 +52,43 @@ void DelayUpdates(std::vector<Node*>& nodes, const std::vector<bool>& updates) {
       if (input != nullptr) wait = std::max(wait, waits[input->producer().id()]);
     }
     if (updates[node->id()]) ++wait;
-    // No edge shows what depends on a symbol or an effect, so nothing may overtake such a node.
-    if (BindsSymbols(*node) || HasEffects(*node)) least = wait;
+    if (IsBarrier(node)) least = wait;
   }
   std::ranges::stable_sort(nodes, {}, [&](const Node* node) { return waits[node->id()]; });
 }
 
+void HastenOverwrittenPlaces(const Graph& graph, std::vector<Node*>& nodes) {
+  std::vector<bool> early(graph.id_limit());
+  for (const Node* node : std::views::reverse(nodes)) {
+    if (!early[node->id()] && !GivesOverwrittenPlaces(*node)) continue;
+    // Only what merely computes may overtake other nodes.
+    if (UpdatedState(*node) || node->subgraph_count() > 0) return;
+    early[node->id()] = true;
+    for (const Value* input : node->inputs()) {
+      if (input != nullptr) early[input->producer().id()] = true;
+    }
+  }
+  const auto barrier = std::ranges::find_if(nodes, IsBarrier);
+  std::stable_partition(nodes.begin(), barrier,
+                        [&](const Node* node) { return early[node->id()]; });
+}
+
 }  // namespace
+
+bool GivesOverwrittenPlaces(const Node& node) {
+  const auto overwrites = [](const Use& use) {
+    return use.port == 1 && IsScatter(*use.node) && UpdatedState(*use.node);
+  };
+  if (node.output_count() != 1 || node.Is("BroadcastTo")) return false;
+  return std::ranges::any_of(node.output()->uses(), [&](const Use& use) {
+    return overwrites(use) || (use.port == 0 && use.node->Is("BroadcastTo") &&
+                               std::ranges::any_of(use.node->output()->uses(), overwrites));
+  });
+}
 
 std::vector<Chain> Schedule(const Graph& graph, bool fuse, const std::vector<bool>& updates) {
   std::vector<Node*> nodes = graph.SortedOperations();
+  if (!OutputsInPlace(graph).empty()) HastenOverwrittenPlaces(graph, nodes);
   if (!updates.empty()) DelayUpdates(nodes, updates);
   // Readers are placed before their producers, and all is reversed at the end.
   std::ranges::reverse(nodes);

@@ -13,4 +13,9 @@ namespace ge {
 // so that the other readers of what they overwrite have run.
 std::vector<Chain> Schedule(const Graph& graph, bool fuse, const std::vector<bool>& updates);
 
+// Whether the node gives the places that a scatter overwrites in a state. The session reads those
+// between two segments. They come early, since a tensor that outlives a segment cannot share the
+// arena.
+bool GivesOverwrittenPlaces(const Node& node);
+
 }  // namespace ge

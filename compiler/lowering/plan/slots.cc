@@ -14,6 +14,9 @@ namespace {
 
 // A small tensor that stays long in a large slot would force a second large slot.
 constexpr int64_t kMostOversize = 16;
+// One that outlasts a layer or two, as a table of positions does, is sure to.
+constexpr size_t kLongLife = 64;
+constexpr int64_t kMostOversizeForLong = 2;
 
 class SlotAssigner {
  public:
@@ -23,7 +26,7 @@ class SlotAssigner {
     for (const LiveRange& range : ranges_) {
       ReleaseBefore(range.first);
       const std::optional<size_t> overwritten = Overwritten(range);
-      const size_t slot = overwritten ? *overwritten : TakeFree(range.estimated_bytes);
+      const size_t slot = overwritten ? *overwritten : TakeFree(range);
       slots_[slot] = {std::max(slots_[slot].bytes, range.estimated_bytes), assigned_.size()};
       active_.emplace(range.last, assigned_.size());
       assigned_.push_back(slot);
@@ -56,9 +59,12 @@ class SlotAssigner {
   }
 
   // The smallest that fits, or else the largest, which grows.
-  size_t TakeFree(int64_t bytes) {
+  size_t TakeFree(const LiveRange& range) {
+    const int64_t bytes = range.estimated_bytes;
+    const int64_t oversize =
+        range.last - range.first > kLongLife ? kMostOversizeForLong : kMostOversize;
     auto chosen = free_.lower_bound({bytes, 0, 0});
-    if (chosen == free_.end() || std::get<0>(*chosen) / kMostOversize > bytes) {
+    if (chosen == free_.end() || std::get<0>(*chosen) / oversize > bytes) {
       if (chosen == free_.begin()) {
         slots_.emplace_back();
         return slots_.size() - 1;

@@ -6,10 +6,12 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "compiler/lowering/steps/dense_steps.h"
 #include "compiler/ops/composite/block_quantization.h"
+#include "runtime_rt2/base/half.h"
 #include "runtime_rt2/base/text.h"
 #include "runtime_rt2/encodings/code_panels.h"
 #include "runtime_rt2/encodings/panels.h"
@@ -49,6 +51,18 @@ Recoding RecodingOf(const Node& weights) {
 std::span<const std::byte> RowOf(const Tensor& matrix, int64_t row) {
   const size_t size = matrix.byte_size() / matrix.shape()[0];
   return matrix.bytes().subspan(row * size, size);
+}
+
+// To a type that StoredFloats gave.
+Tensor Narrowed(const Tensor& numbers, DataType dtype) {
+  if (numbers.dtype() == dtype) return numbers;
+  const auto narrow = dtype == DataType::kFloat16 ? rt2::FloatToFloat16 : rt2::FloatToBfloat16;
+  const Tensor aligned = numbers.Aligned();
+  const auto* floats = reinterpret_cast<const float*>(aligned.bytes().data());
+  std::vector<std::byte> bytes(numbers.count() * sizeof(uint16_t));
+  std::transform(floats, floats + numbers.count(), reinterpret_cast<uint16_t*>(bytes.data()),
+                 narrow);
+  return {dtype, numbers.shape(), std::move(bytes)};
 }
 
 class BlockOperands {
@@ -119,11 +133,14 @@ class BlockOperands {
   // Of floats for each block, or of zero points that are packed like the codes.
   View Numbers(OpLowering& op, const Value& numbers) const {
     const bool floats = IsFloat(numbers.dtype());
-    const auto pack = [*this, floats](std::span<const Tensor> sources, std::span<std::byte> to) {
-      const auto size = static_cast<int64_t>(SizeOf(sources[0].dtype()));
-      std::vector<uint8_t> unpacked(sources[0].shape()[1] * 8 / recoding_.source_bits);
+    const DataType stored = floats ? StoredFloats(numbers) : DataType::kUint8;
+    const auto pack = [*this, floats, stored](std::span<const Tensor> sources,
+                                              std::span<std::byte> to) {
+      const auto size = static_cast<int64_t>(SizeOf(stored));
+      const Tensor source = floats ? Narrowed(sources[0], stored) : sources[0];
+      std::vector<uint8_t> unpacked(source.shape()[1] * 8 / recoding_.source_bits);
       for (int64_t column = 0; column < columns_; ++column) {
-        const std::span<const std::byte> row = RowOf(sources[0], column);
+        const std::span<const std::byte> row = RowOf(source, column);
         if (!floats) recoding_.Unpack(row, unpacked.data());
         const std::byte* from = floats ? row.data() : std::as_bytes(std::span(unpacked)).data();
         const int64_t first = rt2::StoredIndex({}, {1, blocks_, columns_}, 0, 0, column);
@@ -131,11 +148,7 @@ class BlockOperands {
                       1, blocks_, size);
       }
     };
-    return op.Weight({{&numbers},
-                      floats ? "blocks" : Layout(),
-                      floats ? numbers.dtype() : DataType::kUint8,
-                      NumbersShape(),
-                      pack});
+    return op.Weight({{&numbers}, floats ? "blocks" : Layout(), stored, NumbersShape(), pack});
   }
 
   const Node& node_;

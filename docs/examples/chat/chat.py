@@ -15,6 +15,7 @@ from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
 START, END = "<|im_start|>", "<|im_end|>"
+PIECE = 256  # A run's memory grows with its tokens, and longer runs are no quicker.
 
 
 def next_token(session, tokens):
@@ -30,7 +31,8 @@ def next_token(session, tokens):
 
 
 def generate(session, prompt, stop, limit):
-    token = next_token(session, prompt)
+    for start in range(0, len(prompt), PIECE):
+        token = next_token(session, prompt[start : start + PIECE])
     for _ in range(limit):
         if token == stop:
             return
