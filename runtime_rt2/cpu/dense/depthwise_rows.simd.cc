@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <type_traits>
 
@@ -201,6 +202,66 @@ HWY_NOINLINE void ConvolveRow(const DepthwiseRows& job, const OutputRow& row) {
   }
 }
 
+// The commonest filter, three wide and of stride 1, stays in registers while its window slides
+// along the row. So many of its rows fall inside the image.
+template <int kRows>
+HWY_NOINLINE void SlideAlongRow(const DepthwiseRows& job, const OutputRow& row) {
+  const float* lines[kRows];
+  const float* filter[kRows];
+  int found = 0;
+  ForEachFilterRow<false>(job, row, 0, 3,
+                          [&](const float* x, const float* weights) RT2_INLINE_LAMBDA {
+                            lines[found] = x;
+                            filter[found++] = weights;
+                          });
+  const int64_t pixel_stride = job.x.stride, y_stride = row.y.stride, inputs = job.width.inputs;
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  const Bounds bounds = job.fused.clamp.value_or(Bounds{-kInfinity, kInfinity});
+  const Floats low = Splat(bounds.low), high = Splat(bounds.high);
+  for (int64_t channel = 0; channel < job.channels; channel += kLanes) {
+    Floats weights[kRows][3];
+    Unrolled<3 * kRows>([&](auto i) RT2_INLINE_LAMBDA {
+      weights[i / 3][i % 3] = LoadFloats(filter[i / 3] + channel / kPanelWidth * job.filter.stride +
+                                         i % 3 * kPanelWidth);
+    });
+    const Floats bias = LoadBias<float>(job.fused, channel);
+    Floats left[kRows], middle[kRows];
+    Unrolled<kRows>(
+        [&](auto r) RT2_INLINE_LAMBDA { left[r] = middle[r] = LoadFloats(lines[r] + channel); });
+    float* y = row.y.data + channel;
+    int64_t next = channel + pixel_stride;
+    const auto slide = [&](bool has_left, bool has_right) RT2_INLINE_LAMBDA {
+      Floats sum = bias;
+      Unrolled<kRows>([&](auto r) RT2_INLINE_LAMBDA {
+        if (has_left) AddProduct(sum, left[r], weights[r][0]);
+        AddProduct(sum, middle[r], weights[r][1]);
+        if (!has_right) return;
+        left[r] = middle[r];
+        middle[r] = LoadFloats(lines[r] + next);
+        AddProduct(sum, middle[r], weights[r][2]);
+      });
+      StoreFloats(Clamped(sum, low, high), y);
+      y += y_stride;
+      next += pixel_stride;
+    };
+    slide(false, true);
+    for (int64_t inner = inputs - 2; inner > 0; --inner) slide(true, true);
+    slide(true, false);
+  }
+}
+
+// Only AVX-512 has both the registers for that, and few enough units for a sum at a time.
+bool CanSlide(const DepthwiseRows& job) {
+  return kLanes == kPanelWidth && job.channels % kLanes == 0 && job.width.pad == 1 &&
+         job.width.outputs == job.width.inputs;
+}
+
+template <int kPixels>
+void SlideOrConvolveRow(const DepthwiseRows& job, const OutputRow& row) {
+  if (row.taps.size() == 3) return SlideAlongRow<3>(job, row);
+  row.taps.size() == 2 ? SlideAlongRow<2>(job, row) : ConvolveRow<kPixels, 3, 1>(job, row);
+}
+
 using RowFunction = void (*)(const DepthwiseRows& job, const OutputRow& row);
 
 template <int kPixels>
@@ -215,7 +276,7 @@ RowFunction RowFunctionFor(const DepthwiseRows& job) {
   if (job.planes != 1)
     return is(3, 1) ? ConvolveRow<kPixels, 3, 1, true> : ConvolveAnyRow<kPixels, Reach::kOwn>;
   if (is(1, 1)) return ConvolveRow<kPixels, 1, 1>;
-  if (is(3, 1)) return ConvolveRow<kPixels, 3, 1>;
+  if (is(3, 1)) return CanSlide(job) ? SlideOrConvolveRow<kPixels> : ConvolveRow<kPixels, 3, 1>;
   if (is(3, 2)) return ConvolveRow<kPixels, 3, 2>;
   if (is(5, 1)) return ConvolveRow<kPixels, 5, 1>;
   if (is(5, 2)) return ConvolveRow<kPixels, 5, 2>;

@@ -19,7 +19,7 @@ HWY_INLINE VectorOf<T> LoadBias(const FusedEpilogue& fused, int64_t column,
 }
 
 // Adds the addend to accumulators that hold their bias already, and clamps them. They lie at `row`
-// and `column`, and only `count` lanes of each count.
+// and `column`, and only `count` lanes of the last vector count.
 template <class T, int kRows, int kVectors>
 HWY_INLINE void ApplyFused(const FusedEpilogue& fused, VectorOf<T> (&sums)[kRows][kVectors],
                            int64_t row = 0, int64_t column = 0, int64_t count = kLanes) {
@@ -28,7 +28,8 @@ HWY_INLINE void ApplyFused(const FusedEpilogue& fused, VectorOf<T> (&sums)[kRows
     for (int r = 0; r < kRows; ++r) {
       RT2_UNROLL
       for (int v = 0; v < kVectors; ++v)
-        sums[r][v] += LoadSome(fused.addend.Row<T>(row + r) + column + v * kLanes, count);
+        sums[r][v] += LoadSome(fused.addend.Row<T>(row + r) + column + v * kLanes,
+                               v + 1 < kVectors ? kLanes : count);
     }
   }
   if constexpr (std::is_same_v<T, float>) {
@@ -52,7 +53,8 @@ HWY_INLINE void StoreTile(const FusedEpilogue& fused, VectorOf<T> (&sums)[kRows]
   for (int r = 0; r < kRows; ++r) {
     RT2_UNROLL
     for (int v = 0; v < kVectors; ++v)
-      StoreSome(sums[r][v], c.Row<T>(row + r) + column + v * kLanes, count);
+      StoreSome(sums[r][v], c.Row<T>(row + r) + column + v * kLanes,
+                v + 1 < kVectors ? kLanes : count);
   }
 }
 

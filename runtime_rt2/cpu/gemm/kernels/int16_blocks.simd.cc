@@ -69,11 +69,11 @@ struct InBlocks {
       RT2_UNROLL
       for (int v = 0; v < kVectors; ++v) {
         const Floats scale = LoadColumnScales(stack.b_trailer, v) * Splat(kCodeRange);
-        const Floats bias = LoadBias<float>(stack.fused, v * kLanes);
+        const Floats bias = LoadBias<float>(stack.fused, v * kLanes, stack.LanesOf(v, kVectors));
         RT2_UNROLL
         for (int r = 0; r < kRows; ++r) sums[r][v] = hn::MulAdd(sums[r][v], scale, bias);
       }
-      StoreTile<float>(stack.fused, sums, stack.c);
+      StoreTile<float>(stack.fused, sums, stack.c, 0, 0, stack.last_lanes);
       stack.MoveDown(kRows, at);
     }
   }

@@ -121,6 +121,10 @@ struct SpacedBlocks {
 
   const float* from(int64_t index) const { return floats.Row<float>(index); }
   std::byte* to(int64_t index) const { return rounded.row(index); }
+  void Advance() {
+    floats.data += floats.stride;
+    rounded.data += rounded.stride;
+  }
 };
 
 struct ListedBlocks {
@@ -128,6 +132,7 @@ struct ListedBlocks {
 
   const float* from(int64_t index) const { return list[index].from; }
   std::byte* to(int64_t index) const { return list[index].to; }
+  void Advance() { ++list; }
 };
 
 template <int kPanels, bool kFull, class Blocks>
@@ -136,14 +141,17 @@ void RoundBlocks(const Blocks blocks, int64_t count, int64_t size) {
   alignas(kCacheLine) float scales[kBlocksAtOnce];
   alignas(kCacheLine) float inverses[kBlocksAtOnce];
   auto all_usual = hn::FirstN(kFloats, kLanes);
+  Blocks next = blocks;
   for (int64_t first = 0; first < count; first += kLanes) {
     const auto partial = [&](int index) RT2_INLINE_LAMBDA {
-      const int64_t block = std::min(first + index / kPanelVectors, count - 1);
+      if (index / kPanelVectors >= count - first) return Splat(1);
+      const Floats squares = sized.Squares(next.from(0), index % kPanelVectors);
+      if (index % kPanelVectors + 1 < kPanelVectors) return squares;
       // Stores that miss the cache would wait one after the other.
-      for (int line = 0; line < (kPanels + 1) / 2 && index % kPanelVectors == 0; ++line)
-        PrefetchToWrite(blocks.to(block) + RoundedBytes(kPanels * kPanelWidth) - 1 -
-                        line * kCacheLine);
-      return sized.Squares(blocks.from(block), index % kPanelVectors);
+      for (int line = 0; line < (kPanels + 1) / 2; ++line)
+        PrefetchToWrite(next.to(0) + RoundedBytes(kPanels * kPanelWidth) - 1 - line * kCacheLine);
+      next.Advance();
+      return squares;
     };
     const Floats energy = Totals<kPartialSums>(partial, 0);
     const auto usual = hn::And(energy > Splat(kLeastEnergy), energy < Splat(kMostEnergy));

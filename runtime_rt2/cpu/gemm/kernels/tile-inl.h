@@ -108,8 +108,12 @@ struct TileStack {
   int64_t steps;
   FusedEpilogue fused;
   AnyPanels prefetch;
-  int64_t prefetch_step;  // So small that all tiles of a stack together cover the next stack.
+  int64_t prefetch_step;        // So small that all tiles of a stack together cover the next stack.
+  int64_t last_lanes = kLanes;  // Of the last vector. Panels are padded, but nothing else is.
 
+  int64_t LanesOf(int vector, int vectors) const {
+    return vector + 1 < vectors ? kLanes : last_lanes;
+  }
   TileCursor Top() const { return {a, b, prefetch, prefetch_step}; }
   void MoveDown(int64_t rows, const TileCursor& end) {
     prefetch.data = end.prefetch.data;
@@ -140,7 +144,7 @@ HWY_INLINE void MultiplySteps(TileCursor& at, int64_t steps,
                               Sums<Format> (&sums)[kRows][kVectors]) {
   constexpr int64_t kPanels = DivideUp(kVectors, kPanelVectors);
   constexpr int64_t kLines = kRows == 1 ? 1 : kPrefetchedLines<Format>;
-  for (int64_t left = steps / kStepsPerPrefetch; left > 0; --left) {
+  for (; steps >= kStepsPerPrefetch; steps -= kStepsPerPrefetch) {
     RT2_UNROLL
     for (int64_t i = 0; i < kPanels * kLines; ++i)
       __builtin_prefetch(
@@ -152,8 +156,7 @@ HWY_INLINE void MultiplySteps(TileCursor& at, int64_t steps,
       MultiplyStep<Format>(at.a, at.b, step, columns, sums);
     at.b.data += kStepsPerPrefetch * Format::kStepBytes;
   }
-  for (int64_t step = 0, left = steps % kStepsPerPrefetch; step < left;
-       ++step, at.a.data += kStepSize)
+  for (int64_t step = 0; step < steps; ++step, at.a.data += kStepSize)
     MultiplyStep<Format>(at.a, at.b, step, columns, sums);
 }
 
@@ -185,14 +188,14 @@ void MultiplyTiles(TileStack& stack, int64_t count) {
     Sums<Format> sums[kRows][kVectors];
     RT2_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const Sums<Format> bias = LoadBias<T>(stack.fused, v * kLanes);
+      const Sums<Format> bias = LoadBias<T>(stack.fused, v * kLanes, stack.LanesOf(v, kVectors));
       RT2_UNROLL
       for (int r = 0; r < kRows; ++r) sums[r][v] = bias;
     }
     if constexpr (std::is_same_v<T, float>) PrefetchOutput<kRows, kVectors>(stack);
     TileCursor at = stack.Top();
     MultiplySteps<Format>(at, stack.steps, columns, sums);
-    StoreTile<T>(stack.fused, sums, stack.c);
+    StoreTile<T>(stack.fused, sums, stack.c, 0, 0, stack.last_lanes);
     stack.MoveDown(kRows, at);
   }
 }
@@ -235,33 +238,6 @@ TileStack StackAt(const GemmBlock& block, int64_t column, int64_t columns) {
           kCacheLine};
 }
 
-// The columns of the last tile, if they do not fill whole vectors. Panels are padded, but nothing
-// else is.
-template <class Format>
-void MultiplyLastColumns(const GemmBlock& block, int64_t first) {
-  using T = Format::Accumulator;
-  const int64_t columns = block.columns - first;
-  const FusedEpilogue fused = block.fused.At(0, first);
-  T bias[kTileColumns];
-  ForEachVector(columns, [&](int64_t column, int64_t count) RT2_INLINE_LAMBDA {
-    StoreSome(LoadBias<T>(fused, column, count), bias + column, kLanes);
-  });
-  alignas(kCacheLine) T sums[kTileRows][kTileColumns];
-  TileStack stack = StackAt<Format>(block, first, columns);
-  stack.fused = {.bias = BytesOf(bias)};
-  const AnyRows c = stack.c;
-  for (int64_t row = 0; row < block.rows; row += kTileRows) {
-    const int64_t rows = std::min<int64_t>(kTileRows, block.rows - row);
-    stack.c = RowsOf<T>{sums[0], kTileColumns};
-    MultiplyTiles<Format>(rows, DivideUp(columns, kLanes), stack, 1);
-    for (int64_t r = 0; r < rows; ++r) {
-      ForEachVector(columns, [&](int64_t column, int64_t count) RT2_INLINE_LAMBDA {
-        StoreVector<T>(fused, LoadSome(sums[r] + column, kLanes), c, row + r, column, count);
-      });
-    }
-  }
-}
-
 // A micro-kernel for a block of any size.
 template <class Format>
 void MultiplyInTiles(const GemmBlock& block) {
@@ -284,14 +260,13 @@ void MultiplyInTiles(const GemmBlock& block) {
     const int64_t vectors = kPanelVectors == 1 && left == kTileVectors + 1
                                 ? kTileVectors - 1
                                 : std::min<int64_t>(kTileVectors, left);
-    if (column + vectors * kLanes > block.columns) break;
     TileStack stack = StackAt<Format>(block, column, vectors * kLanes);
     stack.prefetch_step = prefetch_step;
+    stack.last_lanes = std::min(kLanes, block.columns - column - (vectors - 1) * kLanes);
     MultiplyTiles<Format>(height, vectors, stack, tiles - lower_tiles);
     if (lower_tiles > 0) MultiplyTiles<Format>(height - 1, vectors, stack, lower_tiles);
     column += vectors * kLanes;
   }
-  if (column < block.columns) MultiplyLastColumns<Format>(block, column);
 }
 
 // The first tile of a whole strip, which also stores the weights that it widens.

@@ -7,7 +7,7 @@ HWY_BEFORE_NAMESPACE();
 namespace rt2::RT2_TARGET {
 
 // Of the vectors partial(first), partial(first + 1) and so on, laid end to end. Each lane of the
-// result is the sum of kCount neighbours there.
+// result is the sum of kCount neighbours there. They are asked for in order.
 template <int kCount, class Partial>
 HWY_INLINE Floats Totals(const Partial& partial, int first) {
   if constexpr (kCount == 1) {
