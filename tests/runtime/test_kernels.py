@@ -324,6 +324,22 @@ def test_non_maximum_suppression(centered):
         assert_outputs(model.run(feeds), onnxruntime_outputs(source, reference))
 
 
+def test_a_clamp_is_as_if_its_bounds_were_apart():
+    x, low, high = (grid.ravel() for grid in np.meshgrid(*[edge_values("float32")] * 3))
+    expected = {"Min(above, high)": np.minimum(np.maximum(x, low), high)}
+    check({"x": x, "low": low, "high": high}, expected, before="above = Max(x, low)")
+
+
+@pytest.mark.parametrize("size", range(1, 6))
+def test_determinants_that_need_pivots_or_have_none(size):
+    x = np.random.default_rng(size).integers(-2, 3, (300, size, size)).astype(np.float32)
+    x[0] = np.eye(size)[::-1] + 1e-12
+    expected = np.linalg.det(x.astype(np.float64)).astype(np.float32)
+    x[1, -1, 0] = expected[1] = np.nan
+    model = compile_model(onnx_model(f"(float[N,{size},{size}] x) => (y) {{ y = Det(x) }}"))
+    assert_outputs(model.run({"x": x}), [expected], atol=1e-4)
+
+
 @pytest.mark.parametrize("bounds", [(-128, 127), (0.5, 200.5), (9, 3), (-1000, 70000)])
 def test_a_clamp_and_a_cast_to_bytes_are_as_if_apart(bounds):
     text = """(float[3,2100] x, float low, float high) => (y) {

@@ -270,12 +270,14 @@ struct Comb {
 Taps TapsThatReach(Array place, Comb coarse, Comb fine) {
   if (coarse.step < fine.step) std::swap(coarse, fine);
   const Expr near = FloorDiv((fine.count - 1) * fine.step, coarse.step) + 1;
-  const Array first = Minimum(place / coarse.step, coarse.count - 1) -
+  // A tap keeps its distance from the place up to the edges, so that neighbours read neighbours.
+  const Array takes_all = Scalar(place.op(), DataType::kInt64, coarse.count) <= near;
+  const Array first = Where(takes_all, coarse.count - 1, place / coarse.step) -
                       Iota(place.op(), Max(Min(near, coarse.count), 1)).Unsqueeze(1);
   const Array rest = place - first * coarse.step;
   const Array second = rest / fine.step;
-  const Array reaches =
-      (first >= 0) & (rest >= 0) & (second < fine.count) & Equals(second * fine.step, rest);
+  const Array reaches = (first >= 0) & (first < coarse.count) & (rest >= 0) &
+                        (second < fine.count) & Equals(second * fine.step, rest);
   return {Where(reaches, first * coarse.pitch + second * fine.pitch, 0), reaches};
 }
 

@@ -1,4 +1,8 @@
 // Matrix products under their other names, and the determinant.
+#include <span>
+#include <utility>
+#include <vector>
+
 #include "compiler/ops/composite/elimination.h"
 #include "compiler/ops/core/dense.h"
 #include "compiler/ops/formula.h"
@@ -68,11 +72,36 @@ Array GroupedMatMul(Expansion& op, Array x, Array weights, Array groups, Array b
   return Apply("GatherV2", {all, groups, Sizes(op, {1})}, {{"batch_dims", 1}});
 }
 
+// Det with an array for each element, so that the batch lies along the vectors.
+Array SmallDeterminants(Array matrices, int64_t size) {
+  std::vector<Arrays> rows(size);
+  for (int64_t i = 0; i < size * size; ++i)
+    rows[i / size].push_back(matrices.At(1, i / size).At(1, i % size));
+  Array result = matrices.Like(1);
+  for (int64_t turn = 0; turn < size; ++turn) {
+    Arrays& top = rows[turn];
+    for (Arrays& row : std::span(rows).subspan(turn + 1)) {
+      const Array swaps = Abs(row[turn]) > Abs(top[turn]);
+      result = Where(swaps, -result, result);
+      for (int64_t i = turn; i < size; ++i)
+        row[i] = Where(swaps, std::exchange(top[i], Where(swaps, row[i], top[i])), row[i]);
+    }
+    result = result * top[turn];
+    for (Arrays& row : std::span(rows).subspan(turn + 1)) {
+      const Array factor = row[turn] / Where(Equals(top[turn], 0), 1, top[turn]);
+      for (int64_t i = turn + 1; i < size; ++i) row[i] = row[i] - factor * top[i];
+    }
+  }
+  return result;
+}
+
 // Gaussian elimination with partial pivoting; each turn removes a row and a column.
 Array Det(Expansion& op, Array x) {
   const int64_t size = RowsToEliminate(op, x);
   const Dims batch = x.dims(0, x.rank() - 2);
   Array matrix = x.Reshape({Product(batch), size, size});
+  constexpr int64_t kMostSmallRows = 4;
+  if (size > 0 && size <= kMostSmallRows) return SmallDeterminants(matrix, size).Reshape(batch);
   Array result = x.Like(1).BroadcastTo({Product(batch), 1, 1});
   for (int64_t left = size; left > 0; --left) {
     const Array chosen =

@@ -51,6 +51,7 @@ struct VectorArrayOps {
   ArrayOp (*find_conversion)(DataType from, DataType to);
   ArrayOp product_plus;  // a * b + c for floats. The product is rounded, as if by Mul.
   ArrayOp silu;          // a * sigmoid(a)
+  ArrayOp clamped;       // min(max(a, b), c)
   // The two halves of a quantiser.
   ArrayOp rounded_quotient;       // round(a / b)
   ArrayOp rounded_quotient_plus;  // round(round(a / b) + c)

@@ -78,6 +78,7 @@ HWY_INLINE V Sub(V a, V b) { return hn::Sub(a, b); }
 HWY_INLINE V Mul(V a, V b) { return hn::Mul(a, b); }
 HWY_INLINE V Div(V a, V b) { return hn::Div(a, b); }
 HWY_INLINE V ProductPlus(V a, V b, V c) { return hn::Add(hn::Mul(a, b), c); }
+HWY_INLINE V Clamp(V x, V least, V most) { return Minimum(Maximum(x, least), most); }
 HWY_INLINE V RoundedQuotient(V a, V b) { return hn::Round(hn::Div(a, b)); }
 HWY_INLINE V RoundedQuotientPlus(V a, V b, V c) {
   return hn::Round(hn::Add(RoundedQuotient(a, b), c));
@@ -234,11 +235,15 @@ HWY_INLINE hn::Vec<Integers> Widened(hn::Vec<hn::Rebind<T, D>> x) {
 }
 
 HWY_INLINE hn::Vec<Bytes> LowByte(hn::Vec<Integers> x) {
+#if HWY_TARGET == HWY_AVX3
+  return {_mm512_maskz_cvtepi32_epi8(UINT16_MAX, x.raw)};  // Highway takes several shuffles.
+#else
   return hn::TruncateTo(Bytes(), hn::BitCast(hn::RebindToUnsigned<D>(), x));
+#endif
 }
 
 HWY_INLINE hn::Vec<Bytes> ClampedByte(V x, V least, V most) {
-  return LowByte(IntegerOfFloat(Minimum(Maximum(x, least), most)));
+  return LowByte(IntegerOfFloat(Clamp(x, least, most)));
 }
 
 // The same for bounds that are small numbers, which leave nothing to saturate.
@@ -297,6 +302,7 @@ const VectorArrayOps kVectorArrayOps = {
     .find_conversion = FindVectorConversion,
     .product_plus = Ternary<float, ProductPlus>,
     .silu = Unary<UsualSilu>,
+    .clamped = Ternary<float, Clamp>,
     .rounded_quotient = Binary<RoundedQuotient>,
     .rounded_quotient_plus = Ternary<float, RoundedQuotientPlus>,
     .clamped_byte = ClampedBytes};

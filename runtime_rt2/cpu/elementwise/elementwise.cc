@@ -30,7 +30,10 @@ class ElementwiseKernel final : public Kernel {
     operands_.insert(operands_.end(), shapes.inputs.begin(), shapes.inputs.end());
     if (!program_) program_.emplace(op_, TypesOf(shapes.inputs), TypesOf(shapes.outputs));
     program_->SetArguments(shapes.arguments);
-    nest_.Reset(operands_, LoopNest::Order::kFastest, program_->cost());
+    // Each patch fetches the broadcast operands anew, so there are no more than the threads need.
+    constexpr int64_t kEnoughPatches = 128;
+    const int64_t enough = kEnoughPatches * kParallelGrain / (shapes.outputs[0].ElementCount() + 1);
+    nest_.Reset(operands_, LoopNest::Order::kFastest, std::min(program_->cost(), enough + 1));
     return program_->scratch_bytes();
   }
 

@@ -38,7 +38,7 @@ struct Chain {
   ArrayOp joined;
 };
 
-std::array<Chain, 5> Chains() {
+std::array<Chain, 6> Chains() {
   using enum DataType;
   const VectorArrayOps& ops = RT2_DISPATCH(kVectorArrayOps);
   const auto link = [](Op op, Link::Other other = Link::kNone) {
@@ -53,7 +53,8 @@ std::array<Chain, 5> Chains() {
              link(Op::Min, Link::kThird),
              {FindConversion(kFloat, kInt32)},
              {FindConversion(kInt32, kUint8)}},
-            ops.clamped_byte}}};
+            ops.clamped_byte},
+           {{link(Op::Max), link(Op::Min, Link::kThird)}, ops.clamped}}};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Both loops take the same steps for each result, so its value does not depend on the layout.
+// All loops take the same steps for each result, so its value does not depend on the layout.
 // A tap of weight 0 gives 0 whatever it reads: it may stand for one that lies outside the image.
 #include "runtime_rt2/cpu/general/taps.h"
 
@@ -93,6 +93,66 @@ void MixElements(const TapBatch& batch, Tile data, Tile y) {
   MixPoints<Rule, kTaps, kChannels, true>(batch, data, y, done);
 }
 
+// What one tap of a vector of points reads, where that lies within one vector of the data.
+struct NearTap {
+  int64_t offset;
+  int64_t count;  // Of the elements from there on.
+  alignas(kLanes * sizeof(float)) int32_t lanes[kLanes];
+  float weights[kLanes];
+
+  HWY_INLINE bool Find(const int64_t* offsets, const float* all_weights, int64_t points) {
+    constexpr int64_t kSize = sizeof(float);
+    int64_t least = INT64_MAX, most = INT64_MIN;
+    for (int64_t p = 0; p < points; ++p) {
+      if (all_weights[p] == 0) continue;
+      least = std::min(least, offsets[p]);
+      most = std::max(most, offsets[p]);
+    }
+    if (least > most) least = most = offsets[0];
+    if (most - least >= kLanes * kSize) return false;
+    *this = {least, (most - least) / kSize + 1};
+    for (int64_t p = 0; p < points; ++p) {
+      lanes[p] = static_cast<int32_t>((offsets[p] - least) / kSize & (kLanes - 1));
+      weights[p] = all_weights[p];
+    }
+    return true;
+  }
+
+  HWY_INLINE Floats Of(const std::byte* channel) const {
+    const Floats near = LoadSome(reinterpret_cast<const float*>(channel + offset), count);
+    return Weighted(hn::TableLookupLanes(near, hn::IndicesFromVec(kFloats, LoadInts(lanes))),
+                    LoadFloats(weights));
+  }
+};
+
+// For contiguous points whose neighbours read neighbours, as in enlarging or shifting a row.
+// Returns false, with nothing written, for others.
+template <class Rule, int kTaps>
+bool MixNearPoints(const TapBatch& batch, Tile data, Tile y, int64_t channels) {
+  NearTap taps[TapBatch::kMostPoints / kLanes][kTaps];
+  for (int64_t point = 0; point < batch.points; point += kLanes) {
+    for (int t = 0; t < kTaps; ++t) {
+      if (!taps[point / kLanes][t].Find(batch.offsets[t] + point, batch.weights[t] + point,
+                                        std::min(kLanes, batch.points - point)))
+        return false;
+    }
+  }
+  const bool continues = batch.continues;
+  for (int64_t channel = 0, points = batch.points; channel < channels; ++channel) {
+    const std::byte* source = data.at(0, channel);
+    auto* results = reinterpret_cast<float*>(y.at(0, channel));
+    ForEachVector(points, [&](int64_t i, int64_t count) RT2_INLINE_LAMBDA {
+      const NearTap* own = taps[i / kLanes];
+      Floats total = own[0].Of(source);
+      if (continues) total = Rule::Combine(LoadSome(results + i, count), total);
+      RT2_UNROLL
+      for (int t = 1; t < kTaps; ++t) total = Rule::Combine(total, own[t].Of(source));
+      StoreSome(total, results + i, count);
+    });
+  }
+  return true;
+}
+
 template <class Rule, int kTaps = TapBatch::kMostTaps>
 void Mix(const TapBatch& batch, Tile data, Tile y, int64_t channels) {
   if constexpr (kTaps > 1) {
@@ -102,6 +162,10 @@ void Mix(const TapBatch& batch, Tile data, Tile y, int64_t channels) {
   if (channels == kColors) return MixElements<Rule, kTaps, kColors>(batch, data, y);
   if (channels > kColors && data.column_step == sizeof(float) && y.column_step == sizeof(float))
     return MixVectors<Rule, kTaps>(batch, data, y, channels);
+  constexpr int64_t kChannelsThatPay = 8;
+  if (channels >= kChannelsThatPay && data.row_step == 0 && y.row_step == sizeof(float) &&
+      MixNearPoints<Rule, kTaps>(batch, data, y, channels))
+    return;
   int64_t done = 0;
   for (; done + kChannels <= channels; done += kChannels)
     MixElements<Rule, kTaps, kChannels>(batch, data.From(0, done), y.From(0, done));

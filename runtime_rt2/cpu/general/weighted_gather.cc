@@ -32,6 +32,10 @@ class WeightedGatherKernel final : public Kernel {
     nest_.Reset(operands, LoopNest::Order::kFastest, taps_);
     along_rows_ = nest_.column_step(kIndices) == 0 && nest_.column_step(kWeights) == 0;
     across_rows_ = nest_.row_step(kIndices) == 0 && nest_.row_step(kWeights) == 0;
+    // Whole vectors take a few taps in the time of a copy.
+    constexpr int64_t kTapsPerCopy = 4;
+    if (along_rows_ && nest_.column_step(kData) == sizeof(float))
+      nest_.Reset(operands, LoopNest::Order::kFastest, CeilDiv(taps_, kTapsPerCopy));
     if (across_rows_ && !along_rows_) nest_.MakePatchesTall(taps_);
     return 0;
   }
