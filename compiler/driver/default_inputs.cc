@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <span>
+#include <string_view>
 #include <unordered_set>
 #include <utility>
 
 #include "compiler/console/console.h"
 #include "compiler/driver/core_graph.h"
+#include "compiler/ir/op_def.h"
 #include "compiler/ops/inference.h"
 #include "runtime_rt2/base/error.h"
 
@@ -17,6 +19,9 @@ using rt2::Code;
 using rt2::Error;
 using Names = std::vector<std::string>;
 using Values = std::unordered_map<std::string, Tensor>;
+
+// Each try imports the model and runs the passes again.
+constexpr int kMostTries = 16;
 
 struct Obstacle {
   std::string reason;
@@ -39,56 +44,131 @@ bool HasPortsOf(const Graph& fed, const Graph& model, const Names& defaults) {
          std::ranges::equal(fed.outputs(), model.outputs(), same_type);
 }
 
-// The integer defaults without which a reader has no type, such as its axes. They become constants.
+// The defaults without which a reader has no type, such as its axes. There they become constants.
 std::unordered_set<std::string> SettleTypes(Graph& graph, const Values& values) {
   std::unordered_set<std::string> needed;
   for (Node* node : graph.SortedOperations()) {
-    if (TryInferNode(*node, OnError::kSkip)) continue;
+    // A user's rule, also in a subgraph, may fail in a way that ends the compile.
+    if (node->def().custom != nullptr || node->subgraph_count() > 0) continue;
+    const auto has_type = [&] { return TryInferNode(*node, OnError::kSkip); };
+    if (has_type()) continue;
+    std::vector<std::pair<size_t, Value*>> replaced;
     for (size_t port = 0; port < node->inputs().size(); ++port) {
       Value* input = node->input(port);
-      if (input == nullptr || !input->producer().Is("Data") || IsFloat(input->dtype())) continue;
+      if (input == nullptr || !input->producer().Is("Data")) continue;
       const auto found = values.find(input->producer().name());
       if (found == values.end()) continue;
-      needed.insert(found->first);
-      graph.ReplaceUses(*input, *graph.AddConst(found->second));
+      replaced.emplace_back(port, input);
+      graph.SetInput(*node, port, graph.AddConst(found->second));
     }
-    TryInferNode(*node, OnError::kSkip);
+    if (replaced.empty() || !has_type()) continue;
+    for (const auto& [port, input] : replaced) {
+      Value* constant = node->input(port);
+      graph.SetInput(*node, port, input);
+      if (has_type()) continue;
+      needed.insert(input->producer().name());
+      graph.SetInput(*node, port, constant);
+    }
+    has_type();
   }
   return needed;
 }
 
-// Gives `defaults` the graph in which `names` are inputs, unless something stands in the way.
-std::optional<Obstacle> Feed(const Names& names, const Values& values, const Graph& model,
-                             const DefaultInputs::Stages& stages, const LoweringOptions& options,
-                             Defaults& defaults) {
-  std::unique_ptr<Graph> graph;
-  bool prepared = false;
-  try {
-    graph = stages.import(names);
-    const std::vector<Node*> inputs = graph->InputNodes();
-    if (std::ranges::any_of(std::span(inputs).last(names.size()),
-                            [](Node* input) { return !input->output()->uses().empty(); })) {
-      if (!stages.prepare)
-        return {{"--max_error and --target work on its value", {names.begin(), names.end()}}};
-      stages.prepare(*graph);
-      if (!HasPortsOf(*graph, model, names))
-        return {{"with it as an input, the passes leave the model other inputs or outputs"}};
-      prepared = true;
-      CoreGraphOf(*graph, options);
+class Search {
+ public:
+  Search(const Graph& model, const Values& values, const DefaultInputs::Stages& stages,
+         const LoweringOptions& options)
+      : model_(model), values_(values), stages_(stages), options_(options) {}
+
+  // All at once, since nearly always all can be fed. Failing that, without those that inference
+  // blames. It sees no need that is a pass's or is indirect; those are found by halves.
+  void Add(Names more) {
+    if (more.empty()) return;
+    if (++tries_ > kMostTries) {
+      untried_.insert(untried_.end(), more.begin(), more.end());
+      return;
     }
-  } catch (const Error& error) {
-    const Code code = error.code();
-    if (code != Code::kUnsupported && code != Code::kShapeMismatch && code != Code::kInvalidGraph &&
-        code != Code::kLimitExceeded && code != Code::kPluginFailed) {
-      throw;
+    Names names = fed_;
+    names.insert(names.end(), more.begin(), more.end());
+    const std::optional<Obstacle> obstacle = TryWith(names);
+    if (!obstacle) {
+      fed_ = std::move(names);
+      return;
     }
-    CoreGraphOf(model, options);  // No default is to blame if this fails too.
-    return {{error.what(), prepared ? SettleTypes(*graph, values) : Obstacle().inputs}};
+    // No default is to blame if the model fails with them all as constants.
+    if (tries_ == 1) CoreGraphOf(model_, options_);
+    if (more.size() == 1 || !stages_.prepare) return Fix(more, obstacle->reason);
+    const auto blamed = std::ranges::stable_partition(
+        more, [&](const std::string& name) { return !obstacle->inputs.contains(name); });
+    if (!blamed.empty()) {
+      Fix(blamed, obstacle->reason);
+      return Add({more.begin(), blamed.begin()});
+    }
+    // What a compile needs is nearly always integers, so floats go first.
+    const auto is_float = [&](const std::string& name) {
+      return IsFloat(values_.at(name).dtype());
+    };
+    auto cut = std::ranges::stable_partition(more, is_float).begin();
+    if (cut == more.begin() || cut == more.end()) cut = more.begin() + std::ssize(more) / 2;
+    Add({more.begin(), cut});
+    Add({cut, more.end()});
   }
-  defaults.fed = std::move(graph);
-  defaults.read = prepared;
-  return std::nullopt;
-}
+
+  void FixUntried() {
+    if (!untried_.empty()) Fix(untried_, "the compile needs too many defaults to try each one");
+  }
+
+  const Names& fed() const { return fed_; }
+  Defaults& defaults() { return defaults_; }
+
+ private:
+  std::optional<Obstacle> TryWith(const Names& names) {
+    std::unique_ptr<Graph> graph;
+    bool prepared = false;
+    try {
+      graph = stages_.import(names);
+      const std::vector<Node*> inputs = graph->InputNodes();
+      const bool read = std::ranges::any_of(std::span(inputs).last(names.size()), [](Node* input) {
+        return !input->output()->uses().empty();
+      });
+      if (read && !stages_.prepare) return {{"--max_error and --target work on its value"}};
+      if (read) {
+        stages_.prepare(*graph);
+        if (!HasPortsOf(*graph, model_, names))
+          return {{"with it as an input, the passes leave the model other inputs or outputs"}};
+        prepared = true;
+        CoreGraphOf(*graph, options_);
+      }
+      defaults_.fed = std::move(graph);
+      defaults_.read = read;
+      return std::nullopt;
+    } catch (const Error& error) {
+      const Code code = error.code();
+      if (code != Code::kUnsupported && code != Code::kShapeMismatch &&
+          code != Code::kInvalidGraph && code != Code::kLimitExceeded &&
+          code != Code::kPluginFailed) {
+        throw;
+      }
+      return {{error.what(), prepared ? SettleTypes(*graph, values_) : Obstacle().inputs}};
+    }
+  }
+
+  void Fix(std::span<const std::string> names, std::string_view reason) {
+    PrintLine(rt2::Text("Note: input '{}' keeps its default{}, and cannot be fed: {}", names[0],
+                        names.size() > 1 ? rt2::Text(", like {} more", names.size() - 1) : "",
+                        reason));
+    defaults_.fixed.insert(defaults_.fixed.end(), names.begin(), names.end());
+  }
+
+  const Graph& model_;
+  const Values& values_;
+  const DefaultInputs::Stages& stages_;
+  const LoweringOptions& options_;
+  int tries_ = 0;
+  Names fed_;
+  Names untried_;
+  Defaults defaults_;
+};
 
 }  // namespace
 
@@ -99,25 +179,15 @@ void DefaultInputs::Note(const std::string& name, std::optional<Tensor> value) {
 
 Defaults DefaultInputs::Choose(const Graph& model, const Stages& stages,
                                const LoweringOptions& options) const {
-  Defaults defaults = {.fixed = weights_};
-  Names names = names_;
-  while (!names.empty()) {
-    const std::optional<Obstacle> obstacle = Feed(names, values_, model, stages, options, defaults);
-    if (!obstacle) break;
-    // Failing a known cause, it is nearly always an integer.
-    const auto guilt = [&](const std::string& name) {
-      return obstacle->inputs.contains(name) ? 2 : IsFloat(values_.at(name).dtype()) ? 0 : 1;
-    };
-    const int most = guilt(std::ranges::max(names, {}, guilt));
-    const auto fixed = std::ranges::stable_partition(
-        names, [&](const std::string& name) { return guilt(name) < most; });
-    PrintLine(rt2::Text("Note: input '{}' keeps its default{}, and cannot be fed: {}", fixed[0],
-                        fixed.size() > 1 ? rt2::Text(", like {} more", fixed.size() - 1) : "",
-                        obstacle->reason));
-    defaults.fixed.insert(defaults.fixed.end(), fixed.begin(), fixed.end());
-    names.erase(fixed.begin(), fixed.end());
+  Search search(model, values_, stages, options);
+  search.defaults().fixed = weights_;
+  search.Add(names_);
+  search.FixUntried();
+  Defaults defaults = std::move(search.defaults());
+  const std::unordered_set<std::string_view> fed(search.fed().begin(), search.fed().end());
+  for (const std::string& name : names_) {
+    if (fed.contains(name)) defaults.values.push_back(values_.at(name));
   }
-  for (const std::string& name : names) defaults.values.push_back(values_.at(name));
   return defaults;
 }
 

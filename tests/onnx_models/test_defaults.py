@@ -7,6 +7,7 @@ import pytest
 from ge.rt2 import Error
 from lowering.checking import build
 from onnx import helper
+from support.custom_ops import write_ops
 from support.models import assert_outputs, compile_model, onnx_model, random, save
 from support.npu import TESTNPU
 from support.programs import atc, omrun, run, write
@@ -127,13 +128,49 @@ def test_many_defaults_that_are_needed_at_compile_time_are_found_at_once():
         built.model.run({"x0": X, "axes39": [0]})
 
 
-def test_a_default_from_which_axes_are_computed_leaves_the_floats_to_be_fed():
-    text = """(float[2,3] x, int64[1] axis, float gain) => (y)
-    <int64[1] axis = {1}, float gain = {2}> {
-      axes = Neg(axis)  sum = ReduceSum(x, axes)  y = Mul(sum, gain)
+@pytest.mark.parametrize(
+    ("axis", "nodes"),
+    [
+        (np.int64([1]), "sum = Slice(x, index, end, axis)"),
+        (np.int64([1]), "axes = Neg(axis)  sum = ReduceSum(x, axes)"),
+        (np.float32([1]), "axes = Cast<to=7>(axis)  sum = ReduceSum(x, axes)"),
+        (np.int64([1]), "a = ReduceSum(x, axis)  sum = Squeeze(a)"),
+        (
+            np.int64([1]),
+            """sum = If(flag) <then_branch = a () => (t) { t = ReduceSum(x, axis) },
+                               else_branch = b () => (e) { e = Neg(x) }>""",
+        ),
+    ],
+    ids=["direct", "computed", "float", "open rank", "subgraph"],
+)
+def test_a_default_that_is_needed_leaves_all_others_to_be_fed(axis, nodes):
+    others = {"index": np.int64([0]), "end": np.int64([2]), "flag": np.array(True)}
+    others["gain"] = np.float32([2])
+    text = (
+        f"(float[N,3] x) => (y) {{ {nodes}  picked = Gather(sum, index)  y = Mul(picked, gain) }}"
+    )
+    model = with_weights_as_inputs(onnx_model(text, {"axis": axis, **others}))
+    fed = {"index": np.int64([1]), "end": np.int64([3]), "flag": np.array(False)}
+    built = build(model, {"x": X}, {"x": X, **fed}, {"x": X, "gain": np.float32([3])})
+    assert [info.name for info in built.model.optional_inputs] == list(others)
+
+
+def test_a_default_without_which_a_custom_op_fails_stays_a_constant():
+    write_ops("""
+        @register_op(op_type="Twice")
+        def meta(x: TensorDesc) -> TensorDesc:
+            rows, columns = x.shape.origin_shape.dims
+            return TensorDesc([rows, math.gcd(rows, columns)], x.data_type)  # Not for open sizes.
+
+        register_op_body(op_type="Twice")(lambda x: 2 * x)
+    """)
+    text = """(float[2,3] x) => (y) {
+      a = ReduceSum(x, axes)  b = Tile(a, repeats)  c = vendor.Twice(b)  y = Mul(c, gain)
     }"""
-    model = build(onnx_model(text), {"x": X}, {"x": X, "gain": np.array(3, np.float32)}).model
+    weights = {"axes": np.int64([1]), "repeats": np.int64([1, 1]), "gain": np.float32([1])}
+    model = compile_model(with_weights_as_inputs(onnx_model(text, weights)), "--py_op_path=ops.py")
     assert [info.name for info in model.optional_inputs] == ["gain"]
+    assert_outputs(model.run({"x": X, "gain": [3]}), [6 * X.sum(1, keepdims=True)])
 
 
 def test_a_default_stays_a_constant_if_a_pass_would_put_another_input_in_its_place():
