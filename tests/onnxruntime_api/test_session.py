@@ -193,6 +193,27 @@ def test_an_initializer_may_be_overridden():
     assert facts(ours) == facts(theirs)
 
 
+@pytest.mark.parametrize("shape", ["N, 160", ""])
+def test_the_weights_of_an_old_export_may_be_overridden(shape):
+    text = f"""(float[{shape}] x, float[160, 160] "onnx::w", float gain) => (float[] y) {{
+      product = MatMul(x, "onnx::w")  y = Mul(product, gain)
+    }}"""
+    weights = {"onnx::w": random(160, 160), "gain": np.array(2, np.float32)}
+    path, x = save(onnx_model(text, weights)), {"x": random(3, 160)}
+    w, gain = {"onnx::w": random(160, 160, seed=1)}, {"gain": np.array(3, np.float32)}
+    session, peer = ours.InferenceSession(path), theirs.InferenceSession(path)
+    for feeds in x, x | w, x | gain, x | gain | w, x:
+        assert_outputs(session.run(None, feeds), peer.run(None, feeds))
+    binding = session.io_binding()
+    for name, value in (x | w).items():
+        binding.bind_cpu_input(name, value)
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    assert_outputs(binding.copy_outputs_to_cpu(), peer.run(None, x | w))
+    with pytest.raises(errors.InvalidArgument, match=r"'onnx::w': expected float32\[160, ?160\]"):
+        session.run(None, x | {"onnx::w": random(160, 2)})
+
+
 def test_an_input_with_no_rank_takes_any():
     model = onnx_model("(float[] x) => (float[] y) { y = Neg(x) }")
     session = ours.InferenceSession(save(model))

@@ -33,7 +33,8 @@ class Loaded:
     metadata: ModelMetadata
     initializers: list[NodeArg] = field(default_factory=list)
     scalars: Sequence[str] = ()  # Among the inputs.
-    run_at_any_rank: Run | None = None  # It also takes tensors for those.
+    constants: Collection[str] = ()  # Inputs of the file that were compiled with their defaults.
+    run_recompiled: Run | None = None  # It also takes those, and tensors for the scalars.
     on_cuda: bool = False
 
 
@@ -101,17 +102,22 @@ class Loader:
             return load_for({})
         unranked = [name for name, _, _, dims in inputs if dims is None]
         scalars = [name for name, _, _, dims in inputs if dims == []]
-        at_any_rank = _ByRank(unranked + scalars, load_later).run
+        defaults = {
+            name: dims for name, _, _, dims in outline.inputs if name in outline.initializers
+        }
+        recompiled = _ByFeeds(unranked + scalars, defaults, load_later).run
         if not unranked:
-            return replace(load_for({}), run_at_any_rank=at_any_rank)
+            loaded = load_for({})
+            constants = defaults.keys() - {arg.name for arg in loaded.initializers}
+            return replace(loaded, constants=constants, run_recompiled=recompiled)
         onnx.hold_contents()
         args = [
             [NodeArg(name, _types.text_of(type_), dims or []) for name, _, type_, dims in values]
             for values in (inputs, outline.outputs)
         ]
         metadata = model_metadata(Metadata(**outline.metadata))
-        run = _ByRank(unranked, load_later).run
-        return Loaded(run, args[0], args[1], metadata, [], scalars, at_any_rank)
+        run = _ByFeeds(unranked, {}, load_later).run
+        return Loaded(run, args[0], args[1], metadata, [], scalars, defaults, recompiled)
 
     def _all_flags(self) -> list[str]:
         """Of two values for a flag, atc takes the later."""
@@ -182,18 +188,24 @@ def _described(model: Model, declared: Mapping[str, Shape], own_keys: Collection
     )
 
 
-class _ByRank:
-    """An OM needs its inputs' ranks. Where the file gives none, each run's feeds do."""
+class _ByFeeds:
+    """Compiles for the ranks that a run gives to `names`, and for the `defaults` that it feeds."""
 
-    def __init__(self, names: list[str], load_for: Callable[[dict[str, Shape]], Loaded]) -> None:
-        self._names, self._load_for = names, load_for
-        self._runs: dict[tuple[int, ...], Run] = {}
+    def __init__(
+        self,
+        names: list[str],
+        defaults: Mapping[str, Shape | None],
+        load_for: Callable[[dict[str, Shape]], Loaded],
+    ) -> None:
+        self._names, self._defaults, self._load_for = names, defaults, load_for
+        self._runs: dict[tuple[tuple[str, int], ...], Run] = {}
 
     def run(self, feeds: Mapping[str, Any]) -> list[Any]:
         if missing := [name for name in self._names if name not in feeds]:
             raise Error(f"the inputs {missing} are missing")
-        ranks = tuple(np.ndim(feeds[name]) for name in self._names)
+        names = self._names + sorted(name for name in feeds if name in self._defaults)
+        ranks = tuple((name, np.ndim(feeds[name])) for name in names)
         if ranks not in self._runs:
-            pairs = zip(self._names, ranks, strict=True)
-            self._runs[ranks] = self._load_for({name: [None] * rank for name, rank in pairs}).run
+            shapes = {name: self._defaults.get(name) or [None] * rank for name, rank in ranks}
+            self._runs[ranks] = self._load_for(shapes).run
         return self._runs[ranks](feeds)

@@ -120,13 +120,15 @@ class InferenceSession:
             raise ValueError(f"the inputs {missing} are missing; got only {list(feeds)}") from None
         mended = {name: x._array for name, x in feeds.items() if isinstance(x, OrtValue)}
         run = self.__run
+        if any(name in self.__loaded.constants for name in feeds):
+            run = self.__loaded.run_recompiled or run
         for name in self.__loaded.scalars:
             # ONNX Runtime does not check a scalar's rank, and programs rely on that.
             value: Any = mended.get(name, feeds[name])
             if np.ndim(value) == 0:
                 continue
             if np.size(value) != 1:
-                run = self.__loaded.run_at_any_rank or run
+                run = self.__loaded.run_recompiled or run
             elif isinstance(value, np.ndarray):
                 mended[name] = value.reshape(())
             else:
@@ -139,7 +141,7 @@ class InferenceSession:
         raise translated(error) from None
 
     def _takes(self, name: str) -> bool:
-        return name in self.__input_names
+        return name in self.__input_names or name in self.__loaded.constants
 
     def run_with_ort_values(
         self,
