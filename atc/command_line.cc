@@ -39,7 +39,8 @@ bool Mentions(const std::vector<std::string>& words, std::string_view flag) {
 // Only those that `words` need, since CLI11 compares each new flag with all the others.
 void AddCompileFlags(CLI::App& app, const std::vector<std::string>& words,
                      ge::CompileOptions& options) {
-  const bool helps = Mentions(words, "help") || std::ranges::count(words, "-h") > 0;
+  const auto is_short_help = [](std::string_view word) { return word.starts_with("-h"); };
+  const bool helps = Mentions(words, "help") || std::ranges::any_of(words, is_short_help);
   for (const ge::OptionDef& def : ge::OptionDefs()) {
     if (!helps && !Mentions(words, def.name)) continue;
     const auto set = [&options, name = def.name](const CLI::results_t& values) {

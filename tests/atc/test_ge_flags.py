@@ -45,7 +45,7 @@ def test_each_spelling_sets_the_flag(flags):
 def test_pyatc_takes_the_same_spellings():
     flags = [f"-model={save(onnx_model(MODEL))}", "-output=m", "--auto-tune=RL,GA"]
     assert "--auto_tune_mode tunes nothing" in run(BIN / "pyatc", *flags)
-    assert "--input_shape" in atc("-help") == atc("-h")
+    assert "--input_shape" in atc("-help") == atc("-h") == atc("-h=1")
 
 
 @pytest.mark.parametrize(
