@@ -1,6 +1,7 @@
 """Suites in which each engine may be less exact: within an error budget, or in a 16-bit mode."""
 
 import json
+import math
 from contextlib import ExitStack
 from dataclasses import dataclass
 from statistics import median
@@ -26,6 +27,11 @@ class Row:
     results: dict[str, float]
     peer: str
     errors: tuple[float, float]  # Ours, then the peer's.
+
+    @property
+    def agrees(self):
+        """False for a wrong shape or a stray NaN."""
+        return math.isfinite(self.errors[0])
 
 
 def peer_errors(bench, source):

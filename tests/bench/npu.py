@@ -128,7 +128,7 @@ def main():
                 lines.append(
                     [label, *placed, f"{ours:.1e}", f"{theirs:.1e}", f"{ours / theirs:.2f}"]
                 )
-                passed &= bool(gear["parts"]) and ours <= MOST_RATIO * theirs
+                passed &= bool(gear["parts"]) and ours <= MOST_RATIO * theirs < np.inf
         print(f"measured {name}", flush=True)
     print(report.markdown(lines))
     sys.exit(0 if passed else 1)
