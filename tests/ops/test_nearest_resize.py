@@ -112,6 +112,18 @@ def test_onnxruntime_chooses_only_between_the_stored_scale_and_the_meant_one(
     np.testing.assert_array_equal(y[places], np.where(theirs == stored, stored, fraction))
 
 
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_a_symmetric_mapping_takes_one_of_the_two_readings_on_each_side(rounding):
+    mapping, old, meant = "half_pixel_symmetric", 1999, Fraction(3, 10)
+    scale = np.float32([meant])
+    attrs = {"coordinate_transformation_mode": mapping, "nearest_mode": rounding}
+    (y,) = run_node("Resize", [Open(ramp(old), 0), None, Fixed(scale)], **attrs)
+    stored, fraction = (
+        sources(mapping, rounding, old, 599, by) for by in (Fraction(scale.item()), meant)
+    )
+    assert ((y == stored) | (y == fraction)).all()
+
+
 @pytest.mark.parametrize("scale", [0.6, 0.7, 1.1, 1 / 3, 2.1])
 def test_a_decimal_scale_on_an_image_picks_what_onnxruntime_picks(scale):
     attrs = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}

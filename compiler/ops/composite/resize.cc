@@ -4,6 +4,8 @@
 #include <cmath>
 #include <optional>
 #include <span>
+#include <tuple>
+#include <utility>
 
 #include "compiler/ops/composite/interpolation.h"
 #include "compiler/ops/formula.h"
@@ -24,6 +26,7 @@ struct ResizedAxis {
   Array scale;
   std::optional<Fraction> exact_scale;
   bool unit_scale = false;  // It is known to be 1.
+  bool shrinks = false;     // Its scale is known to be less.
   Array roi_start;
   Array roi_end;
 };
@@ -66,6 +69,7 @@ void ApplyScales(std::vector<ResizedAxis>& axes, Array scales) {
     axes[i].scale = scales.As(DataType::kFloat).At(0, static_cast<int64_t>(i));
     axes[i].exact_scale = AsShortFraction(known);
     axes[i].unit_scale = known == 1.0;
+    axes[i].shrinks = known.value_or(1) < 1;
     axes[i].to = axes[i].unit_scale ? axes[i].from : ScaledSize(axes[i], known);
   }
 }
@@ -128,27 +132,38 @@ std::vector<ResizedAxis> ResizedAxes(Array x, Array roi, Array scales, Array siz
   return axes;
 }
 
-// Where in the input each output element lies, in the type of `scale`. With a `denominator`, that
-// is the numerator of the scale.
-Array Coordinates(const ResizedAxis& axis, Array scale, Array denominator = {}) {
-  Expansion& op = scale.op();
+// Output element i lies at (i + before / 2) / scale + after / 2, unless corners or a region rule.
+struct Shifts {
+  Expr before;
+  Expr after;
+};
+
+Shifts ShiftsOf(const Expansion& op, const ResizedAxis& axis) {
   const std::string_view mapping = Mapping(op);
-  const auto unscaled = [&](Array x) { return (denominator ? x * denominator : x) / scale; };
-  const Array index = Iota(op, axis.to, scale.dtype());
+  if (mapping == "asymmetric") return {0, 0};
+  if (mapping == "tf_half_pixel_for_nn") return {1, 0};
+  if (mapping == "half_pixel_symmetric") return {1 - axis.to, axis.from - 1};
+  const Expr shift = mapping == "half_pixel" ? Expr(1) : Select(Equal(axis.to, 1), 0, 1);
+  return {shift, 0 - shift};
+}
+
+Array PlusHalves(Array x, Expr halves) {
+  return halves == 0 ? x : x + Scalar(x.op(), x.dtype(), halves) / 2;
+}
+
+// Where in the input each output element lies.
+Array Coordinates(Expansion& op, const ResizedAxis& axis) {
+  const Array index = Iota(op, axis.to, DataType::kFloat);
   const Expr last = axis.from - 1;
   const Expr steps = Max(axis.to - 1, 1);
-  const Array single = Scalar(op, DataType::kBool, Equal(axis.to, 1));
-  if (mapping == "asymmetric") return unscaled(index);
-  if (mapping == "align_corners") return index * last / steps;
-  if (mapping == "tf_half_pixel_for_nn") return unscaled(index + 0.5);
-  if (mapping == "tf_crop_and_resize") {
+  if (Mapping(op) == "align_corners") return index * last / steps;
+  if (Crops(op)) {
+    const Array single = Scalar(op, DataType::kBool, Equal(axis.to, 1));
     const Array length = (axis.roi_end - axis.roi_start) * last;
     return axis.roi_start * last + Where(single, length / 2, index * length / steps);
   }
-  // In this form a tie is exact.
-  if (mapping == "half_pixel_symmetric") return (unscaled(index * 2 + (1 - axis.to)) + last) / 2;
-  const Array centred = unscaled(index + 0.5) - 0.5;
-  return mapping == "half_pixel" ? centred : Where(single, 0, centred);
+  const auto [before, after] = ShiftsOf(op, axis);
+  return PlusHalves(PlusHalves(index, before) / axis.scale, after);
 }
 
 // Output element i lies at (i * step + start) / unit.
@@ -159,61 +174,75 @@ struct ExactCoordinates {
 };
 
 std::optional<ExactCoordinates> FindExactCoordinates(const Expansion& op, const ResizedAxis& axis) {
-  const std::string_view mapping = Mapping(op);
-  if (mapping == "align_corners") return {{axis.from - 1, 0, axis.to - 1}};
-  if (!axis.exact_scale || Crops(op)) return std::nullopt;
+  if (Mapping(op) == "align_corners") return {{axis.from - 1, 0, axis.to - 1}};
+  if (!axis.exact_scale) return std::nullopt;
   const auto [up, down] = *axis.exact_scale;
-  Expr start = down - up;
-  if (mapping == "asymmetric") start = 0;
-  if (mapping == "tf_half_pixel_for_nn") start = down;
-  if (mapping == "pytorch_half_pixel") start = Select(Equal(axis.to, 1), 0, start);
-  if (mapping == "half_pixel_symmetric") start = ((axis.from - 1) * up) + ((1 - axis.to) * down);
-  return {{2 * down, start, 2 * up}};
+  const auto [before, after] = ShiftsOf(op, axis);
+  return {{2 * down, (before * down) + (after * up), 2 * up}};
 }
 
-// The denominator of the fraction that a float32 scale stands for: the least one up to 1,024, or
-// the axis's length. If there is none, the scale stands for itself.
-Array MeantDenominator(const ResizedAxis& axis) {
-  const Array count = Iota(axis.scale.op(), kDenominator + 1, DataType::kDouble);
-  const Array tried = Where(count > 0, count, axis.from);
-  const Array fraction = Round(tried * axis.scale.As(DataType::kDouble)) / tried;
-  return -Where(Equals(fraction.As(DataType::kFloat), axis.scale), -tried, -0x1p64).Amax({0});
+// The reciprocal of the fraction that a float32 scale stands for. Its denominator is the least one
+// up to 1,024, or the axis's length. If there is none, the scale stands for itself.
+Array MeantStep(const ResizedAxis& axis) {
+  constexpr double kNone = 0x1p64;
+  const auto or_else = [&](Array tried, auto otherwise) {
+    const Array fraction = Round(tried * axis.scale.As(tried.dtype())) / tried;
+    return Where(Equals(fraction.As(DataType::kFloat), axis.scale), tried, otherwise);
+  };
+  Expansion& op = axis.scale.op();
+  const Array least =
+      -(-or_else(Iota(op, kDenominator, DataType::kFloat) + 1, kNone)).Amax({0}).Scalar();
+  const Array denominator = Minimum(least.As(DataType::kDouble),
+                                    or_else(Scalar(op, DataType::kDouble, axis.from), kNone));
+  return denominator / Round(denominator * axis.scale.As(DataType::kDouble));
 }
+
+// As in ONNX Runtime, a float32 so near to the middle of two elements is a tie.
+constexpr double kTie = 1e-6;
 
 // Each point plus so many halves, rounded down or up.
 Array Rounded(Array point, int64_t halves, bool up) {
   if (halves == 0) return (up ? Ceil(point) : Floor(point)).As(DataType::kInt64);
-  // As in ONNX Runtime, a float32 so near to the middle of two elements is a tie.
-  const double tie = point.dtype() == DataType::kFloat ? 1e-6 : 0;
   const Array beyond = point - Floor(point) - 0.5;
   return Floor(point).As(DataType::kInt64) +
-         (up ? beyond > tie : beyond >= -tie).As(DataType::kInt64);
+         (up ? beyond > kTie : beyond >= -kTie).As(DataType::kInt64);
 }
 
 // A scale such as 0.6 has two readings: the float32 that the file holds, and the 3/5 that was
-// meant. Float64 is exact for both. Where they part, models were tested with the side that float32
-// takes.
+// meant. Models were tested with points in float32, so those hold, but only between the two.
 Array RoundedByScale(const ResizedAxis& axis, int64_t halves, bool up) {
-  const Array scale = axis.scale.As(DataType::kDouble), denominator = MeantDenominator(axis);
-  const Array stored = Rounded(Coordinates(axis, scale), halves, up);
-  const Array meant =
-      Rounded(Coordinates(axis, Round(scale * denominator), denominator), halves, up);
-  return Where(Equals(Rounded(Coordinates(axis, axis.scale), halves, up), stored), stored, meant);
+  Expansion& op = axis.scale.op();
+  const auto wide = [&](Expr size) { return Scalar(op, DataType::kDouble, size); };
+  const auto [before, after] = ShiftsOf(op, axis);
+  const Array index = PlusHalves(Iota(op, axis.to, DataType::kDouble), before);
+  const Array stored = wide(1) / axis.scale.As(DataType::kDouble), meant = MeantStep(axis);
+  Array least = index * Minimum(stored, meant), most = index * Maximum(stored, meant);
+  const bool has_signs = before.bounds().min < 0;
+  if (has_signs) std::tie(least, most) = std::pair(Minimum(least, most), Maximum(least, most));
+  Array point = (index.As(DataType::kFloat) / axis.scale).As(DataType::kDouble);
+  if (halves != 0) point = point + (up ? -kTie : kTie);
+  // More than float64's roundings, so a tie falls to its side. The cast then rounds down, and
+  // takes what lies just below 0 to 0.
+  const Array margin = wide(axis.from + 2) * 0x1p-50;
+  const Array offset = wide(after + halves) / 2 + (up ? wide(1) - margin : margin);
+  point = Minimum(Maximum(point, least), most) + offset;
+  return Minimum(has_signs ? Maximum(point, 0) : point, wide(axis.from - 1)).As(DataType::kInt64);
 }
 
-// The index of each output element's source. It may lie outside.
+// The index of each output element's source.
 Array Nearest(Expansion& op, const ResizedAxis& axis) {
   const std::string_view mode =
       Choice(op, "nearest_mode",
              {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "ceil_if_shrinking"});
   const std::optional<ExactCoordinates> exact = FindExactCoordinates(op, axis);
   const auto rounded = [&](int64_t halves, bool up) {
-    if (Crops(op)) return Rounded(Coordinates(axis, axis.scale), halves, up);
+    if (Crops(op)) return SourceOf(Rounded(Coordinates(op, axis), halves, up), axis.from, "edge");
     if (!exact) return RoundedByScale(axis, halves, up);
     // Below 0 this rounds the wrong way, but all of those read the first element.
     const Expr unit = Max(exact->unit, 1);
     const Expr start = (2 * exact->start) + (halves * unit) + (up ? (2 * unit) - 1 : 0);
-    return (Iota(op, axis.to) * (2 * exact->step) + start) / (2 * unit);
+    return SourceOf((Iota(op, axis.to) * (2 * exact->step) + start) / (2 * unit), axis.from,
+                    "edge");
   };
   if (mode == "round_prefer_floor") return rounded(-1, true);
   if (mode == "round_prefer_ceil") return rounded(1, false);
@@ -246,7 +275,7 @@ Array Interpolated(Array x, Array point, const ResizedAxis& axis,
 // size that is brought to a fixed one usually shrinks.
 std::vector<ResizedAxis> InOrderOfWork(std::vector<ResizedAxis> axes) {
   const bool shrinks = std::ranges::any_of(axes, [](const ResizedAxis& axis) {
-    return axis.to.is_constant() && axis.to.bounds().max < axis.from.bounds().max;
+    return axis.shrinks || (axis.to.is_constant() && axis.to.bounds().max < axis.from.bounds().max);
   });
   if (!shrinks) std::ranges::reverse(axes);
   return axes;
@@ -259,9 +288,9 @@ Array Resize(Expansion& op, Array input, Array roi, Array scales, Array sizes) {
   Array outside = Scalar(op, DataType::kBool, 0);
   for (const ResizedAxis& axis : InOrderOfWork(ResizedAxes(input, roi, scales, sizes))) {
     if (axis.unit_scale && !Crops(op)) continue;
-    const Array point = Coordinates(axis, axis.scale);
+    const Array point = Coordinates(op, axis);
     if (mode == "nearest") {
-      x = x.Gather(axis.axis, SourceOf(Nearest(op, axis), axis.from, "edge"));
+      x = x.Gather(axis.axis, Nearest(op, axis));
     } else {
       x = Interpolated(x, point, axis, kernel);
     }

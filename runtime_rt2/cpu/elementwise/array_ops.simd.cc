@@ -1,6 +1,7 @@
 #include "runtime_rt2/cpu/elementwise/array_ops.h"
 
 #include <cmath>
+#include <type_traits>
 
 #include "runtime_rt2/contracts/scalar_ops.h"
 #include "runtime_rt2/cpu/elementwise/angles-inl.h"
@@ -215,13 +216,19 @@ HWY_INLINE hn::Vec<Integers> IntegerOfFloat(V x) {
   return hn::ConvertTo(Integers(), hn::IfThenElseZero(hn::Eq(x, x), x));
 }
 
-void Int64OfFloat(const ArrayRef* operands, void* result, size_t count) {
+template <class From>
+void Int64Of(const ArrayRef* operands, void* result, size_t count) {
   const ArrayRef a = operands[0];
   const hn::CappedTag<double, kArrayBlock> doubles;
   const hn::RebindToSigned<decltype(doubles)> integers;
   for (size_t i = 0; i < count; i += hn::Lanes(doubles)) {
-    const auto x =
-        hn::PromoteTo(doubles, hn::LoadU(hn::Rebind<float, decltype(doubles)>(), a.at<float>(i)));
+    const auto given = hn::LoadU(hn::Rebind<From, decltype(doubles)>(), a.at<From>(i));
+    hn::Vec<decltype(doubles)> x;
+    if constexpr (std::is_same_v<From, double>) {
+      x = given;
+    } else {
+      x = hn::PromoteTo(doubles, given);
+    }
     hn::StoreU(hn::ConvertTo(integers, hn::IfThenElseZero(hn::Eq(x, x), x)), integers,
                static_cast<int64_t*>(result) + i);
   }
@@ -282,7 +289,8 @@ ArrayOp FindVectorConversion(DataType from, DataType to) {
   using enum DataType;
   if (from == kInt32 && to == kFloat) return Convert<int32_t, float, FloatOfInteger>;
   if (from == kFloat && to == kInt32) return Convert<float, int32_t, IntegerOfFloat>;
-  if (from == kFloat && to == kInt64) return Int64OfFloat;
+  if (from == kFloat && to == kInt64) return Int64Of<float>;
+  if (from == kDouble && to == kInt64) return Int64Of<double>;
   if (from == kUint8 && to == kInt32) return Convert<uint8_t, int32_t, Widened<uint8_t>>;
   if (from == kInt8 && to == kInt32) return Convert<int8_t, int32_t, Widened<int8_t>>;
   if (from == kInt32 && (to == kUint8 || to == kInt8)) return Convert<int32_t, uint8_t, LowByte>;

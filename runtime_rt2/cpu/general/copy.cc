@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runtime_rt2/contracts/steps.h"
+#include "runtime_rt2/cpu/general/indices.h"
 #include "runtime_rt2/cpu/general/kernels.h"
 #include "runtime_rt2/cpu/general/loop_nest.h"
 
@@ -61,7 +62,7 @@ class IotaKernel final : public Kernel {
   void Run(const StepData& data) override {
     auto* y = data.output<int64_t>(Step::kY);
     const auto fill = [y, stride = y_.strides[0]](int64_t begin, int64_t end, int /*worker*/) {
-#pragma GCC unroll 4
+      if (stride == 1) return RT2_DISPATCH(kIndexKernels).count_up(begin, end, y);
       for (int64_t i = begin; i < end; ++i) y[i * stride] = i;
     };
     data.pool.ParallelRanges(y_.dims[0], kParallelGrain, fill);

@@ -29,6 +29,8 @@ struct IndexKernels {
   // offsets = indices * step. Returns for how many leading indices, all in [0, size), that is done.
   int64_t (*scale_within)(const int64_t* indices, int64_t count, int64_t size, int64_t step,
                           int64_t* offsets);
+  // indices[i] = i, from `begin` up to `end`.
+  void (*count_up)(int64_t begin, int64_t end, int64_t* indices);
 };
 RT2_DECLARE_PER_TARGET(IndexKernels, kIndexKernels)
 

@@ -23,9 +23,16 @@ int64_t ScaleWithin(const int64_t* HWY_RESTRICT indices, int64_t count, int64_t 
   return done;
 }
 
+void CountUp(int64_t begin, int64_t end, int64_t* indices) {
+  const hn::ScalableTag<int64_t> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  for (; begin + lanes <= end; begin += lanes) hn::StoreU(hn::Iota(d, begin), d, indices + begin);
+  for (; begin < end; ++begin) indices[begin] = begin;
+}
+
 }  // namespace
 
-const IndexKernels kIndexKernels = {.scale_within = ScaleWithin};
+const IndexKernels kIndexKernels = {.scale_within = ScaleWithin, .count_up = CountUp};
 
 }  // namespace rt2::RT2_TARGET
 HWY_AFTER_NAMESPACE();
