@@ -46,6 +46,15 @@ class _Site:
         """Lined up with the first axis of a tensor of that rank."""
         return self.add("Reshape", vector, self.constant([-1, *[1] * (rank - 1)]))
 
+    def lined_up(self, x: str, other: str) -> str:
+        """With as many axes as the other, the new ones last. tf2onnx need not know the ranks."""
+        shape = self.add("Shape", x)
+        more = self.add(
+            "Sub", self.add("Shape", self.add("Shape", other)), self.add("Shape", shape)
+        )
+        ones = self.add("Expand", self.constant(1), more)
+        return self.add("Reshape", x, self.add("Concat", shape, ones, axis=0))
+
     def follower(self, op: str, port: int = 0, **attrs: object) -> _Site:
         """A new node between a result and its readers."""
         site = copy.copy(self)
@@ -119,9 +128,7 @@ def _invert_permutation(at: _Site) -> None:
 def _select(at: _Site) -> None:
     """tf2onnx multiplies by the condition, and so lets the other side's NaN or infinity through."""
     condition, x, y = at.node.input
-    if at.node.type == "Select" and at.graph.get_rank(condition) == 1:
-        condition = at.with_rank(condition, at.graph.get_rank(at.node.output[0]))
-    at.become("Where", condition, x, y)
+    at.become("Where", at.lined_up(condition, x) if at.node.type == "Select" else condition, x, y)
 
 
 def _band_part(at: _Site) -> None:
@@ -164,7 +171,8 @@ def _conv_transpose(at: _Site) -> None:
     before, after = np.take(shapes[0], axes), np.take(shapes[1], axes)
     whole = (before - 1) * strides + np.subtract(kernel, 1) * dilations + 1
     only_crops = min(*before, *after) > 0 and all(after <= whole)
-    if only_crops and is_last and attr("padding") != b"EXPLICIT":
+    is_spatial = at.graph.get_shape(sizes) == [count]  # The batch and the channels may be left out.
+    if only_crops and is_last and not is_spatial and attr("padding") != b"EXPLICIT":
         at.convert_as_usual()
         return
     order = [0, count + 1, *axes] if is_last else list(range(count + 2))
@@ -175,7 +183,7 @@ def _conv_transpose(at: _Site) -> None:
         strides=strides.tolist(),
         dilations=dilations.tolist(),
     )
-    wanted = at.add("Gather", at.int64(sizes), at.constant(axes))
+    wanted = at.add("Gather", at.int64(sizes), at.constant(range(count) if is_spatial else axes))
     excess = at.add("Sub", at.add("Shape", y, start=2), wanted)
     if attr("padding") == b"SAME":
         front = at.add("Div", at.add("Max", excess, at.constant(0)), at.constant(2))
@@ -224,11 +232,11 @@ def _dynamic_stitch(at: _Site) -> None:
 def _sorted_segments(ids_port: int, at: _Site) -> None:
     """An empty segment is 0, and not NaN or infinite."""
     y, ids = at.node.output[0], at.int64(at.node.input[ids_port])
-    rank, zero = at.graph.get_rank(y), at.constant(0, at.dtype_of(y))
+    zero = at.constant(0, at.dtype_of(y))
     result = at.follower("Identity")
     none = at.add("Expand", at.constant(False, bool), at.add("Shape", y, end=1))
     marks = at.add("Expand", at.constant(True, bool), at.add("Shape", ids))
-    result.become("Where", at.with_rank(at.add("ScatterElements", none, ids, marks), rank), y, zero)
+    result.become("Where", at.lined_up(at.add("ScatterElements", none, ids, marks), y), y, zero)
     at.convert_as_usual()
 
 

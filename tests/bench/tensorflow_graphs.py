@@ -165,6 +165,8 @@ def corrected_forms(x, i, holes):
 
     rows, large, three = x[0, :4, :, 0], i + 2**25, i[6]
     yield from (tf.where(holes > 0, holes, 2.0), v1.where(holes > 0, rows * holes[:, None], rows))
+    unranked = tf.squeeze(tf.reshape(holes > 0, [three - 2, three + 1]))
+    yield v1.where(unranked, rows[:, :4], -rows[:, :4])
     yield tf.linalg.band_part(rows, three - 2, three - 4)
     yield tf.linalg.band_part(tf.stack([holes, holes]), 0, 0)[:1]
     yield from (large > large[3], large < large[3], *tf.math.top_k(large, three))
@@ -181,6 +183,7 @@ def corrected_forms(x, i, holes):
     for size, stride, padding in ((10, 2, "SAME"), (20, 4, "SAME"), (12, 2, "VALID")):
         yield tf.nn.conv2d_transpose(x, filters(3, 3, 4, 2), [1, size, size, 4], stride, padding)
     yield tf.nn.conv2d_transpose(x, filters(3, 3, 4, 2), [1, 8, 10, 4], 2, pads)
+    yield v1.nn.conv2d_backprop_input([10, 9], filters(3, 3, 4, 2), x, [1, 2, 2, 1], "SAME")
 
 
 def check_corrected_forms(side):
