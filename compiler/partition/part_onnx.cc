@@ -32,6 +32,9 @@ class PartBuilder final : public Expander {
     if (node.Is("Cast") && node.output()->dtype() == DataType::kBool &&
         IsSignedInteger(node.input(0)->dtype()))
       return {IsNotZero(node)};
+    // With a Reciprocal here, Qualcomm's compiler fails on Llama's norm.
+    if (node.Is("Reciprocal") && node.input(0)->producer().Is("Sqrt"))
+      return {Op("Div", {Scalar(node.input(0)->dtype(), 1), node.input(0)})};
     if (node.Is("Reshape")) SpellOutShape(node);
     double read = 0;
     for (const Value* input : node.inputs()) {

@@ -82,6 +82,7 @@ INTEGERS = {
     "cpu_moved": "Concat<axis = 0>(cpu_product, i)",
     "cpu_compared": "Greater(cpu_moved, huge)",
     "cpu_quotient": "Div(cpu_product, nine)",
+    "cpu_shifted": "Div(i, four)",
     "cpu_sum": "Add(i, i)",
     "cpu_difference": "Sub(nine, i)",
     "cpu_size": "Abs(k)",
@@ -90,6 +91,7 @@ INTEGERS = {
     "cpu_chosen": "Where(mask, i, huge)",
     "cpu_truncated": "Cast<to = 7>(x)",
     "cpu_widened": "Cast<to = 7>(u)",
+    "cpu_unsigned": "Max(u, v)",
     "cpu_wrapped": "Mul(k, k)",
     "cpu_total": "ReduceSum(k, one)",
     "cpu_running": "CumSum(k, axis)",
@@ -105,6 +107,7 @@ INTEGERS = {
     "square": "Mul(bounded, bounded)",
     "size": "Abs(i)",
     "quotient": "Div(i, nine)",
+    "quarter": "Div(size, four)",
     "tail": "Slice(i, one, end, one)",
     "weights": "Cast<to = 1>(ids)",
     "natural": "Max(ids, zero)",
@@ -114,9 +117,10 @@ INTEGERS = {
 
 @needs_simulator
 def test_integers_stay_on_the_cpu_unless_they_are_proven_to_fit():
-    inputs = "int64[2,2] i, int64[2,2] ids, int32[2,2] k, uint32[2] u, bool[2,2] mask, float[2] x"
+    inputs = "int64[2,2] i, int64[2,2] ids, int32[2,2] k, bool[2,2] mask, float[2] x"
+    inputs += ", uint32[2] u, uint32[2] v"
     body = "ones = Cast<to = 7>(mask) " + " ".join(f"{y} = {call}" for y, call in INTEGERS.items())
-    constants = {"zero": 0, "axis": 1, "nine": 9, "odd": 2**30 + 1, "huge": 2**40}
+    constants = {"zero": 0, "axis": 1, "four": 4, "nine": 9, "odd": 2**30 + 1, "huge": 2**40}
     constants |= {"one": [1], "end": [2**63 - 1], "swap": [[1], [0]], "table": random(4, 2)}
     model = named_model(f"({inputs}) => ({', '.join(INTEGERS)}) {{ {body} }}", constants)
     feeds = {
@@ -124,11 +128,29 @@ def test_integers_stay_on_the_cpu_unless_they_are_proven_to_fit():
         "ids": np.array([[0, 2], [1, 0]]),
         "k": np.int32([[2**28, 2**28 + 1], [7, 2**25 + 3]]),
         "u": np.uint32([2**32 - 1, 5]),
+        "v": np.uint32([7, 2**31]),
         "mask": np.array([[True, True], [False, True]]),
         "x": np.float32([1e10, -3.5]),
     }
     on_cpu, outputs = build_and_run(model, feeds)
     assert_outputs(outputs, onnxruntime_outputs(model, feeds), atol=1e-2)
     assert set(on_cpu) == {y for y in INTEGERS if y.startswith("cpu")}
-    assert "integers beyond 32 bits" in on_cpu["cpu_product"]
+    assert "integers beyond int32" in on_cpu["cpu_product"]
     assert "integers beyond 2^24" in on_cpu["cpu_total"]
+
+
+@needs_simulator
+def test_forms_on_which_qualcomms_compiler_or_simulator_would_stop():
+    text = """(int32[3,3] k, float[3,8] x) => (bounded, sums, crossed, pinched, normed) {
+        bounded = Clip(k, low, high)  ninth = Div(bounded, high)  sums = CumSum(ninth, axis)
+        lowered = Min(k, low)  crossed = Max(lowered, two)  pinched = Clip(k, two, two)
+        squares = Pow(x, power)  mean = ReduceMean(squares, last)  safe = Add(mean, epsilon)
+        root = Sqrt(safe)  factor = Reciprocal(root)  unit = Mul(x, factor)  normed = Mul(w, unit)
+    }"""
+    constants = {"low": np.int32(-9), "high": np.int32(9), "two": np.int32(2), "axis": 1}
+    constants |= {"power": np.float32(2), "epsilon": np.float32(1e-6), "last": [-1], "w": random(8)}
+    model = named_model(text, constants)
+    feeds = {"k": np.arange(-16, 20, 4, np.int32).reshape(3, 3), "x": random(3, 8)}
+    on_cpu, outputs = build_and_run(model, feeds)
+    assert set(on_cpu) == {"sums", "crossed", "pinched"}
+    assert_outputs(outputs, onnxruntime_outputs(model, feeds), atol=1e-2)

@@ -11,7 +11,7 @@ from ge.targets._target import Model, Node
 INT, STRING, INTS = 3, 4, 8
 RAW_DATA = 9
 _GRAPH = 7
-_NODE, _INITIALIZER, _VALUES = 1, 5, (11, 12, 13)
+_NODE, _INITIALIZER, _OUTPUT, _VALUES = 1, 5, 12, (11, 12, 13)
 _ATTRIBUTE, _NAME = 5, 1
 _DIMS, _DATA_TYPE, _TENSOR_NAME = 1, 2, 8
 
@@ -22,6 +22,7 @@ class Graph:
         self.nodes = dict(zip(model.nodes, graph.messages(_NODE), strict=True))
         self.makers = {output: node for node in model.nodes for output in node.outputs}
         self.constants = {each.text(_TENSOR_NAME): each for each in graph.messages(_INITIALIZER)}
+        self.outputs = {each.text(_NAME) for each in graph.messages(_OUTPUT)}
         self._values = {each.text(_NAME): each for at in _VALUES for each in graph.messages(at)}
 
     def attributes(self, node: Node) -> defaultdict[str, Message]:

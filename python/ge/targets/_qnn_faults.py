@@ -18,8 +18,11 @@ class _Graph(Graph):
         super().__init__(model)
         self.integers = Integers(self)
         self.layouts: dict[str, set[str]] = defaultdict(set)
+        self.after_outputs: set[str] = set()  # What is computed from a result of the part.
         for node in model.nodes:
             for port, name in enumerate(node.inputs):
+                if name in self.outputs or name in self.after_outputs:
+                    self.after_outputs.update(node.outputs)
                 if node.op_type != "DequantizeLinear" and self.stored(name) in self.constants:
                     self.layouts[self.stored(name)].add(self.layout(node, port))
 
@@ -95,6 +98,23 @@ def _cast(graph: _Graph, node: Node) -> str:
     return "integers that uint8 does not hold" if narrows else ""
 
 
+def _bounds(graph: _Graph, node: Node) -> str:
+    low, high = graph.integers.range_of(node.outputs[0])
+    return "bounds that leave only one integer; use that constant" if low == high else ""
+
+
+def _cumulative_sum(graph: _Graph, node: Node) -> str:
+    x = node.inputs[0]
+    fails = x in graph.after_outputs and graph.element_type(x) in _WIDE_INTEGERS
+    return "integers that are computed from a result of the part" if fails else ""
+
+
+def _div(graph: _Graph, node: Node) -> str:
+    x, divisor = map(graph.integers.range_of, node.inputs)
+    shifts = divisor.low == divisor.high > 1 and divisor.low.bit_count() == 1
+    return "negative integers over a power of two" if shifts and x.low < 0 else ""
+
+
 def _negative_indices(port: int) -> Callable[[_Graph, Node], str]:
     def fault(graph: _Graph, node: Node) -> str:
         name = node.inputs[port]
@@ -108,10 +128,15 @@ def _negative_indices(port: int) -> Callable[[_Graph, Node], str]:
 _FAULTS: dict[str, Callable[[_Graph, Node], str]] = {
     "AveragePool": _average_pool,
     "Cast": _cast,
+    "Clip": _bounds,
     "Conv": _shared_weights,
     "ConvTranspose": _shared_weights,
+    "CumSum": _cumulative_sum,
+    "Div": _div,
     "GatherElements": _negative_indices(1),
     "Gemm": _shared_weights,
+    "Max": _bounds,
+    "Min": _bounds,
     "Mod": lambda *_: "integers that float16 does not hold",
     "OneHot": _negative_indices(0),
     "Pad": _pad,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from ge.targets._graph import INT, RAW_DATA, STRING, Graph
@@ -49,7 +49,7 @@ _TYPES = {
 _ON_THE_NPU = {
     _INT32: _signed(32),
     _INT64: Range(1 - (1 << 31), (1 << 31) - 1),  # The least int32 would lose its sign.
-    _UINT32: _unsigned(32),
+    _UINT32: _unsigned(31),  # Most ops read it as int32.
     _UINT64: _unsigned(31),
 }
 _FORMATS: dict[int, Literal["i", "q", "I", "Q"]] = {
@@ -72,13 +72,12 @@ _MOVED = {
 _THROUGH_FLOAT32 = ("ArgMax", "ArgMin", "CumSum", "ReduceSum", "TopK")
 
 
-def _span(values: Iterable[int]) -> Range:
-    listed = list(values) or [0]
-    return Range(min(listed), max(listed))
+def _span(values: Sequence[int]) -> Range:
+    return Range(min(values, default=0), max(values, default=0))
 
 
 def _union(*ranges: Range) -> Range:
-    return _span(end for each in ranges for end in each)
+    return _span([end for each in ranges for end in each])
 
 
 def _monotonic(function: Callable[[int, int], int]) -> Callable[..., Range]:
@@ -86,7 +85,7 @@ def _monotonic(function: Callable[[int, int], int]) -> Callable[..., Range]:
 
     def apply(result: Range, *others: Range) -> Range:
         for other in others:
-            result = _span(function(a, b) for a in result for b in other)
+            result = _span([function(a, b) for a in result for b in other])
         return result
 
     return apply
@@ -188,7 +187,7 @@ class Integers:
         for name, values in tensors:
             if (limit := _ON_THE_NPU.get(self._graph.element_type(name))) is None:
                 continue
-            words = "32 bits"
+            words = "int32"
             if node.op_type in _THROUGH_FLOAT32 or self._is_bound(node, name):
                 limit, words = _EXACT_IN_FLOAT32, "2^24"
             if not limit.holds(values):
