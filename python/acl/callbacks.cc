@@ -1,5 +1,11 @@
 // Python functions that ACL calls.
+#include <acl/omkit.h>
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
 #include <memory>
+#include <thread>
 #include <utility>
 
 #include "python/acl/bindings.h"
@@ -8,9 +14,46 @@
 namespace ge::pyacl {
 namespace {
 
-// Once Python is shutting down, a callback is dropped. Asking for the GIL would park this thread,
-// and with it a stream that a destructor may yet wait for.
-bool PythonHasEnded() { return Py_IsInitialized() == 0; }
+// Once Python is shutting down, a thread that asks for the GIL is parked, and with it a stream that
+// a destructor may yet wait for. So callbacks end just before that, and later ones are dropped.
+std::atomic<bool> have_ended = false;
+std::atomic<int> running = 0;
+
+[[maybe_unused]] const int kForkHook = pthread_atfork(nullptr, nullptr, [] { running = 0; });
+
+struct Running {
+  Running() { ++running; }
+  ~Running() { --running; }
+};
+
+template <class Call>
+void UnlessEnded(const Call& call) {
+  const Running counted;
+  if (have_ended || Py_IsInitialized() == 0) return;
+  const py::gil_scoped_acquire acquired;
+  call();
+}
+
+void EndCallbacks() {
+  have_ended = true;
+  const py::gil_scoped_release released;
+  // One that never returns must not keep the program from ending.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+  while (running > 0 && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  omkitRtStopWaitingForCallbacks();
+}
+
+// Exit handlers may need callbacks, and atexit lets go of its arguments when all of them have run.
+// It also does that in the children of multiprocessing, where none has.
+void EndCallbacksAfterExitHandlers() {
+  static bool is_exiting = false;
+  const py::capsule last(+[] {
+    if (is_exiting) EndCallbacks();
+  });
+  const py::cpp_function note_exit([](py::handle /*last*/) { is_exiting = true; });
+  py::module_::import("atexit").attr("register")(note_exit, last);
+}
 
 // No exception may cross the C library, so one is printed, as that of a thread is.
 void CallAndReport(const py::object& function, const py::object& argument) {
@@ -27,10 +70,10 @@ struct Callback {
 };
 
 void RunCallback(void* data) {
-  if (PythonHasEnded()) return;
-  const py::gil_scoped_acquire acquired;
-  const std::unique_ptr<Callback> callback(static_cast<Callback*>(data));
-  CallAndReport(callback->function, callback->argument);
+  UnlessEnded([&] {
+    const std::unique_ptr<Callback> callback(static_cast<Callback*>(data));
+    CallAndReport(callback->function, callback->argument);
+  });
 }
 
 aclError LaunchCallback(py::function function, py::object argument, py::handle blocking,
@@ -50,10 +93,10 @@ py::object& ExceptionCallback() {
 }
 
 void RunExceptionCallback(aclrtExceptionInfo* info) {
-  if (PythonHasEnded()) return;
-  const py::gil_scoped_acquire acquired;
-  const py::object function = ExceptionCallback();  // It may replace itself.
-  if (!function.is_none()) CallAndReport(function, ToPython(info));
+  UnlessEnded([&] {
+    const py::object function = ExceptionCallback();  // It may replace itself.
+    if (!function.is_none()) CallAndReport(function, ToPython(info));
+  });
 }
 
 aclError SetExceptionInfoCallback(const py::object& function) {
@@ -64,6 +107,7 @@ aclError SetExceptionInfoCallback(const py::object& function) {
 }  // namespace
 
 void BindCallbacks(Modules& modules) {
+  EndCallbacksAfterExitHandlers();
   modules.rt.def("launch_callback", LaunchCallback);
   modules.rt.def("set_exception_info_callback", SetExceptionInfoCallback);
 }

@@ -2,14 +2,14 @@
 // bytes would be gone before their address is used, and get away with it on Huawei's allocators.
 //
 // Each such object has a loan. The latest lendings and the data buffers that point into the object
-// hold references to that. When the last has gone, the object still waits for all the tasks that
-// streams had by then, so no asynchronous call needs to know which memory it touches.
+// hold references to that. When the last has gone, the object still waits for the tasks that were
+// queued during the loan, so no asynchronous call needs to know which memory it touches.
 #include <acl/omkit.h>
 
+#include <atomic>
 #include <bit>
 #include <deque>
 #include <map>
-#include <memory>
 #include <unordered_map>
 #include <utility>
 
@@ -26,14 +26,14 @@ struct Loan {
   py::object owner;
   size_t bytes;
   uint64_t serial;
+  uint64_t last_task_before = omkitRtLastTask();
   py::handle capsule;  // It owns this, and its references are the loan's.
   LoansByStart::iterator place;
+  Loan* next_returned = nullptr;
 };
 
-struct Returned {
-  py::object owner;
-  uint64_t last_task;
-};
+// Streams add to this list without the GIL, and without a lock that a forked child could inherit.
+std::atomic<Loan*> returned = nullptr;
 
 // Guarded by the GIL, and never destroyed, as exit does not hold that. Dropping an owner may run
 // any Python code, so only DropReturned does.
@@ -44,22 +44,24 @@ struct Tables {
   std::deque<py::capsule> latest;
   size_t latest_bytes = 0;
   std::unordered_map<const aclDataBuffer*, py::object> buffers;
-  std::deque<Returned> returned;
 };
 
 Tables& tables = *new Tables;  // NOLINT(bugprone-throwing-static-initialization)
 
+void Return(void* pointer) {
+  auto* loan = static_cast<Loan*>(pointer);
+  while (!returned.compare_exchange_weak(loan->next_returned, loan)) continue;
+}
+
 void DropReturned() {
-  while (!tables.returned.empty() && omkitRtHasFinished(tables.returned.front().last_task) != 0) {
-    const Returned oldest = std::move(tables.returned.front());
-    tables.returned.pop_front();
-  }
+  for (const Loan* loan = returned.exchange(nullptr); loan != nullptr;)
+    delete std::exchange(loan, loan->next_returned);
 }
 
 void EndLoan(void* pointer) {
-  const std::unique_ptr<Loan> loan(static_cast<Loan*>(pointer));
+  auto* loan = static_cast<Loan*>(pointer);
   tables.loans[std::bit_width(loan->bytes)].erase(loan->place);
-  tables.returned.push_back({std::move(loan->owner), omkitRtLastTask()});
+  omkitRtReleaseAfterTasks(loan->last_task_before, Return, loan);
 }
 
 py::capsule BeginLoan(py::object owner, const void* start, size_t bytes) {

@@ -7,17 +7,31 @@
 // pybind11's included. python/CMakeLists.txt takes their names from this file.
 #include <Python.h>
 
+#include <type_traits>
+
 #include "runtime_rt2/base/interruption.h"
 
 namespace {
 
-// Python's functions throw nothing, so only pthread_exit can unwind them.
+// Python's functions throw nothing, so only pthread_exit can unwind them. Catching that would abort
+// a thread that is within another catch block.
+struct ParkOnUnwinding {
+  bool has_returned = false;
+  ~ParkOnUnwinding() {
+    if (!has_returned) rt2::ParkThisThread();
+  }
+};
+
 template <class Call>
 auto ParkIfEnded(const Call& call) {
-  try {
-    return call();
-  } catch (...) {
-    rt2::ParkThisThread();
+  ParkOnUnwinding guard;
+  if constexpr (std::is_void_v<decltype(call())>) {
+    call();
+    guard.has_returned = true;
+  } else {
+    const auto result = call();
+    guard.has_returned = true;
+    return result;
   }
 }
 

@@ -1,4 +1,5 @@
 // A stream hands each callback to the thread that has subscribed to it.
+#include <acl/omkit.h>
 #include <pthread.h>
 
 #include <chrono>
@@ -33,6 +34,26 @@ class Mailboxes {
     posted_.notify_all();
   }
 
+  void WaitFor(std::future<void> done) {
+    std::unique_lock lock(mutex_);
+    const auto has_run = [&] {
+      return done.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    };
+    ran_.wait(lock, [&] { return !is_waiting_ || has_run(); });
+    if (has_run()) done.get();
+  }
+
+  void StopWaiting() {
+    const std::lock_guard lock(mutex_);
+    is_waiting_ = false;
+    ran_.notify_all();
+  }
+
+  void NoteRun() {
+    const std::lock_guard lock(mutex_);
+    ran_.notify_all();
+  }
+
   Report Take(uint64_t thread, int32_t milliseconds) {
     std::unique_lock lock(mutex_);
     const auto has_report = [&] { return reports_.contains(thread); };
@@ -47,6 +68,8 @@ class Mailboxes {
  private:
   std::mutex mutex_;
   std::condition_variable posted_;
+  std::condition_variable ran_;
+  bool is_waiting_ = true;
   std::multimap<uint64_t, Report> reports_;  // Those of a thread keep their order.
 };
 
@@ -88,11 +111,16 @@ aclError aclrtLaunchCallback(aclrtCallback fn, void* userData, aclrtCallbackBloc
       Report report([=] { fn(userData); });
       std::future<void> done = report.get_future();
       Mailboxes::Instance().Post(thread, std::move(report));
-      if (blockType == ACL_CALLBACK_BLOCK) done.get();
+      if (blockType == ACL_CALLBACK_BLOCK) Mailboxes::Instance().WaitFor(std::move(done));
     });
   });
 }
 
 aclError aclrtProcessReport(int32_t timeout) {
-  return Guarded([&] { Mailboxes::Instance().Take(pthread_self(), timeout)(); });
+  return Guarded([&] {
+    Mailboxes::Instance().Take(pthread_self(), timeout)();
+    Mailboxes::Instance().NoteRun();
+  });
 }
+
+void omkitRtStopWaitingForCallbacks() { Mailboxes::Instance().StopWaiting(); }

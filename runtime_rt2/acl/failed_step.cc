@@ -29,6 +29,11 @@ std::vector<Axis> StoredAxes(const Operand& operand) {
   return axes;
 }
 
+bool IsDense(std::span<const Axis> axes, int64_t bytes) {
+  return axes.empty() || (axes.back().stride == bytes &&
+                          IsDense(axes.first(axes.size() - 1), bytes * axes.back().size));
+}
+
 // Returns the end of what it wrote.
 std::byte* CopyDensely(std::byte* to, const std::byte* from, std::span<const Axis> axes,
                        int64_t bytes) {
@@ -62,8 +67,14 @@ TensorDesc FailedStep::CopyOf(const SeenOperand& seen) {
   desc.dims.clear();
   for (const Axis& axis : axes) desc.dims.push_back(axis.size);
   if (desc.ByteCount() == 0) return desc;
+  const auto element = static_cast<int64_t>(SizeOf(operand.dtype));
+  // A table of embeddings may be gigabytes, and any request may bring a wrong index.
+  if (seen.is_weight && IsDense(axes, element)) {
+    desc.address = const_cast<std::byte*>(seen.address);
+    return desc;
+  }
   std::byte* copy = copies_.emplace_back(SharedHostMemory(desc.ByteCount())).get();
-  CopyDensely(copy, seen.address, axes, static_cast<int64_t>(SizeOf(operand.dtype)));
+  CopyDensely(copy, seen.address, axes, element);
   desc.address = copy;
   return desc;
 }

@@ -9,6 +9,7 @@
 
 #include "runtime_rt2/acl/context.h"
 #include "runtime_rt2/acl/handles.h"
+#include "runtime_rt2/acl/ledger.h"
 
 namespace rt2::acl {
 namespace {
@@ -18,6 +19,7 @@ struct Allocation {
   static constexpr std::string_view kName = "allocation";
   static constexpr aclError kBadHandle = ACL_ERROR_RT_PARAM_INVALID;
   std::shared_ptr<std::byte> memory;
+  uint64_t last_task_before = Ledger::Instance().last();
 };
 
 void AllocateOn(Device& device, void** pointer, size_t size) {
@@ -111,8 +113,12 @@ aclError aclrtGetMemInfo(aclrtMemAttr /*attr*/, size_t* free, size_t* total) {
   });
 }
 
+// A task that uses freed memory fails on an NPU, but here it would take the process with it.
 aclError aclrtFreeHost(void* hostPtr) {
-  return Locked([&] { Handles<Allocation>::Remove(NotNull(hostPtr, "the memory to free")); });
+  return Locked([&] {
+    Allocation freed = Handles<Allocation>::Remove(NotNull(hostPtr, "the memory to free"));
+    Ledger::Instance().Keep(std::move(freed.memory), freed.last_task_before);
+  });
 }
 
 aclError aclrtFree(void* devPtr) { return aclrtFreeHost(devPtr); }

@@ -1,11 +1,9 @@
 #include "runtime_rt2/acl/stream.h"
 
-#include <acl/omkit.h>
-
 #include <memory>
-#include <set>
 #include <utility>
 
+#include "runtime_rt2/acl/ledger.h"
 #include "runtime_rt2/acl/status.h"
 
 namespace rt2::acl {
@@ -19,43 +17,6 @@ std::exception_ptr FailureOf(const std::function<void()>& task) {
     return std::current_exception();
   }
 }
-
-// The tasks of all streams, by number.
-class Ledger {
- public:
-  explicit Ledger(const Ledger* inherited) : last_(inherited != nullptr ? inherited->last_ : 0) {}
-
-  // Never destroyed, as streams may still run at exit.
-  static Ledger& Instance() {
-    static auto& instance = *new PerProcess<Ledger>();
-    return instance.Get();
-  }
-
-  uint64_t Open() {
-    const std::lock_guard lock(mutex_);
-    return *unfinished_.insert(unfinished_.end(), ++last_);
-  }
-
-  void Close(uint64_t task) {
-    const std::lock_guard lock(mutex_);
-    unfinished_.erase(task);
-  }
-
-  uint64_t last() {
-    const std::lock_guard lock(mutex_);
-    return last_;
-  }
-
-  bool HasFinished(uint64_t task) {
-    const std::lock_guard lock(mutex_);
-    return task <= last_ && (unfinished_.empty() || task < *unfinished_.begin());
-  }
-
- private:
-  std::mutex mutex_;
-  uint64_t last_;
-  std::set<uint64_t> unfinished_;
-};
 
 }  // namespace
 
@@ -146,9 +107,3 @@ void TaskQueue::Serve() {
 }
 
 }  // namespace rt2::acl
-
-uint64_t omkitRtLastTask() { return rt2::acl::Ledger::Instance().last(); }
-
-int omkitRtHasFinished(uint64_t task) {
-  return static_cast<int>(rt2::acl::Ledger::Instance().HasFinished(task));
-}

@@ -39,6 +39,7 @@ struct SeenOperand {
   bool is_output;
   Operand operand;  // With the type in which it is stored.
   const std::byte* address;
+  bool is_weight;  // Its memory lasts as long as the model.
 };
 
 // While one lives, a kernel that throws on its thread shows it the step's operands.

@@ -30,6 +30,7 @@ class RunMemory {
   Slot SlotOf(uint32_t buffer) const { return slots_[buffer]; }
   std::byte* address(Slot slot) const { return regions_[slot].address; }
   int64_t size(Slot slot) const { return regions_[slot].size; }
+  bool is_weight(Slot slot) const { return slot >= kFirstWeight && slot < first_input_; }
 
   // Empties every buffer but the weights.
   void BeginRun();

@@ -220,12 +220,12 @@ void StepList::RunStep(const Step& step, const RunMemory& memory, ThreadPool& po
     step.kernel->Run({addresses_.data() + step.first_input, addresses_.data() + step.first_output,
                       memory.address(RunMemory::kScratch), pool, step.scratch_bytes});
   } catch (const Error&) {
-    ShowOperands(step);
+    ShowOperands(step, memory);
     throw;
   }
 }
 
-void StepList::ShowOperands(const Step& step) const {
+void StepList::ShowOperands(const Step& step, const RunMemory& memory) const {
   using Kind = contract::Port::Kind;
   std::vector<SeenOperand> seen;
   for (const contract::Port& port : step.contract.ports()) {
@@ -235,7 +235,8 @@ void StepList::ShowOperands(const Step& step) const {
     const size_t end = is_output ? step.end_operand : step.first_output;
     for (size_t i = first; i < (port.variadic ? end : std::min(end, first + 1)); ++i) {
       if (!operands_[i].present()) continue;
-      seen.push_back({port.name, is_output, operands_[i], addresses_[i]});
+      seen.push_back(
+          {port.name, is_output, operands_[i], addresses_[i], memory.is_weight(origins_[i].slot)});
       seen.back().operand.dtype = positions_[i].stored;
     }
   }

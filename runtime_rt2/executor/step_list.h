@@ -70,7 +70,7 @@ class StepList {
   void ReplaySteps(const RunMemory& memory, ThreadPool& pool);
   void WaitForDevice();
   void RunStep(const Step& step, const RunMemory& memory, ThreadPool& pool);
-  void ShowOperands(const Step& step) const;
+  void ShowOperands(const Step& step, const RunMemory& memory) const;
   void ProfileStep(const Step& step, const RunMemory& memory, ThreadPool& pool, Profile& profile);
 
   Stream& stream_;

@@ -269,6 +269,26 @@ def test_the_exception_callback_gets_the_tensors_of_the_op_that_failed(acl):
     assert_outputs(list(inputs.values()), [np.exp(x), np.int32([1, 7, 2])])
 
 
+def test_the_exception_callback_gets_a_table_of_weights_with_no_copy(acl):
+    table = random(64, 8)
+    compile_model(onnx_model("(int32[1] i) => (y) { y = Gather(table, i) }", {"table": table}))
+    model = ok(acl.mdl.load_from_file("model.om"))
+    request, heard = Request(acl, model, "static", [np.int32([64])]), []
+
+    def hear(info):
+        task = acl.rt.get_task_id_from_exception_info(info)
+        _, inputs, *_ = ok(acl.mdl.create_and_get_op_desc(0, 0, task, 256))
+        address = acl.get_tensor_desc_address(acl.get_tensor_desc_by_index(inputs, 0))
+        heard.append((address, acl.util.ptr_to_bytes(address, table.nbytes)))
+        if len(heard) == 1:  # A copy for this second failure would lie beside the first.
+            acl.mdl.execute(model, request.inputs, request.outputs)
+
+    ok(acl.rt.set_exception_info_callback(hear))
+    acl.mdl.execute(model, request.inputs, request.outputs)
+    ok(acl.rt.set_exception_info_callback(None))
+    assert heard == [(heard[0][0], table.tobytes())] * 2
+
+
 def test_mistakes_give_statuses(acl):
     model = load(acl, "static")
     request = Request(acl, model, "static", feeds_for(MODES["static"].shapes[0]))
@@ -384,9 +404,7 @@ def test_a_temporary_is_kept_no_longer_and_no_shorter_than_it_is_needed(acl):
 @pytest.mark.parametrize("call", ["execute", "memcpy", "memcpy2d", "memset"])
 def test_a_stream_keeps_temporaries_whose_data_buffers_have_gone(acl, call):
     compile_model(onnx_model("(int32[8] x) => (y) { y = Neg(x) }"))
-    model, stream = ok(acl.mdl.load_from_file("model.om")), ok(acl.rt.create_stream())
-    ok(acl.rt.subscribe_report(threading.get_ident(), stream))
-    ok(acl.rt.launch_callback(len, [], 1, stream))  # It holds the stream until process_report.
+    model, stream = ok(acl.mdl.load_from_file("model.om")), held_stream(acl)
     arrays = [np.arange(8, dtype=np.int32), np.zeros(8, np.int32)]
     alive = [weakref.ref(array) for array in arrays]
     x, y = addresses = [acl.util.numpy_to_ptr(array) for array in arrays]
@@ -418,6 +436,41 @@ def test_a_stream_keeps_temporaries_whose_data_buffers_have_gone(acl, call):
     assert [array() for array in alive] == [None, None]
 
 
+def held_stream(acl):
+    """It stands still until this thread calls process_report."""
+    stream = ok(acl.rt.create_stream())
+    ok(acl.rt.subscribe_report(threading.get_ident(), stream))
+    ok(acl.rt.launch_callback(len, [], 1, stream))
+    return stream
+
+
+def test_a_temporary_waits_for_each_stream_that_could_touch_it_and_for_no_other(acl):
+    earlier = held_stream(acl)
+    array = np.zeros(8)
+    alive = weakref.ref(array)
+    acl.util.numpy_to_ptr(array)
+    del array
+    lend_others(acl)
+    was_dropped = alive() is None
+
+    array = np.zeros(8)
+    alive, address = weakref.ref(array), acl.util.numpy_to_ptr(array)
+    del array
+    with ThreadPoolExecutor(1) as pool:
+        later = pool.submit(held_stream, acl).result()
+        ok(acl.rt.memset_async(address, 64, 1, 64, earlier))
+        ok(acl.rt.memset_async(address, 64, 1, 64, later))
+        lend_others(acl)
+        ok(pool.submit(acl.rt.process_report, -1).result())
+    ok(acl.rt.synchronize_stream(later))
+    was_kept = alive() is not None
+    ok(acl.rt.process_report(-1))
+    ok(acl.rt.synchronize_stream(earlier))
+    for stream in earlier, later:
+        ok(acl.rt.destroy_stream(stream))
+    assert (was_dropped, was_kept, alive()) == (True, True, None)
+
+
 def test_a_data_buffer_keeps_what_it_took_from_another(acl):
     whole = np.zeros(100, np.uint8)
     alive, address = weakref.ref(whole), acl.util.numpy_to_ptr(whole)
@@ -447,7 +500,7 @@ def test_other_threads_do_not_push_a_temporary_out(acl):
 
 def test_out_parameters_come_in_their_order(acl):
     free, total = ok(acl.rt.get_mem_info(1))
-    assert 0 < free < total
+    assert 0 < free <= total  # Equal in a container that has a limit and no statistics.
     assert acl.get_version() == (1, 0, 0, 0)
 
 
@@ -471,10 +524,11 @@ def test_a_program_may_end_in_the_middle_of_its_work():
     assert re.search(r"<string>.*11.*100%s", printed)
 
 
-def test_callbacks_that_come_after_python_has_ended_are_dropped():
+def ends_quietly(program):
+    """The program finds a stream, and a run that fails."""
     compile_model(onnx_model("(float[2] x, int32[1] i) => (y) { y = Gather(x, i) }"))
-    program = """if True:
-        import acl, ctypes, threading
+    start = """if True:
+        import acl, ctypes, threading, time
         assert acl.init() == 0 and acl.rt.set_device(0) == 0
         (model, _), (stream, _) = acl.mdl.load_from_file("model.om"), acl.rt.create_stream()
         inputs, outputs = acl.mdl.create_dataset(), acl.mdl.create_dataset()
@@ -482,16 +536,59 @@ def test_callbacks_that_come_after_python_has_ended_are_dropped():
             memory, _ = acl.rt.malloc(size, 0)
             acl.rt.memset(memory, size, 1, size)  # As an index, this is out of range.
             acl.mdl.add_dataset_buffer(dataset, acl.create_data_buffer(memory, size))
-        assert acl.rt.set_exception_info_callback(print) == 0
         assert acl.rt.subscribe_report(threading.get_ident(), stream) == 0
+    """
+    return run(sys.executable, "-c", start + program) == ""
+
+
+def test_callbacks_that_come_after_python_has_ended_are_dropped():
+    assert ends_quietly("""
+        assert acl.rt.set_exception_info_callback(print) == 0
         assert acl.rt.launch_callback(print, "too late", 1, stream) == 0
         assert acl.mdl.execute_async(model, inputs, outputs, stream) == 0
         # C's exit handlers run after Python's end, the last one first.
         at_exit, library = ctypes.CDLL(None)["__cxa_atexit"], ctypes.CDLL("libascendcl.so")
         at_exit(library.aclrtSynchronizeStream, ctypes.c_void_p(stream), None)
         at_exit(library.aclrtProcessReport, ctypes.c_void_p(-1), None)
+    """)
+
+
+def test_a_destructor_may_wait_for_a_stream_whose_callbacks_nobody_runs():
+    assert ends_quietly("""
+        class Owner:
+            def __del__(self, destroy=acl.rt.destroy_stream, stream=stream):
+                assert destroy(stream) == 0
+        owner = Owner()
+        for _ in range(2):
+            assert acl.rt.launch_callback(len, [], 1, stream) == 0
+    """)
+
+
+def test_a_program_may_end_within_its_exception_callback():
+    assert ends_quietly("""
+        class Slow:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)
+        def hear(_):
+            heard.set()
+            while True:
+                time.sleep(0.001)
+        heard, threading.slow = threading.Event(), Slow()
+        assert acl.rt.set_exception_info_callback(hear) == 0
+        assert acl.mdl.execute_async(model, inputs, outputs, stream) == 0
+        heard.wait()
+    """)
+
+
+def test_exit_handlers_still_get_their_callbacks():
+    program = """if True:
+        import atexit, threading
+        atexit.register(lambda: acl.rt.process_report(-1))
+        import acl
+        acl.init(), acl.rt.set_device(0), acl.rt.subscribe_report(threading.get_ident(), None)
+        acl.rt.launch_callback(print, "in time", 1, None)
     """
-    assert run(sys.executable, "-c", program) == ""
+    assert run(sys.executable, "-c", program) == "in time\n"
 
 
 def test_every_function_of_the_library_is_there_and_has_a_stub(acl):

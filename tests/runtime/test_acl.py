@@ -23,6 +23,7 @@ SCENARIOS = {
     "events": ["2,3"],
     "timeouts": ["2,3"],
     "memory": ["2,3"],
+    "early_free": ["2,3"],
     "dims_ahead": ["N,3"],
     "open_shapes": ["N,3"],
     "ranged_shapes": ["N,3", "--input_shape=x:1~10,3"],

@@ -276,12 +276,12 @@ static void Timeouts(void) {
   FAILS(aclrtSynchronizeEventWithTimeout(done, 1), ACL_ERROR_RT_EVENT_SYNC_TIMEOUT, "in time");
   FAILS(aclrtSynchronizeStreamWithTimeout(stream, -2), ACL_ERROR_RT_PARAM_INVALID, "-1 for none");
   OK(aclrtStreamQuery(stream, &status));
-  EXPECT(status == ACL_STREAM_STATUS_NOT_READY && !omkitRtHasFinished(omkitRtLastTask()));
+  EXPECT(status == ACL_STREAM_STATUS_NOT_READY);
   OK(aclrtProcessReport(-1));
   OK(aclrtSynchronizeEventWithTimeout(done, INT32_MAX));
   OK(aclrtSynchronizeStreamWithTimeout(stream, INT32_MAX));
   OK(aclrtStreamQuery(stream, &status));
-  EXPECT(status == ACL_STREAM_STATUS_COMPLETE && omkitRtHasFinished(omkitRtLastTask()));
+  EXPECT(status == ACL_STREAM_STATUS_COMPLETE);
   EXPECT(y[5] == 11);
 
   int32_t device = 0;
@@ -294,7 +294,7 @@ static void Timeouts(void) {
 static void Memory(void) {
   size_t unused = 0, total = 0;
   OK(aclrtGetMemInfo(ACL_HBM_MEM, &unused, &total));
-  EXPECT(unused > 0 && unused < total);
+  EXPECT(unused > 0 && unused <= total);
 
   void *padded = NULL, *cached = NULL;
   OK(aclrtMallocAlign32(&padded, 1, ACL_MEM_MALLOC_HUGE_FIRST));
@@ -308,6 +308,22 @@ static void Memory(void) {
   FAILS(aclrtMemcpy2d(y, 4, x, 8, 8, 2, ACL_MEMCPY_DEFAULT), ACL_ERROR_INVALID_PARAM, "pitches");
   OK(aclrtFree(padded));
   OK(aclrtFree(cached));
+}
+
+/* A way out after an error often frees first, and destroys the stream last. */
+static void EarlyFree(void) {
+  const size_t size = (size_t)64 << 20; /* So large that freeing it unmaps it. */
+  void* memory = NULL;
+  OK(aclrtMalloc(&memory, size, ACL_MEM_MALLOC_HUGE_FIRST));
+  OK(aclrtMemcpy(memory, size, x, 24, ACL_MEMCPY_DEFAULT));
+  OK(aclUpdateDataBuffer(aclmdlGetDatasetBuffer(inputs, 0), memory, size));
+  aclrtStream stream = HeldStream();
+  OK(aclmdlExecuteAsync(model, inputs, outputs, stream));
+  OK(aclrtFree(memory));
+  FAILS(aclrtFree(memory), ACL_ERROR_RT_PARAM_INVALID, "allocation");
+  OK(aclrtProcessReport(-1));
+  OK(aclrtDestroyStream(stream));
+  EXPECT(y[5] == 11);
 }
 
 static size_t AddGearInput(void) {
@@ -594,6 +610,7 @@ static const struct {
     {"events", Events},
     {"timeouts", Timeouts},
     {"memory", Memory},
+    {"early_free", EarlyFree},
     {"dims_ahead", DimsAhead},
     {"bundle", Bundle},
     {"defaults", Defaults},

@@ -2,7 +2,7 @@
 #ifndef ACL_OMKIT_H_
 #define ACL_OMKIT_H_
 
-#include "acl_base.h"
+#include "acl_rt.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -22,11 +22,15 @@ typedef struct omkitMetadataEntry {
 ACL_FUNC_VISIBILITY aclError omkitMdlGetMetadata(uint32_t modelId,
                                                  const omkitMetadataEntry** entries, size_t* count);
 
-/* The tasks of all streams are numbered in the order in which they are queued. These give the
- * latest number, and whether that task and all before it have ended. A binding for a language that
- * collects garbage can tell from them when no task can touch an object any longer. */
+/* For bindings to languages that collect garbage. The tasks of all streams are numbered in the
+ * order in which they are queued, and the first call gives the latest number. The second calls
+ * release(object), at once or on a stream's thread, when the tasks that were queued between `since`
+ * and now have ended. `release` must not wait, or call this library. */
 ACL_FUNC_VISIBILITY uint64_t omkitRtLastTask(void);
-ACL_FUNC_VISIBILITY int omkitRtHasFinished(uint64_t task);
+ACL_FUNC_VISIBILITY aclError omkitRtReleaseAfterTasks(uint64_t since, aclrtCallback release,
+                                                      void* object);
+/* For a language whose threads have stopped: from now on, no callback blocks its stream. */
+ACL_FUNC_VISIBILITY void omkitRtStopWaitingForCallbacks(void);
 
 #ifdef __cplusplus
 }
