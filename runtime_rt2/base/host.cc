@@ -61,8 +61,10 @@ std::byte* AllocateWorkMemory(size_t bytes) {
   constexpr size_t kWorthAHugePage = size_t{512} << 10U;
   constexpr size_t kWorthACall = size_t{32} << 10U;
   const size_t tail = bytes % kHugePage;
-  std::byte* memory = AllocateHostMemory(tail < kWorthAHugePage ? bytes : bytes - tail + kHugePage);
-  if (tail < kWorthACall) return memory;
+  const bool rounds_up = tail >= kWorthAHugePage;
+  std::byte* memory = AllocateHostMemory(rounds_up ? bytes - tail + kHugePage : bytes);
+  // The last of several huge pages may be spare room that is never written.
+  if (tail < kWorthACall || (rounds_up && bytes > kHugePage)) return memory;
   const auto start = reinterpret_cast<uintptr_t>(memory) + bytes - tail;
   const uintptr_t within_page = start % sysconf(_SC_PAGESIZE);
   madvise(reinterpret_cast<void*>(start - within_page), within_page + tail, MADV_POPULATE_WRITE);
@@ -71,6 +73,12 @@ std::byte* AllocateWorkMemory(size_t bytes) {
 
 std::shared_ptr<std::byte> SharedHostMemory(size_t bytes) {
   return {AllocateHostMemory(bytes), [](std::byte* memory) { std::free(memory); }};
+}
+
+void DiscardPages(std::byte* address, size_t bytes) {
+  const size_t page = sysconf(_SC_PAGESIZE);
+  const size_t lead = -reinterpret_cast<uintptr_t>(address) % page;
+  if (bytes > lead) madvise(address + lead, (bytes - lead) / page * page, MADV_DONTNEED);
 }
 
 uint64_t ProcessGeneration() { return generation.load(std::memory_order_relaxed); }

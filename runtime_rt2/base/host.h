@@ -21,6 +21,9 @@ std::byte* AllocateHostMemory(size_t bytes);
 // The same, for memory that is about to be written: its pages are made ready in bulk.
 std::byte* AllocateWorkMemory(size_t bytes);
 std::shared_ptr<std::byte> SharedHostMemory(size_t bytes);
+// Gives the system the whole pages of a block, which lose their contents. Unlike free, this works
+// wherever in the heap they lie.
+void DiscardPages(std::byte* address, size_t bytes);
 
 // Never 0, and greater in the child after each fork.
 uint64_t ProcessGeneration();

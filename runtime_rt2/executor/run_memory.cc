@@ -1,27 +1,15 @@
 #include "runtime_rt2/executor/run_memory.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <span>
 #include <utility>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/host.h"
 #include "runtime_rt2/format/vectors.h"
 #include "runtime_rt2/format/weight_table.h"
 
 namespace rt2 {
-namespace {
-
-// Unlike free, this reaches the system wherever in the heap the memory lies.
-void DiscardPages(std::byte* address, int64_t bytes) {
-  const int64_t page = sysconf(_SC_PAGESIZE);
-  const auto lead = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(address) % page);
-  if (bytes > lead) madvise(address + lead, (bytes - lead) / page * page, MADV_DONTNEED);
-}
-
-}  // namespace
 
 RunMemory::RunMemory(const fb::Plan& plan, std::span<const std::byte> weights, Stream& stream,
                      bool stages, uint64_t limit)

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/host.h"
 
 namespace rt2 {
 namespace {
@@ -40,7 +41,10 @@ void StateMemory::Map(int64_t capacity, int64_t kept) {
     throw Error(Code::kOutOfMemory, "out of memory: the system refused {} bytes", capacity);
   const bool moved = mapping_.release() != nullptr;
   mapping_ = {static_cast<std::byte*>(address), Unmap{static_cast<size_t>(capacity)}};
-  if (!moved && kept > 0) std::memcpy(address, allocation_.get(), kept);
+  if (moved) return;
+  if (kept > 0) std::memcpy(address, allocation_.get(), kept);
+  // All layers' caches leave the heap at once, and nothing comes to fill their holes.
+  DiscardPages(allocation_.get(), capacity_);
   allocation_.reset();
 }
 
