@@ -26,7 +26,7 @@ FLAGS = (
     f"--py_pass_path={environment.ROOT}/docs/examples/chat/last_logits.py",
 )
 PROMPT = 1000
-PIECE = 256  # Of the longer contexts, as in docs/examples/chat/chat.py.
+PIECE = 512  # llama.cpp cuts a prompt so by default, and all engines get the same runs.
 TOKENS_IN_A_TURN = 48
 # It repeats, so after a while a sound model can tell which token comes next.
 TEXT = np.resize(np.random.default_rng(0).integers(1000, 9000, 13), generators.MOST_TOKENS).tolist()
@@ -75,29 +75,32 @@ def seconds_of(worker, first, runs):
     end = first + sum(map(len, runs))
     if end >= PROMPT and best != TEXT[end]:
         print(f"Note: {worker.engine} does not continue the text after {end} tokens")
-    return median(seconds)
+    return seconds
+
+
+def pieces(first, end):
+    return [TEXT[at : min(at + PIECE, end)] for at in range(first, end, PIECE)]
 
 
 def measure(bench, workers):
     """Yields the rows for each context, from the shortest on."""
 
-    def race(title, first, runs):
-        return Row(
-            title,
-            bench.alternate(workers, lambda name: 1e3 * seconds_of(workers[name], first, runs)),
-        )
+    def race(title, first, runs, summary):
+        def milliseconds(name):
+            return 1e3 * summary(seconds_of(workers[name], first, runs))
+
+        return Row(title, bench.alternate(workers, milliseconds))
 
     held = 0
     for length in sorted(set(bench.options.contexts)):
         if length == PROMPT:
-            yield race(f"A prompt of {PROMPT:,} tokens, ms", 0, [TEXT[:PROMPT]])
+            yield race(f"A prompt of {PROMPT:,} tokens, ms", 0, pieces(0, PROMPT), sum)
         else:
             for worker in workers.values():
-                starts = range(held, length, PIECE)
-                seconds_of(worker, held, [TEXT[at : min(at + PIECE, length)] for at in starts])
+                seconds_of(worker, held, pieces(held, length))
         held = length
         tokens = [[token] for token in TEXT[length : length + TOKENS_IN_A_TURN]]
-        yield race(f"A token after {length:,}, ms", length, tokens)
+        yield race(f"A token after {length:,}, ms", length, tokens, median)
     yield Row(
         "Peak memory, MB", {name: one.call("peak_bytes") / 1e6 for name, one in workers.items()}
     )

@@ -9,6 +9,7 @@
 #include <iterator>
 #include <map>
 #include <numeric>
+#include <span>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -19,7 +20,7 @@ namespace {
 using Integers = std::vector<int64_t>;
 
 // Appends the tokens to the session's, and picks the likeliest one to follow.
-int64_t NextToken(const rt2::Model& model, rt2::Session& session, const Integers& tokens) {
+int64_t NextToken(const rt2::Model& model, rt2::Session& session, std::span<const int64_t> tokens) {
   Integers positions(tokens.size());
   std::iota(positions.begin(), positions.end(), session.length());
   const Integers mask(session.length() + tokens.size(), 1);
@@ -42,10 +43,15 @@ int64_t NextToken(const rt2::Model& model, rt2::Session& session, const Integers
 
 void Answer(const rt2::Model& model, rt2::Session& session, const Integers& prompt, int64_t stop,
             int limit) {
-  int64_t token = NextToken(model, session, prompt);
+  constexpr size_t kPiece = 512;  // A run's memory grows with its tokens.
+  int64_t token = stop;
+  for (size_t at = 0; at < prompt.size(); at += kPiece) {
+    const size_t count = std::min(kPiece, prompt.size() - at);
+    token = NextToken(model, session, std::span(prompt).subspan(at, count));
+  }
   for (int count = 0; count < limit && token != stop; ++count) {
     std::cout << token << ' ' << std::flush;
-    token = NextToken(model, session, {token});
+    token = NextToken(model, session, {&token, 1});
   }
   std::cout << '\n' << std::flush;
 }

@@ -15,7 +15,7 @@ from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
 START, END = "<|im_start|>", "<|im_end|>"
-PIECE = 256  # A run's memory grows with its tokens, and longer runs are no quicker.
+PIECE = 512  # A run's memory grows with its tokens, and longer runs are no quicker.
 
 
 def next_token(session, tokens):
