@@ -6,6 +6,7 @@ make_gguf.py FOLDER_OF_THE_MODEL OUTPUT.gguf
 
 import ctypes
 import json
+import logging
 import sys
 from pathlib import Path
 
@@ -57,6 +58,7 @@ def write_floats(folder, path):
 def main(folder, output):
     floats, partial = output.with_suffix(".floats"), output.with_suffix(".partial")
     write_floats(folder, floats)
+    logging.getLogger("llama-cpp-python").setLevel(logging.ERROR)
     options = llama_cpp.llama_model_quantize_default_params()
     options.ftype = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_0
     failed = llama_cpp.llama_model_quantize(bytes(floats), bytes(partial), ctypes.byref(options))
