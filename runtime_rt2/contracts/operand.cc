@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "runtime_rt2/base/error.h"
-#include "runtime_rt2/format/limits.h"
 
 namespace rt2 {
 
@@ -37,16 +36,16 @@ Range Operand::Extent() const {
 
 bool SameDims(const Operand& a, const Operand& b) { return std::ranges::equal(a.dims, b.dims); }
 
-int64_t CheckedElementCount(std::span<const int64_t> dims) {
+int64_t CheckedElementCount(std::span<const int64_t> dims, int64_t limit) {
   int64_t count = 1;
   bool empty = false;
   for (const int64_t size : dims) {
     if (size < 0)
       throw Error(Code::kInvalidInput, "the shape [{}] has a negative size", Join(dims));
     empty = empty || size == 0;
-    if (__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) || count > kMaxElements) {
+    if (__builtin_mul_overflow(count, std::max<int64_t>(size, 1), &count) || count > limit) {
       throw Error(Code::kLimitExceeded, "the shape [{}] is beyond the limit of {} elements",
-                  Join(dims), kMaxElements);
+                  Join(dims), limit);
     }
   }
   return empty ? 0 : count;

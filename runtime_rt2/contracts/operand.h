@@ -9,6 +9,7 @@
 #include "runtime_rt2/base/integers.h"
 #include "runtime_rt2/contracts/port.h"
 #include "runtime_rt2/encodings/encoding.h"
+#include "runtime_rt2/format/limits.h"
 
 namespace rt2 {
 
@@ -34,7 +35,7 @@ struct Operand {
 bool SameDims(const Operand& a, const Operand& b);
 
 // Throws unless the sizes are not negative and keep to the limit on elements.
-int64_t CheckedElementCount(std::span<const int64_t> dims);
+int64_t CheckedElementCount(std::span<const int64_t> dims, int64_t limit = kMaxElements);
 
 // Where the matrix of that number begins in an operand [batch..., rows, columns], and how many it
 // has.

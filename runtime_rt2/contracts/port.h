@@ -43,6 +43,7 @@ struct Port {
   bool variadic;
   bool encodable = false;  // If not, the operand is plain.
   bool roundable = false;  // If not, it is never kept as rounded rows.
+  bool indexed = false;    // The step's indices choose from it.
   int rank;
   size_t index;
   size_t count;  // The least that it takes.
@@ -65,6 +66,11 @@ struct TensorPort : Port {
   constexpr TensorPort Roundable() const {
     TensorPort port = *this;
     port.roundable = true;
+    return port;
+  }
+  constexpr TensorPort Indexed() const {
+    TensorPort port = *this;
+    port.indexed = true;
     return port;
   }
 };

@@ -71,7 +71,7 @@ struct Cumulate : Transform {
 // for each index.
 struct Gather {
   using Table = fb::Gather;
-  static constexpr Input kData{0, "data"}, kIndices{1, "indices*"};
+  static constexpr Input kData = Input{0, "data"}.Indexed(), kIndices{1, "indices*"};
   static constexpr Output kY{0, "y"};
   static constexpr auto kPorts = Ports(kData, kIndices, kY);
   static void CheckTypes(const Table& op, const Checker& step);
@@ -82,8 +82,8 @@ struct Gather {
 // which there is at least one.
 struct WeightedGather {
   using Table = fb::WeightedGather;
-  static constexpr Input kData{0, "data", kFloat}, kIndices{1, "indices", kInt64},
-      kWeights{2, "weights", kFloat};
+  static constexpr Input kData = Input{0, "data", kFloat}.Indexed(), kIndices{1, "indices", kInt64},
+                         kWeights{2, "weights", kFloat};
   static constexpr Output kY{0, "y", kFloat};
   static constexpr auto kPorts = Ports(kData, kIndices, kWeights, kY);
   static void CheckTypes(const Table& op, const Checker& step);
@@ -94,7 +94,7 @@ struct WeightedGather {
 struct Scatter {
   using Table = fb::Scatter;
   static constexpr Input kUpdates{0, "updates"}, kIndices{1, "indices*"};
-  static constexpr Output kData{0, "data"};
+  static constexpr Output kData = Output{0, "data"}.Indexed();
   static constexpr auto kPorts = Ports(kUpdates, kIndices, kData);
   static void CheckTypes(const Table& op, const Checker& step);
   static void Check(const Table& op, const Checker& step);

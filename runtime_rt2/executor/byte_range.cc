@@ -16,8 +16,8 @@ int64_t ByteCount(DataType dtype, std::span<const int64_t> dims) {
   return CheckedElementCount(dims) * static_cast<int64_t>(SizeOf(dtype));
 }
 
-ByteRange RangeOf(const Operand& operand, int64_t base, int64_t offset) {
-  const int64_t count = CheckedElementCount(operand.dims);
+ByteRange RangeOf(const Operand& operand, int64_t base, int64_t offset, int64_t most_elements) {
+  const int64_t count = CheckedElementCount(operand.dims, most_elements);
   Require(std::ranges::all_of(operand.strides, IsModest), "strides within the limits");
   if (count == 0) return {};
   const auto size = static_cast<int64_t>(SizeOf(operand.dtype));

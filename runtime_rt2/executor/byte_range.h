@@ -15,7 +15,8 @@ struct ByteRange {
 };
 
 // Rejects a view that is misaligned or reaches before the buffer. The caller checks the end.
-ByteRange RangeOf(const Operand& operand, int64_t base, int64_t offset);
+ByteRange RangeOf(const Operand& operand, int64_t base, int64_t offset,
+                  int64_t most_elements = kMaxElements);
 
 // Of a dense tensor. Throws if its dims are beyond the limits.
 int64_t ByteCount(DataType dtype, std::span<const int64_t> dims);

@@ -49,6 +49,7 @@ StepList::StepList(const fb::Segment& segment, const VerifiedPlan& plan, const R
     step.first_output = operands_.size();
     for (const fb::View* view : OrEmpty(source->outputs())) AddOperand(*view, memory);
     step.end_operand = operands_.size();
+    WidenLimitOfIndexed(step);
     step.first_argument = value_registers_.size();
     for (const uint32_t index : OrEmpty(source->arguments())) value_registers_.push_back(index);
     step.end_value = value_registers_.size();
@@ -79,6 +80,18 @@ void StepList::AddOperand(const fb::View& view, const RunMemory& memory) {
                         view.base(), view.offset()});
   for (const uint32_t index : dims) value_registers_.push_back(index);
   for (const uint32_t index : OrEmpty(view.strides())) value_registers_.push_back(index);
+}
+
+void StepList::WidenLimitOfIndexed(const Step& step) {
+  for (const contract::Port& port : step.contract.ports()) {
+    if (!port.indexed) continue;
+    const bool is_input = port.kind == contract::Port::Kind::kInput;
+    const size_t i = (is_input ? step.first_input : step.first_output) + port.index;
+    // The contract is yet to be checked.
+    if (i < step.end_operand && operands_[i].encoding == Encoding::kPlain) {
+      positions_[i].most_elements = kMaxIndexedElements;
+    }
+  }
 }
 
 void StepList::ListBuffers() {
@@ -154,7 +167,8 @@ void StepList::ResolveStep(Step& step, std::span<const int64_t> registers, int t
     const Position& position = positions_[i];
     const Operand stored = {position.stored, operands_[i].dims, operands_[i].strides,
                             operands_[i].encoding};
-    const ByteRange range = RangeOf(stored, registers[position.base], registers[position.offset]);
+    const ByteRange range = RangeOf(stored, registers[position.base], registers[position.offset],
+                                    position.most_elements);
     origins_[i] = {range.end > 0 ? position.slot : RunMemory::kNowhere, range.origin};
     ends_[position.end].bytes = std::max(ends_[position.end].bytes, range.end);
   }

@@ -49,6 +49,7 @@ class StepList {
     uint32_t rank;
     uint32_t base, offset;  // Registers.
     uint32_t end;           // The entry of ends_ for its slot.
+    int64_t most_elements = kMaxElements;
   };
   struct Location {
     RunMemory::Slot slot;
@@ -60,6 +61,7 @@ class StepList {
   };
 
   void AddOperand(const fb::View& view, const RunMemory& memory);
+  void WidenLimitOfIndexed(const Step& step);
   void ListBuffers();
   void WatchVariables(const VerifiedPlan& plan);
   bool NoteChanges(std::span<const int64_t> registers);

@@ -351,3 +351,21 @@ def test_a_clamp_and_a_cast_to_bytes_are_as_if_apart(bounds):
     expected = np.nan_to_num(np.minimum(np.maximum(x, low), high)).astype(np.int32).astype(np.uint8)
     y = compile_model(onnx_model(text)).run({"x": x, "low": low, "high": high})
     assert_outputs(y, [expected])
+
+
+@pytest.mark.parametrize(
+    ("node", "reference"),
+    [
+        ("Gather(x, i)", lambda x, i: x[i]),
+        ("ScatterElements(x, i, x)", lambda x, i: x[i]),
+        ('Resize<mode="linear">(x, , half)', lambda x, _: (x[::2] + x[1::2]) / 2),
+    ],
+)
+def test_the_limit_on_elements_does_not_count_a_table_once_for_each_index(node, reference):
+    text = f"(float[N] x, int32[N] i) => (y) {{ y = {node} }}"
+    model = compile_model(onnx_model(text, {"half": np.float32([0.5])}))
+    reverse = np.arange(24_000_000, dtype=np.int32)[::-1].copy()
+    # Level from 2^22 on, as further out a float32 coordinate cannot lie between two elements.
+    x = np.minimum(reverse[::-1], 1 << 22).astype(np.float32)
+    (y,) = model.run({"x": x, "i": reverse})
+    assert np.array_equal(y, reference(x, reverse))
