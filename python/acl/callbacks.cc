@@ -1,46 +1,28 @@
 // Python functions that ACL calls.
 #include <acl/omkit.h>
-#include <pthread.h>
 
-#include <atomic>
-#include <chrono>
 #include <memory>
-#include <thread>
 #include <utility>
 
 #include "python/acl/bindings.h"
 #include "python/acl/calls.h"
+#include "runtime_rt2/base/host_calls.h"
 
 namespace ge::pyacl {
 namespace {
 
-// Once Python is shutting down, a thread that asks for the GIL is parked, and with it a stream that
-// a destructor may yet wait for. So callbacks end just before that, and later ones are dropped.
-std::atomic<bool> have_ended = false;
-std::atomic<int> running = 0;
-
-[[maybe_unused]] const int kForkHook = pthread_atfork(nullptr, nullptr, [] { running = 0; });
-
-struct Running {
-  Running() { ++running; }
-  ~Running() { --running; }
-};
-
 template <class Call>
 void UnlessEnded(const Call& call) {
-  const Running counted;
-  if (have_ended || Py_IsInitialized() == 0) return;
+  const rt2::HostCall entry;
+  if (!entry.is_allowed() || Py_IsInitialized() == 0) return;
   const py::gil_scoped_acquire acquired;
   call();
 }
 
+// A destructor may yet wait for a stream, so none may depend on Python from here on.
 void EndCallbacks() {
-  have_ended = true;
   const py::gil_scoped_release released;
-  // One that never returns must not keep the program from ending.
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
-  while (running > 0 && std::chrono::steady_clock::now() < deadline)
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  rt2::EndHostCalls();
   omkitRtStopWaitingForCallbacks();
 }
 

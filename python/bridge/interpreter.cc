@@ -8,6 +8,7 @@
 #include "python/bridge/convert.h"
 #include "python/bridge/graph_handle.h"
 #include "runtime_rt2/base/error.h"
+#include "runtime_rt2/base/host_calls.h"
 #include "runtime_rt2/base/interruption.h"
 
 namespace ge::bridge {
@@ -72,6 +73,18 @@ auto WithGil(Body body, Code code = Code::kPluginFailed) {
   } catch (const std::exception& failure) {
     throw Error(code, "{}", failure.what());
   }
+}
+
+// For a model's ops, which an ACL stream may run while Python ends. Python's own threads go on
+// until it stops them.
+template <class Body>
+auto WithGilUnlessEnded(Body body) {
+  if (PyGILState_GetThisThreadState() != nullptr) return WithGil(body);
+  const rt2::HostCall entry;
+  if (!entry.is_allowed()) {
+    throw Error(Code::kNoPython, "Python is shutting down; synchronise the stream before the end");
+  }
+  return WithGil(body);
 }
 
 py::object Function(const char* module, const char* name) {
@@ -171,16 +184,17 @@ class PythonBridge final : public Bridge {
   }
 
   int64_t BindOp(std::string_view description) const override {
-    return WithGil([&] { return Function(kOps, "bind")(py::bytes(description)).cast<int64_t>(); });
+    return WithGilUnlessEnded(
+        [&] { return Function(kOps, "bind")(py::bytes(description)).cast<int64_t>(); });
   }
 
   std::string CallOp(int64_t op, std::string_view tensors) const override {
-    return WithGil(
+    return WithGilUnlessEnded(
         [&] { return Function(kOps, "call")(op, py::bytes(tensors)).cast<std::string>(); });
   }
 
   void ReleaseOp(int64_t op) const override {
-    WithGil([&] { Function(kOps, "release")(op); });
+    WithGilUnlessEnded([&] { Function(kOps, "release")(op); });
   }
 
   void PrepareInterpreter() const override {

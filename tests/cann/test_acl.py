@@ -15,8 +15,8 @@ from ge import offline_compile
 from ge.graph import Graph
 from support.cann import MODES, PACKAGES, compile_mode, expected, feeds_for
 from support.deployment import BUILD
-from support.models import assert_outputs, compile_model, onnx_model, random
-from support.programs import run
+from support.models import assert_outputs, compile_model, onnx_model, random, save
+from support.programs import atc, run, write
 
 TO_DEVICE, TO_HOST = 1, 2
 ROOM = 1 << 20
@@ -524,9 +524,9 @@ def test_a_program_may_end_in_the_middle_of_its_work():
     assert re.search(r"<string>.*11.*100%s", printed)
 
 
-def ends_quietly(program):
+def ends_quietly(program, text="(float[2] x, int32[1] i) => (y) { y = Gather(x, i) }", *flags):
     """The program finds a stream, and a run that fails."""
-    compile_model(onnx_model("(float[2] x, int32[1] i) => (y) { y = Gather(x, i) }"))
+    atc(f"--model={save(onnx_model(text))}", "--output=model", *flags)
     start = """if True:
         import acl, ctypes, threading, time
         assert acl.init() == 0 and acl.rt.set_device(0) == 0
@@ -578,6 +578,30 @@ def test_a_program_may_end_within_its_exception_callback():
         assert acl.mdl.execute_async(model, inputs, outputs, stream) == 0
         heard.wait()
     """)
+
+
+def test_a_destructor_may_wait_for_a_stream_that_has_a_python_op_to_run(monkeypatch):
+    op = """if True:
+        from ge.custom_op import register_op, register_op_body
+        from ge.runtime import TensorDesc
+        @register_op(op_type="Echo")
+        def meta(x: TensorDesc) -> TensorDesc:
+            return TensorDesc(x.shape, x.data_type)
+        @register_op_body(op_type="Echo")
+        def body(x):
+            return x if x[0] > 0 else -x
+    """
+    monkeypatch.setenv("ASCEND_CUSTOM_OPP_PATH", str(write("echo.py", op)))
+    monkeypatch.setenv("RT2_ALLOW_PYTHON_RUNTIME", "1")
+    text = "(float[2] x, int32[1] i) => (y) { e = Echo(x)  y = Gather(e, i) }"
+    program = """
+        class Owner:
+            def __del__(self, run=acl.mdl.execute_async, task=(model, inputs, outputs, stream),
+                        wait=acl.rt.synchronize_stream, why=acl.get_recent_err_msg):
+                assert run(*task) == 0 and wait(task[-1]) != 0 and "shutting down" in why()
+        owner = Owner()
+    """
+    assert ends_quietly(program, text, "--allow_python_runtime")
 
 
 def test_exit_handlers_still_get_their_callbacks():
