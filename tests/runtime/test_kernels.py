@@ -130,6 +130,15 @@ def test_reductions_and_sorting(dtype):
     check({"x": x}, expected, {"outer": [0, 2], "zero": 0, "five": [5]})
 
 
+@pytest.mark.parametrize("dtype", ["float64", "int64", "uint64"])
+@pytest.mark.parametrize("length", [15, 16, 47, 1003])
+def test_sums_of_64_bits_keep_them_all(dtype, length):
+    # The floats' sums are exact, and the integers' wrap.
+    x = np.random.default_rng(0).integers(0, 1 << (40 if dtype == "float64" else 63), (5, length))
+    x = x.astype(dtype)
+    check({"x": x}, {"ReduceSum<keepdims=0>(x, last)": x.sum(1)}, {"last": [1]}, rtol=0, atol=0)
+
+
 def test_nan_passes_through_reductions():
     x = random(40, 100)
     x[3, 5] = x[20, 99] = np.nan

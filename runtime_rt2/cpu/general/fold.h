@@ -1,4 +1,4 @@
-// The inner loops of reductions and searches over float32.
+// The inner loops of reductions and searches, over float32 unless they say otherwise.
 #pragma once
 
 #include <cstdint>
@@ -33,6 +33,9 @@ struct FoldKernels {
   int64_t (*count_below)(const float* x, int64_t count, float sign, float bound);
   // The rest take tiles whose rows are contiguous. y += x.
   void (*add_to_rows)(Tile x, Tile y, int64_t rows, int64_t columns);
+  // Add each row of float64, or of 64-bit integers, to its total of the same type.
+  void (*sum_doubles)(Tile x, int64_t rows, int64_t columns, void* totals);
+  void (*sum_integers)(Tile x, int64_t rows, int64_t columns, void* totals);
   // The largest magnitude, or NaN if there is one.
   float (*largest_magnitude)(Tile x, int64_t rows, int64_t columns);
   // The largest Euclidean norm of a row over the least that is not 0. It is 0 if all are.

@@ -193,6 +193,27 @@ void AddToRows(Tile x, Tile y, int64_t rows, int64_t columns) {
   }
 }
 
+template <class T>
+void SumRows(Tile x, int64_t rows, int64_t columns, void* totals) {
+  const hn::ScalableTag<T> d;
+  constexpr int64_t kStep = kByteLanes / sizeof(T);
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto* terms = reinterpret_cast<const T*>(x.at(row, 0));
+    hn::Vec<decltype(d)> chains[kChains];
+    HWY_UNROLL(4)
+    for (auto& chain : chains) chain = hn::Zero(d);
+    int64_t done = 0;
+    for (; done + kChains * kStep <= columns; done += kChains * kStep) {
+      HWY_UNROLL(4)
+      for (int64_t c = 0; c < kChains; ++c) chains[c] += hn::LoadU(d, terms + done + c * kStep);
+    }
+    for (; done + kStep <= columns; done += kStep) chains[0] += hn::LoadU(d, terms + done);
+    T total = hn::GetLane(hn::SumOfLanes(d, (chains[0] + chains[1]) + (chains[2] + chains[3])));
+    for (; done < columns; ++done) total += terms[done];
+    static_cast<T*>(totals)[row] += total;
+  }
+}
+
 // As integers, magnitudes keep their order, and NaN is above all.
 float LargestMagnitude(Tile x, int64_t rows, int64_t columns) {
   Ints largest = hn::Zero(kInts);
@@ -230,6 +251,8 @@ const FoldKernels kFoldKernels = {.fold_rows = FoldRows,
                                   .locate_in_rows = LocateInRows,
                                   .count_below = CountBelow,
                                   .add_to_rows = AddToRows,
+                                  .sum_doubles = SumRows<double>,
+                                  .sum_integers = SumRows<uint64_t>,
                                   .largest_magnitude = LargestMagnitude,
                                   .spread_of_norms = SpreadOfNorms};
 

@@ -6,7 +6,6 @@
 #include <cstdlib>
 #include <limits>
 #include <memory>
-#include <numeric>
 
 #include "runtime_rt2/base/element.h"
 #include "runtime_rt2/contracts/steps.h"
@@ -31,29 +30,17 @@ WideType<T> Identity(ReduceOp op) {
   }
 }
 
-// Several chains hide the latency of each step, and the compiler makes vectors of them.
-constexpr int64_t kChains = 16;
-
-double SumInChains(const double* x, int64_t count) {
-  std::array<double, kChains> chains = {};
-  int64_t done = 0;
-  for (; done + kChains <= count; done += kChains) {
-#pragma GCC unroll 16
-    for (int64_t c = 0; c < kChains; ++c) chains[c] += x[done + c];
-  }
-  return std::accumulate(x + done, x + count, std::reduce(chains.begin(), chains.end()));
-}
-
 template <class T>
 void FoldRows(ReduceOp op, Tile tile, int64_t rows, int64_t columns, WideType<T>* totals) {
   if constexpr (std::is_same_v<T, float>) {
     if (RT2_DISPATCH(kFoldKernels).fold_rows(op, tile, rows, columns, totals)) return;
   }
-  if constexpr (std::is_same_v<T, double>) {
-    if (op == ReduceOp::Sum && tile.column_step == sizeof(T) && columns >= 2 * kChains) {
-      for (int64_t row = 0; row < rows; ++row)
-        totals[row] += SumInChains(reinterpret_cast<const T*>(tile.at(row, 0)), columns);
-      return;
+  if constexpr (std::is_same_v<T, WideType<T>>) {
+    constexpr int64_t kWorthVectors = 16;
+    if (op == ReduceOp::Sum && tile.column_step == sizeof(T) && columns >= kWorthVectors) {
+      const FoldKernels& kernels = RT2_DISPATCH(kFoldKernels);
+      const auto sum_rows = std::is_same_v<T, double> ? kernels.sum_doubles : kernels.sum_integers;
+      return sum_rows(tile, rows, columns, totals);
     }
   }
   // Short runs, so that the cache holds the tile's lines whichever way it lies.
