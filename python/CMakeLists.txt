@@ -18,6 +18,9 @@ file(READ gil/ended_threads.cc wrappers)
 string(REGEX MATCHALL "(OMKIT_WRAP\\(|__wrap_)Py[A-Za-z_]+" wrapped "${wrappers}")
 list(TRANSFORM wrapped REPLACE "^(OMKIT_WRAP\\(|__wrap_)" "LINKER:--wrap=")
 target_link_options(python_gil INTERFACE ${wrapped})
+if(Python_VERSION VERSION_LESS 3.11)
+  target_compile_options(python_gil INTERFACE -include${CMAKE_CURRENT_SOURCE_DIR}/gil/wrapped_vectorcall.h)
+endif()
 
 # Builds the module `name` from the sources in `folder`. Python's own symbols are left undefined: they come
 # from the process, which must never hold a second libpython.

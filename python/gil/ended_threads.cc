@@ -53,9 +53,16 @@ OMKIT_WRAP(PyObject_CallObject, (PyObject * f, PyObject* args), f, args)
 OMKIT_WRAP(PyObject_GetAttr, (PyObject * object, PyObject* name), object, name)
 OMKIT_WRAP(PyObject_GetAttrString, (PyObject * object, const char* name), object, name)
 OMKIT_WRAP(PyObject_Str, (PyObject * object), object)
-#if PY_VERSION_HEX >= 0x030B0000  // It was inline before.
+#if PY_VERSION_HEX >= 0x030B0000
 OMKIT_WRAP(PyObject_Vectorcall, (PyObject * f, PyObject* const* args, size_t n, PyObject* names), f,
            args, n, names)
+#else
+namespace ge {
+// See wrapped_vectorcall.h.
+PyObject* WrappedVectorcall(PyObject* f, PyObject* const* args, size_t n, PyObject* names) {
+  return ParkIfEnded([&] { return PyObject_Vectorcall(f, args, n, names); });
+}
+}  // namespace ge
 #endif
 
 // These two would make a state for this thread in an interpreter that is gone.
