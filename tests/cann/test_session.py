@@ -196,7 +196,10 @@ def test_an_rgb_image_is_not_read_as_nv12(open_session):
         session.infer([np.zeros((2, 4, 6, 3), np.uint8)], "dymshape")
 
 
-def test_a_run_lets_other_threads_work_and_ctrl_c_stops_it(open_session):
+def test_a_run_lets_other_threads_work_and_ctrl_c_stops_it(open_session, request):
+    # A shell starts a background job with SIGINT ignored, and the run would then never end.
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, former))
     text = """(float[4] x, int64 count) => (y) {
         y = Loop(count, "", x) <body = body(int64 i, bool go, float[4] a) => (bool on, float[4] b) {
             on = Identity(go)
